@@ -19,7 +19,7 @@ def run(options: Namespace) -> int:
         if fixed.applied:
             print(render_diff(fixed, places, screen))
         return bool(fixed.applied or left)
-    write_documents(fixed.after.values())
+    write_documents(fixed.before, fixed.after)
     for fix in fixed.applied:
         files = ", ".join(dict.fromkeys(places.shown(edit.span.path) for edit in fix.edits))
         print(

@@ -69,7 +69,7 @@ def _write_if_untouched(session: Session, edits: Fixed) -> None:
     session.disk.forget_changed()
     if any(session.disk.read(path).text != before.text for path, before in edits.before.items()):
         raise UserError("the files have changed in the meantime, so they were not edited; run `torchready fix`")
-    write_documents(edits.after.values())
+    write_documents(edits.before, edits.after)
     for path in edits.after:
         print(harmless(f"Edited {places_for(session).shown(path)}."))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from torchready.matrix.values import Json
 from torchready.model.errors import UserError
 from torchready.model.text import Document
-from torchready.workspace.writing import write_documents
+from torchready.workspace.writing import Change, write_changes
 
 
 def read_folder(folder: str) -> dict[str, Json]:
@@ -28,12 +28,13 @@ def read_folder(folder: str) -> dict[str, Json]:
 
 def write_folder(folder: str, files: Mapping[str, Json]) -> None:
     """Each file keeps its line ends, which git may have changed."""
-    documents = []
+    changes = []
     for name, data in files.items():
         path = os.path.join(folder, f"{name}.json")
-        old = Document(path, Path(path).read_bytes().decode())
-        documents.append(old._replace(text=canonical_text(data).replace("\n", old.newline)))
-    write_documents(documents)
+        old = Path(path).read_bytes()
+        newline = Document(path, old.decode()).newline
+        changes.append(Change(path, old, canonical_text(data).replace("\n", newline).encode()))
+    write_changes(changes)
 
 
 def canonical_text(data: Json) -> str:
