@@ -2,13 +2,60 @@
 
 import re
 
-_PARTS = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+://)(?:[^/]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)")
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_AFTER_CREDENTIALS = re.compile(r"(?P<host>[^/?#]*)(?P<path>[^?#]*)")
+_CLEAR_HOST = r"(?:(?:[\w-]+\.)+[A-Za-z]{2,}|[0-9]+(?:\.[0-9]+){3}|localhost|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?"
+"""What is hardly anything but a host. A name without a dot may as well be a user, or a branch."""
+_TOKEN_IN_PATH = r"(?<=/t/)[\w-]{16,}|(?<=/)(?=\w{0,99}[A-Z])(?=\w{0,99}[a-z])(?=\w{0,99}[0-9])[A-Za-z0-9]{16,}(?=/)"
+_OTHER_SECRETS = (
+    # password = "x", as in a source of PDM's
+    r"""(?i)(passw(?:or)?d["']?\s*[=:]\s*(["']))(?!\$\{\w+\}\2)(?:\\.|(?!\2).)+""",
+    # UV_INDEX_OWN_PASSWORD=x
+    r"""((?:PASSWORD|TOKEN|SECRET)=)(?!["']?\$\{?\w+\}?["']?(?!\S))(?:"[^"]*"|'[^']*'|\S)+""",
+    # --proxy me:x@host:3128
+    r"""(-proxy[ =]+["']?|(?i:_proxy)=["']?)(?!\w+://)\S+(?=@)""",
+)
 
 
 def host_and_path(url: str) -> tuple[str, str]:
     """The host is empty for a local path."""
-    parts = _PARTS.match(url)
-    return (parts["host"].lower(), parts["path"]) if parts else ("", url.replace("\\", "/"))
+    if not (scheme := _SCHEME.match(url)):
+        return "", url.replace("\\", "/")
+    rest = url[scheme.end() :]
+    parts = _AFTER_CREDENTIALS.match(rest, _host_start(rest))
+    assert parts is not None
+    return parts["host"].lower(), parts["path"]
+
+
+def without_credentials(url: str) -> str:
+    scheme, separator, rest = url.partition("://")
+    return scheme + separator + rest[_host_start(rest) :]
+
+
+def _host_start(rest: str) -> int:
+    """Where the host begins in what follows `://`.
+
+    People leave any character of a password unescaped, and a path may hold an @ too. So past a /, ? or #, an @ ends
+    the credentials if two of these hold: a colon comes before it, no host does, and a host follows it. That is so in
+    `me:a/b@nexus/whl` and `a/b@example.org/whl`, and not in `me:x@example.org/a.git@v1`.
+    """
+    if "@" not in rest or rest.startswith("/"):
+        return 0
+    start, first_word = 0, re.split(r"\s", rest, maxsplit=1)[0]
+    colon, end_of_authority = first_word.find(":"), len(re.split("[/?#]", first_word, maxsplit=1)[0])
+    host_with_path, host = re.compile(f"{_CLEAR_HOST}/"), re.compile(rf"{_CLEAR_HOST}(?![\w.-])")
+    follows_a_host = bool(host_with_path.match(rest))
+    for at in re.finditer(r"@(?=\S)", rest):
+        follows_a_colon, leads_to_a_host = 0 <= colon < at.start(), bool(host.match(rest, at.end()))
+        if at.start() < len(first_word):
+            signs = follows_a_colon + (not follows_a_host) + leads_to_a_host
+            ends_credentials = at.start() < end_of_authority or signs >= 2
+        else:
+            # Past a space there may be a comment with someone's mail address.
+            ends_credentials = follows_a_colon and not follows_a_host
+        if ends_credentials:
+            start, follows_a_host = at.end(), bool(host_with_path.match(rest, at.end()))
+    return start
 
 
 def unescaped(path: str) -> str:
@@ -25,11 +72,24 @@ def is_pypi_file(url: str) -> bool:
 
 
 def redacted(text: str) -> str:
-    """`text` with the credentials and queries of its URLs hidden."""
-    return re.sub(r"(?<=://)\S+", _hidden, text) if "://" in text else text
+    """`text` with its passwords hidden, and the credentials, tokens and queries of its URLs."""
+    if "://" in text:
+        # Each match runs to the end of the line, or to the word that holds the next URL.
+        text = re.sub(r"(?<=://)\S+(?:[^\S\n]+(?!\S*://)\S+)*", _hidden, text)
+    if any(word in text.lower() for word in ("passw", "token=", "secret=", "proxy")):
+        for pattern in _OTHER_SECRETS:
+            text = re.sub(pattern, r"\1***", text)
+    return text
 
 
 def _hidden(after_scheme: re.Match[str]) -> str:
-    parts = (re.sub("^[^/]*@", "***@", part) for part in after_scheme.group().split("://"))
-    address, _, query = "://".join(parts).partition("?")
-    return f"{address}?***" if query else address
+    rest = after_scheme.group()
+    start = _host_start(rest)
+    word = re.split(r"\s", rest[start:], maxsplit=1)[0]
+    tail = rest[start + len(word) :]
+    # A shell cuts an address short at the ; or & in its password, which leaves `me:abc`.
+    if not start and re.match(r"[^/:\[]+:(?![0-9]+\b|[$%{<])\S", word):
+        return f"***{tail}"
+    address, _, query = re.sub(r"(?<=://).*@", "***@", word).partition("?")
+    address = re.sub(_TOKEN_IN_PATH, "***", address)
+    return f"{'***@' if start else ''}{address}{'?***' if query else ''}{tail}"
