@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.sandbox import INDEX, LINUX
+from tests.support.sandbox import INDEX, LINUX, PYPI_ADDRESS
 from torchready.manifests.requirements_txt import parse_requirements
 from torchready.model.text import Document
 
@@ -31,7 +31,7 @@ def test_each_part_of_a_pin_has_its_position():
         (f'torch==2.5.1\n--extra-index-url "{CU124}"', "2.5.1+cu124"),
         (f"--pre --extra-index-url {CU124}\ntorch==2.5.1", "2.5.1+cu124"),
         (f"--extra-index-url \\\n  {CU124}\ntorch==2.5.1", "2.5.1+cu124"),
-        (f"--extra-index-url {CU124}\n--index-url https://pypi.example.org/simple\ntorch==2.5.1", "2.5.1+cpu"),
+        (f"--extra-index-url {CU124}\n--index-url {PYPI_ADDRESS}\ntorch==2.5.1", "2.5.1+cpu"),
         (f"-f {INDEX}/cu118/torchvision/ -f {CU124}/torch/\ntorch==2.5.1", "2.5.1+cpu"),
         (f"# --extra-index-url {CU124} \\\ntorch==2.5.1", "2.5.1+cpu"),
         (f"--extra-index-url {CU124}\ntorch===2.5.1", "2.5.1+cpu"),

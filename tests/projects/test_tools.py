@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, WINDOWS, machine
+from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, PYPI_ADDRESS, WINDOWS, machine
 
 
 def project(*dependencies, python=">=3.12"):
@@ -85,7 +85,7 @@ def test_uv_toml_and_a_workspace_are_read(sandbox):
 
 
 def test_pipenv_takes_a_package_from_the_source_that_it_names(sandbox):
-    sources = '[[source]]\nname = "a"\nurl = "https://pypi.example.org/simple"\n'
+    sources = f'[[source]]\nname = "a"\nurl = "{PYPI_ADDRESS}"\n'
     sources += f'[[source]]\nname = "b"\nurl = "{INDEX}/cu124"\n'
     assert sandbox.given({"Pipfile": sources + '[packages]\ntorch = "*"\n'}).predicted() == {"torch": "2.16.0+cpu"}
     sandbox.given({"Pipfile": sources + '[packages]\ntorch = { version = "*", index = "b" }\n'})

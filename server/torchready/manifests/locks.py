@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from torchready.manifests.excerpt import Excerpt
 from torchready.manifests.requirement import parse_marker
 from torchready.manifests.toml_positions import Toml
-from torchready.model.pins import Locked, Manifest, Option, Pin
+from torchready.model.pins import PYPI_BY_NAME, Locked, Manifest, Option, Pin
 from torchready.model.text import Document
 from torchready.model.urls import is_pypi_file
 
@@ -78,7 +78,7 @@ def parse_pylock(toml: Toml) -> list[Manifest]:
         span = toml.span(*item, "version")
         pins.append(Pin(name, exact, span, span, span, span, span, marker=marker, syntax="fixed"))
         wheel = next((toml.text(*one, "url") for one in toml.items(*item, "wheels")), "")
-        folder = "pypi" if is_pypi_file(wheel) or not wheel else wheel.rpartition("/")[0]
-        options.append(Option("bound-index", toml.text(*item, "index") or folder, package=name, marker=marker))
+        index = PYPI_BY_NAME if is_pypi_file(wheel) else toml.text(*item, "index") or wheel.rpartition("/")[0]
+        options.append(Option("bound-index", index, package=name, marker=marker))
     generator = toml.text("created-by") or "a locking tool"
     return [Manifest(toml.source.path, tuple(pins), tuple(options), generator=generator, installer="uv")]

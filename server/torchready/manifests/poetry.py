@@ -8,10 +8,9 @@ from packaging.utils import canonicalize_name
 
 from torchready.manifests.toml_pins import all_of, table_pins, url_option
 from torchready.manifests.toml_positions import Key, Toml
-from torchready.model.pins import Option, Pin
+from torchready.model.pins import PYPI_BY_NAME, Option, Pin
 
 POETRY: Key = ("tool", "poetry")
-PYPI = "pypi"
 
 
 def dependency_tables(toml: Toml, group: str | None) -> list[Key]:
@@ -68,7 +67,7 @@ def _bound(toml: Toml, name: str) -> Option:
     key = source_key(toml, name)
     if key and toml.text(*key, "url"):
         return url_option(toml, "bound-index", *key, "url")
-    return Option("bound-index", PYPI if name.lower() == PYPI else name)
+    return Option("bound-index", PYPI_BY_NAME if name.lower() == PYPI_BY_NAME else name)
 
 
 def explicit_sources(toml: Toml) -> list[str]:
@@ -83,7 +82,9 @@ def source_options(toml: Toml) -> list[Option]:
     for item in toml.items(*POETRY, "source"):
         priority = toml.text(*item, "priority") or ("secondary" if toml.get(*item, "secondary") else "primary")
         has_url = bool(toml.text(*item, "url"))
-        option = url_option(toml, "extra-index-url", *item, "url") if has_url else Option("extra-index-url", PYPI)
+        option = (
+            url_option(toml, "extra-index-url", *item, "url") if has_url else Option("extra-index-url", PYPI_BY_NAME)
+        )
         if priority == "supplemental":
             options.append(option._replace(kind="fallback-index"))
         elif priority in ("primary", "default") and not any(one.kind == "index-url" for one in options):

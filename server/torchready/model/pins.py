@@ -27,6 +27,9 @@ other has a match; a conda channel."""
 Syntax = Literal["lines", "array", "command", "notebook", "yaml", "table", "fixed"]
 """How an entry is written, which decides how it can be edited. A "fixed" one cannot be."""
 
+PYPI_BY_NAME = "pypi"
+"""In place of an address, where a file asks for PyPI without giving one."""
+
 Installer = Literal["pip", "uv", "poetry", "pdm", "pipenv", "conda", "pixi", "image"]
 Strategy = Literal["merge", "first-index", "first-match"]
 
@@ -61,7 +64,7 @@ class Pin(NamedTuple):
 
 
 class Option(NamedTuple):
-    """An installer option. It has no spans when it comes from pip's own configuration."""
+    """An installer option. It has no spans when it comes from a variable, or from the user's own configuration."""
 
     kind: OptionKind
     value: str = ""
@@ -76,6 +79,8 @@ class Option(NamedTuple):
     marker: Marker | None = None
     flat: bool = False
     """For a bound index: it is one page of links."""
+    is_machine_default: bool = False
+    """Its address is the index that this machine's pip or uv is configured to use in place of PyPI."""
 
 
 class BadLine(NamedTuple):

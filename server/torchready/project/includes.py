@@ -36,12 +36,23 @@ def expanded(route: Route, shelf: Shelf) -> Route:
         root=reader.root,
         manifests=(route.root, *(one for one in reader.manifests if one is not route.root)),
         pins=tuple(reader.pins),
-        options=tuple(reader.options),
+        options=_with_defaults_marked(reader.options, shelf.configured),
         folders=reader.folders,
         refusals=tuple(reader.refusals),
         locked=locked_in(lock, shelf),
         consulted=(*reader.consulted, *filter(None, [lock])),
     )
+
+
+def _with_defaults_marked(options: Sequence[Option], configured: Sequence[Option]) -> tuple[Option, ...]:
+    """A project that names this machine's own default index means the same place."""
+    defaults = {_place(one) for one in configured if one.kind == "index-url" and "://" in one.value}
+    return tuple(one._replace(is_machine_default=True) if _place(one) in defaults else one for one in options)
+
+
+def _place(option: Option) -> tuple[str, str]:
+    host, path = host_and_path(option.value)
+    return host, path.rstrip("/")
 
 
 class _Reader:

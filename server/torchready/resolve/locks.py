@@ -32,8 +32,9 @@ def _holds(entry: Locked, want: Want, sources: Sources, target: Target) -> bool:
     except InvalidVersion:
         return False
     addresses = [source.option.value.rstrip("/") for source in sources.all if source.option]
-    from_pypi = entry.source is None or "pypi" in entry.source
-    same_source = (from_pypi and sources.has_pypi) or (entry.source or "").rstrip("/") in addresses
+    # uv keeps a locked release when only the index has changed, if the new one has that version too.
+    fits_pypi = entry.source is None or "+" not in entry.version
+    same_source = (fits_pypi and sources.has_pypi) or (entry.source or "").rstrip("/") in addresses
     return admitted and same_source and (not entry.markers or any(map(target.applies, entry.markers)))
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY, Build
 from torchready.matrix.matrix import Matrix
-from torchready.model.pins import Option, Strategy
+from torchready.model.pins import PYPI_BY_NAME, Option, Strategy
 from torchready.model.urls import file_name, host_and_path, redacted
 from torchready.model.variant import accelerator, cuda_version
 from torchready.project.route import Route
@@ -149,14 +149,14 @@ def _bound(option: Option, matrix: Matrix) -> Source:
 
 def classify(option: Option, local_names: Sequence[str] | None, matrix: Matrix) -> Source:
     url = option.value
-    host, path = host_and_path(url)
+    path = host_and_path(url)[1]
     if option.kind == "find-links" and (local_names is not None or path.endswith(".whl")):
         return Source("files", option, files=tuple([file_name(url)] if local_names is None else local_names))
     if matrix.indexes.is_unrelated(url):
         return Source("files", option)
     if (source := pytorch_source(option, matrix)) is not None:
         return source
-    if "pypi" in f"{host}{path}".lower() and option.kind != "find-links":
+    if _is_pypi(option, matrix):
         return Source("pypi", option)
     if local_names and option.kind == "extra-index-url" and not set(local_names) & set(matrix.family):
         return Source("files", option)
@@ -164,13 +164,21 @@ def classify(option: Option, local_names: Sequence[str] | None, matrix: Matrix) 
     return Source("unknown", option, note=note if url else "its source names no index that the project defines")
 
 
+def _is_pypi(option: Option, matrix: Matrix) -> bool:
+    if option.kind == "find-links" or matrix.indexes.has_own_builds(option.value):
+        return False
+    return option.value == PYPI_BY_NAME or option.is_machine_default or matrix.indexes.is_pypi(option.value)
+
+
 def pytorch_source(option: Option, matrix: Matrix) -> Source | None:
     """What an address on PyTorch's index, or on a mirror of it, holds. None for any other address."""
     host, path = host_and_path(option.value)
+    if matrix.indexes.has_own_builds(option.value):
+        return None
     official = host in matrix.indexes.hosts
     segments = list(_SEGMENT.finditer(path))
     names = [segment.group() for segment in segments]
-    start = _start_of_index(names, says_torch="torch" in f"{host}{path}".lower())
+    start = _start_of_index(host, names)
     if official and names[:1] != [ROOT_DIRECTORY]:
         return Source("barren", option, matrix.indexes.url, note="PyTorch's index has no such address")
     if official:
@@ -181,16 +189,34 @@ def pytorch_source(option: Option, matrix: Matrix) -> Source | None:
     base = option.value[: before_path + (segments[start - 1].end() if start else 0)]
     rest = [name for name in names[start:] if name not in ("simple", "+simple", "index.html")]
     page = rest.pop() if rest and (rest[-1].endswith(".html") or _is_package(rest, matrix)) else ""
+    if not official and page and not _is_page_of_pytorchs(page, matrix):
+        return None
     return _judged(Source("pytorch", option, base, "/".join(rest), page), official, matrix)
 
 
-def _start_of_index(names: list[str], *, says_torch: bool) -> int | None:
-    """How many parts of a mirror's path stand before the layout of PyTorch's index begins."""
+def _start_of_index(host: str, names: list[str]) -> int | None:
+    """How many parts of a mirror's path stand before the layout of PyTorch's index begins.
+
+    `/pytorch-wheels/cu124` and `/whl/cu124` are mirrors. `/wheels/cu124/torch2.4`, with builds for a torch, is not.
+    """
+
+    def says_torch(before: int) -> bool:
+        return any("torch" in name.lower() for name in (host, *names[:before]))
+
     for place, name in enumerate(names):
+        is_directory = accelerator(name) or name in (*_CHANNELS, "lts")
         after_root = place > 0 and names[place - 1] == ROOT_DIRECTORY
-        if (accelerator(name) or name in (*_CHANNELS, "lts", FROZEN_LISTING)) and (says_torch or after_root):
+        if name == FROZEN_LISTING or (is_directory and (after_root or says_torch(place) or FROZEN_LISTING in names)):
             return place
-    return names.index(ROOT_DIRECTORY) + 1 if says_torch and ROOT_DIRECTORY in names else None
+    if ROOT_DIRECTORY in names and says_torch(len(names)):
+        return names.index(ROOT_DIRECTORY) + 1
+    return None
+
+
+def _is_page_of_pytorchs(page: str, matrix: Matrix) -> bool:
+    if page.endswith(".html"):
+        return page.startswith("torch_")
+    return page in matrix.family or page in matrix.indexes.carried_in("")
 
 
 def _is_package(rest: list[str], matrix: Matrix) -> bool:

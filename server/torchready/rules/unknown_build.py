@@ -1,8 +1,8 @@
 """torchready cannot tell whether this build fits, so it gives no verdict. Always `info`.
 
 That is so for a release newer than its data, a nightly, a build from source, conda-forge's builds, a private index
-and a GPU whose capability it does not know. An index whose address says `pypi` counts as PyPI, and a mirror of
-PyTorch's index is recognised by its path.
+and a GPU whose capability it does not know. An index counts as PyPI only if it is a known public mirror of it, or
+this machine's configured default. A mirror of PyTorch's index is recognised by its path.
 
 Once the build is installed, `torchready verify` runs it on the GPU, and the result is remembered.
 """

@@ -42,14 +42,15 @@ def pytorch_index(environ: Mapping[str, str], matrix: Matrix) -> str:
 
 
 def package_index(environ: Mapping[str, str], matrix: Matrix) -> str:
-    """The first of pip's indexes that is not PyTorch's, which many people put in PyPI's place."""
+    """The first of pip's indexes that is not PyTorch's or a vendor's, which many people put in PyPI's place."""
     options = pip_options(environ, _environment_root(environ))
     if refusal := next((option for option in options if option.kind == "no-index"), None):
         raise UserError(f"pip is told to use no package index ({refusal.origin}), so there is none to read")
     main = [option for option in options if option.kind == "index-url"]
     extras = [option for option in options if option.kind == "extra-index-url"] if main else []
-    extras.sort(key=lambda option: "pypi" not in option.value.lower())
-    own = next((option for option in (*main, *extras) if not _is_pytorchs(option, environ, matrix)), None)
+    extras.sort(key=lambda option: not matrix.indexes.is_pypi(option.value))
+    general = [option for option in (*main, *extras) if not matrix.indexes.has_own_builds(option.value)]
+    own = next((option for option in general if not _is_pytorchs(option, environ, matrix)), None)
     return (own.value if own else pips_default_index(environ)).rstrip("/")
 
 
