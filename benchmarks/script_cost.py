@@ -13,9 +13,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from torchready.check.scripts import check_script
+from torchready.model.encoding import decode
 from torchready.model.script_target import ScriptTarget, script_facts
 from torchready.model.text import Document
-from torchready.scripts.encoding import decode_script
 
 ROUNDS = 25
 LINES = 5000
@@ -88,7 +88,7 @@ def measure(document: Document, target: ScriptTarget) -> str:
 def main() -> None:
     data = json.loads((Path(__file__).parents[1] / "shared-matrix/scripts.json").read_text(encoding="utf-8"))
     target = ScriptTarget("windows", script_facts(data), (3, 12), gpus=((8, 9),), torch=(2, 9, 1), packages={})
-    documents = [decode_script(name, Path(name).read_bytes()) for name in sys.argv[1:]] or [generated()]
+    documents = [decode(name, Path(name).read_bytes()) for name in sys.argv[1:]] or [generated()]
     for document in documents:
         print(measure(document, target))
 

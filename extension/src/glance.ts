@@ -21,7 +21,7 @@ export interface Glance {
 }
 
 export function isPythonFile(file: string): boolean {
-  const isListed = REQUIREMENT_FOLDER.test(path.basename(path.dirname(file))) && /\.(txt|in)$/.test(file);
+  const isListed = REQUIREMENT_FOLDER.test(path.basename(path.dirname(file))) && /\.(txt|in)$/i.test(file);
   return isListed || PYTHON_FILE.test(path.basename(file));
 }
 

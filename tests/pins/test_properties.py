@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.differential.generate import requirements, sample
 from tests.support.sandbox import MAC
-from torchready.manifests.encoding import decode, encode
+from torchready.model.encoding import decode, encode
 
 BYSTANDERS = ("# caf\u00e9 \\", "", "  six >= 1.0 ;python_version>'3'\t# tab", "--prefer-binary", "\t")
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "latin-1")

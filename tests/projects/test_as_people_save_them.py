@@ -21,6 +21,7 @@ SAVINGS = {
     "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "bare cr": lambda text: text.replace("\n", "\r").encode(),
     "no final newline": lambda text: text.rstrip("\n").encode(),
     "shift-jis": lambda text: text.replace("note", "\u4e00\u89a7\u8868").encode("cp932"),
     "latin-1": lambda text: text.replace("note", "caf\u00e9").encode("latin-1"),
@@ -34,7 +35,26 @@ REFUSED = {
     "tool.py": ("utf-16", "utf-16-be"),
     "book.ipynb": ("utf-16", "utf-16-be", "shift-jis"),
     "environment.yml": ("tabs",),
+    "Dockerfile": ("bare cr",),
 }
+TOML = ("pyproject.toml", "poetry/pyproject.toml", "Pipfile", "pixi.toml", "pylock.toml")
+REFUSED |= dict.fromkeys(TOML, ("bare cr",))
+
+# These are read and fixed all the same, but their own tools would stop at them, and that is said too.
+UTF16, CODE_PAGES = ("utf-16", "utf-16-be"), ("shift-jis", "latin-1")
+OBJECTED_TO = {
+    **dict.fromkeys((*TOML, "setup.py"), (*UTF16, *CODE_PAGES)),
+    **dict.fromkeys(("poetry/pyproject.toml", "setup.cfg"), (*UTF16, *CODE_PAGES, "byte-order mark")),
+    "environment.yml": CODE_PAGES,
+    "Dockerfile": UTF16,
+    "tool.py": (*CODE_PAGES, "bare cr"),
+}
+
+
+@pytest.mark.parametrize("name", TOML)
+def test_bare_cr_is_not_toml(sandbox, name):
+    sandbox.given({name: SAVINGS["bare cr"](SAMPLES[name][1])})
+    assert "not valid TOML" in sandbox.finding("unreadable-file")["message"]
 
 
 def test_tabs_in_yaml_are_refused_with_their_line(sandbox):
@@ -50,12 +70,18 @@ def test_same_finding_and_fix(sandbox, name, saving):
     clean = sandbox.given({name: text}).finding(rule)
     assert sandbox.faults() == {rule}
     saved = sandbox.given({name: SAVINGS[saving](text)}).finding(rule)
-    assert sandbox.faults() == {rule}
-    assert (saved["line"], saved["message"], saved["fixes"]) == (clean["line"], clean["message"], clean["fixes"])
+    objections = {"unreadable-file"} if saving in OBJECTED_TO.get(name, ()) else set()
+    assert sandbox.faults() == {rule, *objections}
+    assert (saved["line"], saved["message"]) == (clean["line"], clean["message"])
+    if saving == "bare cr" and name in ("environment.yml", "tool.py"):
+        assert all(fix["command"] for fix in saved["fixes"])
+        return
+    assert saved["fixes"] == clean["fixes"]
     if any(not fix["command"] for fix in clean["fixes"]):
-        assert sandbox.fix("--change-versions").faults() == set()
+        assert sandbox.fix("--change-versions").faults() == objections
         fixed = (sandbox.folder / name).read_bytes()
         assert fixed[:4] == SAVINGS[saving](text)[:4]
+        assert saving != "bare cr" or b"\n" not in fixed
         assert saving != "crlf" or fixed.count(b"\n") == fixed.count(b"\r\n")
 
 

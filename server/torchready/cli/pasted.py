@@ -1,19 +1,23 @@
 """Text that the user pasted into a file or a pipe."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import BinaryIO
 
-from torchready.manifests.encoding import decode
+from torchready.model.encoding import decode, legible
 from torchready.model.errors import UserError
 from torchready.project.files import Unreadable
 from torchready.workspace.disk import LARGEST_FILE, read_bytes
 
+# Colours and cursor moves (CSI), titles and links (OSC), and the choice of character set that `tput sgr0` prints.
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])|[\x0e\x0f]")
+
 
 def read_pasted(path: str) -> str:
     try:
-        text = decode(path, _read(path)).text
+        text = _TERMINAL_CODE.sub("", legible(decode(path, _read(path)).text))
     except (Unreadable, UnicodeDecodeError, OSError) as error:
         is_text = " " in path and not os.path.exists(path)
         hint = "; name a file, or give - and pipe the text in" if is_text else ""

@@ -7,6 +7,7 @@ from typing import Any
 from torchready.manifests.conda_specs import conda_entries, pinned_version
 from torchready.manifests.excerpt import Excerpt
 from torchready.manifests.requirements_txt import entries_of
+from torchready.model.encoding import legible
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
 from torchready.model.pins import BadLine, Manifest, Option, Pin, Venue
@@ -56,7 +57,7 @@ def _compose(document: Document) -> Node:
     if _nesting(document.text) > _DEEPEST:
         raise UserError(f"{name}: nested more than {_DEEPEST} deep")
     try:
-        return YAML(typ="safe", pure=True).compose(_AS_SPACES.sub(" ", document.text))
+        return YAML(typ="safe", pure=True).compose(_AS_SPACES.sub(" ", legible(document.text)))
     except (YAMLError, RecursionError, ValueError, AssertionError) as error:
         line = getattr(getattr(error, "problem_mark", None), "line", None)
         raise UserError(f"{name}: not valid YAML{'' if line is None else f' at line {line + 1}'}") from error

@@ -9,8 +9,8 @@ from torchready.model.paths import name_of
 from torchready.model.pins import Manifest
 from torchready.model.text import Document
 
-_START = re.compile(r"(?m)^# /// script\r?\n")
-_BLOCK = re.compile(r"(?m)((?:#(?:[ \t][^\n]*|\r?)\n)+?)# ///\r?$")
+_START = re.compile(r"(?m)^# /// script[ \t]*\r?\n")
+_BLOCK = re.compile(r"(?m)((?:#(?:[ \t][^\n]*|\r?)\n)+?)# ///[ \t]*\r?$")
 _LINE = re.compile(r"(?m)^# ?([^\n]*\n)")
 
 

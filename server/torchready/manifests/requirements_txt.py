@@ -9,6 +9,7 @@ from torchready.manifests.excerpt import Excerpt
 from torchready.manifests.limits import MOST_REQUIREMENTS, at_most
 from torchready.manifests.pip_options import Argument, parse_arguments
 from torchready.manifests.requirement import local_project, parse_requirement
+from torchready.model.encoding import has_kept_bytes
 from torchready.model.pins import BadLine, Manifest, Option, OptionKind, Pin
 from torchready.model.text import Document, Span
 
@@ -57,12 +58,17 @@ def _logical_lines(document: Document) -> Iterator[tuple[list[Excerpt], Span]]:
     start = offset = 0
     for with_end, text in zip(document.text.splitlines(keepends=True), document.text.splitlines(), strict=True):
         is_comment = text.lstrip().startswith("#")
-        continues = text.endswith("\\") and not is_comment
+        continues = text.endswith("\\") and not is_comment and not _ends_in_half_a_character(text)
         parts.append(Excerpt.at(document.path, "" if is_comment else text.rstrip("\\"), offset))
         end, offset = offset + len(text), offset + len(with_end)
         if not continues or offset == len(document.text):
             yield parts, Span(document.path, start, end)
             parts, start = [], offset
+
+
+def _ends_in_half_a_character(line: str) -> bool:
+    """Whether its last backslash follows bytes that are not UTF-8. Shift-JIS writes U+8868 as 0x95 and a backslash."""
+    return has_kept_bytes(line) and not line[-2].isascii()
 
 
 def entries_of(statement: Excerpt, line: Span) -> list[Entry]:

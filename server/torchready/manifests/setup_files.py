@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from torchready.manifests.excerpt import Excerpt
 from torchready.manifests.requirement import parse_requirement
+from torchready.model.encoding import legible
 from torchready.model.pins import Manifest, Pin, Syntax
 from torchready.model.text import Document, LineMap, Span
 
@@ -18,7 +19,7 @@ def parse_setup_py(document: Document) -> list[Manifest]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(document.text)
+            tree = ast.parse(legible(document.text))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
     assigned = {
@@ -61,7 +62,7 @@ def _strings(node: ast.expr | None, assigned: dict[str, ast.expr]) -> Iterator[a
 
 def _literal(document: Document, lines: LineMap, node: ast.Constant) -> tuple[Excerpt, Span] | None:
     """None for a string that is not written as it reads, such as one in several pieces."""
-    column = len(lines.line(node.lineno - 1).encode(errors="replace")[: node.col_offset].decode(errors="replace"))
+    column = len(legible(lines.line(node.lineno - 1)).encode()[: node.col_offset].decode(errors="replace"))
     start, text = lines.start(node.lineno - 1) + column + 1, str(node.value)
     whole = Span(document.path, start - 1, start + len(text) + 1)
     return (Excerpt.at(document.path, text, start), whole) if document.text.startswith(text, start) else None

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from torchready.model.encoding import legible
 from torchready.model.text import Edit, Span
 
 Severity = Literal["error", "warning", "info"]
@@ -25,7 +26,7 @@ class Finding(NamedTuple):
 
     @property
     def message(self) -> str:
-        return f"{f'On {self.target}: ' if self.target else ''}{self.fact} {self.advice}".strip()
+        return legible(f"{f'On {self.target}: ' if self.target else ''}{self.fact} {self.advice}".strip())
 
     @property
     def fails(self) -> bool:

@@ -22,6 +22,15 @@ def name_of(path: str) -> str:
     return posixpath.basename(path)
 
 
+def suffix_of(path: str) -> str:
+    """In lower case and without its dot: "ipynb" for "Train.IPYNB"."""
+    return path.rpartition(".")[2].lower() if "." in path.rpartition("/")[2] else ""
+
+
+def is_notebook(path: str) -> bool:
+    return suffix_of(path) == "ipynb"
+
+
 def joined(folder: str, path: str) -> str:
     path = path.replace("\\", "/")
     if not root_of(path):

@@ -2,6 +2,8 @@
 
 import os
 
+from torchready.model.encoding import decode
+
 _LIMIT = 1 << 20
 
 
@@ -42,10 +44,10 @@ def read_bytes(path: str, limit: int = _LIMIT) -> bytes:
 
 
 def read_text(path: str, limit: int = _LIMIT) -> str:
-    data = read_bytes(path, limit)
-    # Windows PowerShell redirects to UTF-16.
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
-    return data.decode(encoding, "replace").removeprefix("\ufeff")
+    try:
+        return decode(path, read_bytes(path, limit)).text
+    except UnicodeDecodeError:
+        return ""
 
 
 def search_path(value: str) -> list[str]:

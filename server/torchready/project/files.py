@@ -14,6 +14,9 @@ class Files(Protocol):
     def read(self, path: str) -> Document:
         """Raises Unreadable."""
 
+    def saved(self, path: str) -> Document:
+        """As it is on disk, whatever an editor holds. Raises Unreadable."""
+
     def names_in(self, folder: str) -> Sequence[str] | None:
         """None when there is no such folder."""
 
@@ -36,6 +39,9 @@ class Edited:
 
     def read(self, path: str) -> Document:
         return self._documents.get(path) or self._files.read(path)
+
+    def saved(self, path: str) -> Document:
+        return self._files.saved(path)
 
     def names_in(self, folder: str) -> Sequence[str] | None:
         return self._files.names_in(folder)

@@ -10,6 +10,7 @@ from torchready.project.files import Unreadable, optional
 from torchready.project.libraries import build_files, is_published
 from torchready.project.locks import lock_path, locked_in
 from torchready.project.names import Kind
+from torchready.project.objections import objections_to
 from torchready.project.reading import Shelf, manifests_of, neighbours, toml_of, uv_toml
 from torchready.project.route import Refusal, Route
 
@@ -32,7 +33,7 @@ def expanded(route: Route, shelf: Shelf) -> Route:
 
         reader.options += pip_options(uv_settings)
     lock = lock_path(reader.locking, shelf)
-    return route._replace(
+    route = route._replace(
         root=reader.root,
         manifests=(route.root, *(one for one in reader.manifests if one is not route.root)),
         pins=tuple(reader.pins),
@@ -42,6 +43,7 @@ def expanded(route: Route, shelf: Shelf) -> Route:
         locked=locked_in(lock, shelf),
         consulted=(*reader.consulted, *filter(None, [lock])),
     )
+    return route._replace(objections=tuple(objections_to(route, {**reader.kinds, route.path: route.kind}, shelf.files)))
 
 
 def _with_defaults_marked(options: Sequence[Option], configured: Sequence[Option]) -> tuple[Option, ...]:
@@ -67,6 +69,8 @@ class _Reader:
         self.options: list[Option] = []
         self.folders: dict[Option, Sequence[str]] = {}
         self.refusals: list[Refusal] = []
+        self.kinds: dict[str, Kind] = {}
+        """How each included file was read."""
         self.consulted: list[str] = []
 
     def take(self, manifest: Manifest, includers: tuple[str, ...], *, constraint: bool, is_file: bool = False) -> None:
@@ -129,6 +133,7 @@ class _Reader:
             return
         if (path, constraint) not in self._seen:
             self._seen.add((path, constraint))
+            self.kinds[path] = "requirements"
             self.take(manifest, includers, constraint=constraint, is_file=True)
 
     def _include_project(self, option: Option, includers: tuple[str, ...]) -> None:
@@ -151,6 +156,7 @@ class _Reader:
         try:
             if "pyproject.toml" in names and (document := optional(shelf.files, f"{folder}/pyproject.toml")):
                 toml = toml_of(document)
+                self.kinds[document.path] = "pyproject"
                 groups = [*toml.names("dependency-groups"), *toml.names("tool", "poetry", "group")]
                 choices: list[Choice] = [
                     ("group" if name in groups and installer else "extra", name) for name in chosen

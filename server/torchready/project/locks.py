@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from torchready.model.errors import UserError
-from torchready.model.paths import name_of, parent
+from torchready.model.paths import name_of, parent, suffix_of
 from torchready.model.pins import Locked, Manifest
 from torchready.model.text import Document
 from torchready.project.files import Unreadable, optional
@@ -14,9 +14,11 @@ def lock_path(manifest: Manifest, shelf: Shelf) -> str | None:
     """Where it would be, whether or not it exists."""
     if manifest.installer == "pipenv":
         return f"{manifest.path}.lock"
-    if manifest.path.endswith(".in"):
-        return f"{manifest.path.removesuffix('.in')}.txt"
-    if not manifest.locks or name_of(manifest.path) != "pyproject.toml":
+    if suffix_of(manifest.path) == "in":
+        compiled = f"{manifest.path[:-3]}.txt"
+        beside = (f"{parent(compiled)}/{name}" for name in shelf.files.names_in(parent(compiled)) or ())
+        return next((path for path in beside if path[:-3] == compiled[:-3] and suffix_of(path) == "txt"), compiled)
+    if not manifest.locks or name_of(manifest.path).lower() != "pyproject.toml":
         return None
     workspace = uv_workspace(parent(manifest.path), shelf) if manifest.installer == "uv" else None
     return f"{parent(workspace.source.path if workspace else manifest.path)}/{manifest.installer}.lock"
@@ -26,7 +28,7 @@ def locked_in(path: str | None, shelf: Shelf) -> tuple[Locked, ...]:
     document = optional(shelf.files, path) if path else None
     if document is None or "torch" not in document.text:
         return ()
-    return _compiled(document.path, shelf) if document.path.endswith(".txt") else _lock(document)
+    return _compiled(document.path, shelf) if suffix_of(document.path) == "txt" else _lock(document)
 
 
 def _compiled(path: str, shelf: Shelf) -> tuple[Locked, ...]:

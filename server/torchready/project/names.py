@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from torchready.model.paths import name_of, parent
+from torchready.model.paths import name_of, parent, suffix_of
 
 Kind = Literal[
     "requirements",
@@ -90,7 +90,7 @@ def is_requirements_file(path: str) -> bool:
 
 
 def is_script(path: str) -> bool:
-    return path.endswith((".py", ".pyw", ".ipynb"))
+    return suffix_of(path) in ("py", "pyw", "ipynb")
 
 
 def is_launcher(path: str) -> bool:

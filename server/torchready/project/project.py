@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from torchready.model.paths import is_within, name_of, parent
+from torchready.model.paths import is_notebook, is_within, name_of, parent, suffix_of
 from torchready.project.files import Files
 from torchready.project.mentions import Mention, find_mentions
 from torchready.project.names import Kind, is_constraints_file, is_launcher, is_script, kind_of, project_folder
@@ -73,8 +73,8 @@ def _kind(path: str) -> Kind:
     if kind := kind_of(path):
         return kind
     if is_script(path):
-        return "notebook" if path.endswith(".ipynb") else "inline-script"
-    suffix = path.rpartition(".")[2].lower()
+        return "notebook" if is_notebook(path) else "inline-script"
+    suffix = suffix_of(path)
     return "conda" if suffix in ("yml", "yaml") else "prose" if suffix in ("md", "rst") else "requirements"
 
 

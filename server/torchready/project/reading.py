@@ -10,7 +10,7 @@ from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
 from torchready.model.pins import Manifest, Option
-from torchready.model.text import Document
+from torchready.model.text import Document, LineMap
 from torchready.project.files import Files, Unreadable, optional
 from torchready.project.names import Kind
 
@@ -23,6 +23,8 @@ _MAY_INSTALL = {
     # Most READMEs only install a file, which says no more than the file does.
     "prose": r"(?:install|add) (?:[\\^`][ \t]*\r?\n|[^\n]){0,2000}?(?:[Tt]orch|index|links| -[fi] )",
 }
+_ENDS_LINES_AT_CR = ("setup.cfg", "conda", "shell", "prose", "inline-script")
+"""Their readers know only LF and CRLF. TOML forbids a bare CR."""
 
 
 class Shelf(NamedTuple):
@@ -51,9 +53,19 @@ def _read(path: str, kind: Kind, shelf: Shelf) -> Sequence[Manifest]:
 
         return parse_open_cells(path, [shelf.files.read(cell) for cell in cells])
     document = shelf.files.read(path)
+    if kind not in ("shell", "prose") and "\0" in document.text:
+        raise Unreadable(_has_nul(document))
+    if kind in _ENDS_LINES_AT_CR and "\r" in document.text:
+        # One character for another, so that every position stays.
+        document = document._replace(text=re.sub("\r(?!\n)", "\n", document.text))
     if kind in ("dockerfile", "shell", "prose"):
         document = without_long_lines(document)
     return _pyproject(document, shelf) if kind == "pyproject" else _parsed(document, kind, shelf.matrix)
+
+
+def _has_nul(document: Document) -> str:
+    line = LineMap(document.text).position(document.text.index("\0"))[0] + 1
+    return f"line {line} has NUL bytes, as UTF-16 without a byte-order mark does, and it must be saved as UTF-8"
 
 
 @lru_cache(maxsize=32)

@@ -31,6 +31,16 @@ class Refusal(NamedTuple):
     """Nothing suggests that it has to do with torch, or that an install would stop there."""
 
 
+class Objection(NamedTuple):
+    """A file that was read here, but that its installer would refuse or pass over as it is saved."""
+
+    span: Span
+    fact: str
+    advice: str
+    by_locale: bool = False
+    """pip falls back on the locale's encoding, which on Windows is a code page that may well be the file's."""
+
+
 class Route(NamedTuple):
     root: Manifest
     kind: Kind
@@ -54,6 +64,7 @@ class Route(NamedTuple):
     """The requirement files that the same document installs earlier, and not later."""
     named: bool = False
     """The user asked for this file, so it is judged for this machine whatever else there is."""
+    objections: tuple[Objection, ...] = ()
 
     @property
     def path(self) -> str:

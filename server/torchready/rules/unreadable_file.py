@@ -4,6 +4,10 @@ The limits are 10 MB, 10,000 requirements and 500 installs for a file, and 50 le
 includes itself, a folder, a pipe and a device are refused too. pip stops at such an include, so it is a warning. An
 include that is a URL is never fetched, and is `info`.
 
+A file whose bytes its own installer would refuse is named too, with the line, and is still checked. pip takes UTF-8,
+UTF-16 or UTF-32 with a byte-order mark, and what a `coding` comment names. On Windows it falls back on the code page,
+so other bytes are only `info` there. uv takes UTF-8 and, for requirement files, UTF-16. TOML must be UTF-8.
+
 ```
 -r base.txt    # which does not exist
 ```
@@ -25,6 +29,11 @@ def check(scene: RouteScene) -> Iterator[Finding]:
         # A broken include in a project that has no torch is not this tool's business.
         matters = not refusal.harmless and (bool(scene.wants) or not scene.route.manifests)
         yield refused(refusal.span, refusal.name, refusal.reason, matters=matters)
+    for objection in scene.route.objections if scene.wants else ():
+        if objection.by_locale and scene.target.os == "windows":
+            yield Finding(NAME, "info", f"On Linux and macOS, {objection.fact}", objection.advice, objection.span)
+        else:
+            yield Finding(NAME, "warning", objection.fact, objection.advice, objection.span)
 
 
 def refused(span: Span, name: str, reason: str, *, matters: bool) -> Finding:

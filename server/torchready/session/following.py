@@ -90,7 +90,7 @@ def _matters(path: str) -> bool:
         bool(kind_of(path))
         or is_script(path)
         or name_of(path) in (*SETTINGS_FILES, ".gitignore", "uv.toml")
-        or path.endswith(".lock")
+        or path.lower().endswith(".lock")
     )
 
 

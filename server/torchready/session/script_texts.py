@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
+from torchready.model.paths import is_notebook
 from torchready.model.text import Document, Span
 from torchready.project.names import is_launcher
 from torchready.scripts.compiling import compiling_spans, may_compile
 from torchready.scripts.relevance import may_lack_a_guard, may_matter
-from torchready.workspace.disk import LARGEST_FILE, Stamp, read_stamped, stamp
+from torchready.workspace.disk import LARGEST_FILE, Stamp, document_of, read_stamped, stamp
 
 _LARGEST_NOTEBOOK = 20 * LARGEST_FILE
 """Outputs, which are not parsed, make up most of a notebook."""
@@ -17,7 +18,7 @@ Documents = tuple[Document, ...]
 
 def may_install(path: str, data: bytes) -> bool:
     """Whether a notebook may run an installer, or a script declare its dependencies or launch one."""
-    if path.endswith(".ipynb"):
+    if is_notebook(path):
         return b" install " in data and (b"orch" in data or b" -r " in data)
     return b"# /// script" in data or (b"/whl/" in data and is_launcher(path))
 
@@ -42,9 +43,9 @@ class ScriptTexts:
         """Raises Unreadable."""
         if path not in self._on_disk or self._on_disk[path][0] != stamp(path):
             self._on_disk.pop(path, None)
-            known, data = read_stamped(path, _LARGEST_NOTEBOOK if path.endswith(".ipynb") else LARGEST_FILE)
+            known, data = read_stamped(path, _LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_FILE)
             matters = may_matter(data) or may_compile(data) or may_install(path, data) or may_lack_a_guard(data)
-            self._on_disk[path] = known, _decoded(path, data) if matters else None
+            self._on_disk[path] = known, document_of(path, data) if matters else None
         return self._on_disk[path][1]
 
     def set(self, path: str, documents: Documents | None) -> None:
@@ -63,9 +64,3 @@ class ScriptTexts:
         self._on_disk = {path: entry for path, entry in self._on_disk.items() if path in paths}
         for path in [path for path in self.texts if path not in paths]:
             self.set(path, None)
-
-
-def _decoded(path: str, data: bytes) -> Document:
-    from torchready.scripts.encoding import decode_script
-
-    return decode_script(path, data)

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from torchready.model.encoding import is_python_source
 from torchready.model.machine import Machine
-from torchready.model.paths import is_within
+from torchready.model.paths import is_notebook, is_within
 from torchready.model.shell import Shell, shell_of
 from torchready.probe.toolchain import with_cuda, with_everything
 from torchready.probe.toolchain.place import Place
@@ -55,7 +56,7 @@ def place_of(session: Session) -> Place | None:
 
 
 def read_compiling_scripts(session: Session) -> None:
-    if paths := [path for path in session.script_paths() if path.endswith(".py") and _may_compile(path)]:
+    if paths := [path for path in session.script_paths() if is_python_source(path) and _may_compile(path)]:
         for _ in session.check_scripts(paths):
             pass
 
@@ -69,7 +70,7 @@ def _may_compile(path: str) -> bool:
 
 def _foreign_kernels(session: Session) -> tuple[ForeignKernel, ...]:
     environment, host = session.context.environment, session.host
-    notebooks = [path for path in session.script_paths() if path.endswith(".ipynb")]
+    notebooks = [path for path in session.script_paths() if is_notebook(path)]
     if environment is None or not notebooks:
         return ()
     from torchready.probe.disk import resolved

@@ -5,7 +5,7 @@ import stat
 import sys
 from collections.abc import Sequence
 
-from torchready.manifests.encoding import decode
+from torchready.model.encoding import decode
 from torchready.model.paths import root_of
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
@@ -109,10 +109,14 @@ def _content(path: str, *, may_wait: bool = True) -> bytes:
 
 
 def read_document(path: str) -> Document:
+    return document_of(path, read_bytes(path))
+
+
+def document_of(path: str, data: bytes) -> Document:
     try:
-        return decode(path, read_bytes(path))
+        return decode(path, data)
     except UnicodeDecodeError as error:
-        raise Unreadable(f"it is marked as {error.encoding} but is damaged") from error
+        raise Unreadable(f"it is marked as {error.encoding[:6].upper()} but is damaged or cut short") from error
 
 
 class Disk:
@@ -130,6 +134,9 @@ class Disk:
         if isinstance(outcome, str):
             raise Unreadable(outcome)
         return outcome
+
+    def saved(self, path: str) -> Document:
+        return self.read(path)
 
     def names_in(self, folder: str) -> Sequence[str] | None:
         names = _names_in(folder)
