@@ -14,5 +14,7 @@ if system == "windows":
     values |= {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"}
 else:
     values |= {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"}
+if any("aarch64" in word for word in arguments):
+    values["platform_machine"] = "aarch64"
 markers.default_environment = lambda: dict(values)
 sys.exit(main(arguments))

@@ -37,7 +37,7 @@ def test_each_part_of_a_pin_has_its_position():
         (f"--extra-index-url {CU124}\ntorch===2.5.1", "2.5.1+cpu"),
         (f"--extra-index-url {CU124}\ntorch", "2.16.0+cpu"),
         (f"--extra-index-url {CU124}\n--extra-index-url {INDEX}/cu118\ntorch==2.5.1", "2.5.1+cu124"),
-        (f"-f {INDEX}/torch/\ntorch==2.7.1", "2.7.1+xpu"),
+        (f"-f {INDEX}/torch/\ntorch==2.7.1", "2.7.1+cu128"),
         (f"-f {CU124}\ntorch==2.5.1", "2.5.1+cpu"),
         ("--extra-index-url https://download-r2.pytorch.org/whl/cu124/\ntorch==2.5.1", "2.5.1+cu124"),
         ("--extra-index-url https://mirror.example.edu/pytorch/whl/cu121\ntorch==2.5.1", "2.5.1+cu121"),

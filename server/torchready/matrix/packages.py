@@ -1,11 +1,26 @@
 """Facts about the packages that surround torch in a requirements file."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from packaging.version import Version
 
+from torchready.matrix.builds import Build
 from torchready.matrix.values import Json, satisfies, version
-from torchready.model.numbers import Numbers, numbers
+from torchready.model.numbers import Numbers, dotted, numbers
+
+
+class Dependency(NamedTuple):
+    """A package that a build of torch requires."""
+
+    name: str
+    specifier: str
+    """Empty where the version is not known."""
+    index_only: bool
+    """PyPI lacks it, and only PyTorch's index has it."""
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.specifier}"
 
 
 class Packages:
@@ -15,6 +30,7 @@ class Packages:
         self.misnamed: dict[str, str] = {row["name"]: row["meant"] for row in data["misnamed"]}
         self.pin_companions: list[str] = data["pin_companions"]["names"].split()
         """These ask for the torchvision and torchaudio that belong to their torch."""
+        self.needed_by_torch: frozenset[str] = frozenset(row["name"] for row in data["needed_by_torch"])
         self.first_torch_with_mps = version(data["mps"]["first_torch"])
         self.first_python_with_numpy2: Numbers = numbers(data["numpy2"]["first_python"])
 
@@ -49,6 +65,20 @@ class Packages:
 
     def triton_for(self, torch_release: str) -> str | None:
         return next((row["version"] for row in self._data["triton"] if torch_release in row["torch"].split()), None)
+
+    def dependencies_of(self, torch: Build, platform: str, python: Numbers | None) -> list[Dependency]:
+        """Those that can keep an installer from taking the build. With no `python`, those that every Python needs."""
+        found = []
+        for row in self._data["needed_by_torch"]:
+            if platform not in row["platforms"].split() or not _matches(torch.variant, row["variants"]):
+                continue
+            if "python" in row and not (python and satisfies(dotted(python), row["python"])):
+                continue
+            if satisfies(torch.release, row["torch"]):
+                release = self.triton_for(torch.release) if row["name"] == "triton" else None
+                specifier = f"{'~=' if row.get('any_patch') else '=='}{release}" if release else ""
+                found.append(Dependency(row["name"], specifier, row.get("index_only", False)))
+        return found
 
     def first_torch_with_numpy2(self, system: str) -> Version:
         return version(self._data["numpy2"]["first_torch"][system])

@@ -1,6 +1,6 @@
 """The wheels that the configured sources offer for one package, in pip's order of preference."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -43,6 +43,13 @@ class Offers:
         self.builds = matrix.builds(want.name, target.platform)
         self._best: dict[str, Pick | None] = {}
         self.keeps_what_is_there = False
+        self._is_passed_over: Callable[[Build], object] | None = None
+
+    def without(self, is_passed_over: Callable[[Build], object]) -> "Offers":
+        """The same offers, less the builds that the installer would try and give up."""
+        rest = Offers(self.want, self.sources, self.target, self.matrix)
+        rest._is_passed_over = is_passed_over
+        return rest
 
     def holding(self, present: Pick | None, *, first: bool) -> "Offers":
         """With what an earlier install left. It is taken `first`, or else wherever no source has a better one."""
@@ -93,7 +100,10 @@ class Offers:
 
     def best(self, release: str) -> Pick | None:
         if release not in self._best:
-            self._best[release] = max(self._candidates(release), key=self._rank, default=None)
+            candidates = self._candidates(release)
+            if self._is_passed_over:
+                candidates = [pick for pick in candidates if not self._is_passed_over(pick.build)]
+            self._best[release] = max(candidates, key=self._rank, default=None)
         return self._best[release]
 
     def _candidates(self, release: str) -> list[Pick]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, version
 from torchready.project.route import Route
+from torchready.resolve.dependencies import Unmet, unmet_dependencies
 from torchready.resolve.failure import PRECEDENCE, Failure, Unknown, doubt, explain, lesser_companion_failure
 from torchready.resolve.offers import Offers, Pick, offers_for
 from torchready.resolve.prediction import Prediction
@@ -44,7 +46,7 @@ def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:
 
         found = resolve(asked, settled_wants(asked, route, target, matrix, resolve), target)
         failure = found.failure or (lock_failure(asked, route, target, matrix, resolve) if found.picks else None)
-        found = asked._replace(failure=failure) if failure else found
+        found = asked._replace(failure=failure, unmet=found.unmet if found.failure else None) if failure else found
     elif wants and route.locked:
         from torchready.resolve.locks import locked_wants
 
@@ -107,6 +109,19 @@ def _resolved(
     picks = _choose(torch, torch.releases, companions)
     if picks is None:
         return asked._replace(failure=_conflict(torch, companions))
+
+    def unmet(build: Build) -> list[Unmet]:
+        is_there = "torch" in present and build == present["torch"].build
+        if is_there or not route.root.with_dependencies:
+            return []
+        return unmet_dependencies(build, route.pins, asked.sources, target, matrix)
+
+    if first := next(iter(unmet(picks["torch"].build)), None):
+        asked = asked._replace(unmet=first)
+        rest = torch.without(unmet).holding(present.get("torch"), first=prefers_present)
+        picks = _choose(rest, rest.releases, companions)
+        if picks is None:
+            return asked._replace(failure=Failure("conflict" if first.clash else "missing-index", torch.want))
     return asked._replace(picks={name: picks[name] for name in wants if name in picks}, unknown=unknown)
 
 

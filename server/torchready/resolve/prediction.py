@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from torchready.model.pins import Pin
+from torchready.resolve.dependencies import Unmet
 from torchready.resolve.failure import Failure, Unknown
 from torchready.resolve.offers import Pick
 from torchready.resolve.sources import Sources
@@ -26,3 +27,5 @@ class Prediction(NamedTuple):
     """The conda channel that torch comes from."""
     cpu_because: str | None = None
     """Set when torch is CPU-only though its release is not known: why, or empty if the file asks for that."""
+    unmet: Unmet | None = None
+    """Why the installer gives up the torch that it tries first, to fail or to take another."""

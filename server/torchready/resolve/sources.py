@@ -118,8 +118,10 @@ def sources_of(route: Route, target: Target, matrix: Matrix) -> Sources:
         elif option.kind in ("pre", "channel") or not target.applies(option.marker):
             continue
         elif option.kind == "bound-index":
-            names = [option.package] if option.package else matrix.tracked
-            bound |= dict.fromkeys(names, _bound(option, matrix)) if option.package in ("", *matrix.family) else {}
+            needed = sorted(matrix.packages.needed_by_torch)
+            if option.package in ("", *matrix.family, *needed):
+                names = [option.package] if option.package else [*matrix.tracked, *needed]
+                bound |= dict.fromkeys(names, _bound(option, matrix))
         elif option.kind == "index-url":
             # In a file that pip reads, it also drops the extra indexes that came before it.
             extras = [] if route.installer == "pip" and option.syntax in ("lines", "yaml") else extras
@@ -216,7 +218,7 @@ def _start_of_index(host: str, names: list[str]) -> int | None:
 def _is_page_of_pytorchs(page: str, matrix: Matrix) -> bool:
     if page.endswith(".html"):
         return page.startswith("torch_")
-    return page in matrix.family or page in matrix.indexes.carried_in("")
+    return page in (*matrix.family, *matrix.packages.needed_by_torch, *matrix.indexes.carried_in(""))
 
 
 def _is_package(rest: list[str], matrix: Matrix) -> bool:

@@ -2,7 +2,8 @@
 
 Each is compiled against one torch. Where it says so, pip refuses the install. Where it does not, as with torchaudio
 2.11.0, torchtext 0.18 and torchcodec, pip installs it and the import fails with an undefined symbol. A companion
-for another CUDA version refuses to be imported, and a CPU-only torchvision has no `nms` for the GPU.
+for another CUDA version refuses to be imported, and a CPU-only torchvision has no `nms` for the GPU. A pin
+on another triton than torch's own is refused too.
 
 ```
 torch==2.4.0
@@ -21,6 +22,7 @@ from torchready.model.variant import cuda_version
 from torchready.resolve.failure import Failure
 from torchready.resolve.scene import RouteScene, Scene
 from torchready.resolve.stack import Member
+from torchready.rules.unmet_dependency import unmet_need
 from torchready.rules.way_out import way_out
 from torchready.rules.wording import about, subject
 
@@ -30,9 +32,12 @@ NAME = "companion-mismatch"
 def check(scene: Scene, *, variants: bool = True) -> Iterator[Finding]:
     """With `variants` false only releases are compared, because torch's own variant must change anyway."""
     if isinstance(scene, RouteScene) and (failure := scene.prediction.failure) and failure.kind == "conflict":
-        yield about(
-            scene, NAME, "error", _conflict(scene, failure), _advice(scene, failure.want.name), failure.want.name
-        )
+        if unmet := scene.prediction.unmet:
+            fact = f"{unmet_need(unmet, scene)}, so {scene.route.tool} will refuse the install."
+            yield about(scene, NAME, "error", fact, f"Use {unmet.dependency}, or leave it to torch.")
+        else:
+            name = failure.want.name
+            yield about(scene, NAME, "error", _conflict(scene, failure), _advice(scene, name), name)
     if scene.stack is None or not scene.stack.torch.official:
         return
     torch = scene.stack.torch

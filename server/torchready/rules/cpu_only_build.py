@@ -22,6 +22,7 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.resolve.scene import RouteScene, Scene
+from torchready.rules.unmet_dependency import source_for, unmet_need
 from torchready.rules.way_out import way_out
 from torchready.rules.wording import about, subject
 
@@ -38,6 +39,11 @@ def check(scene: Scene) -> Iterator[Finding]:
         yield about(scene, NAME, "info", f"{start} is CPU-only, as the file asks, so {unused}.", "")
     elif because:
         yield about(scene, NAME, "warning", f"{start} is CPU-only, so {unused}: {because}.", "Add it.")
+    elif isinstance(scene, RouteScene) and (unmet := scene.prediction.unmet) and unmet.torch.variant.startswith("cu"):
+        fact = f"{start} is CPU-only, so {unused}. {scene.route.tool} falls back to it: {unmet_need(unmet, scene)}."
+        yield about(
+            scene, NAME, "warning", fact, f"Use {unmet.dependency}." if unmet.clash else source_for(unmet, scene)
+        )
     else:
         fact = f"{start} is CPU-only, so {unused}.{_why(scene) if isinstance(scene, RouteScene) else ''}"
         yield about(scene, NAME, "warning", fact, way_out(scene))

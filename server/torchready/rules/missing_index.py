@@ -7,7 +7,8 @@ the label but not the place it came from, so the install ends in "No matching di
 torch==2.1.1+cu121
 ```
 
-The fix adds a `-f` line for each package, which leaves every other package on PyPI:
+The same holds for a dependency that only PyTorch's index has: the triton of a ROCm or XPU build, or of 2.7 and 2.8 on
+Arm. The fix adds a `-f` line for each package, which leaves every other package on PyPI:
 
 ```
 -f https://download.pytorch.org/whl/cu121/torch/
@@ -19,6 +20,7 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.resolve.scene import RouteScene
+from torchready.rules.unmet_dependency import source_for, unmet_need
 from torchready.rules.way_out import way_out
 from torchready.rules.wording import about
 
@@ -30,6 +32,10 @@ def check(scene: RouteScene) -> Iterator[Finding]:
     if failure is None or failure.kind != NAME:
         return
     want, solution = failure.want, scene.solution
+    if unmet := scene.prediction.unmet:
+        fact = f"{unmet_need(unmet, scene)}, so {scene.route.tool} will refuse the install."
+        yield about(scene, NAME, "error", fact, source_for(unmet, scene))
+        return
     if failure.cause:
         fact = f"{scene.route.tool} will not find {want}: {failure.cause}."
         advice = "Leave the label out, as the source chooses the build." if want.label else "Correct the source for it."

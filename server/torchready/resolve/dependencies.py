@@ -1,0 +1,61 @@
+"""Torch's own dependencies, such as triton. An installer passes over a build if it cannot have them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from torchready.matrix.builds import Build
+from torchready.matrix.matrix import Matrix
+from torchready.matrix.packages import Dependency
+from torchready.matrix.values import satisfies
+from torchready.model.pins import Pin
+from torchready.resolve.sources import FROZEN_LISTING, Source, Sources
+from torchready.resolve.target import Target
+from torchready.resolve.wants import Want, active_pins, overridden_away, want_for
+
+
+class Unmet(NamedTuple):
+    torch: Build
+    dependency: Dependency
+    clash: Want | None = None
+    """What the project asks for instead. None when the fault is that no source has the dependency."""
+
+
+def unmet_dependencies(
+    torch: Build, pins: Sequence[Pin], sources: Sources, target: Target, matrix: Matrix
+) -> list[Unmet]:
+    """`pins` are all of a route's, whatever their markers."""
+    python = target.python.version if target.python else None
+    dropped, active = overridden_away(pins, target), active_pins(pins, target)
+    unmet = []
+    for dependency in matrix.packages.dependencies_of(torch, target.platform, python):
+        want = want_for(dependency.name, active)
+        if want.url or dependency.name in dropped:
+            continue
+        if _clashes(want, dependency):
+            unmet.append(Unmet(torch, dependency, want))
+        elif dependency.index_only and not _is_offered(dependency.name, torch, sources):
+            unmet.append(Unmet(torch, dependency))
+    return unmet
+
+
+def _clashes(want: Want, dependency: Dependency) -> bool:
+    if not want.specifier or not dependency.specifier or any(pin.override for pin in want.pins):
+        return False
+    named = [*Want(dependency.name, dependency.specifier).floors, *want.floors]
+    return not any(satisfies(str(one), f"{dependency.specifier},{want.public_specifier}") for one in named)
+
+
+def _is_offered(name: str, torch: Build, sources: Sources) -> bool:
+    return any(may_hold(source, name, torch) for source in sources.for_package(name).all)
+
+
+def may_hold(source: Source, name: str, torch: Build) -> bool:
+    """Whether `source` can have a dependency of `torch` that PyPI lacks."""
+    if source.kind == "pytorch":
+        return source.page in ("", name) or (source.page == FROZEN_LISTING and FROZEN_LISTING in torch.where)
+    if source.kind == "files":
+        is_its_own = source.option is not None and source.option.package == name
+        return is_its_own or any(canonicalize_name(file.partition("-")[0]) == name for file in source.files)
+    return source.kind == "unknown"
