@@ -63,7 +63,7 @@ def shop(sandbox):
     with LoopbackIndex() as index:
         index.add(PYPI, "numpy-2.1.0-py3-none-any.whl", "flask-3.0.3-py3-none-any.whl", torch_wheel(TORCH, "13.0"))
         index.add(PYPI, vision_wheel(VISION))
-        for variant in ("cpu", "cu126"):
+        for variant in ("cpu", "cu126", "cu130"):
             index.add(f"{MIRROR}/{variant}", torch_wheel(f"{TORCH}+{variant}"), vision_wheel(f"{VISION}+{variant}"))
         yield Workshop(sandbox, index)
 
@@ -81,7 +81,7 @@ def test_a_cpu_build_is_replaced_with_its_companion_and_the_file_is_edited(shop,
     assert f"Remove   torch {TORCH}+cpu" in done.stdout
     assert "127.0.0.1" in next(line for line in done.stdout.splitlines() if "not PyTorch's own host" in line)
     assert "PASSED" in done.stdout
-    assert shop.sandbox.text() == f"-f {INDEX}/cu126/torch/\ntorch=={TORCH}\n"
+    assert shop.sandbox.text().startswith(f"-f {INDEX}/cu126/torch/\ntorch=={TORCH};")
 
     downloads = len(shop.index.downloads)
     assert "Nothing needs to be installed" in shop.install().stdout

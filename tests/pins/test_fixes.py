@@ -5,6 +5,9 @@ import pytest
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, PASCAL, WINDOWS, machine
 
 MIRROR = "https://mirror.example.edu/pytorch-wheels"
+OLD_DRIVER = machine(driver="576.28")
+HERE = 'sys_platform == "linux" and platform_machine == "x86_64"'
+ELSEWHERE = 'sys_platform != "linux" or platform_machine != "x86_64"'
 KEEPING = [
     (
         WINDOWS,
@@ -14,11 +17,34 @@ KEEPING = [
     (WINDOWS, "flask\r\ntorch==2.5.1", "flask\r\n-f B/cu124/torch/\r\ntorch==2.5.1"),
     (WINDOWS, "torch>=2.4,<2.6\n", "-f B/cu124/torch/\ntorch>=2.4,<2.6\n"),
     (WINDOWS, "torch===2.5.1\n", "-f B/cu124/torch/\ntorch==2.5.1\n"),
-    (WINDOWS, "--extra-index-url B/cu121/  # gpu\ntorch==2.7.1\n", "--extra-index-url B/cu128/  # gpu\ntorch==2.7.1\n"),
+    (WINDOWS, "--extra-index-url B/cu121/  # gpu\ntorch==2.7.1\n", "--extra-index-url B/cu126/  # gpu\ntorch==2.7.1\n"),
     (WINDOWS, "-f B/cu124\ntorch==2.5.1\n", "-f B/cu124/torch/\ntorch==2.5.1\n"),
     (WINDOWS, "-f B/torch_stable.html\ntorch==2.4.1+cu121\n", "-f B/cu121/torch/\ntorch==2.4.1+cu121\n"),
-    (PASCAL, f"-f {MIRROR}/cu128\ntorch==2.8.0+cu128\n", f"-f {MIRROR}/cu126\ntorch==2.8.0+cu126\n"),
-    (BLACKWELL, "--index-url B/cu121\ntorch\n", "--index-url B/cu129\ntorch\n"),
+    (
+        OLD_DRIVER,
+        f"-f {MIRROR}/cu130\ntorch==2.10.0+cu130\n",
+        f"-f {MIRROR}/cu130\n-f {MIRROR}/cu128/torch/\n"
+        'torch==2.10.0+cu128; sys_platform == "win32"\ntorch==2.10.0+cu130; sys_platform != "win32"\n',
+    ),
+    (WINDOWS, f"-f {MIRROR}/cu121\ntorch==2.6.0+cu121\n", f"-f {MIRROR}/cu126\ntorch==2.6.0+cu126\n"),
+    (WINDOWS, "torch==2.7.1\n", "-f B/cu126/torch/\ntorch==2.7.1\n"),
+    (
+        machine(gpu="RTX 5090"),
+        "torch==2.7.1\n",
+        '-f B/cu128/torch/\ntorch==2.7.1; sys_platform == "win32"\ntorch===2.7.1; sys_platform != "win32"\n',
+    ),
+    (
+        BLACKWELL,
+        "--index-url B/cu118\ntorch==2.7.1\n",
+        '--index-url B/cu128\n-f B/cu118/torch/\ntorch==2.7.1; sys_platform == "linux"\n'
+        'torch==2.7.1,!=2.7.1+cu128; sys_platform != "linux"\n',
+    ),
+    (
+        OLD_DRIVER,
+        "--index-url B/cu130\ntorch>=2.4,<2.11\n",
+        '--index-url B/cu130\n-f B/cu128/torch/\ntorch==2.10.0+cu128; sys_platform == "win32"\n'
+        'torch>=2.4,<2.11; sys_platform != "win32"\n',
+    ),
     (MAC, "--index-url B/cu124\ntorch==2.5.1+cu124\n", "--extra-index-url B/cu124\ntorch==2.5.1\n"),
     (
         WINDOWS,
@@ -26,7 +52,11 @@ KEEPING = [
         "--extra-index-url B/cu124\ntorch==2.6.0  # gpu\nflask\n",
     ),
     (WINDOWS, "torch==2.9.1\n", "-f B/cu128/torch/\ntorch==2.9.1\n"),
-    (PASCAL, "--extra-index-url B/cu128\ntorch==2.8.0\n", "--extra-index-url B/cu126\ntorch==2.8.0\n"),
+    (
+        PASCAL,
+        "--extra-index-url B/cu128\ntorch==2.8.0\n",
+        f"--extra-index-url B/cu128\n-f B/cu126/torch/\ntorch==2.8.0+cu126; {HERE}\ntorch==2.8.0; {ELSEWHERE}\n",
+    ),
     (
         WINDOWS,
         "torch==2.5.1\nxformers==0.0.28.post3\n",
@@ -62,10 +92,19 @@ KEEPING = [
 ]
 MOVING = [
     (WINDOWS, "torch>=2.4\n", "-f B/cu132/torch/\ntorch>=2.4,<=2.15.0\n"),
-    (PASCAL, "timm\n", "-f B/cu126/torch/\n-f B/cu126/torchvision/\ntorch<=2.14.1\ntorchvision<=0.29.1\ntimm\n"),
+    (
+        PASCAL,
+        "timm\n",
+        f"-f B/cu126/torch/\n-f B/cu126/torchvision/\ntorch<=2.14.1; {HERE}\ntorchvision<=0.29.1; {HERE}\ntimm\n",
+    ),
+    (
+        BLACKWELL,
+        "--index-url B/cu121\ntorch\n",
+        '--index-url B/cu129\n-f B/cu121/torch/\ntorch; sys_platform == "linux"\ntorch<=2.5.1; sys_platform != "linux"\n',
+    ),
     (LINUX, "torch==2.5.1\ntorchaudio\n", "torch==2.5.1\ntorchaudio==2.5.1\n"),
     (LINUX, "-i B/cu118\ntorch\nflask\n", "--extra-index-url B/cu118\ntorch<=2.7.1\nflask\n"),
-    (LINUX, "torch==2.10.0\ntorchcodec\n", "torch==2.10.0\ntorchcodec==0.10.0\n"),
+    (LINUX, "torch==2.10.0\ntorchcodec\n", f"torch==2.10.0\ntorchcodec==0.10.0; {HERE}\ntorchcodec; {ELSEWHERE}\n"),
     (LINUX, "torch==2.4.0\nxformers==0.0.22.post4\n", "torch==2.4.0\nxformers==0.0.27.post2\n"),
     (LINUX, "torch==2.3.2\n", "torch==2.3.1\n"),
     (

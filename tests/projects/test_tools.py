@@ -137,8 +137,8 @@ WINDOWS_SOURCE = """[{ index = "pytorch-cu124", marker = "sys_platform == 'win32
 FIXES = {
     "an index is renamed with its address": (
         BLACKWELL,
-        project("torch==2.7.1") + bound("cu118"),
-        project("torch==2.7.1") + bound("cu128"),
+        project("torch==2.7.1") + bound("cu118", "sys_platform == 'linux'"),
+        project("torch==2.7.1") + bound("cu128", "sys_platform == 'linux'"),
     ),
     "what is only pulled in is listed": (
         WINDOWS,
@@ -149,18 +149,18 @@ FIXES = {
     "an idle source gets its package": (
         WINDOWS,
         project("timm")
-        + bound("cu124", "sys_platform == 'win32'").replace(
-            "torch = ", 'torchvision = { index = "pytorch-cu124", marker = "sys_platform == \'win32\'" }\ntorch = '
+        + bound("cu132", "sys_platform == 'win32'").replace(
+            "torch = ", 'torchvision = { index = "pytorch-cu132", marker = "sys_platform == \'win32\'" }\ntorch = '
         ),
         project("torch", "torchvision", "timm")
-        + bound("cu124", "sys_platform == 'win32'").replace(
-            "torch = ", 'torchvision = { index = "pytorch-cu124", marker = "sys_platform == \'win32\'" }\ntorch = '
+        + bound("cu132", "sys_platform == 'win32'").replace(
+            "torch = ", 'torchvision = { index = "pytorch-cu132", marker = "sys_platform == \'win32\'" }\ntorch = '
         ),
     ),
     "markers are kept apart": (
         WINDOWS,
-        project("torch") + bound("cu124", "platform_machine == 'x86_64'"),
-        project("torch")
+        project("torch<2.7") + bound("cu124", "platform_machine == 'x86_64'"),
+        project("torch<2.7")
         + f"""[tool.uv.sources]
 torch = [
     {WINDOWS_SOURCE[1:-1]},

@@ -5,17 +5,20 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, takewhile
 
 from torchready.check.route import BUILD_FAULTS
-from torchready.fixes.bystanders import Bystanders
+from torchready.fixes.bystanders import Bystanders, Outcome
 from torchready.fixes.draft import Draft, Step
 from torchready.fixes.forms import supplies
 from torchready.fixes.known_issues import is_avoided
 from torchready.fixes.markers import Split, splits
-from torchready.fixes.pins import Grip, pin_edits, unfreezing
+from torchready.fixes.other_platforms import can_spare, with_others_kept
+from torchready.fixes.pins import Grip, pin_edits, repinning, unfreezing, unmet_in
 from torchready.fixes.supply import Supply
 from torchready.fixes.syntax import NotEditable
+from torchready.manifests.requirement import parse_marker
 from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding
 from torchready.model.variant import accelerator
+from torchready.resolve.dependencies import Unmet
 from torchready.resolve.fit import wheel_runs
 from torchready.resolve.scene import Scene
 from torchready.resolve.solve import Solution, Wish, solve
@@ -24,7 +27,7 @@ from torchready.rules import companion_mismatch, cpu_only_build
 from torchready.rules.wording import build_name, first_to_change, listed
 
 _MOST_SOLUTIONS = 12
-_MOST_ATTEMPTS = 60
+_MOST_ATTEMPTS = 120
 """A fix that exists takes a handful. This bounds the wait where none does."""
 _A_FUTURE_RELEASE = "9999"
 
@@ -63,31 +66,41 @@ class BuildSearch:
         self._tolerated = Counter({companion_mismatch.NAME: 0 if may_move else mismatches})
 
     def steps(self) -> Iterator[Step]:
-        solutions = takewhile(
+        solutions: Iterator[Solution] = takewhile(
             lambda one: self._may_move or not one.moves, sound_solutions(self._wish, self._draft.scene)
         )
+        if not self._may_move:
+            solutions = filter(self._keeps_torch, solutions)
         # No marker tells apart two machines of one platform, so they must share a build.
         twins = [other for other in self._others if other.platform == self._draft.scene.target.platform]
         shared = (solution for solution in solutions if all(self._suits(solution, twin) for twin in twins))
         for _, same_release in groupby(islice(shared, _MOST_SOLUTIONS), key=lambda one: one.torch.release):
             if self._attempts >= _MOST_ATTEMPTS:
                 return
-            harmful: list[tuple[Solution, Supply]] = []
+            harmful: list[tuple[Solution, Supply, list[Outcome]]] = []
             failed: list[tuple[Solution, Supply]] = []
             for solution in sorted(
                 same_release, key=lambda one: not all(self._suits(one, other) for other in self._others)
             ):
                 for supply in supplies(self._draft, solution, as_index=self._as_index):
                     step = self._settled(solution, supply, None)
-                    if step and self._bystanders.spared_by(step.draft):
+                    if step is None:
+                        failed.append((solution, supply))
+                    elif self._bystanders.spared_by(step.draft):
                         yield step
                     else:
-                        (harmful if step else failed).append((solution, supply))
+                        harmful.append((solution, supply, list(self._bystanders.harm_of(step.draft))))
             for split in splits(self._draft.scene.target):
-                yield from filter(None, (self._settled(solution, supply, split) for solution, supply in harmful))
+                for solution, supply, harm in harmful:
+                    if can_spare(split, harm) and (step := self._settled(solution, supply, split)):
+                        yield with_others_kept(step, self._bystanders, split) or step
             # Where one lock serves all platforms, harm elsewhere shows as a failure here.
             for solution, supply in failed[-1:] if self._draft.route.root.locks else ():
                 yield from filter(None, [self._settled(solution, supply, splits(self._draft.scene.target)[-1])])
+
+    def _keeps_torch(self, solution: Solution) -> bool:
+        present = self._draft.scene.prediction.picks.get("torch")
+        return present is None or present.build.release == solution.torch.release
 
     def _suits(self, solution: Solution, other: Target) -> bool:
         torch = solution.torch
@@ -108,21 +121,27 @@ class BuildSearch:
                 for name, build in solution.builds.items()
                 if build.label and name not in grips and self._wish.wants[name].exact
             }
+        clashes = [one for one in unmet_in(supply.draft, solution) if one.clash]
         while self._attempts < _MOST_ATTEMPTS:
             self._attempts += 1
             moves = solution.moves or self._wish.locked not in (None, solution.torch.release)
-            changes_version = moves or any(self._narrows(name, grip) for name, grip in grips.items())
+            narrowed = [name for name, grip in grips.items() if self._narrows(name, grip)]
+            narrows = any(not (split and self._is_given(name, solution)) for name in narrowed)
+            changes_version = moves or narrows or bool(clashes)
             if changes_version and not self._may_move:
                 return None
             aim = solution.without_labels() if supply.from_pypi or supply.drops_labels else solution
             try:
-                thawed = unfreezing(supply.draft, aim, self._draft.scene)
-                edits = [*pin_edits(supply.draft, aim, grips, split), *thawed]
+                # The frozen libraries are Linux's.
+                leaves_linux = split and not Target("linux", "x86_64", None).applies(parse_marker(split.new))
+                thawed = [] if leaves_linux else unfreezing(supply.draft, aim, self._draft.scene)
+                repinned = [edit for edit in repinning(supply.draft, clashes) if edit.span not in dict(thawed)]
+                edits = [*pin_edits(supply.draft, aim, grips, split), *thawed, *repinned]
             except NotEditable:
                 return None
             draft = supply.draft.edited(edits)
             if self._is_cured(draft) and self._keeps_the_lock(draft, solution):
-                title = self._title(solution, supply, grips)
+                title = self._title(solution, supply, grips, clashes)
                 drops = ", and drop the pins of the old build's libraries" * any(not edit.text for edit in thawed)
                 return Step(title + drops, draft, changes_version)
             astray = next((name for name in solution.builds if self._is_astray(draft, solution, name)), None)
@@ -154,18 +173,26 @@ class BuildSearch:
     def _first_grips(self, solution: Solution, supply: Supply) -> dict[str, Grip]:
         """An open range is capped even where it works today, because PyPI's next release would win."""
         scene, wants = self._draft.scene, self._wish.wants
-        pairings = [
-            scene.matrix.companions.pairing(n, want.exact or "", scene.target.platform) for n, want in wants.items()
-        ]
-        bounds = [wants["torch"].public_specifier, *(pairing.requires or "" for pairing in pairings if pairing)]
-        is_open = all(satisfies(_A_FUTURE_RELEASE, bound) for bound in bounds)
         if (
-            not is_open
+            not self._is_open()
             or not supply.draft.scene.prediction.sources.for_package("torch").has_pypi
             or scene.target.os == "macos"
         ):
             return {}
         return {name: Grip.CAP for name in solution.builds if name in scene.matrix.tracked and not wants[name].exact}
+
+    def _is_open(self) -> bool:
+        scene, wants = self._draft.scene, self._wish.wants
+        pairings = [
+            scene.matrix.companions.pairing(n, want.exact or "", scene.target.platform) for n, want in wants.items()
+        ]
+        bounds = [wants["torch"].public_specifier, *(pairing.requires or "" for pairing in pairings if pairing)]
+        return all(satisfies(_A_FUTURE_RELEASE, bound) for bound in bounds)
+
+    def _is_given(self, name: str, solution: Solution) -> bool:
+        """Whether the range ends at the solution's release anyway, so that a pin only serves to name the build."""
+        present = self._draft.scene.prediction.picks.get(name)
+        return present is not None and present.build.release == solution.builds[name].release and not self._is_open()
 
     def _narrows(self, name: str, grip: Grip) -> bool:
         return grip != Grip.LEAVE and not self._wish.wants[name].exact
@@ -176,17 +203,18 @@ class BuildSearch:
             return Grip.LABEL
         return Grip.PIN if grip == Grip.CAP or wants["torch"].exact else Grip.CAP
 
-    def _title(self, solution: Solution, supply: Supply, grips: dict[str, Grip]) -> str:
+    def _title(self, solution: Solution, supply: Supply, grips: dict[str, Grip], clashes: list[Unmet]) -> str:
         wants, builds = self._wish.wants, solution.builds
         moved = [name for name in builds if not satisfies(builds[name].release, wants[name].public_specifier)]
         narrowed = [name for name, grip in grips.items() if self._narrows(name, grip) and name not in moved]
         actions = [f"move {listed(f'{name} to {builds[name].release}' for name in moved)}"] if moved else []
+        actions += [f"write {one.dependency}" for one in clashes]
         if narrowed:
             verb = "cap" if all(grips[name] == Grip.CAP for name in narrowed) else "pin"
             actions.append(f"{verb} {listed(f'{name} at {builds[name].release}' for name in narrowed)}")
         if supply.drops_labels and supply.draft is self._draft:
             actions.append("leave the label out")
-        elif supply.draft is not self._draft or not actions:
+        elif supply.draft is not self._draft or not actions or grips.get("torch") == Grip.LABEL:
             changed = builds[first_to_change(self._draft.scene, solution)]
             name = f"the {solution.torch.variant} build" if actions else build_name(changed)
             place = "PyPI" if supply.from_pypi or (solution.on_pypi and not changed.label) else "PyTorch's index"

@@ -1,12 +1,19 @@
 """What to run where a file must not be edited, or where its format cannot say what is needed."""
 
 import re
+from collections.abc import Collection
+from typing import NamedTuple
 
 from torchready.check.route import BUILD_FAULTS, check_route
+from torchready.fixes.addresses import is_private
 from torchready.fixes.builds import sound_solutions, wish_for
 from torchready.fixes.draft import Draft
+from torchready.fixes.supply import only_on_the_index
+from torchready.matrix.builds import PYPI, Build
 from torchready.model.finding import Finding, Fix
 from torchready.model.paths import name_of, parent
+from torchready.project.project import Project
+from torchready.resolve.scene import Scene
 from torchready.rules.wording import build_name
 
 _COMPILERS = {"pip-compile": "pip-compile", "uv": "uv pip compile --emit-find-links"}
@@ -16,6 +23,26 @@ _RELOCKS = {
     "pdm": ("pdm update", ""),
     "pipenv": ("pipenv update", ""),
 }
+_LOCKS = {"uv": "uv lock", "poetry": "poetry lock", "pdm": "pdm lock --update-reuse", "pipenv": "pipenv lock"}
+
+
+class OutdatedLock(NamedTuple):
+    source: str
+    """The file that it was made from."""
+    command: str
+    renews_itself: bool
+    """`uv sync` locks again. The other tools refuse the old lock, or install from it."""
+
+
+def outdated_locks(project: Project, edited: Collection[str]) -> list[OutdatedLock]:
+    """Those that edits to the files in `edited` leave behind. A compiled requirements file is checked by itself."""
+    locks = (
+        OutdatedLock(route.path, _LOCKS[route.installer], route.installer == "uv")
+        for route in project.routes
+        if route.role == "spec" and route.kind != "requirements" and route.installer in _LOCKS
+        if route.locked and any(path in edited for path in route.paths)
+    )
+    return list(dict.fromkeys(locks))
 
 
 def is_locked(draft: Draft, path: str) -> bool:
@@ -42,18 +69,30 @@ def relock_for(draft: Draft, finding: Finding) -> Fix | None:
 
 def command_for(draft: Draft, finding: Finding) -> Fix | None:
     scene = draft.scene
-    if finding.rule not in BUILD_FAULTS or finding.span is None or draft.route.role != "spec":
+    private = is_private(draft)
+    if finding.rule not in BUILD_FAULTS or finding.span is None or not (draft.route.role == "spec" or private):
         return None
     solution = next(sound_solutions(wish_for(draft, finding), scene), None)
-    if solution is None or scene.target.glibc == "musl" or (solution.moves and not is_locked(draft, finding.span.path)):
+    if solution is None or scene.target.glibc == "musl":
+        return None
+    if solution.moves and not (private or is_locked(draft, finding.span.path)):
         return None
     builds = [build for name, build in solution.builds.items() if name in scene.matrix.tracked]
     needs_pages = not solution.on_pypi or any(want.label for want in scene.wants.values())
-    index = f"{scene.matrix.indexes.url}/{solution.torch.directory}"
-    pages = [f"-f {index}/{build.package}/" for build in builds if needs_pages]
+    index = f"{'YOUR_MIRROR' if private else scene.matrix.indexes.url}/{solution.torch.directory}"
+    names = [*(build.package for build in builds), *only_on_the_index(draft, solution)]
+    pages = [f"-f {index}/{name}/" for name in names if needs_pages]
+    if needs_pages and any(_has_a_namesake_on_pypi(build, scene) for build in builds):
+        pages = [f"--index-url {index}"]
     pins = [f"{build.package}=={build.full_version if needs_pages else build.release}" for build in builds]
     manifest = next((one for one in draft.route.manifests if one.path == finding.span.path), draft.route.root)
     name, torch = name_of(manifest.path), build_name(solution.torch, on_pypi=not needs_pages)
+    present = scene.prediction.picks.get("torch")
+    moves = solution.moves or (present is not None and present.build.release != solution.torch.release)
+    if private and needs_pages:
+        why = f"{name} keeps to private sources, so PyTorch's own host is not added"
+        title = f"{why}. Take {torch} from your own mirror of PyTorch's index"
+        return Fix(title, (), moves, command=" ".join(["pip install", *pins, *pages]))
     source = f"{name.removesuffix('.txt')}.in"
     has_source = source in (draft.project.files.names_in(parent(manifest.path)) or ())
     compiler = _COMPILERS.get(manifest.generator or "")
@@ -61,6 +100,12 @@ def command_for(draft: Draft, finding: Finding) -> Fix | None:
     if compiler and has_source and re.fullmatch(r"\w[\w.-]*", name) and not solution.moves:
         hashes = ["--generate-hashes"] if any(pin.hashed for pin in manifest.pins) else []
         words = [compiler, *hashes, *pages, *(f"-P {pin}" for pin in pins), source, "-o", name]
-        return Fix(f"Compile {name} again with {torch}", (), command=" ".join(words))
+        return Fix(f"Compile {name} again with {torch}", (), moves, command=" ".join(words))
     why = f", as {name} {'is generated' if manifest.generator else 'holds hashes'}" * is_locked(draft, manifest.path)
-    return Fix(f"Install {torch} by hand{why}", (), solution.moves, command=" ".join(["pip install", *pins, *pages]))
+    return Fix(f"Install {torch} by hand{why}", (), moves, command=" ".join(["pip install", *pins, *pages]))
+
+
+def _has_a_namesake_on_pypi(build: Build, scene: Scene) -> bool:
+    """Then pip may take either file, as with torchvision for Arm, whose CUDA builds have no label."""
+    rows = scene.matrix.builds(build.package, scene.target.platform).of(build.release)
+    return not build.label and any(PYPI in row.where and row.variant != build.variant for row in rows)

@@ -30,6 +30,10 @@ def _bad_line(draft: Draft, finding: Finding) -> BadLine:
 
 def _rewritten(draft: Draft, line: BadLine, title: str, also: Sequence[Edit] = ()) -> Iterator[Step]:
     """On a line of its own --index-url holds for everything, which is often more than was meant."""
+    written = draft.text(line.statement) if line.statement else ""
+    if len(redacted(written).split()) != len(written.split()):
+        # A password holds a space, and its parts would land on two lines.
+        return
     gentler = tuple(re.sub(r"^(--index-url|-i)\b", "--extra-index-url", text) for text in line.rewritten)
     for lines in dict.fromkeys((line.rewritten, gentler)):
         if lines and line.statement:

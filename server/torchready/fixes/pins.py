@@ -11,6 +11,7 @@ from torchready.matrix.values import satisfies
 from torchready.model.pins import Pin
 from torchready.model.text import Edit
 from torchready.model.variant import accelerator
+from torchready.resolve.dependencies import Unmet, unmet_dependencies
 from torchready.resolve.scene import RouteScene
 from torchready.resolve.solve import Solution
 from torchready.resolve.wants import Want, exact_version, want_for
@@ -50,11 +51,16 @@ def _edits(draft: Draft, want: Want, build: Build, grip: Grip, split: Split | No
             edits += requirement_edits(draft, pin, wanted, split.new if split else None)
     if want.via and want.pin == want.via and grip:
         wanted = f"<={build.release}" if grip == Grip.CAP else _exactly(build, labelled=grip == Grip.LABEL)
-        _, _, condition = requirement_text(draft, want.via, "", split.new if split else None).partition(";")
-        line = f"{want.name}{wanted}{f';{condition}' if condition else ''}"
-        edits.append(before(draft, want.via.line, want.via.syntax, [line]))
+        edits.append(beside_its_dependent(draft, want, wanted, split.new if split else None))
     # An insertion at the end of a line must follow the marker that is inserted at the same place.
     return sorted(edits, key=lambda edit: edit.text.startswith(("\r", "\n", " ")))
+
+
+def beside_its_dependent(draft: Draft, want: Want, specifier: str, condition: str | None) -> Edit:
+    """A line for a package that is only pulled in, with the marker of the line that pulls it."""
+    assert want.via is not None
+    _, _, marker = requirement_text(draft, want.via, "", condition).partition(";")
+    return before(draft, want.via.line, want.via.syntax, [f"{want.name}{specifier}{f';{marker}' if marker else ''}"])
 
 
 def _specifier(draft: Draft, pin: Pin, build: Build, grip: Grip) -> str | None:
@@ -76,6 +82,17 @@ def capped(draft: Draft, pin: Pin, ceiling: str) -> str:
 
 def _exactly(build: Build, *, labelled: bool) -> str:
     return f"=={build.full_version if labelled else build.release}"
+
+
+def unmet_in(draft: Draft, solution: Solution) -> list[Unmet]:
+    """The dependencies of the solution's torch that the route lacks a source for, or pins to something else."""
+    scene = draft.scene
+    return unmet_dependencies(solution.torch, draft.route.pins, scene.prediction.sources, scene.target, scene.matrix)
+
+
+def repinning(draft: Draft, clashes: list[Unmet]) -> list[Edit]:
+    pins = ((pin, one.dependency) for one in clashes if one.clash for pin in one.clash.pins if pin.specifier)
+    return [edit for pin, needed in pins for edit in requirement_edits(draft, pin, needed.specifier, None)]
 
 
 def unfreezing(draft: Draft, solution: Solution, original: RouteScene) -> list[Edit]:

@@ -9,10 +9,13 @@ from torchready.check.context import Context
 from torchready.check.route import BUILD_FAULTS
 from torchready.fixes.builds import BuildSearch
 from torchready.fixes.bystanders import Bystanders
-from torchready.fixes.commands import command_for, is_locked, relock_for
+from torchready.fixes.commands import command_for, is_locked, outdated_locks, relock_for
 from torchready.fixes.draft import Draft, Step
 from torchready.fixes.known_issues import STEPS
 from torchready.fixes.lines import LINE_FIXES, declare_cuda
+from torchready.fixes.markers import splits
+from torchready.fixes.other_platforms import with_others_kept
+from torchready.fixes.reach import loss
 from torchready.fixes.shadowing import keep_pypi
 from torchready.fixes.syntax import NotEditable
 from torchready.model.finding import Finding, Fix
@@ -38,7 +41,7 @@ def fixes_for(finding: Finding, project: Project, context: Context, targets: Seq
     is_library = bool(start.scene.wants) and all(want.is_published_range for want in start.scene.wants.values())
     if not is_locked(start, finding.span.path) and not (is_library and not finding.fails):
         for keep_releases in (True, False) if _is_only_this_platforms(start) else (False,):
-            if edits := _edits(start, finding, Bystanders(start, targets, keep_releases=keep_releases), targets):
+            if edits := _edits(start, finding, targets, keep_releases):
                 return edits
     return list(filter(None, [command_for(start, finding)]))
 
@@ -49,9 +52,10 @@ def _is_only_this_platforms(start: Draft) -> bool:
     return failure is not None and failure.kind == "no-such-build" and (target.os == "macos" or target.arch != "x86_64")
 
 
-def _edits(start: Draft, finding: Finding, bystanders: Bystanders, targets: Sequence[Context]) -> list[Fix]:
+def _edits(start: Draft, finding: Finding, targets: Sequence[Context], keep_releases: bool) -> list[Fix]:
     for may_move in (False, True):
         manner = _Manner(targets, may_move)
+        bystanders = Bystanders(start, targets, keep_releases=keep_releases or not may_move)
         if best := _Repair(start, finding, bystanders, manner).fix():
             adds_pages = any(edit.text.count("-f ") > start.text(edit.span).count("-f ") for edit in best.edits)
             other = _Repair(start, finding, bystanders, manner._replace(as_index=True)).fix() if adds_pages else None
@@ -81,12 +85,26 @@ class _Repair:
 
     def fix(self) -> Fix | None:
         for step in self._chains(self._start, self._finding, _MOST_STEPS):
-            editable = not any(is_locked(self._start, edit.span.path) for edit in step.draft.edits())
-            if editable and self._clears(step.draft) and self._bystanders.spared_by(step.draft):
-                whole = self._for_every_target(step)
-                if whole and whole.draft.edits():
-                    return Fix(whole.title, whole.draft.edits(), whole.changes_version)
+            harmless = self._sparing_others(step) if self._clears(step.draft) else None
+            whole = self._for_every_target(harmless) if harmless else None
+            edits = whole.draft.edits() if whole else ()
+            if whole is None or not edits or any(is_locked(self._start, edit.span.path) for edit in edits):
+                continue
+            changes_version = whole.changes_version or self._bystanders.are_moved_by(whole.draft)
+            if self._manner.may_move or not changes_version:
+                return Fix(
+                    whole.title + _consequences(self._start, whole, self._manner.targets), edits, changes_version
+                )
         return None
+
+    def _sparing_others(self, step: Step) -> Step | None:
+        if self._bystanders.spared_by(step.draft):
+            return step
+        if self._finding.rule in BUILD_FAULTS:
+            # The search has tried every split.
+            return None
+        kept = (with_others_kept(step, self._bystanders, split) for split in splits(self._start.scene.target))
+        return next(filter(None, kept), None)
 
     def _clears(self, draft: Draft) -> bool:
         """Faults are counted as each step is made, which leaves the findings that are only `info`."""
@@ -138,7 +156,8 @@ class _Repair:
             if fault is None or is_for_others(there.result) or there.scene.solution is None:
                 continue
             others = [other for other in contexts if other is not context]
-            repair = _Repair(there, fault, Bystanders(there, others), self._manner._replace(targets=others))
+            bystanders = Bystanders(there, others, keep_releases=not self._manner.may_move)
+            repair = _Repair(there, fault, bystanders, self._manner._replace(targets=others))
             cures = (
                 one for one in repair._chains(there, fault, _MOST_STEPS) if repair._bystanders.spared_by(one.draft)
             )
@@ -146,6 +165,23 @@ class _Repair:
                 return None
             step = _joined(step, rest._replace(title=f"For {context.name}, {rest.title[0].lower()}{rest.title[1:]}"))
         return step
+
+
+def _consequences(start: Draft, step: Step, targets: Sequence[Context]) -> str:
+    """What the title must add: a release that moves, the machines that a platform loses, a lock to renew."""
+    old, new, remarks = start.scene.stack, step.draft.scene.stack, []
+    if old and new and old.torch.release != new.torch.release and not step.changes_version:
+        remarks.append(f"This installs torch {new.torch.release} in place of {old.torch.release}")
+    for context in (start.context, *targets):
+        before, after = start.on(context).scene, step.draft.on(context).scene
+        if (
+            before.stack
+            and after.stack
+            and (lost := str(loss(after.stack, before.stack, before.target, context.matrix)))
+        ):
+            remarks.append(f"On {before.target.platform_name} the new build does not run on {lost}")
+    remarks += [f"Then run `{lock.command}`" for lock in outdated_locks(start.project, step.draft.changed)]
+    return "".join(f". {remark}" for remark in dict.fromkeys(remarks))
 
 
 def _joined(first: Step, then: Step) -> Step:

@@ -1,11 +1,12 @@
 """Fixes for a PyTorch index that stands in PyPI's way."""
 
+import re
 from collections.abc import Iterator
 
 from torchready.check.route import BUILD_FAULTS
 from torchready.fixes.draft import Draft, Step
 from torchready.fixes.pins import Grip, pin_edits
-from torchready.fixes.syntax import instead
+from torchready.fixes.syntax import instead, option_text
 from torchready.model.finding import Finding
 from torchready.model.text import Edit
 from torchready.resolve.solve import Solution
@@ -17,7 +18,7 @@ def demotions(draft: Draft) -> list[Edit]:
     """Edits that put PyPI back beside a PyTorch index which has replaced it."""
     options = [source.option for source in draft.scene.prediction.sources.pytorch if source.option]
     return [
-        Edit(option.span, f"--extra-index-url {option.value}")
+        Edit(option.span, re.sub(r"^(?:--[\w-]+|-i)[ \t=]*", "--extra-index-url ", draft.text(option.span)))
         for option in options
         if option.kind == "index-url" and option.span and option.syntax not in ("table", "fixed")
     ]
@@ -32,7 +33,7 @@ def keep_pypi(draft: Draft, _finding: Finding) -> Iterator[Step]:
     if option.syntax != "table":
         if edits := demotions(draft):
             yield _with_the_same_builds(draft, Step("Use --extra-index-url, which keeps PyPI", draft.edited(edits)))
-        pages = [f"-f {option.value.rstrip('/')}/{name}/" for name in packages]
+        pages = [option_text("-f", f"{option.value.rstrip('/')}/{name}/") for name in packages]
         if pages:
             with_pages = draft.edited([instead(draft, option.span, option.syntax, pages)])
             yield _with_the_same_builds(draft, Step("Use -f, which keeps PyPI", with_pages))

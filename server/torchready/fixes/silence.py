@@ -3,13 +3,14 @@
 import re
 
 from torchready.model.finding import Finding, Fix
+from torchready.model.paths import suffix_of
 from torchready.model.text import Document, Edit, Span
 from torchready.project.settings import is_silenced, rest_of_line
 
 
 def silencing(finding: Finding, document: Document) -> Fix | None:
     """None where the line cannot hold a comment."""
-    if finding.span is None or finding.topic == "file" or document.path.endswith((".ipynb", ".lock")):
+    if finding.span is None or finding.topic == "file" or suffix_of(document.path) in ("ipynb", "lock"):
         return None
     start = finding.span.start
     line_start = document.text.rfind("\n", 0, start) + 1

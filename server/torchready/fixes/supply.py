@@ -20,6 +20,13 @@ def tracked_builds(draft: Draft, solution: Solution) -> list[Build]:
     return [build for name, build in solution.builds.items() if name in draft.context.matrix.tracked]
 
 
+def only_on_the_index(draft: Draft, solution: Solution) -> list[str]:
+    """The dependencies of the solution's torch that PyPI lacks."""
+    target, packages = draft.scene.target, draft.context.matrix.packages
+    needed = packages.dependencies_of(solution.torch, target.platform, target.python.version if target.python else None)
+    return [one.name for one in needed if one.index_only]
+
+
 def pypi_has(draft: Draft, build: Build) -> bool:
     """For a build with no GPU code, which is the same file everywhere."""
     rows = draft.context.matrix.builds(build.package, draft.scene.target.platform).of(build.release)
@@ -43,9 +50,3 @@ def unchanged(draft: Draft, solution: Solution) -> Supply | None:
     if pypi_will_do(draft, solution) and all(sources.for_package(build.package).has_pypi for build in builds):
         return Supply(draft, from_pypi=True)
     return None
-
-
-def index_base(draft: Draft) -> str:
-    """The address of PyTorch's index, or of the mirror that the route uses."""
-    own = next(iter(draft.scene.prediction.sources.pytorch), None)
-    return own.base if own else draft.context.matrix.indexes.url

@@ -46,6 +46,13 @@ def removal(draft: Draft, statement: Span, entry: Span, syntax: Syntax) -> Edit:
     return Edit(entry._replace(end=rest.end() - len(rest[1] or "")), "")
 
 
+def option_text(flag: str, url: str) -> str:
+    """An address that needs quotes is not written anew, as pip and each shell have their own rules for them."""
+    if re.search(r"""[\s"'`\\&;|()<>^]""", url):
+        raise NotEditable
+    return f"{flag} {url}"
+
+
 def requirement_edits(draft: Draft, pin: Pin, specifier: str | None, condition: str | None) -> list[Edit]:
     """Gives a pin another specifier, or a further condition, or both."""
     if pin.syntax == "fixed" or (pin.syntax == "table" and (condition or pin.url)):

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator
 
 from packaging.markers import Marker
 
+from torchready.fixes.addresses import index_base
 from torchready.fixes.draft import Draft
 from torchready.fixes.markers import Split, splits
+from torchready.fixes.pins import unmet_in
 from torchready.fixes.sources import repointed
-from torchready.fixes.supply import Supply, index_base, tracked_builds, unchanged
-from torchready.fixes.syntax import NotEditable, before
+from torchready.fixes.supply import Supply, tracked_builds, unchanged
+from torchready.fixes.syntax import NotEditable, after, before
+from torchready.fixes.toml_edits import TomlFile
 from torchready.manifests.requirement import parse_marker
 from torchready.model.text import Edit, Span
 from torchready.resolve.solve import Solution
@@ -40,9 +43,24 @@ def tool_supplies(draft: Draft, solution: Solution, bindings: Bindings, how: str
         # An index that is merged with PyPI loses to its newer releases, so that one does not count.
         own = {build.package: sources.for_package(build.package) for build in builds}
         lacking = [one.package for one in builds if own[one.package].has_pypi or not own[one.package].offering(one)]
-        edits = bindings(start, lacking, f"{index_base(start)}/{solution.torch.directory}", split)
-        supply = Supply(start.edited(edits), how if lacking else "")
+        url = f"{index_base(start, TomlFile(start).toml.source.path)}/{solution.torch.directory}"
+        bound = start.edited(bindings(start, lacking, url, split))
+        for unmet in unmet_in(bound, solution):
+            bound = (
+                bound if unmet.clash else _with_dependency(bound, unmet.dependency.name, url, bindings, by_processor)
+            )
+        supply = Supply(bound, how if lacking else "")
         yield from (supply._replace(drops_labels=drops) for drops in ((True,) if lacking else (False, True)))
+
+
+def _with_dependency(draft: Draft, name: str, url: str, bindings: Bindings, split: Split) -> Draft:
+    """An explicit index serves only the packages that name it, and PyPI lacks this one, as it does triton for Arm."""
+    torch = draft.scene.wants["torch"].pin
+    if torch and not any(pin.name == name and not pin.constraint for pin in draft.scene.prediction.pins):
+        if torch.syntax == "array":
+            draft = draft.edited([after(draft, torch.line, "array", [f"{name}; {split.new}"])])
+        split = split._replace(old="")
+    return draft.edited(bindings(draft, [name], url, split))
 
 
 def holds_elsewhere(draft: Draft, marker: Marker | None, split: Split) -> bool:
@@ -64,7 +82,7 @@ def with_index_repointed(draft: Draft, solution: Solution) -> Draft | None:
     if source.page and not source.page.endswith(".html"):
         return None
     renames = _renames(draft, option.value_span.path, source.directory, directory) if source.directory else ()
-    return draft.edited([Edit(option.value_span, repointed(source, directory)), *renames])
+    return draft.edited([repointed(draft, source, directory), *renames])
 
 
 def _renames(draft: Draft, path: str, old: str, new: str) -> Iterator[Edit]:
@@ -78,7 +96,7 @@ def _renames(draft: Draft, path: str, old: str, new: str) -> Iterator[Edit]:
 def listings(draft: Draft, packages: list[str]) -> list[Edit]:
     """A source holds only for a direct dependency, so those that are only pulled in are listed."""
     edits = []
-    for want in (draft.scene.wants[name] for name in packages):
+    for want in (draft.scene.wants[name] for name in packages if name in draft.scene.wants):
         if want.via and want.via.syntax != "array":
             raise NotEditable
         edits += [before(draft, want.via.line, "array", [want.name])] if want.via else []

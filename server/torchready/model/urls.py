@@ -7,6 +7,7 @@ _AFTER_CREDENTIALS = re.compile(r"(?P<host>[^/?#]*)(?P<path>[^?#]*)")
 _CLEAR_HOST = r"(?:(?:[\w-]+\.)+[A-Za-z]{2,}|[0-9]+(?:\.[0-9]+){3}|localhost|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?"
 """What is hardly anything but a host. A name without a dot may as well be a user, or a branch."""
 _TOKEN_IN_PATH = r"(?<=/t/)[\w-]{16,}|(?<=/)(?=\w{0,99}[A-Z])(?=\w{0,99}[a-z])(?=\w{0,99}[0-9])[A-Za-z0-9]{16,}(?=/)"
+_ONLY_VARIABLES = r"(?:(?:(?:[\w.-]+|\$\{[A-Z0-9_]+\}):)?\$\{[A-Z0-9_]+\}@)?"
 _OTHER_SECRETS = (
     # password = "x", as in a source of PDM's
     r"""(?i)(passw(?:or)?d["']?\s*[=:]\s*(["']))(?!\$\{\w+\}\2)(?:\\.|(?!\2).)+""",
@@ -25,11 +26,6 @@ def host_and_path(url: str) -> tuple[str, str]:
     parts = _AFTER_CREDENTIALS.match(rest, _host_start(rest))
     assert parts is not None
     return parts["host"].lower(), parts["path"]
-
-
-def without_credentials(url: str) -> str:
-    scheme, separator, rest = url.partition("://")
-    return scheme + separator + rest[_host_start(rest) :]
 
 
 def _host_start(rest: str) -> int:
@@ -76,6 +72,9 @@ def redacted(text: str) -> str:
     if "://" in text:
         # Each match runs to the end of the line, or to the word that holds the next URL.
         text = re.sub(r"(?<=://)\S+(?:[^\S\n]+(?!\S*://)\S+)*", _hidden, text)
+    if "@" in text:
+        # pip takes what follows a space in a password for a word of its own.
+        text = re.sub(rf"(?<!\S)[^\s:]+(?=@{_CLEAR_HOST}/)", "***", text)
     if any(word in text.lower() for word in ("passw", "token=", "secret=", "proxy")):
         for pattern in _OTHER_SECRETS:
             text = re.sub(pattern, r"\1***", text)
@@ -92,4 +91,5 @@ def _hidden(after_scheme: re.Match[str]) -> str:
         return f"***{tail}"
     address, _, query = re.sub(r"(?<=://).*@", "***@", word).partition("?")
     address = re.sub(_TOKEN_IN_PATH, "***", address)
-    return f"{'***@' if start else ''}{address}{'?***' if query else ''}{tail}"
+    credentials = rest[:start] if re.fullmatch(_ONLY_VARIABLES, rest[:start]) else "***@"
+    return f"{credentials}{address}{'?***' if query else ''}{tail}"

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple, TextIO
 
+from torchready.model.encoding import legible
 from torchready.model.urls import redacted
 from torchready.report.editor_words import EDITOR_VARIABLE, for_editor
 
@@ -80,4 +81,8 @@ else:
 
 def harmless(text: str) -> str:
     """One line, without credentials or control characters."""
-    return redacted(text).translate(_CONTROL)
+    return legible(without_controls(redacted(text)))
+
+
+def without_controls(text: str) -> str:
+    return text.translate(_CONTROL)

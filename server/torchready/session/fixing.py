@@ -20,9 +20,10 @@ def apply_fixes(session: Session, *, change_versions: bool, only: Callable[[Find
     """Nothing is written. Each fix was checked to clear its finding and add none, so this comes to an end."""
     fixed = Fixed([], {}, {})
     hopeless: set[Finding] = set()
-    while len(fixed.applied) < _MOST_FIXES and (fix := _next_fix(session, change_versions, only, hopeless)):
+    while len(fixed.applied) < _MOST_FIXES and (found := _next_fix(session, change_versions, only, hopeless)):
+        finding, fix = found
         for path in dict.fromkeys(edit.span.path for edit in fix.edits):
-            old = session.document(path)
+            old = session.document(path, finding)
             fixed.before.setdefault(path, old)
             fixed.after[path] = old._replace(text=apply_edits(old.text, (e for e in fix.edits if e.span.path == path)))
             session.set_buffer(path, fixed.after[path])
@@ -32,13 +33,13 @@ def apply_fixes(session: Session, *, change_versions: bool, only: Callable[[Find
 
 def _next_fix(
     session: Session, change_versions: bool, only: Callable[[Finding], bool] | None, hopeless: set[Finding]
-) -> Fix | None:
+) -> tuple[Finding, Fix] | None:
     for finding in session.all_findings():
         if not finding.fails or finding in hopeless or (only and not only(finding)):
             continue
         for fix in session.fixes(finding):
             if fix.edits and not fix.changes_behaviour and (change_versions or not fix.changes_version):
-                return fix
+                return finding, fix
         if finding.topic == "script":
             hopeless.add(finding)
     return None

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
-from torchready.manifests.encoding import encode
+from torchready.model.encoding import encode
 from torchready.model.errors import UserError
 from torchready.model.text import Document
 from torchready.workspace.exchange import copy_attributes, exchange

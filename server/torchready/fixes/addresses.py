@@ -1,0 +1,62 @@
+"""Which address of PyTorch's index a fix may write into a file."""
+
+import re
+
+from torchready.fixes.draft import Draft
+from torchready.fixes.syntax import NotEditable
+from torchready.matrix.indexes import Indexes
+from torchready.model.paths import is_within
+from torchready.model.pins import PYPI_BY_NAME, Option
+from torchready.model.urls import host_and_path
+from torchready.project.route import Route
+from torchready.resolve.sources import Source
+
+_WITHOUT_SECRETS = re.compile(r"https?://[\w.-]+(?::[0-9]+)?(?:/[a-z][a-z._+-]{0,23})*")
+"""No credentials, and only plain words in the path, where a token could stand: `https://example.org/pytorch/whl`."""
+
+
+def is_users(option: Option | None, route: Route) -> bool:
+    """Whether it comes from the user's configuration or variables, and not from one that a project's file sets."""
+    if option is None or option.span is not None or not option.origin:
+        return False
+    written = (one for manifest in route.manifests for one in manifest.options)
+    return not any((one.value, one.origin) == (option.value, option.origin) for one in written)
+
+
+def own_pytorch_sources(draft: Draft) -> list[Source]:
+    return [source for source in draft.scene.prediction.sources.pytorch if not is_users(source.option, draft.route)]
+
+
+def index_base(draft: Draft, path: str) -> str:
+    """The address to write into the file at `path`: the project's own mirror, or else PyTorch's. Raises NotEditable."""
+    for source in own_pytorch_sources(draft):
+        # What is not in the text came from a variable, or from another file.
+        if source.base in draft.document(path).text:
+            return source.base
+        named_at = source.option.span if source.option else None
+        in_project = named_at and is_within(named_at.path, draft.project.folder) and source.base in draft.text(named_at)
+        if in_project and _WITHOUT_SECRETS.fullmatch(source.base):
+            return source.base
+    if is_private(draft):
+        raise NotEditable
+    return draft.context.matrix.indexes.url
+
+
+def is_private(draft: Draft) -> bool:
+    """Whether the route and its file keep to private hosts, or to no host at all."""
+    project, matrix = draft.project, draft.context.matrix
+    routes = [route for route in project.routes if route.path == draft.route.path]
+    options = [option for route in routes for option in route.options if not is_users(option, route)]
+    urls = [option.value for option in options if option.kind != "channel"]
+    urls += [url for route in routes for url in route.root.explicit_indexes]
+    urls += [pin.url for route in routes for pin in route.pins if pin.url and pin.name in matrix.tracked]
+    if any(_is_public(url, matrix.indexes) for url in urls):
+        return False
+    is_offline = any(option.kind == "no-index" and option in options for option in draft.route.options)
+    return is_offline or any(host_and_path(url)[0] for url in urls)
+
+
+def _is_public(url: str, indexes: Indexes) -> bool:
+    if url == PYPI_BY_NAME or host_and_path(url)[0] in indexes.hosts:
+        return True
+    return indexes.is_pypi(url) or indexes.is_unrelated(url) or indexes.has_own_builds(url)

@@ -1,3 +1,0 @@
-from torchready.model.encoding import decode, encode
-
-__all__ = ["decode", "encode"]
