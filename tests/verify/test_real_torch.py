@@ -33,6 +33,7 @@ def test_it_passes_on_the_cpu_and_says_so(environment, environ):
     machine, out = Machine("linux", driver=Driver("none"), gpus=()), io.StringIO()
     result = verify(environment, machine, ERRORS, environ, out)
     assert (result.passed, result.device, result.arch_list) == (True, "cpu", ()), out.getvalue()
+    assert "cpu elementwise operation ... ok" in out.getvalue() and "cpu reduction ... ok" in out.getvalue()
     assert "cpu convolution and backward pass ... ok" in out.getvalue()
     assert f"torch {environment.packages['torch'].runtime_version} works, on the CPU only" in out.getvalue()
     assert remembered(environment, machine, environ) == result

@@ -72,7 +72,9 @@ def test_a_damaged_store_is_ignored_and_replaced(environment, environ, content):
     assert remembered(environment, MACHINE, environ) == RESULT
 
 
-@pytest.mark.parametrize("field", ["format", "passed", "device", "device_names", "arch_list", "cudnn", "cause", "new"])
+@pytest.mark.parametrize(
+    "field", ["format", "passed", "device", "device_names", "arch_list", "cudnn", "cause", "ran_kernels", "new"]
+)
 def test_another_format_or_a_wrong_type_is_ignored(environment, environ, field):
     path = Path(store_path(environ))
     store = json.loads(path.read_bytes())

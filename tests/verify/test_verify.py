@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -70,11 +71,13 @@ def test_a_cuda_build_passes_every_step_and_is_remembered(tmp_path, python):
     result = project.verify()
 
     kernels = ("sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90")
-    assert result == Verification(True, "cuda", (RTX_4090.name,), kernels, "9.1.0")
+    assert result == Verification(True, "cuda", (RTX_4090.name,), kernels, "9.1.0", ran_kernels=True)
     assert project.printed.splitlines()[2:] == [
         "  torch.rand(5, 3) ... ok",
         "  torch.cuda.is_available() ... ok  True, 1 visible",
         "  cuda:0 name ... ok  NVIDIA GeForce RTX 4090 (sm_89)",
+        "  cuda:0 elementwise operation ... ok  matches plain Python",
+        "  cuda:0 reduction ... ok  matches plain Python",
         "  cuda:0 matrix product ... ok  matches the CPU",
         "  cuda:0 convolution and backward pass ... ok  matches the CPU, cuDNN 9.1.0",
         "  cuda:0 torchvision nms ... ok  torchvision 0.20.1+cu124",
@@ -108,12 +111,28 @@ def test_every_gpu_is_tested_and_the_one_without_kernels_is_named(project):
     result = project.verify(machine, STAND_IN_GPUS="NVIDIA GeForce RTX 4090=8.9;NVIDIA GeForce RTX 5090=12.0")
 
     assert "is_available() ... ok  True" in project.printed
-    assert "cuda:1 matrix product ... FAILED" in project.printed
+    assert "cuda:1 elementwise operation ... FAILED" in project.printed
     assert not result.passed
     assert "no kernels for the GPU, your NVIDIA GeForce RTX 5090 (sm_120), so" in result.cause
     assert "torchready install" in result.next_step
     assert "sm_90" in result.arch_list
     assert project.remembered(machine) == result
+
+
+def test_the_libraries_of_the_stand_in_work_on_a_gpu_that_it_has_no_kernels_for(project):
+    project.add_torch()
+    program = """
+import torch
+x = torch.rand(2, 2).to("cuda:0")
+x.mm(x).cpu(), torch.nn.functional.conv2d(*[torch.rand(1, 1, 2, 2).to("cuda:0")] * 2).cpu()
+y = x * x
+print("queued")
+y.cpu()
+"""
+    command = [read_environment(str(project.root)).interpreter, "-c", program]
+    done = subprocess.run(command, env=project.environ | {"STAND_IN_GPUS": "A=12.0"}, capture_output=True, text=True)
+    assert done.stdout == "queued\n"
+    assert "no kernel image" in done.stderr
 
 
 def test_gpus_left_untested_are_counted(project):
@@ -180,6 +199,7 @@ def test_a_rocm_build_must_find_the_amd_gpu(project):
         None,
         "",
         "",
+        True,
     )
     assert "finds no AMD GPU" in project.verify(machine, STAND_IN_GPUS="").cause
 
@@ -191,6 +211,12 @@ cuda.is_available, cuda.init = (lambda: False), _init
 WRONG_PRODUCT = """
 _mm = Tensor.mm
 Tensor.mm = lambda a, b: _mm(a, b) if a.device == "cpu" else Tensor([{}] * 1024, (32, 32))
+"""
+WRONG_ON_GPU = """
+def _wrong(a, *others, _right=Tensor.{0}):
+    result = _right(a, *others)
+    return result if a.device == "cpu" else Tensor([0.0] * len(result.values), result.shape)
+Tensor.{0} = _wrong
 """
 NO_BACKWARD = """
 def _conv(images, weights):
@@ -219,6 +245,8 @@ SIGNAL = "import os, signal\nTensor.mm = lambda *_: os.kill(os.getpid(), signal.
         (OLD_DRIVER, "torch.cuda.is_available()", "driver 550.54.14 (CUDA 12.4) is too old"),
         (WRONG_PRODUCT.format("0.0"), "cuda:0 matrix product", "wrong result"),
         (WRONG_PRODUCT.format("float('nan')"), "cuda:0 matrix product", "wrong result"),
+        (WRONG_ON_GPU.format("__mul__"), "cuda:0 elementwise operation", "wrong result"),
+        (WRONG_ON_GPU.format("sum"), "cuda:0 reduction", "wrong result"),
         (NO_BACKWARD, "cuda:0 convolution and backward pass", "wrong result"),
         (OTHER_CUDNN, "cuda:0 convolution and backward pass", "library of another version"),
         ("import os; os.write(2, b'OMP: Error #15 \\xff'); os.abort()", "import torch", "OpenMP"),

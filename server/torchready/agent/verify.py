@@ -43,6 +43,9 @@ class Test:
         for device in self.devices:
             if self.kind != "cpu":
                 self.step(f"{device} name", self.name, device)
+            # cuBLAS and cuDNN carry kernels of their own, so only these two show that torch has code for the GPU.
+            self.step(f"{device} elementwise operation", self.elementwise, device)
+            self.step(f"{device} reduction", self.reduction, device)
             self.step(f"{device} matrix product", self.matrix_product, device)
             self.step(f"{device} convolution and backward pass", self.convolution, device)
             if importlib.util.find_spec("torchvision"):
@@ -124,6 +127,19 @@ class Test:
         self.learn(gpu={"name": name, "capability": capability})
         return f"{name} (sm_{capability[0]}{capability[1]})" if capability else str(name)
 
+    def elementwise(self, device: str) -> str:
+        left, right = self.torch.rand(32, 64), self.torch.rand(32, 64)
+        product = left.to(device) * right.to(device)
+        expected = [[a * b for a, b in zip(*rows)] for rows in zip(left.tolist(), right.tolist())]
+        compare("the elementwise product", product, self.torch.tensor(expected))
+        return "matches plain Python"
+
+    def reduction(self, device: str) -> str:
+        values = self.torch.rand(32, 64)
+        total = values.to(device).sum()
+        compare("the sum", total, self.torch.tensor(sum(map(sum, values.tolist()))))
+        return "matches plain Python"
+
     def matrix_product(self, device: str) -> str:
         left, right = self.torch.randn(32, 64), self.torch.randn(64, 32)
         product = left.to(device).mm(right.to(device))
@@ -182,6 +198,7 @@ class Test:
 
 
 def compare(name: str, result: Any, expected: Any) -> None:
+    # The copy waits for the device, which is when the failure of a kernel may first be raised.
     error = (result.cpu() - expected).abs().max().item()
     # Written so that NaN fails.
     if not error <= TOLERANCE * expected.abs().max().item():

@@ -17,3 +17,10 @@ class Verification(NamedTuple):
     cause: str = ""
     """Of a failure, on one line."""
     next_step: str = ""
+    ran_kernels: bool = False
+    """Whether torch's own kernels ran. Earlier releases stored passes that ran only those of cuBLAS and cuDNN."""
+
+    @property
+    def proves_device(self) -> bool:
+        """Whether torch is known to compute on `device`. Any pass shows that the driver and the libraries work."""
+        return self.passed and (self.ran_kernels or self.device == "cpu")

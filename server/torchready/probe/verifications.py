@@ -104,7 +104,7 @@ def _verification(stored: Any) -> Verification | None:
     if not all(isinstance(items, list) for items in lists):
         return None
     texts = (*lists[0], *lists[1], result.cause, result.next_step, "" if result.cudnn is None else result.cudnn)
-    sound = isinstance(result.passed, bool) and result.device in (None, *get_args(DeviceKind))
+    sound = {type(result.passed), type(result.ran_kernels)} == {bool} and result.device in (None, *get_args(DeviceKind))
     if not sound or not all(isinstance(text, str) for text in texts):
         return None
     return result._replace(device_names=tuple(lists[0]), arch_list=tuple(lists[1]))

@@ -3,6 +3,8 @@
 They run on Python 3.6 and newer. The variable STAND_IN_GPUS lists the GPUs that they see, as
 "NVIDIA GeForce RTX 4090=8.9;Tesla T4=7.5"; the first of those is the default, and an empty value means none.
 Like the real ones they obey CUDA_VISIBLE_DEVICES, and have no kernels for a GPU that their CUDA does not cover.
+On such a GPU copies, cuBLAS (`mm`) and cuDNN (`conv2d`) work, since they need none of torch's kernels. Any other
+operation fails, and the error is raised only at the next synchronisation.
 """
 
 import re

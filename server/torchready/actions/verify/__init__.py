@@ -73,6 +73,7 @@ def verify(
         device_names=tuple(gpu.name for gpu in progress.gpus),
         arch_list=tuple(progress.facts.get("arch_list", ())),
         cudnn=progress.facts.get("cudnn"),
+        ran_kernels=ending.kind == "done",
     )
     if result.passed:
         say(out, f"\nPASSED: {_success(result, progress.facts['version'], machine)}")

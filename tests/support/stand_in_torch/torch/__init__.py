@@ -3,7 +3,7 @@
 import random
 from functools import reduce
 from itertools import product
-from operator import mul
+from operator import add, mul, sub
 from types import SimpleNamespace
 
 from . import cuda, version
@@ -19,7 +19,22 @@ class Tensor:
     def to(self, device):
         if device.startswith("cuda"):
             cuda.init()
+        if device == "cpu":
+            self._wait()
         return Tensor(self.values, self.shape, device)
+
+    def _wait(self):
+        if self.device.startswith("cuda"):
+            cuda.synchronize()
+
+    def _computed(self, values, shape):
+        cuda.launch(self.device)
+        return Tensor(values, shape, self.device)
+
+    def _paired(self, operation, other):
+        if other.device != self.device:
+            raise RuntimeError("Expected all tensors to be on the same device")
+        return self._computed(map(operation, self.values, other.values), self.shape)
 
     def cpu(self):
         return self.to("cpu")
@@ -31,23 +46,36 @@ class Tensor:
         return self
 
     def mm(self, other):
-        cuda.launch(self.device)
-        values = [sum(map(mul, row, column)) for row, column in product(self.tolist(), zip(*other.tolist()))]
+        values = [sum(map(mul, row, column)) for row, column in product(self._nested(), zip(*other._nested()))]
         return Tensor(values, (self.shape[0], other.shape[1]), self.device)
 
     def __sub__(self, other):
-        return Tensor((a - b for a, b in zip(self.values, other.values)), self.shape, self.device)
+        return self._paired(sub, other)
+
+    def __add__(self, other):
+        return self._paired(add, other)
+
+    def __mul__(self, other):
+        return self._paired(mul, other)
+
+    def sum(self):
+        return self._computed([sum(self.values)], ())
 
     def abs(self):
-        return Tensor(map(abs, self.values), self.shape, self.device)
+        return self._computed(map(abs, self.values), self.shape)
 
     def max(self):
-        return Tensor([max(self.values)], (), self.device)
+        return self._computed([max(self.values)], ())
 
     def item(self):
+        self._wait()
         return self.values[0]
 
     def tolist(self):
+        self._wait()
+        return self._nested()
+
+    def _nested(self):
         nested = self.values
         for size in reversed(self.shape[1:]):
             nested = [nested[start : start + size] for start in range(0, len(nested), size)]
@@ -61,6 +89,8 @@ class Tensor:
 
 
 def tensor(data):
+    if not isinstance(data, list):
+        return Tensor([data], ())
     if data and isinstance(data[0], list):
         return Tensor((value for row in data for value in row), (len(data), len(data[0])))
     return Tensor(data, (len(data),))
@@ -82,7 +112,6 @@ def randn(*shape):
 
 
 def conv2d(images, weights):
-    cuda.launch(images.device)
     batch, _, height, width = images.shape
     filters, channels, rows, columns = weights.shape
     output = zeros(batch, filters, height - rows + 1, width - columns + 1).to(images.device)

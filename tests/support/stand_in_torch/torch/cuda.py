@@ -65,8 +65,17 @@ def cudnn_version():
     return (90100 if _CUDA >= (12, 4) else 8902) if _CUDA else None
 
 
+_errors = []
+
+
 def launch(device):
+    """Queues one of torch's own kernels."""
     if version.cuda and device.startswith("cuda"):
         major, minor = get_device_capability(int(device.partition(":")[2] or 0))
         if not any(kernel // 10 == major and kernel % 10 <= minor for kernel in _kernels()):
-            raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+            _errors.append("CUDA error: no kernel image is available for execution on the device")
+
+
+def synchronize(device=None):
+    if _errors:
+        raise RuntimeError(_errors[0])

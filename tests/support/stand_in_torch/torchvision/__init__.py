@@ -21,6 +21,7 @@ def _overlap(one, other):
 
 
 def _nms(boxes, scores, threshold):
+    torch.cuda.launch(boxes.device)
     boxes, scores = boxes.tolist(), scores.tolist()
     kept = []
     for candidate in sorted(range(len(boxes)), key=lambda number: -scores[number]):
