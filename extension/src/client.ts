@@ -2,6 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import * as vscode from "vscode";
 import { CloseAction, ErrorAction, LanguageClient, type Middleware } from "vscode-languageclient/node";
 import { SYNCED_FILES } from "./files";
+import { guardingFixes } from "./fixes";
 import { SHOW_COMMAND } from "./protocol";
 import { machineFile } from "./settings";
 import { plainMessage } from "./text";
@@ -24,7 +25,7 @@ export class Client extends LanguageClient {
         editorCommands: true,
       },
       outputChannel: log,
-      middleware: { ...withoutDataFiles(), executeCommand },
+      middleware: { ...withoutDataFiles(), executeCommand, sendRequest: guardingFixes },
       // Whoever started the process watches it, and starts another.
       initializationFailedHandler: () => false,
       errorHandler: {

@@ -4,6 +4,7 @@ import * as vscode from "vscode";
 import { registerCommands } from "./commands";
 import { Pages } from "./commands/pages";
 import { Tasks } from "./commands/tasks";
+import { registerApplyFix } from "./fixes";
 import { Bundle } from "./host/bundle";
 import { Environments } from "./python/environments";
 import { environmentsIn } from "./python/nearby";
@@ -31,6 +32,7 @@ export function activate(context: vscode.ExtensionContext): void {
     pages,
     showStatusBar(server, environments, relevance),
     ...registerCommands({ bundle, server, environments, pages, log, tasks: new Tasks() }),
+    registerApplyFix(),
     relevance.onDidGrow(() => server.ensureStarted()),
     environments.onDidChange(() => server.sendEnvironments()),
     vscode.workspace.onDidChangeWorkspaceFolders((event) => server.forgetFolders(event.removed)),

@@ -4,7 +4,7 @@ import pytest
 from lsprotocol import types
 from pytest_lsp import client_capabilities
 
-from tests.support.language_client import applied, editor
+from tests.support.language_client import applied, editor, edits_of
 from tests.support.samples import SAMPLES
 from tests.support.sandbox import BLACKWELL, INDEX
 
@@ -39,7 +39,7 @@ async def test_a_byte_order_mark_that_the_client_counts_stays_first(sandbox):
     async with editor(sandbox) as ed:
         ed.open(text := f"\ufeff{PIN}")
         (found,) = await ed.sees("cpu-only-build")
-        best, _, silence = (applied(text, one.edit.changes[ed.uri()]) for one in await ed.actions(found.range))
+        best, _, silence = (applied(text, edits_of(one, ed.uri())) for one in await ed.actions(found.range))
         assert best == f"\ufeff-f {INDEX}/cu124/torch/\n{PIN}"
         assert silence == "\ufefftorch==2.5.1  # torchready: ignore[cpu-only-build]\n"
 
@@ -55,7 +55,7 @@ async def test_completion_inside_a_word_replaces_all_of_it(sandbox, before, afte
     async with editor(sandbox) as ed:
         ed.open(before + after)
         cursor = types.Position(1, len(before.partition("\n")[2]))
-        first, *_ = await ed.client.text_document_completion_async(types.CompletionParams(ed.document(), cursor))
+        first, *_ = await ed.completions(cursor)
         assert applied(before + after, [first.text_edit]) == completed
 
 

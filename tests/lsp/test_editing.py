@@ -3,7 +3,7 @@
 import pytest
 from lsprotocol import types
 
-from tests.support.language_client import applied, editor
+from tests.support.language_client import applied, editor, edits_of
 from tests.support.sandbox import INDEX, PASCAL
 
 SCRIPT = (
@@ -26,10 +26,10 @@ async def test_a_finding_comes_while_typing_and_its_fix_clears_it(sandbox):
 
         best, other, silence = await ed.actions(found.range)
         assert (best.is_preferred, other.is_preferred) == (True, False)
-        fixed = applied(text, best.edit.changes[ed.uri()])
+        fixed = applied(text, edits_of(best, ed.uri()))
         assert fixed == f"flask\r\n-f {INDEX}/cu124/torch/\r\ntorch==2.5.1\r\n"
         for action in (best, other, silence):
-            ed.type(applied(text, action.edit.changes[ed.uri()]))
+            ed.type(applied(text, edits_of(action, ed.uri())))
             await ed.sees()
             ed.type(text)
             await ed.sees("cpu-only-build")
@@ -84,10 +84,7 @@ async def test_completion_offers_only_what_fits(sandbox):
     async def offered(ed, text):
         ed.type(text)
         end = types.Position(text.count("\n"), len(text.rpartition("\n")[2]))
-        return [
-            one.label
-            for one in await ed.client.text_document_completion_async(types.CompletionParams(ed.document(), end))
-        ]
+        return [one.label for one in await ed.completions(end)]
 
     async with editor(sandbox.given("", on=PASCAL)) as ed:
         ed.open("")
@@ -104,7 +101,7 @@ async def test_a_half_typed_script_keeps_its_finding_without_the_edit(sandbox):
         ed.open(SCRIPT, "train.py")
         (found,) = await ed.sees("missing-main-guard", name="train.py")
         guard = (await ed.actions(found.range, "train.py"))[0]
-        assert 'if __name__ == "__main__":' in applied(SCRIPT, guard.edit.changes[ed.uri("train.py")])
+        assert 'if __name__ == "__main__":' in applied(SCRIPT, edits_of(guard, ed.uri("train.py")))
 
         ed.type("def broken(\n" + SCRIPT, "train.py")
         await ed.until(
@@ -132,7 +129,7 @@ async def test_an_open_notebook_follows_edits_to_its_cells(sandbox):
             types.DidChangeNotebookDocumentParams(types.VersionedNotebookDocumentIdentifier(1, book), change)
         )
         (found,) = await ed.sees("cpu-only-build", name=cell)
-        edits = (await ed.actions(found.range, cell))[0].edit.changes[cell]
+        edits = edits_of((await ed.actions(found.range, cell))[0], cell)
         assert applied("%pip install torch==2.5.1", edits) == f"%pip install -f {INDEX}/cu124/torch/ torch==2.5.1"
 
 
@@ -149,7 +146,7 @@ async def test_a_line_can_be_silenced_in_every_format(sandbox, name, text):
         ed.open(text, name)
         await ed.until(lambda: ed.client.diagnostics.get(ed.uri(name)))
         silence = (await ed.actions(ed.client.diagnostics[ed.uri(name)][0].range, name))[-1]
-        ed.type(applied(text, silence.edit.changes[ed.uri(name)]), name)
+        ed.type(applied(text, edits_of(silence, ed.uri(name))), name)
         assert await ed.sees(name=name) == []
 
 

@@ -72,6 +72,20 @@ class Editor:
         params = types.CodeActionParams(self.document(name), place, types.CodeActionContext([]))
         return await self.client.text_document_code_action_async(params)
 
+    async def completions(self, place: types.Position, name="requirements.txt", trigger=None):
+        """`trigger` is the character that opened the list, where the user did not ask for it."""
+        context = trigger and types.CompletionContext(types.CompletionTriggerKind.TriggerCharacter, trigger)
+        params = types.CompletionParams(self.document(name), place, context)
+        found = await self.client.text_document_completion_async(params)
+        assert found.is_incomplete or not found.items, "a client would filter a complete list by loose matching"
+        return found.items
+
+
+def edits_of(action: types.CodeAction, uri: str):
+    if action.edit.changes:
+        return action.edit.changes[uri]
+    return next(change.edits for change in action.edit.document_changes if change.text_document.uri == uri)
+
 
 def applied(text: str, edits) -> str:
     """For text whose characters each count as one."""

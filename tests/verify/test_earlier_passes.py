@@ -2,41 +2,51 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.sandbox import BLACKWELL, LINUX, write_machine
-from torchready.model.verification import Verification
-from torchready.probe.environment import read_environment
-from torchready.probe.verifications import remember, remembered, store_path
-from torchready.session.host import MachineChoice, load_host
+from tests.support.environments import site_packages, write
+from tests.support.nvml import stand_in
+from tests.support.pythons import make_venv
+from tests.support.stand_in_torch import torch_files
+from torchready.model.machine import Gpu
+from torchready.probe.verifications import store_path
 
-UP_TO_HOPPER = ("sm_50", "sm_80", "sm_86", "sm_90")
 
+def passed_earlier(folder: Path, version: str, gpu: Gpu):
+    """Stores a pass as format 1 first had it, and gives a function that runs a command there."""
+    site = site_packages(make_venv(sys.executable, folder / ".venv"))
+    metadata = {f"torch-{version}.dist-info/METADATA": f"Name: torch\nVersion: {version}\n"}
+    for path, text in (torch_files(version) | metadata).items():
+        write(site / path, text)
+    # The stand-in torch sees a GPU that it has kernels for, whatever the driver lists.
+    environ = {**os.environ, **stand_in(gpus=[gpu]), "XDG_CACHE_HOME": str(folder / "cache")}
 
-def stored_earlier(sandbox, result):
-    """Writes the entry as format 1 first had it, and gives what is read back."""
-    choice = MachineChoice([str(write_machine(sandbox.root / "machine.toml", sandbox.machine))])
-    machine, environment = load_host(choice, os.environ).machine, read_environment(str(sandbox.environment))
-    remember(environment, machine, os.environ, result)
-    path = Path(store_path(os.environ))
+    def run(*arguments: str) -> str:
+        command = [sys.executable, "-m", "torchready", *arguments]
+        return subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True).stdout
+
+    assert "PASSED" in run("verify")
+    path = Path(store_path(environ))
     store = json.loads(path.read_bytes())
-    del store["environments"][environment.root]["result"]["ran_kernels"]
+    for entry in store["environments"].values():
+        del entry["amid"], entry["result"]["ran_kernels"]
     path.write_text(json.dumps(store))
-    return remembered(environment, machine, os.environ)
+    return run
 
 
-def test_it_opens_whole_and_hides_no_missing_kernels(sandbox):
-    sandbox.given("torch\n", on=BLACKWELL, installed={"torch": "2.5.1+cu124"})
-    result = Verification(True, "cuda", ("RTX 5090",), UP_TO_HOPPER, "9.1.0")
-    assert stored_earlier(sandbox, result) == result
-    assert sandbox.findings()["gpu-unsupported"] == "error"
+@pytest.mark.parametrize("version", ["2.5.1+cu124", "2.6.0.dev20241001+cu124"])
+def test_it_hides_no_missing_kernels(tmp_path, version):
+    run = passed_earlier(tmp_path, version, Gpu("NVIDIA GeForce RTX 5090", (12, 0), "GPU-1"))
+    report = json.loads(run("check", "--format", "json"))
+    assert report["status"] == "problem"
+    assert ("gpu-unsupported", "error") in [(one["rule"], one["severity"]) for one in report["findings"]]
 
 
-@pytest.mark.parametrize(("kernels", "status"), [(UP_TO_HOPPER, "ready"), ((), "unknown")])
-def test_its_list_of_kernels_still_counts(sandbox, kernels, status):
-    sandbox.given("torch\n", on=LINUX, installed={"torch": "2.6.0.dev20241001+cu124"})
-    stored_earlier(sandbox, Verification(True, "cuda", ("RTX 4090",), kernels))
-    assert sandbox.check()["status"] == status
-    assert "torchready verify" in sandbox.run("doctor").out
+def test_its_list_of_kernels_still_counts(tmp_path):
+    run = passed_earlier(tmp_path, "2.6.0.dev20241001+cu124", Gpu("NVIDIA GeForce RTX 4090", (8, 9), "GPU-1"))
+    assert json.loads(run("check", "--format", "json"))["status"] == "ready"
+    assert "Next: Run `torchready verify`" in run("doctor")

@@ -44,6 +44,7 @@ def test_each_environment_has_its_own_result(environment, environ, tmp_path):
         {"driver": Driver("broken", "550.54.14")},
         {"gpus": (Gpu("Tesla T4", (7, 5), "GPU-2"),)},
         {"gpus": None},
+        {"env": {"LD_LIBRARY_PATH": "/usr/local/cuda-11/lib64"}},
         {"env": {"CUDA_VISIBLE_DEVICES": ""}},
     ],
 )
@@ -56,7 +57,9 @@ def test_installing_the_same_version_again_ends_the_result(environment, environ)
     assert remembered(environment, MACHINE, environ) is None
 
 
-@pytest.mark.parametrize(("name", "expected"), [("numpy", None), ("torchvision", None), ("flask", RESULT)])
+@pytest.mark.parametrize(
+    ("name", "expected"), [("numpy", None), ("torchvision", None), ("nvidia_cudnn_cu12", None), ("flask", RESULT)]
+)
 def test_only_packages_that_the_test_runs_end_the_result(environment, environ, name, expected):
     install(site_packages(Path(environment.root)), name, "2.0.0")
     assert remembered(read_environment(environment.root), MACHINE, environ) == expected

@@ -26,7 +26,10 @@ export async function explainTerminalError(services: Services): Promise<void> {
   await explain(services, await terminalSelection());
 }
 
-async function explain(services: Services, error: string): Promise<void> {
+async function explain(services: Services, error: string | undefined): Promise<void> {
+  if (error === undefined) {
+    return;
+  }
   if (!error) {
     throw new Error("Select the error's text in an editor or a terminal first.");
   }
@@ -34,13 +37,17 @@ async function explain(services: Services, error: string): Promise<void> {
   await services.pages.show("torchready explanation", explanation);
 }
 
-/** VS Code gives extensions a terminal's selection only by way of the clipboard. */
-async function terminalSelection(): Promise<string> {
+/** VS Code gives extensions a terminal's selection only by way of the clipboard. Undefined if the user declines. */
+async function terminalSelection(): Promise<string | undefined> {
   if (!vscode.window.activeTerminal) {
     return "";
   }
   const { clipboard } = vscode.env;
   const before = await clipboard.readText();
+  // Only text can be put back, and an image or a copied file reads as none.
+  if (!before && !(await mayReplaceClipboard())) {
+    return undefined;
+  }
   try {
     await clipboard.writeText("");
     await vscode.commands.executeCommand("workbench.action.terminal.copySelection");
@@ -48,4 +55,9 @@ async function terminalSelection(): Promise<string> {
   } finally {
     await clipboard.writeText(before);
   }
+}
+
+async function mayReplaceClipboard(): Promise<boolean> {
+  const question = "The selection is read through the clipboard. If that holds an image or a file, it will be lost.";
+  return (await vscode.window.showWarningMessage(question, "Continue")) !== undefined;
 }

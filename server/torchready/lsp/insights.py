@@ -8,6 +8,7 @@ from pygls.capabilities import get_capability
 
 from torchready.check.route import RouteResult
 from torchready.lsp.state import Server
+from torchready.model.encoding import legible
 from torchready.model.text import Span
 from torchready.model.urls import redacted
 from torchready.session.session import Session
@@ -56,7 +57,7 @@ async def hover(server: Server, params: types.HoverParams) -> types.Hover | None
         heading, facts = reasons(result, name)
         listed = (f"- {label}: {shown(text)}" for label, text in facts)
         sections.append("\n".join([strong + shown(heading) + strong, "", *listed]))
-    content = types.MarkupContent(kind, "\n\n".join(sections))
+    content = types.MarkupContent(kind, legible("\n\n".join(sections)))
     return types.Hover(content, positions.range(here[0][2])) if here else None
 
 
@@ -65,7 +66,13 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>!&~|$]|(?<!\w)_|_(?!\w)|:(?=//)", r"\\\g<0>", redacted(text))
 
 
-async def completion(server: Server, params: types.CompletionParams) -> list[types.CompletionItem]:
+async def completion(server: Server, params: types.CompletionParams) -> types.CompletionList:
+    """An incomplete list is asked for again at each key. A client would filter a complete one by loose matching."""
+    items = await _completions(server, params)
+    return types.CompletionList(is_incomplete=bool(items), items=items)
+
+
+async def _completions(server: Server, params: types.CompletionParams) -> list[types.CompletionItem]:
     from torchready.report.suggestions import suggestions
 
     if (found := await server.session_for(params.text_document.uri)) is None:
@@ -76,6 +83,10 @@ async def completion(server: Server, params: types.CompletionParams) -> list[typ
         return []
     positions = server.publisher.positions(session, path)
     cursor, (before, after) = positions.offset(params.position), positions.around(params.position)
+    offered = suggestions(before, after, route.scene.wants.get("torch"), session.context)
+    if params.context and params.context.trigger_kind != types.CompletionTriggerKind.Invoked:
+        # A list that opens by itself must not replace text that is already there.
+        offered = [one for one in offered if not one.after]
     return [
         types.CompletionItem(
             one.text,
@@ -84,5 +95,5 @@ async def completion(server: Server, params: types.CompletionParams) -> list[typ
             sort_text=f"{place:04}",
             text_edit=types.TextEdit(positions.range(Span(path, cursor - one.before, cursor + one.after)), one.text),
         )
-        for place, one in enumerate(suggestions(before, after, route.scene.wants.get("torch"), session.context))
+        for place, one in enumerate(offered)
     ]

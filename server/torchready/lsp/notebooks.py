@@ -10,17 +10,18 @@ from torchready.model.text import Document
 
 
 def opened(server: Server, params: types.DidOpenNotebookDocumentParams) -> None:
-    server.texts.update({cell.uri: cell.text for cell in params.cell_text_documents})
+    _keep(server, params.cell_text_documents)
     _changed(server, params.notebook_document.uri)
 
 
 def edited(server: Server, params: types.DidChangeNotebookDocumentParams) -> None:
     cells = params.change.cells
     if cells and cells.structure:
-        server.texts.update({cell.uri: cell.text for cell in cells.structure.did_open or ()})
+        _keep(server, cells.structure.did_open or ())
     for content in cells.text_content or () if cells else ():
         uri = content.document.uri
         server.texts[uri] = changed(server.texts.get(uri, ""), content.changes, server.publisher.encoding)
+        server.versions[uri] = content.document.version
     _changed(server, params.notebook_document.uri)
     _drop(server, cells.structure.did_close or () if cells and cells.structure else ())
 
@@ -37,7 +38,13 @@ def _changed(server: Server, uri: str) -> None:
     server.set_notebook(uri, [Document(cell, server.texts.get(cell, "")) for cell in code])
 
 
+def _keep(server: Server, cells: Sequence[types.TextDocumentItem]) -> None:
+    for cell in cells:
+        server.texts[cell.uri], server.versions[cell.uri] = cell.text, cell.version
+
+
 def _drop(server: Server, cells: Sequence[types.TextDocumentIdentifier]) -> None:
     for cell in cells:
         server.texts.pop(cell.uri, None)
+        server.versions.pop(cell.uri, None)
         server.uris.pop(cell.uri, None)

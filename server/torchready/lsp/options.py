@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from torchready.model.encoding import legible
 from torchready.model.urls import redacted
 from torchready.report.editor_words import for_editor
 
@@ -18,7 +19,7 @@ class Options(NamedTuple):
     """Whether the client has commands of its own for install, verify and doctor."""
 
     def worded(self, message: str) -> str:
-        return redacted(for_editor(message) if self.editor_commands else message)
+        return legible(redacted(for_editor(message) if self.editor_commands else message))
 
 
 def parse_options(given: object) -> tuple[Options, list[str]]:

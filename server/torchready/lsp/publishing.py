@@ -11,6 +11,7 @@ from torchready.lsp.positions import BOM, Positions, uri_of
 from torchready.model.finding import Finding
 from torchready.model.paths import is_within
 from torchready.model.urls import redacted
+from torchready.project.names import is_script
 from torchready.report.headline import headline
 from torchready.report.readiness import diagnosis, next_step, rows
 from torchready.session.session import Session
@@ -38,22 +39,28 @@ class Publisher:
         server: LanguageServer,
         uris: Mapping[str, str],
         texts: Mapping[str, str],
+        versions: Mapping[str, int],
         owner: Callable[[str], Folder | None],
     ) -> None:
-        """`uris` has the client's own spelling for each open document, and `texts` what it holds, by that URI.
+        """`uris` has the client's own spelling for each open document, and `texts` and `versions` go by that URI.
 
         `owner` finds a path's innermost folder.
         """
         self._server = server
         self._uris = uris
         self._texts = texts
+        self._versions = versions
         self._owner = owner
         self._found: dict[Folder, dict[str, list[types.Diagnostic]]] = {}
         self._sent: dict[str, tuple[str, list[types.Diagnostic]]] = {}
         self._statuses: dict[Folder, dict[str, object]] = {}
         self.options = Options()
-        self.edited: set[str] = set()
-        """These are published even if nothing differs, since the client may have moved or dropped what it had."""
+        self.awaited: dict[str, set[Folder]] = {}
+        """Documents that have changed, with the folders that have yet to check the new text.
+
+        Nothing is sent for one until they have, so that its diagnostics are of the version that they name. It is then
+        sent even if nothing differs, since the client may have moved or dropped what it had.
+        """
 
     @property
     def encoding(self) -> str:
@@ -62,6 +69,14 @@ class Publisher:
     def uri(self, path: str) -> str:
         return self._uris.get(path) or uri_of(path)
 
+    def version(self, path: str) -> int | None:
+        """None for a file that is not open."""
+        return self._versions.get(self._uris.get(path, ""))
+
+    def open_text(self, path: str) -> str | None:
+        text = self._texts.get(self._uris.get(path, ""))
+        return None if text is None else text.removeprefix(BOM)
+
     def positions(self, session: Session, path: str, finding: Finding | None = None) -> Positions:
         after_bom = path in self._uris and self._texts.get(self._uris[path], "").startswith(BOM)
         return Positions(session.document(path, finding).text, self.encoding, after_bom=after_bom)
@@ -69,15 +84,29 @@ class Publisher:
     def publish(self, folder: Folder) -> None:
         session, now = folder.session, self._diagnostics(folder)
         before, self._found[folder] = self._found.get(folder, {}), now
-        edited = {path for path in self.edited if self._owner(path) in (folder, None)}
-        self.edited -= edited
+        edited = {path for path, late in self.awaited.items() if folder in late and self._has_checked(session, path)}
+        for path in edited:
+            self.awaited[path].remove(folder)
+        self.awaited = {path: late for path, late in self.awaited.items() if late}
         for path in {*before, *now, *edited}:
-            self._send(path, even_if_same=path in edited)
+            if self._found.keys().isdisjoint(self.awaited.get(path, ())):
+                self._send(path, even_if_same=path in edited)
         if session:
             self._publish_status(folder, session)
         else:
             del self._found[folder]
             self._statuses.pop(folder, None)
+
+    def _has_checked(self, session: Session | None, path: str) -> bool:
+        """Project files are checked at once, and scripts and cells after a pause."""
+        text = self.open_text(path)
+        if session is None or text is None:
+            return True
+        is_cell = any(cell.path == path for cells in session.notebooks.values() for cell in cells)
+        if not (is_cell or (is_script(path) and session.takes(path))):
+            return True
+        checked = session.scripts.document(path)
+        return checked is not None and checked.text.removeprefix(BOM) == text
 
     def _diagnostics(self, folder: Folder) -> dict[str, list[types.Diagnostic]]:
         if (session := folder.session) is None:
@@ -103,7 +132,8 @@ class Publisher:
             # The client spells the file's URI otherwise than we did, and may keep the two apart.
             self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(old_uri, []))
         if even_if_same or (old_uri, old) != (uri, diagnostics):
-            self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics))
+            params = types.PublishDiagnosticsParams(uri, diagnostics, self.version(path))
+            self._server.text_document_publish_diagnostics(params)
 
     def publish_failure(self, folder: Folder, error: BaseException) -> None:
         """What is shown may be out of date, and the status must not say that all is well."""

@@ -51,13 +51,14 @@ def _folders_changed(server: Server, params: types.DidChangeWorkspaceFoldersPara
 
 
 def _opened(server: Server, params: types.DidOpenTextDocumentParams) -> None:
-    server.set_document(params.text_document.uri, params.text_document.text)
+    server.set_document(params.text_document.uri, params.text_document.text, params.text_document.version)
 
 
 def _edited(server: Server, params: types.DidChangeTextDocumentParams) -> None:
     uri = params.text_document.uri
     if params.content_changes:
-        server.set_document(uri, changed(server.texts.get(uri, ""), params.content_changes, server.publisher.encoding))
+        text = changed(server.texts.get(uri, ""), params.content_changes, server.publisher.encoding)
+        server.set_document(uri, text, params.text_document.version)
 
 
 def _closed(server: Server, params: types.DidCloseTextDocumentParams) -> None:
@@ -66,7 +67,7 @@ def _closed(server: Server, params: types.DidCloseTextDocumentParams) -> None:
 
 def _saved(server: Server, params: types.DidSaveTextDocumentParams) -> None:
     """A new file in a folder that is not watched is found this way."""
-    path = path_of(params.text_document.uri) or ""
+    path = server.path_of(params.text_document.uri) or ""
     folder = server.owner(path)
     if folder and folder.session and path not in (*folder.session.found.manifests, *folder.session.found.scripts):
         folder.reload({"files"})
@@ -110,7 +111,7 @@ _HANDLERS: tuple[tuple[str, Callable[..., Any], Any], ...] = (
     ),
     (types.TEXT_DOCUMENT_INLAY_HINT, insights.inlay_hints, None),
     (types.TEXT_DOCUMENT_HOVER, insights.hover, None),
-    (types.TEXT_DOCUMENT_COMPLETION, insights.completion, types.CompletionOptions(["=", "+", " ", "/"])),
+    (types.TEXT_DOCUMENT_COMPLETION, insights.completion, types.CompletionOptions(["=", ".", "+", " ", "/"])),
     (SET_ENVIRONMENT, _set_environment, None),
 )
 

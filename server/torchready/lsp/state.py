@@ -20,8 +20,9 @@ from torchready.lsp.protocol import Protocol
 from torchready.lsp.publishing import Publisher
 from torchready.matrix.builds import Build
 from torchready.model.errors import UserError
-from torchready.model.paths import is_within, parent
+from torchready.model.paths import is_within, joined, name_of, parent, relative
 from torchready.model.text import Document
+from torchready.probe.disk import resolved
 from torchready.project.names import is_script, kind_of
 from torchready.session.following import Scope
 from torchready.session.host import Host, MachineChoice, load_host
@@ -47,12 +48,16 @@ class Server(LanguageServer):
         self.options = Options()
         self.folders: dict[str, Folder] = {}
         self.uris: dict[str, str] = {}
+        self._paths: dict[str, str] = {}
+        """Of open documents and notebooks, by URI."""
         self.buffers: dict[str, Document] = {}
         self.notebooks: dict[str, tuple[Document, ...]] = {}
         """A cell's path is its URI."""
         self.texts: dict[str, str] = {}
         """Of open documents and cells, by URI, exactly as the client has them."""
-        self.publisher = Publisher(self, self.uris, self.texts, self.owner)
+        self.versions: dict[str, int] = {}
+        """The client's number for each of those texts."""
+        self.publisher = Publisher(self, self.uris, self.texts, self.versions, self.owner)
         self._picks: dict[Folder, list[Build]] = {}
         self._machine_file: str | None = None
         self._host: asyncio.Future[Host] | None = None
@@ -162,38 +167,63 @@ class Server(LanguageServer):
         ]
         return max(around, key=lambda folder: len(folder.scope.folder), default=None)
 
-    def set_document(self, uri: str, text: str | None) -> None:
+    def path_of(self, uri: str) -> str | None:
+        """As the workspace spells it. A client may name a folder through a link, and its files without."""
+        path = self._paths.get(uri) or path_of(uri)
+        places = [place for place, folder in self.folders.items() if folder.uri]
+        if path is None or uri in self._paths or any(is_within(path, place) for place in places):
+            return path
+        real = f"{resolved(parent(path)).rstrip('/')}/{name_of(path)}"
+        for place in places:
+            if is_within(real, top := resolved(place)):
+                return joined(place, relative(real, top))
+        return path
+
+    def set_document(self, uri: str, text: str | None, version: int = 0) -> None:
         """None closes it."""
-        if (path := path_of(uri)) is None:
+        if (path := self.path_of(uri)) is None:
             return
         if text is None:
             document = None
+            for known in (self._paths, self.texts, self.versions):
+                known.pop(uri, None)
+            if twin := next((other for other, own in self._paths.items() if own == path and other in self.texts), None):
+                self.set_document(twin, self.texts[twin], self.versions[twin])
+                return
             self.buffers.pop(path, None)
-            self.texts.pop(uri, None)
         else:
+            self._paths[uri] = path
             document = self.buffers[path] = Document(path, text.removeprefix(BOM))
-            self.uris[path], self.texts[uri] = uri, text
+            self.uris[path], self.texts[uri], self.versions[uri] = uri, text, version
             self._give_a_folder(path)
-        for folder in self.folders.values():
-            if self._reads(folder, path):
-                self.publisher.edited.add(path)
-                if folder.session:
-                    folder.session.set_buffer(path, document)
-                    folder.changed([path] if is_script(path) and not kind_of(path) else None)
+        readers = [folder for folder in self.folders.values() if self._reads(folder, path)]
+        if readers:
+            self.publisher.awaited[path] = set(readers)
+        for folder in readers:
+            if folder.session:
+                folder.session.set_buffer(path, document)
+                folder.changed([path] if is_script(path) and not kind_of(path) else None)
         if document is None:
             self._forget(path)
 
     def set_notebook(self, uri: str, cells: Sequence[Document] | None) -> None:
-        if (path := path_of(uri)) is None:
+        if (path := self.path_of(uri)) is None:
             return
+        self._paths[uri] = path
         self._give_a_folder(path)
-        folder = self.owner(path)
+        folder, before = self.owner(path), self.notebooks.get(path, ())
+        for cell in before:
+            if all(cell.path != one.path for one in cells or ()):
+                self.publisher.awaited.pop(cell.path, None)
+        if folder:
+            self.publisher.awaited.update({cell.path: {folder} for cell in cells or () if cell not in before})
         for notebooks in (self.notebooks, *([folder.session.notebooks] if folder and folder.session else [])):
             notebooks.pop(path, None)
             notebooks.update({} if cells is None else {path: tuple(cells)})
         if folder:
             folder.changed([path])
         if cells is None:
+            del self._paths[uri]
             self._forget(path)
 
     def _give_a_folder(self, path: str) -> None:
@@ -203,7 +233,7 @@ class Server(LanguageServer):
 
     def _forget(self, path: str) -> None:
         folder = self.owner(path)
-        self.publisher.edited.discard(path)
+        self.publisher.awaited.pop(path, None)
         if (
             folder
             and folder.uri is None
@@ -214,7 +244,7 @@ class Server(LanguageServer):
 
     async def sessions_for(self, uri: str) -> list[tuple[Session, str]]:
         """The sessions that report on a document, its owner's first, each with the document's path there."""
-        path = path_of(uri) or uri
+        path = self.path_of(uri) or uri
         if owner := self.owner(path):
             await owner.loaded.wait()
         others = [one for one in self.folders.values() if one is not owner and self._reads(one, path)]

@@ -15,6 +15,7 @@ _FORMAT = 1
 _MOST_ENTRIES = 100
 # The test runs these too, so replacing one of them can cure a failure or cause one.
 _TESTED_PACKAGES = ("torch", "torchvision", "numpy")
+_LIBRARIES = ("nvidia-cu", "nvidia-nccl", "nvidia-nv", "cuda-", "cudnn", "cudatoolkit", "libcu", "libtorch", "mkl")
 
 
 def store_path(environ: Mapping[str, str]) -> str:
@@ -28,8 +29,11 @@ def remembered(environment: Environment, machine: Machine, environ: Mapping[str,
     if not isinstance(entry, dict) or entry.get("key") != _key(environment, machine):
         return None
     result = _verification(entry.get("result"))
-    is_stale = result and not result.passed and entry.get("amid") != _circumstances(environment, machine)
-    return None if is_stale else result
+    if result is None:
+        return None
+    # Earlier releases stored the circumstances only of a failure.
+    is_undated = result.passed and "amid" not in entry
+    return result if is_undated or entry.get("amid") == _circumstances(environment, machine, result) else None
 
 
 def remember(
@@ -39,9 +43,11 @@ def remember(
     path = store_path(environ)
     entries = _entries(path)
     entries.pop(environment.root, None)
-    entries[environment.root] = {"key": _key(environment, machine), "result": verification._asdict()}
-    if not verification.passed:
-        entries[environment.root]["amid"] = _circumstances(environment, machine)
+    entries[environment.root] = {
+        "key": _key(environment, machine),
+        "result": verification._asdict(),
+        "amid": _circumstances(environment, machine, verification),
+    }
     newest = dict(list(entries.items())[-_MOST_ENTRIES:])
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = f"{path}.{os.getpid()}"
@@ -80,9 +86,10 @@ def _key(environment: Environment, machine: Machine) -> dict[str, Any]:
     }
 
 
-def _circumstances(environment: Environment, machine: Machine) -> list[str]:
-    """Any package may be the cause of a failure or its cure, and so may the library path."""
-    packages = sorted(f"{name} {package.version}" for name, package in environment.packages.items())
+def _circumstances(environment: Environment, machine: Machine, result: Verification) -> list[str]:
+    """A pass rests on the libraries that torch loaded. Any package may be the cause of a failure, or its cure."""
+    names = [name for name in environment.packages if not result.passed or name.startswith(_LIBRARIES)]
+    packages = sorted(f"{name} {environment.packages[name].version}" for name in names)
     return [" ".join(packages), machine.env.get("LD_LIBRARY_PATH", "")]
 
 

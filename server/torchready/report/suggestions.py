@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
 
 from torchready.check.context import Context
 from torchready.matrix.values import version
@@ -29,24 +30,46 @@ class Suggestion(NamedTuple):
 
 
 def suggestions(before_cursor: str, after_cursor: str, torch: Want | None, context: Context) -> list[Suggestion]:
-    """`torch` is what the file already asks for. Best first."""
+    """`torch` is what the file already asks for. Best first.
+
+    Enter accepts a suggestion, so there are none for what could be meant as it stands, such as `2.5` or a whole
+    address, and each one starts with what was typed.
+    """
     pinned = [Want("torch", torch.public_specifier)] if torch and torch.specifier else []
     if found := _ADDRESS.fullmatch(before_cursor):
+        if not _is_half_an_address(found["typed"], context.matrix.indexes.url):
+            return []
         offered = _addresses(found["flag"] in ("-f", "--find-links"), pinned, context)
         rest = _REST_OF_ADDRESS
     elif (found := _VERSION.fullmatch(before_cursor)) and (
         name := canonicalize_name(found["name"])
     ) in context.matrix.family:
+        if _is_version(found["typed"]):
+            return []
         offered = _versions(name, found["operator"] == "==", [] if name == "torch" else pinned, context)
         rest = _REST_OF_VERSION
     else:
         return []
     details: dict[str, str] = {}
     for text, detail in offered:
-        details.setdefault(text, detail)
+        if text.startswith(found["typed"]):
+            details.setdefault(text, detail)
     # The whole word goes, or its end would be left stuck to the new one.
     after = len(after_cursor) - len(rest.sub("", after_cursor))
     return [Suggestion(text, detail, len(found["typed"]), after) for text, detail in details.items()]
+
+
+def _is_half_an_address(typed: str, index: str) -> bool:
+    """As "https://down" and ".../whl/cu" are. ".../whl/" and ".../whl/cu124" are addresses in their own right."""
+    return (index.startswith(typed) and typed != index) or typed in (f"{index}/c", f"{index}/cu")
+
+
+def _is_version(typed: str) -> bool:
+    try:
+        version(typed)
+    except InvalidVersion:
+        return False
+    return True
 
 
 def _solutions(context: Context, pinned: list[Want], *more: Want) -> list[Solution]:

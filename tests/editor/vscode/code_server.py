@@ -13,6 +13,7 @@ from typing import TypeVar
 
 PATIENCE_SECONDS = 120
 
+# Only looks, pop-ups and network use. Whatever bears on typing stays at its default.
 _QUIET = {
     # With this the terminal's text is in the page, where it can be read.
     "terminal.integrated.gpuAcceleration": "off",
@@ -33,8 +34,6 @@ _QUIET = {
     "files.autoSave": "off",
     "editor.hover.above": False,
     "editor.minimap.enabled": False,
-    "editor.quickSuggestions": {"other": "off"},
-    "editor.suggestOnTriggerCharacters": False,
     "extensions.autoCheckUpdates": False,
     "extensions.ignoreRecommendations": True,
     "telemetry.telemetryLevel": "off",

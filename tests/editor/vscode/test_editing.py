@@ -136,3 +136,56 @@ def test_a_cell_of_an_open_notebook_is_checked_as_it_is_typed(vscode, project, o
     window.expect_problem("unpicklable-worker")
     window.apply_fix("num_workers")
     expect(window.squiggles).to_have_count(0)
+
+
+TYPED = [
+    "torch==2.5.1",
+    "torch>=2",
+    "torch==2.1",
+    "torch==2.5.1+cu121",
+    "--extra-index-url https://download.pytorch.org/whl/cu118",
+    "-f https://download.pytorch.org/whl/",
+    "-f https://example.org/wheels/",
+]
+
+
+@pytest.mark.parametrize("name", ["requirements.txt", "base.txt"])
+def test_enter_after_a_whole_line_only_starts_the_next(vscode, project, on_windows, name):
+    """base.txt is plain text to VS Code, where Enter accepts the first suggestion."""
+    write_files(project, {"requirements.txt": "-r base.txt\n" * (name == "base.txt"), "base.txt": ""})
+    window = vscode(project, on_windows)
+    window.open(name)
+    window.type_at_end("torch==2.5.3")
+    window.expect_problem("no-such-build")
+    keyboard, suggestions = window.page.keyboard, window.page.locator(".suggest-widget.visible")
+    for line in TYPED:
+        keyboard.press("Control+a")
+        keyboard.press("Delete")
+        start, rest = re.fullmatch(r"(.*?(?:[=>]=| ))(.*)", line).groups()
+        keyboard.type(start)
+        expect(suggestions).to_be_visible()
+        # At a typist's pace where a suggestion is selected, and with no pause at all where none is.
+        keyboard.type(rest, delay=100 if name == "base.txt" else 0)
+        if name == "base.txt":
+            expect(suggestions).to_have_count(0)
+        keyboard.press("Enter")
+        assert window.save(project / name) == line + "\n"
+
+    keyboard.type("torchvision==")
+    expect(suggestions).to_be_visible()
+    keyboard.press("ArrowDown")
+    keyboard.press("Enter")
+    assert re.search(r"\ntorchvision==0\.\d+", window.save(project / name))
+
+
+def test_a_fix_is_refused_once_a_closed_file_that_it_edits_has_changed(vscode, project, on_windows):
+    (project / "base.txt").write_text("--index-url https://download.pytorch.org/whl/cu118\n")
+    (project / "requirements.txt").write_text("-r base.txt\ntorch==2.5.1+cu124\n")
+    window = vscode(project, on_windows)
+    window.open("requirements.txt")
+    window.offer_fix("cu124")
+    expect(window.page.locator(".action-widget .monaco-list-row.focused")).to_contain_text("cu124")
+    (project / "base.txt").write_text("pandas\n" + (project / "base.txt").read_text())
+    window.page.keyboard.press("Enter")
+    expect(window.notifications).to_contain_text("has changed since")
+    expect(window.page.locator(".tab.dirty")).to_have_count(0)

@@ -39,3 +39,12 @@ def test_a_selected_error_is_explained_with_this_machines_facts(vscode, project)
     expect(window.editor).to_contain_text("2.5.1+cpu")
     expect(window.editor).not_to_contain_text("does not know")
     assert window.clipboard() == "kept"
+
+    # An image on the clipboard reads as no text.
+    window.command("View: Close All Editors")
+    window.page.evaluate("navigator.clipboard.writeText('')")
+    window.command("Terminal: Select All")
+    window.context_menu(window.terminal, "Explain Error")
+    expect(window.notifications.filter(has_text="it will be lost")).to_be_visible()
+    window.page.get_by_role("button", name="Continue").click()
+    expect(window.editor).to_contain_text("2.5.1+cpu")
