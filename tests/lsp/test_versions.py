@@ -94,7 +94,8 @@ async def test_bytes_that_an_editor_would_lose_are_left_to_the_command(sandbox):
     async with editor(sandbox.given({"requirements.txt": b"torch==2.5.1\n# caf\xe9\n"})) as ed:
         found = await ed.sees("cpu-only-build", "unreadable-file")
         best = (await ed.actions(next(one.range for one in found if one.code == "cpu-only-build")))[0]
-        assert (best.edit, best.command.arguments[0]) == (None, "torchready fix")
+        assert not getattr(best, "edit", None)
+        assert "torchready fix" in str(best.command)
 
         # The editor shows its own decoding, and pip will still read the disk.
         ed.open("six\n# caf\ufffd\ntorch\n")

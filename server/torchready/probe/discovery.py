@@ -4,12 +4,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from torchready.model.machine import Python
 from torchready.model.numbers import numbers, parse_numbers
 from torchready.probe.disk import absolute, names_in, read_text, resolved, search_path
 from torchready.probe.environment import import_path
 from torchready.probe.installation import Installation, find_installation, is_environment
+from torchready.probe.managed import managed_environments
 
 _USUAL_FOLDERS = (".venv", "venv", "env", ".env", ".conda", ".pixi/envs/default")
 _ON_PATH = ("python", "python3", "python.exe", "python3.exe", "python.bat")
@@ -19,7 +21,7 @@ _STORE_PACKAGE = re.compile(r"PythonSoftwareFoundation\.Python\.(3\.[0-9]{1,3})_
 
 
 def find_environment(folder: str, environ: Mapping[str, str]) -> str | None:
-    """A path for `read_environment`: the project's own, else the active one, else a shared Python that has torch."""
+    """A path for `read_environment`: the project's own, the active one, its tool's, or a shared Python with torch."""
     folder = absolute(folder)
     for parent in _up_to_repository(folder):
         for candidate in usual_places(parent, environ):
@@ -31,7 +33,8 @@ def find_environment(folder: str, environ: Mapping[str, str]) -> str | None:
     # conda activates its base in every shell, so that says nothing about the project.
     if not os.path.isdir(f"{environ.get('CONDA_PREFIX', '')}/condabin"):
         active.append(environ.get("CONDA_PREFIX"))
-    for candidate in map(absolute, filter(None, active)):
+    managed = (place for parent in _up_to_repository(folder) for place in managed_environments(parent, environ))
+    for candidate in chain(map(absolute, filter(None, active)), managed):
         if is_environment(candidate) and not _is_only_ours(candidate):
             return candidate
 

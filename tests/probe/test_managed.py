@@ -1,0 +1,37 @@
+"""Environments that a tool keeps outside the project are found without being active."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.environments import write, write_environment
+from torchready.probe.discovery import find_environment
+
+PYPROJECT = '[project]\nname = "My.Cats"\nversion = "1"\nrequires-python = ">=3.10"\n'
+
+
+@pytest.mark.parametrize("settings", ["", '[virtualenvs]\npath = "{cache-dir}/mine"\n'])
+def test_the_one_that_poetry_made_is_found(tmp_path, settings):
+    poetry = os.environ.get("TORCHREADY_TEST_POETRY") or shutil.which("poetry")
+    if not poetry:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Poetry is not installed")
+    project, other = (write(tmp_path / name / "pyproject.toml", PYPROJECT).parent for name in ("one", "other"))
+    write(project / "poetry.toml", settings)
+    environ = {"HOME": str(tmp_path), "PATH": os.defpath}
+    subprocess.run([poetry, "env", "use", os.path.realpath(sys.executable)], cwd=project, env=environ, check=True)
+    (made,) = tmp_path.glob(".cache/pypoetry/*/*-py3.*")
+    assert find_environment(str(project), environ) == str(made)
+    assert find_environment(str(other), environ) is None
+
+
+def test_pipenvs_names_its_project_and_an_active_one_comes_first(tmp_path):
+    project = write(tmp_path / "cats/Pipfile", "").parent
+    for name, owner in (("a-12345678", tmp_path), ("cats-12345678", project)):
+        made = write_environment(tmp_path / ".local/share/virtualenvs" / name)
+        write(made / ".project", str(owner))
+    assert find_environment(str(project), {"HOME": str(tmp_path)}) == str(made)
+    active = str(write_environment(tmp_path / "active"))
+    assert find_environment(str(project), {"HOME": str(tmp_path), "VIRTUAL_ENV": active}) == active
