@@ -4,7 +4,8 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.sandbox import Sandbox
+from tests.support.sandbox import Sandbox, write_machine
+from torchready.session.host import read_machine
 from torchready.workspace.matrix_files import bundled_matrix
 
 settings.register_profile(
@@ -23,7 +24,19 @@ def sandbox(tmp_path, monkeypatch):
     # uv is installed beside the running Python.
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     monkeypatch.setenv("TORCHREADY_DEBUG", "1")
-    for name in ("XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"):
+    for name in ("XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
     monkeypatch.setattr("torchready.session.checking.today", lambda: bundled_matrix().date)
     return Sandbox(tmp_path)
+
+
+@pytest.fixture
+def here(sandbox, monkeypatch):
+    """A sandbox whose machine is detected and not described, so that pip's and uv's configuration counts."""
+
+    def detected(environ):
+        return read_machine(str(write_machine(sandbox.root / "machine.toml", sandbox.machine)))
+
+    monkeypatch.setattr("torchready.probe.machine.probe_machine", detected)
+    monkeypatch.setattr(sandbox, "run", lambda *arguments, **_: sandbox.bare(*arguments))
+    return sandbox.given({".python-version": "3.12"})

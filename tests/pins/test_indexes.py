@@ -2,22 +2,12 @@
 
 import pytest
 
-from tests.support.sandbox import PYPI_ADDRESS, WINDOWS
-from torchready.manifests.machine_file import parse_machine
+from tests.support.sandbox import PYPI_ADDRESS
 from torchready.workspace.matrix_files import bundled_matrix
 
 COMPANY = "https://repo.example.com/artifactory/api/pypi/ml/simple"
 MIRROR = f"https://mirror.{bundled_matrix().data('indexes')['pypi_mirrors']['operators'][0]}.edu.cn"
 OWN_BUILDS = [f"{name}.com" for name in bundled_matrix().data("indexes")["own_builds"]["operators"]]
-
-
-@pytest.fixture
-def here(sandbox, monkeypatch):
-    """Checks for a detected machine, so that its configuration counts."""
-    machine = parse_machine(f'os = "windows"\ndriver = "{WINDOWS["driver"]}"\ngpus = ["RTX 4090"]', "machine.toml")
-    monkeypatch.setattr("torchready.probe.machine.probe_machine", lambda environ: machine)
-    monkeypatch.setattr(sandbox, "run", lambda *arguments, **_: sandbox.bare(*arguments))
-    return sandbox.given({".python-version": "3.12"})
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from torchready.resolve.setting import allows, setting_for
 from torchready.resolve.target import possible_pythons
 from torchready.rules import (
     companion_mismatch,
+    driver_too_old,
     ignored_option,
     index_shadows_pypi,
     invalid_requirement,
@@ -92,6 +93,7 @@ def _fails_on_python(scene: RouteScene) -> bool:
 
 def _judged(scene: RouteScene) -> RouteResult:
     findings = [finding for rule in LINE_RULES for finding in rule.check(scene)]
+    findings += driver_too_old.check_image(scene)
     if scene.wants and not _is_obscured(scene, findings):
         failures = _failures(scene)
         findings += [_with_assumption(finding, scene) for finding in failures or check_stack(scene)]

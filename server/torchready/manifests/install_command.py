@@ -8,7 +8,16 @@ from torchready.manifests.conda_specs import conda_entries, pinned_version
 from torchready.manifests.requirement import local_project, parse_requirement
 from torchready.manifests.requirements_txt import is_index_page, refused
 from torchready.manifests.shell import UNEXPANDED, Word
-from torchready.manifests.uv_settings import STRATEGIES, TORCH_BACKEND
+from torchready.manifests.uv_variables import (
+    KINDS,
+    ONLY_FOR_PIP,
+    SWITCHES,
+    VALUES,
+    is_on,
+    uv_option,
+    variable_of,
+    variable_options,
+)
 from torchready.model.pins import BadLine, Installer, Manifest, Option, OptionKind, Pin, Syntax, Venue
 
 _KINDS: Mapping[str, OptionKind] = {
@@ -17,19 +26,20 @@ _KINDS: Mapping[str, OptionKind] = {
     **dict.fromkeys(("-f", "--find-links"), "find-links"),
     **dict.fromkeys(("-r", "--requirement", "--requirements"), "requirement"),
     **dict.fromkeys(("-c", "--constraint", "--constraints"), "constraint"),
+    **dict.fromkeys(("--override", "--overrides"), "override"),
     "--torch-backend": "bound-index",
 }
-_VARIABLES: Mapping[str, OptionKind] = {
-    **dict.fromkeys(("INDEX_URL", "DEFAULT_INDEX"), "index-url"),
-    **dict.fromkeys(("EXTRA_INDEX_URL", "INDEX"), "extra-index-url"),
-    "FIND_LINKS": "find-links",
-    "TORCH_BACKEND": "bound-index",
+_PIP_VARIABLES: Mapping[str, OptionKind] = {
+    "PIP_INDEX_URL": "index-url",
+    "PIP_EXTRA_INDEX_URL": "extra-index-url",
+    "PIP_FIND_LINKS": "find-links",
+    "PIP_CONSTRAINT": "constraint",
 }
 _OTHER_FLAGS_WITH_VALUES = re.compile(
     r"-[tpCnEP]|--(?:target|prefix|root|src|python|cache-dir|trusted-host|(?:default-)?timeout|(?:resume-)?retries|proxy"
     r"|progress-bar|(?:no|only)-binary|(?:upgrade|index)-strategy|(?:python-)?platform|python-version|use-feature"
     r"|use-deprecated|config-settings|root-user-action|link-mode|prerelease|log|name|extras?|group|with|only|without"
-    r"|(?:reinstall|upgrade|no-install)-package|channel|file)"
+    r"|(?:reinstall|upgrade|no-install)-package|channel|file|exclude-newer(?:-package)?|resolution|config-file)"
 )
 _TOOLS: tuple[tuple[str, Installer], ...] = (
     (r"\buv (?:-\S+ )*(?:pip (?:install|sync)|add|sync) ", "uv"),
@@ -53,14 +63,25 @@ def parse_command(words: list[Word], variables: Mapping[str, str | None], syntax
         return None
     start, installer = (line.count(" ", 0, found[0].end()), found[1]) if found else (1, "pip")
     prefixes = dict(word.text.split("=", 1) for word in words[:start] if "=" in word.text)
-    command = _Command(words[start:], installer, syntax)
-    if installer == "poetry" or (names[start - 1] == "sync" and "pip" not in names[:start]):
+    # uv takes --no-config before its subcommand too.
+    early = [word for word in words[:start] if word.text == "--no-config"]
+    command = _Command([*early, *words[start:]], installer, syntax, {**variables, **prefixes})
+    if installer == "conda":
+        return command.as_conda()
+    if installer == "poetry":
         return command.as_project_install()
-    return command.as_conda() if installer == "conda" else command.as_pip({**variables, **prefixes})
+    if installer == "pip":
+        return command.as_pip()
+    if "pip" in names[:start]:
+        return command.by_uv(command.as_pip(), "pip")
+    return command.by_uv(command.as_project_install() if names[start - 1] == "sync" else command.as_pip(), "project")
 
 
 class _Command:
-    def __init__(self, words: list[Word], installer: Installer, syntax: Syntax) -> None:
+    def __init__(
+        self, words: list[Word], installer: Installer, syntax: Syntax, variables: Mapping[str, str | None]
+    ) -> None:
+        self._variables = variables
         self._installer = installer
         self._syntax = syntax
         self._flags: list[tuple[str, Word, Word]] = []
@@ -82,14 +103,12 @@ class _Command:
     def _values(self, *flags: str) -> list[str]:
         return [value.text for flag, _, value in self._flags if flag in flags]
 
-    def as_pip(self, variables: Mapping[str, str | None]) -> Manifest:
+    def as_pip(self) -> Manifest:
         entries = [entry for word in self._arguments for entry in self._argument(word)]
         options = [*self._options(), *(entry for entry in entries if isinstance(entry, Option))]
-        for suffix, kind in _VARIABLES.items():
-            name = f"{self._installer.upper()}_{suffix}"
-            if name in variables and not (kind == "index-url" and any(one.kind == kind for one in options)):
-                options += [_option(kind, value, origin=name) for value in (variables[name] or f"${name}").split()]
-        strategy = next(iter(self._values("--index-strategy")), variables.get("UV_INDEX_STRATEGY") or "")
+        if self._installer == "pip":
+            has_index = any(option.kind == "index-url" for option in options)
+            options += [one for one in self._from_pips_variables() if not (has_index and one.kind == "index-url")]
         forced, upgrades = self._values("--force-reinstall", "--reinstall", "-I"), self._values("-U", "--upgrade")
         return Manifest(
             self._path,
@@ -98,22 +117,44 @@ class _Command:
             tuple(sorted(options, key=lambda option: (option.kind != "index-url", option.kind == "requirement"))),
             tuple(entry for entry in entries if isinstance(entry, BadLine)),
             installer=self._installer,
-            strategy=STRATEGIES.get(strategy, "first-index") if self._installer == "uv" else "merge",
             replaces="all" if forced else "older" if upgrades else "unsatisfied",
             with_dependencies=not self._values("--no-deps", "--no-dependencies"),
         )
+
+    def _from_pips_variables(self) -> Iterator[Option]:
+        for name, kind in _PIP_VARIABLES.items():
+            value = self._variables.get(name, "")
+            for part in [f"${name}"] if value is None else value.split():
+                yield Option(kind, part, origin=name, syntax="fixed")
+        if is_on(self._variables.get("PIP_NO_INDEX")):
+            yield Option("no-index", origin="PIP_NO_INDEX")
+
+    def by_uv(self, manifest: Manifest, interface: Literal["pip", "project"]) -> Manifest:
+        """With uv's variables. A flag takes the place of the variable of its name."""
+        variables = {name: value for name, value in self._variables.items() if name.startswith("UV_")}
+        variables |= {variable_of(name): value for name in VALUES for value in self._values(f"--{name}")}
+        variables |= {variable_of(name): "1" for name in SWITCHES if self._values(f"--{name}")}
+        variables |= {variable_of(option.setting): "" for option in manifest.options if option.setting}
+        options = [*manifest.options, *variable_options(variables)]
+        if interface == "project":
+            options = [option for option in options if option.setting not in ONLY_FOR_PIP]
+        variables |= {variable_of(setting): "" for setting in KINDS if variable_of(setting) in variables}
+        return manifest._replace(options=tuple(options), uv_interface=interface, uv_variables=variables)
 
     def _options(self) -> Iterator[Option]:
         for flag, word, value in self._flags:
             if flag in _KINDS:
                 span = word.span._replace(end=value.span.end)
                 syntax = "fixed" if value.expanded or flag == "--torch-backend" else self._syntax
-                address = re.sub(r"^[\w-]+=(?=http)", "", value.text)
-                yield _option(_KINDS[flag], address)._replace(
-                    span=span, value_span=value.content.span(), line=span, syntax=syntax
-                )
+                option = self._option(flag, value.text)
+                yield option._replace(span=span, value_span=value.content.span(), line=span, syntax=syntax)
             elif flag == "--no-index":
                 yield Option("no-index")
+
+    def _option(self, flag: str, value: str) -> Option:
+        kind = _KINDS[flag]
+        setting = flag[2:] if flag[2:] in KINDS else kind
+        return uv_option(setting, value) if self._installer == "uv" and setting in KINDS else Option(kind, value)
 
     def _argument(self, word: Word) -> Iterator[Pin | Option | BadLine]:
         syntax = "fixed" if word.expanded else self._syntax
@@ -151,9 +192,7 @@ class _Command:
             name for names in kinds.values() for value in names for name in value.replace(",", " ").split()
         )
         skips_torch = "torch" in self._values("--no-install-package")
-        options = () if skips_torch else (Option("project", f".[{chosen}]", syntax="fixed", origin=self._installer),)
-        return Manifest(self._path, options=options, installer=self._installer)
-
-
-def _option(kind: OptionKind, value: str, origin: str = "") -> Option:
-    return Option(kind, TORCH_BACKEND + value if kind == "bound-index" else value, origin=origin, syntax="fixed")
+        project = Option("project", f".[{chosen}]", syntax="fixed", origin=self._installer)
+        return Manifest(
+            self._path, options=() if skips_torch else (*self._options(), project), installer=self._installer
+        )

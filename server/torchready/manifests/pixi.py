@@ -6,10 +6,7 @@ from torchready.manifests.conda_specs import conda_pin, pinned_version
 from torchready.manifests.toml_pins import all_of, table_pins, url_option
 from torchready.manifests.toml_positions import Key, Toml
 from torchready.manifests.uv_settings import strategy_of
-from torchready.model.pins import Manifest, Option, Pin, Strategy, Venue
-
-HAS_CUDA = "__cuda"
-"""Conda's name for the driver. Without it the solver takes only CPU builds."""
+from torchready.model.pins import DRIVER_CUDA, Manifest, Option, Pin, Strategy, Venue
 
 _SYSTEMS = {"linux": "linux", "win": "win32", "osx": "darwin"}
 
@@ -48,7 +45,7 @@ def _installs(toml: Toml, top: Key, name: str, features: list[Key]) -> list[Mani
         links = (item for item in toml.items(*place, "pypi-options", "find-links") if toml.text(*item, "url"))
         indexes += [url_option(toml, "find-links", *item, "url") for item in links]
         if "cuda" in f"{toml.get(*place, 'system-requirements')}{toml.get(*place, 'platforms')}":
-            conda.append(conda_pin(HAS_CUDA, "", "", toml.span(*place)))
+            conda.append(conda_pin(DRIVER_CUDA, "", "", toml.span(*place)))
     shared = Manifest(
         toml.source.path,
         command=("pixi", "install", *(() if name == "default" else ("-e", name))),

@@ -1,6 +1,5 @@
 """pyproject.toml, and the PEP 723 blocks that share its tables: one install for the project, and one for each extra."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -11,7 +10,7 @@ from torchready.manifests.poetry import POETRY, explicit_sources, optional_group
 from torchready.manifests.requirement import parse_marker
 from torchready.manifests.toml_pins import as_specifier, listed_pins, url_option, valid_or_any
 from torchready.manifests.toml_positions import Key, Toml
-from torchready.manifests.uv_settings import UV, bindings, explicit_indexes, index_options, steering_pins, strategy_of
+from torchready.manifests.uv_settings import UV, bindings, explicit_indexes, steering_pins
 from torchready.model.pins import BadLine, Installer, Manifest, Option, Pin, Strategy
 
 Choice = tuple[Literal["extra", "group"], str]
@@ -27,7 +26,6 @@ class Neighbours(NamedTuple):
     """What lies beside the file."""
 
     names: Sequence[str] = ()
-    uv_toml: Toml | None = None
     workspace: Toml | None = None
     """The pyproject.toml of the uv workspace that it is a member of."""
     uses_uv: bool = False
@@ -41,7 +39,7 @@ def installer_of(toml: Toml, beside: Neighbours) -> Installer:
     is_managed_by_pdm = set(toml.names(*_PDM)) - _PDM_BACKEND_KEYS and toml.get(*UV) is None
     if toml.get(*_PDM, "source") or "pdm.lock" in beside.names or is_managed_by_pdm:
         return "pdm"
-    return "uv" if toml.get(*UV) is not None or beside.uv_toml or beside.uses_uv else "pip"
+    return "uv" if toml.get(*UV) is not None or "uv.toml" in beside.names or beside.uses_uv else "pip"
 
 
 def parse_pyproject(toml: Toml, beside: Neighbours) -> list[Manifest]:
@@ -61,10 +59,8 @@ def install_of(toml: Toml, beside: Neighbours, installer: Installer, chosen: Seq
     if installer == "uv":
         tomls = [toml, *filter(None, [beside.workspace])]
         steering = [pin for one in tomls for pin in steering_pins(one)]
-        tables = [(beside.uv_toml, ())] if beside.uv_toml else [(one, UV) for one in tomls]
-        entries += [*steering, *(option for one, table in tables for option in index_options(one, *table))]
+        entries += steering
         entries += bindings(tomls, [*pins, *steering], active)
-        strategy = next(filter(None, (strategy_of(one, *table) for one, table in tables)), "first-index")
     elif installer == "pdm":
         entries += _pdm_options(toml, pins)
         strategy = "first-match" if toml.get(*_PDM, "resolution", "respect-source-order") else "merge"
@@ -91,7 +87,7 @@ def install_of(toml: Toml, beside: Neighbours, installer: Installer, chosen: Seq
         locks=installer != "pip",
         locks_for=tuple(_markers(toml, *UV, "environments")),
         explicit_indexes=tuple(explicit_indexes(toml) if installer == "uv" else explicit_sources(toml)),
-        published_before=_cut_off(toml, beside) if installer == "uv" else "",
+        uv_interface="project" if installer == "uv" else None,
     )
 
 
@@ -118,15 +114,6 @@ def _standard_entries(toml: Toml, chosen: Sequence[Choice]) -> Iterator[Entry]:
 def _as_built(pin: Pin, toml: Toml) -> Pin:
     variables = toml.names(*UV, "extra-build-variables", pin.name)
     return pin._replace(build="prebuilt") if any("SKIP_CUDA_BUILD" in name for name in variables) else pin
-
-
-def _cut_off(toml: Toml, beside: Neighbours) -> str:
-    """A span of time, such as "1 week", is too short to matter."""
-    value = (beside.uv_toml and beside.uv_toml.get("exclude-newer")) or (beside.workspace or toml).get(
-        *UV, "exclude-newer"
-    )
-    date = re.match("[0-9]{4}-[0-9]{2}-[0-9]{2}", str(value))
-    return date.group() if date else ""
 
 
 def _markers(toml: Toml, *key: str | int) -> Iterator[Marker]:

@@ -6,34 +6,33 @@ from packaging.utils import canonicalize_name
 
 from torchready.manifests.toml_pins import all_of, listed_pins, url_option
 from torchready.manifests.toml_positions import Key, Toml
-from torchready.model.pins import Option, Pin, Strategy
+from torchready.manifests.uv_variables import KINDS, uv_option
+from torchready.model.paths import name_of
+from torchready.model.pins import TORCH_BACKEND, Option, OptionKind, Pin, Strategy
 
 UV: Key = ("tool", "uv")
 STRATEGIES: dict[str, Strategy] = {"unsafe-best-match": "merge", "unsafe-first-match": "first-match"}
-TORCH_BACKEND = "torch-backend:"
-"""Before the value of uv's setting of that name, in place of an index's address."""
 
 
-def index_options(toml: Toml, *table: str | int) -> list[Option]:
-    """For every package that has no source of its own."""
+def table_options(toml: Toml, *table: str | int) -> list[Option]:
+    """What one table of settings says about where packages are looked for."""
     options = []
     for item in toml.items(*table, "index"):
         if toml.text(*item, "url") and not toml.get(*item, "explicit"):
             flat, default = toml.get(*item, "format") == "flat", toml.get(*item, "default")
+            kind: OptionKind = "find-links" if flat else "index-url" if default else "extra-index-url"
             options.append(
-                url_option(toml, "find-links" if flat else "index-url" if default else "extra-index-url", *item, "url")
+                url_option(toml, kind, *item, "url")._replace(setting="index", name=toml.text(*item, "name"))
             )
-    options += [url_option(toml, "index-url", *key) for key in toml.strings(*table, "index-url")]
-    options += [url_option(toml, "extra-index-url", *key) for key in toml.strings(*table, "extra-index-url")]
-    options += [url_option(toml, "find-links", *key) for key in toml.strings(*table, "find-links")]
+    for setting in ("index-url", "extra-index-url", "find-links"):
+        keys = toml.strings(*table, setting)
+        options += [url_option(toml, KINDS[setting], *key)._replace(setting=setting) for key in keys]
+    origin = name_of(toml.source.path)
+    if toml.get(*table, "no-index"):
+        options.append(Option("no-index", origin=origin, setting="no-index"))
+    if backend := toml.text(*table, TORCH_BACKEND):
+        options.append(uv_option(TORCH_BACKEND, backend)._replace(origin=origin))
     return options
-
-
-def pip_options(uv_toml: Toml) -> list[Option]:
-    """What `uv pip install` takes from uv.toml."""
-    backend = uv_toml.text("pip", "torch-backend") or uv_toml.text("torch-backend")
-    backends = [Option("bound-index", TORCH_BACKEND + backend, origin="uv.toml", syntax="fixed")] if backend else []
-    return [*index_options(uv_toml), *index_options(uv_toml, "pip"), *backends]
 
 
 def explicit_indexes(toml: Toml) -> list[str]:
@@ -78,7 +77,7 @@ def bindings(tomls: Sequence[Toml], pins: Sequence[Pin], chosen: Sequence[tuple[
                 option = option._replace(flat=holder.get(*index, "format") == "flat")
             else:
                 option = url_option(toml, "bound-index", *item, located) if located else Option("bound-index")
-            yield option._replace(package=package, marker=marker)
+            yield option._replace(package=package, marker=marker, name=toml.text(*item, "index"))
 
 
 def steering_pins(toml: Toml) -> list[Pin]:

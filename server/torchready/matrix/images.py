@@ -19,6 +19,8 @@ class Image(NamedTuple):
     vendor: str = ""
     toolkit: str | None = None
     """A version, or "none"."""
+    requires_cuda: Numbers | None = None
+    """What its NVIDIA_REQUIRE_CUDA demands of the driver. Such an image has the libraries for forward compatibility."""
 
 
 class Images:
@@ -36,6 +38,7 @@ class Images:
         vendor = next((word for word in ("rocm", "intel", "l4t") if word in reference.lower()), "")
         built = re.match(kind["torch"], tag) if "torch" in kind else None
         torch = f"{built['torch']}+{cuda_variant(numbers(built['cuda']))}" if built else ""
+        demand = re.search(kind["requires_cuda"], tag) if "requires_cuda" in kind else None
         return Image(
             numbers(python) if python else None,
             system.get("glibc"),
@@ -44,6 +47,7 @@ class Images:
             own_python is not None,
             vendor,
             _toolkit(kind, tag),
+            numbers(demand[1]) if demand else None,
         )
 
 

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from torchready.matrix.builds import Builds
 from torchready.matrix.companions import Companions
+from torchready.matrix.drivers import Drivers
 from torchready.matrix.hardware import DriverFloor, Gpus, Kernels, find_driver_floor, find_kernels
 from torchready.matrix.indexes import Indexes
 from torchready.matrix.packages import Packages
@@ -30,6 +31,10 @@ class Matrix:
     @cached_property
     def companions(self) -> Companions:
         return Companions(self.data("companions"))
+
+    @cached_property
+    def drivers(self) -> Drivers:
+        return Drivers(self.data("drivers"))
 
     @cached_property
     def gpus(self) -> Gpus:

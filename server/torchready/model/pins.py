@@ -1,12 +1,14 @@
 """What a file asks an installer for, whatever its format."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
+from torchready.model.copies import Copies
 from torchready.model.numbers import Numbers
-from torchready.model.text import Span
+from torchready.model.text import Document, Span
 
 OptionKind = Literal[
     "index-url",
@@ -16,19 +18,26 @@ OptionKind = Literal[
     "pre",
     "requirement",
     "constraint",
+    "override",
     "project",
     "bound-index",
     "fallback-index",
     "channel",
 ]
-"""pip's options, and: a local project to install; the only index for one package; an index that is asked when no
-other has a match; a conda channel."""
+"""pip's options, and: uv's overrides; a local project to install; the only index for one package;
+an index that is asked when no other has a match; a conda channel."""
 
 Syntax = Literal["lines", "array", "command", "notebook", "yaml", "table", "fixed"]
 """How an entry is written, which decides how it can be edited. A "fixed" one cannot be."""
 
 PYPI_BY_NAME = "pypi"
 """In place of an address, where a file asks for PyPI without giving one."""
+
+DRIVER_CUDA = "__cuda"
+"""Conda's name for the driver, without which it takes only CPU builds. An image's demand is held as a pin on it."""
+
+TORCH_BACKEND = "torch-backend"
+"""The `setting` of a bound index whose value is uv's name for one of PyTorch's indexes."""
 
 Installer = Literal["pip", "uv", "poetry", "pdm", "pipenv", "conda", "pixi", "image"]
 Strategy = Literal["merge", "first-index", "first-match"]
@@ -81,6 +90,10 @@ class Option(NamedTuple):
     """For a bound index: it is one page of links."""
     is_machine_default: bool = False
     """Its address is the index that this machine's pip or uv is configured to use in place of PyPI."""
+    setting: str = ""
+    """uv's name for it, such as "default-index", where it comes from uv's flags, variables or configuration."""
+    name: str = ""
+    """The name that uv knows the index by."""
 
 
 class BadLine(NamedTuple):
@@ -105,6 +118,8 @@ class Venue(NamedTuple):
     glibc: str | None = None
     toolkit: str | None = None
     arch: str | None = None
+    compatible_cuda: Numbers | None = None
+    """The CUDA version whose libraries for forward compatibility the image has."""
 
 
 class Locked(NamedTuple):
@@ -117,6 +132,15 @@ class Locked(NamedTuple):
     markers: tuple[Marker, ...] = ()
     """It holds where any of them does, or everywhere if there are none."""
     needs: tuple[str, ...] = ()
+
+
+class UvConfiguration(NamedTuple):
+    """What uv takes from the machine that it runs on."""
+
+    variables: Mapping[str, str | None] = {}
+    """None for a value that is not known."""
+    files: tuple[Document, ...] = ()
+    """The user's uv.toml and then the system's, or the one that UV_CONFIG_FILE names."""
 
 
 class Manifest(NamedTuple):
@@ -156,3 +180,11 @@ class Manifest(NamedTuple):
     """The addresses of the indexes that serve only the packages which name them."""
     published_before: str = ""
     """A date, after which the installer is told to ignore every release."""
+    prefers_oldest: bool = False
+    """The installer is told to take the lowest versions that the pins allow."""
+    uv_interface: Literal["pip", "project"] | None = None
+    """Which of uv's settings it obeys: those of `uv pip`, or those of `uv sync` and `uv run`."""
+    uv_variables: Mapping[str, str | None] = {}
+    """uv's variables as its text and flags set them. One is empty where `options` stand in its place."""
+    copies: Copies | None = None
+    """In an image, the project's files that are there when it runs."""

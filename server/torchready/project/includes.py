@@ -3,47 +3,60 @@
 from collections.abc import Sequence
 
 from torchready.model.paths import is_within, joined, name_of, parent
-from torchready.model.pins import Manifest, Option, Pin
-from torchready.model.text import Span
+from torchready.model.pins import Manifest, Option, Pin, UvConfiguration
+from torchready.model.text import Document, Span
 from torchready.model.urls import host_and_path, redacted
 from torchready.project.files import Unreadable, optional
 from torchready.project.libraries import build_files, is_published
 from torchready.project.locks import lock_path, locked_in
 from torchready.project.names import Kind
 from torchready.project.objections import objections_to
-from torchready.project.reading import Shelf, manifests_of, neighbours, toml_of, uv_toml
+from torchready.project.reading import Shelf, manifests_of, neighbours, toml_of, uv_workspace
 from torchready.project.route import Refusal, Route
+from torchready.project.uv_files import uv_files_among, uv_files_from
 
 DEEPEST_INCLUDE = 50
 _SETUP_FILES: tuple[Kind, ...] = ("setup.cfg", "setup.py")
+_UV_FILES_IN_IMAGE = ("/root/.config/uv/uv.toml", "/etc/uv/uv.toml")
 
 
 def expanded(route: Route, shelf: Shelf) -> Route:
-    root = route.root
-    uv_settings = uv_toml(parent(root.path), shelf) if route.kind == "requirements" else None
-    says_uv = root.generator == "uv" or (uv_settings and uv_settings.get("pip"))
-    if route.kind == "requirements" and (shelf.uses_uv or says_uv):
-        root = root._replace(installer="uv", strategy="first-index")
+    root = _with_installer(route, shelf)
     reader = _Reader(root, route.kind, shelf)
-    for option in shelf.configured if root.installer == "pip" and route.role != "image" else ():
+    uses_pip = root.installer == "pip" and root.uv_interface is None
+    for option in shelf.configured if uses_pip and route.role != "image" else ():
         reader.apply(option, (root.path,), constraint=False)
     reader.take(route.root, (), constraint=False, is_file=route.kind == "requirements")
-    if uv_settings and root.installer == "uv":
-        from torchready.manifests.uv_settings import pip_options
-
-        reader.options += pip_options(uv_settings)
+    configured = reader.take_uv_settings(route) if root.uv_interface else []
     lock = lock_path(reader.locking, shelf)
     route = route._replace(
         root=reader.root,
         manifests=(route.root, *(one for one in reader.manifests if one is not route.root)),
         pins=tuple(reader.pins),
-        options=_with_defaults_marked(reader.options, shelf.configured),
+        options=_with_defaults_marked(reader.options, [*shelf.configured, *configured]),
         folders=reader.folders,
         refusals=tuple(reader.refusals),
         locked=locked_in(lock, shelf),
         consulted=(*reader.consulted, *filter(None, [lock])),
     )
     return route._replace(objections=tuple(objections_to(route, {**reader.kinds, route.path: route.kind}, shelf.files)))
+
+
+def _with_installer(route: Route, shelf: Shelf) -> Manifest:
+    """A file that pip could install is taken to be installed by `uv pip` where the project or its venv shows that."""
+    root = route.root
+    if route.kind in _SETUP_FILES and shelf.uses_uv:
+        return root._replace(uv_interface="pip")
+    if route.kind != "requirements":
+        return root
+    by_uv = root._replace(installer="uv", uv_interface="pip")
+    if shelf.uses_uv or root.generator == "uv":
+        return by_uv
+    if not (documents := uv_files_from(parent(root.path), shelf)):
+        return root
+    from torchready.project.uv import UvSettings
+
+    return by_uv if UvSettings(by_uv, UvConfiguration(), documents).is_for_uv_pip else root
 
 
 def _with_defaults_marked(options: Sequence[Option], configured: Sequence[Option]) -> tuple[Option, ...]:
@@ -55,6 +68,11 @@ def _with_defaults_marked(options: Sequence[Option], configured: Sequence[Option
 def _place(option: Option) -> tuple[str, str]:
     host, path = host_and_path(option.value)
     return host, path.rstrip("/")
+
+
+def _folders_above(folder: str) -> list[str]:
+    parts = folder.split("/")
+    return ["/".join(parts[:length]) or "/" for length in range(len(parts) - 1, 0, -1)]
 
 
 class _Reader:
@@ -89,18 +107,54 @@ class _Reader:
             else:
                 self.apply(entry, (*includers, manifest.path), constraint=constraint)
 
+    def take_uv_settings(self, route: Route) -> list[Option]:
+        """Returns the options that this machine adds."""
+        from torchready.manifests.inline_script import inline_toml
+        from torchready.project.uv import UvSettings
+
+        script = inline_toml(self._shelf.files.read(route.path)) if route.kind == "inline-script" else None
+        machine = UvConfiguration() if route.role == "image" else self._shelf.uv
+        settings = UvSettings(self.root, machine, self._uv_files(), script)
+        added = list(settings.options())
+        for option, path in added:
+            self.apply(option, (path or self.root.path,), constraint=False)
+        if steering := [pin for pin in settings.steering if pin not in self.pins]:
+            self.take(Manifest(steering[0].span.path, tuple(steering)), (), constraint=False)
+        self.options = settings.in_order(self.options)
+        self.root = settings.applied_to(self.root)
+        return [option for option, _ in added if option.span is None]
+
+    def _uv_files(self) -> list[Document]:
+        """Those in which uv looks for the project's settings."""
+        here, copies = (self.root.path,), self.root.copies
+        if named := self.root.uv_variables.get("UV_CONFIG_FILE"):
+            return uv_files_among([self._find(named, here)], self._shelf)
+        if copies and not self.locking.locks:
+            folders = [copies.folder, *_folders_above(copies.folder)]
+            places = [joined(folder, name) for folder in folders for name in ("uv.toml", "pyproject.toml")]
+            return uv_files_among([self._copied(place, here) for place in (*places, *_UV_FILES_IN_IMAGE)], self._shelf)
+        folder = parent(self.locking.path)
+        workspace = uv_workspace(folder, self._shelf) if self.locking.locks else None
+        return uv_files_from(parent(workspace.source.path) if workspace else folder, self._shelf)
+
     def apply(self, option: Option, includers: tuple[str, ...], *, constraint: bool) -> None:
         host, location = host_and_path(option.value)
         if option.kind == "project":
             self._include_project(option, includers)
-        elif option.kind not in ("requirement", "constraint"):
+        elif option.kind not in ("requirement", "constraint", "override"):
             self.options.append(option)
             if not host and option.value and option.kind in ("find-links", "extra-index-url", "index-url"):
                 self._list(option, self._joined(parent(includers[-1]), location))
         elif host and option.span:
             self.refusals.append(Refusal(option.span, redacted(option.value), "it is not on this disk", harmless=True))
         elif not host and (path := self._find(location, includers)):
-            self._include(path, option.span, includers, constraint=option.kind == "constraint")
+            start = len(self.pins)
+            self._include(path, option.span, includers, constraint=option.kind != "requirement")
+            if option.kind == "override":
+                self.pins[start:] = [pin._replace(override=True) for pin in self.pins[start:]]
+        elif option.span and self.root.copies and self.root.copies.has_clone:
+            reason = "it seems to come from a repository that the image clones"
+            self.refusals.append(Refusal(option.span, name_of(location), reason, harmless=True))
 
     def _joined(self, folder: str, path: str) -> str:
         return self._shelf.files.spelled(joined(folder, path))
@@ -116,9 +170,18 @@ class _Reader:
     def _find(self, location: str, includers: tuple[str, ...]) -> str | None:
         if not self._guesses_paths or len(includers) > 1:
             return self._joined(parent(includers[-1]), location)
+        if self.root.copies and ((copied := self._copied(location, includers)) or self.root.copies.has_clone):
+            return copied
         parts = location.removeprefix("%~dp0").split("/")
         tails = ["/".join(parts[start:]) for start in range(len(parts)) if parts[start]]
-        paths = (self._joined(base, tail) for tail in tails[-4:] for base in self._bases(includers))
+        return self._first_that_exists(tails[-4:], includers)
+
+    def _copied(self, location: str, includers: tuple[str, ...]) -> str | None:
+        """The project's file that an image has at `location`."""
+        return self._first_that_exists(self.root.copies.origins(location) if self.root.copies else [], includers)
+
+    def _first_that_exists(self, locations: Sequence[str], includers: tuple[str, ...]) -> str | None:
+        paths = (self._joined(base, location) for location in locations for base in self._bases(includers))
         return next((path for path in paths if name_of(path) in (self._shelf.files.names_in(parent(path)) or ())), None)
 
     def _include(self, path: str, named_at: Span | None, includers: tuple[str, ...], *, constraint: bool) -> None:
@@ -140,8 +203,15 @@ class _Reader:
         location, _, extras = option.value.removesuffix("]").partition("[")
         chosen = [name.strip() for name in extras.split(",") if name.strip()]
         # pip takes such a path from the current folder, which is usually the project's.
-        for base in dict.fromkeys([*self._bases(includers), parent(parent(includers[-1]))]):
-            if found := self._project_manifests(self._joined(base, location), chosen, option.origin):
+        folders = [self._joined(base, location) for base in (*self._bases(includers), parent(parent(includers[-1])))]
+        if self.root.copies:
+            files = (
+                self._copied(f"{location}/{name}", (self.root.path,)) for name in ("pyproject.toml", *_SETUP_FILES)
+            )
+            copied = [parent(path) for path in files if path]
+            folders = copied if copied or self.root.copies.has_clone else folders
+        for folder in dict.fromkeys(folders):
+            if found := self._project_manifests(folder, chosen, option.origin):
                 for manifest in found:
                     self.take(manifest, includers, constraint=False)
                 return

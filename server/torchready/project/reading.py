@@ -9,7 +9,7 @@ from torchready.manifests.limits import within_limits, without_long_lines
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
-from torchready.model.pins import Manifest, Option
+from torchready.model.pins import Manifest, Option, UvConfiguration
 from torchready.model.text import Document, LineMap
 from torchready.project.files import Files, Unreadable, optional
 from torchready.project.names import Kind
@@ -37,6 +37,7 @@ class Shelf(NamedTuple):
     """pip's own configuration."""
     uses_uv: bool = False
     """Whether uv made the environment, so that requirement files are likely to be installed with it."""
+    uv: UvConfiguration = UvConfiguration()
 
 
 def manifests_of(path: str, kind: Kind, shelf: Shelf) -> Sequence[Manifest]:
@@ -135,13 +136,7 @@ def neighbours(path: str, shelf: Shelf) -> "Neighbours":
     from torchready.manifests.pyproject import Neighbours
 
     folder = parent(path)
-    return Neighbours(
-        shelf.files.names_in(folder) or (), uv_toml(folder, shelf), uv_workspace(folder, shelf), shelf.uses_uv
-    )
-
-
-def uv_toml(folder: str, shelf: Shelf) -> "Toml | None":
-    return _optional_toml(f"{folder}/uv.toml", shelf) if "uv.toml" in (shelf.files.names_in(folder) or ()) else None
+    return Neighbours(shelf.files.names_in(folder) or (), uv_workspace(folder, shelf), shelf.uses_uv)
 
 
 def uv_workspace(folder: str, shelf: Shelf) -> "Toml | None":

@@ -50,16 +50,48 @@ def driver_gap(variant: str | None, target: Target, matrix: Matrix) -> DriverGap
     if present is None:
         return DriverGap(floor.version, True) if driver.cuda and driver.cuda[0] < cuda[0] else None
     # A branch alone, as in --driver 525, stands for its newest driver.
-    if present >= numbers(floor.version)[: len(present)] or _reports_enough(driver.cuda, cuda, target):
+    if present >= numbers(floor.version)[: len(present)] or _reports_enough(cuda, target, matrix):
         return None
     return DriverGap(floor.version, not (floor.doubtful_from and present >= numbers(floor.doubtful_from)))
 
 
-def _reports_enough(reported: Numbers | None, cuda: Numbers, target: Target) -> bool:
-    """A forward-compatibility package, which exists only for Linux, lets an old driver report a newer CUDA."""
-    if reported is None or target.driver_system != "linux":
+def _reports_enough(cuda: Numbers, target: Target, matrix: Matrix) -> bool:
+    """A forward-compatibility package lets an old driver report a newer CUDA. That is for Linux, and no GeForce."""
+    reported = target.driver.cuda
+    if reported is None or target.driver_system != "linux" or has_geforce(target, matrix):
         return False
     return reported >= cuda or reported[0] == cuda[0] >= _FIRST_CUDA_WITH_ONE_FLOOR
+
+
+def has_geforce(target: Target, matrix: Matrix) -> bool:
+    return any(matrix.drivers.is_geforce(gpu.name) for gpu in target.gpus or ())
+
+
+def image_gap(cuda: Numbers, target: Target, matrix: Matrix) -> DriverGap | None:
+    """For an image that demands `cuda` of the driver. None when its container starts, or when that cannot be told."""
+    driver, needed = target.driver, matrix.drivers.first_branch_for(cuda)
+    if needed is None or driver.state != "ok" or target.jetson or not target.gpus:
+        return None
+    present, geforce = parse_numbers(driver.version or ""), has_geforce(target, matrix)
+    if present is None:
+        return DriverGap(str(needed), True) if geforce and driver.cuda and driver.cuda < cuda else None
+    if present[0] >= needed or (driver.cuda and driver.cuda >= cuda and not geforce):
+        return None
+    older = matrix.drivers.older_branches(cuda)
+    if older and present[0] in older.branches and (older.geforce_too or not geforce):
+        return None
+    # NVIDIA rebuilds its images with other lists of branches, so for the GPUs that these cover nothing is certain.
+    return DriverGap(str(needed), geforce) if geforce or older else None
+
+
+def with_forward_compatibility(target: Target, cuda: Numbers, matrix: Matrix) -> Target:
+    """The machine as it is seen from inside one of NVIDIA's images for `cuda`, which brings the newer libraries."""
+    present, older = parse_numbers(target.driver.version or ""), matrix.drivers.older_branches(cuda)
+    if present is None or (older and present[0] not in older.branches) or (target.driver.cuda or ()) >= cuda:
+        return target
+    if not all(matrix.drivers.is_for_data_centres(gpu.name) for gpu in target.gpus or ()):
+        return target
+    return target._replace(driver=target.driver._replace(cuda=cuda))
 
 
 def wheel_runs(release: str, variant: str, target: Target, matrix: Matrix) -> bool:

@@ -10,6 +10,7 @@ from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, version
 from torchready.model.numbers import dotted
+from torchready.model.pins import DRIVER_CUDA
 from torchready.model.variant import cuda_variant
 from torchready.project.route import Route
 from torchready.resolve.failure import Failure, Unknown
@@ -67,7 +68,7 @@ def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matri
         return asked._replace(failure=failure)
     if "cpuonly" in names or "cpu" in builds:
         return asked._replace(cpu_because="")
-    if route.installer == "pixi" and channels == ["conda-forge"] and "__cuda" not in names and not builds:
+    if route.installer == "pixi" and channels == ["conda-forge"] and DRIVER_CUDA not in names and not builds:
         return asked._replace(cpu_because="without `cuda` under [system-requirements], pixi takes only CPU builds")
     cuda = pinned_version(asked.pins, "pytorch-cuda", "cudatoolkit")
     is_decided = from_pytorch or (channel == "pytorch" and want.specifier and releases == old_enough)

@@ -21,9 +21,11 @@ def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:
     if route.installer in ("conda", "pixi", "image"):
         from torchready.resolve.given import predict_conda, predict_image
 
-        if route.installer == "image":
+        if route.installer == "image" and any(pin.name == "torch" for pin in asked.pins):
             return predict_image(asked, route, target, matrix)
         return predict_conda(asked, route, target, matrix) if wants else asked
+    if route.root.prefers_oldest and wants and not (wants["torch"].exact or wants["torch"].url or route.locked):
+        return asked._replace(unknown=Unknown(wants["torch"], "uv is told to take the lowest versions that it may"))
     earlier = predict(route.before, target, matrix) if route.before else None
     if (
         earlier

@@ -8,6 +8,7 @@ from torchready.model.machine import Machine, Python
 from torchready.model.numbers import dotted
 from torchready.model.text import Span
 from torchready.project.route import Route
+from torchready.resolve.fit import with_forward_compatibility
 from torchready.resolve.target import Target
 
 
@@ -28,6 +29,8 @@ def setting_for(route: Route, setting: Setting) -> Setting:
         target = target._replace(
             os="linux", arch=arch, python=python, glibc=venue.glibc, wsl=target.driver_system == "windows"
         )
+        if venue.compatible_cuda:
+            target = with_forward_compatibility(target, venue.compatible_cuda, setting.matrix)
         inside = Machine(
             "linux",
             arch,

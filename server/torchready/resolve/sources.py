@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY, Build
 from torchready.matrix.matrix import Matrix
-from torchready.model.pins import PYPI_BY_NAME, Option, Strategy
+from torchready.model.pins import PYPI_BY_NAME, TORCH_BACKEND, Option, Strategy
 from torchready.model.urls import file_name, host_and_path, redacted
 from torchready.model.variant import accelerator, cuda_version
 from torchready.project.route import Route
@@ -88,11 +88,13 @@ class Sources(NamedTuple):
 
     def tiers(self, package: str) -> list["Sources"]:
         """Where a package of the family is looked for, one group after another until one has a match."""
-        if package in self.bound:
-            return [Sources((self.bound[package],))]
+        links = [source for source in self.all if not source.is_index]
+        if own := self.bound.get(package):
+            # uv's backend takes the place of the indexes, but not of the pages of links.
+            is_backend = own.option is not None and own.option.setting == TORCH_BACKEND
+            return [Sources((own, *links) if is_backend else (own,))]
         if self.strategy == "merge":
             return [Sources(self.all), *(Sources((source,)) for source in self.fallbacks)]
-        links = [source for source in self.all if not source.is_index]
         indexes = [source for source in self.all if source.is_index]
         # The default index comes last, and one that lacks the name is passed over.
         indexes.sort(key=lambda source: source.option is None or source.option.kind == "index-url")
@@ -136,11 +138,10 @@ def sources_of(route: Route, target: Target, matrix: Matrix) -> Sources:
 
 
 def _bound(option: Option, matrix: Matrix) -> Source:
-    backend = option.value.removeprefix("torch-backend:")
-    if backend == "auto":
-        return Source("unknown", option, note="uv chooses the index from the driver's version")
-    if backend != option.value:
-        return classify(option._replace(value=f"{matrix.indexes.url}/{backend}"), None, matrix)
+    if option.setting == TORCH_BACKEND:
+        if option.value == "auto":
+            return Source("unknown", option, note="uv chooses the index from the driver's version")
+        return classify(option._replace(value=f"{matrix.indexes.url}/{option.value}"), None, matrix)
     if host_and_path(option.value)[1].endswith((".whl", ".git")):
         return Source("files", option)
     source = classify(option, None, matrix)

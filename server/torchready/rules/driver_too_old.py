@@ -9,14 +9,19 @@ torch    # with driver 535
 ```
 
 Update the driver, or let the fix choose a build for an older CUDA.
+
+A base image can be stricter than torch. `nvidia/cuda:12.8.1-runtime-ubuntu24.04`, or an image built on it, does
+not start on a GeForce card with a driver that shows less than 12.8. That is reported on its `FROM` line, unless the
+Dockerfile sets `NVIDIA_DISABLE_REQUIRE`. Forward compatibility counts only for the GPUs that have it.
 """
 
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.model.numbers import dotted
-from torchready.resolve.fit import driver_gap
-from torchready.resolve.scene import Scene
+from torchready.model.numbers import dotted, numbers
+from torchready.model.pins import DRIVER_CUDA
+from torchready.resolve.fit import driver_gap, image_gap
+from torchready.resolve.scene import RouteScene, Scene
 from torchready.rules.way_out import driver_can_reach, way_out
 from torchready.rules.wording import about, subject
 
@@ -33,3 +38,25 @@ def check(scene: Scene) -> Iterator[Finding]:
     fact = f"{subject(scene)} needs NVIDIA driver {gap.needed} or newer, and this machine has {present}, so {effect}."
     update = f"update the driver{' in Windows' if target.wsl else ''}" if driver_can_reach(scene, gap.needed) else ""
     yield about(scene, NAME, "error" if gap.certain else "warning", fact, way_out(scene, update))
+
+
+def check_image(scene: RouteScene) -> Iterator[Finding]:
+    """What a base image demands of the driver, whichever torch is installed in it."""
+    pin = next((pin for pin in scene.route.pins if pin.name == DRIVER_CUDA), None)
+    if pin is None or scene.route.installer != "image":
+        return
+    target, cuda = scene.target, str(pin.specifier).removeprefix(">=")
+    gap = image_gap(numbers(cuda), target, scene.matrix)
+    if gap is None:
+        return
+    present = target.driver.version or f"one for CUDA {dotted(target.driver.cuda or ())}"
+    fact = (
+        f"The image {pin.build} demands CUDA {cuda}, which takes NVIDIA driver {gap.needed} or newer, and this machine"
+        f" has {present}, so its container {'will' if gap.certain else 'may'} not start on your {target.gpu_names}."
+    )
+    update = (
+        f", or update the driver{' in Windows' if target.wsl else ''}" if driver_can_reach(scene, gap.needed) else ""
+    )
+    yield Finding(
+        NAME, "error" if gap.certain else "warning", fact, f"Use an image for an older CUDA{update}.", pin.span
+    )

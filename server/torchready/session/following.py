@@ -10,6 +10,7 @@ from torchready.model.paths import is_within, name_of, parent
 from torchready.probe.discovery import usual_places
 from torchready.probe.machine import driver_files
 from torchready.probe.pip_config import pip_config_files
+from torchready.probe.uv_config import uv_config_files
 from torchready.probe.verifications import store_path
 from torchready.project.names import is_script, kind_of
 from torchready.project.settings import SETTINGS_FILES, Settings
@@ -115,6 +116,7 @@ def watched_for(session: Session, scope: Scope) -> Watched:
         places = [place for folder in up_to_repository(scope.folder) for place in usual_places(folder, host.environ)]
         polled += [f"{place}/{name}" for place in places for name in _ENVIRONMENT_FILES[:2]]
         polled += [store_path(host.environ), *pip_config_files(host.environ, environment and environment.root)]
+        polled += uv_config_files(host.environ)
     polled += [f"{root}/{name}" for root in roots for name in _ENVIRONMENT_FILES]
     polled += [environment.interpreter] if environment and environment.interpreter else []
     return Watched(

@@ -81,7 +81,7 @@ class Session:
         cells = {path: [cell.path for cell in installing[path]] for path in self.notebooks if path in installing}
         files = Edited(self.disk, {**in_scripts, **self.buffers}, cells)
         uses_uv = environment is not None and environment.kind == "uv"
-        shelf = Shelf(self.folder, files, self.host.matrix, self.surroundings.configured, uses_uv)
+        shelf = Shelf(self.folder, files, self.host.matrix, self.surroundings.configured, uses_uv, self.surroundings.uv)
         opened = [path for path in self.buffers if kind_of(path) and self.takes(path)]
         paths = [*self.found.manifests, *opened, *installing]
         return load_project(shelf, self.settings, paths, self._named, self._routes)

@@ -1,11 +1,11 @@
-"""A project's environment, its Python and pip's own configuration, read together."""
+"""A project's environment, its Python and the configuration of pip and uv, read together."""
 
 from typing import NamedTuple
 
 from torchready.check.context import Context, context_of
 from torchready.model.environment import Environment
 from torchready.model.machine import Python
-from torchready.model.pins import Option
+from torchready.model.pins import Option, UvConfiguration
 from torchready.resolve.target import target_of
 from torchready.session.host import Host
 
@@ -13,6 +13,8 @@ from torchready.session.host import Host
 class Surroundings(NamedTuple):
     context: Context
     configured: tuple[Option, ...] = ()
+    """pip's own configuration."""
+    uv: UvConfiguration = UvConfiguration()
 
 
 def load_surroundings(host: Host, folder: str, named_environment: str | None) -> Surroundings:
@@ -24,6 +26,7 @@ def load_surroundings(host: Host, folder: str, named_environment: str | None) ->
 
     from torchready.probe.discovery import find_environment, python_on_path
     from torchready.probe.pip_config import pip_options
+    from torchready.probe.uv_config import uv_configuration
     from torchready.probe.verifications import remembered
 
     path = named_environment or find_environment(folder, host.environ)
@@ -31,10 +34,9 @@ def load_surroundings(host: Host, folder: str, named_environment: str | None) ->
     python = (environment and environment.python) or _version_file(folder) or python_on_path(host.environ)
     target = target_of(host.machine, host.matrix, python, environment.arch if environment else None)
     verification = remembered(environment, host.machine, host.environ) if environment else None
-    # uv does not read pip's configuration.
-    uses_pip = environment is None or environment.kind != "uv"
-    configured = pip_options(host.environ, environment.root if environment else None) if uses_pip else ()
-    return Surroundings(context_of(host.matrix, target, host.machine, environment, verification), configured)
+    configured = pip_options(host.environ, environment.root if environment else None)
+    context = context_of(host.matrix, target, host.machine, environment, verification)
+    return Surroundings(context, configured, uv_configuration(host.environ))
 
 
 def _read(host: Host, path: str) -> Environment:

@@ -1,0 +1,36 @@
+"""Which files of a build context an image holds, and where."""
+
+import posixpath
+from typing import NamedTuple
+
+from torchready.model.paths import is_within, joined, name_of, parent, relative
+
+
+class Copies(NamedTuple):
+    folder: str = "/"
+    """The working directory."""
+    pairs: tuple[tuple[str, str], ...] = ()
+    """A source in the build context and its absolute destination, the latest first."""
+    has_clone: bool = False
+    """A repository was cloned into the image, so a file that no COPY explains may be another project's."""
+
+    def entered(self, folder: str) -> "Copies":
+        return self._replace(folder=joined(self.folder, folder))
+
+    def with_copy(self, source: str, destination: str) -> "Copies":
+        pair = posixpath.normpath(source.lstrip("/")), joined(self.folder, destination)
+        return self._replace(pairs=(pair, *self.pairs))
+
+    def origins(self, path: str) -> list[str]:
+        """Where in the build context a file may come from. Only the context shows whether a source is a folder."""
+        from fnmatch import fnmatchcase
+
+        path, found = joined(self.folder, path), []
+        for source, destination in self.pairs:
+            if path == destination:
+                found.append(source)
+            elif parent(path) == destination and fnmatchcase(name_of(path), name_of(source)):
+                found.append(posixpath.join(posixpath.dirname(source), name_of(path)))
+            elif is_within(path, destination):
+                found.append(posixpath.join(source, relative(path, destination)))
+        return found

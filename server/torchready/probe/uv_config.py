@@ -1,0 +1,35 @@
+"""uv's variables, and its user and system uv.toml."""
+
+import os
+from collections.abc import Mapping
+
+from torchready.model.machine import System
+from torchready.model.pins import UvConfiguration
+from torchready.model.text import Document
+from torchready.probe.disk import absolute, read_text
+from torchready.probe.host import current_system
+
+
+def uv_configuration(environ: Mapping[str, str], *, system: System | None = None) -> UvConfiguration:
+    variables = {name: value for name, value in environ.items() if name.startswith("UV_")}
+    first, *others = uv_config_files(environ, system=system)
+    # Of the system's files, only the first that exists is read.
+    paths = [first, *[path for path in others if os.path.isfile(path)][:1]]
+    return UvConfiguration(variables, tuple(Document(path, text) for path in paths if (text := read_text(path))))
+
+
+def uv_config_files(environ: Mapping[str, str], *, system: System | None = None) -> list[str]:
+    """The user's file and then the system's, whether or not they exist. UV_CONFIG_FILE replaces them all."""
+    if named := environ.get("UV_CONFIG_FILE"):
+        return [absolute(named)]
+    if (system or current_system()) == "windows":
+        home = environ.get("USERPROFILE") or os.path.expanduser("~")
+        folders = [
+            environ.get("APPDATA") or f"{home}/AppData/Roaming",
+            f"{environ.get('SYSTEMDRIVE', 'C:')}/ProgramData",
+        ]
+    else:
+        user = environ.get("XDG_CONFIG_HOME", "")
+        folders = [user if os.path.isabs(user) else f"{environ.get('HOME') or os.path.expanduser('~')}/.config"]
+        folders += [*filter(None, (environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")), "/etc"]
+    return [absolute(f"{folder}/uv/uv.toml") for folder in folders]
