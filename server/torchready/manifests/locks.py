@@ -78,7 +78,9 @@ def parse_pylock(toml: Toml) -> list[Manifest]:
         span = toml.span(*item, "version")
         pins.append(Pin(name, exact, span, span, span, span, span, marker=marker, syntax="fixed"))
         wheel = next((toml.text(*one, "url") for one in toml.items(*item, "wheels")), "")
-        index = PYPI_BY_NAME if is_pypi_file(wheel) else toml.text(*item, "index") or wheel.rpartition("/")[0]
+        names_a_place = any(toml.get(*item, key) for key in ("index", "wheels", "vcs", "directory", "archive"))
+        index = toml.text(*item, "index") or wheel.rpartition("/")[0]
+        index = PYPI_BY_NAME if is_pypi_file(wheel) or not names_a_place else index
         options.append(Option("bound-index", index, package=name, marker=marker))
     generator = toml.text("created-by") or "a locking tool"
     return [Manifest(toml.source.path, tuple(pins), tuple(options), generator=generator, installer="uv")]
