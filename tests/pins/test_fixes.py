@@ -100,7 +100,8 @@ MOVING = [
     (
         BLACKWELL,
         "--index-url B/cu121\ntorch\n",
-        '--index-url B/cu129\n-f B/cu121/torch/\ntorch; sys_platform == "linux"\ntorch<=2.5.1; sys_platform != "linux"\n',
+        '--index-url B/cu129\n-f B/cu121/torch/\n'
+        'torch; sys_platform == "linux"\ntorch<=2.5.1; sys_platform != "linux"\n',
     ),
     (LINUX, "torch==2.5.1\ntorchaudio\n", "torch==2.5.1\ntorchaudio==2.5.1\n"),
     (LINUX, "-i B/cu118\ntorch\nflask\n", "--extra-index-url B/cu118\ntorch<=2.7.1\nflask\n"),
