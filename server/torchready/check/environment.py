@@ -12,7 +12,7 @@ _LINE_RULE_NAMES = {rule.NAME for rule in LINE_RULES}
 
 
 def check_environment(scene: EnvironmentScene, context: Context) -> list[Finding]:
-    has_damaged_torch = any(damage.kind == "half-installed" for damage in scene.environment.damage)
+    has_damaged_torch = any(damage.kind != "base-python-gone" for damage in scene.environment.damage)
     if not (scene.stack or scene.routes or has_damaged_torch):
         return []
     findings = list(broken_environment.check(scene))

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from torchready.model.machine import Python
 
 EnvironmentKind = Literal["venv", "virtualenv", "uv", "conda", "system"]
+JOURNAL = ".torchready/journal.json"
+"""In the environment, or in a system Python's site-packages, for as long as an install's swap is unfinished."""
 
 
 class Installed(NamedTuple):
@@ -32,7 +34,7 @@ class Installed(NamedTuple):
 
 
 class Damage(NamedTuple):
-    kind: Literal["base-python-gone", "half-installed"]
+    kind: Literal["base-python-gone", "half-installed", "half-swapped"]
     detail: str
     """The values seen, as a clause with no full stop."""
     fatal: bool = True

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from torchready.model.environment import Damage, Environment, Installed
+from torchready.model.environment import JOURNAL, Damage, Environment, Installed
 from torchready.model.errors import UserError
 from torchready.probe.conda import read_records
 from torchready.probe.disk import is_within, resolved
@@ -41,6 +41,8 @@ def read_environment(path: str, *, files_only: bool = False, environ: Mapping[st
         lost = _lost_base(installation) if installation.is_virtual else None
         damage = [Damage("base-python-gone", lost)] if lost else []
 
+    if any(os.path.exists(f"{folder}/{JOURNAL}") for folder in (installation.root, *sites)):
+        damage.append(Damage("half-swapped", "`torchready install` was stopped while it swapped the packages"))
     packages: dict[str, Installed] = {}
     for site, owner in sites.items():
         conda = read_records(owner.root) if owner.kind == "conda" and is_within(site, owner.root) else {}

@@ -2,6 +2,7 @@
 
 A venv only points to the Python that made it, and stops working when that is removed or upgraded. An install that is
 interrupted, or that meets a file in use on Windows, leaves folders such as `~orch` and a torch that does not import.
+A `torchready install` that is killed during its swap leaves a journal, from which the next one undoes it.
 Leftovers beside a torch that is whole are `info`. A failure of `torchready verify` that no other rule explains is
 reported here too, until a package, the GPU, the driver or `LD_LIBRARY_PATH` changes or the test passes.
 
@@ -25,6 +26,9 @@ def check(scene: EnvironmentScene) -> Iterator[Finding]:
         if damage.kind == "base-python-gone":
             fact = f"The environment {name} cannot start: {damage.detail}."
             yield about(scene, NAME, "error", fact, "Delete it, and run `torchready install` to make a new one.")
+        elif damage.kind == "half-swapped":
+            fact = f"In {name}, {damage.detail}, so some of them are missing or mixed."
+            yield about(scene, NAME, "error", fact, "Run `torchready install`, which first puts the old ones back.")
         elif damage.fatal:
             fact = f"An install in {name} was left half done: {damage.detail}. Importing it will probably fail."
             yield about(scene, NAME, "error", fact, "Run `torchready install`.")
