@@ -35,7 +35,10 @@ def test_case(path, sandbox):
     if "installed" in case:
         install_as_described(sandbox, case)
 
-    assert sandbox.faults() - set(expect.get("also", ())) == set(expect["rules"])
+    faults, any_of = sandbox.faults(), set(expect.get("any_of", ()))
+    assert faults - any_of - set(expect.get("also", ())) == set(expect.get("rules", ()))
+    assert faults & any_of or not any_of
+    assert "status" not in expect or sandbox.check()["status"] == expect["status"]
     if "fix" not in expect:
         return
 

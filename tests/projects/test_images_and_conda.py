@@ -63,7 +63,8 @@ def test_a_copied_file_is_judged_in_the_image_too(sandbox):
     dockerfile = "FROM python:3.13\nCOPY pins/a.txt /tmp/b.txt\nRUN pip install -r /tmp/b.txt\n"
     sandbox.given({"docker/Dockerfile": dockerfile, "pins/a.txt": "torch==2.0.1\n"}, on=LINUX)
     finding = sandbox.finding("python-unsupported")
-    assert (finding["path"], finding["message"][:27]) == ("pins/a.txt", "In the image of Dockerfile:")
+    assert (finding["path"], finding["line"]) == ("docker/Dockerfile", 3)
+    assert finding["message"].startswith("In this image, from ../pins/a.txt: ")
 
 
 def test_a_cap_in_a_command_is_quoted(sandbox):

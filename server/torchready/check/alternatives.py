@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from torchready.check.audience import is_for_others, is_tagged, names_cuda
+from torchready.check.audience import is_for_others, is_tagged, named_variants, names_cuda
 from torchready.check.chains import in_one_chain, is_replaced_later, keeps_torch
+from torchready.check.context import Context
 from torchready.check.covered import covered
 from torchready.check.excuse import Excuse
 from torchready.check.route import RouteResult
@@ -12,25 +13,27 @@ from torchready.project.mentions import Mention
 from torchready.project.route import Route
 
 
-def excuses(
-    results: Sequence[RouteResult], mentions: Sequence[Mention], *, has_environment: bool
-) -> list[Excuse | None]:
+def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context) -> list[Excuse | None]:
+    """For each route, why its faults do not count here. None if they do."""
     replaced = {result.scene.route.key for result in results if is_replaced_later(result, results)}
-    groups: dict[object, list[RouteResult]] = {}
+    members: dict[object, list[RouteResult]] = {}
     for result in results:
         is_final = result.scene.route.key not in replaced and not result.inherits_fault
         if result.scene.wants and is_final and not is_for_others(result):
-            groups.setdefault(_group(result.scene.route), []).append(result)
+            members.setdefault(_group(result.scene.route), []).append(result)
+    groups = {key: _Alternatives(routes) for key, routes in members.items()}
 
     def excuse(result: RouteResult) -> Excuse | None:
         route = result.scene.route
         if route.key in replaced:
             return Excuse(None)
-        others = [one for one in groups.get(_group(route), ()) if not in_one_chain(route, one.scene.route)]
-        found = _excuse(result, others)
+        alternatives = groups.get(_group(route)) or _Alternatives([])
+        if route.role == "evidence":
+            return alternatives.excuse_command(result)
+        found = alternatives.excuse_file(result)
         if found or route.role != "spec" or route.named:
             return found
-        return covered(result, results, mentions, has_environment=has_environment)
+        return covered(result, results, mentions, context)
 
     return list(map(excuse, results))
 
@@ -39,28 +42,100 @@ def _group(route: Route) -> object:
     return route.key if route.role == "script" else (route.project, route.role == "image")
 
 
-def _excuse(result: RouteResult, others: list[RouteResult]) -> Excuse | None:
-    route = result.scene.route
-    if route.role == "evidence":
-        return None if not is_for_others(result) and _is_last_hope(result, others) else Excuse(None)
-    if route.named and not route.root.extra:
-        return None
-    if route.audience.vendored:
-        return Excuse("It belongs to a copy of another project.")
-    alternatives = [other for other in others if _stands_in_for(other, result)]
-    if fitting := next((other for other in alternatives if other.fits), None):
-        whole = fitting.scene.route.role != "evidence" or route.path in fitting.scene.route.paths
-        return Excuse(f"On this machine, use {fitting.scene.route.how}.", whole)
-    if is_for_others(result):
-        return Excuse("This is meant for other machines.")
-    # A command that fails is not reported while another fits, and so it cannot take the blame.
-    blamed = [one for one in alternatives if one.scene.route.role != "evidence" or not any(o.fits for o in others)]
-    meant = next((other for other in blamed if is_tagged(other) and not is_tagged(result)), None)
-    if meant and (meant.scene.route.role != "evidence" or not names_cuda(result)):
-        return Excuse(
-            f"What is meant for this machine is {meant.scene.route.how}.", meant.scene.route.role != "evidence"
-        )
-    return None
+class _Alternatives:
+    """The routes of one project that are meant for this machine.
+
+    One excuses another only if it is known to fit, or if it fails and is reported in the other's place.
+    """
+
+    def __init__(self, results: Sequence[RouteResult]) -> None:
+        self._results = results
+        self._files = [one for one in results if one.scene.route.role != "evidence"]
+        self._commands = [one for one in results if one.scene.route.role == "evidence"]
+        failing = [one for one in self._commands if one.fails]
+        fitting = [one for one in self._commands if one.is_known_to_fit and not _is_an_addition(one)]
+        self._working = [one for one in fitting if not _any_in_chain(one, failing)]
+        self._blamed = _closest([one for one in failing if self._is_unavoidable(one)])
+        self._closest_failing = _closest(failing)
+
+    def excuse_file(self, result: RouteResult) -> Excuse | None:
+        route = result.scene.route
+        if route.named and not route.root.extra:
+            return None
+        if route.audience.vendored:
+            return Excuse("It belongs to a copy of another project.")
+        others = _outside_chain(result, [*self._files, *self._working, *self._blamed])
+        alternatives = [other for other in others if _stands_in_for(other, result)]
+        if fitting := next((other for other in alternatives if other.is_known_to_fit), None):
+            return _in_favour_of(fitting, result, "On this machine, use")
+        if is_for_others(result):
+            return Excuse("This is meant for other machines.")
+        meant = next((other for other in alternatives if _is_judged(other) and is_tagged(other)), None)
+        if meant is None or is_tagged(result) or (meant.scene.route.role == "evidence" and names_cuda(result)):
+            return None
+        return _in_favour_of(meant, result, "What is meant for this machine is")
+
+    def excuse_command(self, result: RouteResult) -> Excuse | None:
+        """A command gets a warning only when no other route would do, and then only the one that came closest."""
+        if is_for_others(result):
+            return Excuse(None)
+        route, others = result.scene.route, _outside_chain(result, self._results)
+        if route.named and not any(other.scene.route.path == route.path for other in others):
+            return None
+        if not result.scene.wants or result.inherits_fault:
+            # It has at most a fault of its own lines, or of what it adds to an earlier torch.
+            return None if self._is_only_way(result) else Excuse(None)
+        if not result.fails:
+            has_verdict = any(other.fails or other.is_known_to_fit for other in others)
+            return None if not has_verdict and _any_in_chain(result, _closest(self._commands)) else Excuse(None)
+        if _any_in_chain(result, self._blamed):
+            return None
+        fitting = next((one for one in self._files if one.is_known_to_fit), None)
+        if fitting and names_cuda(result) and not self._working and _any_in_chain(result, self._closest_failing):
+            return Excuse(f"On this machine, use {fitting.scene.route.how}.")
+        return Excuse(None)
+
+    def _is_only_way(self, command: RouteResult) -> bool:
+        others = _outside_chain(command, self._results)
+        if any(other.is_known_to_fit or other.scene.route.role != "evidence" for other in others):
+            return False
+        return all(_closeness(command) > _closeness(other) for other in others)
+
+    def _is_unavoidable(self, command: RouteResult) -> bool:
+        """Whether a command that fails is what people on this machine will run."""
+        if _outside_chain(command, self._working):
+            return False
+        judged = [file for file in self._files if file.fails or file.is_known_to_fit]
+        if any(file.is_known_to_fit and not _is_installed_after(file, command) for file in judged):
+            return False
+        if not judged:
+            return True
+        return names_cuda(command) and any(_stands_in_for(command, file) and not is_tagged(file) for file in judged)
+
+
+def _is_an_addition(command: RouteResult) -> bool:
+    """`pip install xformers` further down a README is no other way to get torch."""
+    scene = command.scene
+    return bool(scene.wants["torch"].via) and "torch" not in scene.prediction.inherited and not names_cuda(command)
+
+
+def _is_judged(result: RouteResult) -> bool:
+    """Conda's solver is not imitated, so its files are judged by what they ask for."""
+    return result.fails or result.is_known_to_fit or result.scene.route.installer in ("conda", "pixi")
+
+
+def _in_favour_of(other: RouteResult, result: RouteResult, words: str) -> Excuse:
+    alternative = other.scene.route
+    installs_it = result.scene.route.path in alternative.paths and other.is_known_to_fit
+    return Excuse(f"{words} {alternative.how}.", whole=alternative.role != "evidence" or installs_it)
+
+
+def _outside_chain(result: RouteResult, others: Sequence[RouteResult]) -> list[RouteResult]:
+    return [other for other in others if not in_one_chain(result.scene.route, other.scene.route)]
+
+
+def _any_in_chain(result: RouteResult, others: Sequence[RouteResult]) -> bool:
+    return any(in_one_chain(result.scene.route, other.scene.route) for other in others)
 
 
 def _stands_in_for(other: RouteResult, result: RouteResult) -> bool:
@@ -68,13 +143,15 @@ def _stands_in_for(other: RouteResult, result: RouteResult) -> bool:
     if route.path in alternative.paths and route.path != alternative.path:
         return route.root.extra is None or alternative.root.extra in (None, route.root.extra)
     if alternative.role == "evidence":
-        return (names_cuda(other) or other.scene.prediction.unknown is not None) and _survives(other, result)
+        return names_cuda(other) and _survives(other, result)
     return is_tagged(other) or (alternative.kind != route.kind and names_cuda(other))
 
 
 def _survives(command: RouteResult, result: RouteResult) -> bool:
     """Whether the torch of a command is what is left when the route is installed too."""
     route, scene = command.scene.route, result.scene
+    if not scene.wants:
+        return True
     # A tool that syncs puts its own choice back, and `uv run` syncs every time.
     syncs = scene.route.root.locks and not scene.wants["torch"].is_published_range
     insists = route.root.replaces != "unsatisfied" or command.scene.wants["torch"].specifier
@@ -85,22 +162,28 @@ def _survives(command: RouteResult, result: RouteResult) -> bool:
     return not syncs and keeps_torch(result, command)
 
 
-def _is_last_hope(result: RouteResult, others: list[RouteResult]) -> bool:
-    """A command gets a warning only when no route of the project fits, and then only the one that came closest."""
-    if result.scene.route.named and not any(other.scene.route.path == result.scene.route.path for other in others):
+def _is_installed_after(file: RouteResult, command: RouteResult) -> bool:
+    """Whether a file that would fit by itself is only the second step, and the command's torch stays.
+
+    That is so when the file leaves torch to the command, as `accelerate` alone does, and when a program runs both.
+    """
+    route = command.scene.route
+    if is_tagged(file) or not names_cuda(command) or not _stands_in_for(command, file):
+        return False
+    if route.kind == "launcher" or file.scene.wants["torch"].via:
         return True
-    if any(other.fits for other in others):
-        return False
-    specs = [other for other in others if other.scene.route.role == "spec"]
-    if specs and not (
-        names_cuda(result) and any(_stands_in_for(result, spec) and not is_tagged(spec) for spec in specs)
-    ):
-        return False
-    commands = [other for other in others if other.scene.route.role == "evidence"]
-    return all(_closeness(result) > _closeness(other) for other in commands)
+    return route.kind == "shell" and file.scene.route.path in (*route.paths, *route.comes_before)
+
+
+def _closest(commands: Sequence[RouteResult]) -> list[RouteResult]:
+    """The one for the newest CUDA, with the others of its chain."""
+    if not commands:
+        return []
+    best = max(commands, key=_closeness)
+    return [one for one in commands if in_one_chain(one.scene.route, best.scene.route)]
 
 
 def _closeness(result: RouteResult) -> tuple[object, ...]:
     route = result.scene.route
-    cuda = max((cuda_version(variant) or () for variant in result.scene.file_variants), default=())
+    cuda = max((cuda_version(variant) or () for variant in named_variants(result)), default=())
     return cuda, -route.path.count("/"), -len(route.path), route.key

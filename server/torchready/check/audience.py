@@ -11,7 +11,7 @@ def meant_accelerator(result: RouteResult) -> str | None:
     scene = result.scene
     if scene.route.audience.accelerator or not (scene.route.root.extra or scene.route.role in ("evidence", "image")):
         return scene.route.audience.accelerator
-    return "cpu" if scene.asks_for_cpu else accelerator(next(iter(scene.file_variants), None))
+    return "cpu" if scene.asks_for_cpu else accelerator(next(iter(named_variants(result)), None))
 
 
 def is_for_others(result: RouteResult) -> bool:
@@ -30,4 +30,12 @@ def is_tagged(result: RouteResult) -> bool:
 
 
 def names_cuda(result: RouteResult) -> bool:
-    return any(accelerator(variant) == "cuda" for variant in result.scene.file_variants)
+    return any(accelerator(variant) == "cuda" for variant in named_variants(result))
+
+
+def named_variants(result: RouteResult) -> list[str]:
+    """Those that the route names, or else the one that an earlier command named and this one keeps."""
+    scene, torch = result.scene, result.scene.prediction.picks.get("torch")
+    if scene.file_variants or scene.route.role != "evidence" or "torch" not in scene.prediction.inherited:
+        return scene.file_variants
+    return [torch.build.variant] if torch and torch.source and torch.source.is_pytorch else []

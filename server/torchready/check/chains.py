@@ -36,7 +36,9 @@ def keeps_torch(later: RouteResult, first: RouteResult) -> bool:
         member = stack.members.get(name)
         if member and not want.admits(f"{member.release}+{member.label or want.label or 'any'}"):
             return False
-        pairing = scene.matrix.companions.pairing(name, want.exact or "", scene.target.platform)
+        # An unpinned companion comes in its newest release, and brings the torch that this needs.
+        release = later.picks[name].build.release if name in later.picks else want.exact
+        pairing = scene.matrix.companions.pairing(name, release or "", scene.target.platform)
         if member is None and pairing and not satisfies(stack.torch.release, pairing.requires or ""):
             return False
     return True

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 from torchready.check.audience import is_for_others, is_tagged, names_cuda
 from torchready.check.chains import keeps_torch
+from torchready.check.context import Context
 from torchready.check.excuse import Excuse
-from torchready.check.route import RouteResult
+from torchready.check.route import RouteResult, check_route
 from torchready.model.paths import is_within, name_of, relative
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
 
 
 def covered(
-    result: RouteResult, results: Sequence[RouteResult], mentions: Sequence[Mention], *, has_environment: bool
+    result: RouteResult, results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context
 ) -> Excuse | None:
-    found = _compiled(result, results) or _mentioned(result, _unread(mentions, results)) or _added_on(result, results)
-    return found or (None if has_environment else _in_an_image(result, results))
+    found = _compiled(result, results) or _mentioned(result, results, mentions, context) or _added_on(result, results)
+    return found or (None if context.environment else _in_an_image(result, results))
 
 
 def _added_on(result: RouteResult, results: Sequence[RouteResult]) -> Excuse | None:
@@ -55,26 +56,36 @@ def _in_an_image(result: RouteResult, results: Sequence[RouteResult]) -> Excuse 
     route = result.scene.route
     for other in results if result.scene.target.os == "linux" else ():
         image = other.scene.route
-        if image.role == "image" and route.path in image.paths and other.fits and not is_for_others(other):
+        if image.role == "image" and route.path in image.paths and other.is_known_to_fit and not is_for_others(other):
             advice = f"The image of {relative(image.path, route.project)} fits. Outside it, run `torchready install`."
             return Excuse(advice, whole=False, is_still_installed=True)
     return None
 
 
-def _unread(mentions: Sequence[Mention], results: Sequence[RouteResult]) -> list[Mention]:
-    """A document whose command fits has had its say: if that did not clear a file, the file undoes it."""
-    read = {
-        one.scene.route.path for one in results if mentions and one.fits and names_cuda(one) and not is_for_others(one)
-    }
-    return [mention for mention in mentions if mention.installs or mention.path not in read]
-
-
-def _mentioned(result: RouteResult, mentions: Sequence[Mention]) -> Excuse | None:
+def _mentioned(
+    result: RouteResult, results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context
+) -> Excuse | None:
+    """A launcher that installs torch first, or text that says to."""
     route, torch = result.scene.route, result.scene.wants.get("torch")
-    for mention in mentions if torch and not names_cuda(result) else ():
+    if torch is None or names_cuda(result) or not result.fails:
+        return None
+    own = [one for one in mentions if one.project == route.project and (one.installs or torch.via)]
+    # A document with a command for this machine has been weighed as a route already.
+    weighed = {one.scene.route.path for one in results if own and names_cuda(one) and not is_for_others(one)}
+    for mention in own:
+        if mention.path in weighed or not any(
+            _prepares_for(check_route(first, context), result) for first in mention.routes
+        ):
+            continue
         name = relative(mention.path, route.project)
-        if mention.project == route.project and mention.installs:
+        if mention.installs:
             return Excuse(f"{name} installs torch from a CUDA index first, so start with that.", whole=False)
-        if mention.project == route.project and torch and torch.via:
-            return Excuse(f"Install torch first, as {name} says.", whole=False)
-    return None
+        return Excuse(f"Install torch first, as {name} says.", whole=False)
+    if not own or any(mention.routes for mention in own):
+        return None
+    name = relative(own[0].path, route.project)
+    return Excuse(f"Install torch first, as {name} says.", whole=False, unjudged=own[0].path)
+
+
+def _prepares_for(first: RouteResult, result: RouteResult) -> bool:
+    return first.is_known_to_fit and keeps_torch(result, first)

@@ -17,6 +17,8 @@ class Excuse(NamedTuple):
     """False if it covers only which build comes, and not the way in which the lines are written."""
     is_still_installed: bool = False
     """Whether `install` takes the route all the same."""
+    unjudged: str | None = None
+    """The file whose advice takes the route's place, where that advice could not be judged."""
 
     def applied(self, result: RouteResult) -> list[Finding]:
         failure = result.scene.prediction.failure

@@ -56,10 +56,21 @@ class RouteResult(NamedTuple):
     """It keeps a torch that does not fit, which is reported where that was installed."""
 
     @property
+    def fails(self) -> bool:
+        return any(finding.fails for finding in self.findings)
+
+    @property
     def fits(self) -> bool:
-        return (
-            bool(self.scene.wants) and not self.inherits_fault and not any(finding.fails for finding in self.findings)
-        )
+        """Nothing speaks against it, which is also so for a nightly or a private index."""
+        return bool(self.scene.wants) and not self.inherits_fault and not self.fails
+
+    @property
+    def is_known_to_fit(self) -> bool:
+        """Its build of torch is known, and was judged."""
+        stack = self.scene.stack
+        if not self.fits or stack is None or stack.torch.variant is None:
+            return False
+        return stack.kernels is not None or stack.torch.accelerator != "cuda" or not self.scene.target.gpus
 
 
 def check_route(route: Route, context: Context) -> RouteResult:

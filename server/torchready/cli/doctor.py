@@ -15,6 +15,8 @@ def run(options: Namespace) -> int:
     session, screen = open_session(options), terminal()
     if options.build:
         return _build(session, screen)
+    for _ in session.read_scripts(session.script_paths()):
+        pass
     seen = survey(session)
     lines = note_lines([*rows(session, seen.machine), *surrounding_notes(session, seen)], screen)
     lines += ["", *screen.paragraph(harmless(diagnosis(session)), ""), "", *next_lines(next_step(session), screen)]

@@ -31,4 +31,7 @@ def without_long_lines(document: Document) -> Document:
     if len(document.text) < LONGEST_LINE:
         return document
     lines = re.split("(\r?\n)", document.text)
+    for line in lines:
+        if " install " in line and " torch" in line:
+            at_most(len(line), LONGEST_LINE, "characters in a line that installs torch")
     return document._replace(text="".join(line if len(line) <= LONGEST_LINE else "#" * len(line) for line in lines))

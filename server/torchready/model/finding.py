@@ -6,7 +6,8 @@ from torchready.model.encoding import legible
 from torchready.model.text import Edit, Span
 
 Severity = Literal["error", "warning", "info"]
-Topic = Literal["pins", "environment", "machine", "script", "file"]
+Topic = Literal["pins", "environment", "machine", "script", "file", "image"]
+"""Of these, "image" is for the pins of a Docker image, where the project is installed without it too."""
 
 
 class Finding(NamedTuple):
@@ -23,6 +24,8 @@ class Finding(NamedTuple):
     """The key of the install route whose check found it."""
     target: str | None = None
     """The name of the machine that it holds on, where several are checked."""
+    origin: Span | None = None
+    """The line at fault, where `span` is the Dockerfile's line that installs it."""
 
     @property
     def message(self) -> str:

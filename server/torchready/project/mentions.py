@@ -1,14 +1,18 @@
-"""Signs that a project gets its torch in a way that no route shows."""
+"""Files that tell how to get torch without giving a command for this machine."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from torchready.project.files import Files, optional
+from torchready.project.files import optional
+from torchready.project.includes import expanded
+from torchready.project.reading import Shelf
 from torchready.project.route import Route
 
-_CUDA_INDEX = r"/whl/(?:nightly/)?(?:cu[0-9]|[{$%])"
-_POINTER = r"(?i)pytorch\.org/?(?:get-started|[)>\s\"'])|/whl/cu[0-9]"
+_CUDA_INDEX = r"https?://[^\s\"'<>()]{1,200}/whl/(?:nightly/)?cu[0-9]+"
+_INSTALL_PAGE = r"(?i)pytorch\.org/?(?:get-started|[)>\s\"'])"
+_EXACT_PIN = r"\btorch==[0-9][0-9.]{0,12}[0-9]"
+_MOST_OF_EACH = 4
 
 
 class Mention(NamedTuple):
@@ -16,20 +20,46 @@ class Mention(NamedTuple):
     project: str
     installs: bool
     """A program that names a CUDA index, rather than text that tells the reader to install torch first."""
+    routes: tuple[Route, ...]
+    """The installs that it stands for. There are none for a link to PyTorch's own instructions."""
 
 
-def find_mentions(candidates: Iterable[Route], routes: Sequence[Route], files: Files) -> Iterator[Mention]:
+def find_mentions(candidates: Iterable[Route], routes: Sequence[Route], shelf: Shelf) -> Iterator[Mention]:
     """`candidates` are blank routes."""
     for blank in candidates:
-        document = optional(files, blank.path)
+        document = optional(shelf.files, blank.path)
         if document is None or ("/whl/" not in document.text and "pytorch.org" not in document.text):
             continue
-        understood = any(route.path == blank.path and route.options for route in routes)
-        if blank.kind in ("shell", "inline-script") and re.search(_CUDA_INDEX, document.text) and not understood:
-            yield Mention(blank.path, blank.project, installs=True)
-        elif (prose := _prose(blank, document.text)) and re.search(_POINTER, prose):
-            yield Mention(blank.path, blank.project, installs=False)
+        commands = tuple(route for route in routes if route.path == blank.path and route.role == "evidence")
+        if blank.kind in ("shell", "launcher", "inline-script"):
+            if not any(route.root.options for route in commands) and (implied := _implied(blank, document.text, shelf)):
+                yield Mention(blank.path, blank.project, True, implied)
+            continue
+        prose = _prose(blank, document.text)
+        with_cuda = tuple(route for route in commands if any("/cu" in option.value for option in route.root.options))
+        implied = with_cuda or _implied(blank, prose, shelf)
+        if implied or re.search(_INSTALL_PAGE, prose):
+            yield Mention(blank.path, blank.project, False, implied)
 
 
 def _prose(blank: Route, text: str) -> str:
-    return "\n".join(re.findall("#.*", text)) if blank.kind == "requirements" else text * (blank.kind == "prose")
+    if blank.kind == "requirements":
+        return "\n".join(re.findall("#.*", text))
+    return text if blank.kind == "prose" else ""
+
+
+def _implied(blank: Route, text: str, shelf: Shelf) -> tuple[Route, ...]:
+    """An install from each CUDA index that the text names, of each torch that it pins."""
+    indexes = list(dict.fromkeys(re.findall(_CUDA_INDEX, text)))[:_MOST_OF_EACH]
+    if not indexes:
+        return ()
+    from torchready.manifests.command_files import parse_prose
+    from torchready.model.text import Document
+
+    pins = list(dict.fromkeys(re.findall(_EXACT_PIN, text)))[:_MOST_OF_EACH] or ["torch"]
+    # Which companions come with it is not said, so each choice is allowed for.
+    companions = shelf.matrix.tracked[1:]
+    packages = [" ".join([pin, *companions[:count]]) for pin in pins for count in range(len(companions) + 1)]
+    commands = "".join(f"pip install {one} --index-url {index}\n" for index in indexes for one in packages)
+    manifests = parse_prose(Document(blank.path, commands))
+    return tuple(expanded(blank._replace(root=manifest, kind="prose", named=False), shelf) for manifest in manifests)

@@ -19,6 +19,7 @@ Kind = Literal[
     "prose",
     "notebook",
     "inline-script",
+    "launcher",
 ]
 
 _BY_NAME: dict[str, Kind] = {
@@ -95,9 +96,14 @@ def is_script(path: str) -> bool:
 
 def is_launcher(path: str) -> bool:
     """A Python script of the kind that installs torch before it starts the program."""
-    return (
-        re.search(r"(?i)/[^/]*(?:launch|install|setup_|one.?click|start|webui|bootstrap)[^/]*\.py$", path) is not None
-    )
+    is_named_so = re.search(r"(?i)launch|install|setup_|one.?click|start|webui|bootstrap", name_of(path))
+    return is_named_so is not None and path.lower().endswith(".py") and not is_test(path)
+
+
+def is_test(path: str) -> bool:
+    """Tests hold commands that are wrong on purpose."""
+    name = name_of(path).lower()
+    return name.startswith("test_") or name.endswith("_test.py") or name == "conftest.py"
 
 
 def is_constraints_file(path: str) -> bool:

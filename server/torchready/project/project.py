@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from torchready.model.paths import is_notebook, is_within, name_of, parent, suffix_of
-from torchready.project.files import Files
+from torchready.project.files import Files, optional
 from torchready.project.mentions import Mention, find_mentions
 from torchready.project.names import Kind, is_constraints_file, is_launcher, is_script, kind_of, project_folder
 from torchready.project.reading import Shelf
@@ -56,7 +56,8 @@ def load_project(
     `known` has the routes of files that need not be read again, and is given those of the others.
     """
     known = {} if known is None else known
-    kinds = {path: _kind(path) for path in {*found, *named} if path in named or not _is_only_included(path)}
+    paths = (path for path in {*found, *named} if path in named or not _is_only_included(path))
+    kinds = {path: _kind(path, shelf.files) for path in paths}
     blanks = [blank_route(path, kind, project_folder(path), named=path in named) for path, kind in kinds.items()]
     projects = {blank.project for blank in blanks if blank.role == "spec"}
     blanks = [_in_project(blank, projects, shelf.folder) for blank in blanks]
@@ -65,15 +66,18 @@ def load_project(
     routes = [route for blank in blanks for route in known[blank.path]]
     includers = [route for route in routes if route.role == "spec" and len(route.manifests) > 1]
     kept = [route for route in routes if route.named or not _is_fragment(route, includers)]
-    candidates = (blank for blank in blanks if blank.kind != "inline-script" or is_launcher(blank.path))
-    return Project(shelf, settings, tuple(kept), tuple(find_mentions(candidates, kept, shelf.files)))
+    candidates = (blank for blank in blanks if not is_script(blank.path) or is_launcher(blank.path))
+    return Project(shelf, settings, tuple(kept), tuple(find_mentions(candidates, kept, shelf)))
 
 
-def _kind(path: str) -> Kind:
+def _kind(path: str, files: Files) -> Kind:
     if kind := kind_of(path):
         return kind
+    if is_notebook(path):
+        return "notebook"
     if is_script(path):
-        return "notebook" if is_notebook(path) else "inline-script"
+        document = optional(files, path)
+        return "launcher" if document and "# /// script" not in document.text else "inline-script"
     suffix = suffix_of(path)
     return "conda" if suffix in ("yml", "yaml") else "prose" if suffix in ("md", "rst") else "requirements"
 

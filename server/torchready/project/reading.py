@@ -12,7 +12,7 @@ from torchready.model.paths import is_within, parent
 from torchready.model.pins import Manifest, Option, UvConfiguration
 from torchready.model.text import Document, LineMap
 from torchready.project.files import Files, Unreadable, optional
-from torchready.project.names import Kind
+from torchready.project.names import Kind, is_launcher
 
 if TYPE_CHECKING:
     from torchready.manifests.pyproject import Neighbours
@@ -98,6 +98,10 @@ def _parsed(document: Document, kind: Kind, matrix: Matrix) -> Sequence[Manifest
         from torchready.manifests.notebook import parse_notebook
 
         return parse_notebook(document)
+    if kind == "launcher":
+        from torchready.manifests.launcher import parse_launcher
+
+        return parse_launcher(document, is_launcher=is_launcher(document.path))
     if kind == "inline-script":
         from torchready.manifests.inline_script import parse_inline_script
 

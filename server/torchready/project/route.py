@@ -14,6 +14,7 @@ _ROLES: Mapping[Kind, Role] = {
     "shell": "evidence",
     "prose": "evidence",
     "notebook": "evidence",
+    "launcher": "evidence",
     "dockerfile": "image",
     "inline-script": "script",
 }
@@ -62,6 +63,8 @@ class Route(NamedTuple):
     """The install whose packages are there when this one starts."""
     comes_after: tuple[str, ...] = ()
     """The requirement files that the same document installs earlier, and not later."""
+    comes_before: tuple[str, ...] = ()
+    """Those that it installs later."""
     named: bool = False
     """The user asked for this file, so it is judged for this machine whatever else there is."""
     objections: tuple[Objection, ...] = ()
@@ -106,6 +109,6 @@ class Route(NamedTuple):
         if self.root.command:
             return f"`{' '.join(self.root.command)}`"
         name = relative(self.path, self.project)
-        if self.kind in ("prose", "notebook"):
+        if self.kind in ("prose", "notebook", "launcher"):
             return f"the install command in {name}"
         return name_of(self.path) if name.startswith("..") else name

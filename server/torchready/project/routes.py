@@ -7,6 +7,7 @@ from torchready.model.paths import name_of
 from torchready.model.pins import Manifest, Pin
 from torchready.model.text import Span
 from torchready.project.files import Unreadable, optional
+from torchready.project.followers import with_followers
 from torchready.project.includes import expanded
 from torchready.project.names import Audience, Kind, audience
 from torchready.project.reading import Shelf, manifests_of
@@ -21,7 +22,10 @@ def routes_of(blank: Route, shelf: Shelf) -> list[Route]:
     """`blank` has the file's path, kind and project, and nothing that was read from it."""
     path, kind = blank.path, blank.kind
     try:
-        return _worth_checking(list(_chained(blank, manifests_of(path, kind, shelf), shelf)), kind, shelf.matrix)
+        routes = list(_chained(blank, manifests_of(path, kind, shelf), shelf))
+        if blank.role == "evidence":
+            routes = list(with_followers(routes, shelf))
+        return _worth_checking(routes, kind, shelf.matrix)
     except Unreadable as error:
         document = optional(shelf.files, path)
         harmless = "torch" not in document.text.lower() if document else blank.role == "evidence"
@@ -49,7 +53,7 @@ def blank_route(path: str, kind: Kind, project: str, *, named: bool) -> Route:
 def _worth_checking(routes: list[Route], kind: Kind, matrix: Matrix) -> list[Route]:
     if routes and routes[0].role == "evidence":
         kept = [route for route in routes if _adds_something(route, matrix)]
-        return [route._replace(comes_after=_only_earlier(route, routes)) for route in kept]
+        return [_placed(route, routes) for route in kept]
     if kind == "dockerfile":
         return [route for route in routes if route.pins or route.bad_lines]
     plain = [_outline(route, matrix) for route in routes if route.root.extra is None]
@@ -67,10 +71,12 @@ def _adds_something(route: Route, matrix: Matrix) -> bool:
     )
 
 
-def _only_earlier(route: Route, routes: Sequence[Route]) -> tuple[str, ...]:
+def _placed(route: Route, routes: Sequence[Route]) -> Route:
+    """With the files that the other commands of its document install."""
     place = next(place for place, other in enumerate(routes) if other is route)
-    later = {path for other in routes[place + 1 :] for path in other.paths}
-    return tuple(path for other in routes[:place] for path in other.paths[1:] if path not in later)
+    later = dict.fromkeys(path for other in routes[place + 1 :] for path in other.paths[1:])
+    earlier = tuple(path for other in routes[:place] for path in other.paths[1:] if path not in later)
+    return route._replace(comes_after=earlier, comes_before=tuple(later))
 
 
 def _decisive_pins(route: Route, matrix: Matrix) -> list[Pin]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from torchready.model.encoding import legible
 from torchready.model.finding import Finding, Fix
 from torchready.model.urls import redacted
 from torchready.report.places import Places, in_reading_order
@@ -18,6 +19,10 @@ def render_json(session: Session, findings: list[Finding], places: Places, *, in
         "status": session.report.status,
         "findings": [_finding(finding, session, places) for finding in in_reading_order(findings)],
         "predictions": list({tuple(one.values()): one for one in _predictions(session, places)}.values()),
+        "not_judged": [
+            {"reason": one.reason, "path": one.path and legible(places.shown(one.path)), "target": one.target}
+            for one in session.unjudged()
+        ],
     }
     return json.dumps(result, indent=indent)
 
@@ -36,10 +41,10 @@ def _finding(finding: Finding, session: Session, places: Places) -> dict[str, ob
 
 def _fix(fix: Fix) -> dict[str, object]:
     return {
-        "title": redacted(fix.title),
+        "title": legible(redacted(fix.title)),
         "changes_version": fix.changes_version,
         "changes_behaviour": fix.changes_behaviour,
-        "command": fix.command,
+        "command": fix.command and legible(redacted(fix.command)),
     }
 
 

@@ -49,7 +49,7 @@ def render_sarif(session: Session, findings: list[Finding], places: Places) -> s
 def _location(finding: Finding, session: Session, places: Places) -> dict[str, object]:
     """Code scanning drops a result that has no place, so one about the environment stands on its pin or folder."""
     if finding.span is None:
-        return {"artifactLocation": {"uri": quote(places.shown(session.folder))}}
+        return {"artifactLocation": {"uri": _uri(places.shown(session.folder))}}
     place = places.of(finding.span)
     region = {
         "startLine": place.line,
@@ -57,4 +57,8 @@ def _location(finding: Finding, session: Session, places: Places) -> dict[str, o
         "endLine": place.end_line,
         "endColumn": place.end_column,
     }
-    return {"artifactLocation": {"uri": quote(place.path)}, "region": region}
+    return {"artifactLocation": {"uri": _uri(place.path)}, "region": region}
+
+
+def _uri(path: str) -> str:
+    return quote(path, errors="surrogateescape")

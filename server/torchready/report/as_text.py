@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Fix
+from torchready.report.causes import by_cause
 from torchready.report.headline import summary
 from torchready.report.places import Place, Places, in_reading_order
 from torchready.report.terminal import Terminal, harmless
+from torchready.report.unjudged import not_judged
 from torchready.session.session import Session
 
 _LONGEST_SHOWN = 160
@@ -14,9 +16,18 @@ _LONGEST_SHOWN = 160
 
 def render_text(session: Session, findings: list[Finding], places: Places, terminal: Terminal) -> str:
     lines = []
-    for finding in in_reading_order(findings):
-        lines += [*_finding(finding, session, places, terminal), ""]
-    return "\n".join([*lines, *_ending(session, findings, terminal)])
+    for first, *others in by_cause(in_reading_order(findings), session.report):
+        lines += [*_finding(first, session, places, terminal), *_same_elsewhere(others, places, terminal), ""]
+    return "\n".join([*lines, *_ending(session, findings, places, terminal)])
+
+
+def _same_elsewhere(others: list[Finding], places: Places, terminal: Terminal) -> list[str]:
+    if not others:
+        return []
+    found = (places.of(finding.location) for finding in others if finding.location)
+    where = ", ".join(f"{place.path}:{place.line}" for place in found)
+    count = "1 more place" if len(others) == 1 else f"{len(others)} more places"
+    return terminal.paragraph(harmless(f"The same in {count}: {where}"), "  ")
 
 
 def _finding(finding: Finding, session: Session, places: Places, terminal: Terminal) -> Iterator[str]:
@@ -58,9 +69,16 @@ def _offer(fix: Fix) -> str:
     return f"{fix.title} (torchready fix{' --change-versions' if fix.changes_version else ''})"
 
 
-def _ending(session: Session, findings: list[Finding], terminal: Terminal) -> list[str]:
+def _ending(session: Session, findings: list[Finding], places: Places, terminal: Terminal) -> list[str]:
     counts = Counter(finding.severity for finding in findings if finding.fails)
-    if not counts:
-        return terminal.paragraph(harmless(summary(session)), "", f"{terminal.paint('No problems found.', 'good')} ")
-    found = " and ".join(f"{count} {severity}{'s' * (count > 1)}" for severity, count in sorted(counts.items()))
-    return [terminal.paint(f"Found {found}.", "strong")]
+    rest = not_judged(session, places.folder)
+    if counts:
+        found = " and ".join(f"{count} {severity}{'s' * (count > 1)}" for severity, count in sorted(counts.items()))
+        verdict, style = f"Found {found}.", "strong"
+    elif rest:
+        verdict, style, rest = "No warnings in what was judged.", "strong", f"{summary(session)} {rest}"
+    else:
+        verdict, style, rest = "No problems found.", "good", summary(session)
+    # The verdict is wrapped with the rest, and painted afterwards.
+    first, *others = terminal.paragraph(harmless(f"{verdict} {rest}".strip()), "")
+    return [first.replace(verdict, terminal.paint(verdict, style), 1), *others]

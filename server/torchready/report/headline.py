@@ -55,9 +55,13 @@ def summary(session: Session) -> str:
         if report.status == "cpu":
             return f"{torch} is installed and will run on the CPU."
         return f"{torch} is installed. Whether it can use a GPU here is unknown until `torchready verify` has run."
-    route = next((route for route in report.own_routes if "torch" in route.picks), None)
-    if route and route.scene.stack and route.fits:
+    route = next((route for route in report.own_routes if "torch" in route.picks and route.fits), None)
+    if route and route.scene.stack:
         stack, target = route.scene.stack, context.target
         fits = f", which fits your {target.gpu_names}" if stack.kernels and target.gpus else ""
-        return f"The files install {stack.torch}{fits}."
-    return "This project does not use torch." if report.status == "no-torch" else "torch is not installed."
+        if route is report.own_routes[0] and route.scene.route.role == "spec":
+            return f"The files install {stack.torch}{fits}."
+        return f"With {route.scene.route.how} you get {stack.torch}{fits}."
+    if report.status != "no-torch":
+        return "torch is not installed."
+    return "What was read does not use torch." if session.unjudged() else "This project does not use torch."

@@ -23,11 +23,11 @@ class Place(NamedTuple):
 class Places:
     def __init__(self, session: Session, current_folder: str) -> None:
         self._session = session
-        self._folder = current_folder
+        self.folder = current_folder
         self._maps: dict[str, LineMap] = {}
 
     def shown(self, path: str) -> str:
-        return relative(path, self._folder)
+        return relative(path, self.folder)
 
     def of(self, span: Span) -> Place:
         if span.path not in self._maps:

@@ -13,6 +13,7 @@ from torchready.model.numbers import dotted
 from torchready.model.paths import relative
 from torchready.report.headline import summary, worst_problem
 from torchready.report.toolchain import toolchain_rows
+from torchready.report.unjudged import not_judged
 from torchready.rules import companion_mismatch
 from torchready.rules.catalog import TOOLCHAIN_RULES
 from torchready.rules.wording import gpus_with_capability, listed
@@ -154,7 +155,7 @@ def _file_rows(session: Session) -> Iterator[Note]:
 
 def diagnosis(session: Session) -> str:
     problem = worst_problem(session)
-    return problem.fact if problem else summary(session)
+    return problem.fact if problem else f"{summary(session)} {not_judged(session, session.folder)}".strip()
 
 
 def next_step(session: Session) -> str:
@@ -179,6 +180,7 @@ def next_step(session: Session) -> str:
 
 
 _NOT_FOR_INSTALL = (
+    "unreadable-file",
     "invalid-requirement",
     "ignored-option",
     "wrong-package-name",

@@ -1,15 +1,16 @@
 """The texts of a workspace's scripts and notebooks. Only those in which something may be found are kept."""
 
+import json
 from collections.abc import Collection
 
 from torchready.model.paths import is_notebook
 from torchready.model.text import Document, Span
-from torchready.project.names import is_launcher
+from torchready.project.names import is_launcher, is_test
 from torchready.scripts.compiling import compiling_spans, may_compile
 from torchready.scripts.relevance import may_lack_a_guard, may_matter
 from torchready.workspace.disk import LARGEST_FILE, Stamp, document_of, read_stamped, stamp
 
-_LARGEST_NOTEBOOK = 20 * LARGEST_FILE
+LARGEST_NOTEBOOK = 20 * LARGEST_FILE
 """Outputs, which are not parsed, make up most of a notebook."""
 
 Documents = tuple[Document, ...]
@@ -20,7 +21,23 @@ def may_install(path: str, data: bytes) -> bool:
     """Whether a notebook may run an installer, or a script declare its dependencies or launch one."""
     if is_notebook(path):
         return b" install " in data and (b"orch" in data or b" -r " in data)
-    return b"# /// script" in data or (b"/whl/" in data and is_launcher(path))
+    if b"# /// script" in data:
+        return True
+    if is_launcher(path):
+        return b"/whl/" in data or _names_an_install(data)
+    return _names_an_install(data) and (b"subprocess" in data or b"os.system" in data) and not is_test(path)
+
+
+def _names_an_install(data: bytes) -> bool:
+    return b"install" in data and b"orch" in data and (b"pip" in data or b"conda" in data)
+
+
+def _is_json(data: bytes) -> bool:
+    try:
+        json.loads(data)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 class ScriptTexts:
@@ -43,8 +60,12 @@ class ScriptTexts:
         """Raises Unreadable."""
         if path not in self._on_disk or self._on_disk[path][0] != stamp(path):
             self._on_disk.pop(path, None)
-            known, data = read_stamped(path, _LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_FILE)
-            matters = may_matter(data) or may_compile(data) or may_install(path, data) or may_lack_a_guard(data)
+            known, data = read_stamped(path, LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_FILE)
+            # A notebook that is damaged may have lost the words that would show it to matter.
+            matters = is_notebook(path) and b"torch" in data and not _is_json(data)
+            matters = (
+                matters or may_matter(data) or may_compile(data) or may_install(path, data) or may_lack_a_guard(data)
+            )
             self._on_disk[path] = known, document_of(path, data) if matters else None
         return self._on_disk[path][1]
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from torchready.check.context import Context
-from torchready.check.project import Report
+from torchready.check.project import Report, only_importing_torch
+from torchready.check.unjudged import Unjudged, of_findings
 from torchready.model.finding import Finding, Fix
+from torchready.model.paths import suffix_of
 from torchready.model.script_target import ScriptFacts, ScriptTarget, script_facts
 from torchready.model.text import Document
 from torchready.project.files import Edited, Unreadable, optional
@@ -21,6 +24,9 @@ from torchready.session.scripts import Scripts
 from torchready.session.surroundings import Surroundings
 from torchready.workspace.discovery import Found, is_excluded
 from torchready.workspace.disk import Disk
+
+if TYPE_CHECKING:
+    from torchready.session.torch_imports import TorchImports
 
 
 class Session:
@@ -43,6 +49,7 @@ class Session:
         self.disk = Disk()
         self.script_texts = ScriptTexts()
         self.scripts = Scripts()
+        self._imports: TorchImports | None = None
         self.buffers: dict[str, Document] = {}
         self.notebooks: dict[str, Documents] = {}
         self._targets = targets
@@ -62,7 +69,10 @@ class Session:
 
     @property
     def report(self) -> Report:
-        return self._checked().report
+        report = self._checked().report
+        if report.status == "no-torch" and self._imports and self._imports.found:
+            return only_importing_torch(report, self.context)
+        return report
 
     @property
     def target_reports(self) -> tuple[tuple[Context, Report], ...]:
@@ -94,7 +104,7 @@ class Session:
             for own, routes in self._routes.items()
             if own == path or any(path in (*one.paths, *one.consulted) for one in routes)
         ]
-        is_plain = bool(touched) and path is not None and not path.endswith(".toml")
+        is_plain = bool(touched) and path is not None and suffix_of(path) != "toml"
         self._routes = {own: routes for own, routes in self._routes.items() if is_plain and own not in touched}
 
     def takes(self, path: str) -> bool:
@@ -117,6 +127,8 @@ class Session:
         wanted = set(self.script_paths())
         self.script_texts.keep_only(wanted)
         self.scripts.keep_only(wanted)
+        if self._imports:
+            self._imports.keep_only(wanted)
 
     def set_surroundings(self, host: Host, surroundings: Surroundings) -> None:
         self.host, self.surroundings = host, surroundings
@@ -138,6 +150,16 @@ class Session:
     def check_scripts(self, paths: Sequence[str] | None = None) -> Iterator[str]:
         """Yields after each step, so that a server can attend to other things."""
         paths = self.script_paths() if paths is None else paths
+        yield from self.read_scripts(paths)
+        target = None
+        for path in paths:
+            if documents := self.script_texts.texts.get(path):
+                target = target or self.script_target()
+                self.scripts.check(path, documents, target)
+                yield path
+
+    def read_scripts(self, paths: Sequence[str]) -> Iterator[str]:
+        """For what they install, compile and import, all of which bears on the report."""
         for path in paths:
             self._read_script(path)
             yield path
@@ -145,12 +167,21 @@ class Session:
         if from_scripts != self._from_scripts:
             self._from_scripts = from_scripts
             self._invalidate()
-        target = None
-        for path in paths:
-            if documents := self.script_texts.texts.get(path):
-                target = target or self.script_target()
-                self.scripts.check(path, documents, target)
-                yield path
+        if paths and self._checked().report.status == "no-torch":
+            yield from self._look_for_imports()
+
+    def _look_for_imports(self) -> Iterator[str]:
+        from torchready.session.torch_imports import TorchImports
+
+        imports = self._imports = self._imports or TorchImports()
+        paths = self.script_paths()
+        imports.keep_only(set(paths))
+        for path in imports.in_order(paths):
+            opened = self.notebooks.get(path) or ((self.buffers[path],) if path in self.buffers else None)
+            imports.look_at(path, opened, self.host.matrix)
+            if imports.found:
+                return
+            yield path
 
     def _read_script(self, path: str) -> None:
         documents = self.notebooks.get(path)
@@ -177,8 +208,14 @@ class Session:
 
     def findings(self) -> list[Finding]:
         """With those of the scripts that have been checked so far."""
-        in_scripts = (finding for checked in self.scripts.checked.values() for finding in checked.findings)
-        return [*self.report.findings, *(one for one in in_scripts if one.rule not in self.settings.ignore)]
+        return [*self.report.findings, *self._script_findings()]
+
+    def _script_findings(self) -> list[Finding]:
+        found = (finding for checked in self.scripts.checked.values() for finding in checked.findings)
+        return [finding for finding in found if finding.rule not in self.settings.ignore]
+
+    def unjudged(self) -> list[Unjudged]:
+        return list(dict.fromkeys([*self.report.unjudged, *of_findings(self._script_findings())]))
 
     def all_findings(self) -> list[Finding]:
         for _ in self.check_scripts():

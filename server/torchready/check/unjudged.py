@@ -1,0 +1,39 @@
+"""What a check could not judge, or found not to work without calling it a fault."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from torchready.check.context import Context
+from torchready.model.finding import Finding
+from torchready.rules import unknown_build, unreadable_file
+
+Reason = Literal["unreadable", "unknown-build", "open-range", "instructions", "no-route", "gpu", "driver"]
+
+
+class Unjudged(NamedTuple):
+    reason: Reason
+    path: str | None = None
+    """None for the environment and the machine."""
+    target: str | None = None
+    """The machine's name, where several are checked."""
+
+
+def of_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:
+    for finding in findings:
+        path = finding.location.path if finding.location else None
+        if finding.rule == unknown_build.NAME:
+            yield Unjudged("unknown-build", path)
+        # One about the pins means that the file was read here, and that its installer would refuse it.
+        elif finding.rule == unreadable_file.NAME and finding.topic in ("file", "script"):
+            yield Unjudged("unreadable", path)
+
+
+def of_machine(context: Context) -> Iterator[Unjudged]:
+    """Only NVIDIA's and Apple's GPUs are judged. A run of `verify` on the GPU settles the others."""
+    target, verification = context.target, context.verification
+    if verification and verification.passed and verification.device != "cpu":
+        return
+    if target.gpus is None or (not target.gpus and target.other_gpus and not target.gpus_hidden):
+        yield Unjudged("gpu")
+    elif target.gpus and target.driver.state == "unknown":
+        yield Unjudged("driver")
