@@ -21,7 +21,9 @@ def check_environment(scene: EnvironmentScene, context: Context) -> list[Finding
     findings += check_stack(scene)
     verification = context.verification
     if verification and verification.passed and verification.device == "cuda":
-        disproved = (*_BUILD_RULE_NAMES, unknown_build.NAME, "library-path-shadowing")
+        disproved = {*_BUILD_RULE_NAMES, unknown_build.NAME, "library-path-shadowing"}
+        if not verification.proves_device:
+            disproved -= {"gpu-unsupported", unknown_build.NAME}
         findings = [finding for finding in findings if finding.rule not in disproved]
     if not any(finding.fails and finding.rule in _BUILD_RULE_NAMES for finding in findings):
         findings += installed_mismatch.check(scene)

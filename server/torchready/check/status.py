@@ -19,7 +19,7 @@ def status_of(findings: Iterable[Finding], wants_torch: bool, context: Context) 
         return "problem"
     if stack is None:
         return "not-installed" if wants_torch else "no-torch"
-    if verification and verification.passed:
+    if verification and verification.proves_device:
         return "cpu" if verification.device == "cpu" else "ready"
     if target.platform == "macos-arm64":
         return "ready" if stack.torch.version >= context.matrix.packages.first_torch_with_mps else "cpu"

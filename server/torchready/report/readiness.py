@@ -128,6 +128,8 @@ def _torch_rows(session: Session) -> Iterator[Note]:
         return
     names = ", ".join(str(member).removeprefix("torch ") for member in stack.members.values())
     tested = "" if verification is None else "; passed `verify`" if verification.passed else "; failed `verify`"
+    if verification and verification.passed and not verification.proves_device:
+        tested = "; passed an earlier `verify`, which ran none of torch's own kernels"
     unused = stack.torch.accelerator == "cpu" and context.target.gpus and status == "problem"
     yield Note("torch", "problem" if unused else "unknown" if status == "unknown" else "ok", names + tested)
 
@@ -174,7 +176,7 @@ def next_step(session: Session) -> str:
         return "Run `torchready install` to get the newest torch that fits."
     if session.context.target.gpus_hidden:
         return "Unset CUDA_VISIBLE_DEVICES if torch is to use the GPU."
-    if verification is None and status != "cpu":
+    if not (verification and verification.proves_device) and status != "cpu":
         return "Run `torchready verify` to test it on the GPU."
     return "Nothing to do."
 
