@@ -100,7 +100,7 @@ MOVING = [
     (
         BLACKWELL,
         "--index-url B/cu121\ntorch\n",
-        '--index-url B/cu129\n-f B/cu121/torch/\n'
+        "--index-url B/cu129\n-f B/cu121/torch/\n"
         'torch; sys_platform == "linux"\ntorch<=2.5.1; sys_platform != "linux"\n',
     ),
     (LINUX, "torch==2.5.1\ntorchaudio\n", "torch==2.5.1\ntorchaudio==2.5.1\n"),

@@ -47,6 +47,14 @@ CASES = {
         {"driver-too-old"},
         {"requirements.txt": "torch", "Dockerfile": f"FROM example/base\nRUN {FILE}"},
     ),
+    "an image that will not start clears no file": (
+        machine("linux", "GTX 1080", "550.54.14"),
+        {"driver-too-old", "gpu-unsupported"},
+        {
+            "requirements.txt": "torch>=2",
+            "Dockerfile": f"FROM nvidia/cuda:12.8.1-runtime-ubuntu24.04\nRUN pip install torch==2.7.1\nRUN {FILE}",
+        },
+    ),
     "an addition clears no command": (NEW_ON_LINUX, GPU, project("einops", OLD, "pip install torchvision")),
     "a command that fits clears one that does not": (NEW_ON_LINUX, set(), project("accelerate", OLD, NEW, FILE)),
     "a file that leaves torch to the readme": (NEW_ON_LINUX, GPU, project("accelerate", OLD, FILE)),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchready.check.audience import is_for_others, is_tagged, named_variants, names_cuda
-from torchready.check.chains import in_one_chain, is_replaced_later, keeps_torch
+from torchready.check.chains import in_one_chain, is_in_a_failing_image, is_replaced_later, keeps_torch
 from torchready.check.context import Context
 from torchready.check.covered import covered
 from torchready.check.excuse import Excuse
@@ -19,7 +19,8 @@ def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context
     members: dict[object, list[RouteResult]] = {}
     for result in results:
         is_final = result.scene.route.key not in replaced and not result.inherits_fault
-        if result.scene.wants and is_final and not is_for_others(result):
+        is_sound = result.fails or not is_in_a_failing_image(result, results)
+        if result.scene.wants and is_final and is_sound and not is_for_others(result):
             members.setdefault(_group(result.scene.route), []).append(result)
     groups = {key: _Alternatives(routes) for key, routes in members.items()}
 

@@ -23,6 +23,15 @@ def is_replaced_later(result: RouteResult, results: Sequence[RouteResult]) -> bo
     return any(other.scene.wants and "torch" not in other.scene.prediction.inherited for other in later)
 
 
+def is_in_a_failing_image(result: RouteResult, results: Sequence[RouteResult]) -> bool:
+    """Whether another step of its Dockerfile fails, or the container that they make would not start."""
+    route = result.scene.route
+    if route.role != "image":
+        return False
+    steps = (other for other in results if other.fails and in_one_chain(route, other.scene.route))
+    return any(not is_replaced_later(step, results) for step in steps)
+
+
 def _follows(route: Route, earlier: Route) -> bool:
     return route.before is not None and (route.before.key == earlier.key or _follows(route.before, earlier))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchready.check.audience import is_for_others, is_tagged, names_cuda
-from torchready.check.chains import keeps_torch
+from torchready.check.chains import is_in_a_failing_image, keeps_torch
 from torchready.check.context import Context
 from torchready.check.excuse import Excuse
 from torchready.check.route import RouteResult, check_route
@@ -56,7 +56,9 @@ def _in_an_image(result: RouteResult, results: Sequence[RouteResult]) -> Excuse 
     route = result.scene.route
     for other in results if result.scene.target.os == "linux" else ():
         image = other.scene.route
-        if image.role == "image" and route.path in image.paths and other.is_known_to_fit and not is_for_others(other):
+        if image.role != "image" or route.path not in image.paths or is_for_others(other):
+            continue
+        if other.is_known_to_fit and not is_in_a_failing_image(other, results):
             advice = f"The image of {relative(image.path, route.project)} fits. Outside it, run `torchready install`."
             return Excuse(advice, whole=False, is_still_installed=True)
     return None

@@ -31,7 +31,7 @@ def of_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:
 def of_machine(context: Context) -> Iterator[Unjudged]:
     """Only NVIDIA's and Apple's GPUs are judged. A run of `verify` on the GPU settles the others."""
     target, verification = context.target, context.verification
-    if verification and verification.passed and verification.device != "cpu":
+    if verification and verification.proves_device and verification.device != "cpu":
         return
     if target.gpus is None or (not target.gpus and target.other_gpus and not target.gpus_hidden):
         yield Unjudged("gpu")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of
-from torchready.model.pins import Manifest, Pin
+from torchready.model.pins import DRIVER_CUDA, Manifest, Pin
 from torchready.model.text import Span
 from torchready.project.files import Unreadable, optional
 from torchready.project.followers import with_followers
@@ -28,7 +28,7 @@ def routes_of(blank: Route, shelf: Shelf) -> list[Route]:
         return _worth_checking(routes, kind, shelf.matrix)
     except Unreadable as error:
         document = optional(shelf.files, path)
-        harmless = "torch" not in document.text.lower() if document else blank.role == "evidence"
+        harmless = "torch" not in document.text.lower().replace("\0", "") if document else blank.role == "evidence"
         return [blank._replace(refusals=(Refusal(Span(path, 0, 0), name_of(path), str(error), harmless),))]
 
 
@@ -55,7 +55,7 @@ def _worth_checking(routes: list[Route], kind: Kind, matrix: Matrix) -> list[Rou
         kept = [route for route in routes if _adds_something(route, matrix)]
         return [_placed(route, routes) for route in kept]
     if kind == "dockerfile":
-        return [route for route in routes if route.pins or route.bad_lines]
+        return [route for route in routes if route.pins or route.bad_lines or route.refusals]
     plain = [_outline(route, matrix) for route in routes if route.root.extra is None]
     return [route for route in routes if route.root.extra is None or _outline(route, matrix) not in plain]
 
@@ -63,7 +63,11 @@ def _worth_checking(routes: list[Route], kind: Kind, matrix: Matrix) -> list[Rou
 def _adds_something(route: Route, matrix: Matrix) -> bool:
     """A command that only installs a file says no more than the file does, unless torch is there already."""
     names_torch = any(pin.name in (*matrix.family, *matrix.packages.misnamed) for pin in route.root.pins)
-    has_source = any(option.kind not in ("requirement", "constraint", "project") for option in route.root.options)
+    # uv's settings count for its command, though the file by itself is taken to be pip's.
+    options = [one for one in route.options if one.span is None] if route.root.uv_interface else []
+    has_source = any(
+        one.kind not in ("requirement", "constraint", "project") for one in (*route.root.options, *options)
+    )
     return (
         names_torch
         or any("torch" in line.text for line in route.root.bad_lines)
@@ -87,7 +91,7 @@ def _decisive_pins(route: Route, matrix: Matrix) -> list[Pin]:
 def _outline(route: Route, matrix: Matrix) -> object:
     """What could make an extra's findings differ from those of the project without it."""
     packages = matrix.packages
-    notable = (*matrix.family, *packages.misnamed, "numpy", "__cuda")
+    notable = (*matrix.family, *packages.misnamed, "numpy", DRIVER_CUDA)
     has_torch = any(pin.name == "torch" for pin in route.pins)
     pins = [pin for pin in route.pins if pin.name in notable or packages.systems_of(pin.name)]
     pulled = {name for pin in route.pins for name in packages.pulled_in_by(pin.name, pin.extras)}
