@@ -177,7 +177,7 @@ def _is_installed_after(file: RouteResult, command: RouteResult) -> bool:
 
 
 def _closest(commands: Sequence[RouteResult]) -> list[RouteResult]:
-    """The one for the newest CUDA, with the others of its chain."""
+    """The one for the newest CUDA, and of several the first in the plainest file, with the others of its chain."""
     if not commands:
         return []
     best = max(commands, key=_closeness)
@@ -187,4 +187,5 @@ def _closest(commands: Sequence[RouteResult]) -> list[RouteResult]:
 def _closeness(result: RouteResult) -> tuple[object, ...]:
     route = result.scene.route
     cuda = max((cuda_version(variant) or () for variant in named_variants(result)), default=())
-    return cuda, -route.path.count("/"), -len(route.path), route.key
+    names_torch = any(pin.name == "torch" for pin in route.root.pins)
+    return cuda, names_torch, -route.path.count("/"), -len(route.path), -route.root.offset, route.key
