@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from tests.support.environments import write
 from tests.support.sandbox import BLACKWELL, INDEX, WINDOWS, machine
-from torchready.model.pins import Option
+from torchready.model.pins import Option, UvConfiguration
 from torchready.model.urls import host_and_path, redacted
 from torchready.session import surroundings
 
@@ -29,12 +30,12 @@ def password(chance, marks):
 
 @pytest.fixture
 def configure(monkeypatch):
-    """Gives a described machine the options of a pip.conf, which only this machine would have."""
+    """Gives a described machine a pip.conf and uv's variables, which only this machine would have."""
 
-    def with_options(*options):
+    def with_options(*options, **variables):
         configured = tuple(Option(kind, value, origin="pip.conf") for kind, value in options)
-        made = surroundings.Surroundings
-        monkeypatch.setattr(surroundings, "Surroundings", lambda context: made(context, configured))
+        made, uv = surroundings.Surroundings, UvConfiguration(variables)
+        monkeypatch.setattr(surroundings, "Surroundings", lambda context: made(context, configured, uv))
 
     return with_options
 
@@ -76,6 +77,8 @@ def test_what_is_no_secret_is_shown(text):
         'password = "Zq \\" Zq"',
         "UV_INDEX_OWN_PASSWORD='Zq Zq' uv sync",
         "pip install --proxy me:Zq@proxy:3128 torch",
+        "ENV HF_TOKEN Zq",
+        "RUN poetry config http-basic.own me Zq",
         "https://me:Zq is a source",
         "https://Zq/Zq@example.org/simple",
         "https://example.org/Zq3Zq3Zq3Zq3Zq3Zq3/simple",
@@ -123,6 +126,34 @@ def test_nothing_of_the_users_configuration_is_written(sandbox, configure, name,
     assert f"{INDEX}/cu128" in text
     assert "Zq" not in text and HOST not in text
     assert added and set(added) <= set(text.splitlines())
+
+
+@pytest.mark.parametrize("variable", ["UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL"])
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": f"{PROJECT}[tool.uv]\n"},
+        {"requirements.txt": "torch==2.7.1\n", "uv.toml": "[pip]\nstrict = true\n"},
+    ],
+    ids=["project", "uv pip"],
+)
+def test_nothing_of_uvs_variables_is_written(sandbox, configure, variable, files):
+    configure(**{variable: f"https://me:Zq@{HOST}/whl/cu126"})
+    assert sandbox.given(files, on=BLACKWELL).faults() == {"gpu-unsupported"}
+    text = sandbox.fix().text(next(iter(files)))
+    assert f"{INDEX}/cu128" in text
+    assert HOST not in text
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_users_constraints_file_is_neither_edited_nor_copied(sandbox, configure, installer):
+    own = f"--extra-index-url https://{HOST}/whl/cu126\ntorch==2.5.1\n"
+    path = write(sandbox.root / "home/constraints.txt", own)
+    configure(("constraint", path.as_posix()), UV_CONSTRAINT=path.as_posix())
+    files = {"requirements.txt": "torch\n"} | ({"uv.toml": "[pip]\nstrict = true\n"} if installer == "uv" else {})
+    assert sandbox.given(files, on=BLACKWELL).faults()
+    assert sandbox.fix("--change-versions").text() == "torch\n"
+    assert path.read_text() == own
 
 
 def test_a_fix_does_not_lean_on_the_users_configuration(sandbox, configure):

@@ -5,26 +5,43 @@ import re
 from torchready.fixes.draft import Draft
 from torchready.fixes.syntax import NotEditable
 from torchready.matrix.indexes import Indexes
-from torchready.model.paths import is_within
+from torchready.model.paths import is_within, name_of
 from torchready.model.pins import PYPI_BY_NAME, Option
 from torchready.model.urls import host_and_path
+from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.sources import Source
 
+_UV_FILES = ("UV_CONSTRAINT", "UV_OVERRIDE")
 _WITHOUT_SECRETS = re.compile(r"https?://[\w.-]+(?::[0-9]+)?(?:/[a-z][a-z._+-]{0,23})*")
 """No credentials, and only plain words in the path, where a token could stand: `https://example.org/pytorch/whl`."""
 
 
-def is_users(option: Option | None, route: Route) -> bool:
+def is_users_file(path: str, project: Project) -> bool:
+    """Whether it is part of the user's configuration: a constraints file that this names, or a uv.toml further up."""
+    shelf = project.shelf
+    named = [option.value for option in shelf.configured if option.kind == "constraint"]
+    named += [name for variable in _UV_FILES for name in (shelf.uv.variables.get(variable) or "").split()]
+    is_above = name_of(path) == "uv.toml" and not is_within(path, project.folder)
+    return is_above or any(name.replace("\\", "/") == path for name in named)
+
+
+def is_users(option: Option | None, route: Route, project: Project) -> bool:
     """Whether it comes from the user's configuration or variables, and not from one that a project's file sets."""
-    if option is None or option.span is not None or not option.origin:
+    if option is None:
         return False
+    if option.span is not None:
+        return is_users_file(option.span.path, project)
     written = (one for manifest in route.manifests for one in manifest.options)
-    return not any((one.value, one.origin) == (option.value, option.origin) for one in written)
+    in_command = option.origin in route.root.uv_variables or any(
+        (one.value, one.origin) == (option.value, option.origin) for one in written
+    )
+    return bool(option.origin) and not in_command
 
 
 def own_pytorch_sources(draft: Draft) -> list[Source]:
-    return [source for source in draft.scene.prediction.sources.pytorch if not is_users(source.option, draft.route)]
+    sources = draft.scene.prediction.sources.pytorch
+    return [source for source in sources if not is_users(source.option, draft.route, draft.project)]
 
 
 def index_base(draft: Draft, path: str) -> str:
@@ -46,7 +63,7 @@ def is_private(draft: Draft) -> bool:
     """Whether the route and its file keep to private hosts, or to no host at all."""
     project, matrix = draft.project, draft.context.matrix
     routes = [route for route in project.routes if route.path == draft.route.path]
-    options = [option for route in routes for option in route.options if not is_users(option, route)]
+    options = [option for route in routes for option in route.options if not is_users(option, route, project)]
     urls = [option.value for option in options if option.kind != "channel"]
     urls += [url for route in routes for url in route.root.explicit_indexes]
     urls += [pin.url for route in routes for pin in route.pins if pin.url and pin.name in matrix.tracked]

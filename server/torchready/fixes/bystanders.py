@@ -7,9 +7,10 @@ from typing import NamedTuple
 from torchready.check.audience import is_for_others
 from torchready.check.context import Context
 from torchready.check.route import BUILD_FAULTS, check_route
-from torchready.fixes.addresses import is_users
+from torchready.fixes.addresses import is_users, is_users_file
 from torchready.fixes.draft import Draft
 from torchready.fixes.reach import runs_wherever
+from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.scene import RouteScene
 from torchready.resolve.setting import setting_for
@@ -74,14 +75,14 @@ class Bystanders:
 
     def _platforms(self, route: Route) -> list[str]:
         own = self._start.scene.target.platform
-        is_judged = route.key == self._start.route.key and not any(is_users(one, route) for one in route.options)
+        is_judged = route.key == self._start.route.key and _unconfigured(route, self._start.project) == route
         platforms = [own] if route.role == "image" else self._start.context.matrix.platforms
         return [one for one in platforms if _is_used_on(route, one) and not (is_judged and one == own)]
 
     def _scene(self, route: Route, platform: str) -> RouteScene:
         system, _, arch = platform.partition("-")
         setting = self._start.context.setting._replace(target=Target(system, arch, self._start.scene.target.python))
-        return RouteScene(setting_for(route, setting), _unconfigured(route))
+        return RouteScene(setting_for(route, setting), _unconfigured(route, self._start.project))
 
     def _is_harm(self, outcome: Outcome) -> bool:
         before, after = outcome
@@ -116,9 +117,10 @@ class Bystanders:
         return True
 
 
-def _unconfigured(route: Route) -> Route:
-    options = tuple(option for option in route.options if not is_users(option, route))
-    return route._replace(options=options, before=route.before and _unconfigured(route.before))
+def _unconfigured(route: Route, project: Project) -> Route:
+    options = tuple(option for option in route.options if not is_users(option, route, project))
+    pins = tuple(pin for pin in route.pins if not (pin.constraint and is_users_file(pin.span.path, project)))
+    return route._replace(options=options, pins=pins, before=route.before and _unconfigured(route.before, project))
 
 
 def _installs(scene: RouteScene) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from torchready.check.route import BUILD_FAULTS, check_route
-from torchready.fixes.addresses import is_private
+from torchready.fixes.addresses import is_private, is_users_file
 from torchready.fixes.builds import sound_solutions, wish_for
 from torchready.fixes.draft import Draft
 from torchready.fixes.supply import only_on_the_index
@@ -47,8 +47,8 @@ def outdated_locks(project: Project, edited: Collection[str]) -> list[OutdatedLo
 
 def is_locked(draft: Draft, path: str) -> bool:
     manifests = [manifest for manifest in draft.route.manifests if manifest.path == path]
-    from_pip_configuration = any(option.value.replace("\\", "/") == path for option in draft.project.shelf.configured)
-    return from_pip_configuration or any(one.generator or any(pin.hashed for pin in one.pins) for one in manifests)
+    is_sealed = any(one.generator or any(pin.hashed for pin in one.pins) for one in manifests)
+    return is_sealed or is_users_file(path, draft.project)
 
 
 def relock_for(draft: Draft, finding: Finding) -> Fix | None:
@@ -101,7 +101,9 @@ def command_for(draft: Draft, finding: Finding) -> Fix | None:
         hashes = ["--generate-hashes"] if any(pin.hashed for pin in manifest.pins) else []
         words = [compiler, *hashes, *pages, *(f"-P {pin}" for pin in pins), source, "-o", name]
         return Fix(f"Compile {name} again with {torch}", (), moves, command=" ".join(words))
-    why = f", as {name} {'is generated' if manifest.generator else 'holds hashes'}" * is_locked(draft, manifest.path)
+    reason = "is generated" if manifest.generator else "holds hashes"
+    reason = "is part of your own configuration" if is_users_file(manifest.path, draft.project) else reason
+    why = f", as {name} {reason}" * is_locked(draft, manifest.path)
     return Fix(f"Install {torch} by hand{why}", (), moves, command=" ".join(["pip install", *pins, *pages]))
 
 

@@ -11,10 +11,12 @@ _ONLY_VARIABLES = r"(?:(?:(?:[\w.-]+|\$\{[A-Z0-9_]+\}):)?\$\{[A-Z0-9_]+\}@)?"
 _OTHER_SECRETS = (
     # password = "x", as in a source of PDM's
     r"""(?i)(passw(?:or)?d["']?\s*[=:]\s*(["']))(?!\$\{\w+\}\2)(?:\\.|(?!\2).)+""",
-    # UV_INDEX_OWN_PASSWORD=x
-    r"""((?:PASSWORD|TOKEN|SECRET)=)(?!["']?\$\{?\w+\}?["']?(?!\S))(?:"[^"]*"|'[^']*'|\S)+""",
+    # UV_INDEX_OWN_PASSWORD=x, ENV HF_TOKEN x, --password x, poetry config http-basic.own me x
+    r"""((?:PASSWORD|TOKEN|SECRET)=|ENV \w{0,99}(?:PASSWORD|TOKEN|SECRET) +"""
+    r"""|--password[ =]|http-basic\.\S{1,99} +\S+ +)"""
+    r"""(?!["']?\$\{?\w+\}?["']?(?!\S))(?:"[^"]*"|'[^']*'|\S)+""",
     # --proxy me:x@host:3128
-    r"""(-proxy[ =]+["']?|(?i:_proxy)=["']?)(?!\w+://)\S+(?=@)""",
+    r"""(-proxy[ =]+["']?|(?i:_proxy)=["']?)(?!\w+://)\S{1,999}(?=@)""",
 )
 
 
@@ -75,7 +77,7 @@ def redacted(text: str) -> str:
     if "@" in text:
         # pip takes what follows a space in a password for a word of its own.
         text = re.sub(rf"(?<!\S)[^\s:]+(?=@{_CLEAR_HOST}/)", "***", text)
-    if any(word in text.lower() for word in ("passw", "token=", "secret=", "proxy")):
+    if any(word in text.lower() for word in ("passw", "token", "secret", "proxy", "http-basic")):
         for pattern in _OTHER_SECRETS:
             text = re.sub(pattern, r"\1***", text)
     return text
@@ -89,7 +91,7 @@ def _hidden(after_scheme: re.Match[str]) -> str:
     # A shell cuts an address short at the ; or & in its password, which leaves `me:abc`.
     if not start and re.match(r"[^/:\[]+:(?![0-9]+\b|[$%{<])\S", word):
         return f"***{tail}"
-    address, _, query = re.sub(r"(?<=://).*@", "***@", word).partition("?")
+    address, _, query = re.sub(r"(?<=://).{0,999}@", "***@", word).partition("?")
     address = re.sub(_TOKEN_IN_PATH, "***", address)
     credentials = rest[:start] if re.fullmatch(_ONLY_VARIABLES, rest[:start]) else "***@"
     return f"{credentials}{address}{'?***' if query else ''}{tail}"
