@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 from torchready.model.compile_site import CompileSite, Trait
+from torchready.model.paths import is_notebook
 from torchready.model.text import Document
 from torchready.scripts.notebook import read_notebook
 from torchready.scripts.source import Source, parse_cells, parse_script
+from torchready.scripts.syntax import last_name
 
 _MODULE = "torch.utils.cpp_extension"
 _LOADERS = (f"{_MODULE}.load", f"{_MODULE}.load_inline")
@@ -18,7 +20,7 @@ _USUALLY_TRUE = re.compile(r"__name__ == '__main__'|(torch\.)?cuda\.is_available
 
 
 def compile_sites(document: Document) -> tuple[CompileSite, ...]:
-    notebook = read_notebook(document) if document.path.endswith(".ipynb") else None
+    notebook = read_notebook(document) if is_notebook(document.path) else None
     if notebook:
         source = parse_cells(notebook.cells, skip_broken=True)
     else:
@@ -44,6 +46,8 @@ class _Script:
         passes = any(re.search(r"-gencode|arch=|-arch\b", text) for text in strings)
         self._own_targets = (asks and passes) or any("arch=native" in text for text in strings)
         self._sets_targets = "TORCH_CUDA_ARCH_LIST" in strings
+        self._called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        self._calls_setup = any(last_name(function) == "setup" for function in self._called)
         self._may_give_up = any(map(_gives_up_without_toolkit, nodes))
 
     def sites(self) -> list[tuple[ast.expr | ast.stmt, frozenset[Trait]]]:
@@ -62,7 +66,8 @@ class _Script:
             yield node.func, traits | {"at-run-time"}
         elif isinstance(node, ast.Name | ast.Attribute) and self._name(node) == f"{_MODULE}.CUDAExtension":
             # Not only calls: many projects choose between it and CppExtension, and call the choice.
-            if isinstance(node.ctx, ast.Load):
+            # Without `setup()`, such a file only passes the name on.
+            if isinstance(node.ctx, ast.Load) and (self._calls_setup or node in self._called):
                 yield node, traits
         else:
             inner: frozenset[Trait] = traits | {"optional"} if _can_be_skipped(node) else traits
