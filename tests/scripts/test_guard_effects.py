@@ -4,7 +4,7 @@ import pytest
 
 from tests.scripts.support import WINDOWS, fixed, fixes
 
-HEAD = "import os, torch\nfrom torch.utils.data import DataLoader\n"
+HEAD = "import os, shutil, torch\nfrom collections import namedtuple\nfrom torch.utils.data import DataLoader\n"
 START = "list(DataLoader([], num_workers=2))\n"
 GUARD = 'if __name__ == "__main__":\n'
 ROWS = "class Rows:\n    def __getitem__(self, i):\n        return table[i]\n"
@@ -27,6 +27,8 @@ def guarded(text: str) -> str:
         ("", "store = h5py.File('features.h5', mode='w')"),
         ("", "shutil.move('a', 'b')"),
         ("", "os.chdir('data')"),
+        ("", "if not os.path.exists('out'):\n    os.mkdir('out')"),
+        ("from somewhere import prepare\n", "prepare()"),
         ("", "os.system('unzip data.zip')"),
         ("", "assert not os.path.exists('out')"),
         ("", "if out.exists() and not resume:\n    sys.exit(1)"),
@@ -40,10 +42,10 @@ def test_what_must_not_run_again_is_guarded(definitions: str, effect: str) -> No
 @pytest.mark.parametrize(
     "harmless",
     [
-        "assert os.path.exists('data')",
-        "if not os.path.exists('out'):\n    os.mkdir('out')",
-        "def ensure(d):\n    if not os.path.isdir(d):\n        os.mkdir(d)\nensure('out')",
-        "words = open('words.txt').read().replace('a', 'b')",
+        "device = torch.device('cuda' if torch.cuda.is_available() else 'cpu')",
+        "os.environ['CUDA_VISIBLE_DEVICES'] = '0'",
+        "try:\n    import cv2\nexcept ImportError:\n    cv2 = None",
+        "torch.set_default_dtype(torch.float64)",
         "def never_called():\n    os.remove('x')",
     ],
 )
@@ -55,7 +57,6 @@ def test_what_can_run_again_stays(harmless: str) -> None:
     "kept",
     [
         "torch.backends.cudnn.benchmark = True\n",
-        "torch.set_default_dtype(torch.float64)\n",
         "Row = namedtuple('Row', 'x')\n",
     ],
 )
@@ -79,9 +80,10 @@ def test_a_file_that_is_written_once_and_read_by_each_worker() -> None:
 @pytest.mark.parametrize(
     ("setup", "reason"),
     [
-        (f"table = Vocabulary()\n{START}table.build('corpus')\n", "changes after they start"),
-        ("def fresh(d):\n    shutil.rmtree(d)\n    return d\ntable = fresh('out')\n", "must run only once"),
-        ("torch.distributed.init_process_group('gloo')\ntable = [torch.distributed.get_rank()]\n", "process group"),
+        (f"table = {{}}\n{START}table.update(a=1)\n", "changes after they start"),
+        ("def fresh(d):\n    shutil.rmtree(d)\n    return d\ntable = fresh('out')\n", "calls `shutil.rmtree`"),
+        ("torch.distributed.init_process_group('gloo')\ntable = [torch.distributed.get_rank()]\n", "get_rank"),
+        (f"table = [1]\n{START}torch.set_default_dtype(torch.float64)\n", "changes after they start"),
     ],
 )
 def test_no_guard_is_safe(setup: str, reason: str) -> None:

@@ -34,14 +34,14 @@ SCALED = HEAD + "class Rows:\n    def __getitem__(self, i):\n        return i * 
         pytest.param("a = 1; list(loader); b = 2\n", GUARD + "    a = 1; list(loader); b = 2\n", id="one line"),
         pytest.param("# %%\nlist(loader)\n# %%\nf()\n", f"# %%\n{GUARD}    list(loader)\n# %%\n    f()\n", id="cells"),
         pytest.param(
-            "list(loader)\nimport os\nclass Net: pass\nnet = Net()\ndef show(n=net): pass\n",
-            f"{GUARD}    list(loader)\nimport os\nclass Net: pass\n{GUARD}    net = Net()\n    def show(n=net): pass\n",
+            "list(loader)\nimport os\nclass Net: pass\nnet = f()\ndef show(n=net): pass\n",
+            f"{GUARD}    list(loader)\nimport os\nclass Net: pass\n{GUARD}    net = f()\n    def show(n=net): pass\n",
             id="definitions stay importable",
         ),
         pytest.param(f"list(loader)\n{GUARD}    f()\n", f"{GUARD}    list(loader)\n{GUARD}    f()\n", id="has a guard"),
         pytest.param(
-            "log = open('log', 'w')\nlog.write('hi')\nn = 1\nlist(loader)\n",
-            f"{GUARD}    log = open('log', 'w')\n    log.write('hi')\nn = 1\n{GUARD}    list(loader)\n",
+            "log = open('log', 'w')\nlog.write('hi')\nimport os\nn = 1\nlist(loader)\n",
+            f"{GUARD}    log = open('log', 'w')\n    log.write('hi')\nimport os\nn = 1\n{GUARD}    list(loader)\n",
             id="effects that must not repeat",
         ),
     ],
@@ -51,17 +51,19 @@ def test_text(before: str, after: str, newline: str) -> None:
     assert fixed((HEAD + LOADER + before).replace("\n", newline)) == (HEAD + LOADER + after).replace("\n", newline)
 
 
-def test_the_smallest_tail_is_offered_beside_the_fix_that_also_guards_prints() -> None:
-    text = HEAD + "print(1)\n" + LOADER + "list(loader)\n"
-    whole, tail, no_workers = fixes(text)
-    assert apply_edits(text, whole.edits) == f"{HEAD}{GUARD}    print(1)\n{LOADER}{GUARD}    list(loader)\n"
-    assert apply_edits(text, tail.edits) == f"{HEAD}print(1)\n{LOADER}{GUARD}    list(loader)\n"
-    assert [fix.changes_behaviour for fix in (whole, tail, no_workers)] == [False, False, True]
+def test_what_follows_a_guarded_statement_joins_it() -> None:
+    text = HEAD + "a = 1\nprint(1)\nb = 2\n" + LOADER + "list(loader)\n"
+    guard, no_workers = fixes(text)
+    guarded = f"    print(1)\n    b = 2\n    {LOADER}    list(loader)\n"
+    assert apply_edits(text, guard.edits) == f"{HEAD}a = 1\n{GUARD}{guarded}"
+    assert [guard.changes_behaviour, no_workers.changes_behaviour] == [False, True]
 
 
-def test_scattered_prints_are_guarded_only_on_request() -> None:
-    text = HEAD + "print(1)\na = 1\nprint(2)\n" + LOADER + "list(loader)\n"
-    assert [apply_edits(text, fix.edits).count(GUARD) for fix in fixes(text)] == [1, 3, 0]
+def test_a_guard_that_repeats_a_print_is_left_to_the_editor() -> None:
+    text = SCALED + "if len('a'):\n    print('big')\n    scale = 2\nlist(DataLoader(Rows(), num_workers=2))\n"
+    guard, no_workers = fixes(text)
+    assert "repeat some prints" in guard.title
+    assert [guard.changes_behaviour, no_workers.changes_behaviour] == [True, True]
 
 
 def test_a_global_that_workers_read_stays_outside_with_what_it_reads() -> None:
@@ -74,11 +76,14 @@ def test_a_global_that_workers_read_stays_outside_with_what_it_reads() -> None:
 @pytest.mark.parametrize(
     ("tail", "reason"),
     [
-        ("for scale in (1, 2):\n    list(loader)\n", "workers need `scale`, which is set by the code on line 6"),
-        ("total = sum(loader)\nscale = total\nlist(loader)\n", "workers need `total`"),
+        (
+            "for scale in (1, 2):\n    list(loader)\n",
+            "workers need `scale`, but line 6, which sets it, also starts workers",
+        ),
+        ("total = sum(loader)\nscale = total\nlist(loader)\n", "workers need `scale`, but line 6"),
         ("scale = 1\nlist(loader)\nscale = 2\nlist(loader)\n", "workers read `scale`, which line 8 changes"),
         ("def go():\n    global scale\n    scale = 2\n    list(loader)\ngo()\n", "workers need `scale`"),
-        ("scale = int(input())\nlist(loader)\n", "line 6 asks the user for"),
+        ("scale = int(input())\nlist(loader)\n", "line 6 calls `input`"),
     ],
 )
 def test_where_no_guard_is_safe_only_no_workers_is_offered(tail: str, reason: str) -> None:
@@ -93,16 +98,17 @@ def test_a_name_reused_for_a_batch_does_not_block_the_guard() -> None:
     assert f"scale = x\n{GUARD}" in fixed(text)
 
 
-def test_an_unseeded_random_global_is_named_in_the_title() -> None:
+def test_a_random_global_needs_a_seed() -> None:
     tail = "scale = torch.rand(1)\nlist(DataLoader(Rows(), num_workers=2))\n"
-    assert "its own `scale`" in fixes(SCALED + tail)[0].title
-    assert "scale" not in fixes(SCALED + "torch.manual_seed(0)\n" + tail)[0].title
+    assert "without a fixed seed" in fixes(f"import torch\n{SCALED}{tail}")[0].title
+    assert f"torch.rand(1)\n{GUARD}" in fixed(f"import torch\n{SCALED}torch.manual_seed(0)\n{tail}")
 
 
-def test_the_start_method_may_be_set_again() -> None:
-    text = "import multiprocessing as mp\nmp.set_start_method('spawn',)\n"
-    forced = "import multiprocessing as mp\nmp.set_start_method('spawn', force=True,)\n"
-    assert fixed(text + "mp.Pool()\n") == fixed(text + GUARD + "    mp.Pool()\n") == forced + GUARD + "    mp.Pool()\n"
+def test_the_start_method_is_set_once_or_may_be_set_again() -> None:
+    head, call = "import multiprocessing as mp\n", "mp.set_start_method('spawn',)\n"
+    assert fixed(f"{head}{call}mp.Pool()\n") == f"{head}{GUARD}    {call}    mp.Pool()\n"
+    forced = "mp.set_start_method('spawn', force=True,)\n"
+    assert fixed(f"{head}{call}{GUARD}    mp.Pool()\n") == f"{head}{forced}{GUARD}    mp.Pool()\n"
 
 
 def test_under_fork_the_guard_is_offered_but_not_fewer_workers() -> None:

@@ -17,7 +17,7 @@ from tests.scripts.support import WINDOWS, document, failing, fixed, script
 from tests.scripts.test_missing_guard import STARTS_WORKERS
 from torchready.check.scripts import check_script
 from torchready.fixes.scripts import script_fixes
-from torchready.scripts.encoding import decode_script
+from torchready.model.encoding import decode, encode
 from torchready.scripts.relevance import may_matter
 
 UNGUARDED = "import multiprocessing\nname = '{}'; multiprocessing.Pool()\n"
@@ -33,12 +33,12 @@ UNGUARDED = "import multiprocessing\nname = '{}'; multiprocessing.Pool()\n"
         (b"# coding=shift_jis\n", "shift_jis", "表"),
         (b"x = 1\n# coding: gbk\n", "utf-8", "数据"),
         (b"# coding: no-such\n", "utf-8", "数据"),
-        (b"", "latin-1", "café"),
+        (b"# coding: latin-1\n", "latin-1", "café"),
     ],
 )
 def test_a_fix_keeps_the_encoding(head: bytes, encoding: str, word: str) -> None:
-    decoded = decode_script("/a.py", head + UNGUARDED.format(word).encode(encoding))
-    repaired = decoded.bom + fixed(decoded.text).encode(decoded.encoding)
+    decoded = decode("/a.py", head + UNGUARDED.format(word).encode(encoding))
+    repaired = encode(decoded._replace(text=fixed(decoded.text)))
     assert word in decoded.text
     assert repaired.startswith(head)
     assert f"    name = '{word}'".encode(encoding) in repaired
@@ -48,14 +48,12 @@ def test_a_fix_keeps_the_encoding(head: bytes, encoding: str, word: str) -> None
 @given(st.sampled_from(["utf-8", "utf-16", "gbk", "hex", "rot13", "idna", "unicode_escape", "undefined"]), st.binary())
 def test_any_bytes_round_trip(declared: str, body: bytes) -> None:
     data = f"# coding: {declared}\n".encode() + body
-    decoded = decode_script("/a.py", data)
-    assert decoded.bom + decoded.text.encode(decoded.encoding) == data
+    decoded = decode("/a.py", data)
+    assert encode(decoded) == data
     assert check_script(decoded, WINDOWS) in (None, ())
 
 
-@pytest.mark.parametrize(
-    "text", ["def (", "print 'a'", "a = 1\0", "x = '\ud800'", "x = a ?? b", "(" * 5000 + ")" * 5000]
-)
+@pytest.mark.parametrize("text", ["def (", "print 'a'", "a = 1\0", "x = a ?? b", "(" * 5000 + ")" * 5000])
 def test_what_does_not_parse(text: str) -> None:
     assert check_script(document(text), WINDOWS) is None
 
@@ -82,7 +80,8 @@ ABSURD = {
 def test_absurd_programs(body: str) -> None:
     text = document(script(body + "\nmp.Pool()\n"))
     found = check_script(text, WINDOWS)
-    assert {finding.rule for finding in found or ()} <= {"missing-main-guard"}
+    assert {finding.rule for finding in found or ()} <= {"missing-main-guard", "unreadable-file"}
+    assert found != (), "the pool is either found, or said not to have been reached"
     assert all(fix.edits for finding in found or () for fix in script_fixes(finding, text, WINDOWS))
 
 

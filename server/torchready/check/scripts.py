@@ -13,6 +13,7 @@ from torchready.rules import (
     libuv_on_windows,
     missing_main_guard,
     nccl_on_windows,
+    unexamined_script,
     unpicklable_worker,
     worker_class_not_importable,
 )
@@ -54,6 +55,7 @@ def check_cells(
 def judge(analysis: Analysis, target: ScriptTarget) -> tuple[Finding, ...]:
     """In the order of the text. A place that is reached in several ways is reported once, at its worst."""
     found: list[Finding] = [finding for rule in SCRIPT_RULES for finding in rule.check(analysis, target)]
+    found += unexamined_script.check(analysis, target)
     worst: dict[tuple[str, Span], Finding] = {}
     for finding in sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity)):
         if finding.span is not None:

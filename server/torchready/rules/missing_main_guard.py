@@ -29,8 +29,10 @@ for batch in loader:
 ## What to do
 
 Put the code that starts workers under `if __name__ == "__main__":`. Leave classes, functions and the variables that
-they read outside, because workers need them. The fix does this. Where workers need something that only the guarded
-code computes, no guard is safe: pass that value to the Dataset's constructor, or use `num_workers=0`.
+they read outside, because workers need them. The fix does this, and guards all else that is not known to be harmless.
+It makes no edit where workers read a global that could be another in their process, such as an unseeded shuffle, or
+where another file needs a name that would move. The message then says why. Pass such a value to the Dataset's
+constructor or as an argument of the task, or use `num_workers=0`.
 """
 
 from collections.abc import Iterator
@@ -42,7 +44,8 @@ from torchready.scripts.wording import method_clause, script_finding, subject, w
 
 NAME = "missing-main-guard"
 
-_ADVICE = 'Put it under `if __name__ == "__main__":`.'
+_GUARD = '`if __name__ == "__main__":`'
+_ADVICE = f"Put it under {_GUARD}."
 
 
 def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
@@ -68,6 +71,11 @@ def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
         fact = 'Each worker imports the file again, and this call then fails with "context has already been set".'
         severity = worker_severity(site, start.workers, target)
         yield script_finding(NAME, severity, fact, "Pass `force=True`.", source.headline(site.node))
+
+
+def advice_by_hand(reason: str, remedy: str) -> str:
+    """For where a guard alone would change what the script does. Both are clauses."""
+    return f"A guard alone is not safe here: {reason}. First {remedy}, and then put the code under {_GUARD}."
 
 
 def unguarded_starts(analysis: Analysis) -> list[Start]:

@@ -33,7 +33,9 @@ def analyse(source: Source, target: ScriptTarget, modules: Modules | None = None
             _run_entry_points(run)
             _run_lazy_imports(run)
     except RecursionError:
-        return Analysis(source)
+        analysis = Analysis(source)
+        analysis.gaps.append((run.statement, "its code is nested too deeply to follow"))
+        return analysis
     analysis = run.analysis
     analysis.gpu_compilations = [entry.site for entry in run.compilations if inspect([entry.compiled]).gpu]
     analysis.has_hidden_names = analysis.has_hidden_names or bool(run.globals.stars)
@@ -64,6 +66,9 @@ def _run_entry_points(run: Interpreter) -> None:
                 candidates.append((node.name, function))
     if not candidates:
         return
+    for _, function in candidates[_MOST_ENTRY_POINTS:]:
+        clause = f"only {_MOST_ENTRY_POINTS} of the functions that it does not call itself are followed"
+        run.analysis.gaps.append((function.node, clause))
     del candidates[_MOST_ENTRY_POINTS:]
     names = "|".join({re.escape(name) for name, _ in candidates})
     mentions = Counter(re.findall(rf"""(?<![\w'"`])(?<!def )({names})(?![\w'"`])""", "\n".join(lines)))

@@ -9,6 +9,7 @@ from torchready.scripts.events import Reach
 from torchready.scripts.expressions import Expressions
 from torchready.scripts.joining import join_all, sample
 from torchready.scripts.library import loaders
+from torchready.scripts.relevance import mentions_workers
 from torchready.scripts.run import Flow, Frame
 from torchready.scripts.source import Source, last_line
 from torchready.scripts.syntax import is_generator
@@ -99,6 +100,7 @@ class Calls(Expressions):
 
     def _result(self, function: Function, call: Call, receiver: Value | None) -> Value:
         if not self._may_follow(function.node):
+            self._note_repeat(function.node, call)
             if self.worker is not None:
                 self.worker.has_gaps = True
             if isinstance(receiver, Thing) and getattr(function.node, "name", "") == "__init__":
@@ -148,6 +150,15 @@ class Calls(Expressions):
         runs = self.runs[node]
         return not runs or (runs < _MAX_RUNS and self._repeated_lines < _REPEATED_LINES)
 
+    def _note_repeat(self, node: FunctionNode, call: Call) -> None:
+        """Leaving out one more call of a function matters where this call may be the one that starts workers."""
+        if self.guarded or not self.records or any(not start.site.guarded for start in self.analysis.starts):
+            return
+        has_loader = any(isinstance(value, Loader) for value in call.values())
+        if has_loader or mentions_workers("\n".join(self.source.lines_of(node))):
+            clause = f"`{getattr(node, 'name', 'lambda')}` is called too often to follow each call"
+            self.analysis.gaps.append((self.entry or call.node, clause))
+
     def _bind_parameters(self, function: Function, call: Call, receiver: Value | None) -> Names:
         scope = Names(function.scope, in_function=True)
         parameters = function.node.args
@@ -168,6 +179,8 @@ class Calls(Expressions):
 
     def _follow(self, function: Function, scope: Names, at: ast.expr, receiver: Value | None) -> Frame:
         node, frame = function.node, Frame(function, receiver)
+        if len(self._active) >= _MAX_DEPTH and not self.runs[node] and self.records:
+            self.analysis.gaps.append((self.entry, f"calls are followed only {_MAX_DEPTH} deep"))
         if node in self._active or len(self._active) >= _MAX_DEPTH or not self._may_follow(node):
             return frame
         if self.runs[node]:

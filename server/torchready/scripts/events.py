@@ -144,5 +144,7 @@ class Analysis:
         """The main process's global variables when it ends."""
         self.has_hidden_names = False
         """Whether `import *`, `exec` or `globals()` may define more."""
+        self.gaps: list[tuple[ast.expr | ast.stmt | None, str]] = []
+        """Where a limit kept code that may matter from being followed, each with a clause that says which."""
         self.is_program = False
         """Whether it shows that it is run rather than imported: it has a guard, or makes a Qt application."""

@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Sequence
 
-from torchready.model.paths import parent, relative
+from torchready.model.paths import name_of, parent, relative
 from torchready.model.script_target import ScriptTarget
 from torchready.model.text import Document
 from torchready.scripts.calls import Calls
 from torchready.scripts.events import Import
 from torchready.scripts.library import platforms
 from torchready.scripts.modules import Modules
+from torchready.scripts.relevance import mentions_workers
 from torchready.scripts.source import Source
 from torchready.scripts.values import UNKNOWN, Const, Imported, Names, Ref, Value
 
@@ -94,4 +95,7 @@ class Imports(Calls):
             scope["__name__"] = Const(document.path)
             self.source.admit(source)
             self.run_module(source.body, scope)
+        elif document.path not in self._scopes and mentions_workers(document.text):
+            clause = f"only {_MOST_MODULES} of its modules are followed, and {name_of(document.path)} is not among them"
+            self.analysis.gaps.append((self.statement, clause))
         return self._scopes.get(document.path)

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Protocol
 
@@ -24,6 +25,12 @@ class Files(Protocol):
     def names_in(self, folder: str) -> Collection[str]: ...
 
     def read(self, path: str) -> Document | None: ...
+
+    def top_of(self, folder: str) -> str:
+        """The top folder of the project."""
+
+    def mentioning(self, name: str, top: str) -> Iterator[tuple[str, Sequence[Document]]]:
+        """The path and the text, or the cells, of each file that may import a module of this name."""
 
 
 class Parsed:
@@ -51,6 +58,10 @@ class Modules:
         self.files = files
         self.parsed = parsed
         self._places: dict[tuple[str, ...], _Place | None] = {}
+
+    @cached_property
+    def top(self) -> str:
+        return self.files.top_of(self.folder)
 
     def has(self, package: str) -> bool:
         """Whether an absolute import of this name may find the project's own code."""

@@ -11,6 +11,7 @@ from torchready.model.text import Document, Edit, Span
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _TOKEN = re.compile(_STRING + r"|[][{},:]")
 _STRINGS = re.compile(_STRING)
+_CONFLICT_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
 _CHARACTER = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.|.", re.DOTALL)
 
 
@@ -85,6 +86,24 @@ def read_notebook(document: Document) -> Notebook | None:
     places = dict(_source_places(document.text))
     code = [index for index, cell in enumerate(data["cells"]) if _is_code(cell) and index in places]
     return Notebook(document, ((index + 1, *places[index]) for index in code))
+
+
+def notebook_fault(document: Document) -> tuple[int, str]:
+    """Where and why a text is no notebook, as a clause."""
+    text = document.text
+    if marker := _CONFLICT_MARKER.search(text):
+        return marker.start(), f"line {text.count(chr(10), 0, marker.start()) + 1} has a merge-conflict marker"
+    try:
+        data = json.loads(text)
+    except json.JSONDecodeError as error:
+        if not text.rstrip().endswith("}") and text.lstrip().startswith("{"):
+            return error.pos, "its JSON is cut short"
+        return error.pos, f"it is not valid JSON (line {error.lineno}: {error.msg})"
+    except (ValueError, RecursionError):
+        return 0, "its JSON is nested too deeply, or has too long a number"
+    if isinstance(data, dict) and "worksheets" in data:
+        return 0, "it is in notebook format 3, and Jupyter must save it again"
+    return 0, "it is JSON, but has no list of cells"
 
 
 def _language(data: dict[str, object]) -> str | None:

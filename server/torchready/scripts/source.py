@@ -8,7 +8,9 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
+from torchready.model.encoding import legible
 from torchready.model.paths import name_of
 from torchready.model.text import Document, LineMap, Span
 from torchready.scripts.magics import is_other_language, mask_magic
@@ -25,6 +27,14 @@ _LINES_A_MODULE = 10**8
 _LINE_END = re.compile(r"\r\n|\r")
 
 
+class SyntaxFault(NamedTuple):
+    line: int | None
+    message: str
+
+
+_TOO_DEEP = SyntaxFault(None, "it is nested too deeply")
+
+
 class Source:
     """Line numbers run on from one cell to the next, so that a node alone says where it is."""
 
@@ -34,6 +44,8 @@ class Source:
         self._imported: dict[int, Source] = {}
         self.documents: list[Document] = []
         self.body: list[ast.stmt] = []
+        self.skipped: list[Document] = []
+        """The cells that do not parse."""
         self.lines: list[str] = []
         """The text that was parsed: no line ends, and no IPython magics."""
         self._first_lines: list[int] = []
@@ -120,7 +132,7 @@ def parse_script(document: Document) -> Source | None:
 
 def parse_module(document: Document, number: int) -> Source | None:
     """The script itself is number 0."""
-    text = _LINE_END.sub("\n", document.text)
+    text = _LINE_END.sub("\n", legible(document.text))
     parsed = _parse(text)
     if not isinstance(parsed, ast.Module):
         return None
@@ -134,38 +146,51 @@ def parse_module(document: Document, number: int) -> Source | None:
 def parse_cells(cells: Sequence[Document], *, skip_broken: bool = False) -> Source | None:
     source = Source(is_notebook=True)
     for cell in cells:
-        lines = _LINE_END.sub("\n", cell.text).split("\n")
+        lines = _LINE_END.sub("\n", legible(cell.text)).split("\n")
         body = [] if is_other_language(lines) else _parse_cell(lines, len(source.lines))
-        if body is None and not skip_broken:
-            return None
-        source.add(cell, lines, body or [])
+        if isinstance(body, SyntaxFault):
+            if not skip_broken:
+                return None
+            source.skipped.append(cell)
+            body = []
+        source.add(cell, lines, body)
     return source
 
 
-def _parse_cell(lines: list[str], lines_before: int) -> list[ast.stmt] | None:
+def syntax_fault(text: str, *, is_cell: bool = False) -> SyntaxFault:
+    """Why a text does not parse."""
+    text = _LINE_END.sub("\n", legible(text))
+    parsed = _parse_cell(text.split("\n"), 0) if is_cell else _parse(text)
+    return parsed if isinstance(parsed, SyntaxFault) else _TOO_DEEP
+
+
+def _parse_cell(lines: list[str], lines_before: int) -> list[ast.stmt] | SyntaxFault:
     """Mask only the lines that Python refuses, since `%` and `!` also start lines inside brackets and strings."""
+    fault = _TOO_DEEP
     for _ in range(2 * len(lines) + 1):
         parsed = _parse("\n" * lines_before + "\n".join(lines))
         if isinstance(parsed, ast.Module):
             return parsed.body
-        if parsed is None or not mask_magic(lines, parsed - lines_before - 1):
+        fault = parsed
+        if fault.line is None or not mask_magic(lines, fault.line - lines_before - 1):
             break
-    return None
+    return fault
 
 
-def _parse(text: str) -> ast.Module | int | None:
-    """The tree, else the line of the syntax error, else None."""
+def _parse(text: str) -> ast.Module | SyntaxFault:
     try:
         with warnings.catch_warnings():
             # Python warns of bad escapes and the like, which are not ours to print.
             warnings.simplefilter("ignore")
             if sys.version_info < (3, 11) and _may_overflow_the_stack(text):
-                return None
+                return _TOO_DEEP
             return ast.parse(text)
     except SyntaxError as error:
-        return error.lineno
-    except (ValueError, RecursionError, MemoryError):
-        return None
+        return SyntaxFault(error.lineno, error.msg)
+    except ValueError as error:
+        return SyntaxFault(None, str(error))
+    except (RecursionError, MemoryError):
+        return _TOO_DEEP
 
 
 def _may_overflow_the_stack(text: str) -> bool:

@@ -1,11 +1,12 @@
 """Findings in scripts and notebooks, each worked out again only when its text or its target changes."""
 
 import gc
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchready.model.finding import Finding, Fix
+from torchready.model.paths import is_notebook
 from torchready.model.script_target import ScriptTarget
 from torchready.model.text import Document, Span
 from torchready.project.files import Unreadable
@@ -28,15 +29,22 @@ class Checked(NamedTuple):
     skips: bool = False
     """Some cells do not parse, and were passed over."""
     imported: ModuleFiles | None = None
+    unparsed: tuple[Finding, ...] = ()
+    """The finding that says what does not parse, which is among `findings` too."""
 
 
 class Scripts:
-    def __init__(self) -> None:
+    def __init__(
+        self, folder: str | None = None, opened: Callable[[], Mapping[str, Sequence[Document]]] = dict
+    ) -> None:
+        """`folder` is the workspace's. `opened` gives the editor's text of each file, or its cells."""
+        self._folder = folder
+        self._opened = opened
         self.checked: dict[str, Checked] = {}
 
     def document(self, path: str) -> Document | None:
         own = self.checked[path].documents if path in self.checked else ()
-        cells = (one for book, checked in self.checked.items() if book.endswith(".ipynb") for one in checked.documents)
+        cells = (one for book, checked in self.checked.items() if is_notebook(book) for one in checked.documents)
         return next((document for document in own or cells if document.path == path), None)
 
     def refuse(self, path: str, error: Unreadable) -> None:
@@ -48,20 +56,35 @@ class Scripts:
         is_same = last is not None and last.documents == documents and last.target == target
         if is_same and not (last and last.imported and last.imported.has_changed):
             return
-        files = ModuleFiles()
+        files = self._files()
         modules = self._modules(path, files)
         # A cell that has just been broken keeps the last findings. One that was always broken is passed over.
         skips = last is None or last.skips or not last.findings
         whole = _findings(path, documents, target, modules, skip_broken=False)
-        in_part = whole is None and skips and path.endswith(".ipynb")
+        in_part = whole is None and skips and is_notebook(path)
         findings = _findings(path, documents, target, modules, skip_broken=True) if in_part else whole
+        unparsed = self._unparsed(path, documents, files, last) if whole is None else ()
         files.keep_only_stamps()
         # An analysis is a web of cycles. Freeing it at once lets the next tree reuse memory that is still in the cache.
         gc.collect(0)
+        is_stale = findings is None
         if findings is None:
-            self.checked[path] = Checked(documents, _carried(last, documents) if last else (), target, stale=True)
-        else:
-            self.checked[path] = Checked(documents, findings, target, skips=in_part, imported=files)
+            findings = _carried(last, documents) if last else ()
+        self.checked[path] = Checked(
+            documents, (*unparsed, *findings), target, is_stale, in_part and not is_stale, files, unparsed
+        )
+
+    def _unparsed(
+        self, path: str, documents: tuple[Document, ...], files: ModuleFiles, last: Checked | None
+    ) -> tuple[Finding, ...]:
+        """Text is broken most of the time while it is typed, so that is said only once it has been saved so."""
+        found, text = _unparsed(path, documents)
+        if path in self._opened() and not (last and last.unparsed) and not _is_saved(text, files.read(path)):
+            return ()
+        return found
+
+    def _files(self) -> ModuleFiles:
+        return ModuleFiles(self._folder, self._opened())
 
     def _modules(self, path: str, files: ModuleFiles) -> "Modules":
         from torchready.scripts.modules import Modules
@@ -82,12 +105,12 @@ class Scripts:
         from torchready.scripts.notebook import read_notebook
 
         path, checked = next((item for item in self.checked.items() if finding in item[1].findings), ("", None))
-        if checked is None or checked.stale or checked.target is None:
+        if checked is None or checked.stale or checked.target is None or finding in checked.unparsed:
             return ()
-        documents, target, modules = checked.documents, checked.target, self._modules(path, ModuleFiles())
+        documents, target, modules = checked.documents, checked.target, self._modules(path, self._files())
         if documents[0].path != path:
             return cell_fixes(finding, documents, target, modules)
-        notebook = read_notebook(documents[0]) if path.endswith(".ipynb") else None
+        notebook = read_notebook(documents[0]) if is_notebook(path) else None
         if notebook is None:
             return script_fixes(finding, documents[0], target, modules)
         in_cells = _in_cells(notebook.cells, target, modules, skip_broken=True) or ()
@@ -103,20 +126,65 @@ class Scripts:
 def _findings(
     path: str, documents: tuple[Document, ...], target: ScriptTarget, modules: "Modules", *, skip_broken: bool
 ) -> tuple[Finding, ...] | None:
-    from torchready.check.scripts import check_script
     from torchready.scripts.notebook import read_notebook
 
     if not any(_may_matter(document, modules) for document in documents):
-        return ()
+        is_broken = documents[0].path == path and is_notebook(path) and read_notebook(documents[0]) is None
+        return None if is_broken else ()
     if documents[0].path != path:
         return _in_cells(documents, target, modules, skip_broken)
-    if not path.endswith(".ipynb"):
-        return _unsilenced(check_script(documents[0], target, modules), documents)
+    if not is_notebook(path):
+        return _in_script(documents[0], target, modules)
     notebook = read_notebook(documents[0])
     found = _in_cells(notebook.cells, target, modules, skip_broken) if notebook else None
     if notebook is None or found is None:
         return None
     return tuple(finding._replace(span=notebook.file_span(finding.span)) for finding in found if finding.span)
+
+
+def _in_script(document: Document, target: ScriptTarget, modules: "Modules") -> tuple[Finding, ...] | None:
+    from torchready.check.scripts import check_script
+    from torchready.rules import missing_main_guard
+    from torchready.rules.unexamined_script import refused_source
+
+    found = check_script(document, target, modules)
+    found = _unsilenced(found if found is None else (*refused_source(document), *found), [document])
+    if not found or not any(finding.rule == missing_main_guard.NAME and finding.fails for finding in found):
+        return found
+    from torchready.fixes.scripts import with_safe_advice
+
+    return tuple(with_safe_advice(finding, document, target, modules) for finding in found)
+
+
+def _unparsed(path: str, documents: tuple[Document, ...]) -> tuple[tuple[Finding, ...], str]:
+    """The finding for what does not parse, unless it is silenced, and that text."""
+    from torchready.rules.unexamined_script import broken_notebook, unparsed_cell, unparsed_script
+    from torchready.scripts.notebook import read_notebook
+    from torchready.scripts.source import parse_cells
+
+    is_file = documents[0].path == path
+    if is_file and not is_notebook(path):
+        return _unsilenced([unparsed_script(documents[0])], documents) or (), documents[0].text
+    notebook = read_notebook(documents[0]) if is_file else None
+    source = (
+        parse_cells(notebook.cells if notebook else documents, skip_broken=True) if notebook or not is_file else None
+    )
+    if source is None:
+        return (broken_notebook(documents[0]),), documents[0].text
+    cell = source.skipped[0]
+    found = _unsilenced([unparsed_cell(path, cell, len(source.skipped))], [cell]) or ()
+    if notebook:
+        found = tuple(finding._replace(span=notebook.file_span(finding.span)) for finding in found if finding.span)
+    return found, cell.text
+
+
+def _is_saved(text: str, saved: Document | None) -> bool:
+    from torchready.scripts.notebook import read_notebook
+
+    if saved is None:
+        return False
+    notebook = read_notebook(saved) if is_notebook(saved.path) else None
+    return any(text.splitlines() == one.text.splitlines() for one in (notebook.cells if notebook else [saved]))
 
 
 def _may_matter(document: Document, modules: "Modules") -> bool:
@@ -147,7 +215,8 @@ def _unsilenced(findings: Sequence[Finding] | None, documents: Sequence[Document
 def _carried(last: Checked, documents: tuple[Document, ...]) -> tuple[Finding, ...]:
     before = {document.path: document.text for document in last.documents}
     after = {document.path: document.text for document in documents}
-    spans = [(finding, finding.span) for finding in last.findings if finding.span and finding.span.path in after]
+    kept = (finding for finding in last.findings if finding not in last.unparsed)
+    spans = [(finding, finding.span) for finding in kept if finding.span and finding.span.path in after]
     return tuple(finding._replace(span=_moved(span, before[span.path], after[span.path])) for finding, span in spans)
 
 

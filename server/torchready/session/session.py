@@ -48,10 +48,10 @@ class Session:
         self.found = found
         self.disk = Disk()
         self.script_texts = ScriptTexts()
-        self.scripts = Scripts()
         self._imports: TorchImports | None = None
         self.buffers: dict[str, Document] = {}
         self.notebooks: dict[str, Documents] = {}
+        self.scripts = Scripts(folder, self._open_scripts)
         self._targets = targets
         self._named = named
         self._routes: dict[str, list[Route]] = {}
@@ -142,6 +142,9 @@ class Session:
         """The text that the finding's span refers to. A script is checked after a pause, so its text may be older."""
         of_script = self.scripts.document(path) if finding is None or finding.route is None else None
         return of_script or optional(self.project.files, path) or Document(path, "")
+
+    def _open_scripts(self) -> dict[str, Documents]:
+        return {path: (document,) for path, document in self.buffers.items() if is_script(path)} | self.notebooks
 
     def script_paths(self) -> list[str]:
         opened = [path for path in (*self.buffers, *self.notebooks) if is_script(path) and self.takes(path)]

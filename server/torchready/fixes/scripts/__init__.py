@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from torchready.fixes.scripts.distributed import gloo_fixes, libuv_fixes
-from torchready.fixes.scripts.guard import guard_fixes
+from torchready.fixes.scripts.guard import guard_fixes, why_no_guard
 from torchready.fixes.scripts.import_order import torch_first_fixes
 from torchready.fixes.scripts.no_workers import no_workers_fixes
 from torchready.fixes.scripts.trial import Trial
@@ -21,6 +21,7 @@ from torchready.rules import (
     unpicklable_worker,
     worker_class_not_importable,
 )
+from torchready.scripts.analysis import analyse
 from torchready.scripts.modules import Modules
 from torchready.scripts.source import Source, parse_cells, parse_script
 
@@ -48,6 +49,17 @@ def cell_fixes(
 ) -> tuple[Fix, ...]:
     """A fix may edit other cells than the finding's."""
     return tuple(_checked(finding, parse_cells(cells, skip_broken=True), target, modules))
+
+
+def with_safe_advice(finding: Finding, document: Document, target: ScriptTarget, modules: Modules | None) -> Finding:
+    """A missing guard's finding must not advise the guard where that would change what the script does."""
+    source = parse_script(document) if finding.rule == missing_main_guard.NAME and finding.fails else None
+    if source is None:
+        return finding
+    refusal = why_no_guard(analyse(source, target, modules))
+    if refusal is None:
+        return finding
+    return finding._replace(advice=missing_main_guard.advice_by_hand(str(refusal), refusal.remedy))
 
 
 def triton_requirement(target: ScriptTarget) -> str | None:

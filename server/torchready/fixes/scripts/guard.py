@@ -4,15 +4,18 @@ import ast
 import io
 import tokenize
 from collections.abc import Iterator
+from contextlib import suppress
 
 from torchready.fixes.scripts.editing import add_keyword, indent_unit, line_with_comments
-from torchready.fixes.scripts.exports import exported_names
-from torchready.fixes.scripts.guard_plan import NoSafeGuard, Plan, plan_guard
+from torchready.fixes.scripts.guard_plan import Block, NoSafeGuard, Planner
+from torchready.fixes.scripts.importers import exported_names
 from torchready.fixes.scripts.no_workers import no_workers_fixes
+from torchready.fixes.scripts.tracing.program import TooLarge
 from torchready.fixes.scripts.trial import Trial
 from torchready.model.finding import Fix
 from torchready.model.text import Edit
 from torchready.rules.missing_main_guard import unguarded_method_calls, unguarded_starts
+from torchready.scripts.events import Analysis
 from torchready.scripts.source import Source, last_line
 from torchready.scripts.syntax import is_guard
 
@@ -21,38 +24,51 @@ _GUARD = 'if __name__ == "__main__":'
 
 def guard_fixes(trial: Trial) -> Iterator[Fix]:
     if not unguarded_starts(trial.analysis):
-        yield Fix("Pass force=True", tuple(_forcing_edits(trial, None)))
+        yield Fix("Pass force=True", tuple(_forcing_edits(trial)))
         return
-    reason, modules = "", trial.analysis.modules
-    exported = exported_names(modules) if modules else {}
+    planner, reason = None, ""
     try:
-        whole, tail = (plan_guard(trial.analysis, exported, with_prints=prints) for prints in (True, False))
+        planner = _planner(trial.analysis)
+        yield from _fix(trial, planner.plan(), f"Add {_GUARD[:-1]}")
     except NoSafeGuard as refusal:
         reason = f"no guard is safe: {refusal}"
-    else:
-        # Output that is printed once is worth one more guard, but not a file full of them.
-        is_tidy = len(whole.blocks()) <= len(tail.blocks()) + 1
-        yield from _fix(trial, whole if is_tidy else tail, f"Add {_GUARD[:-1]}")
-        if not is_tidy:
-            yield from _fix(trial, whole, "Add the guard, and guard each earlier print too")
-        elif len(tail.guarded) < len(whole.guarded):
-            yield from _fix(trial, tail, "Add the guard, and let each worker repeat the earlier prints")
+    if planner and reason:
+        with suppress(NoSafeGuard):
+            title = "Add the guard, and let each worker repeat some prints"
+            yield from _fix(trial, planner.plan(allows_prints=True), title, changes_behaviour=True)
     if trial.finding.fails:
         yield from no_workers_fixes(trial, reason)
 
 
-def _fix(trial: Trial, plan: Plan, title: str) -> Iterator[Fix]:
-    edits = list(_guard_edits(trial.source, plan))
+def why_no_guard(analysis: Analysis) -> NoSafeGuard | None:
+    """None where a guard keeps what the script does."""
+    try:
+        if unguarded_starts(analysis):
+            _planner(analysis).plan()
+    except NoSafeGuard as refusal:
+        return refusal
+    return None
+
+
+def _planner(analysis: Analysis) -> Planner:
+    try:
+        return Planner(analysis, exported_names(analysis.modules, analysis.source) if analysis.modules else {})
+    except (TooLarge, RecursionError):
+        raise NoSafeGuard(
+            "the script and its modules are too large to tell what workers need", "see that they read only constants"
+        ) from None
+
+
+def _fix(trial: Trial, blocks: list[Block], title: str, *, changes_behaviour: bool = False) -> Iterator[Fix]:
+    edits = tuple(_guard_edits(trial.source, blocks))
     edited = trial.edited(edits)
     if edited is not None and _without_guards(edited) == _without_guards(trial.source):
-        note = f" (each worker will draw its own `{plan.unseeded}` unless you set a seed)" if plan.unseeded else ""
-        yield Fix(title + note, (*edits, *_forcing_edits(trial, plan)))
+        yield Fix(title, edits, changes_behaviour=changes_behaviour)
 
 
-def _guard_edits(source: Source, plan: Plan) -> Iterator[Edit]:
+def _guard_edits(source: Source, blocks: list[Block]) -> Iterator[Edit]:
     indent, newline, in_strings = indent_unit(source), source.documents[0].newline, _lines_inside_strings(source)
-    for block in plan.blocks():
-        statements = [statement for unit in block for statement in unit.statements]
+    for statements in blocks:
         first = line_with_comments(source, statements[0])
         yield Edit(source.point(first), _GUARD + newline)
         for number in range(first, _end_with_comments(source, statements[-1]) + 1):
@@ -70,10 +86,9 @@ def _end_with_comments(source: Source, statement: ast.stmt) -> int:
     return end
 
 
-def _forcing_edits(trial: Trial, plan: Plan | None) -> Iterator[Edit]:
+def _forcing_edits(trial: Trial) -> Iterator[Edit]:
     """Let each `set_start_method` that stays outside the guard run again in the workers."""
-    guarded = {statement for unit in plan.guarded for statement in unit.statements} if plan else set()
-    for call in {site.node: None for site in unguarded_method_calls(trial.analysis) if site.statement not in guarded}:
+    for call in {site.node: None for site in unguarded_method_calls(trial.analysis)}:
         if isinstance(call, ast.Call):
             force = next(iter([word.value for word in call.keywords if word.arg == "force"] + call.args[1:]), None)
             yield Edit(trial.source.span(force), "True") if force else add_keyword(trial.source, call, "force=True")

@@ -1,213 +1,298 @@
-"""Decide which top-level statements go under the main guard, and which workers need outside it."""
+"""Decide which top-level statements go under the main guard.
+
+The main process runs every statement either way. A worker runs only those outside the guard, so each of them must be
+harmless to repeat, and together they must give what a forked worker would have found.
+"""
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
-from torchready.fixes.scripts.effects import Effects, Once
-from torchready.fixes.scripts.names import reads_later
-from torchready.fixes.scripts.units import Unit, split_into_units
+from torchready.fixes.scripts.tracing.files import may_overlap
+from torchready.fixes.scripts.tracing.heap import ANY, PROCESS, Place, Thing
+from torchready.fixes.scripts.tracing.program import Program
+from torchready.fixes.scripts.tracing.state import SEARCH_PATH
+from torchready.fixes.scripts.tracing.tracer import Tracer, Whole, surely_bound
 from torchready.rules.missing_main_guard import unguarded_starts
 from torchready.scripts.events import Analysis
-from torchready.scripts.source import last_line
-from torchready.scripts.syntax import IMPORTS
+from torchready.scripts.syntax import DEFINITIONS, IMPORTS, in_scope, is_guard, last_name
 
-_WORKER_METHODS = frozenset({"__getitem__", "__getitems__", "__iter__"})
+_CLASS_MAKERS = ("namedtuple", "NamedTuple", "make_dataclass", "Enum", "IntEnum")
+_PASS_IT = "hand that to the workers, as an argument of the Dataset or of the task"
+_SHARE_IT = "move what that file needs into a function or a module of its own"
 
-
-class Plan(NamedTuple):
-    guarded: list[Unit]
-    units: list[Unit]
-    unseeded: str | None
-    """A random global that workers read, of which each will draw its own."""
-
-    def blocks(self) -> list[list[Unit]]:
-        """The runs of guarded units. Each gets a guard of its own."""
-        return [list(run) for is_guarded, run in groupby(self.units, set(self.guarded).__contains__) if is_guarded]
+Block = list[ast.stmt]
+"""Statements that get one guard."""
 
 
 class NoSafeGuard(Exception):
     """Its message says why, as a clause."""
 
-
-def plan_guard(analysis: Analysis, exported: Mapping[str, str], *, with_prints: bool) -> Plan:
-    """Other files import the names in `exported`. `with_prints` also guards the earlier `print` calls."""
-    planner = _Planner(analysis, exported)
-    sent = planner.sent_definitions()
-    try:
-        # Where the analysis lost track of a value, anything that is passed around may reach a worker.
-        return planner.plan(sent | planner.passed_definitions(), with_prints)
-    except NoSafeGuard:
-        return planner.plan(sent, with_prints)
+    def __init__(self, reason: str, remedy: str = _PASS_IT) -> None:
+        super().__init__(reason)
+        self.remedy = remedy
+        """What the user can do about it, as a clause."""
 
 
-class _Planner:
-    """Units are known by their position in the file."""
+class _Need(NamedTuple):
+    """Who needs something, for a message."""
 
-    def __init__(self, analysis: Analysis, exported: Mapping[str, str]) -> None:
-        self._analysis = analysis
-        self._exported = exported
-        self._units = units = split_into_units(analysis.source.body)
-        effects = Effects(analysis.source.body)
-        self._once = [effects.of(unit.statements) for unit in units]
-        starting = {start.site.statement for start in unguarded_starts(analysis)}
-        self._starters = {index for index, unit in enumerate(units) if not starting.isdisjoint(unit.statements)}
-        grouping = {group.site.statement for group in analysis.groups}
-        # Workers are no members of a process group, so what follows its start is not for them either.
-        self._tail = min(self._starters | {at for at, unit in enumerate(units) if grouping & set(unit.statements)})
-        self._modules = {name for unit in units if isinstance(unit.statements[0], IMPORTS) for name in unit.binds}
-        self._definers: dict[str, list[int]] = {}
-        for index, unit in enumerate(units):
-            for name in unit.binds if unit.reads_later or unit.writes_later else ():
-                self._definers.setdefault(name, []).append(index)
+    who: str
+    what: str = ""
+    is_importer: bool = False
+    """Unlike a worker, an importer inherits nothing from the guarded statements."""
 
-    def sent_definitions(self) -> set[int]:
-        """The units that define what is known to be sent to a worker, and every Dataset."""
-        nodes = [sent.node for handover in self._analysis.handovers for sent in handover.cargo.definitions]
-        named = {node for node in nodes if not isinstance(node, ast.Lambda)}
-        return {
-            index
-            for index, unit in enumerate(self._units)
-            if not unit.is_guard and (_is_dataset(unit) or any(_covers(unit, node.lineno) for node in named))
-        }
+    def refused(self, clause: str) -> NoSafeGuard:
+        return NoSafeGuard(f"{self.who} {self.what}, but {clause}", _SHARE_IT if self.is_importer else _PASS_IT)
 
-    def passed_definitions(self) -> set[int]:
-        """The units that define callable objects, or functions that are used other than by calling them."""
-        nodes = [node for top in self._analysis.source.body for node in ast.walk(top)]
-        called = {node.func for node in nodes if isinstance(node, ast.Call)}
-        passed = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
-        return {
-            index
-            for index, unit in enumerate(self._units)
-            if _has_method(unit, {"__call__"})
-            or (isinstance(unit.statements[0], ast.FunctionDef) and unit.binds & passed)
-        }
 
-    def plan(self, roots: set[int], with_prints: bool) -> Plan:
-        units = self._units
-        needed, worker_names = self._needed(roots)
-        needed |= self._needed_by_importers()
-        guarded: set[int] = set()
-        lost: set[str] = set()
-        for index, unit in enumerate(units):
-            if index in needed or unit.is_guard:
-                lost -= unit.binds
-                continue
-            is_repeat = self._once[index] or (with_prints and unit.only_prints)
-            is_setting = index < max(self._starters) and unit.changes_a_setting_of(self._modules)
-            is_in_tail = index in self._starters or (index >= self._tail and not unit.is_definition and not is_setting)
-            if is_in_tail or is_repeat or not lost.isdisjoint(self._uses(unit)):
-                guarded.add(index)
-                lost |= self._writes(unit, set())
-            else:
-                lost -= unit.binds
-        return Plan([units[index] for index in sorted(guarded)], units, self._unseeded(needed, worker_names))
+class Planner:
+    """Units are known by their position in the program. Raises NoSafeGuard."""
 
-    def _needed(self, roots: set[int]) -> tuple[set[int], set[str]]:
-        """The units that a worker's import must run, and the names that its code reads afterwards."""
-        units, end = self._units, len(self._units)
-        called = self._reached(name for index in roots for name in _worker_reads(units[index]))
-        writes = [self._writes(unit, called | roots) for unit in units]
-        worker_names = {name for index in roots for name in _worker_reads(units[index]) | units[index].binds}
-        worker_names |= {name for index in called for name in units[index].reads_later}
-        for name in sorted(worker_names):
-            self._refuse_changing(name, [index for index in range(end) if name in writes[index]])
-        return self._setters(worker_names, writes, "workers need"), worker_names
+    def __init__(self, analysis: Analysis, exported: Mapping[str, Collection[str]]) -> None:
+        """`exported` has, for each other file, the names that it takes from the script."""
+        self._program = program = Program(analysis.source, analysis.modules)
+        self._tracer = Tracer(program, exported)
+        self._units, self._traces = program.units, self._tracer.units
+        self._own = [index for index, unit in enumerate(program.units) if unit.module is program.script]
+        self._unguarded = self._holding({start.site.statement for start in unguarded_starts(analysis)})
+        starts = self._holding({start.site.statement for start in analysis.starts})
+        self._first = min(starts)
+        # A loader may also be iterated where the rules lose track of it.
+        self._starts = starts | {index for index in self._own if index > self._first and self._may_start(index)}
+        self._writers: dict[Thing, list[tuple[int, str]]] = {}
+        for index, trace in enumerate(self._traces):
+            for owner, key in trace.writes:
+                self._writers.setdefault(owner, []).append((index, key))
+        self._allows_prints = False
+        self._barred: dict[int, str] = {}
+        """The units that must be guarded for the workers' sake, each with a clause that says why."""
 
-    def _needed_by_importers(self) -> set[int]:
-        """The units that set what other files import from this one."""
-        writes = [self._writes(unit, set()) for unit in self._units] if self._exported else []
-        needed: set[int] = set()
-        for name, importer in sorted(self._exported.items()):
-            needed |= self._setters({name}, writes, f"{importer} needs")
-        return needed
+    def plan(self, *, allows_prints: bool = False) -> list[Block]:
+        self._allows_prints, self._barred = allows_prints, {}
+        self._refuse_what_no_guard_mends()
+        outside: set[int] = set()
+        roots = [root for place in self._worker_places() for root in self._seen_by_workers(place)]
+        for index, need in (*roots, *self._needed_by_importers()):
+            self._keep(index, need, outside)
+        self._allows_prints = False
+        for index in filter(self._belongs_outside, self._own):
+            with suppress(NoSafeGuard):
+                outside = self._with(index, outside)
+        blocks, is_guarding = [], False
+        for index in self._own:
+            # Past the first guarded statement, harmless ones join it, which spares the file many small guards.
+            if index not in outside and not is_guarding and self._may_stay(index, outside):
+                outside.add(index)
+            is_guarding = index not in outside and not is_guard(self._units[index].statements[0])
+            blocks.append((is_guarding, self._units[index].statements))
+        runs = (run for is_guarded, run in groupby(blocks, lambda block: block[0]) if is_guarded)
+        return [[statement for _, statements in run for statement in statements] for run in runs]
 
-    def _setters(self, names: set[str], writes: list[set[str]], who: str) -> set[int]:
-        """The units that give these names their last values."""
-        units = self._units
-        needed: set[int] = set()
-        # Each is a name, and the position before which it must have been set.
-        pending = [(name, len(units)) for name in sorted(names)]
-        while pending:
-            name, limit = pending.pop()
-            for index in reversed(range(limit)):
-                unit = units[index]
-                if name not in writes[index] or unit.is_guard:
-                    continue
-                self._refuse_unrepeatable(f"{who} `{name}`", index)
-                if index not in needed:
-                    needed.add(index)
-                    pending += [(read, index) for read in sorted(self._uses(unit))]
-                if name in unit.binds and (unit.is_definition or isinstance(unit.statements[0], ast.Assign)):
-                    break
-        return needed
+    def _holding(self, statements: set[ast.stmt | None]) -> set[int]:
+        return {index for index in self._own if not statements.isdisjoint(self._units[index].statements)}
 
-    def _reached(self, names: Iterable[str]) -> set[int]:
-        """The units whose functions may run when these names are used."""
-        reached: set[int] = set()
-        pending = list(names)
-        while pending:
-            for index in self._definers.get(pending.pop(), ()):
-                if index not in reached:
-                    reached.add(index)
-                    pending += self._units[index].reads_later
-        return reached
+    def _may_start(self, index: int) -> bool:
+        trace = self._traces[index]
+        held = self._tracer.heap.within(trace.uses, ("function", "class"))
+        return bool(trace.hazards) and (trace.touches_workers or any(one.kind in ("loader", "pool") for one in held))
 
-    def _uses(self, unit: Unit) -> set[str]:
-        """The names that running it may read, in the functions that it calls too."""
-        if unit.is_definition:
-            return unit.reads_now
-        return unit.reads_now.union(*(self._units[index].reads_later for index in self._reached(unit.reads_now)))
-
-    def _writes(self, unit: Unit, worker_code: set[int]) -> set[str]:
-        called = set() if unit.is_definition else self._reached(unit.reads_now) - worker_code
-        changed = unit.writes.union(*(self._units[index].writes_later for index in called))
-        return (changed - self._modules) | unit.binds
-
-    def _refuse_changing(self, name: str, writers: list[int]) -> None:
-        """A worker sees only the last value of a name, where under fork it saw the value of the moment."""
-        for starter in sorted(self._starters):
-            later = [index for index in writers if index > starter and not self._units[index].is_guard]
-            if later and writers[0] < starter and name not in self._modules:
-                raise NoSafeGuard(
-                    f"workers read `{name}`, which line {self._units[later[0]].line} changes after they start"
-                )
-
-    def _refuse_unrepeatable(self, need: str, index: int) -> None:
+    def _line(self, index: int) -> str:
         unit = self._units[index]
-        if index in self._starters:
-            raise NoSafeGuard(f"{need}, which is set by the code on line {unit.line} that starts workers")
-        if unit.calls("input"):
-            raise NoSafeGuard(f"{need}, which line {unit.line} asks the user for")
-        if unit.calls("get_rank", "get_world_size") and index > self._tail:
-            raise NoSafeGuard(f"{need}, which line {unit.line} asks the process group for")
-        if self._once[index] is Once.SURELY:
-            raise NoSafeGuard(f"{need}, which is set by the code on line {unit.line} that must run only once")
+        return self._program.place(unit.module, unit.statements[0])
 
-    def _unseeded(self, needed: set[int], worker_names: set[str]) -> str | None:
-        for index, unit in enumerate(self._units):
-            if unit.calls("seed", "manual_seed", "seed_everything", "set_seed", "default_rng", "RandomState"):
-                return None
-            if index in needed and unit.draws_random_numbers and unit.writes & worker_names:
-                return min(unit.writes & worker_names)
+    def _refuse_what_no_guard_mends(self) -> None:
+        for trace in self._traces[: self._own[0]]:
+            if trace.damage:
+                raise NoSafeGuard(
+                    f"each worker imports the project's modules again, and {trace.damage[0]}",
+                    "move that into a function",
+                )
+        workers = self._tracer.workers
+        reads_script = any(owner.key is self._program.script for owner, _ in workers.reads)
+        hidden = [
+            clause for index in self._own for clause in self._traces[index].hidden_names if "`eval`" not in clause
+        ]
+        for clause in (*workers.hidden_names, *(hidden if reads_script else ())):
+            if " of " not in clause:
+                raise NoSafeGuard(f"{clause}, which hides what workers need")
+        if not workers.ordered_sets.isdisjoint(self._tracer.heap.within(workers.uses)):
+            raise NoSafeGuard("workers go through a global set, whose order is another in each process", "sort it")
+        for index in self._own:
+            # A fork server keeps the environment that it started with.
+            changed = {key for key in self._traces[index].changes if key.startswith("env:")}
+            if self._first <= index <= max(self._starts) and _meet(changed, workers.observes):
+                raise NoSafeGuard(f"workers read the environment, which {self._line(index)} changes after they start")
+
+    def _worker_places(self) -> list[Place]:
+        workers = self._tracer.workers
+        places = self._tracer.depends_on(workers) - {SEARCH_PATH}
+        libraries = workers.libraries | {thing.maker.partition(".")[0] for thing, _ in places}
+        places |= {(PROCESS, f"library:{name}") for name in libraries}
+        places |= {(PROCESS, key) for _, key in self._writers.get(PROCESS, ()) if key.startswith("setting:")}
+        for generator in workers.draws if self._tracer.has_pools else ():
+            seeders = [index for index in self._own if generator in self._traces[index].seeds]
+            if generator == "random":
+                # A fork seeds `random` anew, so that workers do not all draw the same numbers.
+                self._barred |= dict.fromkeys(seeders, "would give every worker the same random numbers")
+            elif seeders:
+                places.add((PROCESS, generator))
+        return self._in_order(places)
+
+    def _in_order(self, places: set[Place]) -> list[Place]:
+        """Variables first, as they make the plainest message."""
+        return sorted(places, key=lambda place: (place[0].kind != "module", self._writers_of(place)[:1], place[1]))
+
+    def _writers_of(self, place: Place) -> list[int]:
+        owner, key = place
+        writers = {index for index, written in self._writers.get(owner, ()) if ANY in (key, written) or key == written}
+        if owner == PROCESS and ":" in key:
+            # What a module sets up when it is imported, it sets up in a worker too.
+            writers &= set(self._own)
+        return sorted(writers)
+
+    def _seen_by_workers(self, place: Place) -> Iterator[tuple[int, _Need]]:
+        """The units that give a place the value that it has when workers start."""
+        need = _Need("workers need", self._name(place, self._tracer.workers))
+        writers, last = self._writers_of(place), max(self._starts)
+        # A variable does not exist until it is set, but an object or a setting has an earlier state.
+        born = min(writers, default=0) if place[0].kind == "module" else self._birth(place[0])
+        for index in writers:
+            if index > last:
+                self._barred[index] = f"changes {need.what} after workers have read it"
+            elif index not in self._unguarded and any(born <= start < index for start in self._starts):
+                raise NoSafeGuard(f"workers read {need.what}, which {self._line(index)} changes after they start")
+        return ((index, need) for index in self._setters(place, last + 1, need))
+
+    def _birth(self, thing: Thing) -> int:
+        """The first unit that puts the object in a global variable."""
+        heap = self._tracer.heap
+        for index, trace in enumerate(self._traces):
+            if any(thing in heap.within(heap.get(*place)) for place in trace.writes if place[0].kind == "module"):
+                return index
+        return 0
+
+    def _needed_by_importers(self) -> Iterator[tuple[int, _Need]]:
+        for path, trace in sorted(self._tracer.importers.items()):
+            for clause in trace.hidden_names:
+                raise NoSafeGuard(f"{path} imports this file, and {clause}", _SHARE_IT)
+            for place in self._in_order(self._tracer.depends_on(trace) | {SEARCH_PATH}):
+                need = _Need(f"{path} needs", self._name(place, trace), is_importer=True)
+                yield from ((index, need) for index in self._setters(place, len(self._units), need))
+
+    def _name(self, place: Place, reader: Whole) -> str:
+        owner, key = place
+        if owner == PROCESS:
+            kind, _, name = key.rpartition(":")
+            return f"the set-up of `{name}`" if kind or place == SEARCH_PATH else f"the random generator of `{name}`"
+        if owner.kind in ("module", "frame"):
+            return f"`{key}`"
+        heap = self._tracer.heap
+        holders = [
+            name
+            for (home, name) in reader.reads
+            if home.kind == "module" and owner in heap.within(heap.get(home, name))
+        ]
+        return f"`{min(holders)}`" if holders else "a global"
+
+    def _setters(self, place: Place, limit: int, need: _Need) -> Iterator[int]:
+        """The units before `limit` that make up the value of a place there, the last first."""
+        owner, key = place
+        for index in reversed(self._writers_of(place)):
+            is_inherited = place == SEARCH_PATH and not need.is_importer and index < self._first
+            if index >= limit or is_inherited or (need.is_importer and self._is_skipped_by_import(index)):
+                continue
+            yield index
+            if (
+                owner.kind == "module"
+                and owner.key is self._units[index].module
+                and key in surely_bound(self._units[index])
+            ):
+                return
+            if owner == PROCESS and key in self._traces[index].surely_seeds:
+                return
+
+    def _is_skipped_by_import(self, index: int) -> bool:
+        """Or else is another module's, which an edit of the script leaves as it is."""
+        return index < self._own[0] or is_guard(self._units[index].statements[0])
+
+    def _keep(self, root: int, need: _Need, outside: set[int]) -> None:
+        """Add a unit to those outside the guard, with all that it needs."""
+        pending, seen = [root], set() if need.is_importer else set(outside)
+        while pending:
+            index = pending.pop()
+            if index in seen:
+                continue
+            seen.add(index)
+            if clause := self._objection(index, need):
+                raise need.refused(clause)
+            trace = self._traces[index]
+            places = self._tracer.depends_on(trace) | {(PROCESS, generator) for generator in trace.draws}
+            places |= {(PROCESS, f"library:{name}") for name in trace.libraries}
+            places |= {(PROCESS, "setting:torch.set_default_dtype")} if "torch" in trace.libraries else set()
+            for place in self._in_order(places):
+                pending += self._setters(place, index, need)
+        outside |= seen
+
+    def _with(self, index: int, outside: set[int]) -> set[int]:
+        more = set(outside)
+        self._keep(index, _Need(""), more)
+        return more
+
+    def _objection(self, index: int, need: _Need) -> str | None:
+        """Why a unit cannot run in another process with the same result."""
+        trace, line, is_own = self._traces[index], self._line(index), index >= self._own[0]
+        if index in self._unguarded:
+            return f"{line}, which sets it, also starts workers"
+        if is_guard(self._units[index].statements[0]):
+            return f"it is set under the guard on {line}"
+        if index in self._barred:
+            return f"{line} {self._barred[index]}"
+        for hazard in trace.hazards:
+            if not hazard.only_prints or (is_own and not self._allows_prints):
+                return hazard.clause
+        for generator in sorted(trace.draws):
+            if not any(generator in earlier.surely_seeds for earlier in self._traces[:index]):
+                return f"{line} draws random numbers without a fixed seed, so each process would get others"
+        # A worker inherits files, variables, arguments and the folder as they are when it starts.
+        since = 0 if need.is_importer else min(index, self._first)
+        for other, later in (*list(enumerate(self._traces))[since:], (-1, self._tracer.workers)):
+            changer = self._line(other) if other >= 0 else "a worker"
+            if other >= 0 and _meet(trace.observes, later.changes):
+                return f"{line} depends on the environment, arguments or folder, which {changer} changes"
+            if other > index and is_own and _meet(trace.changes, later.changes):
+                return f"{line} would undo what {changer} sets in the environment"
+            if any(may_overlap(read, written) for read in trace.files_read for written in later.files_written):
+                return f"{line} reads files that {changer} may change"
+        if trace.changes and index > self._first:
+            return f"{line} changes the environment after workers have started"
         return None
 
+    def _belongs_outside(self, index: int) -> bool:
+        """Imports and definitions do, and so do settings for the workers that are yet to start."""
+        if any(map(_defines, in_scope(self._units[index].statements))):
+            return True
+        trace = self._traces[index]
+        return trace.is_setting and not trace.seeds and index < max(self._starts)
 
-def _covers(unit: Unit, line: int) -> bool:
-    return unit.line <= line <= last_line(unit.statements[-1])
+    def _may_stay(self, index: int, outside: set[int]) -> bool:
+        """Whether a unit that nobody needs is harmless and cheap, and has all that it needs."""
+        trace = self._traces[index]
+        if index >= self._first or trace.files_read or trace.seeds or trace.draws:
+            return False
+        try:
+            return all(other == index or other < self._own[0] for other in self._with(index, outside) - outside)
+        except NoSafeGuard:
+            return False
 
 
-def _has_method(unit: Unit, names: Iterable[str]) -> bool:
-    statement = unit.statements[0]
-    members = statement.body if isinstance(statement, ast.ClassDef) else []
-    return any(getattr(member, "name", "") in names for member in members)
+def _defines(node: ast.AST) -> bool:
+    makes_class = isinstance(node, ast.Assign) and last_name(node.value) in _CLASS_MAKERS
+    return makes_class or isinstance(node, (*DEFINITIONS, *IMPORTS))
 
 
-def _is_dataset(unit: Unit) -> bool:
-    return _has_method(unit, _WORKER_METHODS)
-
-
-def _worker_reads(unit: Unit) -> set[str]:
-    """An object arrives in a worker already built, so its constructor does not run there."""
-    return reads_later(unit.statements, without="__init__")
+def _meet(first: Collection[str], second: Collection[str]) -> bool:
+    """Whether two sets of inherited state may share something. "env:" alone is any variable."""
+    return any(one == two or ("env:" in (one, two) and one[:4] == two[:4]) for one in first for two in second)
