@@ -191,3 +191,12 @@ async def test_ten_thousand_edits_leave_nothing_behind(sandbox):
         # The first half fills the caches, which are bounded.
         settled = await objects_after(range(5000))
         assert await objects_after(range(5000, 10_000)) - settled < 1000
+
+
+def test_the_log_of_a_bad_message_holds_no_password():
+    document = {"uri": "file:///r.txt", "text": "-i https://me:hunter2@example.org/simple"}
+    body = json.dumps({"jsonrpc": "2.0", "method": "textDocument/didOpen", "params": {"textDocument": document}})
+    typed = f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+    done = subprocess.run([sys.executable, "-m", "torchready", "server"], input=typed, capture_output=True)
+    assert b"ERROR" in done.stderr
+    assert b"hunter2" not in done.stderr

@@ -116,3 +116,8 @@ def test_colour_codes_in_a_paste_change_nothing(sandbox, command, text, codes):
     plain, painted = (sandbox.given({"pasted": one}) and run(*command, "pasted") for one in (text, coloured))
     assert plain.code == 0
     assert painted == plain
+
+
+def test_a_setup_py_that_does_not_parse_is_not_taken_for_one_without_torch(sandbox):
+    sandbox.given({"setup.py": 'setup(\n\u00a0   install_requires=["torch==2.5.1"],\n)\n'})
+    assert " at line 2" in sandbox.finding("unreadable-file")["message"]

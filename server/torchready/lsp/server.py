@@ -17,6 +17,7 @@ from torchready.lsp.positions import changed, path_of
 from torchready.lsp.protocol import LenientInput
 from torchready.lsp.state import Server
 from torchready.model.paths import is_within
+from torchready.model.urls import redacted
 from torchready.probe.process import end_all
 
 SET_ENVIRONMENT = "torchready/setEnvironment"
@@ -125,8 +126,17 @@ def create_server() -> Server:
     return server
 
 
+class _RedactingFormatter(logging.Formatter):
+    """A traceback, or pygls's account of a bad message, can quote a line that holds a password."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redacted(super().format(record))
+
+
 def serve() -> int:
-    logging.basicConfig(stream=sys.stderr, level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_RedactingFormatter("%(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
     # It warns of things that editors do all day, such as cancelling a request that has been answered.
     logging.getLogger("pygls").setLevel(logging.ERROR)
     # The command line puts off collecting garbage, which a process that runs all day must not.

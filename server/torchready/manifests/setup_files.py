@@ -2,12 +2,14 @@
 
 import ast
 import re
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 
 from torchready.manifests.excerpt import Excerpt
 from torchready.manifests.requirement import parse_requirement
 from torchready.model.encoding import legible
+from torchready.model.errors import UserError
 from torchready.model.pins import Manifest, Pin, Syntax
 from torchready.model.text import Document, LineMap, Span
 
@@ -16,12 +18,17 @@ _SETTING = re.compile(r"(?m)^([\w.-]+)[ \t]*[=:]([^\n]*(?:\n(?:[ \t][^\n]*|\r?$)
 
 
 def parse_setup_py(document: Document) -> list[Manifest]:
+    """Raises UserError for one that mentions torch and does not parse."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(legible(document.text))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        if "torch" not in document.text.lower():
+            return []
+        python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+        place = f" at line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
+        raise UserError(f"setup.py: not valid {python}{place}") from error
     assigned = {
         target.id: node.value
         for node in tree.body

@@ -9,6 +9,7 @@ from torchready.model.errors import UserError
 from torchready.model.paths import is_within, name_of, parent
 from torchready.probe.discovery import usual_places
 from torchready.probe.machine import driver_files
+from torchready.probe.managed import managed_environments, managed_folders
 from torchready.probe.pip_config import pip_config_files
 from torchready.probe.uv_config import uv_config_files
 from torchready.probe.verifications import store_path
@@ -114,6 +115,8 @@ def watched_for(session: Session, scope: Scope) -> Watched:
         polled += [] if os.path.isdir(scope.environment) else [scope.environment]
     if not host.machine_file:
         places = [place for folder in up_to_repository(scope.folder) for place in usual_places(folder, host.environ)]
+        places += managed_environments(scope.folder, host.environ)
+        polled += managed_folders(scope.folder, host.environ)
         polled += [f"{place}/{name}" for place in places for name in _ENVIRONMENT_FILES[:2]]
         polled += [store_path(host.environ), *pip_config_files(host.environ, environment and environment.root)]
         polled += uv_config_files(host.environ)
