@@ -87,7 +87,8 @@ def locked(world, sandbox, one):
     return picks
 
 
-@pytest.mark.parametrize("seed", seeds(24))
+# In 139 no torchvision suits torch, and uv locks an old one that only Macs have.
+@pytest.mark.parametrize("seed", sorted({*seeds(24), 139}))
 def test_uv_agrees_on_projects(seed, world, sandbox, record_property):
     chance = random.Random(seed)
     one = sample(chance, PYTHONS[1:])

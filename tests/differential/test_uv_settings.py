@@ -89,3 +89,15 @@ def test_uv_asks_the_predicted_index(seed, command, index, here, monkeypatch):
     picked = re.search(r"\+ torch==2\.5\.1\+?(\w*)", done.stderr)
     assert picked, done.stderr
     assert predicted == [picked[1] or "cu124"], f"{variables}\n{files}\n{user.read_text()!r}"
+
+
+@pytest.mark.parametrize("holder", ["pyproject.toml", "member/pyproject.toml"])
+def test_uv_agrees_on_whose_index_counts_in_a_workspace(holder, index, sandbox):
+    files = {"pyproject.toml": '[tool.uv.workspace]\nmembers = ["member"]\n', "member/pyproject.toml": PROJECT}
+    files[holder] += f'[[tool.uv.index]]\nurl = "{index.url}/pytorch/whl/cu118"\n'
+    sandbox.given(files, on=LINUX)
+    environ = installer_environ(index, sandbox.root) | {"UV_NO_CONFIG": "0", "UV_PYTHON": sys.executable}
+    environ |= {"XDG_CONFIG_HOME": str(sandbox.root), "XDG_CONFIG_DIRS": str(sandbox.root)}
+    predicted = sandbox.predicted()["torch"]
+    subprocess.run(["uv", "lock"], cwd=sandbox.folder / "member", env=environ, capture_output=True, check=True)
+    assert predicted == ("2.5.1+cu118" if "2.5.1+cu118" in sandbox.text("uv.lock") else "2.5.1+cu124")

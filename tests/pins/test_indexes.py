@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.sandbox import PYPI_ADDRESS
+from tests.support.sandbox import INDEX, PYPI_ADDRESS, machine
 from torchready.workspace.matrix_files import bundled_matrix
 
 COMPANY = "https://repo.example.com/artifactory/api/pypi/ml/simple"
@@ -68,3 +68,12 @@ def test_this_machines_default_index_counts_as_pypi(here, monkeypatch, line):
 def test_a_configured_extra_index_or_a_vendors_does_not(here, monkeypatch, name, address):
     monkeypatch.setenv(name, address)
     assert here.given("torch==2.5.1\n").findings() == {"unknown-build": "info"}
+
+
+def test_a_choice_that_depends_on_pips_version_is_unknown(sandbox):
+    """pip 23.2 takes PyPI's CPU wheel for its manylinux tag, and pip 26.3 the index's CUDA wheel."""
+    arm = machine("linux", "H100", arch="aarch64")
+    assert sandbox.given(f"--extra-index-url {INDEX}/cu124\ntorch==2.5.1\n", on=arm).findings() == {
+        "unknown-build": "info"
+    }
+    assert sandbox.given(f"--index-url {INDEX}/cu124\ntorch==2.5.1\n").predicted() == {"torch": "2.5.1+cu124"}

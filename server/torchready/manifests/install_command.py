@@ -57,9 +57,7 @@ def parse_command(words: list[Word], variables: Mapping[str, str | None], syntax
         return None
     line = "".join(f"{name} " for name in names)
     found = next(((match, tool) for pattern, tool in _TOOLS if (match := re.search(pattern, line))), None)
-    # A function that wraps pip gives itself away by its arguments.
-    wrapped = any("/whl" in word.text for word in words) and any(word.text in _KINDS for word in words[1:])
-    if found is None and not (wrapped and re.search(r"(?i)pip|install", words[0].text)):
+    if found is None and not _wraps_pip(words):
         return None
     start, installer = (line.count(" ", 0, found[0].end()), found[1]) if found else (1, "pip")
     prefixes = dict(word.text.split("=", 1) for word in words[:start] if "=" in word.text)
@@ -75,6 +73,16 @@ def parse_command(words: list[Word], variables: Mapping[str, str | None], syntax
     if "pip" in names[:start]:
         return command.by_uv(command.as_pip(), "pip")
     return command.by_uv(command.as_project_install() if names[start - 1] == "sync" else command.as_pip(), "project")
+
+
+def _wraps_pip(words: list[Word]) -> bool:
+    """A function such as `run_pip_quiet -r requirements.txt` gives itself away by its name and its arguments."""
+    name, kinds = words[0].text, {_KINDS.get(word.text) for word in words[1:]} - {None}
+    if kinds and any("/whl" in word.text for word in words):
+        return re.search(r"(?i)pip|install", name) is not None
+    # Neither `pip download -r` nor `pip-compile` is one.
+    is_wrapper = re.fullmatch(r"(?i)(?:\w+[_-])+pip3?(?:[_-]\w+)*|pip3?_\w+", name) is not None
+    return is_wrapper and "requirement" in kinds and not re.search("(?i)uninstall|download|compile|wheel", name)
 
 
 class _Command:
@@ -118,6 +126,7 @@ class _Command:
             tuple(entry for entry in entries if isinstance(entry, BadLine)),
             installer=self._installer,
             replaces="all" if forced else "older" if upgrades else "unsatisfied",
+            upgrades_dependencies=self._installer == "uv" or "eager" in self._values("--upgrade-strategy"),
             with_dependencies=not self._values("--no-deps", "--no-dependencies"),
         )
 

@@ -45,3 +45,7 @@ def variable_options(variables: Mapping[str, str | None]) -> Iterator[Option]:
         text = f"${name}" if value is None else value
         for part in filter(None, text.split(",")) if setting == "find-links" else text.split():
             yield uv_option(setting, part)._replace(origin=name)
+    for name in map(variable_of, (*VALUES, *SWITCHES)):
+        if variables.get(name, "") is None:
+            # Any outcome is possible then, as with an index that is not known.
+            yield uv_option("index", f"${name}")._replace(origin=name)

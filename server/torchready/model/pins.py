@@ -172,6 +172,8 @@ class Manifest(NamedTuple):
     with_dependencies: bool = True
     replaces: Literal["unsatisfied", "older", "all"] = "unsatisfied"
     """Which of the packages that are there already."""
+    upgrades_dependencies: bool = True
+    """False where only the packages that it names are replaced for being older, as with pip's --upgrade."""
     offset: int = 0
     """Where its command starts."""
     as_json: bool = False

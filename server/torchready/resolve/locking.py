@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
+from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import specifier, version
+from torchready.matrix.values import satisfies, specifier, version
 from torchready.model.machine import SYSTEM_NAMES, Python
 from torchready.model.numbers import Numbers, dotted
 from torchready.project.route import Route
@@ -11,7 +12,7 @@ from torchready.resolve.failure import Failure
 from torchready.resolve.locks import locked_wants
 from torchready.resolve.offers import offers_for
 from torchready.resolve.prediction import Prediction
-from torchready.resolve.sources import sources_of
+from torchready.resolve.sources import Sources, sources_of
 from torchready.resolve.target import Target
 from torchready.resolve.wants import Want, active_pins, wants_of
 
@@ -41,6 +42,12 @@ def settled_wants(
         anywhere = anywhere._replace(python=Python(floor), oldest_python=(2,))
     ideal = resolve(asked, wants, anywhere).picks
     chosen = {name: pick.build for name, pick in ideal.items() if name in wants and name in matrix.tracked}
+    if route.installer == "uv" and "torch" in chosen:
+        chosen |= {
+            name: _newest_anywhere(wants[name], build, chosen["torch"], asked.sources, matrix)
+            for name, build in chosen.items()
+            if name != "torch" and matrix.companions.is_relic(name, build.release)
+        }
     settled = {
         **wants,
         **{name: _at(wants[name], build.release) for name, build in chosen.items() if not wants[name].exact},
@@ -49,6 +56,18 @@ def settled_wants(
     # Poetry takes the highest label too, and with it only the files that have that label.
     stray = [name for name in here if name in chosen and chosen[name].label not in ("", here[name].build.label)]
     return {**settled, **{name: _at(wants[name], chosen[name].full_version) for name in stray}}
+
+
+def _newest_anywhere(want: Want, build: Build, torch: Build, sources: Sources, matrix: Matrix) -> Build:
+    """A few old Mac wheels accept any torch. uv locks one of those before it falls back to the still older `build`."""
+    own, suiting = sources.for_package(want.name), [build]
+    for platform in matrix.platforms:
+        for other in matrix.builds(want.name, platform).all():
+            pairing = matrix.companions.pairing(want.name, other.release, platform)
+            suits = pairing is not None and satisfies(torch.release, pairing.requires or "")
+            if suits and not other.yanked and want.admits(other.full_version) and own.offering(other):
+                suiting.append(other)
+    return max(suiting, key=lambda one: one.version)
 
 
 def _at(want: Want, full_version: str) -> Want:

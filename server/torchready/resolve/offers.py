@@ -106,6 +106,20 @@ class Offers:
             self._best[release] = max(candidates, key=self._rank, default=None)
         return self._best[release]
 
+    def twin_of(self, pick: Pick) -> Pick | None:
+        """Another variant of the same version, where only one of the two is tagged manylinux.
+
+        Older versions of pip prefer that tag, and newer ones the plain `linux`.
+        """
+        if self.keeps_what_is_there:
+            return None
+        for other in self._candidates(pick.build.release):
+            one, another = pick.build, other.build
+            tags_differ = (one.glibc is None) != (another.glibc is None)
+            if tags_differ and one.full_version == another.full_version and one.variant != another.variant:
+                return other
+        return None
+
     def _candidates(self, release: str) -> list[Pick]:
         if self.named_wheel:
             fits = self.named_wheel.for_this_platform and self._takes(self.named_wheel.build)

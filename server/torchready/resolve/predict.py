@@ -93,9 +93,13 @@ def _resolved(
     target: Target,
     matrix: Matrix,
 ) -> Prediction:
-    prefers_present = route.root.replaces == "unsatisfied"
+    def keeps(want: Want) -> bool:
+        """Whether the installer is content with what is there, if that satisfies the pins."""
+        root = route.root
+        return root.replaces == "unsatisfied" or (want.via is not None and not root.upgrades_dependencies)
+
     offers = {
-        name: offers_for(want, asked.sources, target, matrix).holding(present.get(name), first=prefers_present)
+        name: offers_for(want, asked.sources, target, matrix).holding(present.get(name), first=keeps(want))
         for name, want in wants.items()
     }
     verdicts = {name: _verdict(one, wants["torch"]) for name, one in offers.items()}
@@ -120,10 +124,14 @@ def _resolved(
 
     if first := next(iter(unmet(picks["torch"].build)), None):
         asked = asked._replace(unmet=first)
-        rest = torch.without(unmet).holding(present.get("torch"), first=prefers_present)
+        rest = torch.without(unmet).holding(present.get("torch"), first=keeps(torch.want))
         picks = _choose(rest, rest.releases, companions)
         if picks is None:
             return asked._replace(failure=Failure("conflict" if first.clash else "missing-index", torch.want))
+    if route.installer == "pip" and (twin := torch.twin_of(picks["torch"])):
+        places = " and ".join(pick.source.name for pick in (picks["torch"], twin) if pick.source)
+        reason = f"{places} have different builds of one version, and which is taken depends on pip's version"
+        return asked._replace(unknown=Unknown(torch.want, reason))
     return asked._replace(picks={name: picks[name] for name in wants if name in picks}, unknown=unknown)
 
 
