@@ -48,7 +48,8 @@ def package_index(environ: Mapping[str, str], matrix: Matrix) -> str:
         raise UserError(f"pip is told to use no package index ({refusal.origin}), so there is none to read")
     main = [option for option in options if option.kind == "index-url"]
     extras = [option for option in options if option.kind == "extra-index-url"] if main else []
-    extras.sort(key=lambda option: not matrix.indexes.is_pypi(option.value))
+    # With PyTorch's index as the default, one of these must stand in for PyPI, so the likeliest is taken.
+    extras.sort(key=lambda option: (not matrix.indexes.is_pypi(option.value), "pypi" not in option.value.lower()))
     general = [option for option in (*main, *extras) if not matrix.indexes.has_own_builds(option.value)]
     own = next((option for option in general if not _is_pytorchs(option, environ, matrix)), None)
     return (own.value if own else pips_default_index(environ)).rstrip("/")
