@@ -128,7 +128,8 @@ def _resolved(
         picks = _choose(rest, rest.releases, companions)
         if picks is None:
             return asked._replace(failure=Failure("conflict" if first.clash else "missing-index", torch.want))
-    if route.installer == "pip" and (twin := torch.twin_of(picks["torch"])):
+    # With no GPU either of the two will do.
+    if route.installer == "pip" and target.gpus and (twin := torch.twin_of(picks["torch"])):
         places = " and ".join(pick.source.name for pick in (picks["torch"], twin) if pick.source)
         reason = f"{places} have different builds of one version, and which is taken depends on pip's version"
         return asked._replace(unknown=Unknown(torch.want, reason))
