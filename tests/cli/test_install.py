@@ -1,75 +1,16 @@
 """`install` from end to end: real pip, uv and Poetry, a loopback index, and stand-ins for torch and the driver."""
 
-import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 
 from tests.support.environments import site_packages, write_environment
-from tests.support.index import PYPI, LoopbackIndex, Wheel, installer_environ
-from tests.support.nvml import RTX_4090, stand_in
-from tests.support.pythons import make_venv
+from tests.support.index import PYPI
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, WINDOWS, machine, write_machine
-from tests.support.stand_in_torch import torch_files, torchvision_files
+from tests.support.workshop import CPU, CUDA, MIRROR, TORCH, VISION
 from torchready.actions.transaction import InstalledPython
 from torchready.probe.environment import read_environment
-
-MIRROR = "/pytorch/whl"
-# The newest release that every Python of the tests has.
-TORCH, VISION = "2.14.1", "0.29.1"
-
-
-def torch_wheel(version, cuda=None):
-    return Wheel(f"torch-{version}-py3-none-any.whl", files=torch_files(version, cuda))
-
-
-def vision_wheel(version):
-    return Wheel(f"torchvision-{version}-py3-none-any.whl", ["torch"], torchvision_files(version))
-
-
-class Workshop:
-    def __init__(self, sandbox, index):
-        self.sandbox, self.index, self.venv = sandbox, index, sandbox.folder / ".venv"
-        self.environ = installer_environ(index, sandbox.root) | stand_in("575.57.08", [RTX_4090])
-        self.environ |= {"TORCHREADY_MIRROR": index.url + MIRROR, "XDG_DATA_HOME": str(sandbox.root / "data")}
-
-    def with_cpu_torch(self, maker="venv"):
-        if maker == "uv":
-            self.call("uv", "venv", "-q", "--python", sys.executable, self.venv)
-        else:
-            make_venv(sys.executable, self.venv, pip=True)
-        source = f"{self.index.url}{MIRROR}/cpu"
-        self.call("uv", "pip", "install", "-q", "--python", self.venv, "--index-url", source, "torch", "torchvision")
-        return self
-
-    def call(self, *command):
-        subprocess.run(command, cwd=self.sandbox.root, env=self.environ, check=True)
-
-    def install(self, *flags, answers=""):
-        command = [sys.executable, "-m", "torchready", "install", *flags]
-        return subprocess.run(
-            command, cwd=self.sandbox.folder, env=self.environ, input=answers, capture_output=True, text=True
-        )
-
-    def holds(self):
-        packages = read_environment(str(self.venv)).packages
-        return {name: packages[name].version for name in ("torch", "torchvision") if name in packages}
-
-
-@pytest.fixture
-def shop(sandbox):
-    with LoopbackIndex() as index:
-        index.add(PYPI, "numpy-2.1.0-py3-none-any.whl", "flask-3.0.3-py3-none-any.whl", torch_wheel(TORCH, "13.0"))
-        index.add(PYPI, vision_wheel(VISION))
-        for variant in ("cpu", "cu126", "cu130"):
-            index.add(f"{MIRROR}/{variant}", torch_wheel(f"{TORCH}+{variant}"), vision_wheel(f"{VISION}+{variant}"))
-        yield Workshop(sandbox, index)
-
-
-CPU = {"torch": f"{TORCH}+cpu", "torchvision": f"{VISION}+cpu"}
-CUDA = {"torch": f"{TORCH}+cu126", "torchvision": f"{VISION}+cu126"}
 
 
 @pytest.mark.parametrize("maker", ["venv", "uv"])
@@ -129,19 +70,12 @@ def test_a_uv_project_is_synced_with_the_extra_that_fits(shop):
 
 
 def test_a_poetry_project_is_edited_and_installed_by_poetry(shop):
-    poetry = os.environ.get("TORCHREADY_TEST_POETRY") or shutil.which("poetry")
-    if poetry is None:
-        assert not os.environ.get("CI"), "TORCHREADY_TEST_POETRY must name Poetry"
-        pytest.skip("Poetry is not installed")
+    shop.with_poetry()
     sources = '[[tool.poetry.source]]\nname = "default"\nurl = "PYPI"\n'
     sources += '[[tool.poetry.source]]\nname = "own"\nurl = "MIRROR/cu130"\npriority = "explicit"\n'
     table = '[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\ntorch = { source = "own" }\n'
     shop.with_cpu_torch().sandbox.given(project(shop, table + sources))
     shop.call("uv", "pip", "uninstall", "-q", "--python", shop.venv, "torchvision")
-    shop.environ |= {
-        "PATH": os.pathsep.join([shop.environ["PATH"], os.path.dirname(poetry)]),
-        "POETRY_KEYRING_ENABLED": "false",
-    }
     done = shop.install("--yes")
     assert shop.holds() == {"torch": CUDA["torch"]}, done.stdout + done.stderr
     assert f"{MIRROR}/cu126" in shop.sandbox.text("pyproject.toml")

@@ -42,6 +42,11 @@ class Wheel(NamedTuple):
     def project(self) -> str:
         return _normalised(self.filename.split("-")[0])
 
+    @property
+    def digest(self) -> str:
+        """As `--hash` takes it."""
+        return f"sha256:{hashlib.sha256(self.archive()).hexdigest()}"
+
     def metadata(self) -> bytes:
         name, version = self.filename.split("-")[:2]
         extras = sorted(set(re.findall(r"extra == ['\"]([\w-]+)", " ".join(self.requires))))
@@ -90,6 +95,8 @@ class LoopbackIndex:
     def __init__(self) -> None:
         self.requests: list[str] = []
         """The decoded path of every GET so far."""
+        self.credentials: set[str] = set()
+        """Each `user:password` that was sent."""
         self._projects: dict[str, set[str]] = {}
         self._pages: dict[str, dict[str, Wheel]] = {}
         self._files: dict[str, Wheel] = {}
@@ -192,6 +199,8 @@ class _Handler(BaseHTTPRequestHandler):
         path = unquote(urlsplit(self.path).path)
         if self.command == "GET":
             index.requests.append(path)
+        if sent := self.headers.get("Authorization"):
+            index.credentials.add(base64.b64decode(sent.split()[-1]).decode())
         if wheel := index._files.get(path):
             self._send_wheel(wheel)
         elif (page := index._page(path.rstrip("/"))) is not None:

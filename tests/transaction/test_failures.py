@@ -16,7 +16,7 @@ import pytest
 
 from tests.support.environments import write
 from tests.support.index import PYPI
-from tests.transaction.project import CUDA_TORCH, CUDNN, once, posix, torch_wheel, wheel, with_pip
+from tests.transaction.project import CUDA_TORCH, CUDNN, once, posix, torch_wheel, wheel
 from torchready.actions.transaction import Order, carry_out, holders, recover
 from torchready.actions.transaction.holding import locked_libraries
 from torchready.matrix.errors import explain_error, parse_errors
@@ -84,9 +84,9 @@ def unchanged(project):
 @pytest.mark.parametrize("fault", ["fail", "cut_off"])
 def test_an_index_that_fails_halfway(project, fault):
     getattr(project.index, fault)(CUDNN)
-    with unchanged(project), pytest.raises(UserError, match=r"nvidia-cudnn-cu12 .* nothing was changed"):
+    with unchanged(project), pytest.raises(UserError, match="nothing was changed"):
         project.carry_out(project.order())
-    assert CUDA_TORCH in project.index.downloads
+    assert {CUDA_TORCH, CUDNN} <= set(project.index.downloads)
 
 
 @pytest.mark.parametrize(
@@ -105,24 +105,22 @@ def test_an_install_that_fails_after_the_download(project):
     with unchanged(project), pytest.raises(UserError, match="nothing was changed"):
         project.carry_out(Order(("numpy<2", "torch==2.6.0")))
     assert broken.filename in project.index.downloads
-    assert project.installer == "uv" or "pip install --no-index" in project.out.getvalue()
 
 
 @once
 @pytest.mark.parametrize("requirements", [("torchvision==0.21.0",), ("torchvision==0.21.0", "torch==2.5.1")])
 def test_packages_that_do_not_fit_together(project, requirements):
     project.index.add(PYPI, wheel("torchvision", "0.21.0", "torch==2.6.0"), torch_wheel("2.6.0"))
-    with (
-        unchanged(project),
-        pytest.raises(UserError, match=r"torchvision 0\.21\.0 needs torch==2\.6\.0, which torch 2"),
-    ):
+    with unchanged(project), pytest.raises(UserError, match="nothing was changed"):
         project.carry_out(Order(requirements))
+    assert "torch==2.6.0" in project.out.getvalue()
 
 
-@with_pip
-def test_a_full_disk(project, monkeypatch):
+@once
+def test_a_failure_on_a_full_disk_says_to_make_room(project, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    with unchanged(project), pytest.raises(UserError, match="Make room"):
+    project.index.cut_off(CUDNN)
+    with unchanged(project), pytest.raises(UserError, match="make room"):
         project.carry_out(project.order())
 
 

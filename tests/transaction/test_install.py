@@ -43,6 +43,39 @@ def _bytecode(project):
     return ["__pycache__"] if project.installer == "pip" else []
 
 
+@with_pip
+def test_pip_downloads_each_wheel_once_and_leaves_the_real_scripts_alone(project):
+    script = {"{dist-info}/entry_points.txt": "[console_scripts]\nisympy = sympy:main\n"}
+    project.index.add(PYPI, wheel("sympy", "1.5", files={"sympy/__init__.py": "__version__ = '1.5'", **script}))
+    project.index.add(PYPI, torch_wheel("2.6.0", "sympy>=2"))
+    project.by_hand("install", "sympy==1.5")
+    project.index.requests.clear()
+    before = project.snapshot()
+
+    def call_off(staged):
+        assert sorted(staged.leaving) == ["sympy", "torch"]
+        raise UserError("called off")
+
+    with pytest.raises(UserError, match="called off"):
+        carry_out(project.environment, Order(("torch==2.6.0",)), project.environ, project.out, approve=call_off)
+    assert project.snapshot() == before
+    assert sorted(project.index.downloads) == ["sympy-2.0-py3-none-any.whl", "torch-2.6.0-py3-none-any.whl"]
+
+
+def test_the_installer_backtracks(project):
+    project.index.add(PYPI, torch_wheel("2.6.0", "alpha", "beta==1.0"), wheel("beta", "1.0"), wheel("beta", "2.0"))
+    project.index.add(PYPI, wheel("alpha", "1.0", "beta"), wheel("alpha", "2.0", "beta>=2"))
+    project.carry_out(Order(("torch==2.6.0",)))
+    assert project.imported("alpha", "beta") == "1.0 1.0"
+
+
+def test_a_package_with_an_index_of_its_own_comes_from_there(project):
+    project.index.add("/own/simple", torch_wheel("2.4.0", "beta"))
+    project.index.add(PYPI, wheel("beta", "1.0"))
+    project.carry_out(Order(("torch",), remove=("torch",), only_from={"torch": f"{project.index.url}/own/simple"}))
+    assert project.imported("torch", "beta") == "2.4.0 1.0"
+
+
 def test_a_labelled_build_gives_way_to_pypis_and_the_reverse(project):
     project.carry_out(Order(("torch==2.5.1",)))
     assert project.imported("torch") == "2.5.1"
@@ -79,6 +112,17 @@ def test_an_old_python_with_its_old_pip(tmp_path, index, python):
     project.carry_out(Order(("torch==1.10.0+cu113", "numpy<2"), project.links("cu113")[:1]))
     assert project.imported("torch", "numpy") == "1.10.0+cu113 1.0"
     assert ("dataclasses-backport" in project.environment.packages) == (python == "3.6")
+
+    torch, sympy = torch_wheel("1.9.0"), wheel("sympy", "2.0")
+    project.index.add(PYPI, torch, torch_wheel("1.8.0", "numpy>=2"))
+    hashes = {"torch": (torch.digest,), "sympy": (sympy.digest,)}
+    with pytest.raises(UserError):
+        project.carry_out(Order(("torch==1.9.0",), constraints=("sympy==1.0",), hashes=hashes, remove=("sympy",)))
+    project.carry_out(Order(("torch==1.9.0",), constraints=("sympy==2.0",), hashes=hashes))
+    assert project.imported("torch", "sympy") == "1.9.0 2.0"
+    # An old pip would install this and only warn.
+    with pytest.raises(UserError, match=r"torch 1\.8\.0 needs numpy>=2"):
+        project.carry_out(Order(("torch==1.8.0",), constraints=("numpy<2",)))
 
 
 @with_pip
@@ -191,16 +235,17 @@ def test_the_plan_shows_the_commands_that_run_and_no_credentials(project):
     project.carry_out(order)
     printed = project.out.getvalue()
     assert [line[2:] for line in printed.splitlines() if line.startswith("> ")] == list(commands)
-    assert "://***@127.0.0.1" in commands[0]
+    assert "me:hunter2" in project.index.credentials
     assert "hunter2" not in printed
 
 
-def test_the_projects_files_and_the_users_install_options_have_no_say(project, monkeypatch, tmp_path):
+def test_the_current_folder_and_the_users_choice_of_target_have_no_say(project, monkeypatch, tmp_path):
     write(project.root.parent / "pip.py", "raise SystemExit('the project ran')")
     write(project.root.parent / "uv.toml", "not toml")
     monkeypatch.chdir(project.root.parent)
     del project.environ["UV_NO_CONFIG"]
     project.environ |= {"PYTHONPATH": os.getcwd(), "PIP_USER": "1", "PIP_TARGET": str(tmp_path / "elsewhere")}
+    project.environ |= {"PIP_ROOT": str(tmp_path / "root"), "PIP_PREFIX": str(tmp_path / "prefix")}
     project.environ |= {"XDG_CONFIG_HOME": str(tmp_path), "XDG_CONFIG_DIRS": str(tmp_path)}
     project.carry_out(Order(("torch==2.5.1",)))
     assert project.imported("torch") == "2.5.1"

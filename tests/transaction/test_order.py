@@ -42,6 +42,10 @@ SOURCES = ["", "--pre", "wheels", "ftp://127.0.0.1/", "http://", "http://[", "ht
         *(Order(find_links=(text,)) for text in SOURCES),
         Order(extra_index_urls=("--pre",)),
         Order(index_url="--pre"),
+        Order(index_url="${INDEX} --pre"),
+        Order(constraints=("sympy\n--pre",)),
+        Order(hashes={"torch": ("sha256:0\n--pre",)}),
+        Order(options=(("trusted-host", "a\n--pre"),)),
         Order(("torch==2.5.1", "Torch==2.6.0")),
         *(Order(remove=(text,)) for text in ("-y", "../torch", "torch==2.5.1", "")),
     ],
@@ -56,9 +60,8 @@ def test_a_bad_item_is_refused_before_anything_runs(environment, order):
     assert out.getvalue() == ""
 
 
-def test_the_plan_can_be_pasted_into_a_shell(environment):
-    order = Order(("Torch == 2.5.1+cu124", "numpy<2"), ("http://127.0.0.1/whl/cu124/torch/",))
-    download, install = describe(environment, order, {})
-    assert download.startswith(f"{environment.interpreter} -m pip download ")
-    assert download.replace('"', "'").endswith("http://127.0.0.1/whl/cu124/torch/ torch==2.5.1+cu124 'numpy<2'")
-    assert "--no-index" in install
+def test_the_plan_has_one_command_and_no_address(environment):
+    order = Order(("Torch == 2.5.1+cu124", "numpy<2"), ("http://me:hunter2@127.0.0.1/whl/cu124/torch/",))
+    [command] = describe(environment, order, {})
+    assert command.startswith(f"{environment.interpreter} ")
+    assert " install --prefix " in command and "127.0.0.1" not in command

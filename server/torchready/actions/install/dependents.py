@@ -50,13 +50,15 @@ def sparing(wish: Wish, dependents: list[Dependent]) -> Wish:
     return wish._replace(wants=wants)
 
 
-def casualties(dependents: list[Dependent], arriving: Mapping[str, Build], caps_numpy: bool) -> Iterator[str]:
-    """A sentence for each one that the install leaves broken."""
+def casualties(
+    dependents: list[Dependent], arriving: Mapping[str, Build], caps_numpy: bool
+) -> Iterator[tuple[str, str]]:
+    """Each one that the install leaves broken, with a sentence that says so."""
     for one in dependents:
         build = arriving.get(one.needs)
         if build and one.compiled:
-            yield f"{one.package} was compiled for the old torch. Install it again afterwards."
+            yield one.package, f"{one.package} was compiled for the old torch. Install it again afterwards."
         elif build and not satisfies(build.release, one.specifier):
-            yield f"{one.package} needs {one.needs}{one.specifier}, so it may stop working."
+            yield one.package, f"{one.package} needs {one.needs}{one.specifier}, so it may stop working."
         elif one.needs == "numpy" and caps_numpy and not admits_major(Want("numpy", one.specifier), 1):
-            yield f"{one.package} needs numpy{one.specifier}, so it may stop working."
+            yield one.package, f"{one.package} needs numpy{one.specifier}, so it may stop working."

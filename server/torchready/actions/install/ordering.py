@@ -1,57 +1,150 @@
-"""From chosen builds to an order for the installer: exact names, and where each comes from."""
+"""From chosen builds to an order for the installer: exact names, where each comes from, and the project's rules."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
 
 from torchready.actions.install.choice import Choice
-from torchready.actions.transaction import Order
+from torchready.actions.install.constraints import requirement_of, with_constraints
+from torchready.actions.install.project_options import Texts, is_official, mirror_of, own_options, with_options
+from torchready.actions.transaction import Order, still_working
 from torchready.check.context import Context
 from torchready.check.route import RouteResult
 from torchready.matrix.builds import PYPI, Build
+from torchready.matrix.values import satisfies
 from torchready.model.numbers import parse_numbers
-from torchready.model.paths import joined, parent
-from torchready.model.urls import host_and_path
 from torchready.model.variant import accelerator
+from torchready.resolve.offers import Pick
 from torchready.resolve.scene import Scene
-from torchready.resolve.sources import Source
 from torchready.resolve.stack import Member
 from torchready.resolve.wants import Want, want_for
 from torchready.rules.numpy_abi import admits_major, needs_numpy1
 
+_LAST_NUMPY_1 = "1.26.4"
 
-def order_for(choice: Choice, route: RouteResult | None, scene: Scene, context: Context, mirror: str | None) -> Order:
+
+class Project(NamedTuple):
+    """What an order is made for."""
+
+    route: RouteResult | None
+    context: Context
+    texts: Texts
+    environ: Mapping[str, str]
+    is_sound: bool
+    """Whether the route's own installer would arrive at builds that fit."""
+
+
+def order_for(choice: Choice, scene: Scene, project: Project) -> Order:
+    route, context = project.route, project.context
     if not choice.builds:
-        assert route is not None
-        return _as_written(choice, route)
+        names = tuple(want.name for want in choice.as_written)
+        requirements = tuple(_requirement(want, project) for want in choice.as_written)
+        return order_of(requirements, project)._replace(remove=names)
     torch, installed = choice.builds["torch"], context.installed.members if context.installed else {}
     damaged = bool(context.environment and any(damage.fatal for damage in context.environment.damage))
     due = [build for build in choice.builds.values() if damaged or not _is_there(build, installed.get(build.package))]
     # After a failed test, ordering what is there already has its missing files and libraries put back.
     suspect = context.verification is not None and not context.verification.passed
-    named = {name: pick for name, pick in (route.picks if route else {}).items() if pick.want.url}
-    from_pypi = choice.on_pypi and not (route and any(want.label for want in route.scene.wants.values()))
-    requirements, links, indexes = [], [], []
+    order = _projects_rules(project, same_torch=project.is_sound and _pick_of(torch, route) is not None)
     for build in choice.builds.values() if suspect else due:
-        pick = named.get(build.package)
-        if pick and pick.build[:3] == build[:3]:
-            requirements.append(_requirement(pick.want))
-        elif from_pypi or (build.variant == "any" and _is_on_pypi(build, context)):
-            requirements.append(f"{build.package}=={build.release}")
-        else:
-            # Without a label, == would also take any labelled build that another source offers.
-            requirements.append(f"{build.package}{'==' if build.label else '==='}{build.full_version}")
-            whole, page = _addresses(build, torch, route, context, mirror)
-            links += page
-            indexes += whole
-    requirements += [_requirement(want) for want in choice.as_written if want.name not in installed]
+        order = _with_build(order, build, choice, project)
+    unjudged = [_requirement(want, project) for want in choice.as_written if want.name not in installed]
     # What was built for the old torch would crash the new one on import.
     replaced = [build.package for build in due if build.package in installed or damaged]
-    leaving = [*replaced, *(choice.stranded if torch in due else ())]
-    return Order(
-        (*requirements, *_numpy(torch, route, scene, context)),
-        tuple(dict.fromkeys(links)),
-        tuple(dict.fromkeys(indexes)),
-        remove=tuple(leaving),
+    stranded = choice.stranded if torch in due else ()
+    order = order._replace(requirements=(*order.requirements, *unjudged), remove=(*replaced, *stranded))
+    order = _with_numpy(order, torch, scene, project)
+
+    planned: dict[str, str | None] = dict.fromkeys(stranded)
+    planned |= {build.package: build.full_version for build in due}
+    if any(text.startswith("numpy") and text.endswith("<2") for text in order.requirements):
+        planned["numpy"] = _LAST_NUMPY_1
+    return _finished(order, planned, project)
+
+
+def order_of(requirements: tuple[str, ...], project: Project) -> Order:
+    """An order for these very requirements, under the project's rules."""
+    order = _projects_rules(project, same_torch=project.is_sound)._replace(requirements=requirements)
+    # Which versions will come is not known, so no package that needs one of them is relied on.
+    return _finished(order, dict.fromkeys(Requirement(text).name for text in requirements), project)
+
+
+def _projects_rules(project: Project, *, same_torch: bool) -> Order:
+    """The project's PyTorch indexes, and its pins of torch's libraries, hold only for the torch that they bring."""
+    if project.route is None:
+        return Order()
+    scene, environ = project.route.scene, project.environ
+    order = with_options(Order(), scene, project.texts, mirror_of(environ), of_pytorch=same_torch)
+    return with_constraints(order, scene, project.texts, project.context.environment, environ, same_torch=same_torch)
+
+
+def _finished(order: Order, planned: Mapping[str, str | None], project: Project) -> Order:
+    """The project's other requirements that are installed and working go on doing so, as with `pip install -r`."""
+    environment, family = project.context.environment, project.context.matrix.family
+    ordered = {Requirement(text).name for text in order.requirements}
+    pins = project.route.scene.prediction.pins if project.route else ()
+    listed = [pin for pin in pins if not pin.constraint and not pin.url and pin.name not in (*family, *ordered)]
+    working = (
+        still_working(environment, [f"{pin.name}{pin.specifier}" for pin in listed], planned) if environment else []
     )
+    pinned = [Requirement(text) for text in order.constraints]
+    violated = {one.name for one in pinned if environment and not _admits_installed(one, project.context)}
+    return order._replace(
+        find_links=tuple(dict.fromkeys(order.find_links)),
+        mirror_links=tuple(dict.fromkeys(order.mirror_links)),
+        extra_index_urls=tuple(dict.fromkeys(order.extra_index_urls)),
+        only_from={name: index for name, index in order.only_from.items() if name in ordered},
+        working=tuple(name for name in dict.fromkeys(working) if name not in violated),
+    )
+
+
+def _admits_installed(requirement: Requirement, context: Context) -> bool:
+    package = context.environment.packages.get(requirement.name) if context.environment else None
+    return package is None or satisfies(package.version, str(requirement.specifier))
+
+
+def _with_build(order: Order, build: Build, choice: Choice, project: Project) -> Order:
+    route, context = project.route, project.context
+    pick = _pick_of(build, route)
+    if pick and pick.want.url:
+        return _requiring(order, _requirement(pick.want, project))
+    if pick and project.is_sound and _is_from_own_source(pick, project):
+        order = _requiring(order, _exactly(pick.build))
+        return order if _is_served(pick, order) else _with_pages(order, pick.build, choice, project)
+    from_pypi = choice.on_pypi and not (route and any(want.label for want in route.scene.wants.values()))
+    if from_pypi or (build.variant == "any" and _is_on_pypi(build, context)):
+        # == would also take a CPU build that another source offers.
+        sources = route.scene.prediction.sources.all if route and build.package in context.matrix.tracked else ()
+        others = any(one.kind != "pypi" for one in sources)
+        return _requiring(order, f"{build.package}{'===' if others else '=='}{build.release}")
+    return _with_pages(_requiring(order, _exactly(build)), build, choice, project)
+
+
+def _requiring(order: Order, text: str) -> Order:
+    return order._replace(requirements=(*order.requirements, text))
+
+
+def _exactly(build: Build) -> str:
+    """Without a label, == would also take any labelled build."""
+    return f"{build.package}{'==' if build.label else '==='}{build.full_version}"
+
+
+def _pick_of(build: Build, route: RouteResult | None) -> Pick | None:
+    """The route's pick, if that is this build."""
+    pick = route.picks.get(build.package) if route else None
+    return pick if pick and pick.build[:3] == build[:3] else None
+
+
+def _is_from_own_source(pick: Pick, project: Project) -> bool:
+    own = own_options(project.route.scene) if project.route else []
+    return pick.source is not None and pick.source.kind in ("pytorch", "files") and pick.source.option in own
+
+
+def _is_served(pick: Pick, order: Order) -> bool:
+    """Whether the order has the source that the pick comes from, as the project wrote it."""
+    assert pick.source is not None and pick.source.option is not None
+    return pick.source.kind == "files" or pick.source.option.value in order.addresses
 
 
 def _is_there(build: Build, member: Member | None) -> bool:
@@ -65,54 +158,58 @@ def _is_on_pypi(build: Build, context: Context) -> bool:
     )
 
 
-def _addresses(
-    build: Build, torch: Build, route: RouteResult | None, context: Context, mirror: str | None
-) -> tuple[list[str], list[str]]:
-    """Whole indexes, and pages of links. The user's mirror comes before the project's, and that before PyTorch."""
-    own = next(
-        (one for one in (route.scene.prediction.sources.pytorch if route else ()) if one.kind == "pytorch"), None
-    )
-    base = (mirror or (own.base if own else context.matrix.indexes.url)).rstrip("/")
-    index = f"{base}/{torch.directory}"
+def _with_pages(order: Order, build: Build, choice: Choice, project: Project) -> Order:
+    """The project's own mirror comes before the user's, and that before PyTorch."""
+    if order.has_option("no-index"):
+        return order
+    matrix, torch = project.context.matrix, choice.builds["torch"]
+    own = own_options(project.route.scene) if project.route else []
+    sources = project.route.scene.prediction.sources.pytorch if project.route else []
+    mirrors = [one for one in sources if one.kind == "pytorch" and not is_official(one, matrix)]
+    named = [one.base for one in mirrors if one.option in own]
+    configured = [one.base for one in mirrors if one.option not in own]
+    mirror = next(filter(None, [*named, mirror_of(project.environ), *configured]), None)
+    index = f"{(mirror or matrix.indexes.url).rstrip('/')}/{torch.directory}"
+    # These builds need packages that only their own index has.
     if accelerator(torch.variant) in ("rocm", "xpu"):
-        return [index], []
-    is_flat = own is not None and not mirror and not own.is_index and not own.page
-    return [], [index if is_flat else f"{index}/{build.package}/"]
+        order = order._replace(extra_index_urls=(*order.extra_index_urls, index))
+    elif mirror is None:
+        order = order._replace(find_links=(*order.find_links, f"{index}/{build.package}/"))
+    if mirror is None:
+        return order
+    return order._replace(mirror_links=(*order.mirror_links, f"{index}/{build.package}/", f"{index}/"))
 
 
-def _numpy(torch: Build, route: RouteResult | None, scene: Scene, context: Context) -> list[str]:
+def _with_numpy(order: Order, torch: Build, scene: Scene, project: Project) -> Order:
     """torch warns on import without NumPy, and the older releases cannot use NumPy 2."""
+    route, environment = project.route, project.context.environment
     listed = want_for("numpy", route.scene.prediction.pins if route else ())
-    present = context.environment.packages.get("numpy") if context.environment else None
+    present = environment.packages.get("numpy") if environment else None
     if not needs_numpy1(scene, torch.release):
-        return [] if present or listed.url else [str(listed)]
-    if present and (parse_numbers(present.version) or ()) < (2,):
-        return []
-    return [f"numpy{listed.specifier},<2" if listed.specifier and admits_major(listed, 1) else "numpy<2"]
+        if present or listed.url:
+            return order
+        wanted = str(listed)
+    elif present and (parse_numbers(present.version) or ()) < (2,):
+        return order
+    elif listed.specifier and admits_major(listed, 1):
+        wanted = str(listed) if listed.exact else f"numpy{listed.specifier},<2"
+    else:
+        wanted = "numpy<2"
+        others = tuple(text for text in order.constraints if Requirement(text).name != "numpy")
+        order = order._replace(constraints=others) if listed.specifier else order
+    if present or any(not pin.constraint for pin in listed.pins):
+        return _requiring(order, wanted)
+    # The project has not asked for it, so its hashes and its own sources need not provide for it.
+    if order.hashes or order.has_option("require-hashes"):
+        return _requiring(order, wanted) if "numpy" in order.hashes else order
+    if order.index_url or order.has_option("no-index"):
+        return order._replace(optional=(wanted,))
+    return _requiring(order, wanted)
 
 
-def _as_written(choice: Choice, route: RouteResult) -> Order:
-    sources = [source for source in route.scene.prediction.sources.all if source.option and source.option.span]
-    kinds = ("find-links", "extra-index-url", "index-url")
-    links, extra, main = (
-        [_address(one) for one in sources if one.option and one.option.kind == kind] for kind in kinds
-    )
-    requirements = tuple(map(_requirement, choice.as_written))
-    return Order(
-        requirements, tuple(links), tuple(extra), next(iter(main), None), tuple(w.name for w in choice.as_written)
-    )
-
-
-def _address(source: Source) -> str:
-    assert source.option is not None and source.option.span is not None
-    value = source.option.value
-    return value if "://" in value else joined(parent(source.option.span.path), value)
-
-
-def _requirement(want: Want) -> str:
-    if want.url is None or want.span is None:
-        return str(want)
-    if "://" in want.url:
-        return f"{want.name} @ {want.url}"
-    location = host_and_path(want.url)[1].removeprefix("file:")
-    return f"{want.name} @ {Path(joined(parent(want.span.path), location)).as_uri()}"
+def _requirement(want: Want, project: Project) -> str:
+    located = next((pin for pin in want.pins if pin.url), None)
+    if located:
+        return requirement_of(located, project.environ)
+    extras = sorted({extra for pin in want.pins for extra in pin.extras})
+    return f"{want.name}[{','.join(extras)}]{want.specifier}" if extras else f"{want.name}{want.specifier}"

@@ -1,16 +1,19 @@
 """Everything that `install` is about to do, worked out before anything is changed."""
 
+from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from torchready.actions.install.choice import choose, is_fault_of_torch
 from torchready.actions.install.dependents import casualties, dependents_of
 from torchready.actions.install.home import NewVenv, plan_venv, reason_to_leave, with_python
-from torchready.actions.install.ordering import order_for
-from torchready.actions.install.syncing import Sync, plan_sync
-from torchready.actions.transaction import Order, describe, lacking
+from torchready.actions.install.ordering import Project, order_for, order_of
+from torchready.actions.install.syncing import plan_sync
+from torchready.actions.transaction import Order, Sync, describe, lacking
 from torchready.check.context import Context
 from torchready.check.environment import check_environment
 from torchready.check.route import BUILD_FAULTS, RouteResult, check_route
+from torchready.matrix.builds import Build
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
@@ -21,7 +24,6 @@ from torchready.rules import ignored_option, invalid_requirement, numpy_abi, wro
 from torchready.session.fixing import Fixed, apply_fixes
 from torchready.session.session import Session
 
-MIRROR_VARIABLE = "TORCHREADY_MIRROR"
 _UNREADABLE = (invalid_requirement.NAME, wrong_package_name.NAME)
 _COMES_BACK = (*BUILD_FAULTS, numpy_abi.NAME, ignored_option.NAME)
 
@@ -35,10 +37,16 @@ class Plan(NamedTuple):
     new_venv: NewVenv | None = None
     sync: Sync | None = None
     notes: tuple[str, ...] = ()
+    builds: Mapping[str, Build] = {}
+    """Empty where the matrix cannot tell what will come."""
+    casualties: tuple[str, ...] = ()
+    """The packages, with their versions, that the notes say will break."""
+    refusal: str | None = None
+    """Why the plan can be shown and not carried out."""
 
     @property
     def is_empty(self) -> bool:
-        return not (self.order.requirements or self.order.remove or self.sync)
+        return not (self.order.requirements or self.order.optional or self.order.remove or self.sync)
 
 
 def make_plan(session: Session, *, environment_was_named: bool) -> Plan:
@@ -50,10 +58,10 @@ def make_plan(session: Session, *, environment_was_named: bool) -> Plan:
     edits, edited = _edit(session, route)
     plan = Plan(context, route, edits)
     if (repair := _missing_dependencies(route, context)) and not _may_not_change(context, environment_was_named):
-        return plan._replace(order=repair)
+        return plan._replace(order=order_of(repair, _project(plan._replace(route=edited), session)))
     if _is_in_place(route, context):
         return plan
-    if edited and (synced := _by_its_own_tool(plan, edited, session)):
+    if edited and (synced := _by_its_own_tool(plan, edited, session, environment_was_named)):
         return synced
     if because := reason_to_leave(context.environment, was_named=environment_was_named):
         new_venv = plan_venv(session.folder, because, route, context, environ)
@@ -91,20 +99,34 @@ def _with_order(plan: Plan, session: Session) -> Plan:
     of_conda = None if route else next((one.scene for one in session.report.own_routes), None)
     asked = {name: Want(name, want.public_specifier) for name, want in (of_conda.wants if of_conda else {}).items()}
     choice = choose(route, scene, check_environment(scene, context), context, dependents, asked)
-    order = order_for(choice, route, scene, context, environ.get(MIRROR_VARIABLE))
+    order = order_for(choice, scene, _project(plan, session))
     if context.environment and not order.remove and not describe(context.environment, order, environ):
         return plan
     arriving = {name: build for name, build in choice.builds.items() if name in order.remove}
     caps_numpy = any(text.startswith("numpy") and text.endswith("<2") for text in order.requirements)
-    notes = list(casualties(dependents, arriving, caps_numpy))
+    broken = list(casualties(dependents, arriving, caps_numpy))
+    notes = [sentence for _, sentence in broken]
+    if route and _has_wrong_builds(route) and (order.hashes or order.has_option("require-hashes")):
+        refusal = (
+            "The files cannot be edited to match, and their hashes are for a build that does not fit, so nothing "
+            "can be installed. Generate them again for the planned build."
+        )
+        return plan._replace(order=order, notes=(*notes, refusal), refusal=refusal)
     if route and not _is_sound(route):
         notes.append("The files cannot be edited to match, and would bring the fault back. See `torchready check`.")
     if of_conda and plan.new_venv:
         notes.append(f"This takes wheels of torch alone. {of_conda.route.how} makes the project's whole environment.")
-    return plan._replace(order=order, notes=tuple(notes))
+    names = tuple(package for package, _ in broken)
+    return plan._replace(order=order, notes=tuple(notes), builds=choice.builds, casualties=names)
 
 
-def _missing_dependencies(route: RouteResult | None, context: Context) -> Order | None:
+def _project(plan: Plan, session: Session) -> Project:
+    texts = cache(lambda path: session.document(path).text)
+    is_sound = plan.route is not None and not _has_wrong_builds(plan.route)
+    return Project(plan.route, plan.context, texts, session.host.environ, is_sound)
+
+
+def _missing_dependencies(route: RouteResult | None, context: Context) -> tuple[str, ...] | None:
     """For a torch that is otherwise the right one. It stays, as it may be a nightly or have taken hours to build."""
     environment, verification = context.environment, context.verification
     if environment is None or context.installed is None or (verification and verification.passed):
@@ -114,7 +136,7 @@ def _missing_dependencies(route: RouteResult | None, context: Context) -> Order 
     unmet = lacking(environment, list(context.installed.members))
     # Another version may be there on purpose, so it is replaced only once the test has failed.
     due = [str(one) for one in unmet if verification or one.name not in environment.packages]
-    return Order(tuple(due)) if due else None
+    return tuple(due)
 
 
 def _may_not_change(context: Context, was_named: bool) -> bool:
@@ -135,18 +157,27 @@ def _is_in_place(route: RouteResult | None, context: Context) -> bool:
     return scene.stack is not None and has_all and not faults
 
 
-def _by_its_own_tool(plan: Plan, route: RouteResult, session: Session) -> Plan | None:
+def _by_its_own_tool(plan: Plan, route: RouteResult, session: Session, environment_was_named: bool) -> Plan | None:
     """Only where the tool would itself arrive at a build that fits."""
-    context = plan.context
+    context, environment = plan.context, plan.context.environment
     relock = not _is_sound(route) and bool(route.scene.route.locked)
     route = check_route(route.scene.route.unlocked(), context) if relock else route
-    present = [name for name in route.scene.wants if context.environment and name in context.environment.packages]
-    sync = plan_sync(route, context.environment, present, relock, session.host.environ) if _is_sound(route) else None
-    return plan._replace(route=route, sync=sync) if sync else None
+    sync = plan_sync(route, list(route.scene.wants), relock, session.host.environ) if _is_sound(route) else None
+    if sync is None:
+        return None
+    if environment and (environment.kind == "system" or reason_to_leave(environment, was_named=environment_was_named)):
+        # The tool makes an environment of its own.
+        context = context._replace(environment=None, installed=None, verification=None)
+    builds = {name: pick.build for name, pick in route.picks.items()}
+    return plan._replace(context=context, route=route, sync=sync, builds=builds)
 
 
 def _is_sound(route: RouteResult) -> bool:
     return not any(finding.fails and finding.rule in _COMES_BACK for finding in route.findings)
+
+
+def _has_wrong_builds(route: RouteResult) -> bool:
+    return any(finding.fails and finding.rule in BUILD_FAULTS for finding in route.findings)
 
 
 def _route(session: Session) -> RouteResult | None:

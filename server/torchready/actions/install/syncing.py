@@ -2,33 +2,16 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TextIO
 
-from torchready.actions._output import say
-from torchready.actions.transaction import holders
-from torchready.actions.transaction.programs import command_line
+from torchready.actions.transaction import Sync
 from torchready.check.route import RouteResult
-from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.paths import parent
 from torchready.probe.disk import search_path
 
 
-class Sync(NamedTuple):
-    folder: str
-    commands: Sequence[Sequence[str]]
-    variables: Mapping[str, str]
-
-
-def plan_sync(
-    route: RouteResult,
-    environment: Environment | None,
-    reinstall: Sequence[str],
-    relock: bool,
-    environ: Mapping[str, str],
-) -> Sync | None:
+def plan_sync(route: RouteResult, reinstall: Sequence[str], relock: bool, environ: Mapping[str, str]) -> Sync | None:
     """None for a project that neither uv nor Poetry manages, or where the tool is not installed."""
     own = route.scene.route
     program = _find(own.installer, environ) if own.kind == "pyproject" and own.installer in ("uv", "poetry") else None
@@ -39,30 +22,28 @@ def plan_sync(
         raise UserError(
             f"{own.root.extra[1]!r} is not the name of an extra or a group, so it is not passed to {own.tool}"
         )
-    names, root = list(route.scene.wants), environment.root if environment and environment.kind != "system" else None
+    names = list(route.scene.wants)
     if own.installer == "uv":
-        flags = [f"--reinstall-package={name}" for name in reinstall] + [
-            f"--upgrade-package={name}" for name in names if relock
-        ]
-        command = [program, verb, "--inexact", *selection, *flags]
-        return Sync(parent(own.path), [command], {"UV_PROJECT_ENVIRONMENT": root} if root else {})
-    locking = [program, "update", "--lock", *names] if relock else [program, "lock"]
-    return Sync(parent(own.path), [locking, [program, verb, *selection]], {"VIRTUAL_ENV": root} if root else {})
+        locking = [program, "lock", *(f"--upgrade-package={name}" for name in names if relock)]
+        installing = [program, verb, "--inexact", *selection, "--frozen"]
+    else:
+        # `poetry lock` keeps a locked build as long as its source has the same name, whatever that now points to.
+        locked = {entry.name for entry in own.locked}
+        stale = [name for name in names if name in locked and not _keeps_locked_build(name, route)]
+        locking = [program, "update", "--lock", *stale] if stale else [program, "lock"]
+        installing = [program, verb, *selection]
+    lock = next(path for path in reversed(own.consulted) if path.endswith(".lock"))
+    addresses = [option.value for option in own.options if "://" in option.value]
+    return Sync(own.installer, parent(own.path), lock, locking, installing, reinstall, addresses)
 
 
-def run_sync(sync: Sync, environment: Environment | None, environ: Mapping[str, str], out: TextIO) -> str | None:
-    """The environment's path, where only the tool knows it."""
-    if environment and (held := holders(environment)):
-        raise UserError(f"torch is in use ({held[0]}), so nothing was changed. Close that program and try again.")
-    child = {**environ, **sync.variables}
-    for command in sync.commands:
-        say(out, f"> {command_line(command)}")
-        if status := subprocess.run(command, cwd=sync.folder, env=child, stdin=subprocess.DEVNULL).returncode:
-            raise UserError(f"{os.path.basename(command[0])} failed with exit status {status}; its message is above.")
-    if environment or "--inexact" in sync.commands[-1]:
-        return None
-    asked = [sync.commands[-1][0], "env", "info", "--path"]
-    return subprocess.run(asked, cwd=sync.folder, env=child, capture_output=True, text=True).stdout.strip() or None
+def _keeps_locked_build(name: str, route: RouteResult) -> bool:
+    if pick := route.picks.get(name):
+        return pick.want.locked
+    # Of an unknown source nothing is predicted, so only its address can show that the entry is out of date.
+    addresses = {option.value.rstrip("/") for option in route.scene.route.options}
+    entries = [entry for entry in route.scene.route.locked if entry.name == name]
+    return all(entry.version and (entry.source is None or entry.source.rstrip("/") in addresses) for entry in entries)
 
 
 def _find(name: str, environ: Mapping[str, str]) -> str | None:

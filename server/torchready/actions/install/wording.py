@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from packaging.requirements import Requirement
 
 from torchready.actions.install.plan import Plan
+from torchready.actions.install.project_options import MIRROR_VARIABLE, own_options
 from torchready.actions.transaction import describe
 from torchready.actions.transaction.programs import command_line
 from torchready.model.numbers import dotted
@@ -16,7 +17,9 @@ from torchready.resolve.stack import member_of
 def plan_lines(plan: Plan, folder: str, environ: Mapping[str, str]) -> Iterator[str]:
     context, environment = plan.context, plan.context.environment
     if plan.sync:
-        yield from (f"Run      {command_line(command)}" for command in plan.sync.commands)
+        yield from (
+            f"Run      {command_line(command)}" for command in (plan.sync.lock_command, plan.sync.install_command)
+        )
     elif environment:
         yield from (f"Run      {command}" for command in describe(environment, plan.order, environ))
     if venv := plan.new_venv:
@@ -34,11 +37,15 @@ def plan_lines(plan: Plan, folder: str, environ: Mapping[str, str]) -> Iterator[
             stranded = "" if name in arriving else ", which has no release for the new torch"
             yield f"Remove   {member or f'{name} {environment.packages[name].version}'}{stranded}"
     yield from (f"Install  {text}" for text in arriving.values())
+    yield from (f"Install  {text}, if the project's sources have it" for text in plan.order.optional)
     yield from (f"From     {address}" for address in addresses)
-    if not plan.order.index_url:
+    if not plan.order.index_url and not plan.order.has_option("no-index"):
         yield f"From     your usual package index{', for the rest' if addresses else ''}"
+    if plan.order.hashes:
+        yield "Check    the project's hashes"
     urls = [*addresses, *filter(None, (Requirement(text).url for text in plan.order.requirements))]
-    for host in dict.fromkeys(host_and_path(url)[0] for url in urls):
+    mirror = environ.get(MIRROR_VARIABLE, "").strip()
+    for host in dict.fromkeys(host_and_path(url.replace(f"${{{MIRROR_VARIABLE}}}", mirror))[0] for url in urls):
         if host and host not in context.matrix.indexes.hosts:
             yield f"Note     {host} is not PyTorch's own host. Go on only if you trust it."
     yield from (f"Note     {note}" for note in plan.notes)
@@ -56,6 +63,5 @@ def _arriving(plan: Plan) -> dict[str, str]:
 
 def _addresses(plan: Plan) -> list[str]:
     if plan.sync and plan.route:
-        options = (option for option in plan.route.scene.route.options if plan.context.target.applies(option.marker))
-        return list(dict.fromkeys(option.value for option in options if "://" in option.value))
-    return [*plan.order.find_links, *plan.order.extra_index_urls, *filter(None, [plan.order.index_url])]
+        return list(dict.fromkeys(option.value for option in own_options(plan.route.scene) if "://" in option.value))
+    return list(dict.fromkeys(plan.order.addresses))

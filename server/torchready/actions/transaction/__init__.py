@@ -1,4 +1,4 @@
-"""Changes an environment's packages completely or not at all.
+"""Changes an environment's packages, and the project's files with them, completely or not at all.
 
 The installer only ever writes to a work folder: it downloads there, and installs there. The environment itself is
 changed by renames alone, which a journal records first, so they can be undone after any failure.
@@ -6,66 +6,102 @@ changed by renames alone, which a journal records first, so they can be undone a
 
 import json
 import os
-from collections.abc import Mapping, Sequence
-from typing import TextIO
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple, TextIO
 
 from packaging.markers import default_environment
 from packaging.requirements import Requirement
 
 from torchready.actions._interpreter import agent_script
 from torchready.actions._output import say
-from torchready.actions.transaction import journal
-from torchready.actions.transaction.distributions import Distribution, distributions_in
+from torchready.actions.transaction import journal, project_files
+from torchready.actions.transaction.conda_records import refuse_condas_files, refuse_condas_packages
+from torchready.actions.transaction.dependencies import (
+    Demand,
+    broken_by,
+    demands_of,
+    merged,
+    outstanding,
+    unmet,
+    usable,
+)
+from torchready.actions.transaction.distributions import Distribution, Packages, distributions_in
 from torchready.actions.transaction.guards import interruptible, locked, uninterrupted
 from torchready.actions.transaction.holding import Holder, holders
 from torchready.actions.transaction.installers import Installer, installer_for
 from torchready.actions.transaction.moves import plan_swap
-from torchready.actions.transaction.needs import Packages, gather, outstanding, requirements_of, unmet
 from torchready.actions.transaction.order import Order, checked
 from torchready.actions.transaction.place import Place, find_place, place_of
 from torchready.actions.transaction.programs import command_line, run
+from torchready.actions.transaction.project_tools import ProjectTool, Sync, tools_environment
 from torchready.actions.transaction.pythons import InstalledPython, create_venv, installed_pythons
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.numbers import dotted
+from torchready.workspace.writing import Change
 
 __all__ = [
     "Holder",
     "InstalledPython",
     "Order",
+    "Staged",
+    "Sync",
     "carry_out",
     "create_venv",
     "describe",
     "holders",
     "installed_pythons",
+    "is_unfinished",
     "lacking",
     "recover",
     "requirements_in",
+    "still_working",
+    "tools_environment",
 ]
 
 
-def describe(environment: Environment, order: Order, environ: Mapping[str, str]) -> tuple[str, ...]:
-    """The commands that `carry_out` runs, without credentials; none if every requirement is met already.
+class Staged(NamedTuple):
+    """The change that the installer has chosen, before any of it is made."""
 
-    Missing dependencies are known only after the download. The same commands then run for them too.
-    """
+    arriving: Packages
+    leaving: Packages
+    broken: Sequence[Demand]
+    """The requirements of other installed packages that will no longer be met."""
+
+
+def describe(environment: Environment, order: Order, environ: Mapping[str, str]) -> tuple[str, ...]:
+    """The command that `carry_out` runs; none if every requirement is met already."""
     order, place = checked(order), place_of(environment)
-    wanted = outstanding(order, _present(place.sites))
-    return (
-        tuple(map(command_line, installer_for(environment, place, order, environ).commands(wanted))) if wanted else ()
-    )
+    present = _present(place.sites)
+    wanted = outstanding(order, present)
+    if not wanted and all(Requirement(text).name in present for text in order.optional):
+        return ()
+    refuse_condas_packages(place.prefix, present, wanted, order.remove)
+    return (command_line(installer_for(environment, place, order, environ).command(order)),)
 
 
 def lacking(environment: Environment, names: Sequence[str]) -> list[Requirement]:
     """The dependencies of these installed packages that are missing, damaged or of the wrong version."""
-    return unmet(names, _present(environment.site_packages), _assumed_markers(environment))
+    present = usable(_present(environment.site_packages))
+    found = unmet([name for name in names if name in present], present, _assumed_markers(environment))
+    return [Requirement(merged(name, demands)) for name, demands in found.items() if name not in names]
+
+
+def still_working(environment: Environment, wanted: Collection[str], planned: Mapping[str, str | None]) -> list[str]:
+    """The names of those requirements that would be met, dependencies and all, if only `planned` changed.
+
+    `planned` has a version for each package that comes, and None for each that goes.
+    """
+    packages = {name: each for name, each in usable(_present(environment.site_packages)).items() if name not in planned}
+    packages |= {name: Distribution(name, version, (), "") for name, version in planned.items() if version}
+    markers = _assumed_markers(environment)
+    return [Requirement(text).name for text in wanted if not unmet([text], packages, markers)]
 
 
 def requirements_in(environment: Environment) -> list[tuple[str, Requirement]]:
     """Each installed package's name, with each thing that it requires."""
-    markers = _assumed_markers(environment) | {"extra": ""}
-    present = _present(environment.site_packages)
-    return [(name, need) for name, each in present.items() for need in requirements_of(each, markers)]
+    markers, present = _assumed_markers(environment), _present(environment.site_packages)
+    return [(name, demand.requirement) for name, each in present.items() for demand in demands_of(each, markers)]
 
 
 def _assumed_markers(environment: Environment) -> dict[str, str]:
@@ -76,10 +112,24 @@ def _assumed_markers(environment: Environment) -> dict[str, str]:
     return markers
 
 
-def carry_out(environment: Environment, order: Order, environ: Mapping[str, str], out: TextIO) -> bool:
-    """Return whether anything changed. After a UserError or a KeyboardInterrupt the old packages are in place."""
-    order, place = checked(order), place_of(environment)
-    installer = installer_for(environment, place, order, environ)
+def carry_out(
+    environment: Environment,
+    order: Order | Sync,
+    environ: Mapping[str, str],
+    out: TextIO,
+    edits: Sequence[Change] = (),
+    approve: Callable[[Staged], None] | None = None,
+) -> bool:
+    """Return whether any package changed. After any exception the old packages and files are in place.
+
+    `approve` is called before the swap, and raises to call it off.
+    """
+    place = place_of(environment)
+    installer: Installer | ProjectTool
+    if isinstance(order, Sync):
+        installer = ProjectTool(environment, place, order, environ)
+    else:
+        installer = installer_for(environment, place, checked(order), environ)
     try:
         with interruptible(), locked(place) as lock:
             # An installer that outlives a killed run is still writing to the work folder.
@@ -87,11 +137,16 @@ def carry_out(environment: Environment, order: Order, environ: Mapping[str, str]
             _settle(place, out)
             try:
                 os.makedirs(place.work)
-                return _install(environment, place, order, installer, out)
+                return _install(environment, installer, edits, approve, out)
             finally:
                 _settle(place, out)
     except OSError as error:
         raise UserError(f"{_describe(error)}, so nothing was changed. Correct that and try again.") from error
+
+
+def is_unfinished(environment: Environment) -> bool:
+    place = find_place(environment)
+    return place is not None and journal.is_unfinished(place)
 
 
 def recover(environment: Environment, out: TextIO) -> bool:
@@ -106,37 +161,70 @@ def recover(environment: Environment, out: TextIO) -> bool:
         raise UserError(f"{_describe(error)}, so an unfinished install is left. Correct that and try again.") from error
 
 
-def _install(environment: Environment, place: Place, order: Order, installer: Installer, out: TextIO) -> bool:
+def _install(
+    environment: Environment,
+    installer: Installer | ProjectTool,
+    edits: Sequence[Change],
+    approve: Callable[[Staged], None] | None,
+    out: TextIO,
+) -> bool:
+    place = installer.place
     present = _present(place.sites)
-    if outstanding(order, present):
+    if isinstance(installer, ProjectTool) or outstanding(installer.order, present):
         _refuse_if_held(environment)
+    project_files.require_unchanged(edits)
     markers = _markers(environment, installer, out)
-    arriving = gather(order, present, markers, lambda wanted: installer.fetch(wanted, out))
-    names = {*arriving, *order.remove}
-    _refuse_if_hidden(place, [present[name] for name in sorted(names) if name in present])
-    staged = installer.stage(arriving, out) if arriving else []
+    if isinstance(installer, ProjectTool):
+        # The tool reads the project's files, so they are edited first.
+        _edit(place, edits)
+        edits = ()
+    staged = installer.stage(present, markers, out)
+    _require_whole(staged, installer, present)
 
+    names = {*staged, *(installer.order.remove if isinstance(installer, Installer) else ())}
+    replaced = {name: present[name] for name in sorted(names) if name in present}
+    _refuse_if_hidden(place, list(replaced.values()))
     installed = [each for site in place.own_sites for each in distributions_in(site)]
-    swap = plan_swap(place, names, installed, staged)
+    swap = plan_swap(place, names, installed, list(staged.values()))
+    leaving = [each for each in installed if each.name in names]
+    refuse_condas_files(place.prefix, swap.out, leaving, staged)
+    after = {name: each for name, each in present.items() if name not in names} | staged
+    if approve:
+        approve(Staged(staged, replaced, broken_by(names, present, after, markers)))
+    if swap.out or swap.into:
+        # Again, because the download may have taken an hour.
+        _refuse_if_held(environment)
+    if edits:
+        _edit(place, edits)
+    journal.apply(place, swap, [*leaving, *staged.values()])
     if not swap.out and not swap.into:
         say(out, "Everything is installed already.")
         return False
-    # Again, because the download may have taken an hour.
-    _refuse_if_held(environment)
-    leaving = [each for each in installed if each.name in names]
-    journal.apply(place, swap, [*leaving, *staged])
-    for mark, changed in (("-", leaving), ("+", staged)):
+    for mark, changed in (("-", leaving), ("+", list(staged.values()))):
         for each in changed:
             say(out, f"{mark} {each.name} {each.version}")
     return True
 
 
+def _edit(place: Place, edits: Sequence[Change]) -> None:
+    journal.begin(place)
+    project_files.edit(place, edits)
+
+
+def _require_whole(staged: Packages, installer: Installer | ProjectTool, present: Packages) -> None:
+    """An installer can end well and yet stage nothing, as when its configuration sends the files elsewhere."""
+    due = [each.name for each in outstanding(installer.order, present)] if isinstance(installer, Installer) else []
+    for name in (*due, *staged):
+        if name not in staged or not staged[name].is_whole():
+            raise UserError(f"The installer left {name} incomplete, so nothing was changed. Try again.")
+
+
 def _settle(place: Place, out: TextIO) -> bool:
-    """Undo an unfinished swap, if there is one, and delete the work folder."""
+    """Undo an unfinished install, if there is one, and delete the work folder."""
     with uninterrupted():
         unfinished = journal.is_unfinished(place)
         try:
-            kept = journal.undo(place) if unfinished else []
+            kept, saved = journal.undo(place) if unfinished else ([], [])
         except OSError as error:
             raise UserError(
                 f"{_describe(error)}, so the old packages are still in {place.aside}. Close the programs that use "
@@ -146,6 +234,8 @@ def _settle(place: Place, out: TextIO) -> bool:
     if unfinished:
         exception = f", except {', '.join(kept)}, installed since" if kept else ""
         say(out, f"The install did not finish. The old packages are back{exception}.")
+    for path in saved:
+        say(out, f"{path} was changed meanwhile, so it stays as it is. It may still hold this install's edit.")
     return unfinished
 
 
@@ -162,7 +252,7 @@ def _present(sites: Sequence[str]) -> Packages:
     return present
 
 
-def _markers(environment: Environment, installer: Installer, out: TextIO) -> dict[str, str]:
+def _markers(environment: Environment, installer: Installer | ProjectTool, out: TextIO) -> dict[str, str]:
     result = f"{installer.place.work}/python.json"
     if status := run([installer.python, "-I", agent_script("markers"), result], installer.environ, out):
         raise UserError(

@@ -1,16 +1,16 @@
 """What a package needs and which files are its own, from its metadata."""
 
 import csv
+import importlib.metadata
 import io
 import os
 import re
-import zipfile
+from collections.abc import Mapping
 from email.parser import HeaderParser
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from torchready.model.errors import UserError
 from torchready.probe.disk import absolute, names_in, read_text
 
 _METADATA_FOLDER = re.compile(r"([A-Za-z0-9].*?)(?:-([0-9][^-]*)(?:-py[0-9].*)?)?\.(?:dist-info|egg-info|egg-link)")
@@ -23,7 +23,7 @@ class Distribution(NamedTuple):
     version: str
     requires: tuple[str, ...]
     path: str
-    """Its metadata folder, or its wheel."""
+    """Its metadata folder."""
 
     @property
     def site(self) -> str:
@@ -31,6 +31,9 @@ class Distribution(NamedTuple):
 
     def files(self) -> dict[str, int | None]:
         """Absolute paths, with their sizes where RECORD has them."""
+        if listed := read_text(f"{self.path}/installed-files.txt", _WHOLE_FILE).splitlines():
+            # What an old pip writes after `setup.py install`.
+            return {absolute(os.path.join(self.path, line)): None for line in [*listed, "installed-files.txt"] if line}
         text = read_text(f"{self.path}/RECORD", _WHOLE_FILE).replace("\0", "")
         try:
             rows = [row for row in csv.reader(io.StringIO(text, newline="")) if row]
@@ -57,31 +60,34 @@ class Distribution(NamedTuple):
         return read_text(f"{self.path}/INSTALLER").strip()
 
 
+Packages = Mapping[str, Distribution]
+
+
 def distributions_in(site: str) -> list[Distribution]:
     """A name can come twice, after an install that was cut short."""
     found = []
     for entry in names_in(site):
         if named := _METADATA_FOLDER.fullmatch(entry):
             path = f"{site}/{entry}"
-            metadata = HeaderParser().parsestr(read_text(f"{path}/METADATA") or read_text(f"{path}/PKG-INFO"))
+            folder = _linked_metadata(path) if entry.endswith(".egg-link") else path
+            text = read_text(f"{folder}/METADATA") or read_text(f"{folder}/PKG-INFO") or read_text(folder)
+            metadata = HeaderParser().parsestr(text)
             version = metadata.get("Version") or named[2] or ""
-            requires = tuple(metadata.get_all("Requires-Dist", ()))
-            found.append(Distribution(canonicalize_name(named[1]), version.strip(), requires, path))
+            requires = metadata.get_all("Requires-Dist") or _egg_requirements(folder)
+            found.append(Distribution(canonicalize_name(named[1]), version.strip(), tuple(requires), path))
     return found
 
 
-def read_wheel(path: str) -> Distribution:
+def _linked_metadata(egg_link: str) -> str:
+    """`setup.py develop` leaves the metadata beside the sources."""
+    sources = os.path.join(os.path.dirname(egg_link), read_text(egg_link).partition("\n")[0].strip())
+    return next((f"{sources}/{name}" for name in names_in(sources) if name.endswith(".egg-info")), egg_link)
+
+
+def _egg_requirements(folder: str) -> list[str]:
+    if not os.path.isfile(f"{folder}/requires.txt"):
+        return []
     try:
-        with zipfile.ZipFile(path) as wheel:
-            member = next(name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-            metadata = HeaderParser().parsestr(wheel.read(member).decode("utf-8", "replace"))
-    except (zipfile.BadZipFile, StopIteration) as error:
-        raise UserError(f"{os.path.basename(path)} arrived damaged, so nothing was changed. Try again.") from error
-    name, version = os.path.basename(path).split("-")[:2]
-    requires = tuple(metadata.get_all("Requires-Dist", ()))
-    return Distribution(canonicalize_name(name), metadata.get("Version", version).strip(), requires, path)
-
-
-def unpacked_size(wheel_path: str) -> int:
-    with zipfile.ZipFile(wheel_path) as wheel:
-        return sum(member.file_size for member in wheel.infolist())
+        return importlib.metadata.Distribution.at(folder).requires or []
+    except ValueError:
+        return []

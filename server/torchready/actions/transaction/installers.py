@@ -1,28 +1,29 @@
-"""pip and uv, each made to fetch packages and install them into a staging folder beside the environment."""
+"""pip and uv, each made to choose packages and install them into a staging folder inside the environment."""
 
 import os
-import shutil
+import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TextIO
 
 from packaging.requirements import Requirement
 
-from torchready.actions._interpreter import child_environ, interpreter_of
+from torchready.actions._interpreter import agent_script, child_environ, interpreter_of
 from torchready.actions._output import say
-from torchready.actions.transaction.distributions import Distribution, distributions_in, read_wheel, unpacked_size
-from torchready.actions.transaction.needs import Packages
-from torchready.actions.transaction.order import Order
+from torchready.actions.transaction.dependencies import merged, outstanding, unmet, usable
+from torchready.actions.transaction.distributions import Distribution, Packages
+from torchready.actions.transaction.order import Order, expanded
 from torchready.actions.transaction.place import Place
-from torchready.actions.transaction.programs import command_line, run
+from torchready.actions.transaction.placeholders import staged_in, write_placeholders
+from torchready.actions.transaction.programs import answer_of, command_line, failure, run, secrets_in
+from torchready.actions.transaction.requirement_files import constraint_lines, requirement_lines, write_lines
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
-from torchready.probe.disk import absolute, names_in, search_path
-
-_MEGABYTE = 1_000_000
-_NEARLY_FULL = 100 * _MEGABYTE
-# Unpacked files are rounded up to blocks, and pip adds bytecode.
-_UNPACKING_MARGIN = 1.1
+from torchready.model.urls import redacted
+from torchready.probe.disk import absolute, search_path
+from torchready.probe.pip_config import pip_options
 
 
 class Installer(ABC):
@@ -33,105 +34,144 @@ class Installer(ABC):
         self.place = place
         self.order = order
         # The system's temporary folder is often a small one in memory, and a CUDA wheel passes through it.
-        self.temporary = f"{place.work}/tmp"
-        self.environ = child_environ(environment, environ) | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self.temporary)
+        self.environ = child_environ(environment, environ) | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), place.temporary)
         self.held: tuple[int, ...] = ()
+        configured = [option.value for option in pip_options(environ, environment.root)]
+        named = [*order.addresses, *order.requirements, *order.constraints, *order.constraint_files]
+        self._secrets = secrets_in([*named, *(value for _, value in order.options), *configured], environ)
 
     @abstractmethod
-    def commands(self, wanted: Sequence[Requirement]) -> list[list[str]]:
-        """What is run for `wanted`, if they need nothing more."""
+    def command(self, order: Order) -> list[str]:
+        """What installs the requirements file that was written for `order`."""
 
     @abstractmethod
-    def fetch(self, wanted: Sequence[Requirement], out: TextIO) -> Packages:
-        """Download `wanted` without their dependencies, and return all that has been fetched so far."""
+    def _placeholders(self, markers: Mapping[str, str]) -> str:
+        """The folder in which the installer looks for what is installed."""
 
-    def stage(self, packages: Packages, out: TextIO) -> list[Distribution]:
-        """`packages` as installed in the staging folder. This needs no network."""
-        staged = self._staged()
-        for name in packages:
-            if name not in staged or not staged[name].is_whole():
-                raise UserError(f"{self.name} left {name} incomplete, so nothing was changed. Try again.")
-        return [staged[name] for name in packages]
+    def stage(self, present: Packages, markers: Mapping[str, str], out: TextIO) -> dict[str, Distribution]:
+        """Install what the order adds or replaces into the staging folder, and return it."""
+        going = {*self.order.remove, *(each.name for each in outstanding(self.order, present))}
+        kept = usable({name: each for name, each in present.items() if name not in going})
+        order = self.order
+        # A torch that nobody ordered would come from the default index, whatever build is there now.
+        if "torch" in kept:
+            order = order._replace(constraints=(*order.constraints, f"torch=={kept['torch'].version}"))
+        write_placeholders(kept.values(), self._placeholders(markers))
 
-    def _staged(self) -> Packages:
-        """The layout under a prefix depends on the Python and on who packaged it."""
-        staged: dict[str, Distribution] = {}
-        for folder, children, _ in os.walk(self.place.staging):
-            if os.path.basename(folder) in ("site-packages", "dist-packages"):
-                staged |= {each.name: each for each in distributions_in(absolute(folder))}
-                children.clear()
-        return staged
+        for text in order.requirements:
+            name = Requirement(text).name
+            if name in order.only_from and name in going:
+                alone = Order(index_url=order.only_from[name], options=order.options, hashes=order.hashes)
+                self._install(alone._replace(folder=order.folder), [text], out, "--no-deps")
+        wanted = [*order.requirements, *order.working]
+        if wanted:
+            self._install_with_dependencies(order, wanted, kept, markers, out)
+        self._refuse_conflicts(order, wanted, kept, markers)
+        for text in order.optional:
+            if Requirement(text).name not in staged_in(self.place.staging):
+                self._try_to_install(order, text, out)
+        return staged_in(self.place.staging)
 
-    def _sources(self) -> list[str]:
-        options = [("--index-url", self.order.index_url)] if self.order.index_url else []
-        options += [("--extra-index-url", url) for url in self.order.extra_index_urls]
-        options += [("--find-links", url) for url in self.order.find_links]
-        return [word for option in options for word in option]
+    def _install_with_dependencies(
+        self, order: Order, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str], out: TextIO
+    ) -> None:
+        self._install(order, wanted, out)
 
-    def _run(self, command: Sequence[str], environ: Mapping[str, str], task: str, out: TextIO) -> None:
+    def _try_to_install(self, order: Order, text: str, out: TextIO) -> None:
+        try:
+            self._install(order, [text], out, "--no-deps")
+        except UserError:
+            say(out, f"{text} could not be had from the project's sources, so it is left out.")
+
+    def _refuse_conflicts(
+        self, order: Order, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str]
+    ) -> None:
+        """Before 20.3, pip installs the first version that it meets, whatever else is asked."""
+        after = {**kept, **staged_in(self.place.staging)}
+        overridden = {Requirement(text).name for text in order.overrides}
+        for name, demands in unmet(wanted, after, markers, order.constraints).items():
+            if name in after and name not in overridden:
+                claims = " and ".join(dict.fromkeys(map(str, demands)))
+                found = f"which {name} {after[name].version} does not meet"
+                raise UserError(
+                    redacted(f"Nothing was changed, because {claims}, {found}. Pin versions that fit together.")
+                )
+
+    def _install(self, order: Order, wanted: Sequence[str], out: TextIO, *flags: str) -> None:
+        os.makedirs(self.place.temporary, exist_ok=True)
+        self._write("requirements", requirement_lines(order, wanted))
+        self._write("constraints", constraint_lines(order, wanted))
+        self._write("overrides", order.overrides)
+        command = [*self.command(order), *flags]
         say(out, f"> {command_line(command)}")
-        os.makedirs(self.temporary, exist_ok=True)
-        if status := run(command, environ, out, self.held):
-            free = shutil.disk_usage(self.place.work).free
-            advice = "Its message above gives the reason."
-            if free < _NEARLY_FULL:
-                advice = f"Only {free // _MEGABYTE} MB are free on that disk; make room and try again."
-            raise UserError(f"{self.name} could not {task} (exit status {status}), so nothing was changed. {advice}")
+        status = run(command, self._variables(order), out, folder=order.folder, held=self.held, secrets=self._secrets)
+        if status:
+            names = [name for text in wanted if (name := Requirement(text).name) not in order.working]
+            raise failure(self.name, f"install {', '.join(names)}", status, self.place.work)
+
+    def _variables(self, order: Order) -> dict[str, str]:
+        return self.environ
+
+    def _write(self, name: str, lines: Sequence[str]) -> None:
+        """An address with a password is handed over in a variable, since a killed run leaves its files behind."""
+
+        def as_variable(found: re.Match[str]) -> str:
+            if redacted(found[0]) == found[0]:
+                return found[0]
+            variable = f"TORCHREADY_ADDRESS_{len(self.environ)}"
+            self.environ[variable] = expanded(found[0], self.environ)
+            return f"${{{variable}}}"
+
+        write_lines(self._file(name), [re.sub(r"\S+://\S+", as_variable, line) for line in lines])
+
+    def _file(self, name: str) -> str:
+        return f"{self.place.work}/{name}.txt"
 
 
 class Pip(Installer):
     name = "pip"
 
-    def commands(self, wanted: Sequence[Requirement]) -> list[list[str]]:
-        return [self._download(wanted), self._install([each.name for each in wanted])]
+    def command(self, order: Order) -> list[str]:
+        pip = [self.python, agent_script("run_pip"), self._placeholders({})]
+        # The empty --target cancels one in the user's configuration.
+        target = ["--prefix", self.place.staging, "--target=", "--no-warn-script-location", "--no-warn-conflicts"]
+        return [*pip, "install", *target, "-r", self._file("requirements")]
 
-    def fetch(self, wanted: Sequence[Requirement], out: TextIO) -> Packages:
-        for name, wheel in self._wheels().items():
-            if any(each.name == name for each in wanted):
-                os.remove(wheel.path)
-        environ = self.environ | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
-        self._run(self._download(wanted), environ, f"download {', '.join(each.name for each in wanted)}", out)
-        # Building needs the network too, for the build's own requirements.
-        for source in (name for name in names_in(self.place.wheels) if not name.endswith(".whl")):
-            path = f"{self.place.wheels}/{source}"
-            build = [self.python, "-m", "pip", "wheel", "--no-deps", "--use-pep517", "--wheel-dir", self.place.wheels]
-            self._run([*build, path], environ, f"build {source}", out)
-            os.remove(path)
-        return self._wheels()
+    def _placeholders(self, markers: Mapping[str, str]) -> str:
+        return f"{self.place.work}/installed"
 
-    def stage(self, packages: Packages, out: TextIO) -> list[Distribution]:
-        needed = int(sum(unpacked_size(each.path) for each in packages.values()) * _UNPACKING_MARGIN)
-        free = shutil.disk_usage(self.place.work).free
-        if free < needed:
-            raise UserError(
-                f"The new packages need {needed // _MEGABYTE} MB and {self.place.prefix} has {free // _MEGABYTE} MB "
-                "free, so nothing was changed. Make room and try again."
-            )
-        # None of the user's configuration applies: it could add a source, or send the files elsewhere.
-        environ = {name: value for name, value in self.environ.items() if not name.upper().startswith("PIP_")}
-        environ |= {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-        self._run(self._install(list(packages)), environ, "install the downloaded packages", out)
-        return super().stage(packages, out)
+    def _variables(self, order: Order) -> dict[str, str]:
+        # The user's configuration holds, except where it would send the files elsewhere.
+        staying_here = {"PIP_USER": "0", "PIP_ROOT": Path(self.place.staging).anchor, "PIP_DRY_RUN": "0"}
+        return self.environ | staying_here | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
 
-    def _wheels(self) -> Packages:
-        wheels = (read_wheel(f"{self.place.wheels}/{name}") for name in names_in(self.place.wheels))
-        return {wheel.name: wheel for wheel in wheels}
-
-    def _download(self, wanted: Sequence[Requirement]) -> list[str]:
-        options = ["--no-deps", "--prefer-binary", "--dest", self.place.wheels, *self._sources()]
-        return [self.python, "-m", "pip", "download", *options, *map(str, wanted)]
-
-    def _install(self, names: Sequence[str]) -> list[str]:
-        # By name: given a wheel's path, pip records it, and `pip freeze` prints it ever after. A file that was
-        # fetched is wanted whatever its version, hence --pre.
-        source = ["--no-index", "--find-links", self.place.wheels, "--pre", "--no-deps"]
-        target = ["--ignore-installed", "--no-warn-script-location", "--prefix", self.place.staging]
-        return [self.python, "-m", "pip", "install", *source, *target, *names]
+    def _install_with_dependencies(
+        self, order: Order, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str], out: TextIO
+    ) -> None:
+        # pip does not look into the prefix, and must know what is there already.
+        early = staged_in(self.place.staging)
+        write_placeholders(early.values(), self._placeholders(markers))
+        kept = {**kept, **early}
+        order = order._replace(constraints=(*order.constraints, *order.overrides))
+        if not order.hashes and not order.has_option("require-hashes"):
+            self._install(order, wanted, out)
+            return
+        # With hashes, pip wants each dependency as a requirement, and a constraint will not do. The project has
+        # pinned them all, so there is nothing to choose: each round takes the lines that the last one turned out to
+        # need. pip itself refuses a dependency that has no such line.
+        order = order._replace(options=(*order.options, ("require-hashes", "")))
+        due, asked = [text for text in order.requirements if Requirement(text).name not in kept], set()
+        while True:
+            if due:
+                self._install(order, due, out, "--no-deps")
+            asked |= {Requirement(text).name for text in due}
+            lacking = unmet(wanted, {**kept, **staged_in(self.place.staging)}, markers, order.constraints)
+            due = [merged(name, demands) for name, demands in lacking.items() if name not in asked]
+            if not due:
+                return
 
 
 class Uv(Installer):
-    """It cannot only download, and its offline mode needs cacheable index pages. So fetching stages at once."""
-
     name = "uv"
 
     def __init__(
@@ -139,20 +179,50 @@ class Uv(Installer):
     ) -> None:
         super().__init__(environment, place, order, environ)
         self.program = program
-        # These would overrule the order's sources.
-        for name in ("UV_TORCH_BACKEND", *(["UV_DEFAULT_INDEX"] if order.index_url else [])):
-            self.environ.pop(name, None)
+        self._free_threaded = bool(environment.python and environment.python.free_threaded)
 
-    def commands(self, wanted: Sequence[Requirement]) -> list[list[str]]:
-        options = ["--python", self.python, "--no-deps", "--prefix", self.place.staging, *self._sources()]
-        if self.order.extra_index_urls:
+    def command(self, order: Order) -> list[str]:
+        flags = ["--python", self.python, "--prefix", self.place.staging]
+        if order.extra_index_urls and order.merges_indexes:
             # As pip does. Otherwise uv stops at PyTorch's index, which has stale copies of some dependencies.
-            options += ["--index-strategy", "unsafe-best-match"]
-        return [[self.program, "pip", "install", *options, *map(str, wanted)]]
+            flags += ["--index-strategy", "unsafe-best-match"]
+        if order.overrides:
+            flags += ["--override", self._file("overrides")]
+        # uv ignores these in a file.
+        flags += [f"--{name}" for name in ("pre", "require-hashes") if order.has_option(name)]
+        return [self.program, "pip", "install", *flags, "-r", self._file("requirements")]
 
-    def fetch(self, wanted: Sequence[Requirement], out: TextIO) -> Packages:
-        self._run(self.commands(wanted)[0], self.environ, f"fetch {', '.join(each.name for each in wanted)}", out)
-        return self._staged()
+    def stage(self, present: Packages, markers: Mapping[str, str], out: TextIO) -> dict[str, Distribution]:
+        # A page that is missing stops uv, where pip goes on.
+        self.order = self.order._replace(mirror_links=self._readable(self.order.mirror_links, out))
+        return super().stage(present, markers, out)
+
+    def _readable(self, pages: Sequence[str], out: TextIO) -> tuple[str, ...]:
+        os.makedirs(self.place.temporary, exist_ok=True)
+        command = [self.program, "pip", "compile", "--python", self.python, "--no-index", self._file("page")]
+        readable = []
+        for page in pages:
+            self._write("page", [f"--find-links {page}"])
+            if answer_of(command, self._variables(self.order), self.place.temporary)[0] == 0:
+                readable.append(page)
+        if pages and not readable:
+            say(out, f"uv can read none of {', '.join(map(redacted, pages))}.")
+        return tuple(readable)
+
+    def _placeholders(self, markers: Mapping[str, str]) -> str:
+        if sys.platform == "win32":
+            return f"{self.place.staging}/Lib/site-packages"
+        python = "pypy" if markers["implementation_name"] == "pypy" else "python"
+        suffix = "t" if self._free_threaded else ""
+        return f"{self.place.staging}/lib/{python}{markers['python_version']}{suffix}/site-packages"
+
+    def _variables(self, order: Order) -> dict[str, str]:
+        # These would overrule the order's sources.
+        dropped = ("UV_TORCH_BACKEND", *(("UV_DEFAULT_INDEX", "UV_INDEX_URL") if order.index_url else ()))
+        variables = {name: value for name, value in self.environ.items() if name not in dropped}
+        if hosts := [expanded(value, variables) for name, value in order.options if name == "trusted-host"]:
+            variables["UV_INSECURE_HOST"] = " ".join([*variables.get("UV_INSECURE_HOST", "").split(), *hosts])
+        return variables
 
 
 def installer_for(environment: Environment, place: Place, order: Order, environ: Mapping[str, str]) -> Installer:

@@ -12,6 +12,7 @@ from posixpath import dirname
 from torchready.actions.transaction.distributions import Distribution, distributions_in
 from torchready.actions.transaction.moves import Move, Swap
 from torchready.actions.transaction.place import Place
+from torchready.actions.transaction.project_files import restore_files
 from torchready.model.errors import UserError
 from torchready.probe.disk import absolute, is_within, names_in
 
@@ -20,6 +21,11 @@ _FORMAT = 1
 
 def is_unfinished(place: Place) -> bool:
     return os.path.exists(_path(place))
+
+
+def begin(place: Place) -> None:
+    """Mark the install as unfinished before the swap is known, so that edits to the project's files are undone."""
+    _write(place, Swap((), ()), ())
 
 
 def apply(place: Place, swap: Swap, known: Collection[Distribution]) -> None:
@@ -33,8 +39,8 @@ def apply(place: Place, swap: Swap, known: Collection[Distribution]) -> None:
         _prune(place, dirname(move.source))
 
 
-def undo(place: Place) -> list[str]:
-    """Put the old packages back, except those installed by other means since, whose names are returned.
+def undo(place: Place) -> tuple[list[str], list[str]]:
+    """Put the old packages and project files back. Return the packages and the files that others have changed since.
 
     It goes by what is on disk, so it can itself be cut short and run again.
     """
@@ -50,8 +56,15 @@ def undo(place: Place) -> list[str]:
     for move in reversed(swap.out):
         if move.package not in replaced and os.path.lexists(move.target):
             _move(move.target, move.source)
+    # The disk may be full, and the project's files need room. No move may be repeated once its source is deleted.
+    with suppress(OSError):
+        shutil.rmtree(place.temporary, ignore_errors=True)
+        if swap.into:
+            begin(place)
+        shutil.rmtree(place.staging, ignore_errors=True)
+    saved = restore_files(place)
     os.remove(_path(place))
-    return sorted(replaced)
+    return sorted(replaced), saved
 
 
 def clear_work(place: Place) -> None:

@@ -29,8 +29,8 @@ class Place(NamedTuple):
         return f"{self.work}/old"
 
     @property
-    def wheels(self) -> str:
-        return f"{self.work}/wheels"
+    def temporary(self) -> str:
+        return f"{self.work}/tmp"
 
 
 def find_place(environment: Environment) -> Place | None:

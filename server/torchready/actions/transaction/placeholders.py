@@ -1,0 +1,58 @@
+"""Copies of the installed packages' metadata, which an installer takes for the packages themselves.
+
+It keeps those that satisfy and uninstalls those that do not, as it would in the environment, which it never sees.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+
+from packaging.version import InvalidVersion, Version
+
+from torchready.actions.transaction.distributions import Distribution, distributions_in
+from torchready.probe.disk import absolute, read_text
+
+_INSTALLER = "torchready"
+# What installers read to decide whether a package will do.
+_COPIED = ("METADATA", "WHEEL", "direct_url.json", "uv_cache.json", "uv_build.json")
+# pip finds a keyring through these. Other entry points stay out: uninstalling would delete their real scripts.
+_KEYRING_BACKENDS = re.compile(r"(?ms)^\[keyring\.backends\].*?(?=^\[|\Z)")
+
+
+def write_placeholders(packages: Iterable[Distribution], site: str) -> None:
+    os.makedirs(site, exist_ok=True)
+    for package in packages:
+        try:
+            version = Version(package.version)
+        except InvalidVersion:
+            continue
+        folder = f"{package.name.replace('-', '_')}-{version}.dist-info"
+        files = {name: text for name in _COPIED if (text := read_text(f"{package.path}/{name}"))}
+        files.setdefault("METADATA", _metadata(package))
+        files["INSTALLER"] = _INSTALLER
+        if backends := _KEYRING_BACKENDS.search(read_text(f"{package.path}/entry_points.txt")):
+            files["entry_points.txt"] = backends[0]
+        files["RECORD"] = "".join(f"{folder}/{name},,\n" for name in (*files, "RECORD"))
+        os.makedirs(f"{site}/{folder}", exist_ok=True)
+        for name, text in files.items():
+            with open(f"{site}/{folder}/{name}", "wb") as file:
+                file.write(text.encode("utf-8", "replace"))
+
+
+def _metadata(package: Distribution) -> str:
+    extras = set(re.findall(r"""extra == ["']([^"']+)""", " ".join(package.requires)))
+    lines = ["Metadata-Version: 2.1", f"Name: {package.name}", f"Version: {package.version}"]
+    lines += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
+    lines += [f"Requires-Dist: {text}" for text in package.requires]
+    return "\n".join([*lines, ""])
+
+
+def staged_in(prefix: str) -> dict[str, Distribution]:
+    """What has really been installed under a prefix, whose layout depends on the Python and on who packaged it."""
+    staged: dict[str, Distribution] = {}
+    for folder, children, _ in os.walk(prefix):
+        if os.path.basename(folder) in ("site-packages", "dist-packages"):
+            found = distributions_in(absolute(folder))
+            staged |= {each.name: each for each in found if each.installer() != _INSTALLER}
+            children.clear()
+    return staged

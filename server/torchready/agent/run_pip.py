@@ -1,0 +1,28 @@
+"""Runs the environment's pip so that it sees only the packages in one folder as installed.
+
+pip uninstalls whatever it replaces, even when it installs to another prefix. It finds packages through sys.path, so
+that holds only the folder. Modules, such as pip's own and a keyring, are still imported from where they are.
+
+Usage: python run_pip.py FOLDER PIP_ARGUMENT...
+"""
+
+import runpy
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Optional
+
+
+class OriginalPathFinder:
+    def __init__(self, folders: "list[str]") -> None:
+        self.folders = folders
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Optional[ModuleSpec]:
+        return PathFinder.find_spec(name, self.folders) if path is None else None
+
+
+if __name__ == "__main__":
+    # The first entry is this script's folder.
+    folders = sys.path if getattr(sys.flags, "safe_path", False) else sys.path[1:]
+    sys.meta_path.append(OriginalPathFinder(list(folders)))
+    sys.path[:] = [sys.argv.pop(1)]
+    runpy.run_module("pip", run_name="__main__", alter_sys=True)
