@@ -87,8 +87,8 @@ def test_after_a_failed_download_the_planned_build_arrives_with_a_lock_that_a_cl
 
     shop.index.mend()
     shop.index.add(PYPI, wheel("sympy", "2.0"))
-    succeeds(shop)
-    assert not [name for name in shop.index.downloads if name.startswith("sympy")]
+    assert "+ sympy " not in succeeds(shop)
+    assert shop.versions()["sympy"] == "1.0"
     script = shutil.which("torchrun", path=os.pathsep.join(str(shop.venv / name) for name in ("bin", "Scripts")))
     assert run_in(shop, shop.venv, script).split() == [str(shop.venv), NEW]
 

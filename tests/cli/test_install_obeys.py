@@ -11,7 +11,7 @@ from tests.support.workshop import CUDA, MIRROR, TORCH, torch_wheel
 from tests.transaction.project import posix, wheel
 
 both = pytest.mark.parametrize("maker", ["venv", "uv"])
-TORCH_WHEEL = torch_wheel(TORCH, "13.0", ["sympy"])
+TORCH_WHEEL = torch_wheel(TORCH, "13.0", ["sympy>=1"])
 SYMPY = {version: wheel("sympy", version) for version in ("1.0", "2.0", "3.0rc1")}
 PIN = f"torch=={TORCH}"
 WRONG = f"sha256:{'0' * 64}"

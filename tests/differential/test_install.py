@@ -1,29 +1,29 @@
 """`install` against real `pip install -r` on generated projects: the same set of packages, or the same refusal."""
 
-import os
 import random
 import subprocess
 from collections import Counter
 
 from packaging.requirements import Requirement
 
+from tests.differential.generate import seeds
 from tests.support.index import PYPI, LoopbackIndex
 from tests.support.sandbox import Sandbox
 from tests.support.workshop import TORCH, Workshop, torch_wheel
 from tests.transaction.project import wheel
 from torchready.probe.environment import read_environment
 
-SEEDS = int(os.environ.get("TORCHREADY_TEST_SEEDS", "12"))
+SEEDS = seeds(10)
 NAMES = ("alpha", "beta", "gamma", "delta", "omega")
 VERSIONS = ("1.0", "2.0", "3.0")
 NUMPY = wheel("numpy", "2.1.0")
 
 
 def specifier(rng):
-    return rng.choice(["", "", "", "", ">=2", "<3", "<2", "!=2.0", f"=={rng.choice(VERSIONS)}"])
+    return rng.choice(["", "", "", ">=2", "<3", "<2", "!=2.0", f"=={rng.choice(VERSIONS)}"])
 
 
-def generated(rng):
+def generated(rng, is_hashed):
     """The index's wheels, what is installed, and the project's files.
 
     `install` leaves the project's other requirements to the user, so those that are listed are torch's or installed.
@@ -42,9 +42,9 @@ def generated(rng):
 
     lines = [f"torch=={TORCH}", *(name + specifier(rng) + marker() for name in direct if rng.random() < 0.4)]
     limits = [name + specifier(rng) + marker() for name in NAMES if rng.random() < 0.3]
-    if rng.random() < 0.35:
+    if is_hashed:
         lines = hashed(rng, wheels)
-    if shared := [text for text in installed if rng.random() < 0.5 and "--hash" not in lines[0]]:
+    if shared := [text for text in installed if rng.random() < 0.5 and not is_hashed]:
         wheels["mylib", "1.0"] = wheel("mylib", "1.0", *(text for text in shared if not needs_more(text, wheels)))
         installed.append("mylib==1.0")
         lines.append("mylib")
@@ -75,9 +75,9 @@ def hashed(rng, wheels):
     return lines
 
 
-def outcomes(seed, root):
+def outcomes(seed, is_hashed, root):
     """For pip and for torchready: whether it installed, and what the environment holds afterwards."""
-    wheels, installed, files = generated(random.Random(seed))
+    wheels, installed, files = generated(random.Random(seed), is_hashed)
     with LoopbackIndex() as index:
         index.add(PYPI, *wheels)
         by_pip, by_us = (
@@ -90,19 +90,17 @@ def outcomes(seed, root):
         ours = by_us.install("--yes")
     story = f"seed {seed}: {files} over {installed}\n{theirs.stdout}{theirs.stderr}\n{ours.stdout}{ours.stderr}"
     assert ours.returncode in (0, 2), story
-    is_hashed = "--hash" in files["requirements.txt"]
-    return (theirs.returncode == 0, by_pip.versions()), (ours.returncode == 0, by_us.versions()), is_hashed, story
+    return (theirs.returncode == 0, by_pip.versions()), (ours.returncode == 0, by_us.versions()), story
 
 
 def test_the_same_set_or_the_same_refusal(tmp_path):
     ends, differences = Counter(), []
-    for seed in range(SEEDS):
-        theirs, ours, is_hashed, story = outcomes(seed, tmp_path / str(seed))
+    for seed in SEEDS:
+        is_hashed = seed % 5 in (1, 3)
+        theirs, ours, story = outcomes(seed, is_hashed, tmp_path / str(seed))
         ends["installed" if theirs[0] else "refused", "hashed" if is_hashed else "plain"] += 1
         if ours != theirs:
             differences.append(f"pip: {theirs}\ntorchready: {ours}\n{story}")
     print(dict(ends))
     assert not differences, "\n".join(differences)
-    for end in ("installed", "refused"):
-        assert min(ends[end, "hashed"], ends[end, "plain"]) >= SEEDS // 12, ends
-        assert ends[end, "hashed"] + ends[end, "plain"] >= SEEDS // 5, ends
+    assert all(ends[end, kind] >= len(SEEDS) // 10 for end in ("installed", "refused") for kind in ("hashed", "plain"))

@@ -120,8 +120,8 @@ def test_an_old_python_with_its_old_pip(tmp_path, index, python):
         project.carry_out(Order(("torch==1.9.0",), constraints=("sympy==1.0",), hashes=hashes, remove=("sympy",)))
     project.carry_out(Order(("torch==1.9.0",), constraints=("sympy==2.0",), hashes=hashes))
     assert project.imported("torch", "sympy") == "1.9.0 2.0"
-    # An old pip would install this and only warn.
-    with pytest.raises(UserError, match=r"torch 1\.8\.0 needs numpy>=2"):
+    # pip 18 installs this and only warns.
+    with pytest.raises(UserError, match=r"torch 1\.8\.0 needs numpy>=2" if python == "3.6" else "could not install"):
         project.carry_out(Order(("torch==1.8.0",), constraints=("numpy<2",)))
 
 

@@ -29,6 +29,7 @@ class Project(NamedTuple):
 
     route: RouteResult | None
     context: Context
+    folder: str
     texts: Texts
     environ: Mapping[str, str]
     is_sound: bool
@@ -73,7 +74,7 @@ def order_of(requirements: tuple[str, ...], project: Project) -> Order:
 def _projects_rules(project: Project, *, same_torch: bool) -> Order:
     """The project's PyTorch indexes, and its pins of torch's libraries, hold only for the torch that they bring."""
     if project.route is None:
-        return Order()
+        return Order(folder=project.folder)
     scene, environ = project.route.scene, project.environ
     order = with_options(Order(), scene, project.texts, mirror_of(environ), of_pytorch=same_torch)
     return with_constraints(order, scene, project.texts, project.context.environment, environ, same_torch=same_torch)
@@ -94,7 +95,6 @@ def _finished(order: Order, planned: Mapping[str, str | None], project: Project)
         find_links=tuple(dict.fromkeys(order.find_links)),
         mirror_links=tuple(dict.fromkeys(order.mirror_links)),
         extra_index_urls=tuple(dict.fromkeys(order.extra_index_urls)),
-        only_from={name: index for name, index in order.only_from.items() if name in ordered},
         working=tuple(name for name in dict.fromkeys(working) if name not in violated),
     )
 

@@ -123,7 +123,7 @@ def _with_order(plan: Plan, session: Session) -> Plan:
 def _project(plan: Plan, session: Session) -> Project:
     texts = cache(lambda path: session.document(path).text)
     is_sound = plan.route is not None and not _has_wrong_builds(plan.route)
-    return Project(plan.route, plan.context, texts, session.host.environ, is_sound)
+    return Project(plan.route, plan.context, session.folder, texts, session.host.environ, is_sound)
 
 
 def _missing_dependencies(route: RouteResult | None, context: Context) -> tuple[str, ...] | None:

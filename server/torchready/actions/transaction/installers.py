@@ -56,26 +56,56 @@ class Installer(ABC):
         # A torch that nobody ordered would come from the default index, whatever build is there now.
         if "torch" in kept:
             order = order._replace(constraints=(*order.constraints, f"torch=={kept['torch'].version}"))
-        write_placeholders(kept.values(), self._placeholders(markers))
+        placeholders = self._placeholders(markers)
+        write_placeholders(kept.values(), placeholders)
 
         for text in order.requirements:
             name = Requirement(text).name
             if name in order.only_from and name in going:
                 alone = Order(index_url=order.only_from[name], options=order.options, hashes=order.hashes)
                 self._install(alone._replace(folder=order.folder), [text], out, "--no-deps")
+        # pip does not look into the prefix, and must know what is there already.
+        early = staged_in(self.place.staging)
+        write_placeholders([each for each in early.values() if each.site != placeholders], placeholders)
+        kept |= early
+
         wanted = [*order.requirements, *order.working]
-        if wanted:
-            self._install_with_dependencies(order, wanted, kept, markers, out)
+        if order.hashes or order.has_option("require-hashes"):
+            self._install_hashed(order, wanted, kept, markers, out)
+        elif wanted:
+            self._install(order, wanted, out)
         self._refuse_conflicts(order, wanted, kept, markers)
         for text in order.optional:
             if Requirement(text).name not in staged_in(self.place.staging):
                 self._try_to_install(order, text, out)
-        return staged_in(self.place.staging)
+        staged = staged_in(self.place.staging)
+        if misplaced := sorted(staged.keys() & order.only_from.keys() - early.keys()):
+            raise UserError(
+                f"The project takes {misplaced[0]} from an index of its own, which {self.name} cannot do for a "
+                "dependency, so nothing was changed. Install it with the project's own tool first."
+            )
+        return staged
 
-    def _install_with_dependencies(
+    def _install_hashed(
         self, order: Order, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str], out: TextIO
     ) -> None:
-        self._install(order, wanted, out)
+        """Installers check the hash of a requirement, and not reliably that of a constraint.
+
+        The project has pinned every version, so there is nothing to choose: each round takes the lines that the last
+        one turned out to need. The installer itself judges a dependency that has no such line.
+        """
+        due = [text for text in order.requirements if Requirement(text).name not in kept]
+        asked: set[str] = set()
+        while True:
+            if due:
+                names = {Requirement(text).name for text in due}
+                pins = tuple(text for text in order.constraints if Requirement(text).name in names)
+                self._install(order._replace(constraints=pins), due, out, "--no-deps")
+                asked |= names
+            lacking = unmet(wanted, {**kept, **staged_in(self.place.staging)}, markers, order.constraints)
+            due = [merged(name, demands) for name, demands in lacking.items() if name not in asked]
+            if not due:
+                return
 
     def _try_to_install(self, order: Order, text: str, out: TextIO) -> None:
         try:
@@ -131,6 +161,12 @@ class Installer(ABC):
 class Pip(Installer):
     name = "pip"
 
+    def __init__(self, environment: Environment, place: Place, order: Order, environ: Mapping[str, str]) -> None:
+        # To pip, one hash in a file makes them all required.
+        options = (*order.options, ("require-hashes", "")) if order.hashes else order.options
+        order = order._replace(options=options, constraints=(*order.constraints, *order.overrides))
+        super().__init__(environment, place, order, environ)
+
     def command(self, order: Order) -> list[str]:
         pip = [self.python, agent_script("run_pip"), self._placeholders({})]
         # The empty --target cancels one in the user's configuration.
@@ -144,31 +180,6 @@ class Pip(Installer):
         # The user's configuration holds, except where it would send the files elsewhere.
         staying_here = {"PIP_USER": "0", "PIP_ROOT": Path(self.place.staging).anchor, "PIP_DRY_RUN": "0"}
         return self.environ | staying_here | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
-
-    def _install_with_dependencies(
-        self, order: Order, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str], out: TextIO
-    ) -> None:
-        # pip does not look into the prefix, and must know what is there already.
-        early = staged_in(self.place.staging)
-        write_placeholders(early.values(), self._placeholders(markers))
-        kept = {**kept, **early}
-        order = order._replace(constraints=(*order.constraints, *order.overrides))
-        if not order.hashes and not order.has_option("require-hashes"):
-            self._install(order, wanted, out)
-            return
-        # With hashes, pip wants each dependency as a requirement, and a constraint will not do. The project has
-        # pinned them all, so there is nothing to choose: each round takes the lines that the last one turned out to
-        # need. pip itself refuses a dependency that has no such line.
-        order = order._replace(options=(*order.options, ("require-hashes", "")))
-        due, asked = [text for text in order.requirements if Requirement(text).name not in kept], set()
-        while True:
-            if due:
-                self._install(order, due, out, "--no-deps")
-            asked |= {Requirement(text).name for text in due}
-            lacking = unmet(wanted, {**kept, **staged_in(self.place.staging)}, markers, order.constraints)
-            due = [merged(name, demands) for name, demands in lacking.items() if name not in asked]
-            if not due:
-                return
 
 
 class Uv(Installer):

@@ -46,7 +46,7 @@ class Order(NamedTuple):
     hashes: Mapping[str, tuple[str, ...]] = {}
     """By name, the hashes that a download may have."""
     only_from: Mapping[str, str] = {}
-    """By name, the one index that a required package may come from."""
+    """By name, the one index that a package may come from."""
     working: tuple[str, ...] = ()
     """Installed packages whose requirements must still be met afterwards."""
     optional: tuple[str, ...] = ()

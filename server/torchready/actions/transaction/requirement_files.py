@@ -30,11 +30,16 @@ def constraint_lines(order: Order, wanted: Sequence[str]) -> list[str]:
 
 def _constrained(wanted: Requirement, order: Order) -> Requirement:
     """An old pip lets a constraint stand in place of the requirement, so the two are made one."""
+    if wanted.url:
+        return wanted
     for constraint in map(Requirement, order.constraints):
-        if constraint.name == wanted.name and not wanted.url:
-            if constraint.url:
-                return constraint
-            wanted.specifier &= constraint.specifier
+        if constraint.name != wanted.name:
+            continue
+        # With a hash, pip wants one exact version and nothing more. Whether that fits is checked afterwards.
+        is_exact = [one.operator for one in constraint.specifier] == ["=="] and "*" not in str(constraint.specifier)
+        if constraint.url or (is_exact and wanted.name in order.hashes):
+            return constraint
+        wanted.specifier &= constraint.specifier
     return wanted
 
 
