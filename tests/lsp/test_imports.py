@@ -1,0 +1,14 @@
+"""A folder whose scripts only import torch has a status too."""
+
+from tests.support.environments import write
+from tests.support.language_client import editor
+
+
+async def test_the_status_follows_the_imports(sandbox):
+    sandbox.given({"plot.py": "import math\n"})
+    async with editor(sandbox) as ed:
+        await ed.status("no-torch")
+        script = write(sandbox.folder / "train.py", "import torch\n")
+        await ed.status("not-installed")
+        script.unlink()
+        await ed.status("no-torch")
