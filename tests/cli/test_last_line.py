@@ -21,7 +21,7 @@ UNJUDGED = {
     "a library's range": (WINDOWS, "open-range", "pyproject.toml", {"pyproject.toml": LIBRARY}),
     "an include on the web": (
         LINUX,
-        "unreadable",
+        "include",
         "requirements.txt",
         {"requirements.txt": "-r https://example.com/more.txt\ntorch==2.9.1"},
     ),

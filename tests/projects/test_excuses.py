@@ -64,6 +64,11 @@ CASES = {
     "the same, where the readme leaves out the file": (WINDOWS, CPU, project("timm", NEW)),
     "a readme that brings torchvision too": (WINDOWS, set(), project("timm", f"{NEW} torchvision", FILE)),
     "a launcher's index alone": (WINDOWS, set(), {"start.py": f"URL = '{INDEX}/cu128'", "requirements.txt": "timm"}),
+    "a file that replaces each branch's torch": (
+        NEW_ON_LINUX,
+        set(),
+        project("timm", "if [ $1 ]; then", NEW, "else", "pip install torch==1.12.1", "fi", FILE, name="install.sh"),
+    ),
     "a script that runs both": (NEW_ON_LINUX, GPU, project("torch", OLD, FILE, name="install.sh")),
     "a script that has nothing to do with the file": (NEW_ON_LINUX, set(), project("torch", OLD, name="old.sh")),
     "the readme's index for another system fits": (WINDOWS, set(), project("accelerate", "On Linux:", OLD)),

@@ -117,7 +117,7 @@ class _Alternatives:
 def _is_an_addition(command: RouteResult) -> bool:
     """`pip install xformers` further down a README is no other way to get torch."""
     scene = command.scene
-    return bool(scene.wants["torch"].via) and "torch" not in scene.prediction.inherited and not names_cuda(command)
+    return bool(scene.wants["torch"].via) and scene.route.before is None and not names_cuda(command)
 
 
 def _is_judged(result: RouteResult) -> bool:

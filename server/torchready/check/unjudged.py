@@ -7,7 +7,7 @@ from torchready.check.context import Context
 from torchready.model.finding import Finding
 from torchready.rules import unknown_build, unreadable_file
 
-Reason = Literal["unreadable", "unknown-build", "open-range", "instructions", "no-route", "gpu", "driver"]
+Reason = Literal["unreadable", "include", "unknown-build", "open-range", "instructions", "no-route", "gpu", "driver"]
 
 
 class Unjudged(NamedTuple):
@@ -25,7 +25,8 @@ def of_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:
             yield Unjudged("unknown-build", path)
         # One about the pins means that the file was read here, and that its installer would refuse it.
         elif finding.rule == unreadable_file.NAME and finding.topic in ("file", "script"):
-            yield Unjudged("unreadable", path)
+            is_on_an_include = finding.route is not None and finding.span is not None and finding.span.end > 0
+            yield Unjudged("include" if is_on_an_include else "unreadable", path)
 
 
 def of_machine(context: Context) -> Iterator[Unjudged]:

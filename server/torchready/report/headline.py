@@ -59,7 +59,7 @@ def summary(session: Session) -> str:
     if route and route.scene.stack:
         stack, target = route.scene.stack, context.target
         fits = f", which fits your {target.gpu_names}" if stack.kernels and target.gpus else ""
-        if route is report.own_routes[0] and route.scene.route.role == "spec":
+        if route is report.own_routes[0] and route.scene.route.role == "spec" and not route.scene.route.root.extra:
             return f"The files install {stack.torch}{fits}."
         return f"With {route.scene.route.how} you get {stack.torch}{fits}."
     if report.status != "no-torch":

@@ -7,6 +7,7 @@ from torchready.session.session import Session
 
 _PHRASES: dict[Reason, str] = {
     "unreadable": "{files}, which could not be read",
+    "include": "what is included in {files} and could not be read",
     "unknown-build": "the torch of {files}, whose build is unknown (run `torchready verify` once it is installed)",
     "open-range": "the open range in {files}, whose default build would not run here (run `torchready install`)",
     "instructions": "the torch that {files} tells you to install first (run `torchready install`)",
