@@ -96,6 +96,11 @@ CASES = {
             name="install.sh",
         ),
     ),
+    "the same, after a file that has no bearing": (
+        LINUX,
+        COMPANION,
+        {"extra-req.txt": "tqdm", **project("torchaudio", CU126, "pip install -r extra-req.txt", FILE)},
+    ),
     "a file in a new environment meets nothing": (
         LINUX,
         set(),

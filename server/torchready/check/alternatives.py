@@ -16,9 +16,10 @@ from torchready.project.route import Route
 def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context) -> list[Excuse | None]:
     """For each route, why its faults do not count here. None if they do."""
     replaced = {result.scene.route.key for result in results if is_replaced_later(result, results)}
+    passed_over = replaced | _after_other_hardware(results)
     members: dict[object, list[RouteResult]] = {}
     for result in results:
-        is_final = result.scene.route.key not in replaced and not result.inherits_fault
+        is_final = result.scene.route.key not in passed_over and not result.inherits_fault
         is_sound = result.fails or not is_in_a_failing_image(result, results)
         if result.scene.wants and is_final and is_sound and not is_for_others(result):
             members.setdefault(_group(result.scene.route), []).append(result)
@@ -26,7 +27,7 @@ def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context
 
     def excuse(result: RouteResult) -> Excuse | None:
         route = result.scene.route
-        if route.key in replaced:
+        if route.key in passed_over:
             return Excuse(None)
         alternatives = groups.get(_group(route)) or _Alternatives([])
         if route.role == "evidence":
@@ -37,6 +38,14 @@ def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context
         return covered(result, results, mentions, context)
 
     return list(map(excuse, results))
+
+
+def _after_other_hardware(results: Sequence[RouteResult]) -> set[str]:
+    """The keys of the commands that go on from a torch for other hardware, and only install a file."""
+    commands = [result for result in results if result.scene.route.role == "evidence"]
+    for_others = {result.scene.route.key for result in commands if is_for_others(result)}
+    later = (result.scene.route for result in commands if not result.scene.route.root.pins)
+    return {route.key for route in later if route.before and route.before.key in for_others}
 
 
 def _group(route: Route) -> object:

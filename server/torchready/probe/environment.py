@@ -42,7 +42,7 @@ def read_environment(path: str, *, files_only: bool = False, environ: Mapping[st
         damage = [Damage("base-python-gone", lost)] if lost else []
 
     if any(os.path.exists(f"{folder}/{JOURNAL}") for folder in (installation.root, *sites)):
-        damage.append(Damage("half-swapped", "`torchready install` was stopped while it swapped the packages"))
+        damage.append(Damage("half-swapped", "`torchready install` was stopped half way"))
     packages: dict[str, Installed] = {}
     for site, owner in sites.items():
         conda = read_records(owner.root) if owner.kind == "conda" and is_within(site, owner.root) else {}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from torchready.project.files import optional
 from torchready.project.names import Audience, audience
 from torchready.project.reading import Shelf
-from torchready.project.route import Route
+from torchready.project.route import Route, decisive_pins
 
 _MOST_ALTERNATIVES = 12
 _NEW_ENVIRONMENT = re.compile(r"(?i)\b(?:conda|mamba) (?:env )?create\b|-m venv\b|\buv venv\b|\bvirtualenv\b|\bdocker ")
@@ -39,9 +39,9 @@ def _installs_torch(route: Route) -> bool:
 
 
 def _only_installs_a_file(route: Route, shelf: Shelf) -> bool:
-    """One that is for every machine, and with a tool that keeps what is there."""
+    """One that bears on torch and is for every machine, with a tool that keeps what is there."""
     root = route.root
-    if root.pins or root.locks or len(route.manifests) == 1:
+    if root.pins or root.locks or not decisive_pins(route, shelf.matrix):
         return False
     if any(option.kind not in ("requirement", "constraint", "project") for option in root.options):
         return False

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of, relative
 from torchready.model.pins import BadLine, Installer, Locked, Manifest, Option, Pin
 from torchready.model.text import Span
@@ -112,3 +113,9 @@ class Route(NamedTuple):
         if self.kind in ("prose", "notebook", "launcher"):
             return f"the install command in {name}"
         return name_of(self.path) if name.startswith("..") else name
+
+
+def decisive_pins(route: Route, matrix: Matrix) -> list[Pin]:
+    """Those of torch, of its companions and of the packages that pull it in."""
+    packages = matrix.packages
+    return [pin for pin in route.pins if pin.name in matrix.family or packages.pulled_in_by(pin.name, pin.extras)]

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of
-from torchready.model.pins import DRIVER_CUDA, Manifest, Pin
+from torchready.model.pins import DRIVER_CUDA, Manifest
 from torchready.model.text import Span
 from torchready.project.files import Unreadable, optional
 from torchready.project.followers import with_followers
 from torchready.project.includes import expanded
 from torchready.project.names import Audience, Kind, audience
 from torchready.project.reading import Shelf, manifests_of
-from torchready.project.route import Refusal, Route
+from torchready.project.route import Refusal, Route, decisive_pins
 
 _LONGEST_CHAIN = 50
 _BRING_MORE = ("image", "conda", "pixi")
@@ -29,6 +29,8 @@ def routes_of(blank: Route, shelf: Shelf) -> list[Route]:
     except Unreadable as error:
         document = optional(shelf.files, path)
         harmless = "torch" not in document.text.lower().replace("\0", "") if document else blank.role == "evidence"
+        # A setup.py that does not parse may only be newer than our Python.
+        harmless = harmless or kind == "setup.py"
         return [blank._replace(refusals=(Refusal(Span(path, 0, 0), name_of(path), str(error), harmless),))]
 
 
@@ -40,7 +42,7 @@ def _chained(blank: Route, manifests: Sequence[Manifest], shelf: Shelf) -> Itera
         named = audience(f"{shelf.folder}/file" if blank.named else blank.path, blank.kind, manifest.hint, shelf.folder)
         chain = chain if manifest.follows else []
         route = expanded(blank._replace(root=manifest, audience=named, before=chain[-1] if chain else None), shelf)
-        chain += [route] if _decisive_pins(route, shelf.matrix) or manifest.installer in _BRING_MORE else []
+        chain += [route] if decisive_pins(route, shelf.matrix) or manifest.installer in _BRING_MORE else []
         if len(chain) > _LONGEST_CHAIN:
             raise Unreadable(f"it is past the limit of {_LONGEST_CHAIN} installs of torch in a row")
         yield route
@@ -71,7 +73,7 @@ def _adds_something(route: Route, matrix: Matrix) -> bool:
     return (
         names_torch
         or any("torch" in line.text for line in route.root.bad_lines)
-        or ((has_source or route.before is not None) and bool(_decisive_pins(route, matrix)))
+        or ((has_source or route.before is not None) and bool(decisive_pins(route, matrix)))
     )
 
 
@@ -81,11 +83,6 @@ def _placed(route: Route, routes: Sequence[Route]) -> Route:
     later = dict.fromkeys(path for other in routes[place + 1 :] for path in other.paths[1:])
     earlier = tuple(path for other in routes[:place] for path in other.paths[1:] if path not in later)
     return route._replace(comes_after=earlier, comes_before=tuple(later))
-
-
-def _decisive_pins(route: Route, matrix: Matrix) -> list[Pin]:
-    packages = matrix.packages
-    return [pin for pin in route.pins if pin.name in matrix.family or packages.pulled_in_by(pin.name, pin.extras)]
 
 
 def _outline(route: Route, matrix: Matrix) -> object:

@@ -27,8 +27,8 @@ def check(scene: EnvironmentScene) -> Iterator[Finding]:
             fact = f"The environment {name} cannot start: {damage.detail}."
             yield about(scene, NAME, "error", fact, "Delete it, and run `torchready install` to make a new one.")
         elif damage.kind == "half-swapped":
-            fact = f"In {name}, {damage.detail}, so some of them are missing or mixed."
-            yield about(scene, NAME, "error", fact, "Run `torchready install`, which first puts the old ones back.")
+            fact = f"In {name}, {damage.detail}, so packages may be missing or mixed."
+            yield about(scene, NAME, "error", fact, "Run `torchready install`, which first undoes that one.")
         elif damage.fatal:
             fact = f"An install in {name} was left half done: {damage.detail}. Importing it will probably fail."
             yield about(scene, NAME, "error", fact, "Run `torchready install`.")
