@@ -7,6 +7,9 @@ import pytest
 from tests.support.environments import write, write_environment
 from tests.support.sandbox import INDEX, LINUX
 from torchready.probe.uv_config import uv_config_files
+from torchready.session.following import Scope, apply_update, read_update, watched_for
+from torchready.session.host import load_host
+from torchready.session.session import Session
 
 PINNED = {"requirements.txt": "torch==2.5.1\n"}
 PROJECT = '[project]\nname = "a"\nversion = "1"\ndependencies = ["torch==2.5.1"]\n'
@@ -77,3 +80,22 @@ def test_where_uv_keeps_its_settings():
         "/c/ProgramData/uv/uv.toml",
     ]
     assert uv_config_files({"UV_CONFIG_FILE": "/own.toml"}) == ["/own.toml"]
+
+
+@pytest.mark.parametrize(("name", "torch"), [("UV_CONSTRAINT", "2.4.1+cu121"), ("UV_OVERRIDE", "2.4.1+cu121")])
+def test_a_variable_may_name_a_file_outside_the_project(here, monkeypatch, name, torch):
+    monkeypatch.setenv(name, str(write(here.root / "elsewhere/pins.txt", "torch==2.4.1\n")))
+    asked = "torch==2.5.1" if name == "UV_OVERRIDE" else "torch"
+    assert here.given({"install.sh": f"uv pip install {asked}\n"}, on=LINUX).predicted() == {"torch": torch}
+
+
+def test_the_users_file_is_watched_and_read_again(here):
+    here.given({"pyproject.toml": PROJECT + "[tool.uv]\n"}, on=LINUX)
+    scope, host = Scope(here.folder.as_posix(), [here.folder.as_posix()]), load_host(None, dict(os.environ))
+    first = read_update(scope, host, {"environment", "files"})
+    session = Session(scope.folder, host, first.surroundings, *first.files)
+    own = here.root / "xdg_config_home/uv/uv.toml"
+    assert own.as_posix() in watched_for(session, scope).environment
+    write(own, f'index-url = "{INDEX}/cu118"\n')
+    apply_update(session, read_update(scope, host, {"environment"}))
+    assert session.report.routes[0].picks["torch"].build.variant == "cu118"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from torchready.manifests.uv_variables import KINDS, SWITCHES, VALUES, variable_of
 from torchready.model.machine import System
 from torchready.model.pins import UvConfiguration
 from torchready.model.text import Document
@@ -11,7 +12,7 @@ from torchready.probe.host import current_system
 
 
 def uv_configuration(environ: Mapping[str, str], *, system: System | None = None) -> UvConfiguration:
-    variables = {name: value for name, value in environ.items() if name.startswith("UV_")}
+    variables = {name: environ[name] for name in map(variable_of, (*KINDS, *VALUES, *SWITCHES)) if name in environ}
     first, *others = uv_config_files(environ, system=system)
     # Of the system's files, only the first that exists is read.
     paths = [first, *[path for path in others if os.path.isfile(path)][:1]]

@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 
-from torchready.model.paths import is_within, joined, name_of, parent
+from torchready.model.paths import is_within, name_of, parent
 from torchready.model.pins import Manifest, Option, Pin, UvConfiguration
-from torchready.model.text import Document, Span
+from torchready.model.text import Span
 from torchready.model.urls import host_and_path, redacted
 from torchready.project.files import Unreadable, optional
 from torchready.project.libraries import build_files, is_published
+from torchready.project.locating import Locator
 from torchready.project.locks import lock_path, locked_in
 from torchready.project.names import Kind
 from torchready.project.objections import objections_to
-from torchready.project.reading import Shelf, manifests_of, neighbours, toml_of, uv_workspace
+from torchready.project.reading import Shelf, manifests_of, neighbours, toml_of
 from torchready.project.route import Refusal, Route
-from torchready.project.uv_files import uv_files_among, uv_files_from
 
 DEEPEST_INCLUDE = 50
 _SETUP_FILES: tuple[Kind, ...] = ("setup.cfg", "setup.py")
-_UV_FILES_IN_IMAGE = ("/root/.config/uv/uv.toml", "/etc/uv/uv.toml")
 
 
 def expanded(route: Route, shelf: Shelf) -> Route:
@@ -52,7 +51,7 @@ def _with_installer(route: Route, shelf: Shelf) -> Manifest:
     by_uv = root._replace(installer="uv", uv_interface="pip")
     if shelf.uses_uv or root.generator == "uv":
         return by_uv
-    if not (documents := uv_files_from(parent(root.path), shelf)):
+    if not (documents := Locator(root, route.kind, shelf).uv_files(root)):
         return root
     from torchready.project.uv import UvSettings
 
@@ -70,17 +69,11 @@ def _place(option: Option) -> tuple[str, str]:
     return host, path.rstrip("/")
 
 
-def _folders_above(folder: str) -> list[str]:
-    parts = folder.split("/")
-    return ["/".join(parts[:length]) or "/" for length in range(len(parts) - 1, 0, -1)]
-
-
 class _Reader:
     def __init__(self, root: Manifest, kind: Kind, shelf: Shelf) -> None:
         self.root = self.locking = root
         self._shelf = shelf
-        # A command's paths start from a folder that cannot be known.
-        self._guesses_paths = kind in ("dockerfile", "shell", "prose", "notebook")
+        self._locator = Locator(root, kind, shelf)
         self._seen: set[tuple[str, bool]] = set()
         self.manifests: list[Manifest] = []
         self.pins: list[Pin] = []
@@ -114,7 +107,7 @@ class _Reader:
 
         script = inline_toml(self._shelf.files.read(route.path)) if route.kind == "inline-script" else None
         machine = UvConfiguration() if route.role == "image" else self._shelf.uv
-        settings = UvSettings(self.root, machine, self._uv_files(), script)
+        settings = UvSettings(self.root, machine, self._locator.uv_files(self.locking), script)
         added = list(settings.options())
         for option, path in added:
             self.apply(option, (path or self.root.path,), constraint=False)
@@ -124,19 +117,6 @@ class _Reader:
         self.root = settings.applied_to(self.root)
         return [option for option, _ in added if option.span is None]
 
-    def _uv_files(self) -> list[Document]:
-        """Those in which uv looks for the project's settings."""
-        here, copies = (self.root.path,), self.root.copies
-        if named := self.root.uv_variables.get("UV_CONFIG_FILE"):
-            return uv_files_among([self._find(named, here)], self._shelf)
-        if copies and not self.locking.locks:
-            folders = [copies.folder, *_folders_above(copies.folder)]
-            places = [joined(folder, name) for folder in folders for name in ("uv.toml", "pyproject.toml")]
-            return uv_files_among([self._copied(place, here) for place in (*places, *_UV_FILES_IN_IMAGE)], self._shelf)
-        folder = parent(self.locking.path)
-        workspace = uv_workspace(folder, self._shelf) if self.locking.locks else None
-        return uv_files_from(parent(workspace.source.path) if workspace else folder, self._shelf)
-
     def apply(self, option: Option, includers: tuple[str, ...], *, constraint: bool) -> None:
         host, location = host_and_path(option.value)
         if option.kind == "project":
@@ -144,45 +124,17 @@ class _Reader:
         elif option.kind not in ("requirement", "constraint", "override"):
             self.options.append(option)
             if not host and option.value and option.kind in ("find-links", "extra-index-url", "index-url"):
-                self._list(option, self._joined(parent(includers[-1]), location))
+                self._list(option, self._locator.joined(parent(includers[-1]), location))
         elif host and option.span:
             self.refusals.append(Refusal(option.span, redacted(option.value), "it is not on this disk", harmless=True))
-        elif not host and (path := self._find(location, includers)):
+        elif not host and (path := self._locator.file(location, includers)):
             start = len(self.pins)
             self._include(path, option.span, includers, constraint=option.kind != "requirement")
             if option.kind == "override":
                 self.pins[start:] = [pin._replace(override=True) for pin in self.pins[start:]]
-        elif option.span and self.root.copies and self.root.copies.has_clone:
+        elif option.span and self._locator.may_be_cloned:
             reason = "it seems to come from a repository that the image clones"
             self.refusals.append(Refusal(option.span, name_of(location), reason, harmless=True))
-
-    def _joined(self, folder: str, path: str) -> str:
-        return self._shelf.files.spelled(joined(folder, path))
-
-    def _bases(self, includers: tuple[str, ...]) -> list[str]:
-        bases = [parent(includers[-1])]
-        while self._guesses_paths and len(includers) == 1 and is_within(parent(bases[-1]), self._shelf.folder):
-            bases.append(parent(bases[-1]))
-            if bases[-1] == bases[-2]:
-                break
-        return bases
-
-    def _find(self, location: str, includers: tuple[str, ...]) -> str | None:
-        if not self._guesses_paths or len(includers) > 1:
-            return self._joined(parent(includers[-1]), location)
-        if self.root.copies and ((copied := self._copied(location, includers)) or self.root.copies.has_clone):
-            return copied
-        parts = location.removeprefix("%~dp0").split("/")
-        tails = ["/".join(parts[start:]) for start in range(len(parts)) if parts[start]]
-        return self._first_that_exists(tails[-4:], includers)
-
-    def _copied(self, location: str, includers: tuple[str, ...]) -> str | None:
-        """The project's file that an image has at `location`."""
-        return self._first_that_exists(self.root.copies.origins(location) if self.root.copies else [], includers)
-
-    def _first_that_exists(self, locations: Sequence[str], includers: tuple[str, ...]) -> str | None:
-        paths = (self._joined(base, location) for location in locations for base in self._bases(includers))
-        return next((path for path in paths if name_of(path) in (self._shelf.files.names_in(parent(path)) or ())), None)
 
     def _include(self, path: str, named_at: Span | None, includers: tuple[str, ...], *, constraint: bool) -> None:
         try:
@@ -202,15 +154,7 @@ class _Reader:
     def _include_project(self, option: Option, includers: tuple[str, ...]) -> None:
         location, _, extras = option.value.removesuffix("]").partition("[")
         chosen = [name.strip() for name in extras.split(",") if name.strip()]
-        # pip takes such a path from the current folder, which is usually the project's.
-        folders = [self._joined(base, location) for base in (*self._bases(includers), parent(parent(includers[-1])))]
-        if self.root.copies:
-            files = (
-                self._copied(f"{location}/{name}", (self.root.path,)) for name in ("pyproject.toml", *_SETUP_FILES)
-            )
-            copied = [parent(path) for path in files if path]
-            folders = copied if copied or self.root.copies.has_clone else folders
-        for folder in dict.fromkeys(folders):
+        for folder in self._locator.project_folders(location, includers):
             if found := self._project_manifests(folder, chosen, option.origin):
                 for manifest in found:
                     self.take(manifest, includers, constraint=False)
