@@ -56,7 +56,7 @@ def test_releases_and_other_platforms_are_kept(sandbox, seed):
     sandbox.given({name: make(chance, one)}, on=one.machine)
     other, python = "linux" if one.system == "windows" else "windows", f"{one.python}.4"
     places = [one.machine, machine(other, python=python), machine("macos", None, python=python)]
-    places += [machine("linux", "H100", python=python, arch="aarch64")]
+    places += [machine("linux", None, python=python, arch="aarch64")]
     before = [installed(sandbox, place) for place in places]
 
     sandbox.fix()
