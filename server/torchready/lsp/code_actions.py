@@ -47,7 +47,7 @@ def _findings_at(session: Session, path: str, asked: types.Range) -> Iterator[Fi
 
 def _actions(server: Server, session: Session, finding: Finding, path: str) -> list[types.CodeAction]:
     shown = [diagnostic(finding, server.publisher.positions(session, path, finding), server.options)]
-    actions = []
+    actions: list[types.CodeAction] = []
     for fix in session.fixes(finding):
         if action := _action(server, session, finding, fix, shown):
             action.is_preferred = not actions and bool(action.edit) and not fix.changes_behaviour
