@@ -109,7 +109,7 @@ async def test_a_half_typed_script_keeps_its_finding_without_the_edit(sandbox):
         )
         titles = [action.title for action in await ed.actions(line(found.range.start.line + 1), "train.py")]
         assert titles == ["Ignore missing-main-guard on this line"]
-        assert (await ed.status("no-torch")).folder == sandbox.folder.as_uri()
+        assert (await ed.status("not-installed")).folder == sandbox.folder.as_uri()
 
 
 async def test_an_open_notebook_follows_edits_to_its_cells(sandbox):
