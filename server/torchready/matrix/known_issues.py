@@ -41,6 +41,7 @@ class KnownIssue:
         self.packages: Mapping[str, str] = row["when"]["packages"]
         self.remedy: str = row["remedy"]
         self.fix: Mapping[str, str] = row.get("fix", {})
+        self.patch: Mapping[str, str] | None = row.get("patch")
         self.source: str = row["source"]
 
     def holds(self, setup: Setup) -> bool:

@@ -31,6 +31,8 @@ class Installed(NamedTuple):
     location: str = ""
     """The site-packages folder that holds it."""
     editable: bool = False
+    patched: tuple[str, ...] = ()
+    """The known issues that were mended in its files."""
 
 
 class Damage(NamedTuple):

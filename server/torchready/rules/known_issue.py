@@ -45,7 +45,7 @@ def matches(scene: Scene) -> Iterator[tuple[KnownIssue, Finding]]:
     packages = _Packages(scene)
     setup = setup_of(scene, packages)
     for issue in known_issues(scene.matrix):
-        if issue.holds(setup):
+        if issue.holds(setup) and not packages.is_patched(issue):
             values = {name: packages.described(name) for name in issue.packages}
             values |= {"python": dotted((setup.python or ())[:2]), "torch": str(scene.stack.torch)}
             values |= {"toolkit": dotted(setup.toolkit or ()), "built_for": issue.other_torch(setup) or ""}
@@ -97,6 +97,10 @@ class _Packages:
         if self._installed is not None:
             return name in self._installed
         return name in self._members or self._line_of(name) is not None
+
+    def is_patched(self, issue: KnownIssue) -> bool:
+        installed = self._installed or {}
+        return any(issue.name in installed[name].patched for name in issue.packages if name in installed)
 
     def span_of(self, name: str) -> Span | None:
         pin = self._line_of(name)

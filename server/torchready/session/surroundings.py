@@ -41,8 +41,10 @@ def load_surroundings(host: Host, folder: str, named_environment: str | None) ->
 
 def _read(host: Host, path: str) -> Environment:
     from torchready.probe.environment import read_environment
+    from torchready.probe.patches import with_patches
 
-    return read_environment(path, files_only=host.machine_file is not None, environ=host.environ)
+    environment = read_environment(path, files_only=host.machine_file is not None, environ=host.environ)
+    return with_patches(environment, host.matrix)
 
 
 def _version_file(folder: str) -> Python | None:
