@@ -132,6 +132,12 @@ def test_an_ordinary_script_gets_its_guard(tmp_path: Path, setup: str, item: str
         ("ImageFile.LOAD_TRUNCATED_IMAGES = bool(input())", "i", "`input`"),
         ("k = 1\nif __name__ == '__main__':\n    k = 2", "k", "under the guard"),
         ("k = time.time()\nclass Add:\n    def on(self, x):\n        return x + k\nadd = Add()", "add.on(i)", "`k`"),
+        ("k = []\nk += set('ab')", "k", "order of a set"),
+        ("k = list({'a': 1}.keys() | {'b': 1}.keys())", "k", "order of a set"),
+        ("k = np.load('a.npy')\nnp.save('a', [1])", "k", "reads files"),
+        (OPTIONS + "args.__dict__['size'] = time.time()", "args.size", "`time.time`"),
+        ("import other\ndone = other.configure(1)", "other.get(i)", "set-up of `other`"),
+        ("from functools import cache\n@cache\ndef k():\n    return random.random()\nk()", "k()", "fixed seed"),
         ("w = torch.zeros(1)\ntorch.optim.SGD([w]).step()", "w", "`torch.optim.SGD`"),
     ],
 )
@@ -155,6 +161,13 @@ def test_the_method_of_an_argument_runs_in_the_worker(tmp_path: Path) -> None:
 def test_a_module_that_clears_a_folder_when_it_is_imported(tmp_path: Path) -> None:
     files = {"setup_run.py": "import shutil\nshutil.rmtree('out')\n"}
     assert "line 2 of setup_run.py calls" in advice(tmp_path, f"import setup_run\n{HEAD}{POOL.format('abs')}", files)
+
+
+@pytest.mark.parametrize(("used", "is_safe"), [("self.rows[i]", True), ("layers.Scale()(i)", False)])
+def test_an_imported_model_counts_where_workers_run_it(tmp_path: Path, used: str, is_safe: bool) -> None:
+    module = "import torch\nK = 1\nclass Scale(torch.nn.Module):\n    def forward(self, x):\n        return x * K\n"
+    text = training("import layers\nlayers.K = time.time()\nlayers.Scale()(1)", used)
+    assert (advice(tmp_path, text, {"layers.py": module}) == "") == is_safe
 
 
 def notebook(code: str) -> str:

@@ -7,6 +7,7 @@ harmless to repeat, and together they must give what a forked worker would have 
 import ast
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -142,8 +143,11 @@ class Planner:
         return self._in_order(places)
 
     def _in_order(self, places: set[Place]) -> list[Place]:
-        """Variables first, as they make the plainest message."""
-        return sorted(places, key=lambda place: (place[0].kind != "module", self._writers_of(place)[:1], place[1]))
+        """Those that anything sets. Variables come first, as they make the plainest message."""
+        return sorted(
+            filter(self._writers_of, places),
+            key=lambda place: (place[0].kind != "module", self._writers_of(place)[:1], place[1]),
+        )
 
     def _writers_of(self, place: Place) -> list[int]:
         owner, key = place
@@ -158,7 +162,7 @@ class Planner:
         need = _Need("workers need", self._name(place, self._tracer.workers))
         writers, last = self._writers_of(place), max(self._starts)
         # A variable does not exist until it is set, but an object or a setting has an earlier state.
-        born = min(writers, default=0) if place[0].kind == "module" else self._birth(place[0])
+        born = writers[0] if place[0].kind == "module" else self._births.get(place[0], 0)
         for index in writers:
             if index > last:
                 self._barred[index] = f"changes {need.what} after workers have read it"
@@ -166,13 +170,14 @@ class Planner:
                 raise NoSafeGuard(f"workers read {need.what}, which {self._line(index)} changes after they start")
         return ((index, need) for index in self._setters(place, last + 1, need))
 
-    def _birth(self, thing: Thing) -> int:
-        """The first unit that puts the object in a global variable."""
-        heap = self._tracer.heap
-        for index, trace in enumerate(self._traces):
-            if any(thing in heap.within(heap.get(*place)) for place in trace.writes if place[0].kind == "module"):
-                return index
-        return 0
+    @cached_property
+    def _births(self) -> dict[Thing, int]:
+        """For each object, the first unit that puts it in a global variable."""
+        heap, births = self._tracer.heap, dict[Thing, int]()
+        for index, trace in reversed(list(enumerate(self._traces))):
+            held = [thing for place in trace.writes if place[0].kind == "module" for thing in heap.get(*place)]
+            births |= dict.fromkeys(heap.within(held), index)
+        return births
 
     def _needed_by_importers(self) -> Iterator[tuple[int, _Need]]:
         for path, trace in sorted(self._tracer.importers.items()):

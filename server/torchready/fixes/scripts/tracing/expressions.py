@@ -10,6 +10,7 @@ from torchready.fixes.scripts.tracing.heap import (
     GAP,
     NONE,
     NUMBER,
+    PROCESS,
     SCALAR,
     Kind,
     Place,
@@ -29,6 +30,7 @@ from torchready.scripts.values import FunctionNode
 
 _IGNORE_ORDER = ("sorted", "set", "frozenset", "len", "min", "max", "any", "all")
 _DISPLAYS: dict[type, Kind] = {ast.List: "container", ast.Tuple: "tuple", ast.Set: "set"}
+_KEYS = "<keys>"
 _OPERATORS = ("add", "sub", "mul", "truediv", "matmul", "or", "and")
 _OPERATOR_METHODS = [f"__{side}{name}__" for name in _OPERATORS for side in ("", "r", "i")]
 
@@ -286,6 +288,8 @@ class Expressions(Objects):
                 found = found - {SCALAR} | {text(f"<{key}>")}
             elif owner == foreign("sys.modules"):
                 self.trace.hidden_names.append(f"{self.place(node)} reaches variables through `sys.modules`")
+            elif owner == foreign("sys.path"):
+                self.hazard(node, "reads `sys.path`, which workers get already changed")
             elif owner.kind == "foreign":
                 self._pass_foreign(owner.key, node)
             elif owner.kind == "instance":
@@ -294,7 +298,7 @@ class Expressions(Objects):
             elif owner.maker == "collections.defaultdict":
                 self.change([owner], node)
             elif owner.kind == "opaque" and "data" in owner.maker:
-                self.hand_over([owner], node, owner.maker)
+                self.hand_over([owner], node)
         return found
 
     def _store(self, target: ast.Attribute | ast.Subscript, things: Things) -> None:
@@ -309,17 +313,20 @@ class Expressions(Objects):
                     self.attribute({owner}, key, target)
             if owner.kind == "module":
                 self.heap.put(Thing("frame", (owner, "from functions")), key, things)
-            if owner.kind == "opaque" and owner.maker.startswith("decimal."):
-                self.change_foreign(owner.maker, key, target)
+            if owner.kind == "opaque" and isinstance(target.value, ast.Call):
+                # As in `decimal.getcontext().prec = 50`.
+                self.trace.writes.add((PROCESS, f"library:{package_of(owner.maker)}"))
             if owner.kind not in ("scalar", "foreign"):
                 self.heap.put(owner, key, things)
+                self.heap.put(owner, _KEYS, index if owner.kind == "container" else ())
 
     def _display(self, node: ast.List | ast.Tuple | ast.Set | ast.Dict) -> Thing:
         if isinstance(node, ast.Dict):
             made = self.make("container", node)
             for key, entry in zip(node.keys, node.values, strict=True):
-                things = self.value(entry)
-                self.heap.put(made, key_of(self.value(key)) if key else ANY, things if key else self.parts(things))
+                things, keys = self.value(entry), self.value(key) if key else set()
+                self.heap.put(made, key_of(keys), things if key else self.parts(things))
+                self.heap.put(made, _KEYS, keys)
             return made
         made = self.make(_DISPLAYS[type(node)], node)
         is_positional = made.kind == "tuple" and not any(isinstance(one, ast.Starred) for one in node.elts)

@@ -82,11 +82,14 @@ class Heap:
     def __init__(self) -> None:
         self._slots: dict[Thing, dict[str, Things]] = {}
         self.growth = 0
+        self.work = 0
+        """How many objects have been handled, which bounds the time."""
 
     def put(self, owner: Thing, key: str, things: Collection[Thing]) -> None:
         if owner.key is None:
             return
         slot = self._slots.setdefault(owner, {}).setdefault(key, set())
+        self.work += len(things) + 1
         if slot.issuperset(things):
             return
         size = len(slot)
@@ -97,9 +100,9 @@ class Heap:
 
     def get(self, owner: Thing, key: str = ANY) -> Things:
         slots = self._slots.get(owner, {})
-        if key == ANY:
-            return set().union(*slots.values())
-        return slots.get(key, set()) | slots.get(ANY, set())
+        found = set[Thing]().union(*slots.values()) if key == ANY else slots.get(key, set()) | slots.get(ANY, set())
+        self.work += len(found) + 1
+        return found
 
     def keys(self, owner: Thing) -> list[str]:
         return list(self._slots.get(owner, ()))
@@ -113,6 +116,7 @@ class Heap:
             if thing.kind == "scalar" or thing in found:
                 continue
             found.add(thing)
+            self.work += 1
             if thing.kind != "module" and thing.kind not in closed:
                 pending += self.get(thing)
                 pending += [Thing("class", thing.key)] if thing.kind == "instance" else []

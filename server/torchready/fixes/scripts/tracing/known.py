@@ -20,7 +20,7 @@ SCALARS = _any_of(
 )
 SAME_TEXT = _any_of(r"str os\.fspath os\.path\.(?:normpath|expanduser)")
 JOINED_TEXT = _any_of(r"os\.path\.join pathlib\.\w*Path")
-CONTAINERS = _any_of(r"list tuple sorted dict copy\.copy collections\.(?:OrderedDict|Counter|deque)")
+CONTAINERS = _any_of(r"list tuple sorted dict dict\.fromkeys copy\.copy collections\.(?:OrderedDict|Counter|deque)")
 ITERATORS = _any_of(r"iter reversed enumerate zip map filter itertools\.[\w.]+ csv\.(?:reader|DictReader)")
 ELEMENTS = _any_of(r"next min max sum functools\.reduce")
 VIEWS = _any_of(
@@ -32,12 +32,13 @@ KEEPERS = _any_of(
     r"collections\.(?:defaultdict|namedtuple) enum\.\w*Enum easydict\.EasyDict argparse\.ArgumentParser",
     r"torchvision\.transforms\.(?:v2\.)?[A-Z]\w+ albumentations\.(?:\w+\.)*[A-Z]\w+ torchaudio\.transforms\.\w+",
     r"torch\.utils\.data\.(?:\w+\.)?(?:\w*Dataset|Subset|\w*Sampler) torch\.nn\.(?:\w+Loss|Module|Sequential)",
+    r"torchvision\.datasets\.[A-Z]\w+",
     r"sklearn\.preprocessing\.[A-Z]\w+ logging\.(?:getLogger|Formatter|StreamHandler)",
 )
 """They keep the functions that they are given, and do not call them yet."""
 COMPUTED = _any_of(
     r"(?:numpy(?:\.linalg|\.fft)?|torch(?:\.linalg|\.fft|\.nn\.functional)?)\."
-    r"(?!save|load|set|use_|empty|memmap|fromfile|compile|\w*seed|\w*dropout|copyto|put|place|fill_|ndarray)\w*[^\W_]",
+    r"(?!save|load|set|use_|empty|memmap|fromfile|compile|\w*seed|\w*dropout|\w*rng|gumbel|rrelu|copyto|put|place|fill_|ndarray)\w*[^\W_]",
     r"pandas\.(?:DataFrame|Series|concat|merge|get_dummies|unique) copy\.deepcopy json\.loads? yaml\.\w*load",
     r"pickle\.loads? tomllib\.loads? ast\.literal_eval hashlib\.\w+ statistics\.\w+",
     r"torchtext\.data\.(?:utils\.)?get_tokenizer",
@@ -61,7 +62,9 @@ TREE_READERS = _any_of(
     r"os\.(?:listdir|walk|scandir) transformers\.\w*(?:Tokenizer|Processor|Extractor)\w*\.from_pretrained"
 )
 OPENERS = _any_of(r"open (?:io|codecs|gzip|bz2|lzma)\.open")
-STATELESS = _any_of(r"(?:torchvision|torchaudio)\.transforms\..* (?:albumentations|transformers|torchtext\.data)\..*")
+STATELESS = _any_of(
+    r"(?:torchvision|torchaudio)\.(?:transforms|datasets)\..* (?:albumentations|transformers|torchtext\.data)\..*"
+)
 """Using what these make does not change it."""
 
 SEEDS = {
@@ -105,7 +108,7 @@ TRUSTED = _any_of("torch torchvision torchaudio numpy pandas matplotlib tqdm PIL
 CHANGES_ARGUMENT = _any_of(r"shuffle heap\w+ insort\w* copyto put\w* place fill_diagonal \w*[^\W_]_ readinto setitem")
 WRITES_FILES = _any_of(
     r"\w*(?:save|write|dump|export|download|extract|retrieve|unpack)\w* to_(?:csv|json|pickle|parquet|excel|hdf)",
-    r"touch truncate symlink\w* copy copy2 copyfile SummaryWriter \w*FileHandler File ZipFile memmap",
+    r"touch truncate symlink\w* copy copy2 copyfile SummaryWriter \w*FileHandler File ZipFile memmap connect open",
 )
 REMOVES_FILES = _any_of(r"remove removedirs unlink rmdir rmtree rename renames replace move copytree")
 COMMANDS = _any_of(r"os\.(?:system|popen|exec\w+|spawn\w+) subprocess\.\w+")
@@ -134,7 +137,7 @@ CHANGING_METHODS = _any_of(
     r"(?:add|sub|mul|div|fill|zero|copy|clamp|requires_grad|unsqueeze|squeeze)_ register_buffer load_state_dict",
 )
 """They change only the object itself, and in the same way in every process."""
-VALUES = _any_of(r"(?:numpy|pandas|PIL)\b.* torch\.(?:load|[a-z_]+)(?<!\.nn)")
+VALUES = _any_of(r"(?:numpy|pandas|PIL)\b.* torch(?:\.[a-z_]+|\.\w*Tensor)?")
 """The makers of arrays, tables and images, whose other methods leave them as they are."""
 CHANGES_VALUE = _any_of(r"\w+_ put\w* itemset partition setflags byteswap paste thumbnail seek backward")
 PRINTING_METHODS = _any_of(r"debug info warning error exception critical")

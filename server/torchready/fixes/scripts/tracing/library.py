@@ -27,7 +27,8 @@ _POOLS = re.compile(r"Pool|ProcessPoolExecutor|Process|spawn|start_processes|pro
 _LOADERS = re.compile(r"\w*DataLoader|(?:get|create|build|make)_\w*loader")
 _COUNTS_WORKERS = ("num_workers", "workers", "num_proc")
 _FOR_WORKERS = ("dataset", "collator", "collate_fn")
-_CALLABLE = ("function", "method", "bound", "class", "instance", "foreign", "opaque")
+_CALLABLE = ("function", "method", "bound", "class", "instance", "foreign")
+_FUNCTIONS_FOR_METHODS = ("operator", "list", "dict", "set", "object")
 _HIDES_NAMES = ("globals", "locals", "eval", "exec")
 _WHOLE_OBJECT = ("__len__", "__str__", "__repr__", "__bool__", "__int__", "__float__", "__fspath__")
 _PATH_KEYWORDS = ("path", "file", "fname", "filename", "f", "fp", "dst", "root", "log_dir", "name", "path_or_buf")
@@ -67,21 +68,30 @@ def call_unknown(state: State, shown: str, maker: str, call: Call) -> Things:
         # `prepare("data")` may well write there.
         paths = [path for path in texts_of(given) if GAP not in path and not re.search("(?i)load|read|open", last)]
         state.trace.files_written.update(FileUse(path, True) for path in paths if path)
-    elif known.CHANGES_ARGUMENT.fullmatch(last):
+    elif known.CHANGES_ARGUMENT.fullmatch(last) or package in _FUNCTIONS_FOR_METHODS:
         state.change(call.get(0), call.node)
+    state.change(call.keywords.get("out", ()), call.node)
     _note_writing(state, shown, maker, call)
-    if shown == maker and state.is_discarded and not known.PASSES_TO_WORKERS.fullmatch(maker):
+    may_set_up = state.is_discarded or (not is_trusted and known.SETS_UP.fullmatch(last))
+    if shown == maker and may_set_up and not known.PASSES_TO_WORKERS.fullmatch(maker):
         if known.SETS_UP.fullmatch(last) or not (is_trusted or known.WRITES_FILES.fullmatch(last)):
             state.trace.writes.add((PROCESS, f"library:{package}"))
         if last == "load_dotenv":
             state.trace.changes.add("env:")
     keeps = is_trusted and shown == maker and last[:1].isupper() and not last.endswith(("Tensor", "Variable"))
-    returned = set() if keeps else state.hand_over(given, call.node, maker, state.parts(given))
+    returned = set() if keeps else state.hand_over(_code_among(given, is_trusted), call.node, state.parts(given))
     if is_trusted and not keeps and (not is_standard or shown != maker) and package != "tqdm":
         # What these compute is new. It keeps at most a function, as `rows.map(function)` does.
         given, returned = {thing for thing in given if thing.kind in ("function", "method")}, set()
     held = {thing for thing in given | returned if thing.kind not in ("scalar", "foreign") and thing.key is not None}
     return {state.make("opaque", call.node, held, maker if shown == maker else package) if held else fresh(package)}
+
+
+def _code_among(given: Things, is_trusted: bool) -> Things:
+    """A trusted library calls the functions that it is given, and does not look for more inside its arguments."""
+    if not is_trusted:
+        return given
+    return {thing for thing in given if thing.kind in _CALLABLE or thing.maker.endswith(".partial")}
 
 
 def read_files(state: State, paths: Things, *, is_tree: bool) -> None:
@@ -95,6 +105,8 @@ def write_files(state: State, paths: Iterable[str], node: Node, shown: str, *, i
 
 
 def open_file(state: State, paths: Things, modes: Things, call: Call) -> Things:
+    if any(path.startswith(("/dev/", "/proc/")) for path in texts_of(paths)):
+        state.hazard(call.node, "opens a device, which gives each process something else")
     if not modes or all(set(mode) <= set("rbt") for mode in texts_of(modes)):
         read_files(state, paths, is_tree=False)
     else:
@@ -134,7 +146,12 @@ def _note_writing(state: State, shown: str, maker: str, call: Call) -> None:
     elif known.WRITES_FILES.fullmatch(last) and maker != "io.open" and (paths or not call.everything()):
         if re.search("download|extract|retrieve|unpack|Writer|pretrained|Handler", last):
             state.trace.files_written.update(FileUse(path, True) for path in (texts_of(paths) if paths else ["runs"]))
-        elif paths and not (last.endswith("File") and texts_of(call.get(1, "mode") or {text("r")}) == {"r"}):
+        elif maker.startswith("numpy.save"):
+            # It may add the extension.
+            write_files(state, (path + GAP for path in texts_of(paths)), call.node, shown)
+        elif last == "connect":
+            state.trace.files_written.update(FileUse(path, False) for path in texts_of(paths))
+        elif paths and not (last.endswith(("File", "open")) and texts_of(call.get(1, "mode") or {text("r")}) == {"r"}):
             write_files(state, texts_of(paths), call.node, shown)
 
 
@@ -267,8 +284,11 @@ def _file_access(state: State, name: str, call: Call) -> Things | None:
 def _computation(state: State, name: str, call: Call) -> Things | None:
     given, node = call.everything(), call.node
     if known.KEEPERS.fullmatch(name):
-        if name.endswith(("defaultdict", "field")):
-            given |= state.hand_over(given, node, name)
+        if name.startswith("torchvision.datasets."):
+            # One that downloads does so only the first time.
+            read_files(state, call.get(0, "root"), is_tree=True)
+        elif name.endswith(("defaultdict", "field")):
+            given |= state.hand_over(given, node)
         return {state.make("opaque", node, given, name)}
     if known.NUMBERS.fullmatch(name) or known.SCALARS.fullmatch(name) or known.SAME_TEXT.fullmatch(name):
         return _scalar(state, name, call)
@@ -282,10 +302,11 @@ def _computation(state: State, name: str, call: Call) -> Things | None:
         return None
     elements = [state.iterate(things, node) for things in (*call.args, call.spread)]
     held = set().union(*elements)
-    functions = [thing for thing in given if thing.kind in _CALLABLE]
-    held |= state.hand_over(functions, node, name, held)
+    held |= state.hand_over(_code_among(given, is_trusted=True), node, held)
     if known.COMPUTED.fullmatch(name):
         _refuse_the_gpu(state, call)
+        if name.endswith("Tensor") and given == {NUMBER}:
+            state.hazard(node, "makes a tensor of whatever is in memory")
         state.change(call.keywords.get("out", ()), node)
         code = [thing for thing in state.heap.within(given) if thing.kind in ("function", "instance")]
         return {state.make("opaque", node, code if name.startswith(("copy.", "pandas.")) else (), name)}
@@ -298,6 +319,7 @@ def _computation(state: State, name: str, call: Call) -> Things | None:
             held = {state.make("tuple", node, held | {NUMBER}), *(held if "." in name else ())}
         return {state.make("iterator", node, held | {one for one in given if one.kind == "loader"}, name)}
     if name.endswith(("dict", "Dict")):
+        held |= {SCALAR} if call.keywords else set()
         held |= state.parts(thing for thing in held if thing.kind == "tuple")
     return {state.make("set" if is_set else "container", node, held)}
 

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import sys
+from collections import Counter, OrderedDict, deque
 
 from torchready.fixes.scripts.tracing import known, library
 from torchready.fixes.scripts.tracing.heap import (
@@ -40,11 +42,22 @@ def call_method(state: State, receivers: Things, name: str, call: Call) -> Thing
             state.hazard(call.node, "seeds a generator again")
         state.change(generators, call.node)
         results |= generators if name == "manual_seed" else library.drawn(state, f"random.{name}", call)
-    if scalars := {thing for thing in receivers if thing.kind == "scalar"}:
+    scalars = {thing for thing in receivers if thing.kind == "scalar"}
+    if scalars:
         results |= _on_scalar(state, scalars, name, call)
-    if others := receivers - generators - scalars:
+    # Where a variable holds now a list and now a tensor, a method is that of whichever has it.
+    others = {thing for thing in receivers - generators - scalars if _may_have(thing, name)}
+    if not others and not generators and not scalars:
+        state.hazard(call.node, f"calls `{name}`, which is not known to be safe to repeat")
+    if others:
         results |= _on_object(state, others, name, call)
     return results
+
+
+def _may_have(thing: Thing, name: str) -> bool:
+    if thing.kind in ("container", "tuple", "set"):
+        return any(hasattr(kind, name) for kind in (list, dict, set, deque, Counter, OrderedDict)) or "_" in name[:1]
+    return thing.kind not in ("function", "method")
 
 
 def _on_scalar(state: State, receivers: Things, name: str, call: Call) -> Things:
@@ -61,6 +74,8 @@ def _on_scalar(state: State, receivers: Things, name: str, call: Call) -> Things
         paths = concatenated([receivers, [SCALAR], call.get(0)]) if name.endswith("glob") else receivers
         library.read_files(state, paths, is_tree=name == "iterdir")
         return {state.make("container", call.node, [SCALAR])} if name in _LISTS_PATH else {SCALAR}
+    # Unlike a string's, a path's `replace` takes one argument.
+    name = "rename" if name == "replace" and len(call.args) == 1 and not call.spread else name
     if name in _WRITES_PATH:
         paths = receivers | call.get(0) if name == "rename" else receivers
         library.write_files(state, texts_of(paths), call.node, name, is_tree=name == "rename")
@@ -75,7 +90,7 @@ def _on_scalar(state: State, receivers: Things, name: str, call: Call) -> Things
 def _on_object(state: State, receivers: Things, name: str, call: Call) -> Things:
     if name in ("parse_args", "parse_known_args", "parse_intermixed_args"):
         state.trace.observes.add("argv")
-        state.hand_over(receivers, call.node, "argparse")
+        state.hand_over(receivers, call.node)
         state.trace.writes.add((OPTIONS, "<parsed>"))
         return {OPTIONS} if name != "parse_known_args" else {state.make("tuple", call.node, [OPTIONS, SCALAR])}
     if name == "add_argument":
@@ -107,7 +122,7 @@ def _plain(state: State, receivers: Things, name: str, call: Call) -> Things | N
         state.depend_on_order(receivers, node)
     held = state.parts(given).union(*call.keywords.values()) if name in _ADDS_ELEMENTS else given
     if name in ("map", "apply", "sort", "sub"):
-        held = state.hand_over(given, node, "", state.parts(receivers))
+        held = state.hand_over(given, node, state.parts(receivers))
     if changes or "inplace" in call.keywords:
         state.change(receivers, node)
         for receiver in receivers:
@@ -140,7 +155,11 @@ def _derived(state: State, receiver: Thing, name: str, call: Call, held: Things)
 def _unknown(state: State, receivers: Things, name: str, call: Call) -> Things:
     """The object may change, and so may the tensors that it holds, as in an optimiser's step."""
     results: Things = set()
-    for maker in sorted({_library_of(state, thing) for thing in receivers}):
+    makers = {_library_of(state, thing) for thing in receivers}
+    # Trusted libraries are all treated alike, and so are the others.
+    trusted = set(filter(known.TRUSTED.fullmatch, makers))
+    standard = makers & {"io.open", "collections"}
+    for maker in (*sorted(trusted)[-1:], *sorted(standard), *sorted(makers - trusted - standard, key=_is_standard)[:1]):
         results |= library.call_unknown(state, name, maker, call)
     if name in ("to", "cuda") or name.endswith("_"):
         results |= receivers
@@ -153,6 +172,10 @@ def _unknown(state: State, receivers: Things, name: str, call: Call) -> Things:
             state.change([thing], call.node)
     state.hand_over((thing for thing in receivers if thing.kind == "opaque"), call.node)
     return results
+
+
+def _is_standard(package: str) -> bool:
+    return package in sys.stdlib_module_names
 
 
 def _changes_value(name: str, call: Call) -> bool:

@@ -11,7 +11,7 @@ from torchready.fixes.scripts.tracing.program import Module, Program
 from torchready.fixes.scripts.tracing.state import Node, Scope, State
 from torchready.fixes.scripts.tracing.trace import Call
 from torchready.scripts.library.names import canonical
-from torchready.scripts.syntax import last_name
+from torchready.scripts.syntax import last_name, root_name
 from torchready.scripts.values import FunctionNode
 
 BASES = "<bases>"
@@ -28,6 +28,8 @@ class Objects(State):
         self.definers: dict[ast.AST, Scope] = {}
         """The scope in which each function and class is defined."""
         self.called: dict[FunctionNode, None] = {}
+        self.worker_classes: Things = set()
+        """The classes that workers use."""
 
     def imported(self, dotted: str, level: int = 0, importer: Module | None = None) -> Thing:
         module = self.program.find(importer or self.scope.module, dotted, level)
@@ -54,6 +56,8 @@ class Objects(State):
         for owner in owners:
             if owner.kind == "foreign":
                 found.add(foreign(f"{owner.key}.{name or '?'}") if owner.key.count(".") < _LONGEST_NAME else owner)
+            elif name == "__dict__" and owner.kind != "module":
+                found.add(owner)
             elif owner.kind == "module":
                 found |= self.used(self.global_value(owner.key, name))
             elif owner.kind == "options":
@@ -126,13 +130,14 @@ class Objects(State):
                 results = results.union(*(self._enter(function, call) for function in functions))
         return results
 
-    def hand_over(self, things: Iterable[Thing], node: Node, maker: str = "", given: Collection[Thing] = ()) -> Things:
+    def hand_over(self, things: Iterable[Thing], node: Node, given: Collection[Thing] = ()) -> Things:
         results: Things = set()
-        was_certain, self.is_certain = self.is_certain, False
         reached = self.heap.within(things, _CLOSED)
-        # Any of the others may be an argument, as in `partial(fill, table)`.
-        others = {thing for thing in reached if thing.kind not in ("foreign", "bound", "method", "function")}
-        call = Call(node, [], {}, {fresh(maker.partition(".")[0] or "torch"), *given, *others})
+        if all(thing.kind in ("opaque", "container", "tuple") for thing in reached):
+            return results
+        was_certain, self.is_certain = self.is_certain, False
+        others = self.parts(thing for thing in reached if thing.maker == "functools.partial")
+        call = Call(node, [], {}, {fresh("torch"), *given, *others})
         for thing in reached:
             if thing.kind == "bound":
                 self.change(self.heap.get(thing), node)
@@ -202,17 +207,25 @@ class Objects(State):
             for name in _positional(function.key)[:1]:
                 self.heap.put(Thing("frame", function.key), name, [first])
             method = Thing("method", function.key)
+            if "cached_property" in marks:
+                self.change([receiver], node)
             is_property = not marks.isdisjoint(("property", "cached_property", "setter"))
             found |= self._enter(method, Call(node, [], {}, set())) if is_property else {method}
         return found
 
     def _enter(self, function: Thing, call: Call) -> Things:
         node, frame = function.key, Thing("frame", function.key)
+        if self._is_model_code(node):
+            self.hazard(call.node, "builds or runs a model")
+            self.disturb_generators()
+            return {fresh("torch")}
         if node not in self.called:
             self.called[node] = None
             self.heap.growth += 1
         self.trace.runs[node] = None
         self.step("call", node)
+        if any(last_name(one) in ("cache", "lru_cache") for one in getattr(node, "decorator_list", ())):
+            self.change([Thing("function", node)], call.node)
         positional = _positional(node)[function.kind == "method" :]
         named = [*positional, *(parameter.arg for parameter in node.args.kwonlyargs)]
         passed = dict(zip(positional, call.args, strict=False)) | call.keywords
@@ -224,6 +237,18 @@ class Objects(State):
             self.heap.put(Thing("container", parameter), ANY, extra)
             self.heap.put(frame, parameter.arg, [Thing("container", parameter)])
         return self.heap.get(frame, RESULT)
+
+    def _is_model_code(self, node: FunctionNode) -> bool:
+        """A method of an imported `nn.Module` that no worker runs, and that sets nothing but its own attributes.
+
+        Such code is most of a project, and passing over it keeps the tracing quick.
+        """
+        scope = self.definers[node.args]
+        if self.has_pools or scope.owner.kind != "class" or scope.module is self.program.script:
+            return False
+        if scope.owner in self.worker_classes or self._foreign_bases(scope.owner) != ["torch.nn.Module"]:
+            return False
+        return _keeps_to_itself(scope.owner.key)
 
     def _construct(self, cls: Thing, call: Call) -> Thing:
         instance = Thing("instance", cls.key)
@@ -249,6 +274,20 @@ def foreign(name: str) -> Thing:
 @lru_cache(maxsize=256)
 def _attributes_set_in(cls: ast.ClassDef) -> set[str]:
     return {node.attr for node in ast.walk(cls) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
+
+
+@lru_cache(maxsize=256)
+def _keeps_to_itself(cls: ast.ClassDef) -> bool:
+    nodes = list(ast.walk(cls))
+    stores = [
+        node for node in nodes if isinstance(node, (ast.Attribute, ast.Subscript)) and type(node.ctx) is ast.Store
+    ]
+    changes = [
+        node.func for node in nodes if isinstance(node, ast.Call) and known.CHANGING_METHODS.fullmatch(last_name(node))
+    ]
+    made_here = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    has_global = any(isinstance(node, ast.Global) for node in nodes)
+    return not has_global and all(root_name(node) in ("self", None, *made_here) for node in (*stores, *changes))
 
 
 def _positional(function: FunctionNode) -> list[str]:

@@ -18,6 +18,7 @@ from torchready.fixes.scripts.tracing.heap import (
     Thing,
     Things,
     fresh,
+    package_of,
 )
 from torchready.fixes.scripts.tracing.program import Module, Program
 from torchready.fixes.scripts.tracing.trace import Call, Hazard, Step, Trace
@@ -58,7 +59,7 @@ class State(ABC):
         self._made_in: dict[Thing, FunctionNode | None] = {}
 
     @abstractmethod
-    def hand_over(self, things: Iterable[Thing], node: Node, maker: str = "", given: Collection[Thing] = ()) -> Things:
+    def hand_over(self, things: Iterable[Thing], node: Node, given: Collection[Thing] = ()) -> Things:
         """A library may call the functions and objects among these. Gives what they return."""
 
     @abstractmethod
@@ -78,7 +79,12 @@ class State(ABC):
         self.trace.steps.append(Step(action, subject, self.is_certain))
 
     def make(self, kind: Kind, node: Node, held: Collection[Thing] = (), maker: str = "") -> Thing:
-        thing = Thing(kind, node, maker)
+        if kind == "opaque" and getattr(self.function, "name", "") == "forward":
+            # No call of a model is repeated in a worker, and telling its many tensors apart is costly.
+            return fresh(package_of(maker))
+        is_minor = self.function is not None and kind == "opaque" and "." not in maker
+        # What a function derives from libraries' objects counts as one object, which keeps the sets small.
+        thing = Thing(kind, self.function if is_minor else node, maker)
         self._made_in[thing] = self.function
         self.heap.put(thing, ANY, held)
         return thing
@@ -114,7 +120,9 @@ class State(ABC):
                 if isinstance(thing.key, (ast.FunctionDef, ast.AsyncFunctionDef)):
                     self.trace.runs[thing.key] = None
             elif thing.kind == "opaque":
-                self.hand_over([thing], node, thing.maker)
+                self.hand_over([thing] if "data" in thing.maker or "tqdm" in thing.maker else [], node)
+                if "Random" in thing.maker:
+                    self.step("draw", "torch")
             elif thing.kind == "loader":
                 self.hazard(node, "goes through a loader")
                 self.disturb_generators()

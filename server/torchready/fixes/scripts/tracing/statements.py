@@ -40,7 +40,9 @@ class Statements(Expressions):
             # A list or a tensor is changed in place.
             self.change((thing for thing in old if thing.kind != "foreign"), node.target)
             for thing in old:
-                self.heap.put(thing, ANY, self.parts(operand) if thing.kind in ("container", "set") else ())
+                if thing.kind in ("container", "set"):
+                    is_list = isinstance(node.op, ast.Add)
+                    self.heap.put(thing, ANY, self.iterate(operand, node) if is_list else self.parts(operand))
             self.assign(node.target, old | self.combine(node, old, operand))
         elif isinstance(node, ast.AnnAssign):
             self._annotate(node.annotation)

@@ -13,7 +13,9 @@ from torchready.scripts.syntax import DEFINITIONS, IMPORTS, bound_names, in_scop
 from torchready.scripts.values import FunctionNode
 
 _MOST_ROUNDS = 60
-_MOST_GROWTH = 100_000
+_MOST_WORK = 4_000_000
+_RESULTS = Thing("container", "results")
+"""What workers give, which goes on to a collate function and back to the parent."""
 _NOWHERE = ast.Pass(lineno=1, col_offset=0)
 
 
@@ -38,13 +40,14 @@ class Tracer(Statements):
         self._functions: dict[FunctionNode, Trace] = {}
         self._scopes: dict[FunctionNode, Scope] = {}
         for _ in range(_MOST_ROUNDS):
-            before = self.heap.growth, len(self.sent)
+            before = self.heap.growth, len(self.sent), len(self.worker_classes)
             self.latest = {}
             units = [self._trace_unit(unit) for unit in program.units]
             workers = self._trace_workers()
             importers = {path: self._trace_importer(names) for path, names in exported.items()}
             self._trace_functions()
-            if before == (self.heap.growth, len(self.sent)):
+            self._note_worker_classes(workers)
+            if before == (self.heap.growth, len(self.sent), len(self.worker_classes)):
                 break
         else:
             raise TooLarge
@@ -85,7 +88,7 @@ class Tracer(Statements):
         return trace
 
     def _stop_if_large(self) -> None:
-        if self.heap.growth > _MOST_GROWTH:
+        if self.heap.work > _MOST_WORK:
             raise TooLarge
 
     def _trace_functions(self) -> None:
@@ -120,15 +123,22 @@ class Tracer(Statements):
         trace = self._trace_outside()
         # A Dataset may get there in ways that cannot be followed, such as a pickle.
         self.sent.update(Thing("instance", node) for node in self.program.script.body if _is_dataset(node))
-        sent = self.heap.within(self.sent, ("class", "function", "pool"))
-        for thing in sent:
+        # A library calls what a loader or a base class holds. What our own objects hold, their own code calls.
+        roots = set(self.sent)
+        for thing in self.heap.within([*self.sent, _RESULTS], ("class", "function", "pool")):
             if thing.kind in ("function", "method", "class"):
                 self._look_up(thing)
-        # The class of an instance is not called: the instance arrives already built.
-        built = {Thing("class", thing.key) for thing in sent if thing.kind == "instance"} - self.sent
-        # What a Dataset gives goes on to the collate function, and back to the parent.
-        self.sent |= self.hand_over(sent - built, _NOWHERE)
+            elif thing.kind == "instance":
+                self.special(thing, ["__setstate__"], Call(_NOWHERE, [], {}, {fresh("torch")}))
+                roots |= self.heap.get(thing, "<base>")
+        arguments = self.heap.within(self.sent, ("class", "function", "instance")) if self.has_pools else {_RESULTS}
+        self.heap.put(_RESULTS, ANY, self.hand_over(roots, _NOWHERE, arguments))
         return trace
+
+    def _note_worker_classes(self, workers: Trace) -> None:
+        for thing in self.heap.within(self.sent | self._whole(workers).uses, ("function", "pool")):
+            if thing.kind == "class":
+                self.worker_classes.update(self.lineage(thing))
 
     def _look_up(self, thing: Thing) -> None:
         node = thing.key
