@@ -158,8 +158,9 @@ def test_the_method_of_an_argument_runs_in_the_worker(tmp_path: Path) -> None:
     assert "`k`" in advice(tmp_path, f"{HEAD}{code}multiprocessing.Pool().map(work, [Job()])\n")
 
 
-def test_a_module_that_clears_a_folder_when_it_is_imported(tmp_path: Path) -> None:
-    files = {"setup_run.py": "import shutil\nshutil.rmtree('out')\n"}
+@pytest.mark.parametrize("call", ["shutil.rmtree('out')", "open('log', 'w')", "os.mkdir('out')", "os.chdir('..')"])
+def test_a_module_that_cannot_be_imported_twice(tmp_path: Path, call: str) -> None:
+    files = {"setup_run.py": f"import os, shutil\n{call}\n"}
     assert "line 2 of setup_run.py calls" in advice(tmp_path, f"import setup_run\n{HEAD}{POOL.format('abs')}", files)
 
 
@@ -189,7 +190,7 @@ def notebook(code: str) -> str:
         {"app/look.ipynb": notebook("from main import out")},
         {"app/report.py": "from main import out\ndef ("},
         {"app/report.py": "from main import last"},
-        {"app/mine.py": "from main import out", ".gitignore": "mine.py", "app/other.py": ""},
+        {"scratch/mine.py": "from app.main import out", ".gitignore": "scratch"},
     ],
     ids=str,
 )

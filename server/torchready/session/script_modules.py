@@ -9,11 +9,12 @@ from torchready.model.paths import is_within, joined, parent
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
 from torchready.project.names import is_script
-from torchready.project.settings import Settings
-from torchready.workspace.discovery import discover, up_to_repository
+from torchready.workspace.discovery import is_installed, up_to_repository
 from torchready.workspace.disk import Stamp, absolute, document_of, read_document, read_stamped, stamp
 
 _LARGEST_IMPORTER = 1 << 30
+_MOST_DATA_ENTRIES = 500
+"""A folder with more entries than this, and no script among them, holds data."""
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "requirements.txt", "environment.yml")
 _LOADING_LINE = re.compile(rb"(?:import|from|run_module|run_path|spec_from_file_location)(?:\s*\([^)]*\)|\\\s+|[^\n])*")
 
@@ -62,10 +63,8 @@ class ModuleFiles:
     def mentioning(self, name: str, top: str) -> Iterator[tuple[str, Sequence[Document]]]:
         """Each script and notebook that may import a module of this name, as it is saved and as it is open."""
         yield from ((path, texts) for path, texts in self._opened.items() if any(name in one.text for one in texts))
-        # A file that git ignores, or that the settings exclude, breaks just the same.
-        folders = {top, *map(parent, discover(top, Settings()).scripts)}
-        for path in sorted(joined(folder, entry) for folder in folders for entry in _listing(folder)):
-            if is_script(path) and name.encode(errors="replace") in _loading_lines(path, stamp(path)):
+        for path in sorted(_scripts_below(top)):
+            if name.encode(errors="replace") in _loading_lines(path, stamp(path)):
                 self._stamps[path] = stamp(path)
                 try:
                     yield path, [document_of(path, read_stamped(path, _LARGEST_IMPORTER)[1])]
@@ -74,6 +73,18 @@ class ModuleFiles:
 
     def keep_only_stamps(self) -> None:
         self._names, self._documents, self._opened = {}, {}, {}
+
+
+def _scripts_below(top: str) -> Iterator[str]:
+    """Also those that git ignores or the settings exclude, which break just the same."""
+    for place, folders, names in os.walk(top):
+        folder = place.replace(os.sep, "/")
+        scripts = list(filter(is_script, names))
+        is_environment = folder != top and ("pyvenv.cfg" in names or "conda-meta" in folders)
+        is_data = not scripts and len(folders) + len(names) > _MOST_DATA_ENTRIES
+        entered = [] if is_environment or is_data else folders
+        folders[:] = [name for name in entered if not name.startswith(".") and not is_installed(name)]
+        yield from (joined(folder, name) for name in scripts if not is_environment)
 
 
 def _listing(folder: str) -> frozenset[str]:

@@ -193,7 +193,7 @@ class Planner:
             kind, _, name = key.rpartition(":")
             return f"the set-up of `{name}`" if kind or place == SEARCH_PATH else f"the random generator of `{name}`"
         if owner.kind in ("module", "frame"):
-            return f"`{key}`"
+            return f"`{key}`" if key else "a global"
         heap = self._tracer.heap
         holders = [
             name

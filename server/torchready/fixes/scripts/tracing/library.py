@@ -142,6 +142,8 @@ def _note_writing(state: State, shown: str, maker: str, call: Call) -> None:
     elif known.REMOVES_FILES.fullmatch(last) and shown.startswith(("os.", "shutil.")):
         write_files(state, texts_of(set().union(*call.args, named)), call.node, shown, is_tree=True)
     elif last in ("mkdir", "makedirs"):
+        if state.is_certain and not call.get(2, "exist_ok"):
+            state.trace.damage.append(f"{state.place(call.node)} calls `{shown}`")
         state.trace.files_written.update(FileUse(path, False) for path in texts_of(paths))
     elif known.WRITES_FILES.fullmatch(last) and maker != "io.open" and (paths or not call.everything()):
         if re.search("download|extract|retrieve|unpack|Writer|pretrained|Handler", last):
@@ -213,6 +215,8 @@ def _process_state(state: State, name: str, call: Call) -> Things | None:
     if name == "os.chdir":
         state.trace.changes.add("cwd")
         state.hazard(call.node, "changes the working folder")
+        if not all(path.startswith(("/", ".")) and ".." not in path for path in texts_of(call.get(0))):
+            state.trace.damage.append(f"{state.place(call.node)} calls `{name}`")
         return {NONE}
     if name in ("os.getcwd", "pathlib.Path.cwd", "os.path.abspath", "os.path.realpath"):
         return resolved(state, call.get(0) or {text(".")})

@@ -76,15 +76,15 @@ class Tracer(Statements):
     def _trace_unit(self, unit: Unit) -> Trace:
         owner = Thing("module", unit.module)
         trace = self._begin(Scope(owner, (), unit.module))
-        first = unit.statements[0]
-        read = {node.id for node in in_scope([first]) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
-        replaced = surely_bound(unit) - read if isinstance(first, ast.Assign) else surely_bound(unit)
-        if isinstance(first, (*DEFINITIONS, ast.AnnAssign)):
-            # A decorator or a base class may be the earlier holder of the name.
-            replaced = set()
-        self.latest |= {(owner, name): Thing("frame", first) for name in replaced}
         self._stop_if_large()
-        self.execute(unit.statements)
+        first = unit.statements[0]
+        # The right side still sees the earlier value, as in `model = model.eval()`.
+        things = self.value(first.value) if isinstance(first, ast.Assign) else set()
+        if isinstance(first, (ast.Assign, *IMPORTS)) or _only_opens(first):
+            self.latest |= {(owner, name): Thing("frame", first) for name in surely_bound(unit)}
+        for target in first.targets if isinstance(first, ast.Assign) else ():
+            self.assign(target, things)
+        self.execute(unit.statements[isinstance(first, ast.Assign) :])
         return trace
 
     def _stop_if_large(self) -> None:
@@ -187,6 +187,13 @@ class Tracer(Statements):
                 whole.surely_seeds.update([subject] if is_certain and is_reached else [])
             elif subject not in whole.surely_seeds:
                 whole.draws.add(subject)
+
+
+def _only_opens(node: ast.stmt) -> bool:
+    """The `f` of `with open(path) as f` owes nothing to an earlier `f`."""
+    items = node.items if isinstance(node, ast.With) else []
+    names = {one.id for item in items for one in ast.walk(item.context_expr) if isinstance(one, ast.Name)}
+    return bool(items) and names.isdisjoint(bound_names(item.optional_vars for item in items if item.optional_vars))
 
 
 def _is_dataset(node: ast.stmt) -> bool:
