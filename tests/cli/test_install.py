@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.environments import site_packages, write_environment
+from tests.support.environments import site_packages, write, write_environment
 from tests.support.index import PYPI
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, WINDOWS, machine, write_machine
 from tests.support.workshop import CPU, CUDA, MIRROR, TORCH, VISION
@@ -251,3 +251,20 @@ def test_a_working_torch_is_not_moved_for_a_package_that_it_already_displeases(s
     installed = {"torch": "2.7.1+cu126", "whisperx": "3.0"}
     plan = plan_of(sandbox, "torch\ntorchvision\n", LINUX, installed, [("whisperx", "torch<2.6")])
     assert [line for line in plan if line.startswith(("Install", "Remove"))] == ["Install torchvision==0.22.1"]
+
+
+def sources_in(plan):
+    return [line.split()[1] for line in plan if line.startswith("From http")]
+
+
+def test_the_page_of_a_triton_that_pypi_lacks_is_a_source_too(sandbox):
+    sandbox.given(f"torch==2.7.1+cu128 --hash=sha256:{'0' * 64}\n", on=LINUX | {"arch": "arm64"})
+    sandbox.environment = write_environment(sandbox.root / "arm", {"numpy": "2.0.0"}, arch="arm64")
+    write(site_packages(sandbox.environment) / "pip/__main__.py")
+    lines = [" ".join(line.split()) for line in sandbox.run("install", "--dry-run").out.splitlines()]
+    assert [address.split("/")[-2] for address in sources_in(lines)] == ["torch", "triton"]
+
+
+def test_a_project_with_only_a_private_index_gets_no_outside_host(sandbox, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", index := "https://packages.example.com/simple")
+    assert sources_in(plan_of(sandbox, f"-i {index}\ntorch==2.5.1\n", WINDOWS, {})) == [index]

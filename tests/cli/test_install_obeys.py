@@ -119,7 +119,7 @@ def test_no_binary_is_passed_on(shop, maker):
 
 def test_pips_install_section_and_constraint_variable_count(shop):
     shop.index.add("/team/simple", TORCH_WHEEL, *SYMPY.values(), "numpy-2.1.0-py3-none-any.whl")
-    settings = f"[install]\nindex-url = {shop.index.url}/team/simple\nuser = true\n"
+    settings = f"[install]\nindex-url = {shop.index.url}/team/simple\nuser = true\nroot = {shop.sandbox.root}/root\n"
     shop.with_venv("venv").environ["PIP_CONFIG_FILE"] = str(write(shop.sandbox.root / "pip.conf", settings))
     del shop.environ["PIP_INDEX_URL"]
     # Were the section ignored, pip would ask a proxy that is only this index.
@@ -197,7 +197,7 @@ def test_what_conda_installed_is_not_replaced(shop, owned):
     name, file = ("sympy", f"{site}/sympy-1.0.dist-info/METADATA") if owned == "metadata" else ("gmp", "lib/libgmp.so")
     library = write(shop.venv / "lib/libgmp.so", "old")
     write(shop.venv / f"conda-meta/{name}-1.0-0.json", json.dumps({"files": [file]}))
-    assert f"`conda install --prefix {shop.venv} {name}" in refuses(shop, f"{PIN}\n")
+    assert f"`conda install --prefix {shop.venv} '{name}>=2'`" in refuses(shop, f"{PIN}\n")
     assert library.read_text() == "old"
 
 

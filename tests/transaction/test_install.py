@@ -125,6 +125,19 @@ def test_an_old_python_with_its_old_pip(tmp_path, index, python):
         project.carry_out(Order(("torch==1.8.0",), constraints=("numpy<2",)))
 
 
+def test_an_old_pip_installs_a_dependency_by_its_setup_py(tmp_path, index):
+    project = Project.create(tmp_path / "project", index, "pip", old_python("3.6"))
+    setup = "import setuptools; setuptools.setup(name='future', version='0.18', py_modules=['future'])"
+    with tarfile.open(write(tmp_path / "sources/future-0.18.tar.gz"), "w:gz") as archive:
+        for name, content in {"setup.py": setup, "future.py": "__version__ = '0.18'"}.items():
+            archive.add(write(tmp_path / "future" / name, content), f"future-0.18/{name}")
+    index.add(PYPI, torch_wheel("1.6.0", "future"))
+    project.carry_out(Order(("torch==1.6.0",), (str(tmp_path / "sources"),)))
+    assert project.imported("torch", "future") == "1.6.0 0.18"
+    project.by_hand("uninstall", "-y", "future")
+    assert not list(project.site.glob("future*"))
+
+
 @with_pip
 def test_the_newest_pip(project):
     import pip

@@ -12,8 +12,10 @@ from torchready.actions.transaction import Order, still_working
 from torchready.check.context import Context
 from torchready.check.route import RouteResult
 from torchready.matrix.builds import PYPI, Build
+from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies
 from torchready.model.numbers import parse_numbers
+from torchready.model.urls import host_and_path
 from torchready.model.variant import accelerator
 from torchready.resolve.offers import Pick
 from torchready.resolve.scene import Scene
@@ -169,15 +171,26 @@ def _with_pages(order: Order, build: Build, choice: Choice, project: Project) ->
     named = [one.base for one in mirrors if one.option in own]
     configured = [one.base for one in mirrors if one.option not in own]
     mirror = next(filter(None, [*named, mirror_of(project.environ), *configured]), None)
-    index = f"{(mirror or matrix.indexes.url).rstrip('/')}/{torch.directory}"
-    # These builds need packages that only their own index has.
-    if accelerator(torch.variant) in ("rocm", "xpu"):
-        order = order._replace(extra_index_urls=(*order.extra_index_urls, index))
-    elif mirror is None:
-        order = order._replace(find_links=(*order.find_links, f"{index}/{build.package}/"))
-    if mirror is None:
+    if mirror is None and _has_private_index(order, matrix):
         return order
-    return order._replace(mirror_links=(*order.mirror_links, f"{index}/{build.package}/", f"{index}/"))
+    index = f"{(mirror or matrix.indexes.url).rstrip('/')}/{torch.directory}"
+    target = project.context.target
+    needed = matrix.packages.dependencies_of(torch, target.platform, target.python.version if target.python else None)
+    names = [build.package, *(one.name for one in needed if one.index_only and build.package == "torch")]
+    pages = [f"{index}/{name}/" for name in names]
+    # These builds need several packages that only their own index has.
+    if accelerator(torch.variant) in ("rocm", "xpu"):
+        order, pages = order._replace(extra_index_urls=(*order.extra_index_urls, index)), []
+    if mirror is None:
+        return order._replace(find_links=(*order.find_links, *pages))
+    return order._replace(mirror_links=(*order.mirror_links, *pages, f"{index}/"))
+
+
+def _has_private_index(order: Order, matrix: Matrix) -> bool:
+    """A project that has replaced PyPI with an index of its own gets no outside host that it does not name."""
+    index = order.index_url
+    names_pytorch = any(host_and_path(address)[0] in matrix.indexes.hosts for address in order.addresses)
+    return index is not None and not matrix.indexes.is_pypi(index) and not names_pytorch
 
 
 def _with_numpy(order: Order, torch: Build, scene: Scene, project: Project) -> Order:

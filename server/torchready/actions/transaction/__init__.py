@@ -187,7 +187,7 @@ def _install(
     installed = [each for site in place.own_sites for each in distributions_in(site)]
     swap = plan_swap(place, names, installed, list(staged.values()))
     leaving = [each for each in installed if each.name in names]
-    refuse_condas_files(place.prefix, swap.out, leaving, staged)
+    refuse_condas_files(place.prefix, swap.out, leaving, staged, markers)
     after = {name: each for name, each in present.items() if name not in names} | staged
     if approve:
         approve(Staged(staged, replaced, broken_by(names, present, after, markers)))

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from packaging.requirements import Requirement
 
+from torchready.actions.transaction.dependencies import demands_of
 from torchready.actions.transaction.distributions import Distribution, Packages
 from torchready.actions.transaction.moves import Move
 from torchready.actions.transaction.programs import command_line
@@ -34,17 +35,23 @@ def refuse_condas_packages(
         raise _refusal(prefix, needed)
 
 
-def refuse_condas_files(prefix: str, moves: Sequence[Move], leaving: Sequence[Distribution], staged: Packages) -> None:
+def refuse_condas_files(
+    prefix: str, moves: Sequence[Move], leaving: Sequence[Distribution], staged: Packages, markers: Mapping[str, str]
+) -> None:
     """A wheel can also overwrite a conda package of another name, as `tbb` does the libraries in `lib`."""
     packages = {move.source: move.package for move in moves}
     owners = {packages[path]: owner for path, owner in _owners(prefix, packages).items()}
     owners = {each.name: each.name for each in leaving if _is_condas(each, prefix)} | owners
-    needed = {
-        owner: f"=={staged[name].version.partition('+')[0]}" if name in staged else None
-        for name, owner in owners.items()
-    }
+    needed = {owner: _specifier(name, staged, markers) if name in staged else None for name, owner in owners.items()}
     if needed:
         raise _refusal(prefix, needed)
+
+
+def _specifier(name: str, staged: Packages, markers: Mapping[str, str]) -> str:
+    """What the new packages ask of it, since conda may lack the very version that was chosen."""
+    needs = [demand.requirement for each in staged.values() for demand in demands_of(each, markers)]
+    asked = dict.fromkeys(str(need.specifier) for need in needs if need.name == name and need.specifier)
+    return ",".join(asked) or f"=={staged[name].version.partition('+')[0]}"
 
 
 def _is_condas(package: Distribution, prefix: str) -> bool:

@@ -22,8 +22,8 @@ from torchready.actions.transaction.requirement_files import constraint_lines, r
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.urls import redacted
-from torchready.probe.disk import absolute, search_path
-from torchready.probe.pip_config import pip_options
+from torchready.probe.disk import absolute, read_text, search_path
+from torchready.probe.pip_config import pip_config_files, pip_options
 
 
 class Installer(ABC):
@@ -166,6 +166,14 @@ class Pip(Installer):
         options = (*order.options, ("require-hashes", "")) if order.hashes else order.options
         order = order._replace(options=options, constraints=(*order.constraints, *order.overrides))
         super().__init__(environment, place, order, environ)
+        # The user's configuration holds, except where it would send the files elsewhere.
+        self.environ.pop("PIP_ROOT", None)
+        self.environ |= {"PIP_USER": "0", "PIP_DRY_RUN": "0"}
+        # Only where it is needed: under any root, an old pip lists the files of `setup.py install` wrongly.
+        if any(
+            re.search(r"(?im)^root\s*[=:]", read_text(path)) for path in pip_config_files(environ, environment.root)
+        ):
+            self.environ["PIP_ROOT"] = Path(place.staging).anchor
 
     def command(self, order: Order) -> list[str]:
         pip = [self.python, agent_script("run_pip"), self._placeholders({})]
@@ -177,9 +185,7 @@ class Pip(Installer):
         return f"{self.place.work}/installed"
 
     def _variables(self, order: Order) -> dict[str, str]:
-        # The user's configuration holds, except where it would send the files elsewhere.
-        staying_here = {"PIP_USER": "0", "PIP_ROOT": Path(self.place.staging).anchor, "PIP_DRY_RUN": "0"}
-        return self.environ | staying_here | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
+        return self.environ | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
 
 
 class Uv(Installer):
