@@ -66,6 +66,16 @@ def order_for(choice: Choice, scene: Scene, project: Project) -> Order:
     return _finished(order, planned, project)
 
 
+def to_reinstall(route: RouteResult, context: Context) -> list[str]:
+    """What uv or Poetry must not take for installed: to them, a CPU build may well meet the locked version."""
+    members = context.installed.members if context.installed else {}
+    is_damaged = context.environment is not None and any(damage.fatal for damage in context.environment.damage)
+    if is_damaged or (context.verification and not context.verification.passed):
+        return list(route.scene.wants)
+    right = [name for name, pick in route.picks.items() if _is_there(pick.build, members.get(name))]
+    return [name for name in route.scene.wants if name not in right]
+
+
 def order_of(requirements: tuple[str, ...], project: Project) -> Order:
     """An order for these very requirements, under the project's rules."""
     order = _projects_rules(project, same_torch=project.is_sound)._replace(requirements=requirements)

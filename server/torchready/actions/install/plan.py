@@ -7,12 +7,13 @@ from typing import NamedTuple
 from torchready.actions.install.choice import choose, is_fault_of_torch
 from torchready.actions.install.dependents import casualties, dependents_of
 from torchready.actions.install.home import NewVenv, plan_venv, reason_to_leave, with_python
-from torchready.actions.install.ordering import Project, order_for, order_of
+from torchready.actions.install.ordering import Project, order_for, order_of, to_reinstall
 from torchready.actions.install.syncing import plan_sync
 from torchready.actions.transaction import Order, Sync, describe, lacking
 from torchready.check.context import Context
 from torchready.check.environment import check_environment
 from torchready.check.route import BUILD_FAULTS, RouteResult, check_route
+from torchready.fixes.commands import outdated_locks
 from torchready.matrix.builds import Build
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
@@ -114,6 +115,8 @@ def _with_order(plan: Plan, session: Session) -> Plan:
         return plan._replace(order=order, notes=(*notes, refusal), refusal=refusal)
     if route and not _is_sound(route):
         notes.append("The files cannot be edited to match, and would bring the fault back. See `torchready check`.")
+    for lock in outdated_locks(session.project, plan.edits.after):
+        notes.append(f"The edit leaves the lock behind. Run `{lock.command}` afterwards.")
     if of_conda and plan.new_venv:
         notes.append(f"This takes wheels of torch alone. {of_conda.route.how} makes the project's whole environment.")
     names = tuple(package for package, _ in broken)
@@ -162,7 +165,7 @@ def _by_its_own_tool(plan: Plan, route: RouteResult, session: Session, environme
     context, environment = plan.context, plan.context.environment
     relock = not _is_sound(route) and bool(route.scene.route.locked)
     route = check_route(route.scene.route.unlocked(), context) if relock else route
-    sync = plan_sync(route, list(route.scene.wants), relock, session.host.environ) if _is_sound(route) else None
+    sync = plan_sync(route, to_reinstall(route, context), relock, session.host.environ) if _is_sound(route) else None
     if sync is None:
         return None
     if environment and (environment.kind == "system" or reason_to_leave(environment, was_named=environment_was_named)):

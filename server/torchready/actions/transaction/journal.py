@@ -62,7 +62,12 @@ def undo(place: Place) -> tuple[list[str], list[str]]:
         if swap.into:
             begin(place)
         shutil.rmtree(place.staging, ignore_errors=True)
-    saved = restore_files(place)
+    try:
+        saved = restore_files(place)
+    except UserError as error:
+        raise UserError(
+            f"{error}. The old packages are in place, but an edit is left. Correct that, then run `torchready install`."
+        ) from error
     os.remove(_path(place))
     return sorted(replaced), saved
 
