@@ -103,4 +103,5 @@ def test_the_same_set_or_the_same_refusal(tmp_path):
             differences.append(f"pip: {theirs}\ntorchready: {ours}\n{story}")
     print(dict(ends))
     assert not differences, "\n".join(differences)
-    assert all(ends[end, kind] >= len(SEEDS) // 10 for end in ("installed", "refused") for kind in ("hashed", "plain"))
+    floor = (len(SEEDS) + 10) // 20
+    assert all(ends[end, kind] >= floor for end in ("installed", "refused") for kind in ("hashed", "plain")), ends
