@@ -10,7 +10,7 @@ from torchready.model.pins import Option, UvConfiguration
 from torchready.model.urls import host_and_path, redacted
 from torchready.session import surroundings
 
-HOST = "wheels.corp.example"
+HOST = "mirror.corp.example"
 PROJECT = '[project]\nname = "a"\nversion = "1"\ndependencies = ["torch==2.7.1"]\n'
 FORMATS = {
     "requirements.txt": "torch==2.7.1\n",

@@ -15,6 +15,7 @@ from torchready.resolve.target import Target
 FROZEN_LISTING = "torch_stable.html"
 _CHANNELS = ("nightly", "test")
 _SEGMENT = re.compile(r"[^/]+")
+_MIRROR_HOST = re.compile(r"mirror|proxy|^(?:localhost|127\.0\.0\.1|\[::1\])(?::[0-9]+)?$")
 
 
 class Source(NamedTuple):
@@ -200,15 +201,17 @@ def pytorch_source(option: Option, matrix: Matrix) -> Source | None:
 def _start_of_index(host: str, names: list[str]) -> int | None:
     """How many parts of a mirror's path stand before the layout of PyTorch's index begins.
 
-    `/pytorch-wheels/cu124` and `/whl/cu124` are mirrors. `/wheels/cu124/torch2.4`, with builds for a torch, is not.
+    `/pytorch-wheels/cu124` and `mirror.example.org/whl/cu124` are mirrors. `/wheels/cu124/torch2.4`, with builds for a
+    torch, is not. Nor is `/whl/cu124` on any host, since many projects publish their own wheels in that layout.
     """
+    is_mirror = _MIRROR_HOST.search(host) is not None
 
     def says_torch(before: int) -> bool:
         return any("torch" in name.lower() for name in (host, *names[:before]))
 
     for place, name in enumerate(names):
         is_directory = accelerator(name) or name in (*_CHANNELS, "lts")
-        after_root = place > 0 and names[place - 1] == ROOT_DIRECTORY
+        after_root = is_mirror and place > 0 and names[place - 1] == ROOT_DIRECTORY
         if name == FROZEN_LISTING or (is_directory and (after_root or says_torch(place) or FROZEN_LISTING in names)):
             return place
     if ROOT_DIRECTORY in names and says_torch(len(names)):
