@@ -65,6 +65,19 @@ def test_a_project_that_was_judged_whole_has_no_problems(sandbox):
     assert sandbox.check()["not_judged"] == []
 
 
+def test_a_lock_that_a_fix_left_behind_is_named_until_it_is_renewed(sandbox):
+    lock = '[[package]]\nname = "torch"\nversion = "{}"\n'
+    pyproject = '[tool.poetry.dependencies]\npython = "^3.12"\ntorch = "2.8.0"\n'
+    sandbox.given({"pyproject.toml": pyproject, "poetry.lock": lock.format("2.8.0")})
+    assert sandbox.check()["not_judged"] == []
+    assert sandbox.fix().check()["not_judged"] == [{"reason": "stale-lock", "path": "pyproject.toml", "target": None}]
+    assert "Not judged: the lock file of pyproject.toml" in last_line(sandbox)
+    torch = sandbox.predicted()["torch"]
+    source = f'[package.source]\nurl = "{INDEX}/{torch.partition("+")[2]}"\n'
+    sandbox.given({"poetry.lock": lock.format("2.8.0") + lock.format(torch) + source})
+    assert last_line(sandbox).startswith("No problems found.")
+
+
 def test_it_is_named_beside_warnings_too(sandbox):
     sandbox.given({"requirements.txt": "torch==2.5.1", "a/requirements.txt": f"-i {INDEX}/nightly/cu130\ntorch"})
     assert last_line(sandbox).startswith("Found 1 warning. Not judged: the torch of a/requirements.txt")
@@ -96,6 +109,7 @@ def test_what_was_not_judged_on_another_machine_is_named(sandbox):
         ("not-installed", "detect.py", "from ultralytics import YOLO\n"),
         ("not-installed", "a.ipynb", notebook("x = 1\nimport torch")),
         ("not-installed", "install.sh", "pip install torch\n"),
+        ("not-installed", "a.py", "try: import torch\nexcept ImportError: pass\n"),
         ("no-torch", "plot.py", "# import torch\nimport torchready\nprint('import torch')\n"),
         ("no-torch", "a.ipynb", notebook('print("import torch")')),
     ],

@@ -10,7 +10,7 @@ from torchready.check.environment import believed, check_environment
 from torchready.check.merging import across_targets, once_each, unsilenced
 from torchready.check.route import LINE_RULES, RouteResult, check_route
 from torchready.check.status import Status, is_problem, status_of
-from torchready.check.unjudged import Unjudged, of_findings, of_machine
+from torchready.check.unjudged import Unjudged, of_findings, of_lock, of_machine
 from torchready.model.finding import Finding
 from torchready.project.project import Project
 from torchready.resolve.scene import EnvironmentScene
@@ -63,6 +63,7 @@ def check_project(project: Project, context: Context, earlier: Iterable[RouteRes
             found = [_left_to_the_user(one, result) if _is_about_the_build(one) else one for one in found]
             unjudged.append(Unjudged("open-range", result.scene.route.path))
         (in_images if result.scene.route.role == "image" else in_files).extend(found)
+    unjudged += dict.fromkeys(one for result in own for one in of_lock(result.scene))
     if in_images:
         in_files += _of_images(in_images, in_files, project, is_only_way=not (context.installed or own))
     if context.today:

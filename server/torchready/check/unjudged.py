@@ -5,9 +5,12 @@ from typing import Literal, NamedTuple
 
 from torchready.check.context import Context
 from torchready.model.finding import Finding
+from torchready.resolve.scene import RouteScene
 from torchready.rules import unknown_build, unreadable_file
 
-Reason = Literal["unreadable", "include", "unknown-build", "open-range", "instructions", "no-route", "gpu", "driver"]
+Reason = Literal[
+    "unreadable", "include", "unknown-build", "open-range", "instructions", "no-route", "stale-lock", "gpu", "driver"
+]
 
 
 class Unjudged(NamedTuple):
@@ -27,6 +30,17 @@ def of_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:
         elif finding.rule == unreadable_file.NAME and finding.topic in ("file", "script"):
             is_on_an_include = finding.route is not None and finding.span is not None and finding.span.end > 0
             yield Unjudged("include" if is_on_an_include else "unreadable", path)
+
+
+def of_lock(scene: RouteScene) -> Iterator[Unjudged]:
+    """What is judged is what a new lock would hold. `uv sync` makes one, but other tools keep or refuse the old."""
+    route = scene.route
+    if not route.locked or route.installer not in ("poetry", "pdm", "pipenv"):
+        return
+    from torchready.resolve.locks import is_stale
+
+    if any(is_stale(want, route, scene.prediction.sources) for want in scene.wants.values()):
+        yield Unjudged("stale-lock", route.path)
 
 
 def of_machine(context: Context) -> Iterator[Unjudged]:

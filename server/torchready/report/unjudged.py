@@ -12,6 +12,7 @@ _PHRASES: dict[Reason, str] = {
     "open-range": "the open range in {files}, whose default build would not run here (run `torchready install`)",
     "instructions": "the torch that {files} tells you to install first (run `torchready install`)",
     "no-route": "the build of torch, as no file says how to install it here (run `torchready install`)",
+    "stale-lock": "the lock file of {files}, which is out of date and still has another torch (lock again)",
     "gpu": "the GPU, which is not known to be NVIDIA's or Apple's (run `torchready verify`)",
     "driver": "the driver, whose version is not known (run `torchready verify`)",
 }

@@ -1,5 +1,6 @@
 """What a lock file has settled."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from packaging.version import InvalidVersion
@@ -7,6 +8,7 @@ from packaging.version import InvalidVersion
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.model.pins import Locked, Pin
+from torchready.project.route import Route
 from torchready.resolve.sources import Sources
 from torchready.resolve.target import Target
 from torchready.resolve.wants import Want
@@ -26,16 +28,33 @@ def locked_wants(
     return settled
 
 
-def _holds(entry: Locked, want: Want, sources: Sources, target: Target) -> bool:
+def _is_admitted(entry: Locked, want: Want) -> bool:
     try:
-        admitted = bool(entry.version) and want.admits(entry.version)
+        return bool(entry.version) and want.admits(entry.version)
     except InvalidVersion:
         return False
+
+
+def _holds(entry: Locked, want: Want, sources: Sources, target: Target) -> bool:
     addresses = [source.option.value.rstrip("/") for source in sources.all if source.option]
     # uv keeps a locked release when only the index has changed, if the new one has that version too.
     fits_pypi = entry.source is None or "+" not in entry.version
     same_source = (fits_pypi and sources.has_pypi) or (entry.source or "").rstrip("/") in addresses
-    return admitted and same_source and (not entry.markers or any(map(target.applies, entry.markers)))
+    is_for_here = not entry.markers or any(map(target.applies, entry.markers))
+    return _is_admitted(entry, want) and same_source and is_for_here
+
+
+def is_stale(want: Want, route: Route, sources: Sources) -> bool:
+    """Whether the lock has the package, but surely not in the version or from the index that the project asks for."""
+    entries = [entry for entry in route.locked if entry.name == want.name and entry.version]
+    if not entries or want.url or want.via:
+        return False
+    # Only Poetry's lock always says where a package is from.
+    bound = sources.bound.get(want.name) if route.installer == "poetry" else None
+    # Other addresses are passed over, as a lock may hold them with their variables filled in.
+    if bound and bound.is_pytorch and bound.option and not re.search("[$@]", bound.option.value):
+        entries = [entry for entry in entries if (entry.source or "").rstrip("/") == bound.option.value.rstrip("/")]
+    return not any(_is_admitted(entry, want) for entry in entries)
 
 
 def pulled_by_lock(pins: Sequence[Pin], locked: Sequence[Locked], matrix: Matrix) -> dict[str, Pin]:

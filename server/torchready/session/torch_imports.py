@@ -10,8 +10,8 @@ from torchready.session.script_texts import LARGEST_NOTEBOOK, Documents
 from torchready.workspace.disk import Stamp, read_stamped, stamp
 
 _IMPORT = rb"[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]{1,500}))"
-_IN_SOURCE = rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n;])" + _IMPORT
-_IN_JSON = rb'(?:(?<!\\)"|\\n|;)' + _IMPORT
+_IN_SOURCE = rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n;]|try:)" + _IMPORT
+_IN_JSON = rb'(?:(?<!\\)"|\\n|;|try:)' + _IMPORT
 
 
 class TorchImports:
