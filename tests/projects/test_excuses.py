@@ -28,7 +28,43 @@ def launcher(*lines):
     return project("torch", "import os, subprocess, sys", *lines, name="launch.py")
 
 
+AUTO = f"uv {FILE} --torch-backend=auto"
 CASES = {
+    "uv's own choice clears a file where it fits": (WINDOWS, set(), project("torch==2.8.0", AUTO)),
+    "uv's own choice clears no file that is too old": (NEW_ON_WINDOWS, CPU, project("torch==2.4.1", AUTO)),
+    "uv's own choice ignores the gpu": (machine(gpu="GTX 1080"), CPU, project("torch==2.8.0", AUTO)),
+    "a script's file counts whatever its name": (
+        NEW_ON_LINUX,
+        GPU,
+        {"deps/base.txt": "torch==2.4.1", "install.sh": "pip install -r deps/base.txt"},
+    ),
+    "a readme's file counts whatever its name": (
+        NEW_ON_LINUX,
+        GPU,
+        {"deps.txt": "torch==2.4.1", "README.md": readme("pip install -r deps.txt")},
+    ),
+    "a script that only pulls torch in counts": (WINDOWS, CPU, {"install.bat": "pip install ultralytics"}),
+    "a script that only pulls torch in adds nothing to a file": (
+        WINDOWS,
+        set(),
+        project("-i https://x.example/simple\ntorch", "pip install ultralytics", name="install.bat"),
+    ),
+    "an install script's pin from pypi counts": (
+        NEW_ON_LINUX,
+        GPU,
+        project("torch", "pip install torch==2.4.1", FILE, name="install.sh"),
+    ),
+    "a launcher's pin from pypi counts": (NEW_ON_LINUX, GPU, launcher("os.system('pip install torch==2.4.1')")),
+    "an install script's pin may contradict its file": (
+        LINUX,
+        COMPANION,
+        project("torchvision==0.20.1", f"{FILE} torch==2.6.0", name="install.sh"),
+    ),
+    "another script's pin does not count": (
+        NEW_ON_LINUX,
+        set(),
+        project("torch", "pip install torch==2.4.1", FILE, name="test_oldest.sh"),
+    ),
     "a nightly command clears no file": (WINDOWS, CPU, project("torch", NIGHTLY)),
     "a nightly command clears no command": (NEW_ON_LINUX, GPU, project("einops", OLD, NIGHTLY)),
     "a private index clears no file": (WINDOWS, CPU, project("torch", "pip install torch -i https://x.example/simple")),

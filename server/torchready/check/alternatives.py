@@ -1,5 +1,6 @@
 """A project's routes are alternatives, and only the one meant for this machine can fail it."""
 
+import re
 from collections.abc import Sequence
 
 from torchready.check.audience import is_for_others, is_tagged, named_variants, names_cuda
@@ -8,9 +9,12 @@ from torchready.check.context import Context
 from torchready.check.covered import covered
 from torchready.check.excuse import Excuse
 from torchready.check.route import RouteResult
+from torchready.model.paths import name_of, parent
 from torchready.model.variant import cuda_version
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
+
+_INSTALLER = re.compile(r"(?i)install|setup|launch|start|webui")
 
 
 def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context) -> list[Excuse | None]:
@@ -116,6 +120,8 @@ class _Alternatives:
         if _outside_chain(command, self._working):
             return False
         judged = [file for file in self._files if file.fails or file.is_known_to_fit]
+        if judged and all(_is_overruled(file, command) for file in judged):
+            return True
         if any(file.is_known_to_fit and not _is_installed_after(file, command) for file in judged):
             return False
         if not judged:
@@ -183,6 +189,17 @@ def _is_installed_after(file: RouteResult, command: RouteResult) -> bool:
     if route.kind == "launcher" or file.scene.wants["torch"].via:
         return True
     return route.kind == "shell" and file.scene.route.path in (*route.paths, *route.comes_before)
+
+
+def _is_overruled(file: RouteResult, command: RouteResult) -> bool:
+    """Whether the project's install script pins a torch of its own, which a file that fits by itself then keeps."""
+    route = command.scene.route
+    if not file.is_known_to_fit or is_tagged(file) or not any(pin.name == "torch" for pin in route.root.pins):
+        return False
+    runs_both = route.kind == "shell" and file.scene.route.path in (*route.paths, *route.comes_before)
+    is_installer = parent(route.path) == route.project and _INSTALLER.search(name_of(route.path)) is not None
+    pins_torch = bool(command.scene.wants["torch"].exact)
+    return is_installer and pins_torch and (runs_both or route.kind == "launcher") and _survives(command, file)
 
 
 def _closest(commands: Sequence[RouteResult]) -> list[RouteResult]:

@@ -1,5 +1,6 @@
 """Files that are not installed by themselves, because something else in the project comes first."""
 
+import re
 from collections.abc import Sequence
 
 from torchready.check.audience import is_for_others, is_tagged, names_cuda
@@ -8,14 +9,18 @@ from torchready.check.context import Context
 from torchready.check.excuse import Excuse
 from torchready.check.route import RouteResult, check_route
 from torchready.model.paths import is_within, name_of, relative
+from torchready.model.pins import TORCH_BACKEND
+from torchready.model.variant import cuda_version
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
+from torchready.resolve.fit import driver_gap
 
 
 def covered(
     result: RouteResult, results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context
 ) -> Excuse | None:
     found = _compiled(result, results) or _mentioned(result, results, mentions, context) or _added_on(result, results)
+    found = found or _with_automatic_backend(result, results, context)
     return found or (None if context.environment else _in_an_image(result, results))
 
 
@@ -87,6 +92,38 @@ def _mentioned(
         return None
     name = relative(own[0].path, route.project)
     return Excuse(f"Install torch first, as {name} says.", whole=False, unjudged=own[0].path)
+
+
+def _with_automatic_backend(result: RouteResult, results: Sequence[RouteResult], context: Context) -> Excuse | None:
+    """A command with uv's `--torch-backend auto`, where the build that this takes fits."""
+    route = result.scene.route
+    if not result.fails or names_cuda(result):
+        return None
+    for other in results:
+        command = other.scene.route
+        if command.role != "evidence" or command.project != route.project or is_for_others(other):
+            continue
+        chosen = _as_uv_chooses(command, context)
+        if chosen and _prepares_for(chosen, result):
+            return Excuse(f"On this machine, use {command.how}.", whole=False)
+    return None
+
+
+def _as_uv_chooses(command: Route, context: Context) -> RouteResult | None:
+    """uv takes torch from the newest CUDA index that the driver allows and that has a match, whatever the GPU."""
+    target, matrix = context.target, context.matrix
+    auto = next((one for one in command.options if one.setting == TORCH_BACKEND and one.value == "auto"), None)
+    if auto is None or not target.gpus or target.driver.state != "ok":
+        return None
+    backends = [name for name in matrix.indexes.directories if re.fullmatch("cu[0-9]+", name)]
+    for backend in sorted(backends, key=lambda name: cuda_version(name) or (), reverse=True):
+        if driver_gap(backend, target, matrix):
+            continue
+        options = tuple(one._replace(value=backend) if one is auto else one for one in command.options)
+        result = check_route(command._replace(options=options), context)
+        if result.scene.prediction.failure is None:
+            return result
+    return None
 
 
 def _prepares_for(first: RouteResult, result: RouteResult) -> bool:

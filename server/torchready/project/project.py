@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from torchready.matrix.matrix import Matrix
 from torchready.model.paths import is_notebook, is_within, name_of, parent, suffix_of
 from torchready.project.files import Files, optional
 from torchready.project.mentions import Mention, find_mentions
 from torchready.project.names import Kind, is_constraints_file, is_launcher, is_script, kind_of, project_folder
 from torchready.project.reading import Shelf
-from torchready.project.route import Route
-from torchready.project.routes import blank_route, routes_of
+from torchready.project.route import Route, decisive_pins
+from torchready.project.routes import adds_something, blank_route, routes_of
 from torchready.project.settings import Settings
 
 
@@ -63,11 +64,33 @@ def load_project(
     blanks = [_in_project(blank, projects, shelf.folder) for blank in blanks]
     blanks.sort(key=lambda blank: (blank.role != "spec", blank.path.count("/"), len(blank.path), blank.path))
     known.update({blank.path: routes_of(blank, shelf) for blank in blanks if blank.path not in known})
-    routes = [route for blank in blanks for route in known[blank.path]]
+    routes = _without_repeats([route for blank in blanks for route in known[blank.path]], shelf.matrix)
     includers = [route for route in routes if route.role == "spec" and len(route.manifests) > 1]
     kept = [route for route in routes if route.named or not _is_fragment(route, includers)]
     candidates = (blank for blank in blanks if not is_script(blank.path) or is_launcher(blank.path))
     return Project(shelf, settings, tuple(kept), tuple(find_mentions(candidates, kept, shelf)))
+
+
+def _without_repeats(routes: list[Route], matrix: Matrix) -> list[Route]:
+    """Drops the commands that say no more of torch than the other routes do.
+
+    `pip install -r deps.txt` stays if no other route reads that file, and `pip install timm` if none has torch.
+    """
+    commands = (route for route in routes if route.role == "evidence" and route.pins)
+    plain = {route.key for route in commands if not adds_something(route, matrix)}
+    if not plain:
+        return routes
+    others = [route for route in routes if route.key not in plain]
+    read = {path for route in others if route.role != "image" for path in route.paths}
+    with_torch = {route.project for route in others if decisive_pins(route, matrix)}
+
+    def is_news(command: Route) -> bool:
+        pins = [pin for pin in decisive_pins(command, matrix) if pin.span.path not in read and not pin.constraint]
+        if command.project in with_torch:
+            return any(pin.name in matrix.family for pin in pins)
+        return bool(pins)
+
+    return [route for route in routes if route.key not in plain or is_news(route)]
 
 
 def _kind(path: str, files: Files) -> Kind:

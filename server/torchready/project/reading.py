@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 _MAY_INSTALL = {
     "shell": r"(?i)pip|conda|mamba|uv ",
-    # Most READMEs only install a file, which says no more than the file does.
-    "prose": r"(?:install|add) (?:[\\^`][ \t]*\r?\n|[^\n]){0,2000}?(?:[Tt]orch|index|links| -[fi] )",
+    # Most READMEs only install a file that is found by its name, which says no more than the file does.
+    "prose": r"(?:install|add) (?:[\\^`][ \t]*\r?\n|[^\n]){0,2000}?(?:[Tt]orch|index|links| -[fi] |-r (?!\S*req))",
 }
 _ENDS_LINES_AT_CR = ("setup.cfg", "conda", "shell", "prose", "inline-script")
 """Their readers know only LF and CRLF. TOML forbids a bare CR."""

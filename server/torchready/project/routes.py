@@ -54,7 +54,7 @@ def blank_route(path: str, kind: Kind, project: str, *, named: bool) -> Route:
 
 def _worth_checking(routes: list[Route], kind: Kind, matrix: Matrix) -> list[Route]:
     if routes and routes[0].role == "evidence":
-        kept = [route for route in routes if _adds_something(route, matrix)]
+        kept = [route for route in routes if adds_something(route, matrix) or decisive_pins(route, matrix)]
         return [_placed(route, routes) for route in kept]
     if kind == "dockerfile":
         return [route for route in routes if route.pins or route.bad_lines or route.refusals]
@@ -62,7 +62,7 @@ def _worth_checking(routes: list[Route], kind: Kind, matrix: Matrix) -> list[Rou
     return [route for route in routes if route.root.extra is None or _outline(route, matrix) not in plain]
 
 
-def _adds_something(route: Route, matrix: Matrix) -> bool:
+def adds_something(route: Route, matrix: Matrix) -> bool:
     """A command that only installs a file says no more than the file does, unless torch is there already."""
     names_torch = any(pin.name in (*matrix.family, *matrix.packages.misnamed) for pin in route.root.pins)
     # uv's settings count for its command, though the file by itself is taken to be pip's.
