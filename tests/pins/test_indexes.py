@@ -81,3 +81,10 @@ def test_a_choice_that_depends_on_pips_version_is_unknown(sandbox):
         "unknown-build": "info"
     }
     assert sandbox.given(f"--index-url {INDEX}/cu124\ntorch==2.5.1\n").predicted() == {"torch": "2.5.1+cu124"}
+
+
+@pytest.mark.parametrize(("package", "rule"), [("torchdata", "cpu-only-build"), ("torch", "unknown-build")])
+def test_an_extra_index_on_disk_is_unknown_only_if_it_has_torch(sandbox, package, rule):
+    line = f"--extra-index-url {(sandbox.folder / 'index').as_uri()}"
+    sandbox.given({"requirements.txt": f"{line}\ntorch==2.5.1\n", f"index/{package}/index.html": ""})
+    assert set(sandbox.findings()) == {rule}

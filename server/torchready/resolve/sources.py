@@ -162,7 +162,7 @@ def classify(option: Option, local_names: Sequence[str] | None, matrix: Matrix) 
         return source
     if _is_pypi(option, matrix):
         return Source("pypi", option)
-    if local_names and option.kind == "extra-index-url" and not set(local_names) & set(matrix.family):
+    if local_names and option.kind == "extra-index-url" and not set(local_names) & set(matrix.tracked):
         return Source("files", option)
     note = f"{redacted(url)} is a source whose contents torchready cannot know"
     return Source("unknown", option, note=note if url else "its source names no index that the project defines")
