@@ -1,4 +1,4 @@
-"""A file that only names CUDAExtension compiles nothing with nvcc."""
+"""A file that only passes CUDAExtension on compiles nothing with nvcc."""
 
 import pytest
 

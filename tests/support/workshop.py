@@ -35,6 +35,8 @@ class Workshop:
         self.sandbox, self.index, self.venv = sandbox, index, sandbox.folder / ".venv"
         self.environ = installer_environ(index, sandbox.root) | stand_in("575.57.08", [RTX_4090])
         self.environ |= {"TORCHREADY_MIRROR": index.url + MIRROR, "XDG_DATA_HOME": str(sandbox.root / "data")}
+        # uv and Poetry look for the project's Python there.
+        self.environ["PATH"] += os.pathsep + os.path.dirname(os.path.realpath(sys.executable))
 
     def with_cpu_torch(self, maker="venv"):
         if maker == "uv":

@@ -10,7 +10,6 @@ from torchready.model.paths import is_notebook
 from torchready.model.text import Document
 from torchready.scripts.notebook import read_notebook
 from torchready.scripts.source import Source, parse_cells, parse_script
-from torchready.scripts.syntax import last_name
 
 _MODULE = "torch.utils.cpp_extension"
 _LOADERS = (f"{_MODULE}.load", f"{_MODULE}.load_inline")
@@ -46,8 +45,8 @@ class _Script:
         passes = any(re.search(r"-gencode|arch=|-arch\b", text) for text in strings)
         self._own_targets = (asks and passes) or any("arch=native" in text for text in strings)
         self._sets_targets = "TORCH_CUDA_ARCH_LIST" in strings
-        self._called = {node.func for node in nodes if isinstance(node, ast.Call)}
-        self._calls_setup = any(last_name(function) == "setup" for function in self._called)
+        returned = (node.value for node in nodes if isinstance(node, ast.Return))
+        self._passed_on = {item for value in returned if isinstance(value, ast.Tuple) for item in value.elts}
         self._may_give_up = any(map(_gives_up_without_toolkit, nodes))
 
     def sites(self) -> list[tuple[ast.expr | ast.stmt, frozenset[Trait]]]:
@@ -66,8 +65,8 @@ class _Script:
             yield node.func, traits | {"at-run-time"}
         elif isinstance(node, ast.Name | ast.Attribute) and self._name(node) == f"{_MODULE}.CUDAExtension":
             # Not only calls: many projects choose between it and CppExtension, and call the choice.
-            # Without `setup()`, such a file only passes the name on.
-            if isinstance(node.ctx, ast.Load) and (self._calls_setup or node in self._called):
+            # `return CppExtension, CUDAExtension` chooses nothing.
+            if isinstance(node.ctx, ast.Load) and node not in self._passed_on:
                 yield node, traits
         else:
             inner: frozenset[Trait] = traits | {"optional"} if _can_be_skipped(node) else traits
