@@ -94,13 +94,13 @@ def secrets_in(texts: Iterable[str], environ: Mapping[str, str]) -> dict[str, st
 
 
 def answer_of(command: Sequence[str], environ: Mapping[str, str], folder: str | None) -> tuple[int, str, str]:
-    """The exit status, the output and the redacted error output of a program that is only asked something."""
+    """The exit status, the output and the redacted errors, on one line, of a program that is only asked something."""
     try:
         done = subprocess.run(command, cwd=folder, env=environ, stdin=subprocess.DEVNULL, capture_output=True)
     except OSError as error:
         raise cannot_start(command[0], error) from error
     output, errors = (stream.decode("utf-8", "replace").strip() for stream in (done.stdout, done.stderr))
-    return done.returncode, output, redacted(errors)
+    return done.returncode, output, " ".join(redacted(errors).split())
 
 
 def failure(program: str, task: str, status: int, folder: str) -> UserError:
