@@ -1,6 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import * as vscode from "vscode";
 import { CloseAction, ErrorAction, LanguageClient, type Middleware } from "vscode-languageclient/node";
+import { provideCompletionItem } from "./completion";
 import { SYNCED_FILES } from "./files";
 import { guardingFixes } from "./fixes";
 import { SHOW_COMMAND } from "./protocol";
@@ -25,7 +26,7 @@ export class Client extends LanguageClient {
         editorCommands: true,
       },
       outputChannel: log,
-      middleware: { ...withoutDataFiles(), executeCommand, sendRequest: guardingFixes },
+      middleware: { ...withoutDataFiles(), executeCommand, provideCompletionItem, sendRequest: guardingFixes },
       // Whoever started the process watches it, and starts another.
       initializationFailedHandler: () => false,
       errorHandler: {

@@ -151,7 +151,7 @@ TYPED = [
 
 @pytest.mark.parametrize("name", ["requirements.txt", "base.txt"])
 def test_enter_after_a_whole_line_only_starts_the_next(vscode, project, on_windows, name):
-    """base.txt is plain text to VS Code, where Enter accepts the first suggestion."""
+    """base.txt is plain text to VS Code, where Enter would accept the first suggestion, so none comes unasked."""
     write_files(project, {"requirements.txt": "-r base.txt\n" * (name == "base.txt"), "base.txt": ""})
     window = vscode(project, on_windows)
     window.open(name)
@@ -163,15 +163,15 @@ def test_enter_after_a_whole_line_only_starts_the_next(vscode, project, on_windo
         keyboard.press("Delete")
         start, rest = re.fullmatch(r"(.*?(?:[=>]=| ))(.*)", line).groups()
         keyboard.type(start)
-        expect(suggestions).to_be_visible()
-        # At a typist's pace where a suggestion is selected, and with no pause at all where none is.
-        keyboard.type(rest, delay=100 if name == "base.txt" else 0)
-        if name == "base.txt":
-            expect(suggestions).to_have_count(0)
+        if name == "requirements.txt":
+            expect(suggestions).to_be_visible()
+        keyboard.type(rest)
         keyboard.press("Enter")
         assert window.save(project / name) == line + "\n"
 
     keyboard.type("torchvision==")
+    if name == "base.txt":
+        keyboard.press("Control+Space")
     expect(suggestions).to_be_visible()
     keyboard.press("ArrowDown")
     keyboard.press("Enter")
