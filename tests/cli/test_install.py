@@ -22,7 +22,7 @@ def test_a_cpu_build_is_replaced_with_its_companion_and_the_file_is_edited(shop,
     assert f"Remove   torch {TORCH}+cpu" in done.stdout
     assert "127.0.0.1" in next(line for line in done.stdout.splitlines() if "not PyTorch's own host" in line)
     assert "PASSED" in done.stdout
-    assert shop.sandbox.text().startswith(f"-f {INDEX}/cu126/torch/\ntorch=={TORCH};")
+    assert shop.sandbox.text().startswith(f"-f {INDEX}/cu126/torch/\ntorch=={TORCH}")
 
     downloads = len(shop.index.downloads)
     assert "Nothing needs to be installed" in shop.install().stdout

@@ -13,7 +13,7 @@ import pytest
 from tests.support.environments import site_packages
 from tests.support.index import PYPI, Wheel, installer_environ
 from tests.support.nvml import RTX_4090, stand_in
-from tests.support.pythons import make_venv
+from tests.support.pythons import make_venv, python_up_to
 from tests.support.stand_in_torch import torch_files, torchvision_files
 from torchready.probe.environment import read_environment
 
@@ -33,6 +33,7 @@ def vision_wheel(version):
 class Workshop:
     def __init__(self, sandbox, index):
         self.sandbox, self.index, self.venv = sandbox, index, sandbox.folder / ".venv"
+        self.python = sys.executable
         self.environ = installer_environ(index, sandbox.root) | stand_in("575.57.08", [RTX_4090])
         self.environ |= {"TORCHREADY_MIRROR": index.url + MIRROR, "XDG_DATA_HOME": str(sandbox.root / "data")}
         # uv and Poetry look for the project's Python there.
@@ -40,9 +41,9 @@ class Workshop:
 
     def with_cpu_torch(self, maker="venv"):
         if maker == "uv":
-            self.call("uv", "venv", "-q", "--python", sys.executable, self.venv)
+            self.call("uv", "venv", "-q", "--python", self.python, self.venv)
         else:
-            make_venv(sys.executable, self.venv, pip=True)
+            make_venv(self.python, self.venv, pip=True)
         source = f"{self.index.url}{MIRROR}/cpu"
         self.call("uv", "pip", "install", "-q", "--python", self.venv, "--index-url", source, "torch", "torchvision")
         return self
@@ -50,9 +51,9 @@ class Workshop:
     def with_venv(self, maker, *requirements):
         """Quicker than ensurepip, and with the newest pip. The requirements are installed without dependencies."""
         if maker == "uv":
-            self.call("uv", "venv", "-q", "--python", sys.executable, self.venv)
+            self.call("uv", "venv", "-q", "--python", self.python, self.venv)
         else:
-            make_venv(sys.executable, self.venv)
+            make_venv(self.python, self.venv)
             (site_packages(self.venv) / "pip").symlink_to(os.path.dirname(pip.__file__))
         if requirements:
             links = ["--find-links", f"{self.index.url}{MIRROR}/cpu/torch/"] * any("+cpu" in r for r in requirements)
@@ -61,7 +62,8 @@ class Workshop:
         return self
 
     def with_new_driver(self):
-        """One that runs PyPI's build."""
+        """One that runs PyPI's build, and a Python for which PyPI has that."""
+        self.python = python_up_to(14)
         self.environ |= stand_in("580.95.05", [RTX_4090])
         return self
 
