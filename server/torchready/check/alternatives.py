@@ -183,10 +183,15 @@ def _is_installed_after(file: RouteResult, command: RouteResult) -> bool:
 
     That is so when the file leaves torch to the command, as `accelerate` alone does, and when a program runs both.
     """
-    route = command.scene.route
     if is_tagged(file) or not names_cuda(command) or not _stands_in_for(command, file):
         return False
-    if route.kind == "launcher" or file.scene.wants["torch"].via:
+    return bool(file.scene.wants["torch"].via) or _runs_both(command, file)
+
+
+def _runs_both(command: RouteResult, file: RouteResult) -> bool:
+    """Whether the command's script goes on to install the file. A launcher is taken to."""
+    route = command.scene.route
+    if route.kind == "launcher":
         return True
     return route.kind == "shell" and file.scene.route.path in (*route.paths, *route.comes_before)
 
@@ -196,10 +201,9 @@ def _is_overruled(file: RouteResult, command: RouteResult) -> bool:
     route = command.scene.route
     if not file.is_known_to_fit or is_tagged(file) or not any(pin.name == "torch" for pin in route.root.pins):
         return False
-    runs_both = route.kind == "shell" and file.scene.route.path in (*route.paths, *route.comes_before)
     is_installer = parent(route.path) == route.project and _INSTALLER.search(name_of(route.path)) is not None
     pins_torch = bool(command.scene.wants["torch"].exact)
-    return is_installer and pins_torch and (runs_both or route.kind == "launcher") and _survives(command, file)
+    return is_installer and pins_torch and _runs_both(command, file) and _survives(command, file)
 
 
 def _closest(commands: Sequence[RouteResult]) -> list[RouteResult]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from torchready.model.text import Document
 from torchready.project.files import optional
 from torchready.project.includes import expanded
 from torchready.project.reading import Shelf
@@ -54,7 +55,6 @@ def _implied(blank: Route, text: str, shelf: Shelf) -> tuple[Route, ...]:
     if not indexes:
         return ()
     from torchready.manifests.command_files import parse_prose
-    from torchready.model.text import Document
 
     pins = list(dict.fromkeys(re.findall(_EXACT_PIN, text)))[:_MOST_OF_EACH] or ["torch"]
     # Which companions come with it is not said, so each choice is allowed for.

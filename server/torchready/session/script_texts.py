@@ -61,11 +61,9 @@ class ScriptTexts:
         if path not in self._on_disk or self._on_disk[path][0] != stamp(path):
             self._on_disk.pop(path, None)
             known, data = read_stamped(path, LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_FILE)
+            matters = may_matter(data) or may_compile(data) or may_install(path, data) or may_lack_a_guard(data)
             # A notebook that is damaged may have lost the words that would show it to matter.
-            matters = is_notebook(path) and b"torch" in data and not _is_json(data)
-            matters = (
-                matters or may_matter(data) or may_compile(data) or may_install(path, data) or may_lack_a_guard(data)
-            )
+            matters = matters or (is_notebook(path) and b"torch" in data and not _is_json(data))
             self._on_disk[path] = known, document_of(path, data) if matters else None
         return self._on_disk[path][1]
 

@@ -177,11 +177,10 @@ class Session:
         from torchready.session.torch_imports import TorchImports
 
         imports = self._imports = self._imports or TorchImports()
-        paths = self.script_paths()
+        paths, opened = self.script_paths(), self._open_scripts()
         imports.keep_only(set(paths))
         for path in imports.in_order(paths):
-            opened = self.notebooks.get(path) or ((self.buffers[path],) if path in self.buffers else None)
-            imports.look_at(path, opened, self.host.matrix)
+            imports.look_at(path, opened.get(path) or None, self.host.matrix)
             if imports.found:
                 return
             yield path
