@@ -12,10 +12,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from torchready.check.scripts import check_script
 from torchready.model.encoding import decode
 from torchready.model.script_target import ScriptTarget, script_facts
 from torchready.model.text import Document
+from torchready.scripts.check import check_script
 
 ROUNDS = 25
 LINES = 5000

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.sandbox import Sandbox, write_machine
 from torchready.session.host import read_machine
-from torchready.workspace.matrix_files import bundled_matrix
+from torchready.system.matrix_files import bundled_matrix
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -37,6 +37,6 @@ def here(sandbox, monkeypatch):
     def detected(environ):
         return read_machine(str(write_machine(sandbox.root / "machine.toml", sandbox.machine)))
 
-    monkeypatch.setattr("torchready.probe.machine.probe_machine", detected)
+    monkeypatch.setattr("torchready.system.machine.detect.probe_machine", detected)
     monkeypatch.setattr(sandbox, "run", lambda *arguments, **_: sandbox.bare(*arguments))
     return sandbox.given({".python-version": "3.12"})

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.environments import install, site_packages
-from torchready.manifests.toml import parse_toml
-from torchready.workspace.matrix_files import bundled_matrix
+from torchready.formats.toml import parse_toml
+from torchready.system.matrix_files import bundled_matrix
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*/*.toml"))
 MATRIX = bundled_matrix()

@@ -5,7 +5,7 @@ import pytest
 
 import torchready.rules
 from torchready.report.rule_pages import rules_document
-from torchready.rules.catalog import RULES
+from torchready.rules.registry import RULES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -22,7 +22,7 @@ from torchready.matrix.values import Json, satisfies, version
 from torchready.model.errors import UserError
 from torchready.model.numbers import numbers
 from torchready.model.variant import accelerator, cuda_version
-from torchready.workspace.matrix_files import matrix_folder
+from torchready.system.matrix_files import matrix_folder
 
 _ONE_FACT_A_LINE = ("meta", "sources", "builds", "kernels", "companions", "drivers", "gpus", "indexes", "packages")
 

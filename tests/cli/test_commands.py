@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.nvml import stand_in
 from tests.support.sandbox import INDEX, PASCAL, WINDOWS, machine
-from torchready.manifests.machine_file import parse_machine
+from torchready.formats.machine_file import parse_machine
 from torchready.report.terminal import Terminal
-from torchready.rules.catalog import RULES
+from torchready.rules.registry import RULES
 
 SECRET = "https://user:hunter2@mirror.example.org/pytorch/whl/cu121"
 

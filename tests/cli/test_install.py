@@ -10,7 +10,7 @@ from tests.support.index import PYPI
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, WINDOWS, machine, write_machine
 from tests.support.workshop import CPU, CUDA, MIRROR, TORCH, VISION
 from torchready.actions.transaction import InstalledPython
-from torchready.probe.environment import read_environment
+from torchready.system.python.environment import read_environment
 
 
 @pytest.mark.parametrize("maker", ["venv", "uv"])
@@ -127,7 +127,7 @@ def test_what_is_refused(sandbox):
 
 
 def test_the_python_to_get_is_named(sandbox, monkeypatch):
-    monkeypatch.setattr("torchready.actions.install.home.installed_pythons", lambda _environ: ())
+    monkeypatch.setattr("torchready.actions.install.target_environment.installed_pythons", lambda _environ: ())
     outcome = sandbox.given("torch==2.0.1\n", on=LINUX).run("install", "--yes")
     assert (outcome.code, "64-bit Python 3.11, 3.10, 3.9 or 3.8" in outcome.err) == (2, True)
 
@@ -210,7 +210,7 @@ def test_a_missing_dependency_is_added_and_a_nightly_stays(sandbox):
 
 def offer_python(monkeypatch, *version):
     python = InstalledPython(executable="/opt/python", version=version, bits=64, free_threaded=False)
-    monkeypatch.setattr("torchready.actions.install.home.installed_pythons", lambda _environ: (python,))
+    monkeypatch.setattr("torchready.actions.install.target_environment.installed_pythons", lambda _environ: (python,))
 
 
 def test_a_pin_that_the_new_venvs_python_can_install_is_not_edited(sandbox, monkeypatch):

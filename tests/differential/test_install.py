@@ -11,7 +11,7 @@ from tests.support.index import PYPI, LoopbackIndex
 from tests.support.sandbox import Sandbox
 from tests.support.workshop import TORCH, Workshop, torch_wheel
 from tests.transaction.project import wheel
-from torchready.probe.environment import read_environment
+from torchready.system.python.environment import read_environment
 
 SEEDS = seeds(10)
 NAMES = ("alpha", "beta", "gamma", "delta", "omega")

@@ -11,7 +11,7 @@ from tests.differential.generate import poetry_project, sample, seeds
 from tests.differential.verdicts import compare
 from tests.support.index import PYPI, installer_environ
 from tests.support.sandbox import INDEX
-from torchready.manifests.toml import parse_toml
+from torchready.formats.toml import parse_toml
 
 POETRY = os.environ.get("TORCHREADY_TEST_POETRY") or shutil.which("poetry")
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.index import PYPI, LoopbackIndex, Wheel, installer_environ
 from tests.support.sandbox import INDEX, machine
-from torchready.manifests.toml import parse_toml
+from torchready.formats.toml import parse_toml
 
 MIRROR = "/pytorch/whl"
 MACHINES = {

@@ -10,7 +10,7 @@ from tests.differential.test_poetry import POETRY
 from tests.differential.test_torch_dependencies import MACHINES, MIRROR, index  # noqa: F401
 from tests.support.index import PYPI, installer_environ
 from tests.support.sandbox import INDEX
-from torchready.manifests.toml import parse_toml
+from torchready.formats.toml import parse_toml
 
 PROJECT = '[project]\nname = "a"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["torch==2.7.1"]\n'
 

@@ -13,7 +13,7 @@ from tests.differential.world import runs_on
 from tests.support.environments import write_environment
 from tests.support.index import installer_environ
 from tests.support.sandbox import INDEX
-from torchready.manifests.toml import parse_toml
+from torchready.formats.toml import parse_toml
 
 PLATFORMS = {"windows": "x86_64-pc-windows-msvc", "linux": "x86_64-manylinux_2_28"}
 PYTHONS = ("3.8", "3.10", "3.12", "3.13", "3.14")

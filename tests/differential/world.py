@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from tests.support.index import PYPI, LoopbackIndex, Wheel
-from torchready.workspace.matrix_files import matrix_folder
+from torchready.system.matrix_files import matrix_folder
 
 MIRROR = "/pytorch/whl"
 PACKAGES = ("torch", "torchvision", "torchaudio")

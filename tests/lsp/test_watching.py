@@ -131,7 +131,7 @@ def test_an_edit_between_reading_and_watching_is_noticed(sandbox, name):
     scope = Scope(folder, [folder])
     host = load_host(MachineChoice([str(write_machine(sandbox.root / "machine.toml", LINUX))]), {})
     update = read_update(scope, host, {"files", "environment"})
-    watched = watched_for(Session(folder, host, update.surroundings, *update.files), scope)
+    watched = watched_for(Session(folder, host, update.context, *update.files), scope)
 
     (sandbox.folder / name).write_text("# edited in place\n")
     changes = SimpleQueue()

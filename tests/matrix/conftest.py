@@ -5,7 +5,7 @@ import pytest
 
 from tests.matrix.indexes import Site
 from tests.matrix.support import point_at
-from torchready.workspace.matrix_files import matrix_folder
+from torchready.system.matrix_files import matrix_folder
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from tests.support.index import Wheel
-from torchready.workspace.matrix_files import bundled_matrix
+from torchready.system.matrix_files import bundled_matrix
 
 PYPI = "/pypi/simple"
 LINUX, WINDOWS, MAC = "manylinux_2_28_x86_64", "win_amd64", "macosx_14_0_arm64"

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from tests.matrix.indexes import LINUX, MAC, PYPI, WINDOWS, wheel
 from torchready.actions.update import update_store
-from torchready.workspace.matrix_files import current_matrix, matrix_folder
+from torchready.system.matrix_files import current_matrix, matrix_folder
 
 TODAY = "2090-06-15"
 CUDA_RUNTIME = 'cuda-toolkit[cudart]==19.0.1; platform_system == "Linux"'

@@ -9,7 +9,7 @@ from tests.matrix.support import TODAY, publish, publish_on_index, publish_on_py
 from tools.matrix_lint import faults
 from torchready.actions.update import update_folder
 from torchready.actions.update.folder import read_folder
-from torchready.workspace.matrix_files import stored_matrix_marker
+from torchready.system.matrix_files import stored_matrix_marker
 
 
 def contents(folder):

@@ -4,7 +4,7 @@ import pytest
 
 from tools.matrix_lint import LINTS, faults, main
 from torchready.actions.update.folder import read_folder, write_folder
-from torchready.workspace.matrix_files import matrix_folder
+from torchready.system.matrix_files import matrix_folder
 
 LINUX, MAC = "builds/linux-x86_64", "builds/macos-arm64"
 

@@ -15,7 +15,7 @@ from tests.matrix.proxy import Proxy
 from tests.matrix.support import point_at, publish, rows, update
 from torchready.actions.update.access import package_index, pips_default_index
 from torchready.model.errors import UserError
-from torchready.workspace.matrix_files import bundled_matrix, stored_matrix_marker
+from torchready.system.matrix_files import bundled_matrix, stored_matrix_marker
 
 SPOILERS = {
     "cut off": lambda body: Raw(body[: len(body) // 2], length=len(body)),

@@ -9,7 +9,7 @@ from tests.matrix.indexes import LINUX, MAC, WINDOWS, Raw, wheel
 from tests.matrix.support import TODAY, publish, publish_on_index, publish_on_pypi, rows, update
 from tests.support import sandbox as machines
 from tests.support.index import Wheel
-from torchready.workspace.matrix_files import bundled_matrix, current_matrix, stored_matrix_marker
+from torchready.system.matrix_files import bundled_matrix, current_matrix, stored_matrix_marker
 
 CU190 = f"-f {machines.INDEX}/cu190/torch/\n"
 

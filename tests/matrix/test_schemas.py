@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 
 from tests.matrix.support import schema_faults, schema_path
 from torchready.actions.update.folder import read_folder
-from torchready.workspace.matrix_files import matrix_folder
+from torchready.system.matrix_files import matrix_folder
 
 FILES = read_folder(matrix_folder())
 DESCRIBED = ("meta", "sources", "builds", "kernels", "companions", "drivers", "gpus", "indexes", "packages")

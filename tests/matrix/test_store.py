@@ -11,8 +11,8 @@ import pytest
 from tests.matrix.support import publish, rows, update
 from torchready.actions.update.folder import read_folder
 from torchready.matrix.matrix import Matrix
-from torchready.workspace.matrix_files import bundled_matrix, current_matrix, matrix_folder, stored_matrix_marker
-from torchready.workspace.matrix_store import read_store
+from torchready.system.matrix_files import bundled_matrix, current_matrix, matrix_folder, stored_matrix_marker
+from torchready.system.matrix_store import read_store
 
 # As the first release wrote it, with few rows. Never regenerate it: a new format gets a new file beside it.
 FORMAT_1 = Path(__file__).with_name("store-format-1.jsonl")
@@ -88,7 +88,7 @@ def test_an_update_replaces_a_damaged_store(site, store):
 def test_the_newer_of_stored_and_bundled_wins(store, monkeypatch, bundled, stored_wins):
     files = read_folder(matrix_folder())
     files["meta"]["date"] = bundled
-    monkeypatch.setattr("torchready.workspace.matrix_files.bundled_matrix", lambda: Matrix(files.__getitem__))
+    monkeypatch.setattr("torchready.system.matrix_files.bundled_matrix", lambda: Matrix(files.__getitem__))
     assert bool(rows("torch", "9.0.0", "linux-x86_64")) == stored_wins
 
 
@@ -135,9 +135,7 @@ def test_the_store_is_in_the_systems_data_folder(monkeypatch, system, environ, f
 
 
 def test_loading_a_store_imports_nothing_for_the_network(store):
-    code = (
-        "import os, sys, torchready.workspace.matrix_files as m; print(m.current_matrix(os.environ).date, *sys.modules)"
-    )
+    code = "import os, sys, torchready.system.matrix_files as m; print(m.current_matrix(os.environ).date, *sys.modules)"
     date, *modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert date == "2090-06-15"
     assert {"urllib3", "ssl", "socket", "zipfile", "tempfile", "torchready.actions"}.isdisjoint(modules)

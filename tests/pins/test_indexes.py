@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.sandbox import INDEX, PYPI_ADDRESS, machine
-from torchready.workspace.matrix_files import bundled_matrix
+from torchready.system.matrix_files import bundled_matrix
 
 COMPANY = "https://repo.example.com/artifactory/api/pypi/ml/simple"
 MIRROR = f"https://mirror.{bundled_matrix().data('indexes')['pypi_mirrors']['operators'][0]}.edu.cn"

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.sandbox import INDEX, LINUX, PYPI_ADDRESS
-from torchready.manifests.requirements_txt import parse_requirements
+from torchready.formats.requirements_txt import parse_requirements
 from torchready.model.text import Document
 
 CU124 = f"{INDEX}/cu124"

@@ -1,14 +1,15 @@
 """No secret is printed, and none goes from the user's configuration into a project, or from one file into another."""
 
 import random
+from functools import partial
 
 import pytest
 
 from tests.support.environments import write
 from tests.support.sandbox import BLACKWELL, INDEX, WINDOWS, machine
-from torchready.model.pins import Option, UvConfiguration
+from torchready.model.requirement import Option, UvConfiguration
 from torchready.model.urls import host_and_path, redacted
-from torchready.session import surroundings
+from torchready.resolve.context import Context
 
 HOST = "mirror.corp.example"
 PROJECT = '[project]\nname = "a"\nversion = "1"\ndependencies = ["torch==2.7.1"]\n'
@@ -34,8 +35,8 @@ def configure(monkeypatch):
 
     def with_options(*options, **variables):
         configured = tuple(Option(kind, value, origin="pip.conf") for kind, value in options)
-        made, uv = surroundings.Surroundings, UvConfiguration(variables)
-        monkeypatch.setattr(surroundings, "Surroundings", lambda context: made(context, configured, uv))
+        context = partial(Context, pip_options=configured, uv_configuration=UvConfiguration(variables))
+        monkeypatch.setattr("torchready.session.context.Context", context)
 
     return with_options
 

@@ -9,8 +9,8 @@ import pytest
 
 from torchready.model.errors import UserError
 from torchready.session.session import Session
-from torchready.workspace import writing
-from torchready.workspace.writing import Change, ChangedMeanwhile, write_changes
+from torchready.system.workspace import writing
+from torchready.system.workspace.writing import Change, ChangedMeanwhile, write_changes
 
 OLD, NEW, SAVED = b"torch==2.5.1\n", b"-f page\ntorch==2.5.1\n", b"torch==2.5.1\npandas\n"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file attributes")

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.environments import install, site_packages, write, write_environment
 from torchready.model.machine import Python
-from torchready.probe.discovery import find_environment, python_on_path, python_version_file
+from torchready.system.python.discovery import find_environment, python_on_path, python_version_file
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ from tests.support.environments import (
 from torchready.model.environment import Environment, Installed
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
-from torchready.probe.environment import read_environment
-from torchready.probe.version_file import VersionFile, parse_version_file
+from torchready.system.python.environment import read_environment
+from torchready.system.python.version_file import VersionFile, parse_version_file
 
 KINDS = ["venv", "virtualenv", "uv", "conda", "system"]
 TORCH = {"torch": "2.5.1+cu124"}

@@ -14,14 +14,14 @@ import torchready
 from tests.support import nvml
 from tests.support.environments import write
 from tests.support.nvml import H100_MIG, RTX_4090, RTX_5090, stand_in
-from torchready.manifests.machine_file import format_machine, parse_machine
+from torchready.formats.machine_file import format_machine, parse_machine
 from torchready.model.machine import Driver, Gpu, Machine
-from torchready.probe.machine import driver_files, probe_machine
+from torchready.system.machine.detect import driver_files, probe_machine
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is found through LD_LIBRARY_PATH")
 
 UNNAMED = Gpu("NVIDIA GPU (PCI 10de:2684)")
-PROBE = "import os; from torchready.probe.machine import probe_machine; print(probe_machine(os.environ).driver.version)"
+PROBE = "import os; from torchready.system.machine.detect import probe_machine; print(probe_machine(os.environ).driver.version)"
 
 
 class System:
@@ -193,7 +193,7 @@ def test_a_hung_library_is_given_up_on_and_its_process_ended(system, tmp_path):
 
 
 def test_a_hung_child_ends_itself_when_nobody_else_does():
-    script = Path(torchready.__file__).parent / "probe/nvml_child.py"
+    script = Path(torchready.__file__).parent / "system/machine/nvml_child.py"
     command = [sys.executable, "-I", "-S", script, Path(pynvml.__file__).parent, "0.5"]
     assert subprocess.run(command, env=failing("hang"), capture_output=True, timeout=60).returncode == 1
 

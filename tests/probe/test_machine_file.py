@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchready.manifests.machine_file import format_machine, parse_machine
+from torchready.formats.machine_file import format_machine, parse_machine
 from torchready.model.errors import UserError
 from torchready.model.machine import GPU_VARIABLES, Driver, Gpu, Machine, Python
 from torchready.model.toolchain import Compiler, Library, Toolchain

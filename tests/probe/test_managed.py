@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.environments import write, write_environment
-from torchready.probe.discovery import find_environment
+from torchready.system.python.discovery import find_environment
 
 PYPROJECT = '[project]\nname = "My.Cats"\nversion = "1"\nrequires-python = ">=3.10"\n'
 

@@ -8,9 +8,9 @@ import pytest
 from pip._internal.commands import create_command
 
 from tests.support.environments import write
-from torchready.model.pins import Option
-from torchready.probe import pip_config
-from torchready.probe.pip_config import pip_config_files, pip_options
+from torchready.model.requirement import Option
+from torchready.system.python import pip_config
+from torchready.system.python.pip_config import pip_config_files, pip_options
 
 FILES = ["xdg/pip/pip.conf", ".pip/pip.conf", ".config/pip/pip.conf", "venv/pip.conf", "named.conf"]
 KEYS = ["index-url", "pypi-url", "extra_index_url", "Find-Links", "no-index", "pre", "constraint"]

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from torchready.probe.environment import read_environment
+from torchready.system.python.environment import read_environment
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ print(json.dumps([sys.version_info[:3], torch.__version__, torch.version.cuda, t
 def test_nothing_is_imported_or_run(torch_venv):
     program = """
 import sys
-from torchready.probe.environment import read_environment
+from torchready.system.python.environment import read_environment
 
 def forbid(event, arguments):
     starts = event.startswith(("subprocess.", "os.exec", "os.posix_spawn", "os.system", "ctypes."))

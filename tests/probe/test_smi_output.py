@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchready.model.machine import Gpu
-from torchready.probe.answer import Answer
-from torchready.probe.smi_output import parse_fault, parse_list, parse_query, parse_versions
+from torchready.system.machine.driver_answer import Answer
+from torchready.system.machine.smi_output import parse_fault, parse_list, parse_query, parse_versions
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import pytest
 
 from tests.support.environments import write
 from torchready.model.machine import Gpu
-from torchready.probe.answer import Answer
-from torchready.probe.diagnosis import diagnose
-from torchready.probe.host import windows_host
-from torchready.probe.pci import Card, windows_cards
-from torchready.probe.smi import find_smi
+from torchready.system.machine.diagnosis import diagnose
+from torchready.system.machine.driver_answer import Answer
+from torchready.system.machine.operating_system import windows_host
+from torchready.system.machine.pci import Card, windows_cards
+from torchready.system.machine.smi import find_smi
 
 
 def test_only_graphics_devices_count():

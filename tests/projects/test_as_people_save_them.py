@@ -12,8 +12,8 @@ from torchready.project.files import Edited
 from torchready.project.project import load_project
 from torchready.project.reading import Shelf
 from torchready.project.settings import Settings
-from torchready.workspace.disk import Disk
-from torchready.workspace.matrix_files import bundled_matrix
+from torchready.system.matrix_files import bundled_matrix
+from torchready.system.workspace.disk import Disk
 
 SAVINGS = {
     "plain": lambda text: text.encode(),

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.environments import write, write_environment
 from tests.support.sandbox import INDEX, LINUX
-from torchready.probe.uv_config import uv_config_files
 from torchready.session.following import Scope, apply_update, read_update, watched_for
 from torchready.session.host import load_host
 from torchready.session.session import Session
+from torchready.system.python.uv_config import uv_config_files
 
 PINNED = {"requirements.txt": "torch==2.5.1\n"}
 PROJECT = '[project]\nname = "a"\nversion = "1"\ndependencies = ["torch==2.5.1"]\n'
@@ -93,7 +93,7 @@ def test_the_users_file_is_watched_and_read_again(here):
     here.given({"pyproject.toml": PROJECT + "[tool.uv]\n"}, on=LINUX)
     scope, host = Scope(here.folder.as_posix(), [here.folder.as_posix()]), load_host(None, dict(os.environ))
     first = read_update(scope, host, {"environment", "files"})
-    session = Session(scope.folder, host, first.surroundings, *first.files)
+    session = Session(scope.folder, host, first.context, *first.files)
     own = here.root / "xdg_config_home/uv/uv.toml"
     assert own.as_posix() in watched_for(session, scope).environment
     write(own, f'index-url = "{INDEX}/cu118"\n')

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from textwrap import dedent
 
-from torchready.check.scripts import check_script
-from torchready.fixes.scripts import script_fixes
 from torchready.model.finding import Finding, Fix
 from torchready.model.script_target import ScriptTarget, script_facts
 from torchready.model.text import Document, apply_edits
+from torchready.scripts.check import check_script
+from torchready.scripts.fixes import script_fixes
 
 ROOT = Path(__file__).parents[2]
 DATA = json.loads((ROOT / "shared-matrix/scripts.json").read_text(encoding="utf-8"))

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from tests.scripts.support import DATA, LINUX, ROOT, WINDOWS, failing
-from torchready.check.scripts import SCRIPT_RULES
+from torchready.scripts.check import SCRIPT_RULES
 from torchready.scripts.relevance import may_matter
 
 

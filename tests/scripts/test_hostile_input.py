@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 from tests.scripts.support import WINDOWS, document, failing, fixed, script
 from tests.scripts.test_missing_guard import STARTS_WORKERS
-from torchready.check.scripts import check_script
-from torchready.fixes.scripts import script_fixes
 from torchready.model.encoding import decode, encode
+from torchready.scripts.check import check_script
+from torchready.scripts.fixes import script_fixes
 from torchready.scripts.relevance import may_matter
 
 UNGUARDED = "import multiprocessing\nname = '{}'; multiprocessing.Pool()\n"

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.scripts.support import LINUX, LINUX_314, MACOS, WINDOWS, failing, findings, marked, script
-from torchready.check.scripts import check_script
 from torchready.model.text import Document
+from torchready.scripts.check import check_script
 
 RULE = "missing-main-guard"
 LOADER = "loader = DataLoader(range(8), num_workers=2)\n"

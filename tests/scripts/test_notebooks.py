@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.scripts.support import LINUX, WINDOWS
-from torchready.check.scripts import check_cells
-from torchready.fixes.scripts import cell_fixes
+from torchready.formats.notebook import Notebook, read_notebook
 from torchready.model.text import Document, Edit, Span, apply_edits
-from torchready.scripts.notebook import Notebook, read_notebook
+from torchready.scripts.check import check_cells
+from torchready.scripts.fixes import cell_fixes
 
 IMPORTS = "!pip install torch\n%matplotlib inline\nimport torch\nfrom torch.utils.data import DataLoader"
 ROWS = 'é = "😀"\nclass Rows:\n    def __getitem__(self, i): return i'

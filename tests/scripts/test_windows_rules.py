@@ -3,7 +3,7 @@
 import pytest
 
 from tests.scripts.support import LINUX, WINDOWS, failing, findings, fixed, fixes, script
-from torchready.fixes.scripts import triton_requirement
+from torchready.scripts.fixes import triton_requirement
 
 NCCL, LIBUV, TRITON, DLL = "nccl-on-windows", "libuv-on-windows", "compile-needs-triton", "import-order-dll"
 NEEDS_LIBUV_OFF = WINDOWS._replace(torch=(2, 5, 1))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tests.support.environments import write, write_environment
 from torchready.cli.main import main
-from torchready.workspace.matrix_files import bundled_matrix
+from torchready.system.matrix_files import bundled_matrix
 
 INDEX = "https://download.pytorch.org/whl"
 PYPI_ADDRESS = f"https://{bundled_matrix().data('indexes')['pypi']['operators'][0]}.org/simple"

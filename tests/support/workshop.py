@@ -15,7 +15,7 @@ from tests.support.index import PYPI, Wheel, installer_environ
 from tests.support.nvml import RTX_4090, stand_in
 from tests.support.pythons import make_venv, python_up_to
 from tests.support.stand_in_torch import torch_files, torchvision_files
-from torchready.probe.environment import read_environment
+from torchready.system.python.environment import read_environment
 
 MIRROR = "/pytorch/whl"
 # The newest release that every Python of the tests has.

@@ -8,8 +8,8 @@ from packaging.specifiers import SpecifierSet
 from tests.toolchain.support import ROOT
 from torchready.matrix.known_issues import known_issues
 from torchready.model.numbers import numbers
-from torchready.rules.catalog import RULES
-from torchready.workspace.matrix_files import bundled_matrix
+from torchready.rules.registry import RULES
+from torchready.system.matrix_files import bundled_matrix
 
 MATRIX = bundled_matrix()
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from tests.support.environments import write
 from tests.toolchain.support import run
-from torchready.manifests.machine_file import format_machine, parse_machine
+from torchready.formats.machine_file import format_machine, parse_machine
 from torchready.model.errors import UserError
 from torchready.model.machine import Driver, Gpu, Machine, Python
-from torchready.probe.pasted import machine_from
+from torchready.system.machine.pasted import machine_from
 
 REPORT = """\
 PyTorch version: 2.3.1+cu121

@@ -11,15 +11,15 @@ import pytest
 
 from tests.support.environments import write
 from torchready.check.search_path import path_notes
-from torchready.manifests.machine_file import format_machine, parse_machine
+from torchready.formats.machine_file import format_machine, parse_machine
 from torchready.model.errors import UserError
 from torchready.model.machine import Machine
 from torchready.model.shell import Shell
 from torchready.model.toolchain import Library
-from torchready.probe.libraries import cuda_libraries, windows_libraries
-from torchready.probe.nvcc_output import parse_nvcc
-from torchready.probe.toolchain import with_everything
-from torchready.probe.toolchain.place import Place
+from torchready.system.machine.libraries import cuda_libraries, windows_libraries
+from torchready.system.machine.nvcc_output import parse_nvcc
+from torchready.system.toolchain import with_everything
+from torchready.system.toolchain.place import Place
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and shell scripts")
 CUDA = "Program Files/NVIDIA GPU Computing Toolkit/CUDA"

@@ -14,7 +14,7 @@ from tests.support.pythons import make_venv
 from tests.support.stand_in_torch import torch_files, torchvision_files
 from torchready.actions.transaction import Order, carry_out
 from torchready.model.environment import Environment
-from torchready.probe.environment import read_environment
+from torchready.system.python.environment import read_environment
 
 CUDA_TORCH = "torch-2.5.1+cu124-py3-none-any.whl"
 CUDNN = "nvidia_cudnn_cu12-9.1-py3-none-any.whl"

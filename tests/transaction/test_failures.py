@@ -18,7 +18,7 @@ from tests.support.environments import write
 from tests.support.index import PYPI
 from tests.transaction.project import CUDA_TORCH, CUDNN, once, posix, torch_wheel, wheel
 from torchready.actions.transaction import Order, carry_out, holders, recover
-from torchready.actions.transaction.holding import locked_libraries
+from torchready.actions.transaction.files_in_use import locked_libraries
 from torchready.matrix.errors import explain_error, parse_errors
 from torchready.model.errors import UserError
 from torchready.model.machine import Machine
@@ -28,7 +28,7 @@ OLD = "2.5.1+cpu 0.20.1+cpu 2.0"
 DRIVER = """
 import json, os, signal, sys
 from torchready.actions.transaction import Order, carry_out
-from torchready.probe.environment import read_environment
+from torchready.system.python.environment import read_environment
 
 root, order, number, first = sys.argv[1], Order(*json.loads(sys.argv[2])), int(sys.argv[3]), int(sys.argv[4])
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,7 +7,7 @@ import pytest
 from tests.support.environments import site_packages, write, write_environment
 from torchready.actions.transaction import Order, carry_out, describe
 from torchready.model.errors import UserError
-from torchready.probe.environment import read_environment
+from torchready.system.python.environment import read_environment
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tests.support.nvml import stand_in
 from tests.support.pythons import make_venv
 from tests.support.stand_in_torch import torch_files
 from torchready.model.machine import Gpu
-from torchready.probe.verifications import store_path
+from torchready.system.python.verifications import store_path
 
 
 def passed_earlier(folder: Path, version: str, gpu: Gpu):

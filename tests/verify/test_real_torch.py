@@ -10,8 +10,8 @@ import pytest
 from torchready.actions.verify import verify
 from torchready.matrix.errors import parse_errors
 from torchready.model.machine import Driver, Gpu, Machine
-from torchready.probe.environment import read_environment
-from torchready.probe.verifications import remembered
+from torchready.system.python.environment import read_environment
+from torchready.system.python.verifications import remembered
 
 ERRORS = parse_errors(json.loads((Path(__file__).parents[2] / "shared-matrix/errors.json").read_bytes()))
 

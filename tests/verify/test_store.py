@@ -9,8 +9,8 @@ import pytest
 from tests.support.environments import install, site_packages, write_environment
 from torchready.model.machine import Driver, Gpu, Machine
 from torchready.model.verification import Verification
-from torchready.probe.environment import read_environment
-from torchready.probe.verifications import remember, remembered, store_path
+from torchready.system.python.environment import read_environment
+from torchready.system.python.verifications import remember, remembered, store_path
 
 MACHINE = Machine("linux", driver=Driver("ok", "550.54.14"), gpus=(Gpu("Tesla T4", (7, 5), "GPU-1"),))
 RESULT = Verification(True, "cuda", ("Tesla T4",), ("sm_75", "compute_90"), "9.1.0")

@@ -19,8 +19,8 @@ from torchready.matrix.errors import explain_error, parse_errors
 from torchready.model.errors import UserError
 from torchready.model.machine import Driver, Gpu, Machine
 from torchready.model.verification import Verification
-from torchready.probe.environment import read_environment
-from torchready.probe.verifications import remembered
+from torchready.system.python.environment import read_environment
+from torchready.system.python.verifications import remembered
 
 ERRORS = parse_errors(json.loads((Path(__file__).parents[2] / "shared-matrix/errors.json").read_bytes()))
 RTX_4090 = Gpu("NVIDIA GeForce RTX 4090", (8, 9))

@@ -16,7 +16,7 @@ UNGUARDED = (
 
 
 def test_it_is_the_wheel_that_runs_on_windows_python(wine):
-    code = "import sys, torchready.workspace.matrix_files as m; print(sys.platform, sys.version, m.matrix_folder())"
+    code = "import sys, torchready.system.matrix_files as m; print(sys.platform, sys.version, m.matrix_folder())"
     told = wine.succeed(TOOL_PYTHON, "-X", "utf8", "-c", code)
     assert told.startswith("win32") and "MSC" in told
     assert told.endswith(r"my tools\Lib\site-packages\torchready\shared-matrix")

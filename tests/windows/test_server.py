@@ -114,7 +114,7 @@ def test_a_watch_that_is_stopped_twice_closes_its_handle_once(wine, project):
     """It stops itself when its folder goes or a read fails, and is then stopped again."""
     code = (
         "import sys, watchdog.observers.read_directory_changes as module\n"
-        "from torchready.workspace.folder_events import FolderEvents\n"
+        "from torchready.system.workspace.folder_events import FolderEvents\n"
         "closed, close = [], module.close_directory_handle\n"
         "module.close_directory_handle = lambda handle: (closed.append(handle), close(handle))\n"
         "events = FolderEvents(bool, int)\n"

@@ -7,8 +7,8 @@ from torchready.matrix.errors import explain_error, flattened, parse_errors
 from torchready.matrix.known_issues import known_issues, source_of
 from torchready.matrix.matrix import Matrix
 from torchready.model.finding import Finding
-from torchready.resolve.scene import Scene
 from torchready.rules import known_issue
+from torchready.rules.context import Scene
 from torchready.session.session import Session
 
 _UNSEEN = {"toolkit": "that it found", "built_for": "of another series"}

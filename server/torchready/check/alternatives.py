@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from torchready.check.audience import is_for_others, is_tagged, named_variants, names_cuda
 from torchready.check.chains import in_one_chain, is_in_a_failing_image, is_replaced_later, keeps_torch
-from torchready.check.context import Context
 from torchready.check.covered import covered
 from torchready.check.excuse import Excuse
 from torchready.check.route import RouteResult
@@ -13,6 +12,7 @@ from torchready.model.paths import name_of, parent
 from torchready.model.variant import cuda_version
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
+from torchready.resolve.context import Context
 
 _INSTALLER = re.compile(r"(?i)install|setup|launch|start|webui")
 

@@ -19,7 +19,7 @@ def is_for_others(result: RouteResult) -> bool:
     if audience.elsewhere or audience.vendored or not audience.includes(target.os):
         return True
     if kind in _VENDORS:
-        return bool(target.gpus) or _VENDORS[kind] not in target.other_gpus
+        return bool(target.gpus) or _VENDORS[kind] not in target.machine.other_gpus
     return kind == "other" or (kind == "cuda" and target.gpus == ()) or (kind == "cpu" and bool(target.gpus))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torchready.check.route import LINE_RULES, RouteResult
 from torchready.matrix.values import satisfies
 from torchready.project.route import Route
-from torchready.resolve.failure import INSTALL_FAILURES
+from torchready.resolve.failures import INSTALL_FAILURES
 
 _STOP_AN_INSTALL = {*INSTALL_FAILURES, *(rule.NAME for rule in LINE_RULES)}
 

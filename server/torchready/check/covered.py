@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from torchready.check.audience import is_for_others, is_tagged, names_cuda
 from torchready.check.chains import is_in_a_failing_image, keeps_torch
-from torchready.check.context import Context
 from torchready.check.excuse import Excuse
 from torchready.check.route import RouteResult, check_route
 from torchready.model.paths import is_within, name_of, relative
-from torchready.model.pins import TORCH_BACKEND
+from torchready.model.requirement import TORCH_BACKEND
 from torchready.model.variant import cuda_version
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
+from torchready.resolve.context import Context
 from torchready.resolve.fit import driver_gap
 
 

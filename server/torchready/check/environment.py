@@ -1,11 +1,11 @@
 """The installed packages, judged as they are and against the pins."""
 
-from torchready.check.context import Context
 from torchready.check.route import LINE_RULES, RouteResult
 from torchready.check.stack import BUILD_RULES, check_stack
 from torchready.model.finding import Finding
-from torchready.resolve.scene import EnvironmentScene
+from torchready.resolve.context import Context
 from torchready.rules import broken_environment, index_shadows_pypi, installed_mismatch, numpy_abi, unknown_build
+from torchready.rules.context import EnvironmentScene
 
 _BUILD_RULE_NAMES = {rule.NAME for rule in BUILD_RULES}
 _LINE_RULE_NAMES = {rule.NAME for rule in LINE_RULES}

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from torchready.check.alternatives import excuses
 from torchready.check.audience import is_for_others
-from torchready.check.context import Context
+from torchready.check.dedupe import across_targets, once_each, unsilenced
 from torchready.check.environment import believed, check_environment
-from torchready.check.merging import across_targets, once_each, unsilenced
 from torchready.check.route import LINE_RULES, RouteResult, check_route
 from torchready.check.status import Status, is_problem, status_of
 from torchready.check.unjudged import Unjudged, of_findings, of_lock, of_machine
 from torchready.model.finding import Finding
 from torchready.project.project import Project
-from torchready.resolve.scene import EnvironmentScene
+from torchready.resolve.context import Context
 from torchready.rules import matrix_outdated
+from torchready.rules.context import EnvironmentScene
 
 _LINE_RULES = {rule.NAME for rule in LINE_RULES}
 
@@ -48,7 +48,7 @@ def check_project(project: Project, context: Context, earlier: Iterable[RouteRes
     )
     scene, installed = None, []
     if context.environment:
-        scene = EnvironmentScene(context.setting, context.environment, context.installed, [one.scene for one in own])
+        scene = EnvironmentScene(context, context.environment, context.installed, [one.scene for one in own])
         installed = check_environment(scene, context)
     in_files: list[Finding] = []
     in_images: list[Finding] = []

@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-from torchready.check.context import Context
 from torchready.check.stack import BUILD_RULES, check_stack
 from torchready.check.toolchain import check_toolchain
 from torchready.model.finding import Finding
 from torchready.project.route import Route
-from torchready.resolve.failure import INSTALL_FAILURES
-from torchready.resolve.offers import Pick
-from torchready.resolve.scene import RouteScene
-from torchready.resolve.setting import allows, setting_for
+from torchready.resolve.candidates import Pick
+from torchready.resolve.context import Context, allows_python
+from torchready.resolve.failures import INSTALL_FAILURES
 from torchready.resolve.target import possible_pythons
 from torchready.rules import (
     companion_mismatch,
@@ -24,6 +22,7 @@ from torchready.rules import (
     unreadable_file,
     wrong_package_name,
 )
+from torchready.rules.context import RouteScene
 from torchready.rules.torch_lines import names_torch_itself
 
 LINE_RULES = (
@@ -74,13 +73,13 @@ class RouteResult(NamedTuple):
 
 
 def check_route(route: Route, context: Context) -> RouteResult:
-    setting = setting_for(route, context.setting)
-    installed, target = context.installed if route.role in ("spec", "evidence") else None, setting.target
+    route_context = context.for_route(route)
+    installed, target = context.installed if route.role in ("spec", "evidence") else None, route_context.target
     if target.python is None and route.pins and (pythons := possible_pythons(target, context.matrix)):
-        allowed = [python for python in pythons if allows(route, python)] or pythons
-        settings = [setting._replace(target=target._replace(python=python)) for python in allowed]
-        return _for_every_python([RouteScene(one, route, installed) for one in settings])
-    return _judged(RouteScene(setting, route, installed))
+        allowed = [python for python in pythons if allows_python(route, python)] or pythons
+        contexts = [route_context.with_python(python) for python in allowed]
+        return _for_every_python([RouteScene(one, route, installed) for one in contexts])
+    return _judged(RouteScene(route_context, route, installed))
 
 
 def _for_every_python(scenes: list[RouteScene]) -> RouteResult:

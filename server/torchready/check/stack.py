@@ -2,7 +2,6 @@
 
 from torchready.check.toolchain import check_toolchain
 from torchready.model.finding import Finding
-from torchready.resolve.scene import Scene
 from torchready.rules import (
     companion_mismatch,
     cpu_only_build,
@@ -16,6 +15,7 @@ from torchready.rules import (
     unknown_build,
     wrong_accelerator,
 )
+from torchready.rules.context import Scene
 
 BUILD_RULES = (cpu_only_build, wrong_accelerator, driver_too_old, gpu_unsupported)
 """Each says that torch itself is the wrong build."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from torchready.check.context import Context
 from torchready.model.finding import Finding
+from torchready.resolve.context import Context
 
 Status = Literal["problem", "ready", "cpu", "not-installed", "unknown", "no-torch"]
 

@@ -2,8 +2,8 @@
 
 from torchready.model.finding import Finding
 from torchready.model.numbers import parse_numbers
-from torchready.resolve.scene import RouteScene, Scene
 from torchready.rules.compile_need import Need, brings_toolkit, compile_needs
+from torchready.rules.context import RouteScene, Scene
 
 
 def check_toolchain(scene: Scene, *, torch_is_wrong: bool) -> list[Finding]:

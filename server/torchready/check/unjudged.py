@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from torchready.check.context import Context
 from torchready.model.finding import Finding
-from torchready.resolve.scene import RouteScene
+from torchready.resolve.context import Context
 from torchready.rules import unknown_build, unreadable_file
+from torchready.rules.context import RouteScene
 
 Reason = Literal[
     "unreadable", "include", "unknown-build", "open-range", "instructions", "no-route", "stale-lock", "gpu", "driver"
@@ -37,7 +37,7 @@ def of_lock(scene: RouteScene) -> Iterator[Unjudged]:
     route = scene.route
     if not route.locked or route.installer not in ("poetry", "pdm", "pipenv"):
         return
-    from torchready.resolve.locks import is_stale
+    from torchready.resolve.lockfiles import is_stale
 
     if any(is_stale(want, route, scene.prediction.sources) for want in scene.wants.values()):
         yield Unjudged("stale-lock", route.path)
@@ -48,7 +48,7 @@ def of_machine(context: Context) -> Iterator[Unjudged]:
     target, verification = context.target, context.verification
     if verification and verification.proves_device and verification.device != "cpu":
         return
-    if target.gpus is None or (not target.gpus and target.other_gpus and not target.gpus_hidden):
+    if target.gpus is None or (not target.gpus and target.machine.other_gpus and not target.gpus_hidden):
         yield Unjudged("gpu")
     elif target.gpus and target.driver.state == "unknown":
         yield Unjudged("driver")

@@ -10,7 +10,7 @@ from torchready.report.as_text import render_text
 from torchready.report.diff import render_diff, render_patch
 from torchready.report.terminal import Terminal, harmless
 from torchready.session.fixing import apply_fixes
-from torchready.workspace.writing import write_documents
+from torchready.system.workspace.writing import write_documents
 
 
 def run(options: Namespace) -> int:

@@ -21,7 +21,7 @@ from torchready.model.paths import parent
 from torchready.report.diff import render_diff
 from torchready.report.editor_words import EDITOR_VARIABLE
 from torchready.report.terminal import harmless
-from torchready.workspace.writing import Change, write_changes
+from torchready.system.workspace.writing import Change, write_changes
 
 
 class _Declined(Exception):

@@ -5,15 +5,15 @@ from argparse import Namespace
 
 from torchready.cli.opening import open_host
 from torchready.cli.pasted import read_pasted, source_name
-from torchready.manifests.machine_file import format_machine
+from torchready.formats.machine_file import format_machine
 from torchready.model.errors import UserError
-from torchready.probe.collect_env import reported_torch
-from torchready.probe.pasted import machine_from, unquoted
-from torchready.probe.toolchain import with_everything
-from torchready.probe.toolchain.place import Place
-from torchready.session.surroundings import load_surroundings
-from torchready.workspace.disk import absolute
-from torchready.workspace.matrix_files import current_matrix
+from torchready.session.context import load_context
+from torchready.system.machine.collect_env import reported_torch
+from torchready.system.machine.pasted import machine_from, unquoted
+from torchready.system.matrix_files import current_matrix
+from torchready.system.toolchain import with_everything
+from torchready.system.toolchain.place import Place
+from torchready.system.workspace.disk import absolute
 
 
 def run(options: Namespace) -> int:
@@ -23,7 +23,7 @@ def run(options: Namespace) -> int:
 
 def _of_host(options: Namespace) -> str:
     host, folder = open_host(options), absolute(".")
-    machine = host.machine._replace(python=load_surroundings(host, folder, options.env).context.target.python)
+    machine = host.machine._replace(python=load_context(host, folder, options.env).target.python)
     if host.machine_file is None:
         machine = with_everything(machine, Place(machine.os, host.environ, folder))
     return format_machine(machine)

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from torchready.cli.opening import open_host, terminal
 from torchready.report.fitting_builds import render_fitting_builds
-from torchready.session.surroundings import load_surroundings
-from torchready.workspace.disk import absolute
+from torchready.session.context import load_context
+from torchready.system.workspace.disk import absolute
 
 
 def run(options: Namespace) -> int:
     host = open_host(options)
-    target = load_surroundings(host, absolute("."), options.env).context.target
+    target = load_context(host, absolute("."), options.env).target
     print(render_fitting_builds(target, host.matrix, terminal()))
     return 0

@@ -9,12 +9,12 @@ from torchready.model.paths import is_within, parent
 from torchready.project.names import is_script, kind_of
 from torchready.report.places import Places
 from torchready.report.terminal import Terminal, terminal_of
+from torchready.session.context import load_context
 from torchready.session.host import Host, MachineChoice, load_host
 from torchready.session.session import Session
-from torchready.session.surroundings import load_surroundings
 from torchready.session.targets import load_targets
-from torchready.workspace.discovery import discover, find_files, find_settings, stamp_settings, up_to_repository
-from torchready.workspace.disk import absolute
+from torchready.system.workspace.discovery import discover, find_files, find_settings, stamp_settings, up_to_repository
+from torchready.system.workspace.disk import absolute
 
 _READ_WITH_THEIR_PROJECT = (".lock", "/uv.toml", "/torchready.toml")
 
@@ -43,13 +43,13 @@ def open_session(options: Namespace) -> Session:
     stamps = stamp_settings(folder)
     settings = find_settings(folder)
     host = open_host(options)
-    surroundings = load_surroundings(host, folder, options.env)
+    context = load_context(host, folder, options.env)
     named = [path for path in paths if not os.path.isdir(path) and (kind_of(path) or not is_script(path))]
     found = find_files(paths, settings)._replace(settings_stamps=stamps)
     if all(map(is_script, paths)):
         # What a script can do depends on the torch that the files beside it install.
         found = found._replace(manifests=discover(folder, settings, deep=False).manifests)
-    return Session(folder, host, surroundings, settings, found, load_targets(host, settings), named)
+    return Session(folder, host, context, settings, found, load_targets(host, settings), named)
 
 
 def places_for(session: Session) -> Places:

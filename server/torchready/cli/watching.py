@@ -11,7 +11,7 @@ from torchready.cli.opening import chosen_paths
 from torchready.report.terminal import harmless
 from torchready.session.following import Scope, apply_update, read_update, start_watcher, watched_for
 from torchready.session.session import Session
-from torchready.workspace.watch import Change
+from torchready.system.workspace.watch import Change
 
 
 def keep_reporting(session: Session, options: Namespace, render: Callable[[], str]) -> NoReturn:

@@ -6,7 +6,7 @@ from torchready.fixes.draft import Draft
 from torchready.fixes.syntax import NotEditable
 from torchready.matrix.indexes import Indexes
 from torchready.model.paths import is_within, name_of
-from torchready.model.pins import PYPI_BY_NAME, Option
+from torchready.model.requirement import PYPI_BY_NAME, Option
 from torchready.model.urls import host_and_path
 from torchready.project.project import Project
 from torchready.project.route import Route

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from torchready.check.route import BUILD_FAULTS, check_route
 from torchready.fixes.addresses import is_private, is_users_file
-from torchready.fixes.builds import sound_solutions, wish_for
 from torchready.fixes.draft import Draft
+from torchready.fixes.search import sound_solutions, wish_for
 from torchready.fixes.supply import only_on_the_index
 from torchready.matrix.builds import PYPI, Build
 from torchready.model.finding import Finding, Fix
 from torchready.model.paths import name_of, parent
 from torchready.project.project import Project
-from torchready.resolve.scene import Scene
-from torchready.rules.wording import build_name
+from torchready.rules.context import Scene
+from torchready.rules.messages import build_name
 
 _COMPILERS = {"pip-compile": "pip-compile", "uv": "uv pip compile --emit-find-links"}
 _RELOCKS = {

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from torchready.check.context import Context
 from torchready.check.route import RouteResult, check_route
 from torchready.model.text import Document, Edit, Span, apply_edits
 from torchready.project.files import Edited
 from torchready.project.project import Project
 from torchready.project.route import Route
-from torchready.resolve.scene import RouteScene
+from torchready.resolve.context import Context
+from torchready.rules.context import RouteScene
 
 
 class Draft:

@@ -7,13 +7,13 @@ from torchready.fixes.syntax import after, requirement_edits
 from torchready.matrix.builds import Build
 from torchready.matrix.known_issues import known_issues
 from torchready.model.finding import Finding
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
 from torchready.model.text import Edit
 from torchready.model.variant import cuda_version
-from torchready.resolve.scene import Scene
-from torchready.resolve.wants import want_for
+from torchready.resolve.requirements import want_for
 from torchready.rules import known_issue
-from torchready.rules.wording import listed
+from torchready.rules.context import Scene
+from torchready.rules.messages import listed
 
 
 def is_avoided(build: Build, scene: Scene) -> bool:

@@ -9,11 +9,11 @@ from torchready.fixes.pins import capped
 from torchready.fixes.syntax import after, instead, removal, requirement_edits
 from torchready.model.finding import Finding
 from torchready.model.machine import SYSTEM_NAMES
-from torchready.model.pins import BadLine
+from torchready.model.requirement import BadLine
 from torchready.model.text import Edit, Span
 from torchready.model.urls import redacted
 from torchready.model.variant import cuda_version
-from torchready.resolve.wants import want_for
+from torchready.resolve.requirements import want_for
 from torchready.rules import (
     ignored_option,
     invalid_requirement,
@@ -21,7 +21,7 @@ from torchready.rules import (
     platform_unsupported_package,
     wrong_package_name,
 )
-from torchready.rules.wording import listed
+from torchready.rules.messages import listed
 
 
 def _bad_line(draft: Draft, finding: Finding) -> BadLine:

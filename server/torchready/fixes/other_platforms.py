@@ -6,15 +6,15 @@ so it gets a line of its own: `torch===2.7.1; sys_platform != "win32"`.
 
 from collections.abc import Iterator
 
-from torchready.fixes.bystanders import Bystanders, Outcome
 from torchready.fixes.draft import Draft, Step
 from torchready.fixes.markers import Split
 from torchready.fixes.pins import beside_its_dependent, capped
+from torchready.fixes.regression import Bystanders, Outcome
 from torchready.fixes.syntax import NotEditable, after, requirement_edits, requirement_text
-from torchready.manifests.requirement import parse_marker
+from torchready.formats.requirement import parse_marker
 from torchready.matrix.builds import Build
 from torchready.model.text import Edit
-from torchready.resolve.wants import Want
+from torchready.resolve.requirements import Want
 
 _MOST_ROUNDS = 6
 """Each round keeps one platform from one build, and it may then take another."""

@@ -8,13 +8,13 @@ from torchready.fixes.markers import Split
 from torchready.fixes.syntax import after, before, removal, requirement_edits, requirement_text
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
 from torchready.model.text import Edit
 from torchready.model.variant import accelerator
 from torchready.resolve.dependencies import Unmet, unmet_dependencies
-from torchready.resolve.scene import RouteScene
+from torchready.resolve.requirements import Want, exact_version, want_for
 from torchready.resolve.solve import Solution
-from torchready.resolve.wants import Want, exact_version, want_for
+from torchready.rules.context import RouteScene
 
 
 class Grip(IntEnum):

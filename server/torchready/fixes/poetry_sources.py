@@ -4,8 +4,8 @@ from torchready.fixes.draft import Draft
 from torchready.fixes.markers import Split
 from torchready.fixes.toml_edits import TomlFile, both, rendered
 from torchready.fixes.tool_sources import holds_elsewhere, listings
-from torchready.manifests.poetry import POETRY, dependency_tables
-from torchready.manifests.toml_pins import table_pins
+from torchready.formats.poetry import POETRY, dependency_tables
+from torchready.formats.toml_pins import table_pins
 from torchready.model.text import Edit
 
 NAME = "a Poetry source"

@@ -5,10 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchready.check.audience import is_for_others
-from torchready.check.context import Context
 from torchready.check.route import BUILD_FAULTS
-from torchready.fixes.builds import BuildSearch
-from torchready.fixes.bystanders import Bystanders
 from torchready.fixes.commands import command_for, is_locked, outdated_locks, relock_for
 from torchready.fixes.draft import Draft, Step
 from torchready.fixes.known_issues import STEPS
@@ -16,12 +13,15 @@ from torchready.fixes.lines import LINE_FIXES, declare_cuda
 from torchready.fixes.markers import splits
 from torchready.fixes.other_platforms import with_others_kept
 from torchready.fixes.reach import loss
+from torchready.fixes.regression import Bystanders
+from torchready.fixes.search import BuildSearch
 from torchready.fixes.shadowing import keep_pypi
 from torchready.fixes.syntax import NotEditable
 from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
+from torchready.resolve.context import Context
 from torchready.rules import index_shadows_pypi, numpy_abi
-from torchready.rules.wording import build_name, listed
+from torchready.rules.messages import build_name, listed
 
 _MOST_STEPS = 4
 _MOST_SEARCHES = 12

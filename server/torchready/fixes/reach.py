@@ -9,7 +9,7 @@ from torchready.model.variant import cuda_version
 from torchready.resolve.fit import gpu_support
 from torchready.resolve.stack import Stack
 from torchready.resolve.target import Target
-from torchready.rules.wording import listed, sm
+from torchready.rules.messages import listed, sm
 
 
 class Loss(NamedTuple):

@@ -11,7 +11,7 @@ from torchready.model.finding import Finding
 from torchready.model.text import Edit
 from torchready.resolve.solve import Solution
 from torchready.rules.index_shadows_pypi import first_index
-from torchready.rules.wording import listed
+from torchready.rules.messages import listed
 
 
 def demotions(draft: Draft) -> list[Edit]:

@@ -8,7 +8,7 @@ from torchready.fixes.draft import Draft
 from torchready.fixes.shadowing import demotions
 from torchready.fixes.supply import Supply, only_on_the_index, pypi_has, pypi_will_do, tracked_builds
 from torchready.fixes.syntax import NotEditable, after, before, instead, option_text, removal
-from torchready.model.pins import Option, Pin, Syntax
+from torchready.model.requirement import Option, Pin, Syntax
 from torchready.model.text import Edit, Span
 from torchready.model.variant import accelerator
 from torchready.resolve.dependencies import may_hold

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from torchready.fixes.draft import Draft
-from torchready.model.pins import Pin, Syntax
+from torchready.model.requirement import Pin, Syntax
 from torchready.model.text import Edit, Span
 
 

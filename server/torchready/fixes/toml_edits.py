@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from torchready.fixes.draft import Draft
 from torchready.fixes.syntax import NotEditable, before
-from torchready.manifests.inline_script import inline_toml
-from torchready.manifests.toml_positions import Key, Toml
+from torchready.formats.inline_script import inline_toml
+from torchready.formats.toml_positions import Key, Toml
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
 from torchready.model.text import Edit

@@ -13,9 +13,10 @@ from torchready.fixes.sources import repointed
 from torchready.fixes.supply import Supply, tracked_builds, unchanged
 from torchready.fixes.syntax import NotEditable, after, before
 from torchready.fixes.toml_edits import TomlFile
-from torchready.manifests.requirement import parse_marker
+from torchready.formats.requirement import parse_marker
 from torchready.model.text import Edit, Span
 from torchready.resolve.solve import Solution
+from torchready.resolve.target import platform_target
 
 Bindings = Callable[[Draft, list[str], str | None, Split], list[Edit]]
 """Edits that bind packages to an index on the machines that a split names, or with no index free them there."""
@@ -68,8 +69,7 @@ def holds_elsewhere(draft: Draft, marker: Marker | None, split: Split) -> bool:
     if not split.old:
         return False
     target, others = draft.scene.target, parse_marker(split.old)
-    places = (platform.partition("-") for platform in draft.context.matrix.platforms)
-    machines = (target._replace(os=system, arch=arch) for system, _, arch in places)
+    machines = (platform_target(platform, target.python) for platform in draft.context.matrix.platforms)
     return any(machine.applies(marker) and machine.applies(others) for machine in machines)
 
 

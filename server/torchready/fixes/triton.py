@@ -1,16 +1,16 @@
 """The one script finding whose fix lies in the project's requirements."""
 
-from torchready.check.context import Context
 from torchready.check.project import Report
 from torchready.fixes.commands import is_locked
 from torchready.fixes.draft import Draft
-from torchready.fixes.scripts import triton_requirement
 from torchready.fixes.syntax import NotEditable, after, requirement_edits
 from torchready.model.finding import Finding, Fix
 from torchready.model.paths import name_of
 from torchready.model.script_target import ScriptTarget
 from torchready.project.project import Project
-from torchready.rules import compile_needs_triton
+from torchready.resolve.context import Context
+from torchready.scripts.fixes import triton_requirement
+from torchready.scripts.rules import compile_needs_triton
 
 _PACKAGE = "triton-windows"
 

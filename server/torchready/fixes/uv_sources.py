@@ -9,9 +9,9 @@ from torchready.fixes.markers import Split
 from torchready.fixes.syntax import NotEditable
 from torchready.fixes.toml_edits import TomlFile, both, rendered
 from torchready.fixes.tool_sources import holds_elsewhere, listings
-from torchready.manifests.toml_pins import all_of
-from torchready.manifests.toml_positions import Key
-from torchready.manifests.uv_settings import UV, source_entries
+from torchready.formats.toml_pins import all_of
+from torchready.formats.toml_positions import Key
+from torchready.formats.uv_settings import UV, source_entries
 from torchready.model.text import Edit
 
 NAME = "a uv source"

@@ -14,7 +14,7 @@ from torchready.model.text import Document, LineMap
 from torchready.project.files import Unreadable
 from torchready.project.names import is_script
 from torchready.session.session import Session
-from torchready.workspace.disk import read_document
+from torchready.system.workspace.disk import read_document
 
 SHOW_COMMAND = "torchready.showCommand"
 EDITOR_INSTALL = "torchready.fixInstall"

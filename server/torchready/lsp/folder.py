@@ -16,7 +16,7 @@ from torchready.session.following import (
 )
 from torchready.session.host import Host
 from torchready.session.session import Session
-from torchready.workspace.watch import Change
+from torchready.system.workspace.watch import Change
 
 _SCRIPT_PAUSE_SECONDS = 0.15
 """A long script takes longer to parse than a key takes to repeat."""
@@ -57,10 +57,10 @@ class Folder:
             host = await asyncio.shield(pending_host)
             files = await in_background(read_update, self.scope, host, {"files"})
             rest = await in_background(read_update, self.scope, host, {"environment"})
-            assert files.files and rest.surroundings
+            assert files.files and rest.context
             self._note_complaints(files)
             self._note_complaints(rest)
-            self.session = Session(self.scope.folder, host, rest.surroundings, *files.files)
+            self.session = Session(self.scope.folder, host, rest.context, *files.files)
             fill(self.session)
         finally:
             self.loaded.set()

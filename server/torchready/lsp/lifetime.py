@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from threading import Thread
 
-from torchready.probe.process import end_all
+from torchready.system.process import end_all
 
 _POLL_SECONDS = 2
 

@@ -7,7 +7,7 @@ from lsprotocol import types
 from pygls.uris import from_fs_path, to_fs_path
 
 from torchready.model.text import LineMap, Span
-from torchready.workspace.disk import absolute
+from torchready.system.workspace.disk import absolute
 
 BOM = "\ufeff"
 

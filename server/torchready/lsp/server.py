@@ -18,7 +18,7 @@ from torchready.lsp.protocol import LenientInput
 from torchready.lsp.state import Server
 from torchready.model.paths import is_within
 from torchready.model.urls import redacted
-from torchready.probe.process import end_all
+from torchready.system.process import end_all
 
 SET_ENVIRONMENT = "torchready/setEnvironment"
 REFRESH = "torchready.refresh"

@@ -22,12 +22,12 @@ from torchready.matrix.builds import Build
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, joined, name_of, parent, relative
 from torchready.model.text import Document
-from torchready.probe.disk import resolved
 from torchready.project.names import is_script, kind_of
 from torchready.session.following import Scope
 from torchready.session.host import Host, MachineChoice, load_host
 from torchready.session.session import Session
-from torchready.workspace.discovery import is_installed
+from torchready.system.fs import resolved
+from torchready.system.workspace.discovery import is_installed
 
 log = logging.getLogger("torchready")
 

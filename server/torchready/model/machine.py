@@ -10,6 +10,7 @@ from torchready.model.toolchain import Library, Toolchain
 System = Literal["linux", "windows", "macos"]
 DriverState = Literal["ok", "none", "broken", "unknown"]
 
+SYSTEMS: tuple[System, ...] = ("linux", "windows", "macos")
 SYSTEM_NAMES: Mapping[str, str] = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
 
 # The only variables that a machine keeps. Machine files get shared, so none of these may hold a secret.

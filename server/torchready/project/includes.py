@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchready.model.paths import is_within, name_of, parent
-from torchready.model.pins import Manifest, Option, Pin, UvConfiguration
+from torchready.model.requirement import Manifest, Option, Pin, UvConfiguration
 from torchready.model.text import Span
 from torchready.model.urls import host_and_path, redacted
 from torchready.project.files import Unreadable, optional
@@ -102,7 +102,7 @@ class _Reader:
 
     def take_uv_settings(self, route: Route) -> list[Option]:
         """Returns the options that this machine adds."""
-        from torchready.manifests.inline_script import inline_toml
+        from torchready.formats.inline_script import inline_toml
         from torchready.project.uv import UvSettings
 
         script = inline_toml(self._shelf.files.read(route.path)) if route.kind == "inline-script" else None
@@ -162,7 +162,7 @@ class _Reader:
 
     def _project_manifests(self, folder: str, chosen: list[str], installer: str) -> list[Manifest]:
         """`installer` is empty for `pip install .`, which knows nothing of the project's own tool."""
-        from torchready.manifests.pyproject import Choice, install_of
+        from torchready.formats.pyproject import Choice, install_of
         from torchready.model.errors import UserError
 
         shelf, found = self._shelf, []

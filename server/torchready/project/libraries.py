@@ -3,7 +3,7 @@
 import re
 
 from torchready.model.paths import name_of
-from torchready.model.pins import Manifest
+from torchready.model.requirement import Manifest
 from torchready.project.files import optional
 from torchready.project.names import project_folder
 from torchready.project.reading import Shelf

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchready.model.paths import is_within, joined, name_of, parent
-from torchready.model.pins import Manifest
+from torchready.model.requirement import Manifest
 from torchready.model.text import Document
 from torchready.project.files import optional
 from torchready.project.names import Kind

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of, parent, suffix_of
-from torchready.model.pins import Locked, Manifest
+from torchready.model.requirement import Locked, Manifest
 from torchready.model.text import Document
 from torchready.project.files import Unreadable, optional
 from torchready.project.reading import Shelf, manifests_of, uv_workspace
@@ -47,7 +47,7 @@ def _compiled(path: str, shelf: Shelf) -> tuple[Locked, ...]:
 
 @lru_cache(maxsize=8)
 def _lock(document: Document) -> tuple[Locked, ...]:
-    from torchready.manifests.locks import parse_lock, parse_pipenv_lock
+    from torchready.formats.lockfiles import parse_lock, parse_pipenv_lock
 
     try:
         return parse_pipenv_lock(document) if name_of(document.path).lower() == "pipfile.lock" else parse_lock(document)

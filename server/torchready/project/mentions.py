@@ -54,7 +54,7 @@ def _implied(blank: Route, text: str, shelf: Shelf) -> tuple[Route, ...]:
     indexes = list(dict.fromkeys(re.findall(_CUDA_INDEX, text)))[:_MOST_OF_EACH]
     if not indexes:
         return ()
-    from torchready.manifests.command_files import parse_prose
+    from torchready.formats.command_files import parse_prose
 
     pins = list(dict.fromkeys(re.findall(_EXACT_PIN, text)))[:_MOST_OF_EACH] or ["torch"]
     # Which companions come with it is not said, so each choice is allowed for.

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchready.manifests.limits import within_limits, without_long_lines
+from torchready.formats.limits import within_limits, without_long_lines
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
-from torchready.model.pins import Manifest, Option, UvConfiguration
+from torchready.model.requirement import Manifest, Option, UvConfiguration
 from torchready.model.text import Document, LineMap
 from torchready.project.files import Files, Unreadable, optional
 from torchready.project.names import Kind, is_launcher
 
 if TYPE_CHECKING:
-    from torchready.manifests.pyproject import Neighbours
-    from torchready.manifests.toml_positions import Toml
+    from torchready.formats.pyproject import Neighbours
+    from torchready.formats.toml_positions import Toml
 
 _MAY_INSTALL = {
     "shell": r"(?i)pip|conda|mamba|uv ",
@@ -50,7 +50,7 @@ def manifests_of(path: str, kind: Kind, shelf: Shelf) -> Sequence[Manifest]:
 
 def _read(path: str, kind: Kind, shelf: Shelf) -> Sequence[Manifest]:
     if kind == "notebook" and (cells := shelf.files.cells_of(path)):
-        from torchready.manifests.notebook import parse_open_cells
+        from torchready.formats.notebook_commands import parse_open_cells
 
         return parse_open_cells(path, [shelf.files.read(cell) for cell in cells])
     document = shelf.files.read(path)
@@ -72,72 +72,72 @@ def _has_nul(document: Document) -> str:
 @lru_cache(maxsize=32)
 def _parsed(document: Document, kind: Kind, matrix: Matrix) -> Sequence[Manifest]:
     if kind == "requirements":
-        from torchready.manifests.requirements_txt import parse_requirements
+        from torchready.formats.requirements_txt import parse_requirements
 
         return [parse_requirements(document)]
     if kind == "conda":
-        from torchready.manifests.environment_yml import parse_environment_yml
+        from torchready.formats.environment_yml import parse_environment_yml
 
         return parse_environment_yml(document) if "dependencies" in document.text else []
     if kind == "dockerfile":
-        from torchready.manifests.dockerfile import parse_dockerfile
+        from torchready.formats.dockerfile import parse_dockerfile
         from torchready.matrix.images import Images
 
         return parse_dockerfile(document, Images(matrix.data("images")))
     if kind in ("shell", "prose"):
         if not re.search(_MAY_INSTALL[kind], document.text):
             return []
-        from torchready.manifests.command_files import parse_prose, parse_script
+        from torchready.formats.command_files import parse_prose, parse_script
 
         return parse_script(document) if kind == "shell" else parse_prose(document)
     if kind in ("setup.py", "setup.cfg"):
-        from torchready.manifests.setup_files import parse_setup_cfg, parse_setup_py
+        from torchready.formats.setup_files import parse_setup_cfg, parse_setup_py
 
         return parse_setup_py(document) if kind == "setup.py" else parse_setup_cfg(document)
     if kind == "notebook":
-        from torchready.manifests.notebook import parse_notebook
+        from torchready.formats.notebook_commands import parse_notebook
 
         return parse_notebook(document)
     if kind == "launcher":
-        from torchready.manifests.launcher import parse_launcher
+        from torchready.formats.launcher import parse_launcher
 
         return parse_launcher(document, is_launcher=is_launcher(document.path))
     if kind == "inline-script":
-        from torchready.manifests.inline_script import parse_inline_script
+        from torchready.formats.inline_script import parse_inline_script
 
         return parse_inline_script(document)
     return _from_toml(toml_of(document), kind)
 
 
 def _from_toml(toml: "Toml", kind: Kind) -> Sequence[Manifest]:
-    from torchready.manifests.locks import parse_pylock
-    from torchready.manifests.pipfile import parse_pipfile
-    from torchready.manifests.pixi import parse_pixi
+    from torchready.formats.lockfiles import parse_pylock
+    from torchready.formats.pipfile import parse_pipfile
+    from torchready.formats.pixi import parse_pixi
 
     return parse_pipfile(toml) if kind == "pipfile" else parse_pixi(toml) if kind == "pixi" else parse_pylock(toml)
 
 
 @lru_cache(maxsize=32)
 def toml_of(document: Document) -> "Toml":
-    from torchready.manifests.toml_positions import Toml
+    from torchready.formats.toml_positions import Toml
 
     return Toml.of(document)
 
 
 def _pyproject(document: Document, shelf: Shelf) -> Sequence[Manifest]:
-    from torchready.manifests.pyproject import parse_pyproject
+    from torchready.formats.pyproject import parse_pyproject
 
     toml = toml_of(document)
     manifests = parse_pyproject(toml, neighbours(document.path, shelf))
     if toml.get("tool", "pixi") is None:
         return manifests
-    from torchready.manifests.pixi import parse_pixi
+    from torchready.formats.pixi import parse_pixi
 
     return [*manifests, *parse_pixi(toml, "tool", "pixi")]
 
 
 def neighbours(path: str, shelf: Shelf) -> "Neighbours":
-    from torchready.manifests.pyproject import Neighbours
+    from torchready.formats.pyproject import Neighbours
 
     folder = parent(path)
     return Neighbours(shelf.files.names_in(folder) or (), uv_workspace(folder, shelf), shelf.uses_uv)

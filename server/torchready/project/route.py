@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of, relative
-from torchready.model.pins import BadLine, Installer, Locked, Manifest, Option, Pin
+from torchready.model.requirement import BadLine, Installer, Locked, Manifest, Option, Pin
 from torchready.model.text import Span
 from torchready.project.names import Audience, Kind
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of
-from torchready.model.pins import DRIVER_CUDA, Manifest
+from torchready.model.requirement import DRIVER_CUDA, Manifest
 from torchready.model.text import Span
 from torchready.project.files import Unreadable, optional
 from torchready.project.followers import with_followers

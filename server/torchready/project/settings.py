@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from torchready.manifests.toml import parse_toml
+from torchready.formats.toml import parse_toml
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of, parent
 from torchready.model.text import Document

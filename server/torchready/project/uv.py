@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from torchready.manifests.toml_positions import Key, Toml
-from torchready.manifests.uv_settings import STRATEGIES, UV, steering_pins, table_options
-from torchready.manifests.uv_variables import ONLY_FOR_PIP, is_on, variable_of, variable_options
+from torchready.formats.toml_positions import Key, Toml
+from torchready.formats.uv_settings import STRATEGIES, UV, steering_pins, table_options
+from torchready.formats.uv_variables import ONLY_FOR_PIP, is_on, variable_of, variable_options
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
-from torchready.model.pins import TORCH_BACKEND, Manifest, Option, Pin, UvConfiguration
+from torchready.model.requirement import TORCH_BACKEND, Manifest, Option, Pin, UvConfiguration
 from torchready.model.text import Document
 from torchready.project.reading import toml_of
 

@@ -7,7 +7,7 @@ from torchready import __version__
 from torchready.model.finding import Finding
 from torchready.model.urls import redacted
 from torchready.report.places import Places, in_reading_order
-from torchready.rules.catalog import documentation, summary
+from torchready.rules.registry import documentation, summary
 from torchready.session.session import Session
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"

@@ -7,11 +7,11 @@ from torchready.report.table import aligned
 from torchready.report.terminal import Terminal, harmless
 from torchready.resolve.fitting import fitting, plain_wish
 from torchready.resolve.obstacle import find_obstacle
+from torchready.resolve.requirements import Want
 from torchready.resolve.solve import Solution
 from torchready.resolve.target import Target
-from torchready.resolve.wants import Want
-from torchready.rules.way_out import in_the_way
-from torchready.rules.wording import gpus_with_capability
+from torchready.rules.messages import gpus_with_capability
+from torchready.rules.recommendation import in_the_way
 
 
 def describe_target(target: Target) -> str:

@@ -15,8 +15,8 @@ from torchready.report.headline import summary, worst_problem
 from torchready.report.toolchain import toolchain_rows
 from torchready.report.unjudged import not_judged
 from torchready.rules import companion_mismatch
-from torchready.rules.catalog import TOOLCHAIN_RULES
-from torchready.rules.wording import gpus_with_capability, listed
+from torchready.rules.messages import gpus_with_capability, listed
+from torchready.rules.registry import TOOLCHAIN_RULES
 from torchready.session.session import Session
 
 _ROW_OF_RULE = {
@@ -92,11 +92,13 @@ def _machine_rows(session: Session) -> Iterator[Note]:
     elif target.gpus is None:
         yield Note("GPU", "unknown", "could not be listed")
     else:
-        others = listed(vendor.upper() if vendor == "amd" else vendor.title() for vendor in target.other_gpus)
+        others = listed(vendor.upper() if vendor == "amd" else vendor.title() for vendor in target.machine.other_gpus)
         yield Note("GPU", "-", "no NVIDIA GPU" + (f"; there are {others} graphics" if others else ""))
     if driver.state == "ok":
         cuda = f", for CUDA up to {dotted(driver.cuda)}" if driver.cuda else ""
-        yield Note("Driver", "ok", f"{driver.version or 'present'}{cuda}{' (from Windows)' if target.wsl else ''}")
+        yield Note(
+            "Driver", "ok", f"{driver.version or 'present'}{cuda}{' (from Windows)' if target.machine.wsl else ''}"
+        )
     elif driver.state == "none":
         yield Note("Driver", "problem" if target.gpus else "-", "none" if target.gpus != () else "not needed")
     else:

@@ -6,10 +6,10 @@ from torchready.check.route import RouteResult
 from torchready.matrix.builds import PYPI
 from torchready.model.numbers import dotted
 from torchready.model.variant import accelerator, cuda_version
+from torchready.resolve.candidates import Pick
 from torchready.resolve.fit import driver_gap, gpu_support
-from torchready.resolve.offers import Pick
-from torchready.resolve.scene import RouteScene
-from torchready.rules.wording import build_name, gpus_with_capability, python_range, sm
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import build_name, gpus_with_capability, python_range, sm
 
 _SUPPORT = {
     "native": "they run on your {}",

@@ -2,7 +2,7 @@
 
 from torchready.model.errors import UserError
 from torchready.report.table import aligned
-from torchready.rules.catalog import RULES, documentation, summary
+from torchready.rules.registry import RULES, documentation, summary
 
 
 def rule_list() -> str:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
-from torchready.check.context import Context
 from torchready.matrix.values import version
+from torchready.resolve.context import Context
 from torchready.resolve.fitting import fitting
+from torchready.resolve.requirements import Want
 from torchready.resolve.solve import Solution
-from torchready.resolve.wants import Want
 
 _VERSION = re.compile(
     r"(?:.*[\[,]\s*(?=[\"']))?[\s\"']*(?P<name>[\w.-]+)\s*(?:\[[^\]]*\])?(?:[^;#]*,)?\s*(?P<operator>===?|[<>~]=)\s*(?P<typed>[\w.+]*)"

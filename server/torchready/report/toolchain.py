@@ -7,9 +7,9 @@ from torchready.model.machine import Machine
 from torchready.model.note import Note
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
-from torchready.resolve.scene import Scene
 from torchready.resolve.stack import Stack
 from torchready.rules.compile_need import Need, brings_toolkit, compile_needs
+from torchready.rules.context import Scene
 from torchready.session.session import Session
 
 

@@ -2,7 +2,7 @@
 
 from torchready.check.unjudged import Reason, Unjudged
 from torchready.model.paths import relative
-from torchready.rules.wording import listed
+from torchready.rules.messages import listed
 from torchready.session.session import Session
 
 _PHRASES: dict[Reason, str] = {

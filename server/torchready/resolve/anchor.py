@@ -7,7 +7,7 @@ from packaging.version import Version
 from torchready.matrix.companions import Pairing
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, series, version
-from torchready.resolve.wants import Want
+from torchready.resolve.requirements import Want
 
 
 def intended_torch(wants: Mapping[str, Want], admitted: list[str], platform: str, matrix: Matrix) -> str | None:

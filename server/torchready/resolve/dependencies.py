@@ -9,10 +9,10 @@ from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.packages import Dependency
 from torchready.matrix.values import satisfies
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
+from torchready.resolve.requirements import Want, active_pins, overridden_away, want_for
 from torchready.resolve.sources import FROZEN_LISTING, Source, Sources
 from torchready.resolve.target import Target
-from torchready.resolve.wants import Want, active_pins, overridden_away, want_for
 
 
 class Unmet(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
-from torchready.model.machine import Gpu
+from torchready.model.machine import Driver, Gpu, Machine, System
 from torchready.model.numbers import Numbers, numbers, parse_numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.target import Target
@@ -91,20 +91,35 @@ def with_forward_compatibility(target: Target, cuda: Numbers, matrix: Matrix) ->
         return target
     if not all(matrix.drivers.is_for_data_centres(gpu.name) for gpu in target.gpus or ()):
         return target
-    return target._replace(driver=target.driver._replace(cuda=cuda))
+    return target.with_driver(target.driver._replace(cuda=cuda))
 
 
 def wheel_runs(release: str, variant: str, target: Target, matrix: Matrix) -> bool:
     """Whether a CUDA wheel is known to pass both tests, as far as the machine is known."""
-    return _wheel_runs(release, variant, target._replace(python=None, glibc=None), matrix)
+    return _wheel_runs(release, variant, _Hardware.of(target), matrix)
+
+
+class _Hardware(NamedTuple):
+    """The parts of a target that decide whether a wheel runs, as a key for the cache."""
+
+    os: System
+    arch: str
+    gpus: tuple[Gpu, ...] | None
+    driver: Driver
+    wsl: bool
+
+    @classmethod
+    def of(cls, target: Target) -> "_Hardware":
+        return cls(target.os, target.arch, target.gpus, target.driver, target.machine.wsl)
 
 
 @lru_cache(maxsize=2048)
-def _wheel_runs(release: str, variant: str, target: Target, matrix: Matrix) -> bool:
+def _wheel_runs(release: str, variant: str, hardware: _Hardware, matrix: Matrix) -> bool:
+    target = Target(Machine(hardware.os, driver=hardware.driver, wsl=hardware.wsl), hardware.arch, None, hardware.gpus)
     if matrix.driver_floor(cuda_version(variant) or (0,), target.driver_system) is None:
         return False
     kernels = matrix.kernels(version(release), variant, target.platform, "wheel")
     judged = [gpu for gpu in target.gpus or () if gpu.capability]
     native = all(gpu_support(kernels, variant, gpu, matrix) == "native" for gpu in judged)
     # The floors are not Jetson's, so they fail no build there. They still say which CUDA is safe to suggest.
-    return native and driver_gap(variant, target._replace(jetson=False), matrix) is None
+    return native and driver_gap(variant, target, matrix) is None

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from torchready.matrix.matrix import Matrix
+from torchready.resolve.requirements import Want
 from torchready.resolve.solve import Solution, Wish, solve
 from torchready.resolve.target import Target
-from torchready.resolve.wants import Want
 
 
 def plain_wish(target: Target, *wants: Want) -> Wish:

@@ -29,7 +29,7 @@ def find_obstacle(wish: Wish, target: Target, matrix: Matrix) -> Obstacle:
 
 
 def _easings(wish: Wish, target: Target, matrix: Matrix) -> Iterator[tuple[Obstacle, Wish]]:
-    new_driver = target._replace(driver=Driver("unknown"))
+    new_driver = target.with_driver(Driver("unknown"))
     pythons = possible_pythons(target, matrix)
     if target.python:
         own = target.python.version[1]
@@ -41,7 +41,7 @@ def _easings(wish: Wish, target: Target, matrix: Matrix) -> Iterator[tuple[Obsta
             yield Obstacle(("companion",), target, companion=name), wish._replace(wants=others)
     for python in pythons:
         yield Obstacle(("python",), target._replace(python=python)), wish
-    yield Obstacle(("libc",), target._replace(glibc=None)), wish
+    yield Obstacle(("libc",), target.with_any_libc()), wish
     for python in pythons:
         yield Obstacle(("python", "driver"), new_driver._replace(python=python)), wish
     if target.gpus and len(target.gpus) > 1:
@@ -50,4 +50,4 @@ def _easings(wish: Wish, target: Target, matrix: Matrix) -> Iterator[tuple[Obsta
 
 
 def _any_cuda_machine(target: Target) -> Target:
-    return target._replace(python=None, glibc=None, gpus=None, driver=Driver("unknown"))
+    return target._replace(python=None, gpus=None).with_any_libc().with_driver(Driver("unknown"))

@@ -6,20 +6,20 @@ from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, version
 from torchready.project.route import Route
+from torchready.resolve.candidates import Offers, Pick, offers_for
 from torchready.resolve.dependencies import Unmet, unmet_dependencies
-from torchready.resolve.failure import PRECEDENCE, Failure, Unknown, doubt, explain, lesser_companion_failure
-from torchready.resolve.offers import Offers, Pick, offers_for
+from torchready.resolve.failures import PRECEDENCE, Failure, Unknown, doubt, explain, lesser_companion_failure
 from torchready.resolve.prediction import Prediction
+from torchready.resolve.requirements import Want, active_pins, overridden_away, wants_of
 from torchready.resolve.sources import Sources, sources_of
 from torchready.resolve.target import Target
-from torchready.resolve.wants import Want, active_pins, overridden_away, wants_of
 
 
 def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:
     asked = _asked(route, target, matrix)
     wants = asked.wants
     if route.installer in ("conda", "pixi", "image"):
-        from torchready.resolve.given import predict_conda, predict_image
+        from torchready.resolve.conda import predict_conda, predict_image
 
         if route.installer == "image" and any(pin.name == "torch" for pin in asked.pins):
             return predict_image(asked, route, target, matrix)
@@ -44,13 +44,13 @@ def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:
         return _resolved(what, settled, kept if on is target else {}, route, on, matrix)
 
     if wants and route.root.locks:
-        from torchready.resolve.locking import lock_failure, settled_wants
+        from torchready.resolve.universal import lock_failure, settled_wants
 
         found = resolve(asked, settled_wants(asked, route, target, matrix, resolve), target)
         failure = found.failure or (lock_failure(asked, route, target, matrix, resolve) if found.picks else None)
         found = asked._replace(failure=failure, unmet=found.unmet if found.failure else None) if failure else found
     elif wants and route.locked:
-        from torchready.resolve.locks import locked_wants
+        from torchready.resolve.lockfiles import locked_wants
 
         found = resolve(asked, {**wants, **locked_wants(wants, route.locked, asked.sources, target)}, target)
     else:
@@ -65,7 +65,7 @@ def _asked(route: Route, target: Target, matrix: Matrix) -> Prediction:
     pins, sources = active_pins(route.pins, target), sources_of(route, target, matrix)
     pulled = {}
     if route.locked:
-        from torchready.resolve.locks import pulled_by_lock
+        from torchready.resolve.lockfiles import pulled_by_lock
 
         pulled = pulled_by_lock(pins, route.locked, matrix)
     wants = wants_of(pins, matrix, pulled, follows_dependencies=route.root.with_dependencies)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
+from torchready.resolve.candidates import Pick
 from torchready.resolve.dependencies import Unmet
-from torchready.resolve.failure import Failure, Unknown
-from torchready.resolve.offers import Pick
+from torchready.resolve.failures import Failure, Unknown
+from torchready.resolve.requirements import Want
 from torchready.resolve.sources import Sources
-from torchready.resolve.wants import Want
 
 
 class Prediction(NamedTuple):

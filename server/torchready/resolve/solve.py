@@ -7,10 +7,10 @@ from torchready.matrix.builds import PYPI, Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import is_doubtful, satisfies, series, version
 from torchready.model.variant import accelerator, cuda_version
+from torchready.resolve.candidates import installable
 from torchready.resolve.fit import wheel_runs
-from torchready.resolve.offers import installable
+from torchready.resolve.requirements import Want
 from torchready.resolve.target import Target
-from torchready.resolve.wants import Want
 
 
 class Wish(NamedTuple):

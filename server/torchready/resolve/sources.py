@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY, Build
 from torchready.matrix.matrix import Matrix
-from torchready.model.pins import PYPI_BY_NAME, TORCH_BACKEND, Option, Strategy
+from torchready.model.requirement import PYPI_BY_NAME, TORCH_BACKEND, Option, Strategy
 from torchready.model.urls import file_name, host_and_path, redacted
 from torchready.model.variant import accelerator, cuda_version
 from torchready.project.route import Route

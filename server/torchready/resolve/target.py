@@ -1,13 +1,13 @@
 """The machine that a project is checked for, as an installer and as CUDA see it."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from packaging.markers import Marker
 
 from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
-from torchready.model.machine import SYSTEM_NAMES, Driver, Gpu, Machine, Python
+from torchready.model.machine import SYSTEM_NAMES, Driver, Gpu, Machine, Python, System
 from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.visibility import visible_gpus
 
@@ -20,20 +20,45 @@ _OLDEST_PYTHON = (3, 6)
 
 
 class Target(NamedTuple):
-    os: str
+    """A machine as one project's installer and programs see it."""
+
+    machine: Machine
     arch: str
+    """The processor of the project's Python, which differs from the machine's under emulation."""
     python: Python | None
-    glibc: str | None = None
+    """The project's Python, which need not be the one that a machine file names."""
     gpus: tuple[Gpu, ...] | None = ()
     """The NVIDIA GPUs that a program would see. None when that is unknown."""
-    driver: Driver = Driver("none")
-    other_gpus: tuple[str, ...] = ()
-    wsl: bool = False
     jetson: bool = False
-    gpus_hidden: bool = False
-    """Whether CUDA_VISIBLE_DEVICES hides all the GPUs that there are."""
+    """Whether the machine, or the kind of GPU in it, says that this is a Jetson."""
     oldest_python: Numbers | None = None
     """Set for a tool that locks, to which a wheel for any Python from this one up to the target's is enough."""
+
+    @property
+    def os(self) -> System:
+        return self.machine.os
+
+    @property
+    def glibc(self) -> str | None:
+        return self.machine.glibc
+
+    @property
+    def driver(self) -> Driver:
+        return self.machine.driver
+
+    @property
+    def gpus_hidden(self) -> bool:
+        """Whether CUDA_VISIBLE_DEVICES hides all the GPUs that there are."""
+        return bool(self.machine.gpus) and not self.gpus
+
+    def with_driver(self, driver: Driver) -> "Target":
+        return self._replace(machine=self.machine._replace(driver=driver))
+
+    def with_any_libc(self) -> "Target":
+        return self._replace(machine=self.machine._replace(glibc=None))
+
+    def on_platform(self, system: System, arch: str) -> "Target":
+        return self._replace(machine=self.machine._replace(os=system), arch=arch)
 
     @property
     def platform(self) -> str:
@@ -48,7 +73,7 @@ class Target(NamedTuple):
 
     @property
     def driver_system(self) -> str:
-        return "windows" if self.wsl else self.os
+        return "windows" if self.machine.wsl else self.os
 
     @property
     def gpu_names(self) -> str:
@@ -82,17 +107,23 @@ def target_of(machine: Machine, matrix: Matrix, python: Python | None, arch: str
         # What stands in the way is then the 32-bit Python, not the processor.
         known_arch, python = "x86_64", python and python._replace(bits=32)
     return Target(
-        machine.os,
-        known_arch or ("arm64" if machine.os == "macos" else "x86_64"),
-        python,
-        machine.glibc,
-        gpus,
-        machine.driver,
-        machine.other_gpus,
-        machine.wsl,
-        machine.jetson or any(_is_jetson(gpu, matrix) for gpu in gpus or () if known_arch == "aarch64"),
-        bool(machine.gpus) and not gpus,
+        machine,
+        arch=known_arch or ("arm64" if machine.os == "macos" else "x86_64"),
+        python=python,
+        gpus=gpus,
+        jetson=machine.jetson or any(_is_jetson(gpu, matrix) for gpu in gpus or () if known_arch == "aarch64"),
     )
+
+
+def platform_target(platform: str, python: Python | None = None) -> Target:
+    """Return a machine with no GPU on a platform such as "linux-x86_64"."""
+    system, arch = split_platform(platform)
+    return Target(Machine(system, arch, driver=Driver("none"), gpus=()), arch, python)
+
+
+def split_platform(platform: str) -> tuple[System, str]:
+    system, _, arch = platform.partition("-")
+    return cast(System, system), arch
 
 
 def possible_pythons(target: Target, matrix: Matrix) -> list[Python]:

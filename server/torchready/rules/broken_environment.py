@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from torchready.model.finding import Finding
 from torchready.model.paths import name_of
 from torchready.model.verification import Verification
-from torchready.resolve.scene import EnvironmentScene
-from torchready.rules.wording import about
+from torchready.rules.context import EnvironmentScene
+from torchready.rules.messages import about
 
 NAME = "broken-environment"
 

@@ -19,12 +19,12 @@ from torchready.matrix.values import is_doubtful, satisfies
 from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
-from torchready.resolve.failure import Failure
-from torchready.resolve.scene import RouteScene, Scene
+from torchready.resolve.failures import Failure
 from torchready.resolve.stack import Member
+from torchready.rules.context import RouteScene, Scene
+from torchready.rules.messages import about, subject
+from torchready.rules.recommendation import way_out
 from torchready.rules.unmet_dependency import unmet_need
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about, subject
 
 NAME = "companion-mismatch"
 

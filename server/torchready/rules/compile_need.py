@@ -6,10 +6,10 @@ from typing import NamedTuple
 from torchready.matrix.toolchain import compiled_packages, packages_with_nvcc
 from torchready.model.finding import Finding, Severity
 from torchready.model.paths import name_of
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
 from torchready.model.text import Span
 from torchready.project.route import Route
-from torchready.resolve.scene import EnvironmentScene, RouteScene, Scene
+from torchready.rules.context import EnvironmentScene, RouteScene, Scene
 
 # The label of a prebuilt wheel, such as +cu126torch2.7 or +pt24cu121.
 _BUILT_FOR = r"\+.*(cu|torch|pt)[0-9]"

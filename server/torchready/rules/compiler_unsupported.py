@@ -19,8 +19,8 @@ from torchready.matrix.values import is_doubtful
 from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import Numbers, dotted
 from torchready.model.toolchain import Compiler
-from torchready.resolve.scene import Scene
 from torchready.rules.compile_need import Need, on_machine
+from torchready.rules.context import Scene
 
 NAME = "compiler-unsupported"
 

@@ -21,10 +21,10 @@ Where the file asks for the CPU build, by `+cpu`, by the `cpu` index or by listi
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.resolve.scene import RouteScene, Scene
+from torchready.rules.context import RouteScene, Scene
+from torchready.rules.messages import about, subject
+from torchready.rules.recommendation import way_out
 from torchready.rules.unmet_dependency import source_for, unmet_need
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about, subject
 
 NAME = "cpu-only-build"
 

@@ -10,9 +10,9 @@ Reboot. If `nvidia-smi` still fails, install the driver again.
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.resolve.scene import Scene
+from torchready.rules.context import Scene
 from torchready.rules.driver_missing import needs_driver
-from torchready.rules.wording import about
+from torchready.rules.messages import about
 
 NAME = "driver-broken"
 

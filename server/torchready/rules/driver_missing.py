@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.variant import cuda_version
-from torchready.resolve.scene import Scene
-from torchready.rules.wording import about
+from torchready.rules.context import Scene
+from torchready.rules.messages import about
 
 NAME = "driver-missing"
 

@@ -19,11 +19,11 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.numbers import dotted, numbers
-from torchready.model.pins import DRIVER_CUDA
+from torchready.model.requirement import DRIVER_CUDA
 from torchready.resolve.fit import driver_gap, image_gap
-from torchready.resolve.scene import RouteScene, Scene
-from torchready.rules.way_out import driver_can_reach, way_out
-from torchready.rules.wording import about, subject
+from torchready.rules.context import RouteScene, Scene
+from torchready.rules.messages import about, subject
+from torchready.rules.recommendation import driver_can_reach, way_out
 
 NAME = "driver-too-old"
 
@@ -36,7 +36,9 @@ def check(scene: Scene) -> Iterator[Finding]:
     present = target.driver.version or f"one for CUDA {dotted(target.driver.cuda or ())}"
     effect = "CUDA will not start" if gap.certain else "CUDA may not start"
     fact = f"{subject(scene)} needs NVIDIA driver {gap.needed} or newer, and this machine has {present}, so {effect}."
-    update = f"update the driver{' in Windows' if target.wsl else ''}" if driver_can_reach(scene, gap.needed) else ""
+    update = (
+        f"update the driver{' in Windows' if target.machine.wsl else ''}" if driver_can_reach(scene, gap.needed) else ""
+    )
     yield about(scene, NAME, "error" if gap.certain else "warning", fact, way_out(scene, update))
 
 
@@ -55,7 +57,9 @@ def check_image(scene: RouteScene) -> Iterator[Finding]:
         f" has {present}, so its container {'will' if gap.certain else 'may'} not start on your {target.gpu_names}."
     )
     update = (
-        f", or update the driver{' in Windows' if target.wsl else ''}" if driver_can_reach(scene, gap.needed) else ""
+        f", or update the driver{' in Windows' if target.machine.wsl else ''}"
+        if driver_can_reach(scene, gap.needed)
+        else ""
     )
     yield Finding(
         NAME, "error" if gap.certain else "warning", fact, f"Use an image for an older CUDA{update}.", pin.span

@@ -22,9 +22,9 @@ from torchready.model.machine import Gpu
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
 from torchready.resolve.fit import gpu_support
-from torchready.resolve.scene import Scene
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about, gpus_with_capability, subject
+from torchready.rules.context import Scene
+from torchready.rules.messages import about, gpus_with_capability, subject
+from torchready.rules.recommendation import way_out
 
 NAME = "gpu-unsupported"
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.urls import redacted
-from torchready.resolve.scene import RouteScene
+from torchready.rules.context import RouteScene
 from torchready.rules.torch_lines import concerns_torch
 
 NAME = "ignored-option"

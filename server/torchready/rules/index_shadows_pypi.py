@@ -17,10 +17,10 @@ also gets a cap. In a uv or Poetry project the fix makes the index explicit, and
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.model.pins import Pin
-from torchready.resolve.scene import RouteScene
+from torchready.model.requirement import Pin
 from torchready.resolve.sources import Source
-from torchready.rules.wording import listed
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import listed
 
 NAME = "index-shadows-pypi"
 

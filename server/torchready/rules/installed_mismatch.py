@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.paths import name_of
-from torchready.resolve.scene import EnvironmentScene
-from torchready.rules.wording import about, listed
+from torchready.rules.context import EnvironmentScene
+from torchready.rules.messages import about, listed
 
 NAME = "installed-mismatch"
 

@@ -16,9 +16,9 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.urls import redacted
-from torchready.resolve.scene import RouteScene
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import listed
 from torchready.rules.torch_lines import concerns_torch
-from torchready.rules.wording import listed
 
 NAME = "invalid-requirement"
 

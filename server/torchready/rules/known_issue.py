@@ -21,14 +21,14 @@ from torchready.matrix.values import specifier, version
 from torchready.model.environment import Installed
 from torchready.model.finding import Finding
 from torchready.model.numbers import dotted, parse_numbers
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
 from torchready.model.text import Span
 from torchready.model.urls import file_name
 from torchready.model.variant import cuda_version
-from torchready.resolve.scene import EnvironmentScene, RouteScene, Scene
-from torchready.resolve.wants import Want, want_for
+from torchready.resolve.requirements import Want, want_for
 from torchready.rules.compile_need import brings_toolkit, compile_needs
-from torchready.rules.wording import gpus_with_capability
+from torchready.rules.context import EnvironmentScene, RouteScene, Scene
+from torchready.rules.messages import gpus_with_capability
 
 NAME = "known-issue"
 

@@ -13,8 +13,8 @@ from torchready.model.finding import Finding
 from torchready.model.machine import Driver
 from torchready.model.numbers import dotted
 from torchready.resolve.fit import wheel_runs
-from torchready.resolve.scene import Scene
-from torchready.rules.wording import about, gpus_with_capability
+from torchready.rules.context import Scene
+from torchready.rules.messages import about, gpus_with_capability
 
 NAME = "last-supported-release"
 
@@ -40,7 +40,7 @@ def check(scene: Scene) -> Iterator[Finding]:
 
 
 def _any_may_run(scene: Scene, releases: list[str]) -> bool:
-    matrix, target = scene.matrix, scene.target._replace(driver=Driver("unknown"))
+    matrix, target = scene.matrix, scene.target.with_driver(Driver("unknown"))
     builds = (build for release in releases for build in matrix.builds("torch", target.platform).of(release))
     return any(
         wheel_runs(build.release, build.variant, target, matrix)

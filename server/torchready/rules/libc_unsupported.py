@@ -14,9 +14,9 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.numbers import dotted
-from torchready.resolve.scene import RouteScene
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about, subject
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import about, subject
+from torchready.rules.recommendation import way_out
 
 NAME = "libc-unsupported"
 

@@ -22,9 +22,9 @@ from torchready.model.machine import Machine
 from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.toolchain import Library
 from torchready.model.variant import cuda_version
-from torchready.resolve.scene import EnvironmentScene, Scene
 from torchready.resolve.stack import Member
 from torchready.rules.compile_need import on_machine
+from torchready.rules.context import EnvironmentScene, Scene
 
 NAME = "library-path-shadowing"
 

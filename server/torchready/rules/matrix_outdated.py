@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.finding import Finding
-from torchready.resolve.scene import RouteScene
-from torchready.rules.wording import about
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import about
 
 NAME = "matrix-outdated"
 _MOST_DAYS = 90

@@ -19,10 +19,10 @@ torch==2.1.1+cu121
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.resolve.scene import RouteScene
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import about
+from torchready.rules.recommendation import way_out
 from torchready.rules.unmet_dependency import source_for, unmet_need
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about
 
 NAME = "missing-index"
 

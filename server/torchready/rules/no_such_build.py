@@ -16,12 +16,12 @@ from collections.abc import Iterator
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, version
 from torchready.model.finding import Finding
-from torchready.resolve.failure import Failure
-from torchready.resolve.offers import Offers
-from torchready.resolve.scene import RouteScene
-from torchready.resolve.wants import Want, want_for
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about, listed
+from torchready.resolve.candidates import Offers
+from torchready.resolve.failures import Failure
+from torchready.resolve.requirements import Want, want_for
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import about, listed
+from torchready.rules.recommendation import way_out
 
 NAME = "no-such-build"
 

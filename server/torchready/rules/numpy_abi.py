@@ -18,11 +18,11 @@ from collections.abc import Iterator
 from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding
 from torchready.model.numbers import parse_numbers
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
 from torchready.project.route import Route
-from torchready.resolve.scene import EnvironmentScene, RouteScene, Scene
-from torchready.resolve.wants import Want, active_pins, want_for
-from torchready.rules.wording import about
+from torchready.resolve.requirements import Want, active_pins, want_for
+from torchready.rules.context import EnvironmentScene, RouteScene, Scene
+from torchready.rules.messages import about
 
 NAME = "numpy-abi"
 
@@ -76,7 +76,7 @@ def _installed(scene: EnvironmentScene) -> Iterator[Finding]:
 def _listed(scene: RouteScene, release: str) -> Iterator[Finding]:
     numpy = want_for("numpy", scene.prediction.pins)
     if scene.route.locked:
-        from torchready.resolve.locks import locked_wants
+        from torchready.resolve.lockfiles import locked_wants
 
         numpy = locked_wants({"numpy": numpy}, scene.route.locked, scene.prediction.sources, scene.target).get(
             "numpy", numpy

@@ -15,10 +15,10 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.machine import SYSTEM_NAMES
-from torchready.model.pins import Pin
-from torchready.resolve.scene import RouteScene
-from torchready.resolve.wants import exact_version
-from torchready.rules.wording import listed
+from torchready.model.requirement import Pin
+from torchready.resolve.requirements import exact_version
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import listed
 
 NAME = "platform-unsupported-package"
 

@@ -13,9 +13,9 @@ Use a Python that the pin supports, or let the fix move to the nearest release t
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.resolve.scene import RouteScene
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about, python_range
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import about, python_range
+from torchready.rules.recommendation import way_out
 
 NAME = "python-unsupported"
 

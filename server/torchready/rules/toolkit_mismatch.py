@@ -19,11 +19,11 @@ from torchready.matrix.values import is_doubtful, satisfies
 from torchready.model.finding import Finding
 from torchready.model.numbers import Numbers, dotted
 from torchready.model.variant import cuda_version
+from torchready.resolve.candidates import installable
 from torchready.resolve.fit import wheel_runs
-from torchready.resolve.offers import installable
-from torchready.resolve.scene import Scene
 from torchready.resolve.stack import Member
 from torchready.rules.compile_need import Need, on_machine
+from torchready.rules.context import Scene
 
 NAME = "toolkit-mismatch"
 

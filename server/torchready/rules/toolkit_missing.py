@@ -18,8 +18,8 @@ from collections.abc import Iterator
 from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
-from torchready.resolve.scene import Scene
 from torchready.rules.compile_need import Need, on_machine
+from torchready.rules.context import Scene
 
 NAME = "toolkit-missing"
 

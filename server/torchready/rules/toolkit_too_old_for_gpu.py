@@ -19,9 +19,9 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers, dotted, numbers
 from torchready.model.variant import cuda_version
-from torchready.resolve.scene import Scene
 from torchready.rules.compile_need import Need, on_machine
-from torchready.rules.wording import gpus_with_capability
+from torchready.rules.context import Scene
+from torchready.rules.messages import gpus_with_capability
 
 NAME = "toolkit-too-old-for-gpu"
 

@@ -3,7 +3,7 @@
 import re
 
 from torchready.matrix.matrix import Matrix
-from torchready.model.pins import BadLine
+from torchready.model.requirement import BadLine
 
 
 def concerns_torch(line: BadLine, matrix: Matrix) -> bool:

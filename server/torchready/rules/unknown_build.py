@@ -10,9 +10,9 @@ Once the build is installed, `torchready verify` runs it on the GPU, and the res
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.resolve.scene import RouteScene, Scene
 from torchready.resolve.target import short_name
-from torchready.rules.wording import about, subject
+from torchready.rules.context import RouteScene, Scene
+from torchready.rules.messages import about, subject
 
 NAME = "unknown-build"
 

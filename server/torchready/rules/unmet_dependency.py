@@ -1,8 +1,8 @@
 """The words for a dependency of torch that cannot be had, which several rules report."""
 
 from torchready.resolve.dependencies import Unmet
-from torchready.resolve.scene import RouteScene
-from torchready.rules.wording import build_name
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import build_name
 
 
 def unmet_need(unmet: Unmet, scene: RouteScene) -> str:

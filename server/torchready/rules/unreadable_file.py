@@ -19,7 +19,7 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.text import Span
-from torchready.resolve.scene import RouteScene
+from torchready.rules.context import RouteScene
 
 NAME = "unreadable-file"
 

@@ -15,9 +15,9 @@ The fix names the pages of one CUDA variant. A file whose name says that it is f
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.resolve.scene import RouteScene, Scene
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about, subject
+from torchready.rules.context import RouteScene, Scene
+from torchready.rules.messages import about, subject
+from torchready.rules.recommendation import way_out
 
 NAME = "wrong-accelerator"
 
@@ -32,5 +32,5 @@ def check(scene: Scene) -> Iterator[Finding]:
     why = " pip takes it because its label sorts after every CUDA label." if by_accident else ""
     fact = f"{subject(scene)} is built for {vendor} GPUs, so your {scene.target.gpu_names} will go unused.{why}"
     # Most Intel processors have graphics, so only an AMD card beside the NVIDIA one suggests a choice.
-    deliberate = not by_accident and vendor == "AMD" and "amd" in scene.target.other_gpus
+    deliberate = not by_accident and vendor == "AMD" and "amd" in scene.target.machine.other_gpus
     yield about(scene, NAME, "info" if deliberate else "warning", fact, way_out(scene))

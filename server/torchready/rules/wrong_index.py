@@ -15,11 +15,11 @@ The fix corrects the source in the style that the file uses, and keeps a mirror'
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.resolve.failure import Failure
-from torchready.resolve.scene import RouteScene
+from torchready.resolve.failures import Failure
 from torchready.resolve.sources import FROZEN_LISTING, Source
-from torchready.rules.way_out import way_out
-from torchready.rules.wording import about, listed
+from torchready.rules.context import RouteScene
+from torchready.rules.messages import about, listed
+from torchready.rules.recommendation import way_out
 
 NAME = "wrong-index"
 

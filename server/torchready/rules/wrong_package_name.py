@@ -13,7 +13,7 @@ The fix renames the requirement, and keeps its version.
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.resolve.scene import RouteScene
+from torchready.rules.context import RouteScene
 
 NAME = "wrong-package-name"
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from torchready.formats.notebook import read_notebook
 from torchready.model.compile_site import CompileSite, Trait
 from torchready.model.paths import is_notebook
 from torchready.model.text import Document
-from torchready.scripts.notebook import read_notebook
 from torchready.scripts.source import Source, parse_cells, parse_script
 
 _MODULE = "torch.utils.cpp_extension"

@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from torchready.check.context import Context
 from torchready.check.project import Report, check_project, with_targets
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Span
 from torchready.project.project import Project
+from torchready.resolve.context import Context
 from torchready.session.host import Host
 from torchready.session.targets import machine_name
 from torchready.session.toolchain import with_toolchain
@@ -45,7 +45,9 @@ def check_everywhere(
 ) -> Checked:
     pins = [pin for route in project.routes if route.role != "image" for pin in route.pins]
     name = machine_name(host.machine_file) if targets and host.machine_file else None
-    own = own._replace(machine=with_toolchain(host, pins, compiling), compiling=compiling, name=name, today=today())
+    own = own.with_machine(with_toolchain(host, pins, compiling))._replace(
+        compiling=compiling, name=name, today=today()
+    )
     known = [(earlier.context, earlier.report), *earlier.elsewhere] if earlier else []
 
     def check(context: Context) -> Report:
@@ -58,4 +60,4 @@ def check_everywhere(
 
 def _with_python(target: Context, own: Context) -> Context:
     """A machine file that names no Python is taken to have the project's."""
-    return target if target.target.python else target._replace(target=target.target._replace(python=own.target.python))
+    return target if target.target.python else target.with_python(own.target.python)

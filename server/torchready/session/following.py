@@ -4,25 +4,25 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.check.context import Context
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, name_of, parent
-from torchready.probe.discovery import usual_places
-from torchready.probe.machine import driver_files
-from torchready.probe.managed import managed_environments, managed_folders
-from torchready.probe.pip_config import pip_config_files
-from torchready.probe.uv_config import uv_config_files
-from torchready.probe.verifications import store_path
 from torchready.project.names import is_script, kind_of
 from torchready.project.settings import SETTINGS_FILES, Settings
+from torchready.resolve.context import Context
+from torchready.session.context import load_context
 from torchready.session.host import Host, load_host
 from torchready.session.session import Session
-from torchready.session.surroundings import Surroundings, load_surroundings
 from torchready.session.targets import load_targets, target_files
-from torchready.workspace.discovery import Found, find_files, find_settings, stamp_settings, up_to_repository
-from torchready.workspace.disk import absolute
-from torchready.workspace.matrix_files import stored_matrix_marker
-from torchready.workspace.watch import Change, Watched, Watcher
+from torchready.system.machine.detect import driver_files
+from torchready.system.matrix_files import stored_matrix_marker
+from torchready.system.python.discovery import usual_places
+from torchready.system.python.managed import managed_environments, managed_folders
+from torchready.system.python.pip_config import pip_config_files
+from torchready.system.python.uv_config import uv_config_files
+from torchready.system.python.verifications import store_path
+from torchready.system.workspace.discovery import Found, find_files, find_settings, stamp_settings, up_to_repository
+from torchready.system.workspace.disk import absolute
+from torchready.system.workspace.watch import Change, Watched, Watcher
 
 _ALL_CHANGES: tuple[Change, ...] = ("machine", "environment", "files")
 _MOST_SCRIPTS_POLLED = 200
@@ -42,7 +42,7 @@ class Scope(NamedTuple):
 
 class Update(NamedTuple):
     host: Host
-    surroundings: Surroundings | None = None
+    context: Context | None = None
     files: tuple[Settings, Found, tuple[Context, ...]] | None = None
     complaints: Mapping[Change, str | None] = {}
     """For each part that was read, what was wrong with the user's settings. These have given way to defaults."""
@@ -51,7 +51,7 @@ class Update(NamedTuple):
 def read_update(scope: Scope, host: Host, changes: Collection[Change]) -> Update:
     """All the slow reading. It touches no session, so it can run on another thread."""
     complaints: dict[Change, str | None] = dict.fromkeys(_ALL_CHANGES if "machine" in changes else changes)
-    surroundings, files = None, None
+    context, files = None, None
     if "machine" in changes:
         try:
             host = load_host(host.wanted or host.choice, host.environ)
@@ -59,10 +59,10 @@ def read_update(scope: Scope, host: Host, changes: Collection[Change]) -> Update
             complaints["machine"] = str(error)
     if "environment" in complaints:
         try:
-            surroundings = load_surroundings(host, scope.folder, scope.environment)
+            context = load_context(host, scope.folder, scope.environment)
         except UserError as error:
             complaints["environment"] = str(error)
-            surroundings = load_surroundings(host, scope.folder, None)
+            context = load_context(host, scope.folder, None)
     if "files" in complaints:
         settings, stamps = Settings(), stamp_settings(scope.folder)
         targets: tuple[Context, ...] = ()
@@ -73,12 +73,12 @@ def read_update(scope: Scope, host: Host, changes: Collection[Change]) -> Update
             complaints["files"] = str(error)
         found = find_files(scope.paths, settings, deep=not scope.is_loose)._replace(settings_stamps=stamps)
         files = settings, found._replace(scripts=()) if scope.is_loose else found, targets
-    return Update(host, surroundings, files, complaints)
+    return Update(host, context, files, complaints)
 
 
 def apply_update(session: Session, update: Update) -> None:
-    if update.surroundings and (update.host, update.surroundings) != (session.host, session.surroundings):
-        session.set_surroundings(update.host, update.surroundings)
+    if update.context and (update.host, update.context) != (session.host, session.base_context):
+        session.set_context(update.host, update.context)
     if update.files:
         session.set_files(*update.files)
 

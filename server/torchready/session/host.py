@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.manifests.machine_file import parse_machine
+from torchready.formats.machine_file import parse_machine
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.machine import Driver, Gpu, Machine
 from torchready.model.numbers import dotted, parse_numbers
 from torchready.project.files import Unreadable
-from torchready.workspace.disk import absolute, read_document
-from torchready.workspace.matrix_files import current_matrix
+from torchready.system.matrix_files import current_matrix
+from torchready.system.workspace.disk import absolute, read_document
 
 
 class MachineChoice(NamedTuple):
@@ -42,7 +42,7 @@ def load_host(choice: MachineChoice | str | None, environ: Mapping[str, str]) ->
     if choice.files:
         machine = read_machine(choice.files[0])
     else:
-        from torchready.probe.machine import probe_machine
+        from torchready.system.machine.detect import probe_machine
 
         machine = probe_machine(environ)
     return Host(matrix, _what_if(machine, choice, matrix), environ, choice)

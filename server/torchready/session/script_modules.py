@@ -9,8 +9,8 @@ from torchready.model.paths import is_within, joined, parent
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
 from torchready.project.names import is_script
-from torchready.workspace.discovery import is_installed, up_to_repository
-from torchready.workspace.disk import Stamp, absolute, document_of, read_document, read_stamped, stamp
+from torchready.system.workspace.discovery import is_installed, up_to_repository
+from torchready.system.workspace.disk import Stamp, absolute, document_of, read_document, read_stamped, stamp
 
 _LARGEST_IMPORTER = 1 << 30
 _MOST_DATA_ENTRIES = 500

@@ -8,7 +8,7 @@ from torchready.model.text import Document, Span
 from torchready.project.names import is_launcher, is_test
 from torchready.scripts.compiling import compiling_spans, may_compile
 from torchready.scripts.relevance import may_lack_a_guard, may_matter
-from torchready.workspace.disk import LARGEST_FILE, Stamp, document_of, read_stamped, stamp
+from torchready.system.workspace.disk import LARGEST_FILE, Stamp, document_of, read_stamped, stamp
 
 LARGEST_NOTEBOOK = 20 * LARGEST_FILE
 """Outputs, which are not parsed, make up most of a notebook."""

@@ -101,8 +101,8 @@ class Scripts:
         self.checked = {path: checked for path, checked in self.checked.items() if path in paths}
 
     def fixes(self, finding: Finding) -> Sequence[Fix]:
-        from torchready.fixes.scripts import cell_fixes, script_fixes
-        from torchready.scripts.notebook import read_notebook
+        from torchready.formats.notebook import read_notebook
+        from torchready.scripts.fixes import cell_fixes, script_fixes
 
         path, checked = next((item for item in self.checked.items() if finding in item[1].findings), ("", None))
         if checked is None or checked.stale or checked.target is None or finding in checked.unparsed:
@@ -126,7 +126,7 @@ class Scripts:
 def _findings(
     path: str, documents: tuple[Document, ...], target: ScriptTarget, modules: "Modules", *, skip_broken: bool
 ) -> tuple[Finding, ...] | None:
-    from torchready.scripts.notebook import read_notebook
+    from torchready.formats.notebook import read_notebook
 
     if not any(_may_matter(document, modules) for document in documents):
         is_broken = documents[0].path == path and is_notebook(path) and read_notebook(documents[0]) is None
@@ -143,23 +143,23 @@ def _findings(
 
 
 def _in_script(document: Document, target: ScriptTarget, modules: "Modules") -> tuple[Finding, ...] | None:
-    from torchready.check.scripts import check_script
-    from torchready.rules import missing_main_guard
-    from torchready.rules.unexamined_script import refused_source
+    from torchready.scripts.check import check_script
+    from torchready.scripts.rules import missing_main_guard
+    from torchready.scripts.rules.unexamined_script import refused_source
 
     found = check_script(document, target, modules)
     found = _unsilenced(found if found is None else (*refused_source(document), *found), [document])
     if not found or not any(finding.rule == missing_main_guard.NAME and finding.fails for finding in found):
         return found
-    from torchready.fixes.scripts import with_safe_advice
+    from torchready.scripts.fixes import with_safe_advice
 
     return tuple(with_safe_advice(finding, document, target, modules) for finding in found)
 
 
 def _unparsed(path: str, documents: tuple[Document, ...]) -> tuple[tuple[Finding, ...], str]:
     """The finding for what does not parse, unless it is silenced, and that text."""
-    from torchready.rules.unexamined_script import broken_notebook, unparsed_cell, unparsed_script
-    from torchready.scripts.notebook import read_notebook
+    from torchready.formats.notebook import read_notebook
+    from torchready.scripts.rules.unexamined_script import broken_notebook, unparsed_cell, unparsed_script
     from torchready.scripts.source import parse_cells
 
     is_file = documents[0].path == path
@@ -179,7 +179,7 @@ def _unparsed(path: str, documents: tuple[Document, ...]) -> tuple[tuple[Finding
 
 
 def _is_saved(text: str, saved: Document | None) -> bool:
-    from torchready.scripts.notebook import read_notebook
+    from torchready.formats.notebook import read_notebook
 
     if saved is None:
         return False
@@ -198,7 +198,7 @@ def _may_matter(document: Document, modules: "Modules") -> bool:
 def _in_cells(
     cells: Sequence[Document], target: ScriptTarget, modules: "Modules", skip_broken: bool
 ) -> tuple[Finding, ...] | None:
-    from torchready.check.scripts import check_cells
+    from torchready.scripts.check import check_cells
 
     return _unsilenced(check_cells(cells, target, modules, skip_broken=skip_broken), cells)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from torchready.check.context import Context
 from torchready.check.project import Report, only_importing_torch
 from torchready.check.unjudged import Unjudged, of_findings
 from torchready.model.finding import Finding, Fix
@@ -17,13 +16,13 @@ from torchready.project.project import Project, load_project
 from torchready.project.reading import Shelf
 from torchready.project.route import Route
 from torchready.project.settings import Settings
+from torchready.resolve.context import Context
 from torchready.session.checking import Checked, check_everywhere
 from torchready.session.host import Host
 from torchready.session.script_texts import Documents, ScriptTexts
 from torchready.session.scripts import Scripts
-from torchready.session.surroundings import Surroundings
-from torchready.workspace.discovery import Found, is_excluded
-from torchready.workspace.disk import Disk
+from torchready.system.workspace.discovery import Found, is_excluded
+from torchready.system.workspace.disk import Disk
 
 if TYPE_CHECKING:
     from torchready.session.torch_imports import TorchImports
@@ -34,7 +33,7 @@ class Session:
         self,
         folder: str,
         host: Host,
-        surroundings: Surroundings,
+        context: Context,
         settings: Settings,
         found: Found,
         targets: tuple[Context, ...] = (),
@@ -43,7 +42,8 @@ class Session:
         """`targets` are the other machines to check for. The user asked for the files in `named`."""
         self.folder = folder
         self.host = host
-        self.surroundings = surroundings
+        self.base_context = context
+        """The context as it was loaded, before a check adds what depends on the project's files."""
         self.settings = settings
         self.found = found
         self.disk = Disk()
@@ -80,18 +80,25 @@ class Session:
 
     def _checked(self) -> Checked:
         if self._last is None or not self._is_current:
-            own, compiling = self.surroundings.context, self.script_texts.compiling
+            own, compiling = self.base_context, self.script_texts.compiling
             self._last = check_everywhere(self._load_project(), self.host, own, self._targets, compiling, self._last)
             self._is_current = True
         return self._last
 
     def _load_project(self) -> Project:
-        installing, environment = self.script_texts.installing, self.surroundings.context.environment
+        installing, environment = self.script_texts.installing, self.base_context.environment
         in_scripts = {document.path: document for documents in installing.values() for document in documents}
         cells = {path: [cell.path for cell in installing[path]] for path in self.notebooks if path in installing}
         files = Edited(self.disk, {**in_scripts, **self.buffers}, cells)
         uses_uv = environment is not None and environment.kind == "uv"
-        shelf = Shelf(self.folder, files, self.host.matrix, self.surroundings.configured, uses_uv, self.surroundings.uv)
+        shelf = Shelf(
+            self.folder,
+            files,
+            self.host.matrix,
+            self.base_context.pip_options,
+            uses_uv,
+            self.base_context.uv_configuration,
+        )
         opened = [path for path in self.buffers if kind_of(path) and self.takes(path)]
         paths = [*self.found.manifests, *opened, *installing]
         return load_project(shelf, self.settings, paths, self._named, self._routes)
@@ -130,8 +137,8 @@ class Session:
         if self._imports:
             self._imports.keep_only(wanted)
 
-    def set_surroundings(self, host: Host, surroundings: Surroundings) -> None:
-        self.host, self.surroundings = host, surroundings
+    def set_context(self, host: Host, context: Context) -> None:
+        self.host, self.base_context = host, context
         self._invalidate()
 
     def refresh(self) -> None:
@@ -200,7 +207,7 @@ class Session:
         self.script_texts.set(path, documents)
 
     def script_target(self) -> ScriptTarget:
-        from torchready.check.script_target import script_target
+        from torchready.scripts.target import script_target
 
         return script_target(self.report, self.context, self._script_facts)
 

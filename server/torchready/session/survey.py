@@ -6,12 +6,12 @@ from torchready.model.encoding import is_python_source
 from torchready.model.machine import Machine
 from torchready.model.paths import is_notebook, is_within
 from torchready.model.shell import Shell, shell_of
-from torchready.probe.toolchain import with_cuda, with_everything
-from torchready.probe.toolchain.place import Place
 from torchready.project.files import Unreadable
 from torchready.scripts.compiling import may_compile
 from torchready.session.session import Session
-from torchready.workspace.disk import read_bytes
+from torchready.system.toolchain import with_cuda, with_everything
+from torchready.system.toolchain.place import Place
+from torchready.system.workspace.disk import read_bytes
 
 
 class ForeignKernel(NamedTuple):
@@ -37,7 +37,7 @@ def survey(session: Session) -> Survey:
     if machine.toolchain.toolkits is None:
         machine = with_cuda(machine, place._replace(workspace=None))
     if machine.os == "windows":
-        from torchready.probe.toolchain.system import vc_runtime
+        from torchready.system.toolchain.system import vc_runtime
 
         machine = machine._replace(toolchain=machine.toolchain._replace(vc_runtime=vc_runtime(place)))
     return Survey(machine, shell_of(machine.os, place.environ), place, _foreign_kernels(session))
@@ -73,8 +73,8 @@ def _foreign_kernels(session: Session) -> tuple[ForeignKernel, ...]:
     notebooks = [path for path in session.script_paths() if is_notebook(path)]
     if environment is None or not notebooks:
         return ()
-    from torchready.probe.disk import resolved
-    from torchready.probe.kernels import kernel_name, kernel_python
+    from torchready.system.fs import resolved
+    from torchready.system.python.jupyter import kernel_name, kernel_python
 
     found = []
     for name, notebook in {kernel_name(path): path for path in reversed(notebooks)}.items():

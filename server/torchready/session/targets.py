@@ -1,11 +1,11 @@
 """The other machines that a project is checked for: from the command line, and from its settings."""
 
-from torchready.check.context import Context
 from torchready.model.paths import joined, name_of
 from torchready.project.settings import Settings
+from torchready.resolve.context import Context
 from torchready.resolve.target import target_of
 from torchready.session.host import Host, read_machine
-from torchready.workspace.disk import absolute
+from torchready.system.workspace.disk import absolute
 
 
 def target_files(host: Host, settings: Settings) -> list[str]:
@@ -22,5 +22,5 @@ def load_targets(host: Host, settings: Settings) -> tuple[Context, ...]:
     for path in target_files(host, settings):
         machine = read_machine(path)
         target = target_of(machine, host.matrix, machine.python)
-        contexts.append(Context(host.matrix, target, machine, name=machine_name(path)))
+        contexts.append(Context(host.matrix, target, name=machine_name(path)))
     return tuple(contexts)

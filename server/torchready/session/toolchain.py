@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from torchready.matrix.toolchain import compiled_packages
 from torchready.model.machine import Machine, System
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
 from torchready.model.text import Span
 from torchready.session.host import Host
 
@@ -27,8 +27,8 @@ def with_toolchain(host: Host, pins: Sequence[Pin], compiling: Sequence[Span]) -
 
 @lru_cache(maxsize=1)
 def _probed(system: System, environ: tuple[tuple[str, str], ...], _period: float) -> Machine:
-    from torchready.probe.toolchain import with_compilers, with_cuda
-    from torchready.probe.toolchain.place import Place
+    from torchready.system.toolchain import with_compilers, with_cuda
+    from torchready.system.toolchain.place import Place
 
     place = Place(system, dict(environ))
     return with_compilers(with_cuda(Machine(system), place), place)

@@ -7,7 +7,7 @@ from torchready.matrix.matrix import Matrix
 from torchready.model.paths import is_notebook
 from torchready.project.files import Unreadable
 from torchready.session.script_texts import LARGEST_NOTEBOOK, Documents
-from torchready.workspace.disk import Stamp, read_stamped, stamp
+from torchready.system.workspace.disk import Stamp, read_stamped, stamp
 
 _IMPORT = rb"[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]{1,500}))"
 _IN_SOURCE = rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n;]|try:)" + _IMPORT

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.editor.vscode.code_server import until
 from tests.editor.vscode.projects import CPU_ONLY, write_files
 from tests.support.environments import write
-from torchready.manifests.toml import parse_toml
+from torchready.formats.toml import parse_toml
 
 WINDOWS = 'os = "windows"\npython = "3.12.4"\ndriver = "560.94"\ngpus = [{ name = "NVIDIA GeForce RTX 4090" }]\n'
 UNGUARDED = """\

@@ -10,7 +10,7 @@ from tests.editor.vscode.code_server import until
 from tests.editor.vscode.projects import CPU_BUILD, CPU_ONLY, CUDA_BUILD, READY, write_files
 from tests.support.environments import write, write_environment
 from tests.support.nvml import stand_in
-from torchready.manifests.toml import parse_toml
+from torchready.formats.toml import parse_toml
 
 PIN = {"requirements.txt": "torch==2.5.1\n"}
 

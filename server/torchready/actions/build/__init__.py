@@ -9,7 +9,7 @@ from torchready.actions.build.steps import Step, steps
 from torchready.model.note import Note
 from torchready.model.numbers import dotted
 from torchready.model.shell import Shell
-from torchready.rules.wording import build_name, gpus_with_capability
+from torchready.rules.messages import build_name, gpus_with_capability
 from torchready.session.session import Session
 from torchready.session.survey import Survey
 

@@ -11,7 +11,7 @@ from torchready.model.shell import Shell
 from torchready.model.variant import cuda_variant
 from torchready.resolve.fit import driver_gap
 from torchready.rules.compiler_unsupported import accepted, install_compiler
-from torchready.rules.wording import listed, sm
+from torchready.rules.messages import listed, sm
 
 
 def prerequisites(choice: Choice, shell: Shell) -> Iterator[Note]:

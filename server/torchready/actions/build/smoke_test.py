@@ -6,9 +6,9 @@ import tempfile
 
 from torchready.actions.build.choice import Choice
 from torchready.model.note import Note
-from torchready.probe.process import run_bounded
-from torchready.probe.toolchain.place import Place
-from torchready.rules.wording import listed, sm
+from torchready.rules.messages import listed, sm
+from torchready.system.process import run_bounded
+from torchready.system.toolchain.place import Place
 
 _LABEL = "Smoke test"
 _SOURCE = "__global__ void fill(float *out) { out[threadIdx.x] = 1.0f; }\n"

@@ -5,24 +5,24 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from torchready.actions.install.dependents import Dependent, sparing
-from torchready.check.context import Context
 from torchready.check.route import RouteResult
 from torchready.check.stack import BUILD_RULES
-from torchready.fixes.builds import sound_solutions
+from torchready.fixes.search import sound_solutions
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.model.numbers import parse_numbers
 from torchready.model.variant import cuda_version
+from torchready.resolve.context import Context
 from torchready.resolve.fitting import plain_wish
 from torchready.resolve.obstacle import find_obstacle
-from torchready.resolve.scene import EnvironmentScene, Scene
+from torchready.resolve.requirements import Want
 from torchready.resolve.solve import Solution, Wish
-from torchready.resolve.wants import Want
 from torchready.rules import known_issue
 from torchready.rules.compile_need import brings_toolkit, compile_needs
-from torchready.rules.way_out import in_the_way
+from torchready.rules.context import EnvironmentScene, Scene
+from torchready.rules.recommendation import in_the_way
 
 _TORCH_FAULTS = {rule.NAME for rule in BUILD_RULES}
 

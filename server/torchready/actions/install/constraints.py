@@ -9,15 +9,15 @@ from packaging.utils import canonicalize_name
 
 from torchready.actions.install.project_options import Texts, without_comments
 from torchready.actions.transaction import Order
-from torchready.actions.transaction.order import expanded
-from torchready.manifests.requirements_txt import parse_requirements
+from torchready.actions.transaction.install_request import expanded
+from torchready.formats.requirements_txt import parse_requirements
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.paths import joined, name_of, parent, suffix_of
-from torchready.model.pins import Pin
+from torchready.model.requirement import Pin
 from torchready.model.text import Document
 from torchready.model.urls import host_and_path
-from torchready.resolve.scene import RouteScene
+from torchready.rules.context import RouteScene
 
 Hashes = dict[str, tuple[str, ...]]
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from torchready.actions.transaction import requirements_in
-from torchready.check.context import Context
 from torchready.matrix.builds import Build
 from torchready.matrix.toolchain import compiled_packages
 from torchready.matrix.values import satisfies
+from torchready.resolve.context import Context
+from torchready.resolve.requirements import Want
 from torchready.resolve.solve import Wish
-from torchready.resolve.wants import Want
 from torchready.rules.numpy_abi import admits_major
 
 

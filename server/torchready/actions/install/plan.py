@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from torchready.actions.install.choice import choose, is_fault_of_torch
 from torchready.actions.install.dependents import casualties, dependents_of
-from torchready.actions.install.home import NewVenv, plan_venv, reason_to_leave, with_python
-from torchready.actions.install.ordering import Project, order_for, order_of, to_reinstall
+from torchready.actions.install.request import Project, order_for, order_of, to_reinstall
 from torchready.actions.install.syncing import plan_sync
+from torchready.actions.install.target_environment import NewVenv, plan_venv, reason_to_leave, with_python
 from torchready.actions.transaction import Order, Sync, describe, lacking
-from torchready.check.context import Context
 from torchready.check.environment import check_environment
 from torchready.check.route import BUILD_FAULTS, RouteResult, check_route
 from torchready.fixes.commands import outdated_locks
@@ -19,9 +18,10 @@ from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.model.paths import relative
-from torchready.resolve.scene import EnvironmentScene
-from torchready.resolve.wants import Want
+from torchready.resolve.context import Context
+from torchready.resolve.requirements import Want
 from torchready.rules import ignored_option, invalid_requirement, numpy_abi, wrong_package_name
+from torchready.rules.context import EnvironmentScene
 from torchready.session.fixing import Fixed, apply_fixes
 from torchready.session.session import Session
 
@@ -69,9 +69,7 @@ def make_plan(session: Session, *, environment_was_named: bool) -> Plan:
         # A pin that the old Python could not install may need no edit for the new one.
         for path, document in edits.before.items():
             session.set_buffer(path, document)
-        session.set_surroundings(
-            session.host, session.surroundings._replace(context=with_python(context, new_venv.base))
-        )
+        session.set_context(session.host, with_python(context, new_venv.base))
         edits, edited = _edit(session, _same_route(session, route))
         plan = Plan(session.context, route, edits, new_venv=new_venv)
     # What is installed must be what the edited files ask for, or the next check would find them at odds.
@@ -149,7 +147,7 @@ def _may_not_change(context: Context, was_named: bool) -> bool:
 
 def _scene(route: RouteResult | None, context: Context) -> EnvironmentScene:
     environment = context.environment or Environment("", "venv", context.target.python, None, (), {})
-    return EnvironmentScene(context.setting, environment, context.installed, [route.scene] if route else [])
+    return EnvironmentScene(context, environment, context.installed, [route.scene] if route else [])
 
 
 def _is_in_place(route: RouteResult | None, context: Context) -> bool:

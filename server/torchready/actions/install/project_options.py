@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from torchready.actions.transaction import Order
-from torchready.actions.transaction.order import source
+from torchready.actions.transaction.install_request import source
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.paths import joined, parent, suffix_of
-from torchready.model.pins import PYPI_BY_NAME, Option
+from torchready.model.requirement import PYPI_BY_NAME, Option
 from torchready.model.urls import host_and_path, redacted
 from torchready.project.route import Route
-from torchready.resolve.scene import RouteScene
 from torchready.resolve.sources import Source, pytorch_source
+from torchready.rules.context import RouteScene
 
 MIRROR_VARIABLE = "TORCHREADY_MIRROR"
 Texts = Callable[[str], str]

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from torchready.actions.install.choice import is_fault_of_torch
 from torchready.actions.install.plan import Plan
 from torchready.actions.transaction import Staged
-from torchready.check.context import context_of
 from torchready.check.stack import check_stack
 from torchready.model.environment import Environment, Installed
 from torchready.model.errors import UserError
-from torchready.probe.site_packages import read_site_packages
-from torchready.resolve.scene import EnvironmentScene
 from torchready.resolve.stack import Member
 from torchready.rules import companion_mismatch
+from torchready.rules.context import EnvironmentScene
+from torchready.system.python.site_packages import read_site_packages
 
 
 def refuse_wrong_build(plan: Plan, environment: Environment, staged: Staged) -> None:
@@ -29,12 +28,12 @@ def refuse_wrong_build(plan: Plan, environment: Environment, staged: Staged) -> 
         found = read_site_packages(site, {}, files_only=False)[0]
         packages |= {name: one for name, one in found.items() if name in staged.arriving}
     after = environment._replace(packages=packages, damage=())
-    stack = context_of(context.matrix, context.target, context.machine, after, None).installed
+    stack = context.with_environment(after).installed
     if stack is None:
         return
     unplanned = [stack.members[name] for name in arriving if name in stack.members]
     unplanned = [member for member in unplanned if not _is_planned(member, plan)]
-    scene = EnvironmentScene(context.setting, after, stack, [plan.route.scene] if plan.route else [])
+    scene = EnvironmentScene(context, after, stack, [plan.route.scene] if plan.route else [])
     for finding in check_stack(scene) if unplanned else ():
         is_torchs = unplanned[0].name == "torch" and is_fault_of_torch(finding, scene)
         if is_torchs or (finding.fails and finding.rule == companion_mismatch.NAME):

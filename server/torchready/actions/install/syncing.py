@@ -8,7 +8,7 @@ from torchready.actions.transaction import Sync
 from torchready.check.route import RouteResult
 from torchready.model.errors import UserError
 from torchready.model.paths import parent
-from torchready.probe.disk import search_path
+from torchready.system.fs import search_path
 
 
 def plan_sync(route: RouteResult, reinstall: Sequence[str], relock: bool, environ: Mapping[str, str]) -> Sync | None:

@@ -26,11 +26,11 @@ from torchready.actions.transaction.dependencies import (
     usable,
 )
 from torchready.actions.transaction.distributions import Distribution, Packages, distributions_in
+from torchready.actions.transaction.files_in_use import Holder, holders
 from torchready.actions.transaction.guards import interruptible, locked, uninterrupted
-from torchready.actions.transaction.holding import Holder, holders
+from torchready.actions.transaction.install_request import Order, checked
 from torchready.actions.transaction.installers import Installer, installer_for
 from torchready.actions.transaction.moves import plan_swap
-from torchready.actions.transaction.order import Order, checked
 from torchready.actions.transaction.place import Place, find_place, place_of
 from torchready.actions.transaction.programs import command_line, run
 from torchready.actions.transaction.project_tools import ProjectTool, Sync, tools_environment
@@ -38,7 +38,7 @@ from torchready.actions.transaction.pythons import InstalledPython, create_venv,
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.numbers import dotted
-from torchready.workspace.writing import Change
+from torchready.system.workspace.writing import Change
 
 __all__ = [
     "Holder",

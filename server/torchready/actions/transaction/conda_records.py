@@ -12,8 +12,8 @@ from torchready.actions.transaction.distributions import Distribution, Packages
 from torchready.actions.transaction.moves import Move
 from torchready.actions.transaction.programs import command_line
 from torchready.model.errors import UserError
-from torchready.probe.conda import read_records
-from torchready.probe.disk import is_within, names_in, read_bytes
+from torchready.system.fs import is_within, names_in, read_bytes
+from torchready.system.python.conda import read_records
 
 _WHOLE_FILE = 1 << 28
 

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from torchready.actions.transaction.distributions import Distribution, Packages
-from torchready.actions.transaction.order import Order, requirement
+from torchready.actions.transaction.install_request import Order, requirement
 
 
 class Demand(NamedTuple):

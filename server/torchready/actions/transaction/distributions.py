@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from torchready.probe.disk import absolute, names_in, read_text
+from torchready.system.fs import absolute, names_in, read_text
 
 _METADATA_FOLDER = re.compile(r"([A-Za-z0-9].*?)(?:-([0-9][^-]*)(?:-py[0-9].*)?)?\.(?:dist-info|egg-info|egg-link)")
 _LIBRARY = re.compile(r"\.(dll|pyd|dylib|so(\.[0-9]+)*)$")

@@ -14,7 +14,7 @@ from torchready.actions._interpreter import agent_script, child_environ, interpr
 from torchready.actions._output import say
 from torchready.actions.transaction.dependencies import merged, outstanding, unmet, usable
 from torchready.actions.transaction.distributions import Distribution, Packages
-from torchready.actions.transaction.order import Order, expanded
+from torchready.actions.transaction.install_request import Order, expanded
 from torchready.actions.transaction.place import Place
 from torchready.actions.transaction.placeholders import staged_in, write_placeholders
 from torchready.actions.transaction.programs import answer_of, command_line, failure, run, secrets_in
@@ -22,8 +22,8 @@ from torchready.actions.transaction.requirement_files import constraint_lines, r
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.urls import redacted
-from torchready.probe.disk import absolute, read_text, search_path
-from torchready.probe.pip_config import pip_config_files, pip_options
+from torchready.system.fs import absolute, read_text, search_path
+from torchready.system.python.pip_config import pip_config_files, pip_options
 
 
 class Installer(ABC):

@@ -14,7 +14,7 @@ from torchready.actions.transaction.moves import Move, Swap
 from torchready.actions.transaction.place import Place
 from torchready.actions.transaction.project_files import restore_files
 from torchready.model.errors import UserError
-from torchready.probe.disk import absolute, is_within, names_in
+from torchready.system.fs import absolute, is_within, names_in
 
 _FORMAT = 1
 

@@ -5,7 +5,7 @@ import re
 
 from torchready.actions.transaction.project_files import content_of
 from torchready.model.urls import host_and_path
-from torchready.probe.disk import read_text
+from torchready.system.fs import read_text
 
 _REGISTRY = re.compile(r'\bregistry = "([^"]*)"')
 _OPTIONS = re.compile(r"(?ms)^\[options\]\s*$(.*?)(?=^\[|\Z)")

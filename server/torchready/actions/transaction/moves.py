@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torchready.actions.transaction.distributions import Distribution
 from torchready.actions.transaction.place import Place
 from torchready.model.errors import UserError
-from torchready.probe.disk import absolute, is_within, names_in
+from torchready.system.fs import absolute, is_within, names_in
 
 
 class Move(NamedTuple):

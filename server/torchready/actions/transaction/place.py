@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
-from torchready.probe.disk import is_within, resolved
+from torchready.system.fs import is_within, resolved
 
 
 class Place(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from packaging.version import InvalidVersion, Version
 
 from torchready.actions.transaction.distributions import Distribution, distributions_in
-from torchready.probe.disk import absolute, read_text
+from torchready.system.fs import absolute, read_text
 
 _INSTALLER = "torchready"
 # What installers read to decide whether a package will do.

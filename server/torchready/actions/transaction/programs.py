@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from torchready.actions._interpreter import cannot_start
 from torchready.actions._output import say
-from torchready.actions.transaction.order import VARIABLE
+from torchready.actions.transaction.install_request import VARIABLE
 from torchready.model.errors import UserError
 from torchready.model.urls import redacted
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from torchready.actions.transaction.place import Place
 from torchready.model.errors import UserError
-from torchready.probe.disk import absolute, names_in
-from torchready.workspace.writing import Change, ChangedMeanwhile, write_changes
+from torchready.system.fs import absolute, names_in
+from torchready.system.workspace.writing import Change, ChangedMeanwhile, write_changes
 
 _LOCKS = ("uv.lock", "poetry.lock")
 

@@ -19,8 +19,8 @@ from torchready.actions.transaction.programs import answer_of, command_line, fai
 from torchready.actions.transaction.project_files import KeptFile, content_of, keep
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
-from torchready.probe.disk import absolute, read_text, resolved
-from torchready.probe.environment import read_environment
+from torchready.system.fs import absolute, read_text, resolved
+from torchready.system.python.environment import read_environment
 
 # Poetry takes any of these for the environment to use.
 _ACTIVATION = ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")

@@ -13,9 +13,9 @@ from torchready.actions.transaction.programs import command_line, run
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.numbers import Numbers
-from torchready.probe.disk import absolute, names_in, read_text, resolved, search_path
-from torchready.probe.environment import read_environment
-from torchready.probe.installation import base_of, find_installation
+from torchready.system.fs import absolute, names_in, read_text, resolved, search_path
+from torchready.system.python.environment import read_environment
+from torchready.system.python.installation import base_of, find_installation
 
 _EXECUTABLE = re.compile(r"python(3(\.[0-9]+t?)?)?(\.exe)?", re.IGNORECASE)
 _CONDA_FOLDERS = ("miniconda3", "anaconda3", "miniforge3", "mambaforge", "micromamba")

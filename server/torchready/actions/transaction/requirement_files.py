@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
 
-from torchready.actions.transaction.order import Order
+from torchready.actions.transaction.install_request import Order
 
 
 def requirement_lines(order: Order, wanted: Sequence[str]) -> list[str]:

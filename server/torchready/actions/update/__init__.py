@@ -18,8 +18,8 @@ from torchready.actions.update.pypi import read_pypi
 from torchready.actions.update.survey import survey_index
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
-from torchready.workspace.matrix_files import bundled_matrix, current_matrix, matrix_folder, stored_matrix_marker
-from torchready.workspace.matrix_store import write_store
+from torchready.system.matrix_files import bundled_matrix, current_matrix, matrix_folder, stored_matrix_marker
+from torchready.system.matrix_store import write_store
 
 
 def update_store(environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> list[str]:

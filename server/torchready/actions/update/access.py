@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
-from torchready.model.pins import Option
+from torchready.model.requirement import Option
 from torchready.model.variant import accelerator
-from torchready.probe.disk import read_text
-from torchready.probe.pip_config import pip_config_files, pip_options
-from torchready.probe.process import run_bounded
 from torchready.resolve.sources import pytorch_source
+from torchready.system.fs import read_text
+from torchready.system.process import run_bounded
+from torchready.system.python.pip_config import pip_config_files, pip_options
 
 _MIRROR_VARIABLE = "TORCHREADY_MIRROR"
 _DEFAULT_IN_HELP = re.compile(r"--index-url\b[^(]*\(default\s+(https?://\S+?)\)")

@@ -6,7 +6,7 @@ from torchready.actions.update.bookkeeping import known_gaps
 from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
-from torchready.rules.wording import listed
+from torchready.rules.messages import listed
 
 
 def describe_changes(before: Matrix, after: Matrix) -> Iterator[str]:

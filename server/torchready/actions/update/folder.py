@@ -8,7 +8,7 @@ from pathlib import Path
 from torchready.matrix.values import Json
 from torchready.model.errors import UserError
 from torchready.model.text import Document
-from torchready.workspace.writing import Change, write_changes
+from torchready.system.workspace.writing import Change, write_changes
 
 
 def read_folder(folder: str) -> dict[str, Json]:

@@ -15,7 +15,7 @@ from torchready.matrix.values import Json, satisfies, version
 from torchready.model.errors import UserError
 from torchready.model.numbers import parse_numbers
 from torchready.model.variant import accelerator, cuda_variant
-from torchready.resolve.wants import exact_version
+from torchready.resolve.requirements import exact_version
 
 Releases = Mapping[Version, list[File]]
 

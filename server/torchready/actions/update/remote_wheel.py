@@ -15,8 +15,8 @@ from torchready.actions.update.client import MOST_BYTES, BadReply, Client, Reply
 from torchready.actions.update.pages import File
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
-from torchready.probe.version_file import VersionFile, parse_version_file
-from torchready.resolve.target import Target
+from torchready.resolve.target import platform_target
+from torchready.system.python.version_file import VersionFile, parse_version_file
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -34,7 +34,7 @@ class Metadata(NamedTuple):
     def specifier(self, package: str, platform: str) -> str | None:
         """Without labels. None where it does not ask for the package on this platform."""
         system, _, arch = platform.partition("-")
-        target = Target(system, arch, self.python) if arch else Target("linux", "x86_64", self.python)
+        target = platform_target(f"{system}-{arch}" if arch else "linux-x86_64", self.python)
         own = [one for one in self.requirements if one.name.lower() == package and target.applies(one.marker)]
         return re.sub(r"\+[^,]*", "", ",".join(str(one.specifier) for one in own if one.specifier)) if own else None
 

@@ -11,7 +11,7 @@ from torchready.matrix.errors import Errors, explain_error
 from torchready.model.environment import Environment, Installed
 from torchready.model.machine import Gpu, Machine
 from torchready.model.verification import DeviceKind, Verification
-from torchready.probe.verifications import remember, store_path
+from torchready.system.python.verifications import remember, store_path
 
 # Long enough for a first import through a virus scanner, and for the driver to compile PTX.
 STEP_TIMEOUT = 300.0

@@ -1,0 +1,28 @@
+"""The `# /// script` block of PEP 723, which gives a script an environment of its own."""
+
+import re
+
+from torchready.formats.excerpt import Excerpt
+from torchready.formats.pyproject import Neighbours, install_of
+from torchready.formats.toml_positions import Toml
+from torchready.model.paths import name_of
+from torchready.model.requirement import Manifest
+from torchready.model.text import Document
+
+_START = re.compile(r"(?m)^# /// script[ \t]*\r?\n")
+_BLOCK = re.compile(r"(?m)((?:#(?:[ \t][^\n]*|\r?)\n)+?)# ///[ \t]*\r?$")
+_LINE = re.compile(r"(?m)^# ?([^\n]*\n)")
+
+
+def inline_toml(document: Document) -> Toml | None:
+    start = _START.search(document.text)
+    block = _BLOCK.match(document.text, start.end()) if start else None
+    lines = _LINE.finditer(document.text, *block.span(1)) if block else ()
+    parts = [Excerpt.at(document.path, line[1], line.start(1)) for line in lines]
+    return Toml(Excerpt.joined(parts)) if parts else None
+
+
+def parse_inline_script(document: Document) -> list[Manifest]:
+    toml = inline_toml(document)
+    command = ("uv", "run", name_of(document.path))
+    return [install_of(toml, Neighbours(), "uv", ())._replace(command=command, locks=False)] if toml else []

@@ -1,0 +1,105 @@
+"""The machine file's `libraries` and `[toolchain]`, which most files lack."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from torchready.formats.checked_table import Invalid, Table, as_toml, shown
+from torchready.model.machine import Machine
+from torchready.model.numbers import Numbers, dotted, numbers
+from torchready.model.toolchain import Compiler, CompilerKind, Cudnn, Library, Toolchain, Toolkit
+
+_T = TypeVar("_T")
+_DOTTED = r"[0-9]{1,9}(\.[0-9]{1,9}){0,3}"
+_KINDS: dict[str, CompilerKind] = {"gcc": "gcc", "msvc": "msvc", "clang": "clang"}
+
+
+def format_toolchain(machine: Machine) -> str:
+    """To follow every other key, since it opens a table."""
+    libraries = "" if machine.libraries is None else f"libraries = {as_toml(_rows(machine.libraries))}\n"
+    keys = "".join(f"{key} = {as_toml(value)}\n" for key, value in _plain(machine.toolchain).items())
+    return libraries + (f"\n[toolchain]\n{keys}" if keys else "")
+
+
+def read_libraries(machine: Table) -> tuple[Library, ...] | None:
+    def library(row: Table) -> Library:
+        return Library(_needed(row, "name"), _needed(row, "folder"), _version(row, "version"))
+
+    return _tables(machine, "", "libraries", Library._fields, library)
+
+
+def read_toolchain(machine: Table) -> Toolchain:
+    prefix = "toolchain."
+    table = Table(machine.get("toolchain", dict) or {}, Toolchain._fields, prefix)
+    return Toolchain(
+        toolkits=_tables(table, prefix, "toolkits", Toolkit._fields, _toolkit),
+        selected=table.get("selected", str),
+        nvcc=table.get("nvcc", str),
+        cudnn=_tables(table, prefix, "cudnn", Cudnn._fields, _cudnn),
+        compilers=_tables(table, prefix, "compilers", Compiler._fields, _compiler),
+        tools=_strings(table, "tools"),
+        path=_strings(table, "path"),
+        stale_path=_strings(table, "stale_path"),
+        mkl=_version(table, "mkl"),
+        mkl_root=table.get("mkl_root", str),
+        cpu_vendor=table.matching("cpu_vendor", "amd|intel|other", '"amd", "intel" or "other"'),
+        free_disk_gb=table.get("free_disk_gb", int),
+        vc_runtime=table.matching("vc_runtime", f"{_DOTTED}|none", 'a version such as "14.40", or "none"'),
+        long_paths=table.get("long_paths", bool),
+    )
+
+
+def _toolkit(row: Table) -> Toolkit:
+    return Toolkit(_needed(row, "root"), row.major_minor("version", "12.4"), row.get("cupti", str))
+
+
+def _cudnn(row: Table) -> Cudnn:
+    return Cudnn(_needed(row, "include"), _version(row, "version"), row.get("library", str), row.get("dlls", str))
+
+
+def _compiler(row: Table) -> Compiler:
+    kind = _KINDS.get(row.get("kind", str) or "")
+    if kind is None:
+        raise row.invalid("kind", '"gcc", "msvc" or "clang"')
+    return Compiler(kind, _version(row, "version"), row.get("path", str))
+
+
+def _tables(
+    table: Table, prefix: str, key: str, keys: tuple[str, ...], read: Callable[[Table], _T]
+) -> tuple[_T, ...] | None:
+    entries = table.get(key, list)
+    if entries is None:
+        return None
+    for index, entry in enumerate(entries):
+        if not isinstance(entry, dict):
+            raise Invalid(f"{prefix}{key}[{index}] must be a table, not {shown(entry)}")
+    return tuple(read(Table(entry, keys, f"{prefix}{key}[{index}].")) for index, entry in enumerate(entries))
+
+
+def _strings(table: Table, key: str) -> tuple[str, ...] | None:
+    entries = table.get(key, list)
+    if entries and not all(isinstance(entry, str) for entry in entries):
+        raise table.invalid(key, "a list of strings")
+    return None if entries is None else tuple(entries)
+
+
+def _needed(table: Table, key: str) -> str:
+    if value := table.get(key, str):
+        return value
+    raise table.invalid(key, "a string in quotes")
+
+
+def _version(table: Table, key: str) -> Numbers | None:
+    value = table.matching(key, _DOTTED, 'a version such as "12.2"')
+    return numbers(value) if value else None
+
+
+def _rows(rows: Iterable[str | Library | Toolkit | Cudnn | Compiler]) -> list[object]:
+    return [row if isinstance(row, str) else _plain(row) for row in rows]
+
+
+def _plain(value: Library | Toolkit | Cudnn | Compiler | Toolchain) -> dict[str, object]:
+    return {
+        key: dotted(item) if key in ("version", "mkl") else _rows(item) if isinstance(item, tuple) else item
+        for key, item in value._asdict().items()
+        if item is not None
+    }

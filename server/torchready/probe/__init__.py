@@ -1,1 +1,0 @@
-"""Read the GPU, the driver and Python environments without running project code."""

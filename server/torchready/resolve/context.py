@@ -1,0 +1,94 @@
+"""What a project is checked against."""
+
+from typing import NamedTuple
+
+from torchready.matrix.matrix import Matrix
+from torchready.matrix.values import satisfies
+from torchready.model.environment import Environment
+from torchready.model.machine import Machine, Python
+from torchready.model.numbers import dotted
+from torchready.model.requirement import Option, UvConfiguration, Venue
+from torchready.model.text import Span
+from torchready.model.verification import Verification
+from torchready.project.route import Route
+from torchready.resolve.fit import with_forward_compatibility
+from torchready.resolve.stack import Stack, installed_stack
+from torchready.resolve.target import Target
+
+
+class Context(NamedTuple):
+    """Everything besides a project's own files that a check depends on."""
+
+    matrix: Matrix
+    target: Target
+    environment: Environment | None = None
+    verification: Verification | None = None
+    installed: Stack | None = None
+    """The torch and companions in `environment`. Set the two together, with `with_environment`."""
+    pip_options: tuple[Option, ...] = ()
+    """The options from pip's configuration files and variables."""
+    uv_configuration: UvConfiguration = UvConfiguration()
+    compiling: tuple[Span, ...] = ()
+    """The places in the project's scripts that compile CUDA code."""
+    name: str | None = None
+    """The machine's name, where several machines are checked."""
+    today: str | None = None
+    """The date by which the matrix's age is judged. None skips that rule."""
+
+    @property
+    def machine(self) -> Machine:
+        return self.target.machine
+
+    def with_machine(self, machine: Machine) -> "Context":
+        """Return the context with more facts about the same machine, such as its toolchain."""
+        return self._replace(target=self.target._replace(machine=machine))
+
+    def with_python(self, python: Python | None) -> "Context":
+        return self._replace(target=self.target._replace(python=python))
+
+    def with_environment(self, environment: Environment | None, verification: Verification | None = None) -> "Context":
+        installed = installed_stack(environment, verification, self.target, self.matrix) if environment else None
+        return self._replace(environment=environment, verification=verification, installed=installed)
+
+    def for_route(self, route: Route) -> "Context":
+        """Return the context that a route installs in. It may bring a Python of its own, or a whole image."""
+        venue, python = route.root.venue, self.target.python
+        if venue and venue.is_image:
+            return Context(self.matrix, _inside_image(venue, self.target, self.matrix))
+        if venue and venue.python:
+            return self.with_python(Python(venue.python))
+        # The tools that read requires-python find or fetch a Python that meets it.
+        if python and not allows_python(route, python):
+            return self.with_python(None)
+        return self
+
+
+def _inside_image(image: Venue, host: Target, matrix: Matrix) -> Target:
+    """Return the machine as a container sees it: the image's system on the host's GPUs and driver."""
+    arch = image.arch or ("x86_64" if host.arch == "x86_64" else "aarch64")
+    python = Python(image.python) if image.python else None
+    machine = Machine(
+        "linux",
+        arch=arch,
+        python=python,
+        driver=host.driver,
+        gpus=host.machine.gpus,
+        other_gpus=host.machine.other_gpus,
+        toolkit=image.toolkit,
+        glibc=image.glibc,
+        wsl=host.driver_system == "windows",
+        container=True,
+    )
+    target = host._replace(machine=machine, arch=arch, python=python)
+    if image.compatible_cuda:
+        return with_forward_compatibility(target, image.compatible_cuda, matrix)
+    return target
+
+
+def allows_python(route: Route, python: Python) -> bool:
+    """Tell whether a Python meets the route's requires-python. "3.11" does if its first or its last patch would."""
+    patches = [python.version] if len(python.version) > 2 else [(*python.version, patch) for patch in (0, 99)]
+    try:
+        return any(satisfies(dotted(patch), route.root.requires_python) for patch in patches)
+    except ValueError:
+        return True

@@ -1,0 +1,1 @@
+"""The rules on scripts, one a file."""

@@ -1,0 +1,71 @@
+"""A CUDA tensor or module is sent from one process to another on Windows.
+
+## What happens
+
+The script stops with "cuda runtime error (801): operation not supported", raised from `StorageSharing.cpp`. Builds
+from 2018 give it the number 63.
+
+## Why
+
+torch does not copy a CUDA tensor to another process. It shares the GPU's memory through CUDA IPC, which torch does
+not support on Windows. This covers the arguments and results of a `Pool` or a `Process`, what is put on a queue,
+and a Dataset that holds or returns CUDA tensors in a DataLoader with workers. A model inside another object counts.
+
+It is a warning, because newer CUDA releases allow IPC on some Windows machines, though NVIDIA discourages it.
+
+## Example
+
+```python
+from multiprocessing import Pool
+
+import torch
+
+
+def score(model):
+    return model.weight.sum().item()
+
+
+if __name__ == "__main__":
+    with Pool(2) as pool:
+        print(pool.map(score, [torch.nn.Linear(4, 4).cuda()]))
+```
+
+## What to do
+
+Send only CPU tensors or file names, and build the model inside each worker, for example in the pool's
+`initializer`. Let a Dataset return CPU tensors, and move each batch in the training loop. For a DataLoader,
+`num_workers=0` also works, and the editor offers it.
+"""
+
+from collections.abc import Iterator
+
+from torchready.model.finding import Finding, Severity
+from torchready.model.script_target import ScriptTarget
+from torchready.scripts.events import Analysis
+from torchready.scripts.rules.messages import script_finding, subject
+
+NAME = "cuda-ipc-windows"
+
+
+def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+    if target.os != "windows" or target.cuda_available is False:
+        return
+    source = analysis.source
+    for handover in analysis.handovers:
+        workers = handover.workers
+        if placed := handover.cargo.gpu:
+            journey = f"is sent to {subject(workers)}"
+            advice = "Send it on the CPU, or build it inside the worker."
+        elif placed := handover.returned_gpu:
+            journey = f"is sent back by {subject(workers)}"
+            advice = "Call `.cpu()` on the result before returning it."
+        else:
+            continue
+        if workers.loader:
+            advice = "Keep the Dataset on the CPU, and move each batch to the GPU in the training loop."
+        fact = (
+            f"What {source.place(placed)} puts on the GPU {journey}. torch cannot share CUDA memory between "
+            'processes on Windows, so expect CUDA error 801, "operation not supported".'
+        )
+        severity: Severity = "info" if handover.site.is_remote else "warning"
+        yield script_finding(NAME, severity, fact, advice, source.headline(handover.site.mark))

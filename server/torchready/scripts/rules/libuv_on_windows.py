@@ -1,0 +1,61 @@
+"""The process group's store asks for libuv, which Windows builds of torch do not have.
+
+## What happens
+
+`init_process_group` stops with "use_libuv was requested but PyTorch was build without libuv support", with any
+backend.
+
+## Why
+
+torch 2.4 made libuv the default server of its `TCPStore`, but its Windows builds leave libuv out. From torch 2.7,
+`init_process_group` turns it off on Windows by itself, and only `USE_LIBUV=1` or a `TCPStore` made directly still
+asks for it. A `file://` address does not use that store.
+
+It is a warning, because `USE_LIBUV` may be set where the check cannot see it. It is `info` where the call is not
+reached by default.
+
+## Example
+
+```python
+import torch.distributed as dist
+
+dist.init_process_group("gloo", rank=0, world_size=1)
+```
+
+## What to do
+
+Set the environment variable `USE_LIBUV` to `0` before the call, or pass `use_libuv=False` to a `TCPStore`. The fix
+does so on Windows only. `torchrun` makes a store of its own before the script starts, which no edit of the script
+can change: start the script with `python` instead.
+"""
+
+from collections.abc import Iterator
+
+from torchready.model.finding import Finding, Severity
+from torchready.model.script_target import ScriptTarget
+from torchready.scripts.events import Analysis, GroupStart
+from torchready.scripts.rules.messages import script_finding, torch_name
+
+NAME = "libuv-on-windows"
+
+
+def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+    for group in analysis.groups:
+        # The fix for NCCL turns libuv off as well, so that call gets one finding.
+        if lacks_libuv(group, target) and not group.uses_nccl and not group.site.caught:
+            severity: Severity = "warning" if group.site.runs_by_default else "info"
+            fact = (
+                f"{torch_name(target)} is built without libuv on Windows, but this call asks for it"
+                f'{"" if group.libuv else " by default"}, so it will fail with "use_libuv was requested".'
+            )
+            advice = "Pass `use_libuv=False` on Windows." if group.is_store else "Set `USE_LIBUV=0` before the call."
+            yield script_finding(NAME, severity, fact, advice, analysis.source.headline(group.site.node))
+
+
+def lacks_libuv(group: GroupStart, target: ScriptTarget) -> bool:
+    facts = target.facts
+    if target.os != "windows" or target.torch is None or target.torch < facts.libuv_default_from:
+        return False
+    if group.libuv is not None:
+        return group.libuv
+    return group.is_store or target.torch < facts.libuv_off_on_windows_from

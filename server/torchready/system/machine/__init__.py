@@ -1,0 +1,1 @@
+"""The operating system, the GPUs and their driver."""

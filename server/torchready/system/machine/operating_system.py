@@ -1,0 +1,121 @@
+"""What the operating system says of itself and of its GPUs, without asking the driver."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from torchready.model.machine import Gpu, System, canonical_arch
+from torchready.system.fs import names_in, read_text
+from torchready.system.machine.driver_paths import linux_library_folders, windows_driver_folders
+from torchready.system.machine.pci import Card, linux_cards, nvidia_name, windows_cards, windows_devices
+
+
+class Host(NamedTuple):
+    os: System
+    arch: str | None = None
+    glibc: str | None = None
+    wsl: bool = False
+    container: bool = False
+    jetson: bool = False
+    cards: tuple[Card, ...] | None = None
+    """None when the PCI bus does not tell."""
+    gpus: tuple[Gpu, ...] | None = None
+    """The NVIDIA GPUs, by name alone."""
+    kernel_driver: str | None = None
+    """The version of NVIDIA's loaded Linux module."""
+    device_node: bool = False
+    """Whether the driver's device file is there, which in a container shows that it was given a GPU."""
+    libcuda: bool = False
+    batch_job: bool = False
+    """Whether a cluster's scheduler started this process, and so may have hidden GPUs from it."""
+
+
+def current_system() -> System:
+    systems: dict[str, System] = {"win32": "windows", "darwin": "macos"}
+    return systems.get(sys.platform, "linux")
+
+
+def read_host(environ: Mapping[str, str], root: str = "") -> Host:
+    """`root` is put before every system path on Linux."""
+    system = current_system()
+    if system == "windows":
+        return windows_host(environ, windows_cards(windows_devices()))
+    arch, glibc = _posix_arch(system), _glibc(root)
+    return Host("macos", arch, gpus=()) if system == "macos" else _linux_host(environ, root, arch, glibc)
+
+
+def windows_host(environ: Mapping[str, str], cards: tuple[Card, ...] | None) -> Host:
+    # An emulated or 32-bit process is told its own processor, except in these two variables.
+    name = environ.get("PROCESSOR_ARCHITEW6432") or environ.get("PROCESSOR_ARCHITECTURE", "")
+    arch = "arm64" if environ.get("PROCESSOR_IDENTIFIER", "").startswith("ARMv") else canonical_arch(name, "windows")
+    libcuda = any(os.path.isfile(f"{folder}/nvcuda.dll") for folder in windows_driver_folders(environ))
+    return Host("windows", arch, cards=cards, gpus=_named(cards, ""), libcuda=libcuda)
+
+
+def _linux_host(environ: Mapping[str, str], root: str, arch: str | None, glibc: str | None) -> Host:
+    wsl = "microsoft" in read_text(f"{root}/proc/sys/kernel/osrelease").lower()
+    board = read_text(f"{root}/proc/device-tree/model").strip("\0\n ")
+    jetson = os.path.exists(f"{root}/etc/nv_tegra_release") or "jetson" in board.lower()
+    container = (
+        any(os.path.exists(root + mark) for mark in ("/.dockerenv", "/run/.containerenv", "/.singularity.d"))
+        or any(name in environ for name in ("container", "KUBERNETES_SERVICE_HOST"))
+        or bool(re.search(r"/(docker|kubepods|lxc)\b", read_text(f"{root}/proc/1/cgroup")))
+    )
+    # WSL2's GPU is a virtual device and Jetson's is part of the chip, so the bus shows neither.
+    cards = None if wsl or jetson else linux_cards(root)
+    gpus = (Gpu(board or "NVIDIA Jetson"),) if jetson else _known_to_kernel(root) or _named(cards, root)
+    loaded = re.search(
+        r"^NVRM.*?\s([0-9]{3,4}(?:\.[0-9]{1,4}){1,2})\s", read_text(f"{root}/proc/driver/nvidia/version")
+    )
+    return Host(
+        "linux",
+        arch,
+        glibc,
+        wsl,
+        container,
+        jetson,
+        cards,
+        gpus,
+        kernel_driver=loaded[1] if loaded else None,
+        device_node=os.path.exists(root + ("/dev/dxg" if wsl else "/dev/nvidiactl")),
+        libcuda=any(os.path.exists(f"{folder}/libcuda.so.1") for folder in linux_library_folders(environ, root)),
+        batch_job=any(name in environ for name in ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")),
+    )
+
+
+def _named(cards: tuple[Card, ...] | None, root: str) -> tuple[Gpu, ...] | None:
+    if cards is None:
+        return None
+    nvidia = [card for card in cards if card.vendor == "nvidia"]
+    names = {card: nvidia_name(card, root) for card in set(nvidia)}
+    return tuple(Gpu(names[card]) for card in nvidia)
+
+
+def _known_to_kernel(root: str) -> tuple[Gpu, ...]:
+    folder = f"{root}/proc/driver/nvidia/gpus"
+    models = (re.search(r"^Model:\s*(\S.*)", read_text(f"{folder}/{name}/information")) for name in names_in(folder))
+    return tuple(Gpu(model[1].strip()) for model in models if model and model[1].strip() != "Unknown")
+
+
+def _posix_arch(system: System) -> str | None:
+    arch = None
+    if sys.platform != "win32":
+        uname = os.uname()
+        # Under Rosetta only the kernel's build name tells the truth.
+        arch = "arm64" if system == "macos" and "ARM64" in uname.version else canonical_arch(uname.machine, system)
+    return arch
+
+
+def _glibc(root: str) -> str | None:
+    version = None
+    if sys.platform != "win32":
+        try:
+            version = re.fullmatch(r"glibc ([0-9]+\.[0-9]+).*", os.confstr("CS_GNU_LIBC_VERSION") or "")
+        except (OSError, ValueError):
+            version = None
+    if version:
+        return version[1]
+    # Asked second, since a glibc system can have musl's loader installed too.
+    return "musl" if any(name.startswith("ld-musl-") for name in names_in(f"{root}/lib")) else None

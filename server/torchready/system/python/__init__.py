@@ -1,0 +1,1 @@
+"""Python installations and environments, and the configuration of pip and uv."""

@@ -1,0 +1,107 @@
+"""A Python environment, read from disk. Nothing in it is imported or run."""
+
+import os
+from collections.abc import Mapping
+
+from torchready.model.environment import JOURNAL, Damage, Environment, Installed
+from torchready.model.errors import UserError
+from torchready.system.fs import is_within, resolved
+from torchready.system.python.conda import read_records
+from torchready.system.python.installation import (
+    Installation,
+    base_of,
+    find_installation,
+    own_site_packages,
+    python_named,
+    user_site_packages,
+)
+from torchready.system.python.site_packages import read_site_packages
+
+# Packages of conda's that bear on torch and leave nothing in site-packages.
+_NATIVE_PACKAGES = ("mkl", "nomkl", "cudnn", "cuda-nvcc", "cudatoolkit-dev")
+
+
+def read_environment(path: str, *, files_only: bool = False, environ: Mapping[str, str] = os.environ) -> Environment:
+    """`path` is a virtual environment, a conda prefix, a Python installation or the interpreter of one.
+
+    With `files_only` the environment may have been copied from another machine, so nothing outside it is looked at.
+    `environ` says where the user's own site-packages is.
+    """
+    installation = find_installation(path, files_only=files_only)
+    if installation is None:
+        if not os.path.lexists(path):
+            raise UserError(f"{path}: no such environment")
+        raise UserError(f"{path}: not a virtual environment, a conda prefix or a Python interpreter")
+
+    if files_only:
+        sites = {site: installation for site in own_site_packages(installation) if is_within(site, installation.root)}
+        damage = []
+    else:
+        sites = import_path(installation, environ)
+        lost = _lost_base(installation) if installation.is_virtual else None
+        damage = [Damage("base-python-gone", lost)] if lost else []
+
+    if any(os.path.exists(f"{folder}/{JOURNAL}") for folder in (installation.root, *sites)):
+        damage.append(Damage("half-swapped", "`torchready install` was stopped half way"))
+    packages: dict[str, Installed] = {}
+    for site, owner in sites.items():
+        conda = read_records(owner.root) if owner.kind == "conda" and is_within(site, owner.root) else {}
+        found, faults = read_site_packages(site, conda, files_only=files_only)
+        # What is wrong behind a torch that imports first does no harm.
+        damage += [fault._replace(fatal=False) for fault in faults] if "torch" in packages else faults
+        native = {name: conda[name].version for name in _NATIVE_PACKAGES if name in conda}
+        packages = {name: Installed(name, one, installer="conda") for name, one in native.items()} | found | packages
+    return Environment(
+        root=installation.root,
+        kind=installation.kind,
+        python=installation.python,
+        interpreter=installation.interpreter,
+        site_packages=tuple(sites),
+        packages=packages,
+        damage=tuple(sorted(damage, key=lambda fault: not fault.fatal)),
+        arch=installation.arch,
+    )
+
+
+def import_path(installation: Installation, environ: Mapping[str, str]) -> dict[str, Installation]:
+    """The site-packages folders in the order of import, each with the installation that brings it."""
+    own = dict.fromkeys(own_site_packages(installation), installation)
+    if not installation.is_virtual:
+        return dict.fromkeys(user_site_packages(installation, environ), installation) | own
+    shares = installation.config.get("include-system-site-packages", "").lower() == "true"
+    base = base_of(installation) if shares else None
+    return own | import_path(base, environ) if base else own
+
+
+def _lost_base(installation: Installation) -> str | None:
+    """Why a virtual environment's Python cannot start, or starts without its packages."""
+    interpreter, python = installation.interpreter, installation.python
+    if interpreter is None:
+        return f"{installation.root} has no interpreter"
+    if os.path.islink(interpreter):
+        target = resolved(interpreter)
+        if _is_gone(target):
+            return f"its interpreter links to {target}, which no longer exists"
+        now = python_named(os.path.basename(target))
+        if python and now and now.version != python.version[:2]:
+            return f"it was made with Python {python}, but its interpreter now links to {target}"
+        return None
+    home = installation.config.get("home", "")
+    # A path in another OS's form, as WSL sees a Windows venv, cannot be checked from here.
+    if not os.path.isabs(home):
+        return None
+    names = ("python.exe", "python", "python3", f"python{python}", f"python{python}.exe", "pypy3", "pypy3.exe")
+    if all(_is_gone(f"{home}/{name}") for name in names):
+        return f"it was made from the Python in {home}, which no longer exists"
+    return None
+
+
+def _is_gone(path: str) -> bool:
+    """A refusal to look, as in the Microsoft Store's folders, does not show that."""
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except (OSError, ValueError):
+        return False
+    return False

@@ -1,0 +1,216 @@
+"""Where a Python installation keeps its parts, and which Python it is, in either OS's layout."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from torchready.model.environment import EnvironmentKind
+from torchready.model.machine import Python
+from torchready.model.numbers import dotted, numbers, parse_numbers
+from torchready.system.fs import absolute, is_within, names_in, read_text, resolved
+from torchready.system.python.conda import read_records
+from torchready.system.python.executable import Target, read_target
+
+# Names both an interpreter (python3.6m, python3.13t.exe) and a library folder (python3.13t).
+_VERSIONED = re.compile(r"(?:python|pypy)([23]\.[0-9]{1,3})(t?)[dmu]*(?:\.exe)?")
+_INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe", "bin/python.exe")
+
+
+class Installation(NamedTuple):
+    root: str
+    kind: EnvironmentKind
+    interpreter: str | None
+    python: Python | None
+    arch: str | None
+    config: Mapping[str, str]
+    """pyvenv.cfg, or what stands for it."""
+
+    @property
+    def is_virtual(self) -> bool:
+        return self.kind not in ("conda", "system")
+
+
+def is_environment(folder: str) -> bool:
+    """Whether `folder` is a virtual environment or a conda prefix."""
+    return os.path.isfile(f"{folder}/pyvenv.cfg") or os.path.isdir(f"{folder}/conda-meta") or bool(_legacy(folder))
+
+
+def find_installation(path: str, *, files_only: bool = False) -> Installation | None:
+    """The installation that `path` is the root or the interpreter of."""
+    path = absolute(path)
+    if os.path.isdir(path):
+        return _read(path, None, files_only)
+    if not os.path.lexists(path) or not os.path.basename(path).lower().startswith(("python", "pypy")):
+        return None
+    # A venv's interpreter is a link out of it, so its own place is tried before the link's target.
+    if is_environment(root := _root_of(path)):
+        return _read(root, path, files_only)
+    return _read(_root_of(resolved(path)), path, files_only)
+
+
+def base_of(installation: Installation) -> Installation | None:
+    """The installation that a virtual environment was made from."""
+    config, python = installation.config, installation.python
+    home = config.get("home", "")
+    candidates = [config.get("base-executable", ""), config.get("executable", "")]
+    if installation.interpreter and os.path.islink(installation.interpreter):
+        candidates.insert(0, resolved(installation.interpreter))
+    if home:
+        candidates += [f"{home}/{name}" for name in (f"python{python}", "python3", "python", "python.exe")]
+    for candidate in filter(os.path.isabs, candidates):
+        base = find_installation(resolved(candidate)) if os.path.isfile(candidate) else None
+        if base and not base.is_virtual:
+            return base
+    return None
+
+
+def own_site_packages(installation: Installation) -> list[str]:
+    root, python = installation.root, installation.python
+    libraries = [f"python{python}", f"pypy{python}"] if python else []
+    if python and python.free_threaded and installation.kind == "conda":
+        libraries.append(f"python{dotted(python.version[:2])}")
+    folders = [f"{lib}/{name}/site-packages" for name in libraries for lib in ("lib", "lib64")]
+    if installation.kind == "system" and python:
+        # Debian and Fedora send pip's installs to /usr/local, and Debian renames the folder.
+        local = [f"local/{folder}" for folder in folders] if root == "/usr" else []
+        folders = [f"local/lib/python{python}/dist-packages", *local, "lib/python3/dist-packages", *folders]
+    folders += ["Lib/site-packages", "lib/site-packages"]
+    # lib64 is often a link to lib, and Lib is lib where names ignore case.
+    distinct: dict[str, str] = {}
+    for folder in filter(os.path.isdir, (f"{root}/{folder}" for folder in folders)):
+        distinct.setdefault(resolved(folder).lower(), folder)
+    return list(distinct.values())
+
+
+def user_site_packages(installation: Installation, environ: Mapping[str, str]) -> list[str]:
+    """Where `pip install --user` puts packages, which hide the installation's own."""
+    python = installation.python
+    if python is None or environ.get("PYTHONNOUSERSITE"):
+        return []
+    home = environ.get("HOME")
+    if (installation.interpreter or "").lower().endswith(".exe"):
+        default = environ.get("APPDATA") and f"{environ['APPDATA']}/Python"
+        suffix = {"x86": "-32", "arm64": "-arm64"}.get(installation.arch or "", "") if python.version >= (3, 10) else ""
+        folder = f"Python{str(python).replace('.', '')}{suffix}/site-packages"
+    elif ".framework/" in installation.root:
+        default, folder = home and f"{home}/Library/Python/{python}", "lib/python/site-packages"
+    else:
+        default, folder = home and f"{home}/.local", f"lib/python{python}/site-packages"
+    base = environ.get("PYTHONUSERBASE") or default
+    return [absolute(f"{base}/{folder}")] if base and os.path.isdir(f"{base}/{folder}") else []
+
+
+def python_named(name: str) -> Python | None:
+    """The Python that an interpreter's or a library folder's name stands for."""
+    found = _VERSIONED.fullmatch(name)
+    return Python(numbers(found[1]), free_threaded=bool(found[2])) if found else None
+
+
+def _root_of(interpreter: str) -> str:
+    folder = os.path.dirname(interpreter)
+    return os.path.dirname(folder) if os.path.basename(folder).lower() in ("bin", "scripts") else folder
+
+
+def _read(root: str, interpreter: str | None, files_only: bool) -> Installation | None:
+    interpreter = interpreter or next(filter(os.path.lexists, (f"{root}/{name}" for name in _INTERPRETERS)), None)
+    kind: EnvironmentKind
+    config: Mapping[str, str] = {}
+    if os.path.isfile(f"{root}/pyvenv.cfg"):
+        config = _read_config(f"{root}/pyvenv.cfg")
+        kind = "uv" if "uv" in config else "virtualenv" if "virtualenv" in config else "venv"
+        python = _virtual_python(root, config)
+    elif os.path.isdir(f"{root}/conda-meta"):
+        kind, python = "conda", _conda_python(root)
+    elif config := _legacy(root):
+        kind, python = "virtualenv", _virtual_python(root, config)
+    else:
+        kind, python = "system", _system_python(root, interpreter)
+        if python is None:
+            return None
+    target = _target(root, interpreter, config, files_only)
+    if python and target:
+        python = python._replace(bits=target.bits)
+    return Installation(root, kind, interpreter, python, target.arch if target else None, config)
+
+
+def _target(root: str, interpreter: str | None, config: Mapping[str, str], files_only: bool) -> Target | None:
+    if interpreter is None or (files_only and not is_within(interpreter, root)):
+        return None
+    # On Windows a venv holds a launcher, which need not be built for the base Python's processor.
+    home = config.get("home", "")
+    base = read_target(f"{home}/python.exe") if not files_only and os.path.isabs(home) else None
+    return base or read_target(interpreter)
+
+
+def _read_config(path: str) -> dict[str, str]:
+    pairs = (line.partition("=") for line in read_text(path).splitlines())
+    return {key.strip().lower(): value.strip() for key, equals, value in pairs if equals}
+
+
+def _legacy(root: str) -> dict[str, str]:
+    """What pyvenv.cfg would say for a virtualenv older than 20, which writes none."""
+    for library in (f"{root}/Lib", *(f"{root}/lib/{name}" for name in _libraries(root))):
+        if prefix := read_text(f"{library}/orig-prefix.txt").strip():
+            isolated = os.path.exists(f"{library}/no-global-site-packages.txt")
+            home = prefix if library.endswith("/Lib") else f"{prefix}/bin"
+            return {"home": home, "include-system-site-packages": str(not isolated)}
+    return {}
+
+
+def _libraries(root: str) -> dict[str, Python]:
+    """The lib/pythonX.Y folders, oldest first. Links are left out: conda has python3.1 stand for python3.11."""
+    named = {name: python_named(name) for name in names_in(f"{root}/lib") if name.startswith("py")}
+    found = [(python, name) for name, python in named.items() if python and not os.path.islink(f"{root}/lib/{name}")]
+    return {name: python for python, name in sorted(found)}
+
+
+def _virtual_python(root: str, config: Mapping[str, str]) -> Python | None:
+    version = parse_numbers(config.get("version_info") or config.get("version", ""))
+    libraries = list(_libraries(root).values())
+    if version is None or len(version) < 2:
+        return libraries[-1] if libraries else _windows_python(f"{root}/Scripts", None)
+    if matching := [python for python in libraries if python.version == version[:2]]:
+        return matching[-1]._replace(version=version[:3])
+    base = re.split(r"[\\/]", config.get("base-executable") or config.get("executable", ""))[-1]
+    named = filter(None, map(python_named, [base, *names_in(f"{root}/Scripts")]))
+    free_threaded = "+freethreaded" in config.get("home", "") or any(python.free_threaded for python in named)
+    return Python(version[:3], free_threaded=free_threaded)
+
+
+def _conda_python(root: str) -> Python | None:
+    record = read_records(root).get("python")
+    version = parse_numbers(record.version) if record else None
+    if record is None or version is None or len(version) < 2:
+        return next(reversed(_libraries(root).values()), None) or _windows_python(root, None)
+    return Python(version[:3], free_threaded=bool(re.search(r"cp3[0-9]+t", record.build)))
+
+
+def _system_python(root: str, interpreter: str | None) -> Python | None:
+    if os.path.isfile(f"{root}/Lib/os.py"):
+        return _with_patch(_windows_python(root, interpreter), f"{root}/include")
+    # One prefix such as /usr can hold several Pythons, so the interpreter's real name decides.
+    python = python_named(os.path.basename(resolved(interpreter))) if interpreter else None
+    candidates = [python] if python else list(_libraries(root).values())
+    for python in reversed(candidates):
+        libraries = (f"lib/python{python}", f"lib64/python{python}", f"lib/pypy{python}")
+        if any(os.path.isfile(f"{root}/{library}/os.py") for library in libraries):
+            pymalloc = "m" if python.version < (3, 8) else ""
+            return _with_patch(python, f"{root}/include/python{python}{pymalloc}")
+    return None
+
+
+def _windows_python(folder: str, interpreter: str | None) -> Python | None:
+    """From pythonXY.dll. The free-threaded build can share a folder with the ordinary one."""
+    if python := python_named(os.path.basename(interpreter or "")):
+        return python
+    libraries = (re.fullmatch(r"python([23])([0-9]{1,3})(t?)\.dll", name.lower()) for name in names_in(folder))
+    return min(
+        (Python((int(dll[1]), int(dll[2])), free_threaded=bool(dll[3])) for dll in libraries if dll), default=None
+    )
+
+
+def _with_patch(python: Python | None, headers: str) -> Python | None:
+    found = re.search(r'#define\s+PY_VERSION\s+"([^"]+)"', read_text(f"{headers}/patchlevel.h"))
+    version = parse_numbers(found[1]) if found else None
+    return python._replace(version=version[:3]) if python and version and version[:2] == python.version else python

@@ -1,0 +1,111 @@
+"""The options that pip takes from its configuration files and PIP_* variables, by pip's own precedence."""
+
+import os
+from collections.abc import Mapping
+
+from torchready.model.machine import System
+from torchready.model.requirement import Option, OptionKind
+from torchready.system.fs import absolute, read_text
+from torchready.system.machine.operating_system import current_system
+
+_KINDS: dict[str, OptionKind] = {
+    "index-url": "index-url",
+    "pypi-url": "index-url",
+    "extra-index-url": "extra-index-url",
+    "find-links": "find-links",
+    "no-index": "no-index",
+    "pre": "pre",
+    "constraint": "constraint",
+}
+_TRUE = ("y", "yes", "t", "true", "on", "1")
+
+# A key's value, and the file or variable that gave it.
+_Section = dict[str, tuple[str, str]]
+
+
+def pip_options(
+    environ: Mapping[str, str], environment_root: str | None, *, system: System | None = None
+) -> tuple[Option, ...]:
+    """What `pip install` starts from. Values are as written, credentials and relative paths included."""
+    sections: dict[str, _Section] = {"global": {}, "install": {}}
+    for path in pip_config_files(environ, environment_root, system=system):
+        for section, values in _read_sections(path).items():
+            if section in sections:
+                sections[section] |= {key: (value, path) for key, value in values.items()}
+    variables = {_key(name[4:]): (value, name) for name, value in environ.items() if name.startswith("PIP_")}
+
+    # Any file's [install] beats every file's [global]. A list replaces an earlier one, and does not extend it.
+    effective: dict[OptionKind, tuple[str, str]] = {}
+    for settings in (sections["global"], sections["install"], variables):
+        effective |= {_KINDS[key]: setting for key, setting in settings.items() if key in _KINDS and setting[0]}
+    return tuple(
+        Option(kind, value, origin=effective[kind][1])
+        for kind in dict.fromkeys(_KINDS.values())
+        if kind in effective
+        for value in _values(kind, effective[kind][0])
+    )
+
+
+def pip_config_files(
+    environ: Mapping[str, str], environment_root: str | None, *, system: System | None = None
+) -> tuple[str, ...]:
+    """The files that pip would read if they existed, the weakest first."""
+    system = system or current_system()
+    named = environ.get("PIP_CONFIG_FILE")
+    if named == ("nul" if system == "windows" else "/dev/null"):
+        return ()
+    folders = _global_folders(environ, system)
+    if not (named and os.path.exists(named)):
+        folders += _user_folders(environ, system)
+    if environment_root:
+        folders.append(environment_root)
+    files = [f"{folder}/{'pip.ini' if system == 'windows' else 'pip.conf'}" for folder in folders]
+    return tuple(map(absolute, [*files, named] if named else files))
+
+
+def _global_folders(environ: Mapping[str, str], system: System) -> list[str]:
+    if system == "windows":
+        return [f"{environ.get('PROGRAMDATA') or environ.get('ALLUSERSPROFILE') or 'C:/ProgramData'}/pip"]
+    if system == "macos":
+        return [f"{folder}/pip" for folder in _xdg(environ, "XDG_DATA_DIRS") or ["/Library/Application Support"]]
+    return [*(f"{folder}/pip" for folder in _xdg(environ, "XDG_CONFIG_DIRS") or ["/etc/xdg"]), "/etc"]
+
+
+def _user_folders(environ: Mapping[str, str], system: System) -> list[str]:
+    home = environ.get("USERPROFILE" if system == "windows" else "HOME") or os.path.expanduser("~")
+    if system == "windows":
+        return [f"{home}/pip", f"{environ.get('APPDATA') or f'{home}/AppData/Roaming'}/pip"]
+    if system == "macos":
+        data = (_xdg(environ, "XDG_DATA_HOME") or [f"{home}/Library/Application Support"])[0]
+        return [f"{home}/.pip", f"{data}/pip" if os.path.isdir(f"{data}/pip") else f"{home}/.config/pip"]
+    return [f"{home}/.pip", (_xdg(environ, "XDG_CONFIG_HOME") or [f"{home}/.config"])[0] + "/pip"]
+
+
+def _xdg(environ: Mapping[str, str], name: str) -> list[str]:
+    return [entry.strip() for entry in environ.get(name, "").split(os.pathsep) if os.path.isabs(entry.strip())]
+
+
+def _read_sections(path: str) -> dict[str, dict[str, str]]:
+    """Nothing for a file that pip would refuse: pip then says so itself, before it installs anything."""
+    text = read_text(path)
+    if not text:
+        return {}
+    import configparser
+
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read_string(text.replace("\r\n", "\n"))
+    # Some versions of configparser fail in this way on an indented line after a key without a name.
+    except (configparser.Error, AttributeError):
+        return {}
+    return {section: {_key(key): value for key, value in parser.items(section)} for section in parser.sections()}
+
+
+def _key(name: str) -> str:
+    return name.lower().replace("_", "-").removeprefix("--")
+
+
+def _values(kind: OptionKind, value: str) -> list[str]:
+    if kind in ("no-index", "pre"):
+        return [""] if value.lower() in _TRUE else []
+    return [value.strip()] if kind == "index-url" else value.split()

@@ -1,0 +1,61 @@
+"""The copies of cuDNN that a build could use: in a toolkit, in a folder of its own, or the system's."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from torchready.model.numbers import Numbers
+from torchready.model.toolchain import Cudnn, Toolchain
+from torchready.system.fs import read_text
+from torchready.system.toolchain.place import Place, children, first_folder, identity
+
+_LINUX_LIBRARIES = ("lib64", "lib", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
+
+
+def find_cudnn(place: Place, toolchain: Toolchain) -> tuple[Cudnn, ...]:
+    """The one that a build is told to use comes first, then the selected toolkit's."""
+    found: dict[str, Cudnn] = {}
+    for root in dict.fromkeys(_roots(place, toolchain)):
+        if root and os.path.isabs(root):
+            for cudnn in _within(place, root, toolchain):
+                found.setdefault(identity(cudnn.include), cudnn)
+    return tuple(found.values())
+
+
+def _roots(place: Place, toolchain: Toolchain) -> Iterator[str | None]:
+    yield from map(place.folder, ("CUDNN_ROOT", "CUDNN_ROOT_DIR", "CUDNN_PATH", "CUDNN_HOME"))
+    yield os.path.dirname(place.folder("CUDNN_INCLUDE_DIR"))
+    yield toolchain.selected
+    if place.system == "windows":
+        yield from reversed(children(f"{place.program_files}/NVIDIA/CUDNN", "v.*"))
+        yield from children(f"{place.folder('SYSTEMDRIVE', default='C:')}/tools", "cuda|cudnn.*")
+        named = (folder for folder in place.path if re.search("cuda|cudnn", folder, re.IGNORECASE))
+        others = {toolkit.root for toolkit in toolchain.toolkits or ()}
+        yield from (root for folder in named if (root := folder.rpartition("/bin")[0]) not in others)
+        return
+    yield from (f"{place.root}/usr", f"{place.root}/usr/local", place.folder("CONDA_PREFIX"))
+    yield from (*children(f"{place.root}/usr/local", "cudnn.*"), *children(f"{place.root}/opt", "cudnn.*"))
+
+
+def _within(place: Place, root: str, toolchain: Toolchain) -> Iterator[Cudnn]:
+    # The installer of cuDNN 9 makes a folder for each CUDA version in include, lib and bin.
+    variants = [path.rpartition("/")[2] for path in children(f"{root}/include", r"[0-9]+\.[0-9]+")]
+    cuda = toolchain.toolkit.version if toolchain.toolkit else None
+    variants = [name for name in variants if cuda is None or name.startswith(f"{cuda[0]}.")]
+    for variant in ("", *(f"/{name}" for name in variants), "/x86_64-linux-gnu", "/aarch64-linux-gnu"):
+        include = f"{root}/include{variant}"
+        if not os.path.isfile(f"{include}/cudnn.h"):
+            continue
+        if place.system == "windows":
+            library = first_folder([f"{root}/lib{variant}/x64", f"{root}/lib{variant}"], r"cudnn\.lib")
+            dlls = first_folder([f"{root}/bin{variant}", f"{root}/bin{variant}/x64"], r"cudnn64_.*\.dll")
+        else:
+            library, dlls = first_folder((f"{root}/{name}" for name in _LINUX_LIBRARIES), r"libcudnn\.so.*"), None
+        yield Cudnn(include, _version(include), library, dlls)
+
+
+def _version(include: str) -> Numbers | None:
+    # The numbers moved to a header of their own in cuDNN 8.
+    text = read_text(f"{include}/cudnn_version.h", 1 << 14) or read_text(f"{include}/cudnn.h", 1 << 14)
+    parts = [re.search(rf"define\s+CUDNN_{name}\s+([0-9]{{1,4}})", text) for name in ("MAJOR", "MINOR", "PATCHLEVEL")]
+    return tuple(int(part[1]) for part in parts if part) if all(parts) else None
