@@ -12,14 +12,15 @@ import torchready
 PACKAGE = Path(torchready.__file__).parent
 ROWS = (
     {"model"},
-    {"matrix", "scripts"},
-    {"manifests"},
+    {"matrix"},
+    {"formats"},
     {"project"},
     {"resolve"},
     {"rules"},
     {"check"},
     {"fixes"},
-    {"probe", "workspace"},
+    {"scripts"},
+    {"system"},
     {"session"},
     {"actions", "report"},
     {"lsp"},
@@ -27,7 +28,7 @@ ROWS = (
     {"agent"},
 )
 ROW_OF = {layer: place for place, row in enumerate(ROWS) for layer in row}
-PURE = {layer for layer, place in ROW_OF.items() if place <= ROW_OF["fixes"]}
+PURE = {layer for layer, place in ROW_OF.items() if place <= ROW_OF["scripts"]}
 TOUCH_THE_WORLD = {"os", "subprocess", "socket", "pathlib", "shutil", "tempfile", "urllib", "http", "ctypes", "glob"}
 
 

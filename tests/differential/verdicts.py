@@ -35,7 +35,7 @@ def compare(sandbox, one, file, installer_picks) -> str:
     if "cpu-only-build" in sandbox.findings() and not sandbox.faults():
         assert picks, shown
         return "fixed, on the CPU as asked"
-    if not anything_fits(one.system, one.python, one.card, one.driver, one.pins):
+    if not anything_fits(one.system, one.python, one.card, one.driver, one.lines):
         return "nothing fits"
     assert not sandbox.faults(), shown
     assert picks, shown

@@ -17,7 +17,7 @@ FAILS_ON_TWO_PINS = [
     sys.executable,
     "-c",
     "from torchready.rules import wrong_package_name as rule; from torchready.cli.main import main;"
-    "real = rule.check; rule.check = lambda scene: 1 / (len(scene.route.pins) - 2) and real(scene);"
+    "real = rule.check; rule.check = lambda install: 1 / (len(install.route.lines) - 2) and real(install);"
     "main(['server'])",
 ]
 

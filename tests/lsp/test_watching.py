@@ -14,7 +14,7 @@ from tests.support.environments import install, site_packages, write, write_envi
 from tests.support.language_client import PATIENCE, editor
 from tests.support.nvml import RTX_5090, stand_in
 from tests.support.sandbox import BLACKWELL, LINUX, write_machine
-from torchready.session.following import Scope, read_update, start_watcher, watched_for
+from torchready.session.following import WorkspaceScope, read_update, start_watcher, watched_for
 from torchready.session.host import MachineChoice, load_host
 from torchready.session.session import Session
 
@@ -128,7 +128,7 @@ def test_an_edit_between_reading_and_watching_is_noticed(sandbox, name):
     folder = str(sandbox.given({name: "", "requirements.txt": "torch\n"}).folder)
     # A folder that changed lately is listed again in any case.
     os.utime(folder, (0, 0))
-    scope = Scope(folder, [folder])
+    scope = WorkspaceScope(folder, [folder])
     host = load_host(MachineChoice([str(write_machine(sandbox.root / "machine.toml", LINUX))]), {})
     update = read_update(scope, host, {"files", "environment"})
     watched = watched_for(Session(folder, host, update.context, *update.files), scope)

@@ -13,7 +13,7 @@ def findings(sandbox, files, age):
     session = open_session(parse_arguments(["check", str(sandbox.folder), "--machine", str(machine)]))
     matrix = session.host.matrix
     today = date.fromisoformat(matrix.date) + timedelta(days=age)
-    return list(matrix_outdated.check([route.scene for route in session.report.routes], matrix, today.isoformat()))
+    return list(matrix_outdated.check([route.install for route in session.report.routes], matrix, today.isoformat()))
 
 
 @pytest.mark.parametrize("age", [-400, 0, 90])

@@ -11,8 +11,8 @@ CU124 = f"{INDEX}/cu124"
 
 def test_each_part_of_a_pin_has_its_position():
     text = '# note\n  Torch[opt] >= 2.1 , \\\n<3 ; os_name == "nt"  # why\n'
-    (pin,) = parse_requirements(Document("/r.txt", text)).pins
-    spans = (pin.name_span, pin.version_span, pin.marker_span, pin.line)
+    (pin,) = parse_requirements(Document("/r.txt", text)).lines
+    spans = (pin.name_span, pin.version_span, pin.marker_span, pin.entry_span)
     assert [text[span.start : span.end] for span in spans] == [
         "Torch",
         ">= 2.1 , \\\n<3",

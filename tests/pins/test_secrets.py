@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.environments import write
 from tests.support.sandbox import BLACKWELL, INDEX, WINDOWS, machine
-from torchready.model.requirement import Option, UvConfiguration
+from torchready.model.requirement import InstallerOption, UvConfiguration
 from torchready.model.urls import host_and_path, redacted
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 
 HOST = "mirror.corp.example"
 PROJECT = '[project]\nname = "a"\nversion = "1"\ndependencies = ["torch==2.7.1"]\n'
@@ -34,9 +34,9 @@ def configure(monkeypatch):
     """Gives a described machine a pip.conf and uv's variables, which only this machine would have."""
 
     def with_options(*options, **variables):
-        configured = tuple(Option(kind, value, origin="pip.conf") for kind, value in options)
-        context = partial(Context, pip_options=configured, uv_configuration=UvConfiguration(variables))
-        monkeypatch.setattr("torchready.session.context.Context", context)
+        configured = tuple(InstallerOption(kind, value, origin="pip.conf") for kind, value in options)
+        context = partial(CheckContext, pip_options=configured, uv_configuration=UvConfiguration(variables))
+        monkeypatch.setattr("torchready.session.context.CheckContext", context)
 
     return with_options
 

@@ -19,7 +19,7 @@ from tests.support.environments import (
     write_conda_record,
     write_environment,
 )
-from torchready.model.environment import Environment, Installed
+from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
 from torchready.system.python.environment import read_environment
@@ -85,7 +85,7 @@ def test_a_windows_launcher_does_not_hide_a_32_bit_base(tmp_path):
 def test_version_py_tells_the_variant_that_metadata_hides(tmp_path):
     site = site_packages(write_environment(tmp_path / "env"))
     install(site, "torch", "2.9.1", runtime="2.9.1+cu128")
-    expected = Installed("torch", "2.9.1", "2.9.1+cu128", "12.8", installer="pip", location=str(site))
+    expected = InstalledPackage("torch", "2.9.1", "2.9.1+cu128", "12.8", installer="pip", location=str(site))
     assert read(tmp_path / "env").packages == {"torch": expected}
 
 

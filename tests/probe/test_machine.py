@@ -21,7 +21,10 @@ from torchready.system.machine.detect import driver_files, probe_machine
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is found through LD_LIBRARY_PATH")
 
 UNNAMED = Gpu("NVIDIA GPU (PCI 10de:2684)")
-PROBE = "import os; from torchready.system.machine.detect import probe_machine; print(probe_machine(os.environ).driver.version)"
+PROBE = (
+    "import os; from torchready.system.machine.detect import probe_machine;"
+    "print(probe_machine(os.environ).driver.version)"
+)
 
 
 class System:

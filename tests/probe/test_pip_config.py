@@ -8,7 +8,7 @@ import pytest
 from pip._internal.commands import create_command
 
 from tests.support.environments import write
-from torchready.model.requirement import Option
+from torchready.model.requirement import InstallerOption
 from torchready.system.python import pip_config
 from torchready.system.python.pip_config import pip_config_files, pip_options
 
@@ -65,8 +65,8 @@ def test_agrees_with_real_pip(tmp_path, environ, monkeypatch, seed):
 def test_each_option_names_its_origin(tmp_path, environ):
     path = write(tmp_path / "venv/pip.conf", "[global]\r\nindex-url =\r\n  https://mirror.example\r\n")
     assert pip_options({**environ, "PIP_PRE": "1"}, f"{tmp_path}/venv") == (
-        Option("index-url", "https://mirror.example", origin=str(path)),
-        Option("pre", origin="PIP_PRE"),
+        InstallerOption("index-url", "https://mirror.example", origin=str(path)),
+        InstallerOption("pre", origin="PIP_PRE"),
     )
 
 

@@ -10,7 +10,7 @@ from tests.support.samples import SAMPLES
 from torchready.model.text import Document
 from torchready.project.files import Edited
 from torchready.project.project import load_project
-from torchready.project.reading import Shelf
+from torchready.project.reading import ReaderContext
 from torchready.project.settings import Settings
 from torchready.system.matrix_files import bundled_matrix
 from torchready.system.workspace.disk import Disk
@@ -124,8 +124,10 @@ MATRIX = bundled_matrix()
 @example("[" * 5000)
 def test_no_text_makes_a_reader_raise(name, text):
     path = f"/nowhere/{name}"
-    project = load_project(Shelf("/nowhere", Edited(Disk(), {path: Document(path, text)}), MATRIX), Settings(), [path])
-    spans = [pin.span for route in project.routes for pin in route.pins]
+    project = load_project(
+        ReaderContext("/nowhere", Edited(Disk(), {path: Document(path, text)}), MATRIX), Settings(), [path]
+    )
+    spans = [pin.span for route in project.routes for pin in route.lines]
     assert all(0 <= span.start <= span.end <= len(text) for span in spans)
 
 

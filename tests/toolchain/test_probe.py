@@ -19,7 +19,7 @@ from torchready.model.toolchain import Library
 from torchready.system.machine.libraries import cuda_libraries, windows_libraries
 from torchready.system.machine.nvcc_output import parse_nvcc
 from torchready.system.toolchain import with_everything
-from torchready.system.toolchain.place import Place
+from torchready.system.toolchain.place import SearchScope
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and shell scripts")
 CUDA = "Program Files/NVIDIA GPU Computing Toolkit/CUDA"
@@ -66,7 +66,7 @@ def windows_layout(root: Path) -> dict[str, str]:
 
 def probe(system, environ, root: Path, workspace: str | None = "project") -> Machine:
     return with_everything(
-        Machine(system), Place(system, environ, workspace and f"{root}/{workspace}", root.as_posix())
+        Machine(system), SearchScope(system, environ, workspace and f"{root}/{workspace}", root.as_posix())
     )
 
 
@@ -192,6 +192,6 @@ def test_the_files_agree_with_the_real_programs():
     def output(*command: str) -> str:
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
-    found = with_everything(Machine("linux"), Place("linux", {"PATH": os.environ["PATH"]})).toolchain
+    found = with_everything(Machine("linux"), SearchScope("linux", {"PATH": os.environ["PATH"]})).toolchain
     assert found.toolkit.version == parse_nvcc(output("nvcc", "--version"))
     assert found.compilers[0].version[0] == int(output("gcc", "-dumpversion").partition(".")[0])

@@ -17,7 +17,7 @@ import pytest
 from tests.support.environments import write
 from tests.support.index import PYPI
 from tests.transaction.project import CUDA_TORCH, CUDNN, once, posix, torch_wheel, wheel
-from torchready.actions.transaction import Order, carry_out, holders, recover
+from torchready.actions.transaction import InstallRequest, carry_out, holders, recover
 from torchready.actions.transaction.files_in_use import locked_libraries
 from torchready.matrix.errors import explain_error, parse_errors
 from torchready.model.errors import UserError
@@ -94,7 +94,7 @@ def test_an_index_that_fails_halfway(project, fault):
 )
 def test_a_missing_build_is_reported_in_words_that_the_table_of_errors_knows(project, wanted, name):
     with unchanged(project), pytest.raises(UserError):
-        project.carry_out(Order((wanted,)))
+        project.carry_out(InstallRequest((wanted,)))
     errors = parse_errors(json.loads((Path(__file__).parents[2] / "shared-matrix/errors.json").read_bytes()))
     assert explain_error(errors, project.out.getvalue(), Machine("linux"), None).name == name
 
@@ -103,7 +103,7 @@ def test_an_install_that_fails_after_the_download(project):
     broken = torch_wheel("2.6.0", extra={"torch-2.6.0.data/nowhere/file": ""})
     project.index.add(PYPI, broken)
     with unchanged(project), pytest.raises(UserError, match="nothing was changed"):
-        project.carry_out(Order(("numpy<2", "torch==2.6.0")))
+        project.carry_out(InstallRequest(("numpy<2", "torch==2.6.0")))
     assert broken.filename in project.index.downloads
 
 
@@ -112,7 +112,7 @@ def test_an_install_that_fails_after_the_download(project):
 def test_packages_that_do_not_fit_together(project, requirements):
     project.index.add(PYPI, wheel("torchvision", "0.21.0", "torch==2.6.0"), torch_wheel("2.6.0"))
     with unchanged(project), pytest.raises(UserError, match="nothing was changed"):
-        project.carry_out(Order(requirements))
+        project.carry_out(InstallRequest(requirements))
     assert "torch==2.6.0" in project.out.getvalue()
 
 
@@ -190,7 +190,7 @@ def test_an_install_after_a_kill_recovers_first(project):
     with unchanged(project):
         kill_halfway(project)
         with pytest.raises(UserError, match="absent"):
-            project.carry_out(Order(("absent",)))
+            project.carry_out(InstallRequest(("absent",)))
 
 
 @posix

@@ -10,7 +10,7 @@ from tests.support.environments import write
 from tests.support.index import PYPI
 from tests.support.pythons import old_python
 from tests.transaction.project import CUDA_TORCH, Project, nvidia_wheel, once, posix, torch_wheel, wheel, with_pip
-from torchready.actions.transaction import Order, carry_out, describe
+from torchready.actions.transaction import InstallRequest, carry_out, describe
 from torchready.model.errors import UserError
 
 CUDA = "2.5.1+cu124 0.20.1+cu124 1.0"
@@ -57,7 +57,9 @@ def test_pip_downloads_each_wheel_once_and_leaves_the_real_scripts_alone(project
         raise UserError("called off")
 
     with pytest.raises(UserError, match="called off"):
-        carry_out(project.environment, Order(("torch==2.6.0",)), project.environ, project.out, approve=call_off)
+        carry_out(
+            project.environment, InstallRequest(("torch==2.6.0",)), project.environ, project.out, approve=call_off
+        )
     assert project.snapshot() == before
     assert sorted(project.index.downloads) == ["sympy-2.0-py3-none-any.whl", "torch-2.6.0-py3-none-any.whl"]
 
@@ -65,28 +67,30 @@ def test_pip_downloads_each_wheel_once_and_leaves_the_real_scripts_alone(project
 def test_the_installer_backtracks(project):
     project.index.add(PYPI, torch_wheel("2.6.0", "alpha", "beta==1.0"), wheel("beta", "1.0"), wheel("beta", "2.0"))
     project.index.add(PYPI, wheel("alpha", "1.0", "beta"), wheel("alpha", "2.0", "beta>=2"))
-    project.carry_out(Order(("torch==2.6.0",)))
+    project.carry_out(InstallRequest(("torch==2.6.0",)))
     assert project.imported("alpha", "beta") == "1.0 1.0"
 
 
 def test_a_package_with_an_index_of_its_own_comes_from_there(project):
     project.index.add("/own/simple", torch_wheel("2.4.0", "beta"))
     project.index.add(PYPI, wheel("beta", "1.0"))
-    project.carry_out(Order(("torch",), remove=("torch",), only_from={"torch": f"{project.index.url}/own/simple"}))
+    project.carry_out(
+        InstallRequest(("torch",), remove=("torch",), only_from={"torch": f"{project.index.url}/own/simple"})
+    )
     assert project.imported("torch", "beta") == "2.4.0 1.0"
 
 
 def test_a_labelled_build_gives_way_to_pypis_and_the_reverse(project):
-    project.carry_out(Order(("torch==2.5.1",)))
+    project.carry_out(InstallRequest(("torch==2.5.1",)))
     assert project.imported("torch") == "2.5.1"
-    assert not project.carry_out(Order(("torch==2.5.1",)))
+    assert not project.carry_out(InstallRequest(("torch==2.5.1",)))
 
-    project.carry_out(Order(("torch==2.5.1",), project.links("cu124")))
+    project.carry_out(InstallRequest(("torch==2.5.1",), project.links("cu124")))
     assert project.imported("torch") == "2.5.1+cu124"
 
 
 def test_the_installer_can_uninstall_what_was_put_in(project):
-    project.carry_out(Order(("torch==2.5.1",)))
+    project.carry_out(InstallRequest(("torch==2.5.1",)))
     project.by_hand("uninstall", "torch", *(["-y"] if project.installer == "pip" else []))
     assert not [*project.site.glob("torch"), *project.site.glob("torch-*"), *project.root.glob("*/torchrun*")]
 
@@ -95,9 +99,9 @@ def test_the_installer_can_uninstall_what_was_put_in(project):
 def test_each_kind_of_source(project, source):
     index = f"{project.index.url}/whl/cu124"
     order = {
-        "index_url": Order(("torch",), index_url=f"{project.index.url}/whl/rocm6.2", remove=("torch",)),
-        "extra_index_urls": Order(("torch==2.5.1+cu124",), extra_index_urls=(index,)),
-        "url": Order((f"torch @ {index}/{CUDA_TORCH.replace('+', '%2B')}",)),
+        "index_url": InstallRequest(("torch",), index_url=f"{project.index.url}/whl/rocm6.2", remove=("torch",)),
+        "extra_index_urls": InstallRequest(("torch==2.5.1+cu124",), extra_index_urls=(index,)),
+        "url": InstallRequest((f"torch @ {index}/{CUDA_TORCH.replace('+', '%2B')}",)),
     }[source]
     project.index.add("/whl/rocm6.2", torch_wheel("2.4.0+rocm6.2"))
     project.carry_out(order)
@@ -109,7 +113,7 @@ def test_an_old_python_with_its_old_pip(tmp_path, index, python):
     project = Project.create(tmp_path / "project", index, "pip", old_python(python))
     index.add(PYPI, wheel("dataclasses_backport", "0.8"))
     index.add("/whl/cu113", torch_wheel("1.10.0+cu113", "dataclasses-backport; python_version < '3.7'"))
-    project.carry_out(Order(("torch==1.10.0+cu113", "numpy<2"), project.links("cu113")[:1]))
+    project.carry_out(InstallRequest(("torch==1.10.0+cu113", "numpy<2"), project.links("cu113")[:1]))
     assert project.imported("torch", "numpy") == "1.10.0+cu113 1.0"
     assert ("dataclasses-backport" in project.environment.packages) == (python == "3.6")
 
@@ -117,12 +121,14 @@ def test_an_old_python_with_its_old_pip(tmp_path, index, python):
     project.index.add(PYPI, torch, torch_wheel("1.8.0", "numpy>=2"))
     hashes = {"torch": (torch.digest,), "sympy": (sympy.digest,)}
     with pytest.raises(UserError):
-        project.carry_out(Order(("torch==1.9.0",), constraints=("sympy==1.0",), hashes=hashes, remove=("sympy",)))
-    project.carry_out(Order(("torch==1.9.0",), constraints=("sympy==2.0",), hashes=hashes))
+        project.carry_out(
+            InstallRequest(("torch==1.9.0",), constraints=("sympy==1.0",), hashes=hashes, remove=("sympy",))
+        )
+    project.carry_out(InstallRequest(("torch==1.9.0",), constraints=("sympy==2.0",), hashes=hashes))
     assert project.imported("torch", "sympy") == "1.9.0 2.0"
     # pip 18 installs this and only warns.
     with pytest.raises(UserError, match=r"torch 1\.8\.0 needs numpy>=2" if python == "3.6" else "could not install"):
-        project.carry_out(Order(("torch==1.8.0",), constraints=("numpy<2",)))
+        project.carry_out(InstallRequest(("torch==1.8.0",), constraints=("numpy<2",)))
 
 
 def test_an_old_pip_installs_a_dependency_by_its_setup_py(tmp_path, index):
@@ -132,7 +138,7 @@ def test_an_old_pip_installs_a_dependency_by_its_setup_py(tmp_path, index):
         for name, content in {"setup.py": setup, "future.py": "__version__ = '0.18'"}.items():
             archive.add(write(tmp_path / "future" / name, content), f"future-0.18/{name}")
     index.add(PYPI, torch_wheel("1.6.0", "future"))
-    project.carry_out(Order(("torch==1.6.0",), (str(tmp_path / "sources"),)))
+    project.carry_out(InstallRequest(("torch==1.6.0",), (str(tmp_path / "sources"),)))
     assert project.imported("torch", "future") == "1.6.0 0.18"
     project.by_hand("uninstall", "-y", "future")
     assert not list(project.site.glob("future*"))
@@ -162,7 +168,7 @@ def test_a_half_installed_torch_is_replaced_by_the_same_version(project, damage)
         "twice": lambda: shutil.copytree(info, site / "torch-2.4.0.dist-info"),
     }[damage]()
 
-    assert project.carry_out(Order(("torch==2.5.1+cpu",), project.links("cpu")))
+    assert project.carry_out(InstallRequest(("torch==2.5.1+cpu",), project.links("cpu")))
 
     assert project.imported("torch") == "2.5.1+cpu"
     assert project.environment.damage == ()
@@ -171,7 +177,10 @@ def test_a_half_installed_torch_is_replaced_by_the_same_version(project, damage)
 
 @once
 def test_what_is_met_already_is_left_alone(project):
-    order, before = Order(("torch==2.5.1+cpu", "numpy>=1", "sympy==1.0"), project.links("cpu")), project.snapshot()
+    order, before = (
+        InstallRequest(("torch==2.5.1+cpu", "numpy>=1", "sympy==1.0"), project.links("cpu")),
+        project.snapshot(),
+    )
     assert describe(project.environment, order, project.environ) == ()
     assert not project.carry_out(order)
     assert (project.snapshot(), project.index.requests) == (before, [])
@@ -180,7 +189,7 @@ def test_what_is_met_already_is_left_alone(project):
 @once
 def test_a_missing_dependency_of_a_good_torch_is_restored(project):
     project.by_hand("uninstall", "sympy")
-    assert project.carry_out(Order(("torch==2.5.1+cpu",), project.links("cpu")))
+    assert project.carry_out(InstallRequest(("torch==2.5.1+cpu",), project.links("cpu")))
     assert set(project.index.downloads) == {"sympy-2.0-py3-none-any.whl"}
 
 
@@ -192,7 +201,7 @@ def test_dependencies_follow_extras_and_later_limits(project):
         wheel("fsspec", "1.0"),
         wheel("fsspec", "2.0", files={"fsspec/__init__.py": "", "fsspec/newer.py": ""}),
     )
-    project.carry_out(Order(("torch==2.11.0",)))
+    project.carry_out(InstallRequest(("torch==2.11.0",)))
     assert project.imported("sympy", "fsspec") == "2.0 1.0"
     assert not (project.site / "fsspec/newer.py").exists()
     assert "nvidia-cublas-cu12" in project.environment.packages
@@ -202,7 +211,7 @@ def test_dependencies_follow_extras_and_later_limits(project):
 def test_a_library_that_another_cuda_overwrote_is_fetched_again(project):
     project.index.add(PYPI, nvidia_wheel("cudnn", 13, "9.2"))
     project.carry_out(project.order())
-    project.carry_out(Order(("nvidia-cudnn-cu13",)))
+    project.carry_out(InstallRequest(("nvidia-cudnn-cu13",)))
     project.carry_out(project.order())
     assert (project.site / "nvidia/cudnn/libcudnn.so").stat().st_size == 12
 
@@ -210,7 +219,7 @@ def test_a_library_that_another_cuda_overwrote_is_fetched_again(project):
 @once
 def test_removing_spares_what_others_share(project):
     project.carry_out(project.order())
-    project.carry_out(Order(remove=("NVIDIA_cudnn_cu12", "torchvision", "never-installed")))
+    project.carry_out(InstallRequest(remove=("NVIDIA_cudnn_cu12", "torchvision", "never-installed")))
     assert sorted(os.listdir(project.site / "nvidia")) == ["__init__.py", "cublas"]
     assert not list(project.site.glob("torchvision*"))
 
@@ -220,7 +229,7 @@ def test_a_record_cannot_reach_outside_the_environment(project):
     outside = write(project.root.parent / "train.py", "mine")
     record = project.site / "torchvision-0.20.1+cpu.dist-info/RECORD"
     record.write_text(f"{record.read_text()}{outside},,\n..,,\n.,,\n")
-    project.carry_out(Order(remove=("torchvision",)))
+    project.carry_out(InstallRequest(remove=("torchvision",)))
     assert (outside.read_text(), project.imported("torch")) == ("mine", "2.5.1+cpu")
 
 
@@ -237,13 +246,13 @@ def test_a_dependency_with_no_wheel_is_built_before_anything_changes(project, tm
         for name, content in files.items():
             archive.add(write(tmp_path / "future" / name, content), f"future-0.18/{name}")
     project.index.add(PYPI, torch_wheel("1.6.0", "future"))
-    project.carry_out(Order(("torch==1.6.0",), (str(tmp_path / "sources"),)))
+    project.carry_out(InstallRequest(("torch==1.6.0",), (str(tmp_path / "sources"),)))
     assert project.imported("torch", "future") == "1.6.0 0.18"
 
 
 def test_the_plan_shows_the_commands_that_run_and_no_credentials(project):
     links = tuple(url.replace("://", "://me:hunter2@") + "?key=hunter2" for url in project.links("cpu"))
-    order = Order(("torch==2.5.1+cpu",), links, remove=("torch",))
+    order = InstallRequest(("torch==2.5.1+cpu",), links, remove=("torch",))
     commands = describe(project.environment, order, project.environ)
     project.carry_out(order)
     printed = project.out.getvalue()
@@ -260,7 +269,7 @@ def test_the_current_folder_and_the_users_choice_of_target_have_no_say(project, 
     project.environ |= {"PYTHONPATH": os.getcwd(), "PIP_USER": "1", "PIP_TARGET": str(tmp_path / "elsewhere")}
     project.environ |= {"PIP_ROOT": str(tmp_path / "root"), "PIP_PREFIX": str(tmp_path / "prefix")}
     project.environ |= {"XDG_CONFIG_HOME": str(tmp_path), "XDG_CONFIG_DIRS": str(tmp_path)}
-    project.carry_out(Order(("torch==2.5.1",)))
+    project.carry_out(InstallRequest(("torch==2.5.1",)))
     assert project.imported("torch") == "2.5.1"
 
 
@@ -288,7 +297,7 @@ def test_on_a_terminal_the_installer_writes_to_it_directly(project):
     with open(terminal, "w") as out:
         carry_out(
             project.environment,
-            Order(("torch==2.5.1",)),
+            InstallRequest(("torch==2.5.1",)),
             project.environ | {"NO_COLOR": "", "TERM": "xterm", "UV_NO_PROGRESS": "1"},
             out,
         )

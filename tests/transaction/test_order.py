@@ -5,7 +5,7 @@ import io
 import pytest
 
 from tests.support.environments import site_packages, write, write_environment
-from torchready.actions.transaction import Order, carry_out, describe
+from torchready.actions.transaction import InstallRequest, carry_out, describe
 from torchready.model.errors import UserError
 from torchready.system.python.environment import read_environment
 
@@ -38,16 +38,16 @@ SOURCES = ["", "--pre", "wheels", "ftp://127.0.0.1/", "http://", "http://[", "ht
 @pytest.mark.parametrize(
     "order",
     [
-        *(Order((text,)) for text in REQUIREMENTS),
-        *(Order(find_links=(text,)) for text in SOURCES),
-        Order(extra_index_urls=("--pre",)),
-        Order(index_url="--pre"),
-        Order(index_url="${INDEX} --pre"),
-        Order(constraints=("sympy\n--pre",)),
-        Order(hashes={"torch": ("sha256:0\n--pre",)}),
-        Order(options=(("trusted-host", "a\n--pre"),)),
-        Order(("torch==2.5.1", "Torch==2.6.0")),
-        *(Order(remove=(text,)) for text in ("-y", "../torch", "torch==2.5.1", "")),
+        *(InstallRequest((text,)) for text in REQUIREMENTS),
+        *(InstallRequest(find_links=(text,)) for text in SOURCES),
+        InstallRequest(extra_index_urls=("--pre",)),
+        InstallRequest(index_url="--pre"),
+        InstallRequest(index_url="${INDEX} --pre"),
+        InstallRequest(constraints=("sympy\n--pre",)),
+        InstallRequest(hashes={"torch": ("sha256:0\n--pre",)}),
+        InstallRequest(options=(("trusted-host", "a\n--pre"),)),
+        InstallRequest(("torch==2.5.1", "Torch==2.6.0")),
+        *(InstallRequest(remove=(text,)) for text in ("-y", "../torch", "torch==2.5.1", "")),
     ],
 )
 def test_a_bad_item_is_refused_before_anything_runs(environment, order):
@@ -61,7 +61,7 @@ def test_a_bad_item_is_refused_before_anything_runs(environment, order):
 
 
 def test_the_plan_has_one_command_and_no_address(environment):
-    order = Order(("Torch == 2.5.1+cu124", "numpy<2"), ("http://me:hunter2@127.0.0.1/whl/cu124/torch/",))
+    order = InstallRequest(("Torch == 2.5.1+cu124", "numpy<2"), ("http://me:hunter2@127.0.0.1/whl/cu124/torch/",))
     [command] = describe(environment, order, {})
     assert command.startswith(f"{environment.interpreter} ")
     assert " install --prefix " in command and "127.0.0.1" not in command

@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 from torchready.matrix.errors import explain_error, parse_errors
-from torchready.model.environment import Environment, Installed
+from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.errors import UserError
 from torchready.model.machine import Driver, Gpu, Machine, Python
 
@@ -123,7 +123,7 @@ SAMPLES = [
 
 
 def environment_with(torch: str, cuda: str | None = None) -> Environment:
-    packages = {"torch": Installed("torch", torch.partition("+")[0], torch, cuda)}
+    packages = {"torch": InstalledPackage("torch", torch.partition("+")[0], torch, cuda)}
     return Environment("/p/.venv", "venv", Python((3, 11)), "/p/.venv/bin/python", (), packages)
 
 

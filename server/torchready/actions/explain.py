@@ -8,7 +8,7 @@ from torchready.matrix.known_issues import known_issues, source_of
 from torchready.matrix.matrix import Matrix
 from torchready.model.finding import Finding
 from torchready.rules import known_issue
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 from torchready.session.session import Session
 
 _UNSEEN = {"toolkit": "that it found", "built_for": "of another series"}
@@ -25,9 +25,9 @@ class Diagnosis(NamedTuple):
 
 def diagnose_error(text: str, session: Session) -> Diagnosis | None:
     context, report, flat = session.context, session.report, flattened(text)
-    scenes: list[Scene] = [*filter(None, [report.environment]), *(route.scene for route in report.own_routes)]
-    for scene in scenes:
-        for issue, finding in known_issue.matches(scene):
+    installs: list[RuleContext] = [*filter(None, [report.environment]), *(route.install for route in report.own_routes)]
+    for install in installs:
+        for issue, finding in known_issue.matches(install):
             if issue.is_told_by(flat):
                 return Diagnosis(issue.name, finding.fact, finding.advice, source_of(context.matrix, issue))
     machine = context.machine._replace(python=context.target.python, gpus=context.target.gpus or context.machine.gpus)
@@ -44,14 +44,14 @@ def diagnose_error(text: str, session: Session) -> Diagnosis | None:
 
 def _faults(session: Session) -> set[str] | None:
     """None unless the installed build and the machine are both known well enough to be cleared."""
-    context, scene = session.context, session.report.environment
+    context, install = session.context, session.report.environment
     stack, target = context.installed, context.target
-    if scene is None or stack is None or not all(member.official for member in stack.members.values()):
+    if install is None or stack is None or not all(package.official for package in stack.packages.values()):
         return None
     known = stack.kernels and target.gpus and all(gpu.capability for gpu in target.gpus) and target.driver.version
     if not known and stack.torch.accelerator != "cpu":
         return None
-    return {finding.rule for finding in check_environment(scene, context) if finding.fails}
+    return {finding.rule for finding in check_environment(install, context) if finding.fails}
 
 
 def _from_elsewhere(flat: str, matrix: Matrix) -> Diagnosis | None:

@@ -12,32 +12,32 @@ from torchready.model.paths import name_of, parent
 from torchready.model.variant import cuda_version
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 
 _INSTALLER = re.compile(r"(?i)install|setup|launch|start|webui")
 
 
-def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context) -> list[Excuse | None]:
+def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context: CheckContext) -> list[Excuse | None]:
     """For each route, why its faults do not count here. None if they do."""
-    replaced = {result.scene.route.key for result in results if is_replaced_later(result, results)}
+    replaced = {result.install.route.key for result in results if is_replaced_later(result, results)}
     passed_over = replaced | _after_other_hardware(results)
     members: dict[object, list[RouteResult]] = {}
     for result in results:
-        is_final = result.scene.route.key not in passed_over and not result.inherits_fault
+        is_final = result.install.route.key not in passed_over and not result.inherits_fault
         is_sound = result.fails or not is_in_a_failing_image(result, results)
-        if result.scene.wants and is_final and is_sound and not is_for_others(result):
-            members.setdefault(_group(result.scene.route), []).append(result)
+        if result.install.requirements and is_final and is_sound and not is_for_others(result):
+            members.setdefault(_group(result.install.route), []).append(result)
     groups = {key: _Alternatives(routes) for key, routes in members.items()}
 
     def excuse(result: RouteResult) -> Excuse | None:
-        route = result.scene.route
+        route = result.install.route
         if route.key in passed_over:
             return Excuse(None)
         alternatives = groups.get(_group(route)) or _Alternatives([])
-        if route.role == "evidence":
+        if route.role == "command":
             return alternatives.excuse_command(result)
         found = alternatives.excuse_file(result)
-        if found or route.role != "spec" or route.named:
+        if found or route.role != "manifest" or route.named:
             return found
         return covered(result, results, mentions, context)
 
@@ -46,9 +46,9 @@ def excuses(results: Sequence[RouteResult], mentions: Sequence[Mention], context
 
 def _after_other_hardware(results: Sequence[RouteResult]) -> set[str]:
     """The keys of the commands that go on from a torch for other hardware, and only install a file."""
-    commands = [result for result in results if result.scene.route.role == "evidence"]
-    for_others = {result.scene.route.key for result in commands if is_for_others(result)}
-    later = (result.scene.route for result in commands if not result.scene.route.root.pins)
+    commands = [result for result in results if result.install.route.role == "command"]
+    for_others = {result.install.route.key for result in commands if is_for_others(result)}
+    later = (result.install.route for result in commands if not result.install.route.root.lines)
     return {route.key for route in later if route.before and route.before.key in for_others}
 
 
@@ -64,8 +64,8 @@ class _Alternatives:
 
     def __init__(self, results: Sequence[RouteResult]) -> None:
         self._results = results
-        self._files = [one for one in results if one.scene.route.role != "evidence"]
-        self._commands = [one for one in results if one.scene.route.role == "evidence"]
+        self._files = [one for one in results if one.install.route.role != "command"]
+        self._commands = [one for one in results if one.install.route.role == "command"]
         failing = [one for one in self._commands if one.fails]
         fitting = [one for one in self._commands if one.is_known_to_fit and not _is_an_addition(one)]
         self._working = [one for one in fitting if not _any_in_chain(one, failing)]
@@ -73,10 +73,10 @@ class _Alternatives:
         self._closest_failing = _closest(failing)
 
     def excuse_file(self, result: RouteResult) -> Excuse | None:
-        route = result.scene.route
+        route = result.install.route
         if route.named and not route.root.extra:
             return None
-        if route.audience.vendored:
+        if route.intended_for.vendored:
             return Excuse("It belongs to a copy of another project.")
         others = _outside_chain(result, [*self._files, *self._working, *self._blamed])
         alternatives = [other for other in others if _stands_in_for(other, result)]
@@ -85,7 +85,7 @@ class _Alternatives:
         if is_for_others(result):
             return Excuse("This is meant for other machines.")
         meant = next((other for other in alternatives if _is_judged(other) and is_tagged(other)), None)
-        if meant is None or is_tagged(result) or (meant.scene.route.role == "evidence" and names_cuda(result)):
+        if meant is None or is_tagged(result) or (meant.install.route.role == "command" and names_cuda(result)):
             return None
         return _in_favour_of(meant, result, "What is meant for this machine is")
 
@@ -93,10 +93,10 @@ class _Alternatives:
         """A command gets a warning only when no other route would do, and then only the one that came closest."""
         if is_for_others(result):
             return Excuse(None)
-        route, others = result.scene.route, _outside_chain(result, self._results)
-        if route.named and not any(other.scene.route.path == route.path for other in others):
+        route, others = result.install.route, _outside_chain(result, self._results)
+        if route.named and not any(other.install.route.path == route.path for other in others):
             return None
-        if not result.scene.wants or result.inherits_fault:
+        if not result.install.requirements or result.inherits_fault:
             # It has at most a fault of its own lines, or of what it adds to an earlier torch.
             return None if self._is_only_way(result) else Excuse(None)
         if not result.fails:
@@ -106,12 +106,12 @@ class _Alternatives:
             return None
         fitting = next((one for one in self._files if one.is_known_to_fit), None)
         if fitting and names_cuda(result) and not self._working and _any_in_chain(result, self._closest_failing):
-            return Excuse(f"On this machine, use {fitting.scene.route.how}.")
+            return Excuse(f"On this machine, use {fitting.install.route.how}.")
         return Excuse(None)
 
     def _is_only_way(self, command: RouteResult) -> bool:
         others = _outside_chain(command, self._results)
-        if any(other.is_known_to_fit or other.scene.route.role != "evidence" for other in others):
+        if any(other.is_known_to_fit or other.install.route.role != "command" for other in others):
             return False
         return all(_closeness(command) > _closeness(other) for other in others)
 
@@ -131,49 +131,49 @@ class _Alternatives:
 
 def _is_an_addition(command: RouteResult) -> bool:
     """`pip install xformers` further down a README is no other way to get torch."""
-    scene = command.scene
-    return bool(scene.wants["torch"].via) and scene.route.before is None and not names_cuda(command)
+    install = command.install
+    return bool(install.requirements["torch"].via) and install.route.before is None and not names_cuda(command)
 
 
 def _is_judged(result: RouteResult) -> bool:
     """Conda's solver is not imitated, so its files are judged by what they ask for."""
-    return result.fails or result.is_known_to_fit or result.scene.route.installer in ("conda", "pixi")
+    return result.fails or result.is_known_to_fit or result.install.route.installer in ("conda", "pixi")
 
 
 def _in_favour_of(other: RouteResult, result: RouteResult, words: str) -> Excuse:
-    alternative = other.scene.route
-    installs_it = result.scene.route.path in alternative.paths and other.is_known_to_fit
-    return Excuse(f"{words} {alternative.how}.", whole=alternative.role != "evidence" or installs_it)
+    alternative = other.install.route
+    installs_it = result.install.route.path in alternative.paths and other.is_known_to_fit
+    return Excuse(f"{words} {alternative.how}.", whole=alternative.role != "command" or installs_it)
 
 
 def _outside_chain(result: RouteResult, others: Sequence[RouteResult]) -> list[RouteResult]:
-    return [other for other in others if not in_one_chain(result.scene.route, other.scene.route)]
+    return [other for other in others if not in_one_chain(result.install.route, other.install.route)]
 
 
 def _any_in_chain(result: RouteResult, others: Sequence[RouteResult]) -> bool:
-    return any(in_one_chain(result.scene.route, other.scene.route) for other in others)
+    return any(in_one_chain(result.install.route, other.install.route) for other in others)
 
 
 def _stands_in_for(other: RouteResult, result: RouteResult) -> bool:
-    route, alternative = result.scene.route, other.scene.route
+    route, alternative = result.install.route, other.install.route
     if route.path in alternative.paths and route.path != alternative.path:
         return route.root.extra is None or alternative.root.extra in (None, route.root.extra)
-    if alternative.role == "evidence":
+    if alternative.role == "command":
         return names_cuda(other) and _survives(other, result)
     return is_tagged(other) or (alternative.kind != route.kind and names_cuda(other))
 
 
 def _survives(command: RouteResult, result: RouteResult) -> bool:
     """Whether the torch of a command is what is left when the route is installed too."""
-    route, scene = command.scene.route, result.scene
-    if not scene.wants:
+    route, install = command.install.route, result.install
+    if not install.requirements:
         return True
     # A tool that syncs puts its own choice back, and `uv run` syncs every time.
-    syncs = scene.route.root.locks and not scene.wants["torch"].is_published_range
-    insists = route.root.replaces != "unsatisfied" or command.scene.wants["torch"].specifier
-    if syncs and scene.route.installer == "uv" and command.scene.stack:
+    syncs = install.route.root.locks and not install.requirements["torch"].is_published_range
+    insists = route.root.replaces != "unsatisfied" or command.install.requirements["torch"].specifier
+    if syncs and install.route.installer == "uv" and command.install.stack:
         return False
-    if command.scene.stack is None or (insists and scene.route.path in route.comes_after):
+    if command.install.stack is None or (insists and install.route.path in route.comes_after):
         return True
     return not syncs and keeps_torch(result, command)
 
@@ -185,24 +185,24 @@ def _is_installed_after(file: RouteResult, command: RouteResult) -> bool:
     """
     if is_tagged(file) or not names_cuda(command) or not _stands_in_for(command, file):
         return False
-    return bool(file.scene.wants["torch"].via) or _runs_both(command, file)
+    return bool(file.install.requirements["torch"].via) or _runs_both(command, file)
 
 
 def _runs_both(command: RouteResult, file: RouteResult) -> bool:
     """Whether the command's script goes on to install the file. A launcher is taken to."""
-    route = command.scene.route
+    route = command.install.route
     if route.kind == "launcher":
         return True
-    return route.kind == "shell" and file.scene.route.path in (*route.paths, *route.comes_before)
+    return route.kind == "shell" and file.install.route.path in (*route.paths, *route.comes_before)
 
 
 def _is_overruled(file: RouteResult, command: RouteResult) -> bool:
     """Whether the project's install script pins a torch of its own, which a file that fits by itself then keeps."""
-    route = command.scene.route
-    if not file.is_known_to_fit or is_tagged(file) or not any(pin.name == "torch" for pin in route.root.pins):
+    route = command.install.route
+    if not file.is_known_to_fit or is_tagged(file) or not any(line.name == "torch" for line in route.root.lines):
         return False
     is_installer = parent(route.path) == route.project and _INSTALLER.search(name_of(route.path)) is not None
-    pins_torch = bool(command.scene.wants["torch"].exact)
+    pins_torch = bool(command.install.requirements["torch"].exact)
     return is_installer and pins_torch and _runs_both(command, file) and _survives(command, file)
 
 
@@ -211,11 +211,11 @@ def _closest(commands: Sequence[RouteResult]) -> list[RouteResult]:
     if not commands:
         return []
     best = max(commands, key=_closeness)
-    return [one for one in commands if in_one_chain(one.scene.route, best.scene.route)]
+    return [one for one in commands if in_one_chain(one.install.route, best.install.route)]
 
 
 def _closeness(result: RouteResult) -> tuple[object, ...]:
-    route = result.scene.route
+    route = result.install.route
     cuda = max((cuda_version(variant) or () for variant in named_variants(result)), default=())
-    names_torch = any(pin.name == "torch" for pin in route.root.pins)
+    names_torch = any(line.name == "torch" for line in route.root.lines)
     return cuda, names_torch, -route.path.count("/"), -len(route.path), -route.root.offset, route.key

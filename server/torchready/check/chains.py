@@ -16,19 +16,21 @@ def in_one_chain(one: Route, other: Route) -> bool:
 
 def is_replaced_later(result: RouteResult, results: Sequence[RouteResult]) -> bool:
     """Whether a later command of the same chain installs another torch. An install that fails never gets there."""
-    route = result.scene.route
+    route = result.install.route
     if any(finding.fails and finding.rule in _STOP_AN_INSTALL for finding in result.findings):
         return False
-    later = (other for other in results if other.scene.route.path == route.path and _follows(other.scene.route, route))
-    return any(other.scene.wants and "torch" not in other.scene.prediction.inherited for other in later)
+    later = (
+        other for other in results if other.install.route.path == route.path and _follows(other.install.route, route)
+    )
+    return any(other.install.requirements and "torch" not in other.install.prediction.inherited for other in later)
 
 
 def is_in_a_failing_image(result: RouteResult, results: Sequence[RouteResult]) -> bool:
     """Whether another step of its Dockerfile fails, or the container that they make would not start."""
-    route = result.scene.route
+    route = result.install.route
     if route.role != "image":
         return False
-    steps = (other for other in results if other.fails and in_one_chain(route, other.scene.route))
+    steps = (other for other in results if other.fails and in_one_chain(route, other.install.route))
     return any(not is_replaced_later(step, results) for step in steps)
 
 
@@ -38,16 +40,16 @@ def _follows(route: Route, earlier: Route) -> bool:
 
 def keeps_torch(later: RouteResult, first: RouteResult) -> bool:
     """Whether the pins of `later` are content with what `first` installs."""
-    stack, scene = first.scene.stack, later.scene
+    stack, install = first.install.stack, later.install
     if stack is None:
         return False
-    for name, want in scene.wants.items():
-        member = stack.members.get(name)
-        if member and not want.admits(f"{member.release}+{member.label or want.label or 'any'}"):
+    for name, requirement in install.requirements.items():
+        package = stack.packages.get(name)
+        if package and not requirement.admits(f"{package.release}+{package.label or requirement.label or 'any'}"):
             return False
         # An unpinned companion comes in its newest release, and brings the torch that this needs.
-        release = later.picks[name].build.release if name in later.picks else want.exact
-        pairing = scene.matrix.companions.pairing(name, release or "", scene.target.platform)
-        if member is None and pairing and not satisfies(stack.torch.release, pairing.requires or ""):
+        release = later.selected[name].build.release if name in later.selected else requirement.exact
+        pairing = install.matrix.companions.pairing(name, release or "", install.target.platform)
+        if package is None and pairing and not satisfies(stack.torch.release, pairing.requires or ""):
             return False
     return True

@@ -12,12 +12,12 @@ from torchready.model.requirement import TORCH_BACKEND
 from torchready.model.variant import cuda_version
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 from torchready.resolve.fit import driver_gap
 
 
 def covered(
-    result: RouteResult, results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context
+    result: RouteResult, results: Sequence[RouteResult], mentions: Sequence[Mention], context: CheckContext
 ) -> Excuse | None:
     found = _compiled(result, results) or _mentioned(result, results, mentions, context) or _added_on(result, results)
     found = found or _with_automatic_backend(result, results, context)
@@ -26,14 +26,14 @@ def covered(
 
 def _added_on(result: RouteResult, results: Sequence[RouteResult]) -> Excuse | None:
     """A file that is installed on top of the project's own: it only pulls torch in, or it is a side file."""
-    route, torch = result.scene.route, result.scene.wants.get("torch")
+    route, torch = result.install.route, result.install.requirements.get("torch")
     if torch is None or route.kind != "requirements" or route.root.options or route.locked:
         return None
     for other in results:
-        own, theirs = other.scene.route, other.scene.wants.get("torch")
+        own, theirs = other.install.route, other.install.requirements.get("torch")
         is_sibling = own.project == route.project
         is_above = (
-            own.role == "spec" and is_within(route.project, own.project) and not (is_sibling and _is_plain(route))
+            own.role == "manifest" and is_within(route.project, own.project) and not (is_sibling and _is_plain(route))
         )
         if theirs is None or theirs.via or other is result or not is_above or is_for_others(other):
             continue
@@ -48,9 +48,9 @@ def _is_plain(route: Route) -> bool:
 
 def _compiled(result: RouteResult, results: Sequence[RouteResult]) -> Excuse | None:
     """Its source has the same faults, and can be edited."""
-    route, faults = result.scene.route, {finding.rule for finding in result.findings if finding.fails}
+    route, faults = result.install.route, {finding.rule for finding in result.findings if finding.fails}
     for other in results if route.root.generator and faults else ():
-        source = other.scene.route
+        source = other.install.route
         if route.path in source.consulted and faults <= {finding.rule for finding in other.findings if finding.fails}:
             return Excuse(f"Correct {name_of(source.path)}, and compile it again.")
     return None
@@ -58,9 +58,9 @@ def _compiled(result: RouteResult, results: Sequence[RouteResult]) -> Excuse | N
 
 def _in_an_image(result: RouteResult, results: Sequence[RouteResult]) -> Excuse | None:
     """On Linux, with no sign of an install outside Docker, an image that installs the file is a route that fits."""
-    route = result.scene.route
-    for other in results if result.scene.target.os == "linux" else ():
-        image = other.scene.route
+    route = result.install.route
+    for other in results if result.install.target.os == "linux" else ():
+        image = other.install.route
         if image.role != "image" or route.path not in image.paths or is_for_others(other):
             continue
         if other.is_known_to_fit and not is_in_a_failing_image(other, results):
@@ -70,15 +70,15 @@ def _in_an_image(result: RouteResult, results: Sequence[RouteResult]) -> Excuse 
 
 
 def _mentioned(
-    result: RouteResult, results: Sequence[RouteResult], mentions: Sequence[Mention], context: Context
+    result: RouteResult, results: Sequence[RouteResult], mentions: Sequence[Mention], context: CheckContext
 ) -> Excuse | None:
     """A launcher that installs torch first, or text that says to."""
-    route, torch = result.scene.route, result.scene.wants.get("torch")
+    route, torch = result.install.route, result.install.requirements.get("torch")
     if torch is None or names_cuda(result) or not result.fails:
         return None
     own = [one for one in mentions if one.project == route.project and (one.installs or torch.via)]
     # A document with a command for this machine has been weighed as a route already.
-    weighed = {one.scene.route.path for one in results if own and names_cuda(one) and not is_for_others(one)}
+    weighed = {one.install.route.path for one in results if own and names_cuda(one) and not is_for_others(one)}
     for mention in own:
         if mention.path in weighed or not any(
             _prepares_for(check_route(first, context), result) for first in mention.routes
@@ -94,14 +94,16 @@ def _mentioned(
     return Excuse(f"Install torch first, as {name} says.", whole=False, unjudged=own[0].path)
 
 
-def _with_automatic_backend(result: RouteResult, results: Sequence[RouteResult], context: Context) -> Excuse | None:
+def _with_automatic_backend(
+    result: RouteResult, results: Sequence[RouteResult], context: CheckContext
+) -> Excuse | None:
     """A command with uv's `--torch-backend auto`, where the build that this takes fits."""
-    route = result.scene.route
+    route = result.install.route
     if not result.fails or names_cuda(result):
         return None
     for other in results:
-        command = other.scene.route
-        if command.role != "evidence" or command.project != route.project or is_for_others(other):
+        command = other.install.route
+        if command.role != "command" or command.project != route.project or is_for_others(other):
             continue
         chosen = _as_uv_chooses(command, context)
         if chosen and _prepares_for(chosen, result):
@@ -109,7 +111,7 @@ def _with_automatic_backend(result: RouteResult, results: Sequence[RouteResult],
     return None
 
 
-def _as_uv_chooses(command: Route, context: Context) -> RouteResult | None:
+def _as_uv_chooses(command: Route, context: CheckContext) -> RouteResult | None:
     """uv takes torch from the newest CUDA index that the driver allows and that has a match, whatever the GPU."""
     target, matrix = context.target, context.matrix
     auto = next((one for one in command.options if one.setting == TORCH_BACKEND and one.value == "auto"), None)
@@ -121,7 +123,7 @@ def _as_uv_chooses(command: Route, context: Context) -> RouteResult | None:
             continue
         options = tuple(one._replace(value=backend) if one is auto else one for one in command.options)
         result = check_route(command._replace(options=options), context)
-        if result.scene.prediction.failure is None:
+        if result.install.prediction.failure is None:
             return result
     return None
 

@@ -21,7 +21,7 @@ class Excuse(NamedTuple):
     """The file whose advice takes the route's place, where that advice could not be judged."""
 
     def applied(self, result: RouteResult) -> list[Finding]:
-        failure = result.scene.prediction.failure
+        failure = result.install.prediction.failure
         # Pins that contradict each other do so whatever is installed first.
         stays = {*_LINE_RULES, "numpy-abi", *(["companion-mismatch"] if failure and failure.kind == "conflict" else [])}
         return [

@@ -15,23 +15,23 @@ from torchready.rules import (
     unknown_build,
     wrong_accelerator,
 )
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 
 BUILD_RULES = (cpu_only_build, wrong_accelerator, driver_too_old, gpu_unsupported)
 """Each says that torch itself is the wrong build."""
 
 
-def check_stack(scene: Scene) -> list[Finding]:
-    build = [finding for rule in BUILD_RULES for finding in rule.check(scene)]
+def check_stack(context: RuleContext) -> list[Finding]:
+    build = [finding for rule in BUILD_RULES for finding in rule.check(context)]
     torch_is_wrong = any(finding.fails for finding in build)
     notices = () if torch_is_wrong else (unknown_build, last_supported_release)
     return [
-        *(finding for rule in (driver_missing, driver_broken) for finding in rule.check(scene)),
+        *(finding for rule in (driver_missing, driver_broken) for finding in rule.check(context)),
         *build,
-        *companion_mismatch.check(scene, variants=not torch_is_wrong),
-        *numpy_abi.check(scene),
+        *companion_mismatch.check(context, variants=not torch_is_wrong),
+        *numpy_abi.check(context),
         # What a conda file's torch lacks is beside the point while that torch must go.
-        *(() if torch_is_wrong and scene.stack and scene.stack.torch.channel else known_issue.check(scene)),
-        *check_toolchain(scene, torch_is_wrong=torch_is_wrong),
-        *(finding for rule in notices for finding in rule.check(scene)),
+        *(() if torch_is_wrong and context.stack and context.stack.torch.channel else known_issue.check(context)),
+        *check_toolchain(context, torch_is_wrong=torch_is_wrong),
+        *(finding for rule in notices for finding in rule.check(context)),
     ]

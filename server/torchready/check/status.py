@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from torchready.model.finding import Finding
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 
 Status = Literal["problem", "ready", "cpu", "not-installed", "unknown", "no-torch"]
 
@@ -13,7 +13,7 @@ def is_problem(finding: Finding) -> bool:
     return finding.fails and finding.topic in ("pins", "environment", "machine")
 
 
-def status_of(findings: Iterable[Finding], wants_torch: bool, context: Context) -> Status:
+def status_of(findings: Iterable[Finding], wants_torch: bool, context: CheckContext) -> Status:
     stack, target, verification = context.installed, context.target, context.verification
     if any(map(is_problem, findings)):
         return "problem"

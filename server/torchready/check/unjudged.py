@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from torchready.model.finding import Finding
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 from torchready.rules import unknown_build, unreadable_file
-from torchready.rules.context import RouteScene
+from torchready.rules.context import PredictedInstall
 
 Reason = Literal[
     "unreadable", "include", "unknown-build", "open-range", "instructions", "no-route", "stale-lock", "gpu", "driver"
@@ -32,18 +32,18 @@ def of_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:
             yield Unjudged("include" if is_on_an_include else "unreadable", path)
 
 
-def of_lock(scene: RouteScene) -> Iterator[Unjudged]:
+def of_lock(install: PredictedInstall) -> Iterator[Unjudged]:
     """What is judged is what a new lock would hold. `uv sync` makes one, but other tools keep or refuse the old."""
-    route = scene.route
+    route = install.route
     if not route.locked or route.installer not in ("poetry", "pdm", "pipenv"):
         return
     from torchready.resolve.lockfiles import is_stale
 
-    if any(is_stale(want, route, scene.prediction.sources) for want in scene.wants.values()):
+    if any(is_stale(requirement, route, install.prediction.sources) for requirement in install.requirements.values()):
         yield Unjudged("stale-lock", route.path)
 
 
-def of_machine(context: Context) -> Iterator[Unjudged]:
+def of_machine(context: CheckContext) -> Iterator[Unjudged]:
     """Only NVIDIA's and Apple's GPUs are judged. A run of `verify` on the GPU settles the others."""
     target, verification = context.target, context.verification
     if verification and verification.proves_device and verification.device != "cpu":

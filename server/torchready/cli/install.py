@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from torchready.actions.install.plan import Plan, make_plan
+from torchready.actions.install.plan import InstallPlan, make_plan
 from torchready.actions.install.project_options import with_normal_mirror
 from torchready.actions.install.review import breaks_more_than_planned, change_lines, refuse_wrong_build
 from torchready.actions.install.wording import plan_lines
@@ -69,7 +69,7 @@ def run(options: Namespace) -> int:
     return verify_session(open_session(options))
 
 
-def _carry_out(plan: Plan, changes: list[Change], options: Namespace) -> None:
+def _carry_out(plan: InstallPlan, changes: list[Change], options: Namespace) -> None:
     if plan.is_empty:
         write_changes(changes)
         return
@@ -88,7 +88,7 @@ def _carry_out(plan: Plan, changes: list[Change], options: Namespace) -> None:
 
 
 @contextmanager
-def _environment_for(plan: Plan) -> Iterator[Environment]:
+def _environment_for(plan: InstallPlan) -> Iterator[Environment]:
     """One that is made in the project for this install goes again if the install fails."""
     if plan.context.environment:
         yield plan.context.environment

@@ -12,7 +12,7 @@ from torchready.system.machine.collect_env import reported_torch
 from torchready.system.machine.pasted import machine_from, unquoted
 from torchready.system.matrix_files import current_matrix
 from torchready.system.toolchain import with_everything
-from torchready.system.toolchain.place import Place
+from torchready.system.toolchain.place import SearchScope
 from torchready.system.workspace.disk import absolute
 
 
@@ -25,7 +25,7 @@ def _of_host(options: Namespace) -> str:
     host, folder = open_host(options), absolute(".")
     machine = host.machine._replace(python=load_context(host, folder, options.env).target.python)
     if host.machine_file is None:
-        machine = with_everything(machine, Place(machine.os, host.environ, folder))
+        machine = with_everything(machine, SearchScope(machine.os, host.environ, folder))
     return format_machine(machine)
 
 

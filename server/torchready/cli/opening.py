@@ -7,7 +7,7 @@ from argparse import Namespace
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
 from torchready.project.names import is_script, kind_of
-from torchready.report.places import Places
+from torchready.report.places import Locations
 from torchready.report.terminal import Terminal, terminal_of
 from torchready.session.context import load_context
 from torchready.session.host import Host, MachineChoice, load_host
@@ -52,13 +52,13 @@ def open_session(options: Namespace) -> Session:
     return Session(folder, host, context, settings, found, load_targets(host, settings), named)
 
 
-def places_for(session: Session) -> Places:
-    return Places(session, absolute("."))
+def places_for(session: Session) -> Locations:
+    return Locations(session, absolute("."))
 
 
-def places_in_repository(session: Session) -> Places:
+def places_in_repository(session: Session) -> Locations:
     """GitHub takes a path to start from the top of the repository, whichever folder the step ran in."""
-    return Places(session, up_to_repository(absolute("."))[-1])
+    return Locations(session, up_to_repository(absolute("."))[-1])
 
 
 def terminal() -> Terminal:

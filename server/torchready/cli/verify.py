@@ -30,6 +30,6 @@ def verify_session(session: Session) -> int:
     if environment is None:
         raise UserError("no environment was found to verify; name one with --env, or run `torchready install`")
     errors = parse_errors(host.matrix.data("errors"))
-    scene = session.report.environment
-    on_purpose = scene is not None and scene.asks_for_cpu
+    install = session.report.environment
+    on_purpose = install is not None and install.asks_for_cpu
     return not verify(environment, host.machine, errors, os.environ, sys.stdout, cpu_on_purpose=on_purpose).passed

@@ -9,13 +9,13 @@ from typing import NoReturn
 
 from torchready.cli.opening import chosen_paths
 from torchready.report.terminal import harmless
-from torchready.session.following import Scope, apply_update, read_update, start_watcher, watched_for
+from torchready.session.following import WorkspaceScope, apply_update, read_update, start_watcher, watched_for
 from torchready.session.session import Session
 from torchready.system.workspace.watch import Change
 
 
 def keep_reporting(session: Session, options: Namespace, render: Callable[[], str]) -> NoReturn:
-    scope = Scope(session.folder, chosen_paths(options), options.env)
+    scope = WorkspaceScope(session.folder, chosen_paths(options), options.env)
     changes: SimpleQueue[frozenset[Change]] = SimpleQueue()
     watcher, shown = start_watcher(changes.put), None
     while True:

@@ -6,7 +6,7 @@ from torchready.fixes.draft import Draft
 from torchready.fixes.syntax import NotEditable
 from torchready.matrix.indexes import Indexes
 from torchready.model.paths import is_within, name_of
-from torchready.model.requirement import PYPI_BY_NAME, Option
+from torchready.model.requirement import PYPI_BY_NAME, InstallerOption
 from torchready.model.urls import host_and_path
 from torchready.project.project import Project
 from torchready.project.route import Route
@@ -19,14 +19,14 @@ _WITHOUT_SECRETS = re.compile(r"https?://[\w.-]+(?::[0-9]+)?(?:/[a-z][a-z._+-]{0
 
 def is_users_file(path: str, project: Project) -> bool:
     """Whether it is part of the user's configuration: a constraints file that this names, or a uv.toml further up."""
-    shelf = project.shelf
-    named = [option.value for option in shelf.configured if option.kind == "constraint"]
-    named += [name for variable in _UV_FILES for name in (shelf.uv.variables.get(variable) or "").split()]
+    context = project.context
+    named = [option.value for option in context.configured if option.kind == "constraint"]
+    named += [name for variable in _UV_FILES for name in (context.uv.variables.get(variable) or "").split()]
     is_above = name_of(path) == "uv.toml" and not is_within(path, project.folder)
     return is_above or any(name.replace("\\", "/") == path for name in named)
 
 
-def is_users(option: Option | None, route: Route, project: Project) -> bool:
+def is_users(option: InstallerOption | None, route: Route, project: Project) -> bool:
     """Whether it comes from the user's configuration or variables, and not from one that a project's file sets."""
     if option is None:
         return False
@@ -40,7 +40,7 @@ def is_users(option: Option | None, route: Route, project: Project) -> bool:
 
 
 def own_pytorch_sources(draft: Draft) -> list[Source]:
-    sources = draft.scene.prediction.sources.pytorch
+    sources = draft.install.prediction.sources.pytorch
     return [source for source in sources if not is_users(source.option, draft.route, draft.project)]
 
 
@@ -66,7 +66,7 @@ def is_private(draft: Draft) -> bool:
     options = [option for route in routes for option in route.options if not is_users(option, route, project)]
     urls = [option.value for option in options if option.kind != "channel"]
     urls += [url for route in routes for url in route.root.explicit_indexes]
-    urls += [pin.url for route in routes for pin in route.pins if pin.url and pin.name in matrix.tracked]
+    urls += [line.url for route in routes for line in route.lines if line.url and line.name in matrix.tracked]
     if any(_is_public(url, matrix.indexes) for url in urls):
         return False
     is_offline = any(option.kind == "no-index" and option in options for option in draft.route.options)

@@ -10,12 +10,12 @@ from torchready.model.text import Document, Edit, Span, apply_edits
 from torchready.project.files import Edited
 from torchready.project.project import Project
 from torchready.project.route import Route
-from torchready.resolve.context import Context
-from torchready.rules.context import RouteScene
+from torchready.resolve.context import CheckContext
+from torchready.rules.context import PredictedInstall
 
 
 class Draft:
-    def __init__(self, project: Project, route: str, context: Context, changed: Mapping[str, Document]) -> None:
+    def __init__(self, project: Project, route: str, context: CheckContext, changed: Mapping[str, Document]) -> None:
         """`changed` holds each edited document as it was at the start."""
         self.project = project
         self.context = context
@@ -27,8 +27,8 @@ class Draft:
         return check_route(self.route, self.context)
 
     @property
-    def scene(self) -> RouteScene:
-        return self.result.scene
+    def install(self) -> PredictedInstall:
+        return self.result.install
 
     @cached_property
     def faults(self) -> Counter[str]:
@@ -40,7 +40,7 @@ class Draft:
     def text(self, span: Span) -> str:
         return self.document(span.path).text[span.start : span.end]
 
-    def on(self, context: Context) -> "Draft":
+    def on(self, context: CheckContext) -> "Draft":
         return Draft(self.project, self.route.key, context, self.changed)
 
     def edited(self, edits: Iterable[Edit]) -> "Draft":
@@ -60,7 +60,7 @@ class Draft:
         return tuple(filter(None, found))
 
 
-class Step(NamedTuple):
+class DraftEdit(NamedTuple):
     title: str
     draft: Draft
     changes_version: bool = False

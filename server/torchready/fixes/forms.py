@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from torchready.fixes.draft import Draft
 from torchready.fixes.pins import pin_edits
 from torchready.fixes.sources import pip_supplies
-from torchready.fixes.supply import Supply, unchanged
+from torchready.fixes.supply import SourceEdit, unchanged
 from torchready.fixes.syntax import NotEditable
 from torchready.resolve.solve import Solution
 
 
-def supplies(draft: Draft, solution: Solution, *, as_index: bool) -> Iterator[Supply]:
+def supplies(draft: Draft, solution: Solution, *, as_index: bool) -> Iterator[SourceEdit]:
     """Ways to make the route offer a solution's builds, smallest first."""
     yield from filter(None, [unchanged(draft, solution)])
     try:
@@ -19,15 +19,15 @@ def supplies(draft: Draft, solution: Solution, *, as_index: bool) -> Iterator[Su
         return
 
 
-def _changes(draft: Draft, solution: Solution, as_index: bool) -> Iterator[Supply]:
-    route, pin = draft.route, draft.scene.wants["torch"].pin
+def _changes(draft: Draft, solution: Solution, as_index: bool) -> Iterator[SourceEdit]:
+    route, line = draft.route, draft.install.requirements["torch"].line
     in_project = route.kind in ("pyproject", "inline-script") or (
-        route.root.locks and pin and pin.syntax in ("array", "table")
+        route.root.locks and line and line.syntax in ("array", "table")
     )
     if route.root.name.startswith("pixi") or route.installer in ("pdm", "pipenv"):
         from torchready.fixes.tool_sources import with_index_repointed
 
-        yield from map(Supply, filter(None, [with_index_repointed(draft, solution)]))
+        yield from map(SourceEdit, filter(None, [with_index_repointed(draft, solution)]))
     elif in_project:
         from torchready.fixes import poetry_sources, uv_sources
         from torchready.fixes.tool_sources import tool_supplies

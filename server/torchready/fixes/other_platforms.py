@@ -6,26 +6,26 @@ so it gets a line of its own: `torch===2.7.1; sys_platform != "win32"`.
 
 from collections.abc import Iterator
 
-from torchready.fixes.draft import Draft, Step
+from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.markers import Split
 from torchready.fixes.pins import beside_its_dependent, capped
-from torchready.fixes.regression import Bystanders, Outcome
+from torchready.fixes.regression import PlatformOutcome, RegressionCheck
 from torchready.fixes.syntax import NotEditable, after, requirement_edits, requirement_text
 from torchready.formats.requirement import parse_marker
 from torchready.matrix.builds import Build
 from torchready.model.text import Edit
-from torchready.resolve.requirements import Want
+from torchready.resolve.requirements import MergedRequirement
 
 _MOST_ROUNDS = 6
 """Each round keeps one platform from one build, and it may then take another."""
 
 
-def can_spare(split: Split, harm: list[Outcome]) -> bool:
+def can_spare(split: Split, harm: list[PlatformOutcome]) -> bool:
     """Whether all who are harmed are on the side that keeps what it had."""
     return all(outcome.before.target.applies(parse_marker(split.old)) for outcome in harm)
 
 
-def with_others_kept(step: Step, bystanders: Bystanders, split: Split) -> Step | None:
+def with_others_kept(step: DraftEdit, bystanders: RegressionCheck, split: Split) -> DraftEdit | None:
     """`step` with the pins after which it harms nobody. None if there are none."""
     draft, narrows = step.draft, False
     for _ in range(_MOST_ROUNDS):
@@ -41,38 +41,45 @@ def with_others_kept(step: Step, bystanders: Bystanders, split: Split) -> Step |
         if not edits:
             return None
         draft, narrows = draft.edited(edits), narrows or harm.moves
-    if not bystanders.spared_by(draft) or draft.faults - step.draft.faults:
+    if not bystanders.passes(draft) or draft.faults - step.draft.faults:
         return None
     if draft is step.draft:
         return step
-    return Step(f"{step.title}, while other platforms keep their build", draft, step.changes_version or narrows)
+    return DraftEdit(f"{step.title}, while other platforms keep their build", draft, step.changes_version or narrows)
 
 
-def _edits(draft: Draft, harm: Outcome, outcomes: list[Outcome], split: Split) -> Iterator[Edit]:
-    for name, want in harm.after.wants.items():
-        had, gets = (scene.prediction.picks.get(name) for scene in harm)
-        if not (had and gets and want.pin) or had.build.full_version == gets.build.full_version:
+def _edits(draft: Draft, harm: PlatformOutcome, outcomes: list[PlatformOutcome], split: Split) -> Iterator[Edit]:
+    for name, requirement in harm.after.requirements.items():
+        had, gets = (install.prediction.selected.get(name) for install in harm)
+        if not (had and gets and requirement.line) or had.build.full_version == gets.build.full_version:
             continue
         others = [
-            one.before for one in outcomes if can_spare(split, [one]) and one.before.target.applies(want.pin.marker)
+            one.before
+            for one in outcomes
+            if can_spare(split, [one]) and one.before.target.applies(requirement.line.marker)
         ]
-        labels = {scene.prediction.picks[name].build.label for scene in others if name in scene.prediction.picks}
-        specifier = _keeping(draft, want, had.build, gets.build, labels)
-        if want.pin == want.via:
-            yield beside_its_dependent(draft, want, specifier, split.old)
-        elif draft.scene.target.applies(want.pin.marker):
+        labels = {
+            install.prediction.selected[name].build.label for install in others if name in install.prediction.selected
+        }
+        specifier = _keeping(draft, requirement, had.build, gets.build, labels)
+        if requirement.line == requirement.via:
+            yield beside_its_dependent(draft, requirement, specifier, split.old)
+        elif draft.install.target.applies(requirement.line.marker):
             kept = after(
-                draft, want.pin.line, want.pin.syntax, [requirement_text(draft, want.pin, specifier, split.old)]
+                draft,
+                requirement.line.entry_span,
+                requirement.line.syntax,
+                [requirement_text(draft, requirement.line, specifier, split.old)],
             )
-            yield from (*requirement_edits(draft, want.pin, None, split.new), kept)
+            yield from (*requirement_edits(draft, requirement.line, None, split.new), kept)
         else:
-            yield from requirement_edits(draft, want.pin, specifier, None)
+            yield from requirement_edits(draft, requirement.line, specifier, None)
 
 
-def _keeping(draft: Draft, want: Want, had: Build, gets: Build, labels: set[str]) -> str:
+def _keeping(draft: Draft, requirement: MergedRequirement, had: Build, gets: Build, labels: set[str]) -> str:
     """A specifier that admits `had` and not `gets`. `labels` are those of all the platforms that share the line."""
-    own = None if want.pin == want.via else want.pin
-    if want.exact and labels == {""}:
+    own = None if requirement.line == requirement.via else requirement.line
+    if requirement.exact and labels == {""}:
         return f"==={had.release}"
     if gets.version > had.version:
         return capped(draft, own, f"<={had.release}") if own else f"<={had.release}"

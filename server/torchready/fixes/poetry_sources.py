@@ -13,7 +13,7 @@ NAME = "a Poetry source"
 
 def bindings(draft: Draft, packages: list[str], url: str | None, split: Split) -> list[Edit]:
     file = TomlFile(draft)
-    toml, target, (here, elsewhere) = file.toml, draft.scene.target, split
+    toml, target, (here, elsewhere) = file.toml, draft.install.target, split
     known = (
         toml.text(*key, "name") for key in toml.items(*POETRY, "source") if toml.text(*key, "url").rstrip("/") == url
     )
@@ -21,22 +21,22 @@ def bindings(draft: Draft, packages: list[str], url: str | None, split: Split) -
     source = {"source": existing or f"pytorch-{(url or '').rpartition('/')[2]}"} if url else {}
     extra = draft.route.root.extra
     tables = dependency_tables(toml, extra[1] if extra else None)
-    entries = [(pin, key) for table in tables for pin, key in table_pins(toml, *table) if target.applies(pin.marker)]
+    entries = [(line, key) for table in tables for line, key in table_pins(toml, *table) if target.applies(line.marker)]
     edits, new_lines = [], []
     for package in packages:
-        own = [(pin, key) for pin, key in entries if pin.name == package]
-        for pin, key in own:
+        own = [(line, key) for line, key in entries if line.name == package]
+        for line, key in own:
             written = toml.get(*key)
             old = dict(written) if isinstance(written, dict) else {"version": written}
             new = {**{name: value for name, value in old.items() if name != "source"}, **source}
-            if not holds_elsewhere(draft, pin.marker, split):
+            if not holds_elsewhere(draft, line.marker, split):
                 edits.append(file.replaced(key, new))
                 continue
             edits += file.beside(key, {**new, "markers": both(old.get("markers", ""), here)})
             if (
                 "source" not in old
                 and "version" in old
-                and not draft.scene.prediction.sources.for_package(package).pytorch
+                and not draft.install.prediction.sources.for_package(package).pytorch
             ):
                 # PyPI, which the others have, has no labels.
                 old["version"] = str(old["version"]).partition("+")[0]

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, takewhile
 
 from torchready.check.route import BUILD_FAULTS
-from torchready.fixes.draft import Draft, Step
+from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.forms import supplies
 from torchready.fixes.known_issues import is_avoided
 from torchready.fixes.markers import Split, splits
 from torchready.fixes.other_platforms import can_spare, with_others_kept
-from torchready.fixes.pins import Grip, pin_edits, repinning, unfreezing, unmet_in
-from torchready.fixes.regression import Bystanders, Outcome
-from torchready.fixes.supply import Supply
+from torchready.fixes.pins import PinStrictness, pin_edits, repinning, unfreezing, unmet_in
+from torchready.fixes.regression import PlatformOutcome, RegressionCheck
+from torchready.fixes.supply import SourceEdit
 from torchready.fixes.syntax import NotEditable
 from torchready.formats.requirement import parse_marker
 from torchready.matrix.values import satisfies
@@ -20,10 +20,10 @@ from torchready.model.finding import Finding
 from torchready.model.variant import accelerator
 from torchready.resolve.dependencies import Unmet
 from torchready.resolve.fit import wheel_runs
-from torchready.resolve.solve import Solution, Wish, solve
+from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.resolve.target import Target, platform_target
 from torchready.rules import companion_mismatch, cpu_only_build
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 from torchready.rules.messages import build_name, first_to_change, listed
 
 _MOST_SOLUTIONS = 12
@@ -32,15 +32,15 @@ _MOST_ATTEMPTS = 120
 _A_FUTURE_RELEASE = "9999"
 
 
-def wish_for(draft: Draft, finding: Finding) -> Wish:
-    wish = draft.scene.wish
-    return wish._replace(accelerator="cuda") if finding.rule == cpu_only_build.NAME else wish
+def wish_for(draft: Draft, finding: Finding) -> SolveRequest:
+    request = draft.install.solve_request
+    return request._replace(accelerator="cuda") if finding.rule == cpu_only_build.NAME else request
 
 
-def sound_solutions(wish: Wish, scene: Scene) -> Iterator[Solution]:
+def sound_solutions(request: SolveRequest, context: RuleContext) -> Iterator[Solution]:
     """A build with a known issue is never moved to, though one that is pinned is kept."""
-    for solution in solve(wish, scene.target, scene.matrix):
-        if solution.torch.release == wish.wants["torch"].exact or not is_avoided(solution.torch, scene):
+    for solution in solve(request, context.target, context.matrix):
+        if solution.torch.release == request.requirements["torch"].exact or not is_avoided(solution.torch, context):
             yield solution
 
 
@@ -49,7 +49,7 @@ class BuildSearch:
         self,
         draft: Draft,
         finding: Finding,
-        bystanders: Bystanders,
+        bystanders: RegressionCheck,
         others: Sequence[Target],
         may_move: bool,
         as_index: bool,
@@ -57,7 +57,7 @@ class BuildSearch:
         self._others = others
         self._attempts = 0
         self._draft = draft
-        self._wish = wish_for(draft, finding)
+        self._request = wish_for(draft, finding)
         self._bystanders = bystanders
         self._may_move = may_move
         self._as_index = as_index
@@ -65,20 +65,20 @@ class BuildSearch:
         mismatches = draft.faults[companion_mismatch.NAME] - (finding.rule == companion_mismatch.NAME)
         self._tolerated = Counter({companion_mismatch.NAME: 0 if may_move else mismatches})
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[DraftEdit]:
         solutions: Iterator[Solution] = takewhile(
-            lambda one: self._may_move or not one.moves, sound_solutions(self._wish, self._draft.scene)
+            lambda one: self._may_move or not one.moves, sound_solutions(self._request, self._draft.install)
         )
         if not self._may_move:
             solutions = filter(self._keeps_torch, solutions)
         # No marker tells apart two machines of one platform, so they must share a build.
-        twins = [other for other in self._others if other.platform == self._draft.scene.target.platform]
+        twins = [other for other in self._others if other.platform == self._draft.install.target.platform]
         shared = (solution for solution in solutions if all(self._suits(solution, twin) for twin in twins))
         for _, same_release in groupby(islice(shared, _MOST_SOLUTIONS), key=lambda one: one.torch.release):
             if self._attempts >= _MOST_ATTEMPTS:
                 return
-            harmful: list[tuple[Solution, Supply, list[Outcome]]] = []
-            failed: list[tuple[Solution, Supply]] = []
+            harmful: list[tuple[Solution, SourceEdit, list[PlatformOutcome]]] = []
+            failed: list[tuple[Solution, SourceEdit]] = []
             for solution in sorted(
                 same_release, key=lambda one: not all(self._suits(one, other) for other in self._others)
             ):
@@ -86,20 +86,20 @@ class BuildSearch:
                     step = self._settled(solution, supply, None)
                     if step is None:
                         failed.append((solution, supply))
-                    elif self._bystanders.spared_by(step.draft):
+                    elif self._bystanders.passes(step.draft):
                         yield step
                     else:
                         harmful.append((solution, supply, list(self._bystanders.harm_of(step.draft))))
-            for split in splits(self._draft.scene.target):
+            for split in splits(self._draft.install.target):
                 for solution, supply, harm in harmful:
                     if can_spare(split, harm) and (step := self._settled(solution, supply, split)):
                         yield with_others_kept(step, self._bystanders, split) or step
             # Where one lock serves all platforms, harm elsewhere shows as a failure here.
             for solution, supply in failed[-1:] if self._draft.route.root.locks else ():
-                yield from filter(None, [self._settled(solution, supply, splits(self._draft.scene.target)[-1])])
+                yield from filter(None, [self._settled(solution, supply, splits(self._draft.install.target)[-1])])
 
     def _keeps_torch(self, solution: Solution) -> bool:
-        present = self._draft.scene.prediction.picks.get("torch")
+        present = self._draft.install.prediction.selected.get("torch")
         return present is None or present.build.release == solution.torch.release
 
     def _suits(self, solution: Solution, other: Target) -> bool:
@@ -107,24 +107,24 @@ class BuildSearch:
         runs = accelerator(torch.variant) == "cuda" and wheel_runs(
             torch.release, torch.variant, other, self._draft.context.matrix
         )
-        return runs or not other.gpus or self._wish.accelerator == "cpu"
+        return runs or not other.gpus or self._request.accelerator == "cpu"
 
-    def _settled(self, solution: Solution, supply: Supply, split: Split | None) -> Step | None:
+    def _settled(self, solution: Solution, supply: SourceEdit, split: Split | None) -> DraftEdit | None:
         """Tighten one pin at a time until the installer would pick the solution."""
-        if not supply.draft.scene.wants:
+        if not supply.draft.install.requirements:
             return None
         grips = self._first_grips(solution, supply)
         if split and solution.torch.label == "cpu":
             # The source holds everywhere, so each side must say which of the two builds it means.
             grips |= {
-                name: Grip.LABEL
+                name: PinStrictness.LABEL
                 for name, build in solution.builds.items()
-                if build.label and name not in grips and self._wish.wants[name].exact
+                if build.label and name not in grips and self._request.requirements[name].exact
             }
         clashes = [one for one in unmet_in(supply.draft, solution) if one.clash]
         while self._attempts < _MOST_ATTEMPTS:
             self._attempts += 1
-            moves = solution.moves or self._wish.locked not in (None, solution.torch.release)
+            moves = solution.moves or self._request.locked not in (None, solution.torch.release)
             narrowed = [name for name, grip in grips.items() if self._narrows(name, grip)]
             narrows = any(not (split and self._is_given(name, solution)) for name in narrowed)
             changes_version = moves or narrows or bool(clashes)
@@ -134,7 +134,7 @@ class BuildSearch:
             try:
                 # The frozen libraries are Linux's.
                 leaves_linux = split and not platform_target("linux-x86_64").applies(parse_marker(split.new))
-                thawed = [] if leaves_linux else unfreezing(supply.draft, aim, self._draft.scene)
+                thawed = [] if leaves_linux else unfreezing(supply.draft, aim, self._draft.install)
                 repinned = [edit for edit in repinning(supply.draft, clashes) if edit.span not in dict(thawed)]
                 edits = [*pin_edits(supply.draft, aim, grips, split), *thawed, *repinned]
             except NotEditable:
@@ -143,79 +143,87 @@ class BuildSearch:
             if self._is_cured(draft) and self._keeps_the_lock(draft, solution):
                 title = self._title(solution, supply, grips, clashes)
                 drops = ", and drop the pins of the old build's libraries" * any(not edit.text for edit in thawed)
-                return Step(title + drops, draft, changes_version)
+                return DraftEdit(title + drops, draft, changes_version)
             astray = next((name for name in solution.builds if self._is_astray(draft, solution, name)), None)
-            if astray is None or grips.get(astray) == Grip.LABEL:
+            if astray is None or grips.get(astray) == PinStrictness.LABEL:
                 return None
-            grips[astray] = self._tighter(astray, grips.get(astray, Grip.LEAVE))
+            grips[astray] = self._tighter(astray, grips.get(astray, PinStrictness.LEAVE))
         return None
 
     def _is_cured(self, draft: Draft) -> bool:
         left = Counter({rule: count for rule, count in draft.faults.items() if rule in BUILD_FAULTS})
-        torch = draft.scene.stack.torch if draft.scene.stack else None
-        as_wished = torch is not None and self._wish.accelerator in (None, torch.accelerator)
-        return as_wished and bool(draft.scene.prediction.picks) and not left - self._tolerated
+        torch = draft.install.stack.torch if draft.install.stack else None
+        as_wished = torch is not None and self._request.accelerator in (None, torch.accelerator)
+        return as_wished and bool(draft.install.prediction.selected) and not left - self._tolerated
 
     def _keeps_the_lock(self, draft: Draft, solution: Solution) -> bool:
         """A new source makes the tool choose afresh, which must not upgrade torch unasked."""
         return (
-            self._wish.locked is None or draft.scene.prediction.picks["torch"].build.release == solution.torch.release
+            self._request.locked is None
+            or draft.install.prediction.selected["torch"].build.release == solution.torch.release
         )
 
     def _is_astray(self, draft: Draft, solution: Solution, name: str) -> bool:
-        pick, build = draft.scene.prediction.picks.get(name), solution.builds[name]
-        if pick is None:
-            failure = draft.scene.prediction.failure
-            return failure is not None and failure.want.name == name and failure.want.settled
-        wrong_variant = name in draft.context.matrix.tracked and pick.build.variant != build.variant
-        return wrong_variant or pick.build.release != build.release
+        candidate, build = draft.install.prediction.selected.get(name), solution.builds[name]
+        if candidate is None:
+            failure = draft.install.prediction.failure
+            return failure is not None and failure.requirement.name == name and failure.requirement.settled
+        wrong_variant = name in draft.context.matrix.tracked and candidate.build.variant != build.variant
+        return wrong_variant or candidate.build.release != build.release
 
-    def _first_grips(self, solution: Solution, supply: Supply) -> dict[str, Grip]:
+    def _first_grips(self, solution: Solution, supply: SourceEdit) -> dict[str, PinStrictness]:
         """An open range is capped even where it works today, because PyPI's next release would win."""
-        scene, wants = self._draft.scene, self._wish.wants
+        install, requirements = self._draft.install, self._request.requirements
         if (
             not self._is_open()
-            or not supply.draft.scene.prediction.sources.for_package("torch").has_pypi
-            or scene.target.os == "macos"
+            or not supply.draft.install.prediction.sources.for_package("torch").has_pypi
+            or install.target.os == "macos"
         ):
             return {}
-        return {name: Grip.CAP for name in solution.builds if name in scene.matrix.tracked and not wants[name].exact}
+        return {
+            name: PinStrictness.CAP
+            for name in solution.builds
+            if name in install.matrix.tracked and not requirements[name].exact
+        }
 
     def _is_open(self) -> bool:
-        scene, wants = self._draft.scene, self._wish.wants
+        install, requirements = self._draft.install, self._request.requirements
         pairings = [
-            scene.matrix.companions.pairing(n, want.exact or "", scene.target.platform) for n, want in wants.items()
+            install.matrix.companions.pairing(n, requirement.exact or "", install.target.platform)
+            for n, requirement in requirements.items()
         ]
-        bounds = [wants["torch"].public_specifier, *(pairing.requires or "" for pairing in pairings if pairing)]
+        bounds = [requirements["torch"].public_specifier, *(pairing.requires or "" for pairing in pairings if pairing)]
         return all(satisfies(_A_FUTURE_RELEASE, bound) for bound in bounds)
 
     def _is_given(self, name: str, solution: Solution) -> bool:
         """Whether the range ends at the solution's release anyway, so that a pin only serves to name the build."""
-        present = self._draft.scene.prediction.picks.get(name)
+        present = self._draft.install.prediction.selected.get(name)
         return present is not None and present.build.release == solution.builds[name].release and not self._is_open()
 
-    def _narrows(self, name: str, grip: Grip) -> bool:
-        return grip != Grip.LEAVE and not self._wish.wants[name].exact
+    def _narrows(self, name: str, grip: PinStrictness) -> bool:
+        return grip != PinStrictness.LEAVE and not self._request.requirements[name].exact
 
-    def _tighter(self, name: str, grip: Grip) -> Grip:
-        wants = self._wish.wants
-        if wants[name].exact or grip == Grip.PIN:
-            return Grip.LABEL
-        return Grip.PIN if grip == Grip.CAP or wants["torch"].exact else Grip.CAP
+    def _tighter(self, name: str, grip: PinStrictness) -> PinStrictness:
+        requirements = self._request.requirements
+        if requirements[name].exact or grip == PinStrictness.PIN:
+            return PinStrictness.LABEL
+        return PinStrictness.PIN if grip == PinStrictness.CAP or requirements["torch"].exact else PinStrictness.CAP
 
-    def _title(self, solution: Solution, supply: Supply, grips: dict[str, Grip], clashes: list[Unmet]) -> str:
-        wants, builds = self._wish.wants, solution.builds
-        moved = [name for name in builds if not satisfies(builds[name].release, wants[name].public_specifier)]
+    def _title(
+        self, solution: Solution, supply: SourceEdit, grips: dict[str, PinStrictness], clashes: list[Unmet]
+    ) -> str:
+        requirements, builds = self._request.requirements, solution.builds
+        moved = [name for name in builds if not satisfies(builds[name].release, requirements[name].public_specifier)]
         narrowed = [name for name, grip in grips.items() if self._narrows(name, grip) and name not in moved]
         actions = [f"move {listed(f'{name} to {builds[name].release}' for name in moved)}"] if moved else []
         actions += [f"write {one.dependency}" for one in clashes]
         if narrowed:
-            verb = "cap" if all(grips[name] == Grip.CAP for name in narrowed) else "pin"
+            verb = "cap" if all(grips[name] == PinStrictness.CAP for name in narrowed) else "pin"
             actions.append(f"{verb} {listed(f'{name} at {builds[name].release}' for name in narrowed)}")
         if supply.drops_labels and supply.draft is self._draft:
             actions.append("leave the label out")
-        elif supply.draft is not self._draft or not actions or grips.get("torch") == Grip.LABEL:
-            changed = builds[first_to_change(self._draft.scene, solution)]
+        elif supply.draft is not self._draft or not actions or grips.get("torch") == PinStrictness.LABEL:
+            changed = builds[first_to_change(self._draft.install, solution)]
             name = f"the {solution.torch.variant} build" if actions else build_name(changed)
             place = "PyPI" if supply.from_pypi or (solution.on_pypi and not changed.label) else "PyTorch's index"
             actions.append(f"take {name} from {place}{f' with {supply.how}' if supply.how else ''}")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from torchready.fixes.addresses import index_base, is_private, own_pytorch_sources
 from torchready.fixes.draft import Draft
 from torchready.fixes.shadowing import demotions
-from torchready.fixes.supply import Supply, only_on_the_index, pypi_has, pypi_will_do, tracked_builds
+from torchready.fixes.supply import SourceEdit, only_on_the_index, pypi_has, pypi_will_do, tracked_builds
 from torchready.fixes.syntax import NotEditable, after, before, instead, option_text, removal
-from torchready.model.requirement import Option, Pin, Syntax
+from torchready.model.requirement import InstallerOption, RequirementLine, Syntax
 from torchready.model.text import Edit, Span
 from torchready.model.variant import accelerator
 from torchready.resolve.dependencies import may_hold
@@ -17,9 +17,9 @@ from torchready.resolve.sources import FROZEN_LISTING, Source
 from torchready.rules.index_shadows_pypi import first_index
 
 
-def pip_supplies(draft: Draft, solution: Solution, *, as_index: bool) -> Iterator[Supply]:
-    if draft.scene.target.os == "macos" and pypi_will_do(draft, solution):
-        yield from [Supply(draft.edited(edits), from_pypi=True)] if (edits := demotions(draft)) else ()
+def pip_supplies(draft: Draft, solution: Solution, *, as_index: bool) -> Iterator[SourceEdit]:
+    if draft.install.target.os == "macos" and pypi_will_do(draft, solution):
+        yield from [SourceEdit(draft.edited(edits), from_pypi=True)] if (edits := demotions(draft)) else ()
         return
     if solution.torch.directory is None:
         return
@@ -28,16 +28,16 @@ def pip_supplies(draft: Draft, solution: Solution, *, as_index: bool) -> Iterato
     own = own_pytorch_sources(draft)
     written = [source for source in own if source.option and source.option.syntax != "fixed" and source.option.span]
     if not written and (edits := _variable_edits(draft, solution)):
-        yield Supply(draft.edited(edits))
+        yield SourceEdit(draft.edited(edits))
     # On Linux a build needs its CUDA libraries, which the index of another variant would hide.
-    index = first_index(draft.scene) if draft.scene.target.os == "linux" else None
+    index = first_index(draft.install) if draft.install.target.os == "linux" else None
     hides_libraries = index in written and index is not None and index.directory != solution.torch.directory
     for attempt in (_corrected, _beside_the_old if hides_libraries else _added) if written else (_added,):
         try:
             edits, lines = attempt(draft, solution, written, as_index)
         except NotEditable:
             continue
-        yield from [Supply(draft.edited(edits), lines[0].split()[0] if lines else "")] if edits else ()
+        yield from [SourceEdit(draft.edited(edits), lines[0].split()[0] if lines else "")] if edits else ()
 
 
 def _variable_edits(draft: Draft, solution: Solution) -> list[Edit]:
@@ -52,12 +52,14 @@ def _variable_edits(draft: Draft, solution: Solution) -> list[Edit]:
 
 def _added(draft: Draft, solution: Solution, _written: list[Source], as_index: bool) -> tuple[list[Edit], list[str]]:
     place = _place(draft)
-    line = place.line or place.span
+    line = place.entry_span or place.span
     assert line is not None
     lines = _lines(draft, solution, as_index, own_pytorch_sources(draft), line.path)
     syntax = _syntax_of_root(draft) if place.syntax == "fixed" else place.syntax
     # A library's build would refuse an option in the file that it reads.
-    if syntax not in ("lines", "yaml", "command", "notebook") or (isinstance(place, Pin) and place.published):
+    if syntax not in ("lines", "yaml", "command", "notebook") or (
+        isinstance(place, RequirementLine) and place.published
+    ):
         raise NotEditable
     return [before(draft, line, syntax, lines)] if lines else [], lines
 
@@ -66,8 +68,8 @@ def _beside_the_old(
     draft: Draft, solution: Solution, written: list[Source], as_index: bool
 ) -> tuple[list[Edit], list[str]]:
     """The index is corrected, and the old variant stays as pages, for the platforms that must keep it."""
-    index = first_index(draft.scene)
-    assert index and index.option and index.option.line
+    index = first_index(draft.install)
+    assert index and index.option and index.option.entry_span
     if accelerator(index.directory) in ("rocm", "xpu") and not is_private(draft):
         # Such a build needs its whole index, so PyPI is put beside that.
         edits, lines = _added(draft, solution, written, as_index)
@@ -75,14 +77,14 @@ def _beside_the_old(
     if index.kind != "pytorch" or accelerator(index.directory) not in ("cuda", "cpu"):
         raise NotEditable
     edits, lines = _corrected(draft, solution, written, as_index)
-    names = [name for name in draft.scene.wants if _comes_from_pytorch(draft, name)]
+    names = [name for name in draft.install.requirements if _comes_from_pytorch(draft, name)]
     pages = [option_text("-f", f"{index.base}/{index.directory}/{name}/") for name in names]
-    return [*edits, after(draft, index.option.line, index.option.syntax, pages)], lines
+    return [*edits, after(draft, index.option.entry_span, index.option.syntax, pages)], lines
 
 
 def _comes_from_pytorch(draft: Draft, name: str) -> bool:
-    pick = draft.scene.prediction.picks.get(name)
-    return name in draft.context.matrix.tracked or bool(pick and pick.source and pick.source.is_pytorch)
+    candidate = draft.install.prediction.selected.get(name)
+    return name in draft.context.matrix.tracked or bool(candidate and candidate.source and candidate.source.is_pytorch)
 
 
 def _syntax_of_root(draft: Draft) -> Syntax:
@@ -90,8 +92,8 @@ def _syntax_of_root(draft: Draft) -> Syntax:
         return "fixed"
     if (
         draft.route.kind == "notebook"
-        and draft.route.root.pins
-        and draft.route.root.pins[0].span.path == draft.route.path
+        and draft.route.root.lines
+        and draft.route.root.lines[0].span.path == draft.route.path
     ):
         return "notebook"
     return "lines" if draft.route.kind == "requirements" else "yaml" if draft.route.kind == "conda" else "command"
@@ -104,7 +106,7 @@ def _lines(draft: Draft, solution: Solution, as_index: bool, offered: list[Sourc
     names = [build.package for build in builds if not any(source.offers(build) for source in offered)]
     if not any(source.page in ("", FROZEN_LISTING) and source.offers(solution.torch) for source in offered):
         paged = [source.page for source in offered if source.directory == solution.torch.directory]
-        others = [name for name in draft.scene.wants if name not in (*tracked, *paged)]
+        others = [name for name in draft.install.requirements if name not in (*tracked, *paged)]
         names += [name for name in others if _needs_the_index(draft, name, solution)]
     for name in only_on_the_index(draft, solution):
         names += [] if any(may_hold(source, name, solution.torch) for source in offered) else [name]
@@ -118,9 +120,9 @@ def _lines(draft: Draft, solution: Solution, as_index: bool, offered: list[Sourc
 
 def _needs_the_index(draft: Draft, name: str, solution: Solution) -> bool:
     """For a lesser companion: it has a label, or PyPI has only its source."""
-    want, pick = draft.scene.wants[name], draft.scene.prediction.picks.get(name)
+    requirement, candidate = draft.install.requirements[name], draft.install.prediction.selected.get(name)
     is_carried = name in draft.context.matrix.indexes.carried_in(solution.torch.directory or "")
-    return bool(want.label or (want.exact and pick and pick.build.from_source and is_carried))
+    return bool(requirement.label or (requirement.exact and candidate and candidate.build.from_source and is_carried))
 
 
 def _corrected(draft: Draft, solution: Solution, written: list[Source], as_index: bool) -> tuple[list[Edit], list[str]]:
@@ -144,11 +146,11 @@ def _corrected(draft: Draft, solution: Solution, written: list[Source], as_index
     lines = _lines(draft, solution, as_index, kept, beside.span.path)
     if lines and replaced and (first := replaced.pop(0)).span:
         edits.append(
-            instead(draft, (first.line if first.syntax == "yaml" else None) or first.span, first.syntax, lines)
+            instead(draft, (first.entry_span if first.syntax == "yaml" else None) or first.span, first.syntax, lines)
         )
-    elif lines and last and last.line:
-        edits.append(after(draft, last.line, last.syntax, lines))
-    edits += [removal(draft, one.span, one.line, one.syntax) for one in replaced if one.span and one.line]
+    elif lines and last and last.entry_span:
+        edits.append(after(draft, last.entry_span, last.syntax, lines))
+    edits += [removal(draft, one.span, one.entry_span, one.syntax) for one in replaced if one.span and one.entry_span]
     return edits, lines
 
 
@@ -165,15 +167,23 @@ def repointed(draft: Draft, source: Source, directory: str) -> Edit:
     return Edit(span._replace(start=span.end - len(end)), f"/{directory}{rest}")
 
 
-def _place(draft: Draft) -> Pin | Option:
+def _place(draft: Draft) -> RequirementLine | InstallerOption:
     """The first line that brings torch, unless other routes read that file and have sources of their own."""
     route = draft.route
-    pins = [pin for want in draft.scene.wants.values() for pin in (*want.pins, want.via) if pin and not pin.constraint]
-    first = next((pin for pin in route.pins if pin.span in {one.span for one in pins}), pins[0])
+    lines = [
+        line
+        for requirement in draft.install.requirements.values()
+        for line in (*requirement.lines, requirement.via)
+        if line and not line.constraint
+    ]
+    first = next((line for line in route.lines if line.span in {one.span for one in lines}), lines[0])
     shared = any(first.span.path in other.paths for other in draft.project.routes if other.path != route.path)
-    if first in route.root.pins or (first.syntax == "lines" and not shared):
+    if first in route.root.lines or (first.syntax == "lines" and not shared):
         return first
-    entries: list[Pin | Option] = [*route.root.pins, *(option for option in route.root.options if option.span)]
+    entries: list[RequirementLine | InstallerOption] = [
+        *route.root.lines,
+        *(option for option in route.root.options if option.span),
+    ]
     if not entries:
         raise NotEditable
     return min(entries, key=lambda entry: entry.span or ())

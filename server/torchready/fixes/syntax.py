@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from torchready.fixes.draft import Draft
-from torchready.model.requirement import Pin, Syntax
+from torchready.model.requirement import RequirementLine, Syntax
 from torchready.model.text import Edit, Span
 
 
@@ -53,32 +53,32 @@ def option_text(flag: str, url: str) -> str:
     return f"{flag} {url}"
 
 
-def requirement_edits(draft: Draft, pin: Pin, specifier: str | None, condition: str | None) -> list[Edit]:
+def requirement_edits(draft: Draft, line: RequirementLine, specifier: str | None, condition: str | None) -> list[Edit]:
     """Gives a pin another specifier, or a further condition, or both."""
-    if pin.syntax == "fixed" or (pin.syntax == "table" and (condition or pin.url)):
+    if line.syntax == "fixed" or (line.syntax == "table" and (condition or line.url)):
         raise NotEditable
-    if pin.syntax in ("command", "notebook"):
-        return [instead(draft, pin.line, pin.syntax, [requirement_text(draft, pin, specifier, condition)])]
-    edits = [Edit(pin.marker_span, _marker_text(draft, pin, condition))] if condition else []
+    if line.syntax in ("command", "notebook"):
+        return [instead(draft, line.entry_span, line.syntax, [requirement_text(draft, line, specifier, condition)])]
+    edits = [Edit(line.marker_span, _marker_text(draft, line, condition))] if condition else []
     if specifier is None:
         return edits
-    if pin.syntax == "table" and draft.route.installer == "poetry" and "==" not in draft.text(pin.version_span):
+    if line.syntax == "table" and draft.route.installer == "poetry" and "==" not in draft.text(line.version_span):
         # Poetry writes an exact version with no operator.
         specifier = specifier.removeprefix("==")
-    return [Edit(pin.span, f"{pin.name}{specifier}") if pin.url else Edit(pin.version_span, specifier), *edits]
+    return [Edit(line.span, f"{line.name}{specifier}") if line.url else Edit(line.version_span, specifier), *edits]
 
 
-def requirement_text(draft: Draft, pin: Pin, specifier: str | None, condition: str | None) -> str:
-    text = draft.text(pin.span)
+def requirement_text(draft: Draft, line: RequirementLine, specifier: str | None, condition: str | None) -> str:
+    text = draft.text(line.span)
     if specifier is not None:
-        text = (pin.name if pin.url else draft.text(pin.span._replace(end=pin.version_span.start))) + specifier
-    marker = _marker_text(draft, pin, condition or "")
-    return text + (" " if marker and pin.url and specifier is None else "") + marker
+        text = (line.name if line.url else draft.text(line.span._replace(end=line.version_span.start))) + specifier
+    marker = _marker_text(draft, line, condition or "")
+    return text + (" " if marker and line.url and specifier is None else "") + marker
 
 
-def _marker_text(draft: Draft, pin: Pin, condition: str) -> str:
-    own = draft.text(pin.marker_span).strip().removeprefix(";").strip()
-    parts = [part for part in (own, _inner_quotes(draft, pin.line, pin.syntax, condition)) if part]
+def _marker_text(draft: Draft, line: RequirementLine, condition: str) -> str:
+    own = draft.text(line.marker_span).strip().removeprefix(";").strip()
+    parts = [part for part in (own, _inner_quotes(draft, line.entry_span, line.syntax, condition)) if part]
     combined = " and ".join(f"({part})" if " or " in part and len(parts) > 1 else part for part in parts)
     return f"; {combined}" if combined else ""
 

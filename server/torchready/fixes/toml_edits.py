@@ -30,8 +30,8 @@ class TomlFile:
     """The file that declares the route's torch."""
 
     def __init__(self, draft: Draft) -> None:
-        pin = draft.scene.wants["torch"].pin
-        document = draft.document(pin.span.path if pin else draft.route.path)
+        line = draft.install.requirements["torch"].line
+        document = draft.document(line.span.path if line else draft.route.path)
         is_script = name_of(document.path) != "pyproject.toml"
         try:
             toml = inline_toml(document) if is_script else toml_of(document)

@@ -27,7 +27,7 @@ def bindings(draft: Draft, packages: list[str], url: str | None, split: Split) -
     for package in packages:
         chosen = [*filter(None, [extra]), ("group", "dev")]
         active = [
-            key for key in source_entries(toml, package, chosen) if draft.scene.target.applies(_marker(file, key))
+            key for key in source_entries(toml, package, chosen) if draft.install.target.applies(_marker(file, key))
         ]
         entries = source_entries(toml, package, chosen)
         edits += (
@@ -71,7 +71,7 @@ def _may_overlap(draft: Draft, marker: str) -> bool:
     by_system = re.sub(
         r"""\b(?!sys_platform|platform_system|os_name)[a-z_]+ ?[<>=!~]+ ?("[^"]*"|'[^']*')""", "os_name != ''", marker
     )
-    return draft.scene.target.applies(all_of(by_system))
+    return draft.install.target.applies(all_of(by_system))
 
 
 def _marker(file: TomlFile, entry: Key) -> Marker | None:

@@ -15,7 +15,7 @@ class Invalid(Exception):
     """What is wrong, without the file's name."""
 
 
-class Table:
+class CheckedTable:
     """A TOML table whose values are checked as they are taken."""
 
     def __init__(self, values: dict[str, Any], keys: tuple[str, ...], prefix: str = "") -> None:

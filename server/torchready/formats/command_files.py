@@ -9,7 +9,7 @@ from torchready.formats.excerpt import Excerpt
 from torchready.formats.install_command import parse_command
 from torchready.formats.limits import MOST_INSTALLS, at_most
 from torchready.formats.shell import Dialect, Word, assignment, expanded, statements
-from torchready.model.requirement import Manifest, Syntax, Venue
+from torchready.model.requirement import Manifest, RuntimeOverride, Syntax
 from torchready.model.text import Document
 
 _DIALECTS: dict[str, tuple[Dialect, str]] = {
@@ -100,7 +100,9 @@ def _with_own_python(commands: list[Manifest], text: str) -> list[Manifest]:
     def placed(command: Manifest) -> Manifest:
         end = text.find("\n", command.offset)
         before = made[: bisect_left(made, (end if end >= 0 else len(text),))]
-        return command._replace(venue=Venue((3, before[-1][1]))) if before and not command.venue else command
+        return (
+            command._replace(runtime=RuntimeOverride((3, before[-1][1]))) if before and not command.runtime else command
+        )
 
     return list(map(placed, commands))
 

@@ -7,24 +7,24 @@ from packaging.specifiers import SpecifierSet
 
 from torchready.formats.excerpt import Excerpt
 from torchready.model.numbers import Numbers, parse_numbers
-from torchready.model.requirement import Option, Pin
+from torchready.model.requirement import InstallerOption, RequirementLine
 from torchready.model.text import Span
 
 _LONGEST = 200
 _RENAMED = {"pytorch": ("torch", ""), "pytorch-cpu": ("torch", "cpu"), "pytorch-gpu": ("torch", "gpu")}
 
 
-def conda_entries(source: Excerpt) -> list[Pin | Option]:
+def conda_entries(source: Excerpt) -> list[RequirementLine | InstallerOption]:
     head = re.match(r"(?:(\S+)::)?([\w.-]+)\s*(.*)", source.text[:_LONGEST])
     if head is None:
         return []
     version, _, build = re.sub(r"(?<=[\w*])[= ]\s*(?=[\w*])", "\0", head[3].strip(), count=1).partition("\0")
-    pin = conda_pin(head[2], version, build, source.span())
-    pin = pin._replace(name_span=source.span(*head.span(2)), version_span=source.span(head.start(3)))
-    return [pin, Option("channel", head[1], package=pin.name)] if head[1] else [pin]
+    line = conda_pin(head[2], version, build, source.span())
+    line = line._replace(name_span=source.span(*head.span(2)), version_span=source.span(head.start(3)))
+    return [line, InstallerOption("channel", head[1], package=line.name)] if head[1] else [line]
 
 
-def conda_pin(name: str, version: str, build: str, span: Span) -> Pin:
+def conda_pin(name: str, version: str, build: str, span: Span) -> RequirementLine:
     """One equals sign, or none, matches every version that starts so."""
     name, implied = _RENAMED.get(name.lower(), (name.lower(), ""))
     prefix = re.fullmatch(r"=?\s*([0-9]+(?:\.[0-9]+)*)\.?\*?", version)
@@ -34,11 +34,11 @@ def conda_pin(name: str, version: str, build: str, span: Span) -> Pin:
         specifier = SpecifierSet(version)
     except ValueError:
         specifier = SpecifierSet()
-    return Pin(name, specifier, span, span, span, span, span, syntax="fixed", build=build or implied)
+    return RequirementLine(name, specifier, span, span, span, span, span, syntax="fixed", build=build or implied)
 
 
-def pinned_version(pins: Iterable[Pin], *names: str) -> Numbers | None:
+def pinned_version(lines: Iterable[RequirementLine], *names: str) -> Numbers | None:
     """The major and minor version to which one of these packages is held."""
-    parts = (part for pin in pins if pin.name in names for part in pin.specifier if part.operator == "==")
+    parts = (part for line in lines if line.name in names for part in line.specifier if part.operator == "==")
     found = next((parse_numbers(part.version) for part in parts), None)
     return found[:2] if found and len(found) > 1 else None

@@ -16,7 +16,7 @@ from torchready.model.copies import Copies
 from torchready.model.errors import UserError
 from torchready.model.numbers import dotted
 from torchready.model.paths import name_of
-from torchready.model.requirement import DRIVER_CUDA, Manifest, Pin, Venue
+from torchready.model.requirement import DRIVER_CUDA, Manifest, RequirementLine, RuntimeOverride
 from torchready.model.text import Document
 
 _INSTRUCTION = re.compile(
@@ -46,14 +46,16 @@ class _Stage:
         self.installs: list[Manifest] = []
         self.text: list[str] = []
         if self.image.torch is not None:
-            pin = self.pin("torch", f"=={self.image.torch}" if self.image.torch else "")
-            pin = pin._replace(constraint=not self.image.surely_has_torch)
-            self.installs.append(Manifest(base.span.path, (pin,), installer="image"))
+            line = self.line("torch", f"=={self.image.torch}" if self.image.torch else "")
+            line = line._replace(constraint=not self.image.surely_has_torch)
+            self.installs.append(Manifest(base.span.path, (line,), installer="image"))
 
-    def pin(self, name: str, specifier: str) -> Pin:
+    def line(self, name: str, specifier: str) -> RequirementLine:
         """On the FROM line."""
         span = self.base.span
-        return Pin(name, SpecifierSet(specifier), span, span, span, span, span, syntax="fixed", build=self.base.text)
+        return RequirementLine(
+            name, SpecifierSet(specifier), span, span, span, span, span, syntax="fixed", build=self.base.text
+        )
 
     def continued(self) -> "_Stage":
         child = copy(self)
@@ -99,7 +101,7 @@ def parse_dockerfile(document: Document, images: Images) -> list[Manifest]:
         demand = _demand(one) if one is stage or name not in used else []
         for manifest in (*numbered(one.installs, document.path, chained=True), *demand):
             hint = f"{name} {one.image.vendor}"
-            manifests.append(manifest._replace(name=f"{name} {manifest.name}", venue=_venue(one), hint=hint))
+            manifests.append(manifest._replace(name=f"{name} {manifest.name}", runtime=_venue(one), hint=hint))
     return manifests
 
 
@@ -111,8 +113,8 @@ def _demand(stage: _Stage) -> list[Manifest]:
         cuda = own[1] if own else ""
     if not cuda or (stage.environment.get("NVIDIA_DISABLE_REQUIRE") or "0").lower() not in ("0", "f", "false"):
         return []
-    pins = (stage.pin(DRIVER_CUDA, f">={cuda}"),)
-    return [Manifest(stage.base.span.path, pins, name="start", installer="image", follows=bool(stage.installs))]
+    lines = (stage.line(DRIVER_CUDA, f">={cuda}"),)
+    return [Manifest(stage.base.span.path, lines, name="start", installer="image", follows=bool(stage.installs))]
 
 
 def _copy(stage: _Stage, paths: list[str], *, from_context: bool) -> None:
@@ -177,7 +179,7 @@ def _assigned(instruction: str, words: list[Word], arguments: dict[str, str | No
     return {name: value if equals else arguments.get(name) for name, equals, value in pairs}
 
 
-def _venue(stage: _Stage) -> Venue:
+def _venue(stage: _Stage) -> RuntimeOverride:
     """The image's Python, unless the stage installs another."""
     text = "\n".join(stage.text)
     named = {(int(major), int(minor)) for major, minor in _PYTHON.findall(text)}
@@ -185,4 +187,4 @@ def _venue(stage: _Stage) -> Venue:
     python = stage.image.python if stage.image.is_python else named.pop() if len(named) == 1 else python
     adds_toolkit = re.search(r"(?i)cuda[-_](?:toolkit|nvcc|compiler|home)|cudatoolkit|/usr/local/cuda", text)
     toolkit = None if adds_toolkit else stage.image.toolkit
-    return Venue(python, True, stage.image.glibc, toolkit, stage.arch, stage.image.requires_cuda)
+    return RuntimeOverride(python, True, stage.image.glibc, toolkit, stage.arch, stage.image.requires_cuda)

@@ -10,7 +10,7 @@ from torchready.formats.requirements_txt import entries_of
 from torchready.model.encoding import legible
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
-from torchready.model.requirement import BadLine, Manifest, Option, Pin, Venue
+from torchready.model.requirement import BadLine, InstallerOption, Manifest, RequirementLine, RuntimeOverride
 from torchready.model.text import Document, Span
 
 Node = Any
@@ -24,23 +24,31 @@ def parse_environment_yml(document: Document) -> list[Manifest]:
     root = _compose(document)
     dependencies = _items(_child(root, "dependencies"))
     scalars = _scalars(document, dependencies)
-    conda = [entry._replace(line=whole, syntax="yaml") for source, whole in scalars for entry in conda_entries(source)]
-    conda += [Option("channel", source.text) for source, _ in _scalars(document, _items(_child(root, "channels")))]
+    conda = [
+        entry._replace(entry_span=whole, syntax="yaml") for source, whole in scalars for entry in conda_entries(source)
+    ]
+    conda += [
+        InstallerOption("channel", source.text) for source, _ in _scalars(document, _items(_child(root, "channels")))
+    ]
     # Aliases can name one list any number of times.
     sections = {id(section): section for item in dependencies if (section := _child(item, "pip"))}
     lines = _scalars(document, [item for section in sections.values() for item in _items(section)])
     pip = [entry._replace(syntax="yaml") for source, whole in lines for entry in entries_of(source, whole)]
-    pins = tuple(entry for entry in conda if isinstance(entry, Pin))
+    requirement_lines = tuple(entry for entry in conda if isinstance(entry, RequirementLine))
     shared = Manifest(
         document.path,
         command=("conda", "env", "create", "-f", name_of(document.path)),
-        venue=Venue(pinned_version(pins, "python")),
+        runtime=RuntimeOverride(pinned_version(requirement_lines, "python")),
     )
     return [
-        shared._replace(pins=pins, options=tuple(one for one in conda if isinstance(one, Option)), installer="conda"),
         shared._replace(
-            pins=tuple(entry for entry in pip if isinstance(entry, Pin)),
-            options=tuple(entry for entry in pip if isinstance(entry, Option)),
+            lines=requirement_lines,
+            options=tuple(one for one in conda if isinstance(one, InstallerOption)),
+            installer="conda",
+        ),
+        shared._replace(
+            lines=tuple(entry for entry in pip if isinstance(entry, RequirementLine)),
+            options=tuple(entry for entry in pip if isinstance(entry, InstallerOption)),
             bad_lines=tuple(entry for entry in pip if isinstance(entry, BadLine)),
             name="pip",
             follows=True,

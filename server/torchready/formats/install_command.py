@@ -18,7 +18,16 @@ from torchready.formats.uv_variables import (
     variable_of,
     variable_options,
 )
-from torchready.model.requirement import BadLine, Installer, Manifest, Option, OptionKind, Pin, Syntax, Venue
+from torchready.model.requirement import (
+    BadLine,
+    Installer,
+    InstallerOption,
+    Manifest,
+    OptionKind,
+    RequirementLine,
+    RuntimeOverride,
+    Syntax,
+)
 
 _KINDS: Mapping[str, OptionKind] = {
     **dict.fromkeys(("-i", "--index-url", "--default-index"), "index-url"),
@@ -113,14 +122,14 @@ class _Command:
 
     def as_pip(self) -> Manifest:
         entries = [entry for word in self._arguments for entry in self._argument(word)]
-        options = [*self._options(), *(entry for entry in entries if isinstance(entry, Option))]
+        options = [*self._options(), *(entry for entry in entries if isinstance(entry, InstallerOption))]
         if self._installer == "pip":
             has_index = any(option.kind == "index-url" for option in options)
             options += [one for one in self._from_pips_variables() if not (has_index and one.kind == "index-url")]
         forced, upgrades = self._values("--force-reinstall", "--reinstall", "-I"), self._values("-U", "--upgrade")
         return Manifest(
             self._path,
-            tuple(entry for entry in entries if isinstance(entry, Pin)),
+            tuple(entry for entry in entries if isinstance(entry, RequirementLine)),
             # On a command line the order of the options does not matter.
             tuple(sorted(options, key=lambda option: (option.kind != "index-url", option.kind == "requirement"))),
             tuple(entry for entry in entries if isinstance(entry, BadLine)),
@@ -130,13 +139,13 @@ class _Command:
             with_dependencies=not self._values("--no-deps", "--no-dependencies"),
         )
 
-    def _from_pips_variables(self) -> Iterator[Option]:
+    def _from_pips_variables(self) -> Iterator[InstallerOption]:
         for name, kind in _PIP_VARIABLES.items():
             value = self._variables.get(name, "")
             for part in [f"${name}"] if value is None else value.split():
-                yield Option(kind, part, origin=name, syntax="fixed")
+                yield InstallerOption(kind, part, origin=name, syntax="fixed")
         if is_on(self._variables.get("PIP_NO_INDEX")):
-            yield Option("no-index", origin="PIP_NO_INDEX")
+            yield InstallerOption("no-index", origin="PIP_NO_INDEX")
 
     def by_uv(self, manifest: Manifest, interface: Literal["pip", "project"]) -> Manifest:
         """With uv's variables. A flag takes the place of the variable of its name."""
@@ -150,47 +159,51 @@ class _Command:
         variables |= {variable_of(setting): "" for setting in KINDS if variable_of(setting) in variables}
         return manifest._replace(options=tuple(options), uv_interface=interface, uv_variables=variables)
 
-    def _options(self) -> Iterator[Option]:
+    def _options(self) -> Iterator[InstallerOption]:
         for flag, word, value in self._flags:
             if flag in _KINDS:
                 span = word.span._replace(end=value.span.end)
                 syntax = "fixed" if value.expanded or flag == "--torch-backend" else self._syntax
                 option = self._option(flag, value.text)
-                yield option._replace(span=span, value_span=value.content.span(), line=span, syntax=syntax)
+                yield option._replace(span=span, value_span=value.content.span(), entry_span=span, syntax=syntax)
             elif flag == "--no-index":
-                yield Option("no-index")
+                yield InstallerOption("no-index")
 
-    def _option(self, flag: str, value: str) -> Option:
+    def _option(self, flag: str, value: str) -> InstallerOption:
         kind = _KINDS[flag]
         setting = flag[2:] if flag[2:] in KINDS else kind
-        return uv_option(setting, value) if self._installer == "uv" and setting in KINDS else Option(kind, value)
+        return (
+            uv_option(setting, value) if self._installer == "uv" and setting in KINDS else InstallerOption(kind, value)
+        )
 
-    def _argument(self, word: Word) -> Iterator[Pin | Option | BadLine]:
+    def _argument(self, word: Word) -> Iterator[RequirementLine | InstallerOption | BadLine]:
         syntax = "fixed" if word.expanded else self._syntax
         head = re.match(r"[A-Za-z][\w.-]*", word.text)
         try:
             if project := local_project(word.text):
-                yield Option("project", project, word.span, syntax="fixed")
+                yield InstallerOption("project", project, word.span, syntax="fixed")
             elif is_index_page(word.text):
                 raise ValueError("it is the address of an index, not of a package")
             elif UNEXPANDED.search(word.text) and head:
-                pin = parse_requirement(word.content.part(0, head.end()), word.span)
-                yield from [pin._replace(span=word.span, url=word.text, syntax="fixed")] if pin else ()
+                line = parse_requirement(word.content.part(0, head.end()), word.span)
+                yield from [line._replace(span=word.span, url=word.text, syntax="fixed")] if line else ()
             elif UNEXPANDED.search(word.text):
                 # It may hold any option, an index among them.
-                yield Option("extra-index-url", word.text, word.span, syntax="fixed")
-            elif pin := parse_requirement(word.content, word.span):
-                yield pin._replace(syntax=syntax)
+                yield InstallerOption("extra-index-url", word.text, word.span, syntax="fixed")
+            elif line := parse_requirement(word.content, word.span):
+                yield line._replace(syntax=syntax)
         except ValueError as error:
             yield refused(word.content, error)._replace(statement=word.span, syntax=syntax)
 
     def as_conda(self) -> Manifest:
         entries = [entry for word in self._arguments for entry in conda_entries(word.content)]
-        pins = tuple(entry for entry in entries if isinstance(entry, Pin))
-        channels = [Option("channel", name) for name in self._values("-c", "--channel")]
-        options = (*channels, *(entry for entry in entries if isinstance(entry, Option)))
-        python = pinned_version(pins, "python")
-        return Manifest(self._path, pins, options, installer="conda", venue=Venue(python) if python else None)
+        lines = tuple(entry for entry in entries if isinstance(entry, RequirementLine))
+        channels = [InstallerOption("channel", name) for name in self._values("-c", "--channel")]
+        options = (*channels, *(entry for entry in entries if isinstance(entry, InstallerOption)))
+        python = pinned_version(lines, "python")
+        return Manifest(
+            self._path, lines, options, installer="conda", runtime=RuntimeOverride(python) if python else None
+        )
 
     def as_project_install(self) -> Manifest:
         kinds: Mapping[Literal["extra", "group"], list[str]] = {
@@ -201,7 +214,7 @@ class _Command:
             name for names in kinds.values() for value in names for name in value.replace(",", " ").split()
         )
         skips_torch = "torch" in self._values("--no-install-package")
-        project = Option("project", f".[{chosen}]", syntax="fixed", origin=self._installer)
+        project = InstallerOption("project", f".[{chosen}]", syntax="fixed", origin=self._installer)
         return Manifest(
             self._path, options=() if skips_torch else (*self._options(), project), installer=self._installer
         )

@@ -21,8 +21,8 @@ def at_most(count: int, limit: int, what: str) -> None:
 def within_limits(manifests: Sequence[Manifest], family: Collection[str]) -> Sequence[Manifest]:
     at_most(len(manifests), MOST_INSTALLS, "installs in one file")
     for manifest in manifests:
-        at_most(len(manifest.pins) + len(manifest.options), MOST_REQUIREMENTS, "requirements")
-        at_most(sum(pin.name in family for pin in manifest.pins), MOST_TORCH_LINES, "lines about torch")
+        at_most(len(manifest.lines) + len(manifest.options), MOST_REQUIREMENTS, "requirements")
+        at_most(sum(line.name in family for line in manifest.lines), MOST_TORCH_LINES, "lines about torch")
     return manifests
 
 

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from torchready.formats.excerpt import Excerpt
 from torchready.formats.requirement import parse_marker
 from torchready.formats.toml_positions import Toml
-from torchready.model.requirement import PYPI_BY_NAME, Locked, Manifest, Option, Pin
+from torchready.model.requirement import PYPI_BY_NAME, InstallerOption, LockEntry, Manifest, RequirementLine
 from torchready.model.text import Document
 from torchready.model.urls import is_pypi_file
 
@@ -20,11 +20,11 @@ _FILE_LIST = re.compile(r"(?m)^(?:wheels|files) = \[\r?\n(?:[ \t]+\{[^\n]*\n)*\]
 _NAME = re.compile(r"[A-Za-z0-9._-]*")
 
 
-def parse_lock(document: Document) -> tuple[Locked, ...]:
+def parse_lock(document: Document) -> tuple[LockEntry, ...]:
     """uv's, Poetry's and PDM's, which have the same outline."""
     toml = Toml(Excerpt.at(document.path, _FILE_LIST.sub("", document.text), 0))
     return tuple(
-        Locked(
+        LockEntry(
             canonicalize_name(toml.text(*item, "name")),
             toml.text(*item, "version"),
             toml.text(*item, "source", "registry") or toml.text(*item, "source", "url") or None,
@@ -52,12 +52,12 @@ def _needs(toml: Toml, *key: str | int) -> Iterator[str]:
         yield named.group() if named else ""
 
 
-def parse_pipenv_lock(document: Document) -> tuple[Locked, ...]:
+def parse_pipenv_lock(document: Document) -> tuple[LockEntry, ...]:
     try:
         data = json.loads(document.text)
         indexes = {source["name"]: str(source["url"]) for source in data.get("_meta", {}).get("sources", ())}
         return tuple(
-            Locked(canonicalize_name(name), entry["version"].removeprefix("=="), indexes.get(entry.get("index")))
+            LockEntry(canonicalize_name(name), entry["version"].removeprefix("=="), indexes.get(entry.get("index")))
             for name, entry in data["default"].items()
             if "version" in entry
         )
@@ -67,7 +67,7 @@ def parse_pipenv_lock(document: Document) -> tuple[Locked, ...]:
 
 def parse_pylock(toml: Toml) -> list[Manifest]:
     """PEP 751's file is installed by itself, so it is a route of its own."""
-    pins, options = [], []
+    lines, options = [], []
     for item in toml.items("packages"):
         name, version = canonicalize_name(toml.text(*item, "name")), toml.text(*item, "version")
         try:
@@ -76,11 +76,11 @@ def parse_pylock(toml: Toml) -> list[Manifest]:
         except ValueError:
             continue
         span = toml.span(*item, "version")
-        pins.append(Pin(name, exact, span, span, span, span, span, marker=marker, syntax="fixed"))
+        lines.append(RequirementLine(name, exact, span, span, span, span, span, marker=marker, syntax="fixed"))
         wheel = next((toml.text(*one, "url") for one in toml.items(*item, "wheels")), "")
         names_a_place = any(toml.get(*item, key) for key in ("index", "wheels", "vcs", "directory", "archive"))
         index = toml.text(*item, "index") or wheel.rpartition("/")[0]
         index = PYPI_BY_NAME if is_pypi_file(wheel) or not names_a_place else index
-        options.append(Option("bound-index", index, package=name, marker=marker))
+        options.append(InstallerOption("bound-index", index, package=name, marker=marker))
     generator = toml.text("created-by") or "a locking tool"
-    return [Manifest(toml.source.path, tuple(pins), tuple(options), generator=generator, installer="uv")]
+    return [Manifest(toml.source.path, tuple(lines), tuple(options), generator=generator, installer="uv")]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torchready.formats.checked_table import MAJOR_MINOR, Invalid, Table, as_toml, quoted, shown
+from torchready.formats.checked_table import MAJOR_MINOR, CheckedTable, Invalid, as_toml, quoted, shown
 from torchready.formats.toml import parse_toml
 from torchready.model.errors import UserError
 from torchready.model.machine import GPU_VARIABLES, Driver, DriverState, Gpu, Machine, Python, System, canonical_arch
@@ -67,7 +67,7 @@ def _machine(values: dict[str, Any]) -> Machine:
     schema = values.get("schema")
     if type(schema) is int and schema > SCHEMA:
         raise Invalid(f"its schema is {shown(schema)} and this torchready reads {SCHEMA}; upgrade torchready")
-    table = Table(values, _KEYS)
+    table = CheckedTable(values, _KEYS)
     if table.get("schema", int) not in (None, SCHEMA):
         raise table.invalid("schema", str(SCHEMA))
     system = _SYSTEMS.get((table.get("os", str) or "").lower())
@@ -95,7 +95,7 @@ def _machine(values: dict[str, Any]) -> Machine:
     return machine._replace(libraries=read_libraries(table), toolchain=read_toolchain(table))
 
 
-def _arch(table: Table, system: System) -> str | None:
+def _arch(table: CheckedTable, system: System) -> str | None:
     name = table.get("arch", str)
     if name is None or name == "unknown":
         return None
@@ -104,7 +104,7 @@ def _arch(table: Table, system: System) -> str | None:
     raise table.invalid("arch", 'a processor such as "x86_64", "aarch64" or "arm64"')
 
 
-def _python(table: Table) -> Python | None:
+def _python(table: CheckedTable) -> Python | None:
     version = table.matching("python", r"[23]\.[0-9]{1,3}(\.[0-9]{1,3})?t?", 'a version such as "3.12.4" or "3.13t"')
     bits = table.get("python_bits", int)
     assumed_from = table.get("python_assumed_from", str)
@@ -117,7 +117,7 @@ def _python(table: Table) -> Python | None:
     return Python(numbers(version.removesuffix("t")), bits or 64, version.endswith("t"), assumed_from)
 
 
-def _driver(table: Table) -> Driver:
+def _driver(table: CheckedTable) -> Driver:
     value = table.get("driver", str)
     state = "none" if value is None else _DRIVER_STATES.get(value, "ok")
     expected = 'a version such as "551.23", "none", "broken" or "unknown"'
@@ -130,7 +130,7 @@ def _driver(table: Table) -> Driver:
     )
 
 
-def _gpus(table: Table) -> tuple[Gpu, ...] | None:
+def _gpus(table: CheckedTable) -> tuple[Gpu, ...] | None:
     entries = table.get("gpus", list)
     return None if entries is None else tuple(_gpu(entry, f"gpus[{index}]") for index, entry in enumerate(entries))
 
@@ -140,7 +140,7 @@ def _gpu(entry: object, place: str) -> Gpu:
         entry = {"name": entry}
     if not isinstance(entry, dict):
         raise Invalid(f'{place} must be a table such as {{ name = "RTX 4090" }}, not {shown(entry)}')
-    table = Table(entry, _GPU_KEYS, place + ".")
+    table = CheckedTable(entry, _GPU_KEYS, place + ".")
     name = table.get("name", str)
     if not name or name.isspace():
         raise table.invalid("name", 'a name such as "RTX 4090"')
@@ -151,7 +151,7 @@ def _gpu(entry: object, place: str) -> Gpu:
     return Gpu(name, capability, table.get("uuid", str), memory, bool(table.get("mig", bool)))
 
 
-def _other_gpus(table: Table) -> tuple[str, ...]:
+def _other_gpus(table: CheckedTable) -> tuple[str, ...]:
     vendors = table.get("other_gpus", list) or []
     for vendor in vendors:
         if vendor not in ("amd", "intel"):
@@ -159,7 +159,7 @@ def _other_gpus(table: Table) -> tuple[str, ...]:
     return tuple(vendors)
 
 
-def _env(table: Table) -> dict[str, str]:
+def _env(table: CheckedTable) -> dict[str, str]:
     variables = table.get("env", dict) or {}
     for name, value in variables.items():
         if not isinstance(value, str):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from torchready.formats.checked_table import Invalid, Table, as_toml, shown
+from torchready.formats.checked_table import CheckedTable, Invalid, as_toml, shown
 from torchready.model.machine import Machine
 from torchready.model.numbers import Numbers, dotted, numbers
 from torchready.model.toolchain import Compiler, CompilerKind, Cudnn, Library, Toolchain, Toolkit
@@ -20,16 +20,16 @@ def format_toolchain(machine: Machine) -> str:
     return libraries + (f"\n[toolchain]\n{keys}" if keys else "")
 
 
-def read_libraries(machine: Table) -> tuple[Library, ...] | None:
-    def library(row: Table) -> Library:
+def read_libraries(machine: CheckedTable) -> tuple[Library, ...] | None:
+    def library(row: CheckedTable) -> Library:
         return Library(_needed(row, "name"), _needed(row, "folder"), _version(row, "version"))
 
     return _tables(machine, "", "libraries", Library._fields, library)
 
 
-def read_toolchain(machine: Table) -> Toolchain:
+def read_toolchain(machine: CheckedTable) -> Toolchain:
     prefix = "toolchain."
-    table = Table(machine.get("toolchain", dict) or {}, Toolchain._fields, prefix)
+    table = CheckedTable(machine.get("toolchain", dict) or {}, Toolchain._fields, prefix)
     return Toolchain(
         toolkits=_tables(table, prefix, "toolkits", Toolkit._fields, _toolkit),
         selected=table.get("selected", str),
@@ -48,15 +48,15 @@ def read_toolchain(machine: Table) -> Toolchain:
     )
 
 
-def _toolkit(row: Table) -> Toolkit:
+def _toolkit(row: CheckedTable) -> Toolkit:
     return Toolkit(_needed(row, "root"), row.major_minor("version", "12.4"), row.get("cupti", str))
 
 
-def _cudnn(row: Table) -> Cudnn:
+def _cudnn(row: CheckedTable) -> Cudnn:
     return Cudnn(_needed(row, "include"), _version(row, "version"), row.get("library", str), row.get("dlls", str))
 
 
-def _compiler(row: Table) -> Compiler:
+def _compiler(row: CheckedTable) -> Compiler:
     kind = _KINDS.get(row.get("kind", str) or "")
     if kind is None:
         raise row.invalid("kind", '"gcc", "msvc" or "clang"')
@@ -64,7 +64,7 @@ def _compiler(row: Table) -> Compiler:
 
 
 def _tables(
-    table: Table, prefix: str, key: str, keys: tuple[str, ...], read: Callable[[Table], _T]
+    table: CheckedTable, prefix: str, key: str, keys: tuple[str, ...], read: Callable[[CheckedTable], _T]
 ) -> tuple[_T, ...] | None:
     entries = table.get(key, list)
     if entries is None:
@@ -72,23 +72,23 @@ def _tables(
     for index, entry in enumerate(entries):
         if not isinstance(entry, dict):
             raise Invalid(f"{prefix}{key}[{index}] must be a table, not {shown(entry)}")
-    return tuple(read(Table(entry, keys, f"{prefix}{key}[{index}].")) for index, entry in enumerate(entries))
+    return tuple(read(CheckedTable(entry, keys, f"{prefix}{key}[{index}].")) for index, entry in enumerate(entries))
 
 
-def _strings(table: Table, key: str) -> tuple[str, ...] | None:
+def _strings(table: CheckedTable, key: str) -> tuple[str, ...] | None:
     entries = table.get(key, list)
     if entries and not all(isinstance(entry, str) for entry in entries):
         raise table.invalid(key, "a list of strings")
     return None if entries is None else tuple(entries)
 
 
-def _needed(table: Table, key: str) -> str:
+def _needed(table: CheckedTable, key: str) -> str:
     if value := table.get(key, str):
         return value
     raise table.invalid(key, "a string in quotes")
 
 
-def _version(table: Table, key: str) -> Numbers | None:
+def _version(table: CheckedTable, key: str) -> Numbers | None:
     value = table.matching(key, _DOTTED, 'a version such as "12.2"')
     return numbers(value) if value else None
 

@@ -6,7 +6,14 @@ from torchready.formats.conda_specs import conda_pin, pinned_version
 from torchready.formats.toml_pins import all_of, table_pins, url_option
 from torchready.formats.toml_positions import Key, Toml
 from torchready.formats.uv_settings import strategy_of
-from torchready.model.requirement import DRIVER_CUDA, Manifest, Option, Pin, Strategy, Venue
+from torchready.model.requirement import (
+    DRIVER_CUDA,
+    InstallerOption,
+    Manifest,
+    RequirementLine,
+    RuntimeOverride,
+    Strategy,
+)
 
 _SYSTEMS = {"linux": "linux", "win": "win32", "osx": "darwin"}
 
@@ -25,20 +32,20 @@ def _features(toml: Toml, top: Key, name: str) -> list[Key]:
 
 
 def _installs(toml: Toml, top: Key, name: str, features: list[Key]) -> list[Manifest]:
-    conda: list[Pin] = []
-    wheels: list[Pin] = []
+    conda: list[RequirementLine] = []
+    wheels: list[RequirementLine] = []
     channels, indexes = [], []
     places = [*features, (*top, "workspace"), (*top, "project")]
     for table, condition in _tables(toml, features):
-        conda += [pin._replace(marker=all_of(condition)) for pin in _conda_pins(toml, *table, "dependencies")]
-        for pin, item in table_pins(toml, *table, "pypi-dependencies"):
-            wheels.append(pin._replace(marker=all_of(condition)))
+        conda += [line._replace(marker=all_of(condition)) for line in _conda_pins(toml, *table, "dependencies")]
+        for line, item in table_pins(toml, *table, "pypi-dependencies"):
+            wheels.append(line._replace(marker=all_of(condition)))
             if toml.text(*item, "index"):
                 bound = url_option(toml, "bound-index", *item, "index")
-                indexes.append(bound._replace(package=pin.name, marker=wheels[-1].marker))
+                indexes.append(bound._replace(package=line.name, marker=wheels[-1].marker))
     for place in places:
         named = (toml.text(*item) or toml.text(*item, "channel") for item in toml.items(*place, "channels"))
-        channels += [Option("channel", channel) for channel in named]
+        channels += [InstallerOption("channel", channel) for channel in named]
         indexes += [url_option(toml, "index-url", *key) for key in toml.strings(*place, "pypi-options", "index-url")]
         extra = toml.strings(*place, "pypi-options", "extra-index-urls")
         indexes += [url_option(toml, "extra-index-url", *key) for key in extra]
@@ -51,15 +58,15 @@ def _installs(toml: Toml, top: Key, name: str, features: list[Key]) -> list[Mani
         command=("pixi", "install", *(() if name == "default" else ("-e", name))),
         extra=None if name == "default" else ("extra", name),
         hint=name,
-        venue=Venue(pinned_version(conda, "python")),
+        runtime=RuntimeOverride(pinned_version(conda, "python")),
     )
     strategy: Strategy = next(
         filter(None, (strategy_of(toml, *place, "pypi-options") for place in places)), "first-index"
     )
     return [
-        shared._replace(pins=tuple(conda), options=tuple(channels), name=f"pixi {name}", installer="pixi"),
+        shared._replace(lines=tuple(conda), options=tuple(channels), name=f"pixi {name}", installer="pixi"),
         shared._replace(
-            pins=tuple(wheels),
+            lines=tuple(wheels),
             options=tuple(indexes),
             name=f"pixi {name} pypi",
             installer="uv",
@@ -78,7 +85,7 @@ def _tables(toml: Toml, features: list[Key]) -> Iterator[tuple[Key, str]]:
             yield (*feature, "target", platform), f"sys_platform == '{system}'" if system else "os_name == 'posix'"
 
 
-def _conda_pins(toml: Toml, *table: str | int) -> Iterator[Pin]:
+def _conda_pins(toml: Toml, *table: str | int) -> Iterator[RequirementLine]:
     for name in toml.names(*table):
         key = (*table, name)
         span = toml.key_span(*key)._replace(end=toml.span(*key).end)

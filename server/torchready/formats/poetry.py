@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from torchready.formats.toml_pins import all_of, table_pins, url_option
 from torchready.formats.toml_positions import Key, Toml
-from torchready.model.requirement import PYPI_BY_NAME, Option, Pin
+from torchready.model.requirement import PYPI_BY_NAME, InstallerOption, RequirementLine
 
 POETRY: Key = ("tool", "poetry")
 
@@ -28,33 +28,35 @@ def _is_optional(toml: Toml, group: str) -> bool:
     return bool(toml.get(*POETRY, "group", group, "optional"))
 
 
-def poetry_entries(toml: Toml, standard: list[Pin], extra: str | None, group: str | None) -> Iterator[Pin | Option]:
+def poetry_entries(
+    toml: Toml, standard: list[RequirementLine], extra: str | None, group: str | None
+) -> Iterator[RequirementLine | InstallerOption]:
     """Beside the `standard` pins of [project], an entry in Poetry's table only adds its source."""
     in_extra = {canonicalize_name(toml.text(*key)) for key in toml.strings(*POETRY, "extras", extra or "")}
     has_standard_list = toml.get("project", "dependencies") is not None
     for table in dependency_tables(toml, group):
-        for pin, item in table_pins(toml, *table):
+        for line, item in table_pins(toml, *table):
             condition = toml.text(*item, "markers")
-            pin = pin._replace(marker=with_extra(pin, extra)) if "extra" in condition else pin
+            line = line._replace(marker=with_extra(line, extra)) if "extra" in condition else line
             enriches = table == (*POETRY, "dependencies") and (
-                has_standard_list or pin.name in {p.name for p in standard}
+                has_standard_list or line.name in {p.name for p in standard}
             )
-            if pin.name == "python" or (toml.get(*item, "optional") and pin.name not in in_extra and not enriches):
+            if line.name == "python" or (toml.get(*item, "optional") and line.name not in in_extra and not enriches):
                 continue
             if not enriches:
-                yield pin
+                yield line
             if source := toml.text(*item, "source"):
-                yield _bound(toml, source)._replace(package=pin.name, marker=pin.marker)
+                yield _bound(toml, source)._replace(package=line.name, marker=line.marker)
 
 
-def with_extra(pin: Pin, extra: str | None) -> Marker | None:
+def with_extra(line: RequirementLine, extra: str | None) -> Marker | None:
     """Poetry lets a marker test for the project's own extras, which is settled here."""
 
     def settled(test: re.Match[str]) -> str:
         holds = (canonicalize_name(test[2]) == canonicalize_name(extra or "")) == (test[1] == "==")
         return f'os_name {"!=" if holds else "=="} ""'
 
-    return all_of(re.sub(r"""extra (==|!=) ["']([^"']*)["']""", settled, str(pin.marker or "")))
+    return all_of(re.sub(r"""extra (==|!=) ["']([^"']*)["']""", settled, str(line.marker or "")))
 
 
 def source_key(toml: Toml, name: str) -> Key | None:
@@ -63,11 +65,11 @@ def source_key(toml: Toml, name: str) -> Key | None:
     )
 
 
-def _bound(toml: Toml, name: str) -> Option:
+def _bound(toml: Toml, name: str) -> InstallerOption:
     key = source_key(toml, name)
     if key and toml.text(*key, "url"):
         return url_option(toml, "bound-index", *key, "url")
-    return Option("bound-index", PYPI_BY_NAME if name.lower() == PYPI_BY_NAME else name)
+    return InstallerOption("bound-index", PYPI_BY_NAME if name.lower() == PYPI_BY_NAME else name)
 
 
 def explicit_sources(toml: Toml) -> list[str]:
@@ -76,14 +78,16 @@ def explicit_sources(toml: Toml) -> list[str]:
     ]
 
 
-def source_options(toml: Toml) -> list[Option]:
+def source_options(toml: Toml) -> list[InstallerOption]:
     """Any primary source turns PyPI off, unless PyPI is listed too."""
-    options: list[Option] = []
+    options: list[InstallerOption] = []
     for item in toml.items(*POETRY, "source"):
         priority = toml.text(*item, "priority") or ("secondary" if toml.get(*item, "secondary") else "primary")
         has_url = bool(toml.text(*item, "url"))
         option = (
-            url_option(toml, "extra-index-url", *item, "url") if has_url else Option("extra-index-url", PYPI_BY_NAME)
+            url_option(toml, "extra-index-url", *item, "url")
+            if has_url
+            else InstallerOption("extra-index-url", PYPI_BY_NAME)
         )
         if priority == "supplemental":
             options.append(option._replace(kind="fallback-index"))

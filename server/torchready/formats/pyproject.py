@@ -11,10 +11,10 @@ from torchready.formats.requirement import parse_marker
 from torchready.formats.toml_pins import as_specifier, listed_pins, url_option, valid_or_any
 from torchready.formats.toml_positions import Key, Toml
 from torchready.formats.uv_settings import UV, bindings, explicit_indexes, steering_pins
-from torchready.model.requirement import BadLine, Installer, Manifest, Option, Pin, Strategy
+from torchready.model.requirement import BadLine, Installer, InstallerOption, Manifest, RequirementLine, Strategy
 
 Choice = tuple[Literal["extra", "group"], str]
-Entry = Pin | Option | BadLine
+Entry = RequirementLine | InstallerOption | BadLine
 
 _PDM: Key = ("tool", "pdm")
 _PDM_BACKEND_KEYS = {"build", "version"}
@@ -54,27 +54,31 @@ def install_of(toml: Toml, beside: Neighbours, installer: Installer, chosen: Seq
     defaults = [toml.text(*key) for key in toml.strings(*UV, "default-groups")] or ["dev"]
     active: list[Choice] = [*chosen, *(("group", name) for name in defaults if installer == "uv")]
     entries = list(_standard_entries(toml, active))
-    pins = [entry for entry in entries if isinstance(entry, Pin)]
+    lines = [entry for entry in entries if isinstance(entry, RequirementLine)]
     strategy: Strategy = "merge"
     if installer == "uv":
         tomls = [toml, *filter(None, [beside.workspace])]
-        steering = [pin for one in tomls for pin in steering_pins(one)]
+        steering = [line for one in tomls for line in steering_pins(one)]
         entries += steering
-        entries += bindings(tomls, [*pins, *steering], active)
+        entries += bindings(tomls, [*lines, *steering], active)
     elif installer == "pdm":
-        entries += _pdm_options(toml, pins)
+        entries += _pdm_options(toml, lines)
         strategy = "first-match" if toml.get(*_PDM, "resolution", "respect-source-order") else "merge"
     if toml.get(*POETRY) is not None:
         named = dict(chosen)
-        found = poetry_entries(toml, pins, named.get("extra"), named.get("group"))
-        entries += [entry for entry in found if installer == "poetry" or isinstance(entry, Pin)]
+        found = poetry_entries(toml, lines, named.get("extra"), named.get("group"))
+        entries += [entry for entry in found if installer == "poetry" or isinstance(entry, RequirementLine)]
         entries += source_options(toml) if installer == "poetry" else ()
-    options = tuple(entry for entry in entries if isinstance(entry, Option))
+    options = tuple(entry for entry in entries if isinstance(entry, InstallerOption))
     published = _is_published(toml, beside)
     python = toml.text("project", "requires-python") or toml.text("requires-python")
     return Manifest(
         toml.source.path,
-        tuple(_as_built(entry, toml)._replace(published=published) for entry in entries if isinstance(entry, Pin)),
+        tuple(
+            _as_built(entry, toml)._replace(published=published)
+            for entry in entries
+            if isinstance(entry, RequirementLine)
+        ),
         options,
         tuple(entry for entry in entries if isinstance(entry, BadLine)),
         name=" ".join(f"{kind} {name}" for kind, name in chosen),
@@ -104,16 +108,16 @@ def _standard_entries(toml: Toml, chosen: Sequence[Choice]) -> Iterator[Entry]:
         groups = (toml.text(*item, "include-group") for item in toml.items(*key))
         more = [(*tables["group"], name) for name in groups if name]
         for entry in listed_pins(toml, *key):
-            if isinstance(entry, Pin) and entry.name == own_name:
+            if isinstance(entry, RequirementLine) and entry.name == own_name:
                 more += [(*_EXTRAS, name) for name in sorted(entry.extras)]
             else:
                 yield entry
         pending += [one for one in dict.fromkeys(more) if one not in pending]
 
 
-def _as_built(pin: Pin, toml: Toml) -> Pin:
-    variables = toml.names(*UV, "extra-build-variables", pin.name)
-    return pin._replace(build="prebuilt") if any("SKIP_CUDA_BUILD" in name for name in variables) else pin
+def _as_built(line: RequirementLine, toml: Toml) -> RequirementLine:
+    variables = toml.names(*UV, "extra-build-variables", line.name)
+    return line._replace(build="prebuilt") if any("SKIP_CUDA_BUILD" in name for name in variables) else line
 
 
 def _markers(toml: Toml, *key: str | int) -> Iterator[Marker]:
@@ -129,16 +133,16 @@ def _is_published(toml: Toml, beside: Neighbours) -> bool:
     return is_built and toml.get(*UV, "package") is not False and toml.get(*POETRY, "package-mode") is not False
 
 
-def _pdm_options(toml: Toml, pins: Sequence[Pin]) -> Iterator[Option]:
+def _pdm_options(toml: Toml, lines: Sequence[RequirementLine]) -> Iterator[InstallerOption]:
     from fnmatch import fnmatch
 
     for item in toml.items(*_PDM, "source"):
         if toml.text(*item, "url"):
             option = url_option(toml, "extra-index-url", *item, "url")
             only = [toml.text(*key) for key in toml.strings(*item, "include_packages")]
-            for pin in pins:
-                if any(fnmatch(pin.name, pattern) for pattern in only):
-                    yield option._replace(kind="bound-index", package=pin.name)
+            for line in lines:
+                if any(fnmatch(line.name, pattern) for pattern in only):
+                    yield option._replace(kind="bound-index", package=line.name)
             if toml.text(*item, "type") == "find_links":
                 yield option._replace(kind="find-links")
             else:

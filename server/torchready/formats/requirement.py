@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from torchready.formats.excerpt import Excerpt
-from torchready.model.requirement import Pin
+from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 from torchready.model.urls import file_name
 
@@ -19,7 +19,7 @@ _PATH = re.compile(r"\.|(?!.*://)[^@=<>]*[/\\]|[^@=<>]*\.(whl|zip|tar\.gz)(\[[^\
 _ANY = SpecifierSet()
 
 
-def parse_requirement(source: Excerpt, line: Span) -> Pin | None:
+def parse_requirement(source: Excerpt, line: Span) -> RequirementLine | None:
     """None for a folder or an archive whose package has no name here. Raises ValueError for what pip refuses."""
     text = source.text
     is_url = _URL.match(text) is not None
@@ -29,7 +29,11 @@ def parse_requirement(source: Excerpt, line: Span) -> Pin | None:
     whole, marker_span = source.span(0, len(body)), source.span(len(body))
     if is_url or _PATH.match(body):
         name = _name_in_location(body)
-        return Pin(name, _ANY, whole, line, whole, whole, marker_span, marker=marker, url=body) if name else None
+        return (
+            RequirementLine(name, _ANY, whole, line, whole, whole, marker_span, marker=marker, url=body)
+            if name
+            else None
+        )
 
     head = _HEAD.match(body)
     if head is None:
@@ -37,12 +41,14 @@ def parse_requirement(source: Excerpt, line: Span) -> Pin | None:
     rest = body[head.end() :]
     name_span = source.span(0, head.end("name"))
     version_span = source.span(len(body) - len(rest.lstrip()), len(body))
-    pin = Pin(canonicalize_name(head["name"]), _ANY, whole, line, name_span, version_span, marker_span, marker=marker)
+    requirement_line = RequirementLine(
+        canonicalize_name(head["name"]), _ANY, whole, line, name_span, version_span, marker_span, marker=marker
+    )
     if "${" in rest:
         # What pip will put there is not known, which is all that can be said of most URLs too.
-        return pin._replace(url=rest.strip().removeprefix("@").strip())
+        return requirement_line._replace(url=rest.strip().removeprefix("@").strip())
     parsed = _requirement(body)
-    return pin._replace(specifier=parsed.specifier, extras=frozenset(parsed.extras), url=parsed.url)
+    return requirement_line._replace(specifier=parsed.specifier, extras=frozenset(parsed.extras), url=parsed.url)
 
 
 def local_project(text: str) -> str | None:

@@ -10,7 +10,7 @@ from torchready.formats.limits import MOST_REQUIREMENTS, at_most
 from torchready.formats.pip_options import Argument, parse_arguments
 from torchready.formats.requirement import local_project, parse_requirement
 from torchready.model.encoding import has_kept_bytes
-from torchready.model.requirement import BadLine, Manifest, Option, OptionKind, Pin
+from torchready.model.requirement import BadLine, InstallerOption, Manifest, OptionKind, RequirementLine
 from torchready.model.text import Document, Span
 
 _COMMENT = re.compile(r"(?<!\S)#")
@@ -20,7 +20,7 @@ _SOURCE_OPTIONS = ("no-index", "index-url", "extra-index-url", "find-links", "pr
 """In the order in which pip applies those of one line."""
 _LONGEST_GUESS = 1000
 
-Entry = Pin | Option | BadLine
+Entry = RequirementLine | InstallerOption | BadLine
 
 
 def parse_requirements(document: Document) -> Manifest:
@@ -33,8 +33,8 @@ def parse_requirements(document: Document) -> Manifest:
     generated = re.search(_GENERATED, header) if "enerated" in header else None
     return Manifest(
         document.path,
-        tuple(entry for entry in entries if isinstance(entry, Pin)),
-        tuple(entry for entry in entries if isinstance(entry, Option)),
+        tuple(entry for entry in entries if isinstance(entry, RequirementLine)),
+        tuple(entry for entry in entries if isinstance(entry, InstallerOption)),
         tuple(entry for entry in entries if isinstance(entry, BadLine)),
         generated[1].lower() if generated else None,
     )
@@ -89,9 +89,9 @@ def _parse(statement: Excerpt, line: Span) -> Iterator[Entry]:
     if is_index_page(requirement.text) or is_index_page(requirement.text.partition("@")[2].strip()):
         raise ValueError("it is the address of an index, not of a package")
     if project := local_project(requirement.text):
-        yield Option("project", project, requirement.span(), line=line, syntax="fixed")
-    elif pin := parse_requirement(requirement, line):
-        yield pin._replace(hashed=any(argument.name == "hash" for argument in arguments))
+        yield InstallerOption("project", project, requirement.span(), entry_span=line, syntax="fixed")
+    elif requirement_line := parse_requirement(requirement, line):
+        yield requirement_line._replace(hashed=any(argument.name == "hash" for argument in arguments))
     if ignored := [argument for argument in arguments if argument.name in _SOURCE_OPTIONS[1:4]]:
         span = ignored[0].span._replace(end=ignored[-1].span.end)
         yield BadLine("ignored-option", span, statement.text, "", _apart(requirement, arguments), statement.span())
@@ -104,9 +104,11 @@ def _option_line(statement: Excerpt, arguments: list[Argument], line: Span) -> I
     if "editable" in named:
         editable = named["editable"][0]
         if project := local_project(editable.value):
-            yield Option("project", project, editable.span, line=line, syntax="fixed")
-        elif pin := parse_requirement(Excerpt.at(line.path, editable.value, editable.value_span.start), line):
-            yield pin
+            yield InstallerOption("project", project, editable.span, entry_span=line, syntax="fixed")
+        elif requirement_line := parse_requirement(
+            Excerpt.at(line.path, editable.value, editable.value_span.start), line
+        ):
+            yield requirement_line
         return
     if include := named.get("requirement") or named.get("constraint"):
         effective = include[:1]
@@ -115,7 +117,7 @@ def _option_line(statement: Excerpt, arguments: list[Argument], line: Span) -> I
         named["find-links"] = named.get("find-links", [])[:1]
         effective = [argument for name in _SOURCE_OPTIONS for argument in named.get(name, ())]
     for argument in effective:
-        yield Option(cast(OptionKind, argument.name), argument.value, argument.span, argument.value_span, line)
+        yield InstallerOption(cast(OptionKind, argument.name), argument.value, argument.span, argument.value_span, line)
     if dropped := named.get(None):
         text = " ".join(argument.value for argument in dropped)
         span = dropped[0].span._replace(end=dropped[-1].span.end)

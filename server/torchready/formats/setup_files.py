@@ -10,7 +10,7 @@ from torchready.formats.excerpt import Excerpt
 from torchready.formats.requirement import parse_requirement
 from torchready.model.encoding import legible
 from torchready.model.errors import UserError
-from torchready.model.requirement import Manifest, Pin, Syntax
+from torchready.model.requirement import Manifest, RequirementLine, Syntax
 from torchready.model.text import Document, LineMap, Span
 
 _SECTION = re.compile(r"(?ms)^\[options(\.extras_require)?\][ \t]*\r?$(.*?)(?=^\[|\Z)")
@@ -39,7 +39,7 @@ def parse_setup_py(document: Document) -> list[Manifest]:
     given = {node.arg: node.value for node in ast.walk(tree) if isinstance(node, ast.keyword)}
     lines = LineMap(document.text)
 
-    def pins(node: ast.expr | None) -> list[Pin]:
+    def pins(node: ast.expr | None) -> list[RequirementLine]:
         found = (_literal(document, lines, string) for string in _strings(node, dict(assigned)))
         return _pins((one for one in found if one), "array")
 
@@ -76,40 +76,40 @@ def _literal(document: Document, lines: LineMap, node: ast.Constant) -> tuple[Ex
 
 
 def parse_setup_cfg(document: Document) -> list[Manifest]:
-    required: list[Pin] = []
+    required: list[RequirementLine] = []
     extras = {}
     for section in _SECTION.finditer(document.text):
         for setting in _SETTING.finditer(document.text, *section.span(2)):
             lines = re.compile(r"(?m)(?:#[^\n]*|([^\s#][^\n#]*))").finditer(document.text, *setting.span(2))
             sources = [Excerpt.at(document.path, line[1], line.start(1)).stripped() for line in lines if line[1]]
-            pins = _pins(((source, source.span()) for source in sources), "table")
+            requirement_lines = _pins(((source, source.span()) for source in sources), "table")
             if section[1]:
-                extras[setting[1]] = pins
+                extras[setting[1]] = requirement_lines
             elif setting[1].replace("-", "_") == "install_requires":
-                required = pins
+                required = requirement_lines
     return _manifests(document.path, required, extras)
 
 
-def _pins(sources: Iterable[tuple[Excerpt, Span]], syntax: Syntax) -> list[Pin]:
-    pins = []
+def _pins(sources: Iterable[tuple[Excerpt, Span]], syntax: Syntax) -> list[RequirementLine]:
+    lines = []
     for source, whole in sources:
         try:
-            pin = parse_requirement(source.stripped(), whole)
+            line = parse_requirement(source.stripped(), whole)
         except ValueError:
             continue
-        pins += [pin._replace(syntax=syntax, published=True)] if pin else []
-    return pins
+        lines += [line._replace(syntax=syntax, published=True)] if line else []
+    return lines
 
 
-def _manifests(path: str, required: list[Pin], extras: dict[str, list[Pin]]) -> list[Manifest]:
+def _manifests(path: str, required: list[RequirementLine], extras: dict[str, list[RequirementLine]]) -> list[Manifest]:
     plain = Manifest(path, tuple(required), command=("pip", "install", "."))
     return [plain] + [
         plain._replace(
-            pins=(*required, *pins),
+            lines=(*required, *lines),
             name=f"extra {name}",
             extra=("extra", name),
             hint=name,
             command=("pip", "install", f".[{name}]"),
         )
-        for name, pins in extras.items()
+        for name, lines in extras.items()
     ]

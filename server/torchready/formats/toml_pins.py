@@ -10,24 +10,24 @@ from packaging.utils import canonicalize_name
 from torchready.formats.requirement import parse_marker, parse_requirement
 from torchready.formats.requirements_txt import refused
 from torchready.formats.toml_positions import Key, Toml
-from torchready.model.requirement import BadLine, Option, OptionKind, Pin
+from torchready.model.requirement import BadLine, InstallerOption, OptionKind, RequirementLine
 
 _MARKER_KEYS = ("sys_platform", "platform_system", "platform_machine", "os_name", "python_version")
 _SHORTHAND = re.compile(r"(\^|~(?!=))\s*([0-9]+(?:\.[0-9]+)*)(\S*)")
 
 
-def listed_pins(toml: Toml, *key: str | int) -> Iterator[Pin | BadLine]:
+def listed_pins(toml: Toml, *key: str | int) -> Iterator[RequirementLine | BadLine]:
     """From a list of requirement strings."""
     for item in toml.strings(*key):
         source = toml.excerpt(*item)
         try:
-            if pin := parse_requirement(source, toml.span(*item)):
-                yield pin._replace(syntax="array")
+            if line := parse_requirement(source, toml.span(*item)):
+                yield line._replace(syntax="array")
         except ValueError as error:
             yield refused(source, error)._replace(statement=toml.span(*item), syntax="array")
 
 
-def table_pins(toml: Toml, *key: str | int) -> Iterator[tuple[Pin, Key]]:
+def table_pins(toml: Toml, *key: str | int) -> Iterator[tuple[RequirementLine, Key]]:
     """From `name = "version"` and `name = { version = ... }` entries, each with the key of its own value."""
     for name in toml.names(*key):
         for item in toml.items(*key, name):
@@ -37,7 +37,7 @@ def table_pins(toml: Toml, *key: str | int) -> Iterator[tuple[Pin, Key]]:
                 continue
 
 
-def _table_pin(toml: Toml, entry: Key, item: Key) -> Pin:
+def _table_pin(toml: Toml, entry: Key, item: Key) -> RequirementLine:
     version_key = item if isinstance(toml.get(*item), str) else (*item, "version")
     name_span, has_version = toml.key_span(*entry), isinstance(toml.get(*version_key), str)
     version_span = toml.excerpt(*version_key).span() if has_version else name_span
@@ -46,7 +46,7 @@ def _table_pin(toml: Toml, entry: Key, item: Key) -> Pin:
         span = name_span._replace(end=span.end)
     location = next(filter(None, (toml.text(*item, kind) for kind in ("url", "file", "path", "git"))), None)
     extras = frozenset(toml.text(*extra) for extra in toml.strings(*item, "extras"))
-    return Pin(
+    return RequirementLine(
         canonicalize_name(str(entry[-1])),
         SpecifierSet(as_specifier(toml.text(*version_key))),
         span,
@@ -105,6 +105,6 @@ def all_of(*conditions: str) -> Marker | None:
     return parse_marker(text) if text else None
 
 
-def url_option(toml: Toml, kind: OptionKind, *key: str | int) -> Option:
+def url_option(toml: Toml, kind: OptionKind, *key: str | int) -> InstallerOption:
     span = toml.excerpt(*key).span()
-    return Option(kind, toml.text(*key), span, span, toml.span(*key), syntax="table")
+    return InstallerOption(kind, toml.text(*key), span, span, toml.span(*key), syntax="table")

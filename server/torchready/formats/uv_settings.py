@@ -8,13 +8,13 @@ from torchready.formats.toml_pins import all_of, listed_pins, url_option
 from torchready.formats.toml_positions import Key, Toml
 from torchready.formats.uv_variables import KINDS, uv_option
 from torchready.model.paths import name_of
-from torchready.model.requirement import TORCH_BACKEND, Option, OptionKind, Pin, Strategy
+from torchready.model.requirement import TORCH_BACKEND, InstallerOption, OptionKind, RequirementLine, Strategy
 
 UV: Key = ("tool", "uv")
 STRATEGIES: dict[str, Strategy] = {"unsafe-best-match": "merge", "unsafe-first-match": "first-match"}
 
 
-def table_options(toml: Toml, *table: str | int) -> list[Option]:
+def table_options(toml: Toml, *table: str | int) -> list[InstallerOption]:
     """What one table of settings says about where packages are looked for."""
     options = []
     for item in toml.items(*table, "index"):
@@ -29,7 +29,7 @@ def table_options(toml: Toml, *table: str | int) -> list[Option]:
         options += [url_option(toml, KINDS[setting], *key)._replace(setting=setting) for key in keys]
     origin = name_of(toml.source.path)
     if toml.get(*table, "no-index"):
-        options.append(Option("no-index", origin=origin, setting="no-index"))
+        options.append(InstallerOption("no-index", origin=origin, setting="no-index"))
     if backend := toml.text(*table, TORCH_BACKEND):
         options.append(uv_option(TORCH_BACKEND, backend)._replace(origin=origin))
     return options
@@ -59,9 +59,11 @@ def source_entries(toml: Toml, package: str, chosen: Sequence[tuple[str, str]]) 
     ]
 
 
-def bindings(tomls: Sequence[Toml], pins: Sequence[Pin], chosen: Sequence[tuple[str, str]]) -> Iterator[Option]:
+def bindings(
+    tomls: Sequence[Toml], lines: Sequence[RequirementLine], chosen: Sequence[tuple[str, str]]
+) -> Iterator[InstallerOption]:
     """Sources hold only for direct dependencies. `tomls` is the project's file, then its workspace's."""
-    for package in dict.fromkeys(pin.name for pin in pins if pin.override or not pin.constraint):
+    for package in dict.fromkeys(line.name for line in lines if line.override or not line.constraint):
         toml = next((one for one in tomls if source_entries(one, package, chosen)), None)
         for item in source_entries(toml, package, chosen) if toml else ():
             assert toml is not None
@@ -76,13 +78,15 @@ def bindings(tomls: Sequence[Toml], pins: Sequence[Pin], chosen: Sequence[tuple[
                 option = url_option(holder, "bound-index", *index, "url")
                 option = option._replace(flat=holder.get(*index, "format") == "flat")
             else:
-                option = url_option(toml, "bound-index", *item, located) if located else Option("bound-index")
+                option = url_option(toml, "bound-index", *item, located) if located else InstallerOption("bound-index")
             yield option._replace(package=package, marker=marker, name=toml.text(*item, "index"))
 
 
-def steering_pins(toml: Toml) -> list[Pin]:
+def steering_pins(toml: Toml) -> list[RequirementLine]:
     constraints = [(entry, False) for entry in listed_pins(toml, *UV, "constraint-dependencies")]
     overrides = [(entry, True) for entry in listed_pins(toml, *UV, "override-dependencies")]
     return [
-        pin._replace(constraint=True, override=flag) for pin, flag in constraints + overrides if isinstance(pin, Pin)
+        line._replace(constraint=True, override=flag)
+        for line, flag in constraints + overrides
+        if isinstance(line, RequirementLine)
     ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from torchready.model.requirement import TORCH_BACKEND, Option, OptionKind
+from torchready.model.requirement import TORCH_BACKEND, InstallerOption, OptionKind
 
 KINDS: Mapping[str, OptionKind] = {
     "default-index": "index-url",
@@ -31,14 +31,14 @@ def is_on(value: object) -> bool:
     return str(value).lower() in ("1", "y", "yes", "t", "true", "on")
 
 
-def uv_option(setting: str, value: str) -> Option:
+def uv_option(setting: str, value: str) -> InstallerOption:
     """An index may be given as `name=address`."""
     named = _NAMED_INDEX.fullmatch(value) if setting in ("index", "default-index") else None
     name, address = named.groups() if named else ("", value)
-    return Option(KINDS[setting], address, syntax="fixed", setting=setting, name=name)
+    return InstallerOption(KINDS[setting], address, syntax="fixed", setting=setting, name=name)
 
 
-def variable_options(variables: Mapping[str, str | None]) -> Iterator[Option]:
+def variable_options(variables: Mapping[str, str | None]) -> Iterator[InstallerOption]:
     for setting in KINDS:
         name = variable_of(setting)
         value = variables.get(name, "")

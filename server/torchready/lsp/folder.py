@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from torchready.lsp.background import in_background
 from torchready.session.following import (
-    Scope,
     Update,
+    WorkspaceScope,
     apply_update,
     read_update,
     start_watcher,
@@ -31,7 +31,7 @@ class Listener(Protocol):
 
 
 class Folder:
-    def __init__(self, uri: str | None, scope: Scope, listener: Listener) -> None:
+    def __init__(self, uri: str | None, scope: WorkspaceScope, listener: Listener) -> None:
         """`uri` is None for the folder of a file that was opened outside the workspace."""
         self.uri = uri
         self.scope = scope

@@ -18,10 +18,10 @@ def _lines(session: Session, path: str) -> Iterator[tuple[RouteResult, str, Span
     """Each package that a line of the file decides, as the route that matters most on this machine sees it."""
     seen = set()
     for result in (*session.report.own_routes, *session.report.routes):
-        for name, want in result.scene.wants.items():
-            if want.span and want.span.path == path and (name, want.span) not in seen:
-                seen.add((name, want.span))
-                yield result, name, want.span
+        for name, requirement in result.install.requirements.items():
+            if requirement.span and requirement.span.path == path and (name, requirement.span) not in seen:
+                seen.add((name, requirement.span))
+                yield result, name, requirement.span
 
 
 async def inlay_hints(server: Server, params: types.InlayHintParams) -> list[types.InlayHint]:
@@ -32,7 +32,7 @@ async def inlay_hints(server: Server, params: types.InlayHintParams) -> list[typ
     positions = server.publisher.positions(*found)
     texts: dict[Span, list[str]] = {}
     for result, name, span in _lines(*found):
-        if name in result.picks and (text := hint(result, result.picks[name])):
+        if name in result.selected and (text := hint(result, result.selected[name])):
             texts.setdefault(span, []).append(text)
     hints = [
         types.InlayHint(positions.position(span.end), f"installs {', '.join(own)}", padding_left=True)
@@ -78,12 +78,12 @@ async def _completions(server: Server, params: types.CompletionParams) -> list[t
     if (found := await server.session_for(params.text_document.uri)) is None:
         return []
     session, path = found
-    route = next((result for result in session.report.routes if path in result.scene.route.paths), None)
-    if route is None or route.scene.route.kind not in ("requirements", "pyproject"):
+    route = next((result for result in session.report.routes if path in result.install.route.paths), None)
+    if route is None or route.install.route.kind not in ("requirements", "pyproject"):
         return []
     positions = server.publisher.positions(session, path)
     cursor, (before, after) = positions.offset(params.position), positions.around(params.position)
-    offered = suggestions(before, after, route.scene.wants.get("torch"), session.context)
+    offered = suggestions(before, after, route.install.requirements.get("torch"), session.context)
     if params.context and params.context.trigger_kind != types.CompletionTriggerKind.Invoked:
         # A list that opens by itself must not replace text that is already there.
         offered = [one for one in offered if not one.after]

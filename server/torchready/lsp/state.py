@@ -23,7 +23,7 @@ from torchready.model.errors import UserError
 from torchready.model.paths import is_within, joined, name_of, parent, relative
 from torchready.model.text import Document
 from torchready.project.names import is_script, kind_of
-from torchready.session.following import Scope
+from torchready.session.following import WorkspaceScope
 from torchready.session.host import Host, MachineChoice, load_host
 from torchready.session.session import Session
 from torchready.system.fs import resolved
@@ -78,7 +78,9 @@ class Server(LanguageServer):
         self.remove_folder(path)
         named = self.options.environments.get(uri or "") or self.options.env
         host = self._current_host(path)
-        folder = self.folders[path] = Folder(uri, Scope(path, [path], from_folder(path, named), uri is None), self)
+        folder = self.folders[path] = Folder(
+            uri, WorkspaceScope(path, [path], from_folder(path, named), uri is None), self
+        )
         folder.start(host, lambda session: self._fill(folder, session))
 
     def remove_folder(self, path: str) -> None:
@@ -151,9 +153,11 @@ class Server(LanguageServer):
 
     def _refresh_hints(self, folder: Folder, report: Report) -> None:
         """A client asks again only for the document that it changed."""
-        picks = [pick.build for result in (*report.own_routes, *report.routes) for pick in result.picks.values()]
-        if picks != self._picks.get(folder, []):
-            self._picks[folder] = picks
+        selected = [
+            candidate.build for result in (*report.own_routes, *report.routes) for candidate in result.selected.values()
+        ]
+        if selected != self._picks.get(folder, []):
+            self._picks[folder] = selected
             if get_capability(self.client_capabilities, "workspace.inlay_hint.refresh_support"):
                 self.workspace_inlay_hint_refresh(None)
 

@@ -32,7 +32,7 @@ class Companions:
         """Whether installing its newest release brings torch too."""
         return package in self._rows and "requires" in next(reversed(self._rows[package].values()))
 
-    def is_relic(self, package: str, release: str) -> bool:
+    def predates_torch_pin(self, package: str, release: str) -> bool:
         """Whether it dates from before the package named its torch, so that it only seems to suit a new one."""
         rows = list(self._rows[package].values())
         bound = ["==" in row.get("works_with", row.get("requires", "")) for row in rows]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
-from torchready.model.environment import Environment, Installed
+from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.errors import UserError
 from torchready.model.machine import SYSTEM_NAMES, Gpu, Machine
 from torchready.model.numbers import dotted
@@ -145,7 +145,7 @@ def _gpu(gpu: Gpu) -> str:
     return f"{gpu.name} (sm_{''.join(map(str, gpu.capability))})" if gpu.capability else gpu.name
 
 
-def _build(torch: Installed) -> str | None:
+def _build(torch: InstalledPackage) -> str | None:
     if torch.runtime_version is None:
         return None
     return "ROCm" if torch.hip else "CUDA" if torch.cuda else "XPU" if torch.xpu else "CPU"

@@ -10,7 +10,7 @@ JOURNAL = ".torchready/journal.json"
 """In the environment, or in a system Python's site-packages, for as long as an install's swap is unfinished."""
 
 
-class Installed(NamedTuple):
+class InstalledPackage(NamedTuple):
     name: str
     """Normalised. Conda's `pytorch` is "torch"."""
     version: str
@@ -52,7 +52,7 @@ class Environment(NamedTuple):
     interpreter: str | None
     site_packages: tuple[str, ...]
     """In the order in which imports search them."""
-    packages: Mapping[str, Installed]
+    packages: Mapping[str, InstalledPackage]
     damage: tuple[Damage, ...] = ()
     arch: str | None = None
     """The interpreter's processor, which differs from the machine's under emulation."""

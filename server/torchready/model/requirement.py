@@ -43,7 +43,7 @@ Installer = Literal["pip", "uv", "poetry", "pdm", "pipenv", "conda", "pixi", "im
 Strategy = Literal["merge", "first-index", "first-match"]
 
 
-class Pin(NamedTuple):
+class RequirementLine(NamedTuple):
     """One requirement."""
 
     name: str
@@ -51,7 +51,7 @@ class Pin(NamedTuple):
     specifier: SpecifierSet
     span: Span
     """The name through the version or URL, without the marker."""
-    line: Span
+    entry_span: Span
     """The whole entry: a logical line with its comment, or an item of a list with its quotes."""
     name_span: Span
     version_span: Span
@@ -72,7 +72,7 @@ class Pin(NamedTuple):
     """Conda's build string. Any other package that has one needs no compiling."""
 
 
-class Option(NamedTuple):
+class InstallerOption(NamedTuple):
     """An installer option. It has no spans when it comes from a variable, or from the user's own configuration."""
 
     kind: OptionKind
@@ -80,7 +80,7 @@ class Option(NamedTuple):
     span: Span | None = None
     """The flag through its value."""
     value_span: Span | None = None
-    line: Span | None = None
+    entry_span: Span | None = None
     origin: str = ""
     """The configuration file or variable that sets it."""
     syntax: Syntax = "lines"
@@ -109,7 +109,7 @@ class BadLine(NamedTuple):
     syntax: Syntax = "lines"
 
 
-class Venue(NamedTuple):
+class RuntimeOverride(NamedTuple):
     """Where an install happens, when that is not the project's own environment."""
 
     python: Numbers | None = None
@@ -122,7 +122,7 @@ class Venue(NamedTuple):
     """The CUDA version whose libraries for forward compatibility the image has."""
 
 
-class Locked(NamedTuple):
+class LockEntry(NamedTuple):
     """One entry of a lock file."""
 
     name: str
@@ -147,8 +147,8 @@ class Manifest(NamedTuple):
     """One install that a file describes. A file with extras or with several commands describes several."""
 
     path: str
-    pins: tuple[Pin, ...] = ()
-    options: tuple[Option, ...] = ()
+    lines: tuple[RequirementLine, ...] = ()
+    options: tuple[InstallerOption, ...] = ()
     bad_lines: tuple[BadLine, ...] = ()
     generator: str | None = None
     """The tool that wrote the file, where its header says so."""
@@ -166,7 +166,7 @@ class Manifest(NamedTuple):
     """Whether one set of versions is chosen for every platform, whatever wheels this one has."""
     locks_for: tuple[Marker, ...] = ()
     """The platforms that are locked, if not all."""
-    venue: Venue | None = None
+    runtime: RuntimeOverride | None = None
     follows: bool = False
     """Whether it runs in the environment that the file's previous install left."""
     with_dependencies: bool = True

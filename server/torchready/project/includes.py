@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchready.model.paths import is_within, name_of, parent
-from torchready.model.requirement import Manifest, Option, Pin, UvConfiguration
+from torchready.model.requirement import InstallerOption, Manifest, RequirementLine, UvConfiguration
 from torchready.model.text import Span
 from torchready.model.urls import host_and_path, redacted
 from torchready.project.files import Unreadable, optional
@@ -12,74 +12,78 @@ from torchready.project.locating import Locator
 from torchready.project.locks import lock_path, locked_in
 from torchready.project.names import Kind
 from torchready.project.objections import objections_to
-from torchready.project.reading import Shelf, manifests_of, neighbours, toml_of
-from torchready.project.route import Refusal, Route
+from torchready.project.reading import ReaderContext, manifests_of, neighbours, toml_of
+from torchready.project.route import Route, UnreadableFile
 
 DEEPEST_INCLUDE = 50
 _SETUP_FILES: tuple[Kind, ...] = ("setup.cfg", "setup.py")
 
 
-def expanded(route: Route, shelf: Shelf) -> Route:
-    root = _with_installer(route, shelf)
-    reader = _Reader(root, route.kind, shelf)
+def expanded(route: Route, context: ReaderContext) -> Route:
+    root = _with_installer(route, context)
+    reader = _Reader(root, route.kind, context)
     uses_pip = root.installer == "pip" and root.uv_interface is None
-    for option in shelf.configured if uses_pip and route.role != "image" else ():
+    for option in context.configured if uses_pip and route.role != "image" else ():
         reader.apply(option, (root.path,), constraint=False)
     reader.take(route.root, (), constraint=False, is_file=route.kind == "requirements")
     configured = reader.take_uv_settings(route) if root.uv_interface else []
-    lock = lock_path(reader.locking, shelf)
+    lock = lock_path(reader.locking, context)
     route = route._replace(
         root=reader.root,
         manifests=(route.root, *(one for one in reader.manifests if one is not route.root)),
-        pins=tuple(reader.pins),
-        options=_with_defaults_marked(reader.options, [*shelf.configured, *configured]),
+        lines=tuple(reader.lines),
+        options=_with_defaults_marked(reader.options, [*context.configured, *configured]),
         folders=reader.folders,
         refusals=tuple(reader.refusals),
-        locked=locked_in(lock, shelf),
+        locked=locked_in(lock, context),
         consulted=(*reader.consulted, *filter(None, [lock])),
     )
-    return route._replace(objections=tuple(objections_to(route, {**reader.kinds, route.path: route.kind}, shelf.files)))
+    return route._replace(
+        objections=tuple(objections_to(route, {**reader.kinds, route.path: route.kind}, context.files))
+    )
 
 
-def _with_installer(route: Route, shelf: Shelf) -> Manifest:
+def _with_installer(route: Route, context: ReaderContext) -> Manifest:
     """A file that pip could install is taken to be installed by `uv pip` where the project or its venv shows that."""
     root = route.root
-    if route.kind in _SETUP_FILES and shelf.uses_uv:
+    if route.kind in _SETUP_FILES and context.uses_uv:
         return root._replace(uv_interface="pip")
     if route.kind != "requirements":
         return root
     by_uv = root._replace(installer="uv", uv_interface="pip")
-    if shelf.uses_uv or root.generator == "uv":
+    if context.uses_uv or root.generator == "uv":
         return by_uv
-    if not (documents := Locator(root, route.kind, shelf).uv_files(root)):
+    if not (documents := Locator(root, route.kind, context).uv_files(root)):
         return root
     from torchready.project.uv import UvSettings
 
     return by_uv if UvSettings(by_uv, UvConfiguration(), documents).is_for_uv_pip else root
 
 
-def _with_defaults_marked(options: Sequence[Option], configured: Sequence[Option]) -> tuple[Option, ...]:
+def _with_defaults_marked(
+    options: Sequence[InstallerOption], configured: Sequence[InstallerOption]
+) -> tuple[InstallerOption, ...]:
     """A project that names this machine's own default index means the same place."""
     defaults = {_place(one) for one in configured if one.kind == "index-url" and "://" in one.value}
     return tuple(one._replace(is_machine_default=True) if _place(one) in defaults else one for one in options)
 
 
-def _place(option: Option) -> tuple[str, str]:
+def _place(option: InstallerOption) -> tuple[str, str]:
     host, path = host_and_path(option.value)
     return host, path.rstrip("/")
 
 
 class _Reader:
-    def __init__(self, root: Manifest, kind: Kind, shelf: Shelf) -> None:
+    def __init__(self, root: Manifest, kind: Kind, context: ReaderContext) -> None:
         self.root = self.locking = root
-        self._shelf = shelf
-        self._locator = Locator(root, kind, shelf)
+        self._context = context
+        self._locator = Locator(root, kind, context)
         self._seen: set[tuple[str, bool]] = set()
         self.manifests: list[Manifest] = []
-        self.pins: list[Pin] = []
-        self.options: list[Option] = []
-        self.folders: dict[Option, Sequence[str]] = {}
-        self.refusals: list[Refusal] = []
+        self.lines: list[RequirementLine] = []
+        self.options: list[InstallerOption] = []
+        self.folders: dict[InstallerOption, Sequence[str]] = {}
+        self.refusals: list[UnreadableFile] = []
         self.kinds: dict[str, Kind] = {}
         """How each included file was read."""
         self.consulted: list[str] = []
@@ -87,37 +91,41 @@ class _Reader:
     def take(self, manifest: Manifest, includers: tuple[str, ...], *, constraint: bool, is_file: bool = False) -> None:
         """`is_file` is for a requirements file."""
         self.manifests.append(manifest)
-        pins = manifest.pins
-        if is_file and (builders := build_files(manifest.path, self._shelf)):
+        lines = manifest.lines
+        if is_file and (builders := build_files(manifest.path, self._context)):
             self.consulted += builders
-            pins = tuple(pin._replace(published=True) for pin in pins) if is_published(manifest, self._shelf) else pins
-        entries: list[Pin | Option] = [*manifest.options, *pins]
+            lines = (
+                tuple(line._replace(published=True) for line in lines)
+                if is_published(manifest, self._context)
+                else lines
+            )
+        entries: list[RequirementLine | InstallerOption] = [*manifest.options, *lines]
         if all(option.syntax in ("lines", "yaml") or option.kind == "project" for option in manifest.options):
-            entries.sort(key=lambda entry: entry.line.start if entry.line else 0)
+            entries.sort(key=lambda entry: entry.entry_span.start if entry.entry_span else 0)
         for entry in entries:
-            if isinstance(entry, Pin):
-                self.pins.append(entry._replace(constraint=True) if constraint else entry)
+            if isinstance(entry, RequirementLine):
+                self.lines.append(entry._replace(constraint=True) if constraint else entry)
             else:
                 self.apply(entry, (*includers, manifest.path), constraint=constraint)
 
-    def take_uv_settings(self, route: Route) -> list[Option]:
+    def take_uv_settings(self, route: Route) -> list[InstallerOption]:
         """Returns the options that this machine adds."""
         from torchready.formats.inline_script import inline_toml
         from torchready.project.uv import UvSettings
 
-        script = inline_toml(self._shelf.files.read(route.path)) if route.kind == "inline-script" else None
-        machine = UvConfiguration() if route.role == "image" else self._shelf.uv
+        script = inline_toml(self._context.files.read(route.path)) if route.kind == "inline-script" else None
+        machine = UvConfiguration() if route.role == "image" else self._context.uv
         settings = UvSettings(self.root, machine, self._locator.uv_files(self.locking), script)
         added = list(settings.options())
         for option, path in added:
             self.apply(option, (path or self.root.path,), constraint=False)
-        if steering := [pin for pin in settings.steering if pin not in self.pins]:
+        if steering := [line for line in settings.steering if line not in self.lines]:
             self.take(Manifest(steering[0].span.path, tuple(steering)), (), constraint=False)
         self.options = settings.in_order(self.options)
         self.root = settings.applied_to(self.root)
         return [option for option, _ in added if option.span is None]
 
-    def apply(self, option: Option, includers: tuple[str, ...], *, constraint: bool) -> None:
+    def apply(self, option: InstallerOption, includers: tuple[str, ...], *, constraint: bool) -> None:
         host, location = host_and_path(option.value)
         if option.kind == "project":
             self._include_project(option, includers)
@@ -126,15 +134,17 @@ class _Reader:
             if not host and option.value and option.kind in ("find-links", "extra-index-url", "index-url"):
                 self._list(option, self._locator.joined(parent(includers[-1]), location))
         elif host and option.span:
-            self.refusals.append(Refusal(option.span, redacted(option.value), "it is not on this disk", harmless=True))
+            self.refusals.append(
+                UnreadableFile(option.span, redacted(option.value), "it is not on this disk", harmless=True)
+            )
         elif not host and (path := self._locator.file(location, includers)):
-            start = len(self.pins)
+            start = len(self.lines)
             self._include(path, option.span, includers, constraint=option.kind != "requirement")
             if option.kind == "override":
-                self.pins[start:] = [pin._replace(override=True) for pin in self.pins[start:]]
+                self.lines[start:] = [line._replace(override=True) for line in self.lines[start:]]
         elif option.span and self._locator.may_be_cloned:
             reason = "it seems to come from a repository that the image clones"
-            self.refusals.append(Refusal(option.span, name_of(location), reason, harmless=True))
+            self.refusals.append(UnreadableFile(option.span, name_of(location), reason, harmless=True))
 
     def _include(self, path: str, named_at: Span | None, includers: tuple[str, ...], *, constraint: bool) -> None:
         try:
@@ -142,16 +152,16 @@ class _Reader:
                 raise Unreadable("it includes itself")
             if len(includers) > DEEPEST_INCLUDE:
                 raise Unreadable(f"includes are nested more than {DEEPEST_INCLUDE} deep")
-            manifest = manifests_of(path, "requirements", self._shelf)[0]
+            manifest = manifests_of(path, "requirements", self._context)[0]
         except Unreadable as error:
-            self.refusals += [Refusal(named_at, name_of(path), str(error))] if named_at else []
+            self.refusals += [UnreadableFile(named_at, name_of(path), str(error))] if named_at else []
             return
         if (path, constraint) not in self._seen:
             self._seen.add((path, constraint))
             self.kinds[path] = "requirements"
             self.take(manifest, includers, constraint=constraint, is_file=True)
 
-    def _include_project(self, option: Option, includers: tuple[str, ...]) -> None:
+    def _include_project(self, option: InstallerOption, includers: tuple[str, ...]) -> None:
         location, _, extras = option.value.removesuffix("]").partition("[")
         chosen = [name.strip() for name in extras.split(",") if name.strip()]
         for folder in self._locator.project_folders(location, includers):
@@ -165,10 +175,10 @@ class _Reader:
         from torchready.formats.pyproject import Choice, install_of
         from torchready.model.errors import UserError
 
-        shelf, found = self._shelf, []
-        names = (shelf.files.names_in(folder) or ()) if is_within(folder, shelf.folder) else ()
+        context, found = self._context, []
+        names = (context.files.names_in(folder) or ()) if is_within(folder, context.folder) else ()
         try:
-            if "pyproject.toml" in names and (document := optional(shelf.files, f"{folder}/pyproject.toml")):
+            if "pyproject.toml" in names and (document := optional(context.files, f"{folder}/pyproject.toml")):
                 toml = toml_of(document)
                 self.kinds[document.path] = "pyproject"
                 groups = [*toml.names("dependency-groups"), *toml.names("tool", "poetry", "group")]
@@ -176,20 +186,20 @@ class _Reader:
                     ("group" if name in groups and installer else "extra", name) for name in chosen
                 ]
                 tool = self.root.installer if installer or self.root.installer == "uv" else "pip"
-                own = install_of(toml, neighbours(document.path, shelf), tool, choices)
+                own = install_of(toml, neighbours(document.path, context), tool, choices)
                 found.append(own)
                 if installer:
                     self.locking = own
                     self.root = self.root._replace(strategy=own.strategy, locks=True, extra=own.extra)
             for kind in (kind for kind in _SETUP_FILES if kind in names):
-                described = manifests_of(f"{folder}/{kind}", kind, shelf)
+                described = manifests_of(f"{folder}/{kind}", kind, context)
                 found += [one for one in described if one.extra is None or one.extra[1] in chosen]
         except (UserError, Unreadable):
             return found
         return found
 
-    def _list(self, option: Option, folder: str) -> None:
-        files = self._shelf.files
+    def _list(self, option: InstallerOption, folder: str) -> None:
+        files = self._context.files
         if option.kind != "find-links":
             # A local index has a folder for each package, so its names say whether torch can be there.
             self.folders[option] = files.names_in(folder) or ()

@@ -6,7 +6,7 @@ from torchready.model.paths import name_of
 from torchready.model.requirement import Manifest
 from torchready.project.files import optional
 from torchready.project.names import project_folder
-from torchready.project.reading import Shelf
+from torchready.project.reading import ReaderContext
 
 _READS = {
     "setup.py": r"""(?s)\A(?=.*install_requires).*["'/]{name}["']""",
@@ -15,17 +15,17 @@ _READS = {
 }
 
 
-def build_files(path: str, shelf: Shelf) -> list[str]:
+def build_files(path: str, context: ReaderContext) -> list[str]:
     folder = project_folder(path)
-    return [f"{folder}/{name}" for name in shelf.files.names_in(folder) or () if name in _READS]
+    return [f"{folder}/{name}" for name in context.files.names_in(folder) or () if name in _READS]
 
 
-def is_published(manifest: Manifest, shelf: Shelf) -> bool:
+def is_published(manifest: Manifest, context: ReaderContext) -> bool:
     """A build refuses options, so a file that has one is an application's, or is sifted first."""
     if any(option.kind != "requirement" for option in manifest.options):
         return False
     name = name_of(manifest.path)
-    documents = filter(None, (optional(shelf.files, path) for path in build_files(manifest.path, shelf)))
+    documents = filter(None, (optional(context.files, path) for path in build_files(manifest.path, context)))
     return any(
         name in one.text and re.search(_READS[name_of(one.path)].format(name=re.escape(name)), one.text)
         for one in documents

@@ -7,7 +7,7 @@ from torchready.model.requirement import Manifest
 from torchready.model.text import Document
 from torchready.project.files import optional
 from torchready.project.names import Kind
-from torchready.project.reading import Shelf, uv_workspace
+from torchready.project.reading import ReaderContext, uv_workspace
 
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _UV_FILES = ("uv.toml", "pyproject.toml")
@@ -17,14 +17,14 @@ _UV_FILES_IN_IMAGE = ("/root/.config/uv/uv.toml", "/etc/uv/uv.toml")
 class Locator:
     """In its methods, `includers` are the files that lead to a path, the root first."""
 
-    def __init__(self, root: Manifest, kind: Kind, shelf: Shelf) -> None:
+    def __init__(self, root: Manifest, kind: Kind, context: ReaderContext) -> None:
         self._root = root
-        self._shelf = shelf
+        self._context = context
         # A command's paths start from a folder that cannot be known.
         self._guesses_paths = kind in ("dockerfile", "shell", "prose", "notebook")
 
     def joined(self, folder: str, path: str) -> str:
-        return self._shelf.files.spelled(joined(folder, path))
+        return self._context.files.spelled(joined(folder, path))
 
     def file(self, location: str, includers: tuple[str, ...]) -> str | None:
         if not self._guesses_paths or len(includers) > 1:
@@ -50,22 +50,22 @@ class Locator:
 
     def uv_files(self, project: Manifest) -> list[Document]:
         """Those in which uv looks for a project's settings, nearest first. `project` is what it installs."""
-        shelf, copies = self._shelf, self._root.copies
+        context, copies = self._context, self._root.copies
         if named := self._root.uv_variables.get("UV_CONFIG_FILE"):
             paths = [self.file(named, (self._root.path,))]
         elif copies and not project.locks:
             places = [joined(folder, name) for folder in _up_to(copies.folder, "/") for name in _UV_FILES]
             paths = [self._copied(place) for place in (*places, *_UV_FILES_IN_IMAGE)]
         else:
-            workspace = uv_workspace(parent(project.path), shelf) if project.locks else None
-            folders = _up_to(parent(workspace.source.path if workspace else project.path), shelf.folder)
+            workspace = uv_workspace(parent(project.path), context) if project.locks else None
+            folders = _up_to(parent(workspace.source.path if workspace else project.path), context.folder)
             paths = [joined(folder, name) for folder in folders for name in _UV_FILES if self._holds(folder, name)]
-        documents = filter(None, (optional(shelf.files, path) for path in paths if path))
+        documents = filter(None, (optional(context.files, path) for path in paths if path))
         return [one for one in documents if name_of(one.path) != "pyproject.toml" or "uv" in one.text]
 
     def _bases(self) -> list[str]:
         folder = parent(self._root.path)
-        return _up_to(folder, self._shelf.folder) if self._guesses_paths else [folder]
+        return _up_to(folder, self._context.folder) if self._guesses_paths else [folder]
 
     def _copied(self, location: str) -> str | None:
         """The project's file that an image has at `location`."""
@@ -76,7 +76,7 @@ class Locator:
         return next((path for path in paths if self._holds(parent(path), name_of(path))), None)
 
     def _holds(self, folder: str, name: str) -> bool:
-        return name in (self._shelf.files.names_in(folder) or ())
+        return name in (self._context.files.names_in(folder) or ())
 
 
 def _up_to(folder: str, top: str) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torchready.model.text import Document
 from torchready.project.files import optional
 from torchready.project.includes import expanded
-from torchready.project.reading import Shelf
+from torchready.project.reading import ReaderContext
 from torchready.project.route import Route
 
 _CUDA_INDEX = r"https?://[^\s\"'<>()]{1,200}/whl/(?:nightly/)?cu[0-9]+"
@@ -25,20 +25,22 @@ class Mention(NamedTuple):
     """The installs that it stands for. There are none for a link to PyTorch's own instructions."""
 
 
-def find_mentions(candidates: Iterable[Route], routes: Sequence[Route], shelf: Shelf) -> Iterator[Mention]:
+def find_mentions(candidates: Iterable[Route], routes: Sequence[Route], context: ReaderContext) -> Iterator[Mention]:
     """`candidates` are blank routes."""
     for blank in candidates:
-        document = optional(shelf.files, blank.path)
+        document = optional(context.files, blank.path)
         if document is None or ("/whl/" not in document.text and "pytorch.org" not in document.text):
             continue
-        commands = tuple(route for route in routes if route.path == blank.path and route.role == "evidence")
+        commands = tuple(route for route in routes if route.path == blank.path and route.role == "command")
         if blank.kind in ("shell", "launcher", "inline-script"):
-            if not any(route.root.options for route in commands) and (implied := _implied(blank, document.text, shelf)):
+            if not any(route.root.options for route in commands) and (
+                implied := _implied(blank, document.text, context)
+            ):
                 yield Mention(blank.path, blank.project, True, implied)
             continue
         prose = _prose(blank, document.text)
         with_cuda = tuple(route for route in commands if any("/cu" in option.value for option in route.root.options))
-        implied = with_cuda or _implied(blank, prose, shelf)
+        implied = with_cuda or _implied(blank, prose, context)
         if implied or re.search(_INSTALL_PAGE, prose):
             yield Mention(blank.path, blank.project, False, implied)
 
@@ -49,17 +51,17 @@ def _prose(blank: Route, text: str) -> str:
     return text if blank.kind == "prose" else ""
 
 
-def _implied(blank: Route, text: str, shelf: Shelf) -> tuple[Route, ...]:
+def _implied(blank: Route, text: str, context: ReaderContext) -> tuple[Route, ...]:
     """An install from each CUDA index that the text names, of each torch that it pins."""
     indexes = list(dict.fromkeys(re.findall(_CUDA_INDEX, text)))[:_MOST_OF_EACH]
     if not indexes:
         return ()
     from torchready.formats.command_files import parse_prose
 
-    pins = list(dict.fromkeys(re.findall(_EXACT_PIN, text)))[:_MOST_OF_EACH] or ["torch"]
+    lines = list(dict.fromkeys(re.findall(_EXACT_PIN, text)))[:_MOST_OF_EACH] or ["torch"]
     # Which companions come with it is not said, so each choice is allowed for.
-    companions = shelf.matrix.tracked[1:]
-    packages = [" ".join([pin, *companions[:count]]) for pin in pins for count in range(len(companions) + 1)]
+    companions = context.matrix.tracked[1:]
+    packages = [" ".join([line, *companions[:count]]) for line in lines for count in range(len(companions) + 1)]
     commands = "".join(f"pip install {one} --index-url {index}\n" for index in indexes for one in packages)
     manifests = parse_prose(Document(blank.path, commands))
-    return tuple(expanded(blank._replace(root=manifest, kind="prose", named=False), shelf) for manifest in manifests)
+    return tuple(expanded(blank._replace(root=manifest, kind="prose", named=False), context) for manifest in manifests)

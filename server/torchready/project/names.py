@@ -53,7 +53,7 @@ _AT_HOME = {"dockerfile": ("docker",), "prose": ("doc", "docs")}
 """Words that say "elsewhere" of other files."""
 
 
-class Audience(NamedTuple):
+class IntendedPlatform(NamedTuple):
     accelerator: str | None = None
     system: str | None = None
     """Also "posix", for Linux and macOS."""
@@ -115,7 +115,7 @@ def project_folder(path: str) -> str:
     return parent(_requirements_folder(path) or path)
 
 
-def audience(path: str, kind: Kind, hint: str, workspace: str) -> Audience:
+def audience(path: str, kind: Kind, hint: str, workspace: str) -> IntendedPlatform:
     """The hint says the most, then the file's name, then its folders."""
     own = _words(f"{hint} {path[len(project_folder(path)) :]}")
     folders = _words(parent(path)[len(workspace) :]) if path.startswith(workspace) else []
@@ -127,7 +127,7 @@ def audience(path: str, kind: Kind, hint: str, workspace: str) -> Audience:
     accelerator = _first_meaning(_ACCELERATORS, sorted(words, key=lambda word: word == "gpu" and "gpu" in own))
     elsewhere = _first_meaning(_ELSEWHERE, words) is not None
     vendored = bool(folders) and re.search(_VENDORED, path[len(workspace) :]) is not None
-    return Audience(None if system == "macos" else accelerator, system, elsewhere, vendored)
+    return IntendedPlatform(None if system == "macos" else accelerator, system, elsewhere, vendored)
 
 
 def _words(text: str) -> list[str]:

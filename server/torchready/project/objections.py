@@ -11,14 +11,14 @@ from torchready.model.paths import name_of
 from torchready.model.text import Document, LineMap, Span
 from torchready.project.files import Files, Unreadable
 from torchready.project.names import Kind
-from torchready.project.route import Objection, Route
+from torchready.project.route import EncodingProblem, Route
 
 _WITHOUT_MARK = "Save it as UTF-8 without that mark."
 _TOML: tuple[Kind, ...] = ("pyproject", "pipfile", "pixi", "pylock")
 _PIP_DECLARATION = re.compile(rb"(?:[^\n]*\n)??#[^\n]*?coding[:=][ \t]*([-\w.]+)")
 
 
-def objections_to(route: Route, kinds: dict[str, Kind], files: Files) -> Iterator[Objection]:
+def objections_to(route: Route, kinds: dict[str, Kind], files: Files) -> Iterator[EncodingProblem]:
     """`kinds` has each file that the route reads, and how."""
     for path, kind in kinds.items():
         if kind in ("shell", "prose", "notebook"):
@@ -42,7 +42,7 @@ def _saved(files: Files, path: str) -> Document | None:
         return None
 
 
-def _objection(saved: Document, shown: Document, kind: Kind, route: Route) -> Objection | None:
+def _objection(saved: Document, shown: Document, kind: Kind, route: Route) -> EncodingProblem | None:
     if kind == "inline-script":
         return _to_script(saved, shown)
     tool = {"dockerfile": "Docker", "setup.cfg": "setuptools", "setup.py": "Python", "conda": "conda"}.get(kind)
@@ -94,7 +94,7 @@ def _refused_by_pip(document: Document) -> Flaw | None:
     return None
 
 
-def _to_script(saved: Document, shown: Document) -> Objection | None:
+def _to_script(saved: Document, shown: Document) -> EncodingProblem | None:
     """uv takes only UTF-8, whatever Python takes, and only fences that are written exactly."""
     name, fence = name_of(saved.path), re.search(r"(?:^|(?<=[\r\n]))# /// script([ \t]*)(\r\n|\r|\n)", saved.text)
     if fence is None:
@@ -120,8 +120,8 @@ def _trailing_space(line: int) -> Flaw:
     return Flaw(line, f"the fence on line {line + 1} ends in white space", "Remove the space.")
 
 
-def _placed(document: Document, flaw: Flaw, outcome: str) -> Objection:
+def _placed(document: Document, flaw: Flaw, outcome: str) -> EncodingProblem:
     lines = LineMap(document.text)
     start = lines.start(flaw.line)
     span = Span(document.path, start, start + len(lines.line(flaw.line)))
-    return Objection(span, f"{outcome}: {flaw.reason}.", flaw.cure)
+    return EncodingProblem(span, f"{outcome}: {flaw.reason}.", flaw.cure)

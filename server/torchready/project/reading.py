@@ -9,7 +9,7 @@ from torchready.formats.limits import within_limits, without_long_lines
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
-from torchready.model.requirement import Manifest, Option, UvConfiguration
+from torchready.model.requirement import InstallerOption, Manifest, UvConfiguration
 from torchready.model.text import Document, LineMap
 from torchready.project.files import Files, Unreadable, optional
 from torchready.project.names import Kind, is_launcher
@@ -27,33 +27,33 @@ _ENDS_LINES_AT_CR = ("setup.cfg", "conda", "shell", "prose", "inline-script")
 """Their readers know only LF and CRLF. TOML forbids a bare CR."""
 
 
-class Shelf(NamedTuple):
+class ReaderContext(NamedTuple):
     """What is needed to read a workspace's files."""
 
     folder: str
     files: Files
     matrix: Matrix
-    configured: tuple[Option, ...] = ()
+    configured: tuple[InstallerOption, ...] = ()
     """pip's own configuration."""
     uses_uv: bool = False
     """Whether uv made the environment, so that requirement files are likely to be installed with it."""
     uv: UvConfiguration = UvConfiguration()
 
 
-def manifests_of(path: str, kind: Kind, shelf: Shelf) -> Sequence[Manifest]:
+def manifests_of(path: str, kind: Kind, context: ReaderContext) -> Sequence[Manifest]:
     """Raises Unreadable."""
     try:
-        return within_limits(_read(path, kind, shelf), shelf.matrix.family)
+        return within_limits(_read(path, kind, context), context.matrix.family)
     except UserError as error:
         raise Unreadable(f"it is {str(error).partition(': ')[2]}") from error
 
 
-def _read(path: str, kind: Kind, shelf: Shelf) -> Sequence[Manifest]:
-    if kind == "notebook" and (cells := shelf.files.cells_of(path)):
+def _read(path: str, kind: Kind, context: ReaderContext) -> Sequence[Manifest]:
+    if kind == "notebook" and (cells := context.files.cells_of(path)):
         from torchready.formats.notebook_commands import parse_open_cells
 
-        return parse_open_cells(path, [shelf.files.read(cell) for cell in cells])
-    document = shelf.files.read(path)
+        return parse_open_cells(path, [context.files.read(cell) for cell in cells])
+    document = context.files.read(path)
     if kind not in ("shell", "prose") and "\0" in document.text:
         raise Unreadable(_has_nul(document))
     if kind in _ENDS_LINES_AT_CR and "\r" in document.text:
@@ -61,7 +61,7 @@ def _read(path: str, kind: Kind, shelf: Shelf) -> Sequence[Manifest]:
         document = document._replace(text=re.sub("\r(?!\n)", "\n", document.text))
     if kind in ("dockerfile", "shell", "prose"):
         document = without_long_lines(document)
-    return _pyproject(document, shelf) if kind == "pyproject" else _parsed(document, kind, shelf.matrix)
+    return _pyproject(document, context) if kind == "pyproject" else _parsed(document, kind, context.matrix)
 
 
 def _has_nul(document: Document) -> str:
@@ -124,11 +124,11 @@ def toml_of(document: Document) -> "Toml":
     return Toml.of(document)
 
 
-def _pyproject(document: Document, shelf: Shelf) -> Sequence[Manifest]:
+def _pyproject(document: Document, context: ReaderContext) -> Sequence[Manifest]:
     from torchready.formats.pyproject import parse_pyproject
 
     toml = toml_of(document)
-    manifests = parse_pyproject(toml, neighbours(document.path, shelf))
+    manifests = parse_pyproject(toml, neighbours(document.path, context))
     if toml.get("tool", "pixi") is None:
         return manifests
     from torchready.formats.pixi import parse_pixi
@@ -136,28 +136,28 @@ def _pyproject(document: Document, shelf: Shelf) -> Sequence[Manifest]:
     return [*manifests, *parse_pixi(toml, "tool", "pixi")]
 
 
-def neighbours(path: str, shelf: Shelf) -> "Neighbours":
+def neighbours(path: str, context: ReaderContext) -> "Neighbours":
     from torchready.formats.pyproject import Neighbours
 
     folder = parent(path)
-    return Neighbours(shelf.files.names_in(folder) or (), uv_workspace(folder, shelf), shelf.uses_uv)
+    return Neighbours(context.files.names_in(folder) or (), uv_workspace(folder, context), context.uses_uv)
 
 
-def uv_workspace(folder: str, shelf: Shelf) -> "Toml | None":
+def uv_workspace(folder: str, context: ReaderContext) -> "Toml | None":
     from fnmatch import fnmatch
 
     above = folder
-    while above != shelf.folder and is_within(above, shelf.folder):
+    while above != context.folder and is_within(above, context.folder):
         above = parent(above)
-        toml = _optional_toml(f"{above}/pyproject.toml", shelf)
+        toml = _optional_toml(f"{above}/pyproject.toml", context)
         members = [toml.text(*key) for key in toml.strings("tool", "uv", "workspace", "members")] if toml else []
         if any(fnmatch(folder, f"{above}/{member.removeprefix('./').rstrip('/')}") for member in members):
             return toml
     return None
 
 
-def _optional_toml(path: str, shelf: Shelf) -> "Toml | None":
-    document = optional(shelf.files, path)
+def _optional_toml(path: str, context: ReaderContext) -> "Toml | None":
+    document = optional(context.files, path)
     try:
         return toml_of(document) if document else None
     except UserError:

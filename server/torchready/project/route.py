@@ -5,24 +5,24 @@ from typing import Literal, NamedTuple
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of, relative
-from torchready.model.requirement import BadLine, Installer, Locked, Manifest, Option, Pin
+from torchready.model.requirement import BadLine, Installer, InstallerOption, LockEntry, Manifest, RequirementLine
 from torchready.model.text import Span
-from torchready.project.names import Audience, Kind
+from torchready.project.names import IntendedPlatform, Kind
 
-Role = Literal["spec", "evidence", "image", "script"]
+Role = Literal["manifest", "command", "image", "script"]
 
 _ROLES: Mapping[Kind, Role] = {
-    "shell": "evidence",
-    "prose": "evidence",
-    "notebook": "evidence",
-    "launcher": "evidence",
+    "shell": "command",
+    "prose": "command",
+    "notebook": "command",
+    "launcher": "command",
     "dockerfile": "image",
     "inline-script": "script",
 }
 _INSTALLER_NAMES: Mapping[Installer, str] = {"poetry": "Poetry", "pdm": "PDM", "pipenv": "Pipenv"}
 
 
-class Refusal(NamedTuple):
+class UnreadableFile(NamedTuple):
     """A file that could not be read."""
 
     span: Span
@@ -33,7 +33,7 @@ class Refusal(NamedTuple):
     """Nothing suggests that it has to do with torch, or that an install would stop there."""
 
 
-class Objection(NamedTuple):
+class EncodingProblem(NamedTuple):
     """A file that was read here, but that its installer would refuse or pass over as it is saved."""
 
     span: Span
@@ -46,18 +46,18 @@ class Objection(NamedTuple):
 class Route(NamedTuple):
     root: Manifest
     kind: Kind
-    audience: Audience = Audience()
+    intended_for: IntendedPlatform = IntendedPlatform()
     project: str = ""
     """The folder whose routes are alternatives to one another."""
     manifests: tuple[Manifest, ...] = ()
     """The root as it was written, then what it includes."""
-    pins: tuple[Pin, ...] = ()
-    options: tuple[Option, ...] = ()
+    lines: tuple[RequirementLine, ...] = ()
+    options: tuple[InstallerOption, ...] = ()
     """In the order in which they take effect, pip's own configuration first."""
-    folders: Mapping[Option, Sequence[str]] = {}
+    folders: Mapping[InstallerOption, Sequence[str]] = {}
     """The file names in each local folder that an option names."""
-    refusals: tuple[Refusal, ...] = ()
-    locked: tuple[Locked, ...] = ()
+    refusals: tuple[UnreadableFile, ...] = ()
+    locked: tuple[LockEntry, ...] = ()
     consulted: tuple[str, ...] = ()
     """Files that have no part in it, but bear on how it is read."""
     before: "Route | None" = None
@@ -68,7 +68,7 @@ class Route(NamedTuple):
     """Those that it installs later."""
     named: bool = False
     """The user asked for this file, so it is judged for this machine whatever else there is."""
-    objections: tuple[Objection, ...] = ()
+    objections: tuple[EncodingProblem, ...] = ()
 
     @property
     def path(self) -> str:
@@ -80,7 +80,7 @@ class Route(NamedTuple):
 
     @property
     def role(self) -> Role:
-        return _ROLES.get(self.kind, "spec")
+        return _ROLES.get(self.kind, "manifest")
 
     @property
     def installer(self) -> Installer:
@@ -97,7 +97,7 @@ class Route(NamedTuple):
     @property
     def paths(self) -> list[str]:
         """Every document with a part in it."""
-        spans = [*(pin.span for pin in self.root.pins), *(option.span for option in self.options if option.span)]
+        spans = [*(line.span for line in self.root.lines), *(option.span for option in self.options if option.span)]
         return list(dict.fromkeys([self.path, *(one.path for one in self.manifests), *(span.path for span in spans)]))
 
     def unlocked(self) -> "Route":
@@ -115,7 +115,7 @@ class Route(NamedTuple):
         return name_of(self.path) if name.startswith("..") else name
 
 
-def decisive_pins(route: Route, matrix: Matrix) -> list[Pin]:
+def decisive_lines(route: Route, matrix: Matrix) -> list[RequirementLine]:
     """Those of torch, of its companions and of the packages that pull it in."""
     packages = matrix.packages
-    return [pin for pin in route.pins if pin.name in matrix.family or packages.pulled_in_by(pin.name, pin.extras)]
+    return [line for line in route.lines if line.name in matrix.family or packages.pulled_in_by(line.name, line.extras)]

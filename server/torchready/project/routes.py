@@ -9,62 +9,68 @@ from torchready.model.text import Span
 from torchready.project.files import Unreadable, optional
 from torchready.project.followers import with_followers
 from torchready.project.includes import expanded
-from torchready.project.names import Audience, Kind, audience
-from torchready.project.reading import Shelf, manifests_of
-from torchready.project.route import Refusal, Route, decisive_pins
+from torchready.project.names import IntendedPlatform, Kind, audience
+from torchready.project.reading import ReaderContext, manifests_of
+from torchready.project.route import Route, UnreadableFile, decisive_lines
 
 _LONGEST_CHAIN = 50
 _BRING_MORE = ("image", "conda", "pixi")
 """These may bring a CUDA toolkit, with or without torch."""
 
 
-def routes_of(blank: Route, shelf: Shelf) -> list[Route]:
+def routes_of(blank: Route, context: ReaderContext) -> list[Route]:
     """`blank` has the file's path, kind and project, and nothing that was read from it."""
     path, kind = blank.path, blank.kind
     try:
-        routes = list(_chained(blank, manifests_of(path, kind, shelf), shelf))
-        if blank.role == "evidence":
-            routes = list(with_followers(routes, shelf))
-        return _worth_checking(routes, kind, shelf.matrix)
+        routes = list(_chained(blank, manifests_of(path, kind, context), context))
+        if blank.role == "command":
+            routes = list(with_followers(routes, context))
+        return _worth_checking(routes, kind, context.matrix)
     except Unreadable as error:
-        document = optional(shelf.files, path)
-        harmless = "torch" not in document.text.lower().replace("\0", "") if document else blank.role == "evidence"
+        document = optional(context.files, path)
+        harmless = "torch" not in document.text.lower().replace("\0", "") if document else blank.role == "command"
         # A setup.py that does not parse may only be newer than our Python.
         harmless = harmless or kind == "setup.py"
-        return [blank._replace(refusals=(Refusal(Span(path, 0, 0), name_of(path), str(error), harmless),))]
+        return [blank._replace(refusals=(UnreadableFile(Span(path, 0, 0), name_of(path), str(error), harmless),))]
 
 
-def _chained(blank: Route, manifests: Sequence[Manifest], shelf: Shelf) -> Iterator[Route]:
+def _chained(blank: Route, manifests: Sequence[Manifest], context: ReaderContext) -> Iterator[Route]:
     """Each with the last one before it that brought torch."""
     chain: list[Route] = []
     for manifest in manifests:
         # Of a file that the user names, only its own hints still count.
-        named = audience(f"{shelf.folder}/file" if blank.named else blank.path, blank.kind, manifest.hint, shelf.folder)
+        named = audience(
+            f"{context.folder}/file" if blank.named else blank.path, blank.kind, manifest.hint, context.folder
+        )
         chain = chain if manifest.follows else []
-        route = expanded(blank._replace(root=manifest, audience=named, before=chain[-1] if chain else None), shelf)
-        chain += [route] if decisive_pins(route, shelf.matrix) or manifest.installer in _BRING_MORE else []
+        route = expanded(
+            blank._replace(root=manifest, intended_for=named, before=chain[-1] if chain else None), context
+        )
+        chain += [route] if decisive_lines(route, context.matrix) or manifest.installer in _BRING_MORE else []
         if len(chain) > _LONGEST_CHAIN:
             raise Unreadable(f"it is past the limit of {_LONGEST_CHAIN} installs of torch in a row")
         yield route
 
 
 def blank_route(path: str, kind: Kind, project: str, *, named: bool) -> Route:
-    return Route(Manifest(path), kind, Audience(), project, named=named)
+    return Route(Manifest(path), kind, IntendedPlatform(), project, named=named)
 
 
 def _worth_checking(routes: list[Route], kind: Kind, matrix: Matrix) -> list[Route]:
-    if routes and routes[0].role == "evidence":
-        kept = [route for route in routes if adds_something(route, matrix) or decisive_pins(route, matrix)]
+    if routes and routes[0].role == "command":
+        kept = [route for route in routes if adds_something(route, matrix) or decisive_lines(route, matrix)]
         return [_placed(route, routes) for route in kept]
     if kind == "dockerfile":
-        return [route for route in routes if route.pins or route.bad_lines or route.refusals]
+        return [route for route in routes if route.lines or route.bad_lines or route.refusals]
     plain = [_outline(route, matrix) for route in routes if route.root.extra is None]
     return [route for route in routes if route.root.extra is None or _outline(route, matrix) not in plain]
 
 
 def adds_something(route: Route, matrix: Matrix) -> bool:
     """A command that only installs a file says no more than the file does, unless torch is there already."""
-    names_torch = any(pin.name in (*matrix.family, *matrix.packages.misnamed) for pin in route.root.pins)
+    names_torch = any(
+        requirement_line.name in (*matrix.family, *matrix.packages.misnamed) for requirement_line in route.root.lines
+    )
     # uv's settings count for its command, though the file by itself is taken to be pip's.
     options = [one for one in route.options if one.span is None] if route.root.uv_interface else []
     has_source = any(
@@ -73,7 +79,7 @@ def adds_something(route: Route, matrix: Matrix) -> bool:
     return (
         names_torch
         or any("torch" in line.text for line in route.root.bad_lines)
-        or ((has_source or route.before is not None) and bool(decisive_pins(route, matrix)))
+        or ((has_source or route.before is not None) and bool(decisive_lines(route, matrix)))
     )
 
 
@@ -89,13 +95,13 @@ def _outline(route: Route, matrix: Matrix) -> object:
     """What could make an extra's findings differ from those of the project without it."""
     packages = matrix.packages
     notable = (*matrix.family, *packages.misnamed, "numpy", DRIVER_CUDA)
-    has_torch = any(pin.name == "torch" for pin in route.pins)
-    pins = [pin for pin in route.pins if pin.name in notable or packages.systems_of(pin.name)]
-    pulled = {name for pin in route.pins for name in packages.pulled_in_by(pin.name, pin.extras)}
+    has_torch = any(line.name == "torch" for line in route.lines)
+    lines = [line for line in route.lines if line.name in notable or packages.systems_of(line.name)]
+    pulled = {name for line in route.lines for name in packages.pulled_in_by(line.name, line.extras)}
     bound = [option for option in route.options if option.package in ("", *matrix.family)]
     return (
         route.installer,
-        [pin.span for pin in pins],
+        [line.span for line in lines],
         pulled - ({"torch"} if has_torch else set()),
         bound,
         route.bad_lines,

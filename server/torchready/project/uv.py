@@ -10,7 +10,7 @@ from torchready.formats.uv_settings import STRATEGIES, UV, steering_pins, table_
 from torchready.formats.uv_variables import ONLY_FOR_PIP, is_on, variable_of, variable_options
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
-from torchready.model.requirement import TORCH_BACKEND, Manifest, Option, Pin, UvConfiguration
+from torchready.model.requirement import TORCH_BACKEND, InstallerOption, Manifest, RequirementLine, UvConfiguration
 from torchready.model.text import Document
 from torchready.project.reading import toml_of
 
@@ -49,7 +49,7 @@ class UvSettings:
         return own is not None and any(own.toml.get(*own.key, name) for name in ("pip", TORCH_BACKEND))
 
     @property
-    def steering(self) -> list[Pin]:
+    def steering(self) -> list[RequirementLine]:
         """The project's constraints and overrides, which hold for `uv pip` too."""
         own = self._project
         return steering_pins(own.toml) if own and self._is_pip and own.key == UV else []
@@ -71,17 +71,19 @@ class UvSettings:
         own = (table.toml.get(*table.key, "exclude-newer-package", "torch") for table in self._tables)
         return next((one for one in own if one is not None), self._value("exclude-newer"))
 
-    def options(self) -> Iterator[tuple[Option, str | None]]:
+    def options(self) -> Iterator[tuple[InstallerOption, str | None]]:
         """Those that the command does not give itself, strongest first, each with the file that it stands in."""
-        found: list[tuple[Option, str | None]] = [(option, None) for option in variable_options(self._variables)]
+        found: list[tuple[InstallerOption, str | None]] = [
+            (option, None) for option in variable_options(self._variables)
+        ]
         for table in self._tables:
             path = table.toml.source.path
             for option in table_options(table.toml, *table.key):
-                unplaced = option._replace(span=None, value_span=None, line=None, origin=path, syntax="fixed")
+                unplaced = option._replace(span=None, value_span=None, entry_span=None, origin=path, syntax="fixed")
                 found.append((unplaced if table.is_the_machines else option, path))
         return (one for one in found if self._is_pip or one[0].setting not in ONLY_FOR_PIP)
 
-    def in_order(self, options: Sequence[Option]) -> list[Option]:
+    def in_order(self, options: Sequence[InstallerOption]) -> list[InstallerOption]:
         """As `resolve.sources` reads them: extra indexes in the order of the search, and the default that wins last."""
         settings = sorted((option for option in options if option.setting), key=self._rank)
         settings = [option for place, option in enumerate(settings) if not _is_shadowed(option, settings[:place])]
@@ -95,7 +97,7 @@ class UvSettings:
             *(option for option in settings if option.kind == "index-url"),
         ]
 
-    def _rank(self, option: Option) -> tuple[bool, bool]:
+    def _rank(self, option: InstallerOption) -> tuple[bool, bool]:
         """`index` entries come before the options in pip's style, except that `uv pip` puts its command's first."""
         return self._is_pip and not _is_from_command(option), option.setting not in ("index", "default-index")
 
@@ -110,19 +112,19 @@ def _table_in(document: Document, *, is_the_machines: bool = False) -> _Table | 
     return None
 
 
-def _is_from_command(option: Option) -> bool:
+def _is_from_command(option: InstallerOption) -> bool:
     """From a flag or a variable, and not from a file of settings."""
     return option.origin.startswith("UV_") or (not option.origin and option.syntax != "table")
 
 
-def _is_shadowed(option: Option, stronger: Sequence[Option]) -> bool:
+def _is_shadowed(option: InstallerOption, stronger: Sequence[InstallerOption]) -> bool:
     """There is one default index, one backend, and one index of each name."""
     if option.name and any(other.name == option.name for other in stronger):
         return True
     return option.kind in ("index-url", "bound-index") and any(other.kind == option.kind for other in stronger)
 
 
-def _redirected(option: Option, given: Mapping[str, Option]) -> Option:
+def _redirected(option: InstallerOption, given: Mapping[str, InstallerOption]) -> InstallerOption:
     """`--index name=address` also moves the packages whose source is the index of that name."""
     if option.kind != "bound-index" or option.name not in given:
         return option

@@ -1,17 +1,17 @@
 """A check's result as GitHub Actions annotations."""
 
 from torchready.model.finding import Finding
-from torchready.report.places import Places, in_reading_order
+from torchready.report.places import Locations, in_reading_order
 from torchready.report.terminal import harmless
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice"}
 
 
-def render_github(findings: list[Finding], places: Places) -> str:
+def render_github(findings: list[Finding], places: Locations) -> str:
     return "\n".join(_annotation(finding, places) for finding in in_reading_order(findings))
 
 
-def _annotation(finding: Finding, places: Places) -> str:
+def _annotation(finding: Finding, places: Locations) -> str:
     properties: dict[str, object] = {"title": f"torchready ({finding.rule})"}
     if finding.location:
         place = places.of(finding.location)

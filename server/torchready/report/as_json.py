@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from torchready.model.encoding import legible
 from torchready.model.finding import Finding, Fix
 from torchready.model.urls import redacted
-from torchready.report.places import Places, in_reading_order
+from torchready.report.places import Locations, in_reading_order
 from torchready.session.session import Session
 
 SCHEMA = 1
 _PLACE_KEYS = ("path", "line", "column", "end_line", "end_column")
 
 
-def render_json(session: Session, findings: list[Finding], places: Places, *, indent: int | None = 1) -> str:
+def render_json(session: Session, findings: list[Finding], places: Locations, *, indent: int | None = 1) -> str:
     result = {
         "schema": SCHEMA,
         "status": session.report.status,
@@ -27,7 +27,7 @@ def render_json(session: Session, findings: list[Finding], places: Places, *, in
     return json.dumps(result, indent=indent)
 
 
-def _finding(finding: Finding, session: Session, places: Places) -> dict[str, object]:
+def _finding(finding: Finding, session: Session, places: Locations) -> dict[str, object]:
     place = places.of(finding.location) if finding.location else (None,) * len(_PLACE_KEYS)
     return {
         "rule": finding.rule,
@@ -48,20 +48,20 @@ def _fix(fix: Fix) -> dict[str, object]:
     }
 
 
-def _predictions(session: Session, places: Places) -> Iterator[dict[str, object]]:
+def _predictions(session: Session, places: Locations) -> Iterator[dict[str, object]]:
     reports = [(session.context, session.report), *session.target_reports]
     for target, result in ((context.name, result) for context, report in reports for result in report.routes):
-        for name, want in result.scene.wants.items():
-            build = result.picks[name].build if name in result.picks else None
+        for name, requirement in result.install.requirements.items():
+            build = result.selected[name].build if name in result.selected else None
             variant_is_known = build and (name in session.host.matrix.tracked or build.variant != "any")
-            if want.span:
-                place = places.of(want.span)
+            if requirement.span:
+                place = places.of(requirement.span)
                 yield {
                     "path": place.path,
                     "line": place.line,
                     "package": name,
                     "version": build.release if build else None,
                     "variant": build.variant if build and variant_is_known else None,
-                    "route": result.scene.route.root.name or None,
+                    "route": result.install.route.root.name or None,
                     "target": target,
                 }

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from torchready import __version__
 from torchready.model.finding import Finding
 from torchready.model.urls import redacted
-from torchready.report.places import Places, in_reading_order
+from torchready.report.places import Locations, in_reading_order
 from torchready.rules.registry import documentation, summary
 from torchready.session.session import Session
 
@@ -14,7 +14,7 @@ _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
 
 
-def render_sarif(session: Session, findings: list[Finding], places: Places) -> str:
+def render_sarif(session: Session, findings: list[Finding], places: Locations) -> str:
     names = sorted({finding.rule for finding in findings})
     rules = [
         {
@@ -46,7 +46,7 @@ def render_sarif(session: Session, findings: list[Finding], places: Places) -> s
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1)
 
 
-def _location(finding: Finding, session: Session, places: Places) -> dict[str, object]:
+def _location(finding: Finding, session: Session, places: Locations) -> dict[str, object]:
     """Code scanning drops a result that has no place, so one about the environment stands on its pin or folder."""
     if finding.span is None:
         return {"artifactLocation": {"uri": _uri(places.shown(session.folder))}}

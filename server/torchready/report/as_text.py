@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from torchready.model.finding import Finding, Fix
 from torchready.report.causes import by_cause
 from torchready.report.headline import summary
-from torchready.report.places import Place, Places, in_reading_order
+from torchready.report.places import Location, Locations, in_reading_order
 from torchready.report.terminal import Terminal, harmless
 from torchready.report.unjudged import not_judged
 from torchready.session.session import Session
@@ -14,14 +14,14 @@ from torchready.session.session import Session
 _LONGEST_SHOWN = 160
 
 
-def render_text(session: Session, findings: list[Finding], places: Places, terminal: Terminal) -> str:
+def render_text(session: Session, findings: list[Finding], places: Locations, terminal: Terminal) -> str:
     lines = []
     for first, *others in by_cause(in_reading_order(findings), session.report):
         lines += [*_finding(first, session, places, terminal), *_same_elsewhere(others, places, terminal), ""]
     return "\n".join([*lines, *_ending(session, findings, places, terminal)])
 
 
-def _same_elsewhere(others: list[Finding], places: Places, terminal: Terminal) -> list[str]:
+def _same_elsewhere(others: list[Finding], places: Locations, terminal: Terminal) -> list[str]:
     if not others:
         return []
     found = (places.of(finding.location) for finding in others if finding.location)
@@ -30,7 +30,7 @@ def _same_elsewhere(others: list[Finding], places: Places, terminal: Terminal) -
     return terminal.paragraph(harmless(f"The same in {count}: {where}"), "  ")
 
 
-def _finding(finding: Finding, session: Session, places: Places, terminal: Terminal) -> Iterator[str]:
+def _finding(finding: Finding, session: Session, places: Locations, terminal: Terminal) -> Iterator[str]:
     place = places.of(finding.location) if finding.location else None
     environment = session.context.environment
     where = f"{place.path}:{place.line}:{place.column}" if place else "this machine"
@@ -46,7 +46,7 @@ def _finding(finding: Finding, session: Session, places: Places, terminal: Termi
             yield from terminal.paragraph(harmless(_offer(fix)), "       ", f"  {terminal.paint('fix:', 'good')} ")
 
 
-def _excerpt(place: Place, style: str, terminal: Terminal) -> Iterator[str]:
+def _excerpt(place: Location, style: str, terminal: Terminal) -> Iterator[str]:
     end = place.end_column - 1 if place.end_line == place.line else len(place.text)
     # Credentials are hidden in the whole line, since a part of it may hold only half of an address.
     hidden = len(place.text) - len(harmless(place.text))
@@ -69,7 +69,7 @@ def _offer(fix: Fix) -> str:
     return f"{fix.title} (torchready fix{' --change-versions' if fix.changes_version else ''})"
 
 
-def _ending(session: Session, findings: list[Finding], places: Places, terminal: Terminal) -> list[str]:
+def _ending(session: Session, findings: list[Finding], places: Locations, terminal: Terminal) -> list[str]:
     counts = Counter(finding.severity for finding in findings if finding.fails)
     rest = not_judged(session, places.folder)
     if counts:

@@ -11,7 +11,7 @@ _ABOUT_THE_BUILD = {rule.NAME for rule in BUILD_RULES}
 
 def by_cause(findings: Iterable[Finding], report: Report) -> list[list[Finding]]:
     """Sixty scripts that each get PyPI's CPU build of torch are one group, whichever package brings it."""
-    builds = {result.scene.route.key: result.scene.stack.torch for result in report.routes if result.scene.stack}
+    builds = {result.install.route.key: result.install.stack.torch for result in report.routes if result.install.stack}
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         cause: object = finding.fact

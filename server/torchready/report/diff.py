@@ -6,7 +6,7 @@ from difflib import unified_diff
 
 from torchready.model.text import Document
 from torchready.model.urls import redacted
-from torchready.report.places import Places
+from torchready.report.places import Locations
 from torchready.report.terminal import Terminal, harmless, without_controls
 from torchready.session.fixing import Fixed
 
@@ -17,14 +17,14 @@ _ABOUT_SECRETS = (
 )
 
 
-def render_diff(fixed: Fixed, places: Places, terminal: Terminal) -> str:
+def render_diff(fixed: Fixed, places: Locations, terminal: Terminal) -> str:
     """For a person to read."""
     lines = [line.rstrip("\r\n").replace(_MARK, "") for path in fixed.after for line in _diff(fixed, path, places)]
     shown = [terminal.paint(line, _STYLES[line[0]]) if line[0] in _STYLES else line for line in map(harmless, lines)]
     return "\n".join([*shown, "", _ABOUT_SECRETS] if _hides_secrets(lines) else shown)
 
 
-def render_patch(fixed: Fixed, places: Places) -> bytes:
+def render_patch(fixed: Fixed, places: Locations) -> bytes:
     """For `patch` and `git apply`, with the files' own bytes and line ends. Neither takes UTF-16, so that is UTF-8."""
     patch, has_secrets = [], False
     for path, document in fixed.after.items():
@@ -40,7 +40,7 @@ def render_patch(fixed: Fixed, places: Places) -> bytes:
     return b"".join(patch) + (f"\n{_ABOUT_SECRETS}\n".encode() if has_secrets else b"")
 
 
-def _diff(fixed: Fixed, path: str, places: Places) -> list[str]:
+def _diff(fixed: Fixed, path: str, places: Locations) -> list[str]:
     name = places.shown(path)
     return list(unified_diff(_lines(fixed.before[path]), _lines(fixed.after[path]), f"a/{name}", f"b/{name}"))
 

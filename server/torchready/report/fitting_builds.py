@@ -5,13 +5,13 @@ from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.report.table import aligned
 from torchready.report.terminal import Terminal, harmless
-from torchready.resolve.fitting import fitting, plain_wish
+from torchready.resolve.fitting import fitting, plain_request
 from torchready.resolve.obstacle import find_obstacle
-from torchready.resolve.requirements import Want
+from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution
 from torchready.resolve.target import Target
 from torchready.rules.messages import gpus_with_capability
-from torchready.rules.recommendation import in_the_way
+from torchready.rules.recommendation import describe_obstacle
 
 
 def describe_target(target: Target) -> str:
@@ -26,8 +26,8 @@ def render_fitting_builds(target: Target, matrix: Matrix, terminal: Terminal) ->
     for solution in fitting(target, matrix):
         by_release.setdefault(solution.torch.release, []).append(solution)
     if not by_release:
-        wish = plain_wish(target)
-        reason = in_the_way(find_obstacle(wish, target, matrix), wish, target, matrix)
+        request = plain_request(target)
+        reason = describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix)
         return "\n".join([f"For {describe_target(target)}:", "", *terminal.paragraph(harmless(reason), "")])
     rows = [("torch", "builds that fit", "PyPI gives", *matrix.tracked[1:])]
     for release in sorted(by_release, key=version, reverse=True):
@@ -47,5 +47,5 @@ def render_fitting_builds(target: Target, matrix: Matrix, terminal: Terminal) ->
 
 
 def _companion(name: str, release: str, target: Target, matrix: Matrix) -> str:
-    solution = next(fitting(target, matrix, Want("torch", f"=={release}"), Want(name)), None)
+    solution = next(fitting(target, matrix, MergedRequirement("torch", f"=={release}"), MergedRequirement(name)), None)
     return solution.builds[name].release if solution else "-"

@@ -55,13 +55,17 @@ def summary(session: Session) -> str:
         if report.status == "cpu":
             return f"{torch} is installed and will run on the CPU."
         return f"{torch} is installed. Whether it can use a GPU here is unknown until `torchready verify` has run."
-    route = next((route for route in report.own_routes if "torch" in route.picks and route.fits), None)
-    if route and route.scene.stack:
-        stack, target = route.scene.stack, context.target
+    route = next((route for route in report.own_routes if "torch" in route.selected and route.fits), None)
+    if route and route.install.stack:
+        stack, target = route.install.stack, context.target
         fits = f", which fits your {target.gpu_names}" if stack.kernels and target.gpus else ""
-        if route is report.own_routes[0] and route.scene.route.role == "spec" and not route.scene.route.root.extra:
+        if (
+            route is report.own_routes[0]
+            and route.install.route.role == "manifest"
+            and not route.install.route.root.extra
+        ):
             return f"The files install {stack.torch}{fits}."
-        return f"With {route.scene.route.how} you get {stack.torch}{fits}."
+        return f"With {route.install.route.how} you get {stack.torch}{fits}."
     if report.status != "no-torch":
         return "torch is not installed."
     return "What was read does not use torch." if session.unjudged() else "This project does not use torch."

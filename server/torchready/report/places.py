@@ -8,7 +8,7 @@ from torchready.model.text import LineMap, Span
 from torchready.session.session import Session
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Lines and columns count from 1."""
 
     path: str
@@ -20,7 +20,7 @@ class Place(NamedTuple):
     """The first line."""
 
 
-class Places:
+class Locations:
     def __init__(self, session: Session, current_folder: str) -> None:
         self._session = session
         self.folder = current_folder
@@ -29,12 +29,12 @@ class Places:
     def shown(self, path: str) -> str:
         return relative(path, self.folder)
 
-    def of(self, span: Span) -> Place:
+    def of(self, span: Span) -> Location:
         if span.path not in self._maps:
             self._maps[span.path] = LineMap(self._session.document(span.path).text)
         lines = self._maps[span.path]
         (line, column), (end_line, end_column) = lines.position(span.start), lines.position(span.end)
-        return Place(self.shown(span.path), line + 1, column + 1, end_line + 1, end_column + 1, lines.line(line))
+        return Location(self.shown(span.path), line + 1, column + 1, end_line + 1, end_column + 1, lines.line(line))
 
 
 def in_reading_order(findings: list[Finding]) -> list[Finding]:

@@ -55,14 +55,14 @@ def rows(session: Session, machine: Machine | None = None) -> list[Note]:
 
 def _is_torch_at_fault(session: Session) -> bool:
     """The report keeps one finding where the files and the environment share a fault, so this asks again."""
-    context, scene = session.context, session.report.environment
-    if scene is None or scene.stack is None or session.report.status != "problem":
+    context, install = session.context, session.report.environment
+    if install is None or install.stack is None or session.report.status != "problem":
         return False
     if context.verification and not context.verification.passed:
         return True
     reported = {finding.rule for finding in session.report.findings if finding.fails}
     rules = {rule.NAME for rule in (*BUILD_RULES, companion_mismatch)} & reported
-    return any(finding.fails and finding.rule in rules for finding in check_environment(scene, context))
+    return any(finding.fails and finding.rule in rules for finding in check_environment(install, context))
 
 
 def _is_only_in_files(finding: Finding, session: Session) -> bool:
@@ -128,7 +128,7 @@ def _torch_rows(session: Session) -> Iterator[Note]:
     if stack is None or environment is None:
         yield Note("torch", "-", "not installed")
         return
-    names = ", ".join(str(member).removeprefix("torch ") for member in stack.members.values())
+    names = ", ".join(str(package).removeprefix("torch ") for package in stack.packages.values())
     tested = "" if verification is None else "; passed `verify`" if verification.passed else "; failed `verify`"
     if verification and verification.passed and not verification.proves_device:
         tested = "; passed an earlier `verify`, which ran none of torch's own kernels"
@@ -138,18 +138,18 @@ def _torch_rows(session: Session) -> Iterator[Note]:
 
 def _file_rows(session: Session) -> Iterator[Note]:
     if route := next(iter(session.report.own_routes), None):
-        name, stack = relative(route.scene.route.path, session.folder), route.scene.stack
+        name, stack = relative(route.install.route.path, session.folder), route.install.stack
         # A fault of the machine's toolchain has a row of its own.
         sound = not any(
             one.fails and _ROW_OF_RULE.get(one.rule) not in ("Toolkit", "Compiler") for one in route.findings
         )
-        if "torch" in route.picks and stack:
+        if "torch" in route.selected and stack:
             yield Note(
                 "Files",
                 "ok" if sound else "problem" if not session.context.installed else "-",
                 f"{name} installs {stack.torch}{'' if sound else ', which would not work as it stands'}",
             )
-        elif route.scene.prediction.failure:
+        elif route.install.prediction.failure:
             yield Note(
                 "Files", "-" if session.report.status != "problem" else "problem", f"{name} cannot be installed afresh"
             )
@@ -168,10 +168,10 @@ def next_step(session: Session) -> str:
         return f"{problem.advice} `torchready check` shows the line and its fix."
     if problem:
         installs = problem.topic == "pins" and session.report.own_routes and problem.rule not in _NOT_FOR_INSTALL
-        can_be_had = any(route.scene.solution for route in session.report.own_routes[:1])
+        can_be_had = any(route.install.solution for route in session.report.own_routes[:1])
         return "Run `torchready install`." if installs and can_be_had else problem.advice
     if status == "not-installed":
-        routes = [one.scene.route for one in session.report.own_routes]
+        routes = [one.install.route for one in session.report.own_routes]
         by_conda = bool(routes) and all(route.installer in ("conda", "pixi") for route in routes)
         return f"Run {routes[0].how}." if by_conda and not session.context.environment else "Run `torchready install`."
     if status == "no-torch":

@@ -6,9 +6,9 @@ from torchready.check.route import RouteResult
 from torchready.matrix.builds import PYPI
 from torchready.model.numbers import dotted
 from torchready.model.variant import accelerator, cuda_version
-from torchready.resolve.candidates import Pick
+from torchready.resolve.candidates import Candidate
 from torchready.resolve.fit import driver_gap, gpu_support
-from torchready.rules.context import RouteScene
+from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import build_name, gpus_with_capability, python_range, sm
 
 _SUPPORT = {
@@ -20,31 +20,31 @@ _SUPPORT = {
 _KINDS = {"cpu": "CPU only", "rocm": "for AMD GPUs", "xpu": "for Intel GPUs"}
 
 
-def hint(result: RouteResult, pick: Pick) -> str | None:
+def hint(result: RouteResult, candidate: Candidate) -> str | None:
     """None where the line already says it all."""
-    build, want, scene = pick.build, pick.want, result.scene
-    shows_variant = accelerator(build.variant) and scene.target.os != "macos"
+    build, requirement, install = candidate.build, candidate.requirement, result.install
+    shows_variant = accelerator(build.variant) and install.target.os != "macos"
     name = f"{build.release}+{build.variant}" if shows_variant else build.release
-    if want.exact and (want.label or not shows_variant):
+    if requirement.exact and (requirement.label or not shows_variant):
         return None
-    return f"{want.name} {name}" if want.via else name
+    return f"{requirement.name} {name}" if requirement.via else name
 
 
 def reasons(result: RouteResult, name: str) -> tuple[str, list[tuple[str, str]]]:
     """A heading, and facts with their labels."""
-    scene, pick = result.scene, result.picks.get(name)
-    if pick:
-        return build_name(pick.build), list(_facts(scene, pick))
-    unknown = scene.prediction.unknown
-    if scene.prediction.failure:
+    install, candidate = result.install, result.selected.get(name)
+    if candidate:
+        return build_name(candidate.build), list(_facts(install, candidate))
+    unknown = install.prediction.unknown
+    if install.prediction.failure:
         return name, [("Wheel", "none, because the install fails")]
     return name, [("Wheel", f"unknown, as {unknown.reason}" if unknown else "it depends on facts that are not known")]
 
 
-def _facts(scene: RouteScene, pick: Pick) -> Iterator[tuple[str, str]]:
-    build, target, matrix = pick.build, scene.target, scene.matrix
+def _facts(install: PredictedInstall, candidate: Candidate) -> Iterator[tuple[str, str]]:
+    build, target, matrix = candidate.build, install.target, install.matrix
     size = f", {build.size_mb} MB before its dependencies" if build.size_mb and PYPI in build.where else ""
-    yield "Source", f"{pick.source.name if pick.source else 'the wheel that the line names'}{size}"
+    yield "Source", f"{candidate.source.name if candidate.source else 'the wheel that the line names'}{size}"
     yield "For", f"{target.platform_name}, Python {python_range([build]) or 'of any version'}"
     if build.package != "torch":
         pairing = matrix.companions.pairing(build.package, build.release, target.platform)
@@ -54,13 +54,13 @@ def _facts(scene: RouteScene, pick: Pick) -> Iterator[tuple[str, str]]:
     elif kind := _KINDS.get(accelerator(build.variant) or ""):
         yield "GPU", "Apple's, through MPS" if target.platform == "macos-arm64" else kind
     if cuda and build.package == "torch":
-        yield from _cuda_facts(scene, pick)
+        yield from _cuda_facts(install, candidate)
     yield "Evidence", "; ".join([build.evidence, *matrix.describe_sources(build.source)])
 
 
-def _cuda_facts(scene: RouteScene, pick: Pick) -> Iterator[tuple[str, str]]:
-    variant, target, matrix = pick.build.variant, scene.target, scene.matrix
-    kernels = scene.stack.kernels if scene.stack else None
+def _cuda_facts(install: PredictedInstall, candidate: Candidate) -> Iterator[tuple[str, str]]:
+    variant, target, matrix = candidate.build.variant, install.target, install.matrix
+    kernels = install.stack.kernels if install.stack else None
     if kernels:
         ptx = f", and PTX for {dotted(kernels.ptx)}" if kernels.ptx else ""
         verdicts = [

@@ -8,9 +8,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from torchready.matrix.values import version
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 from torchready.resolve.fitting import fitting
-from torchready.resolve.requirements import Want
+from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution
 
 _VERSION = re.compile(
@@ -29,13 +29,15 @@ class Suggestion(NamedTuple):
     """How many characters it replaces on each side of the cursor."""
 
 
-def suggestions(before_cursor: str, after_cursor: str, torch: Want | None, context: Context) -> list[Suggestion]:
+def suggestions(
+    before_cursor: str, after_cursor: str, torch: MergedRequirement | None, context: CheckContext
+) -> list[Suggestion]:
     """`torch` is what the file already asks for. Best first.
 
     Enter accepts a suggestion, so there are none for what could be meant as it stands, such as `2.5` or a whole
     address, and each one starts with what was typed.
     """
-    pinned = [Want("torch", torch.public_specifier)] if torch and torch.specifier else []
+    pinned = [MergedRequirement("torch", torch.public_specifier)] if torch and torch.specifier else []
     if found := _ADDRESS.fullmatch(before_cursor):
         if not _is_half_an_address(found["typed"], context.matrix.indexes.url):
             return []
@@ -72,15 +74,17 @@ def _is_version(typed: str) -> bool:
     return True
 
 
-def _solutions(context: Context, pinned: list[Want], *more: Want) -> list[Solution]:
+def _solutions(context: CheckContext, pinned: list[MergedRequirement], *more: MergedRequirement) -> list[Solution]:
     target, matrix = context.target, context.matrix
     found = list(fitting(target, matrix, *pinned, *more)) or list(fitting(target, matrix, *more))
     return sorted(found, key=lambda one: (not one.is_inferred, version(one.torch.release)), reverse=True)
 
 
-def _versions(name: str, exact: bool, pinned: list[Want], context: Context) -> Iterator[tuple[str, str]]:
+def _versions(
+    name: str, exact: bool, pinned: list[MergedRequirement], context: CheckContext
+) -> Iterator[tuple[str, str]]:
     fits = f", fits your {context.target.gpu_names}" if context.target.gpus else ""
-    for solution in _solutions(context, pinned, Want(name)):
+    for solution in _solutions(context, pinned, MergedRequirement(name)):
         if build := solution.builds.get(name):
             pairs = "" if name == "torch" else f" for torch {solution.torch.release}"
             place = "PyPI" if solution.on_pypi else f"the {solution.torch.directory} index"
@@ -89,7 +93,7 @@ def _versions(name: str, exact: bool, pinned: list[Want], context: Context) -> I
                 yield build.full_version, f"from the {solution.torch.directory} index{pairs}{fits}"
 
 
-def _addresses(pages: bool, pinned: list[Want], context: Context) -> Iterator[tuple[str, str]]:
+def _addresses(pages: bool, pinned: list[MergedRequirement], context: CheckContext) -> Iterator[tuple[str, str]]:
     matrix = context.matrix
     for solution in _solutions(context, pinned):
         if directory := solution.torch.directory:

@@ -9,35 +9,35 @@ from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
 from torchready.resolve.stack import Stack
 from torchready.rules.compile_need import Need, brings_toolkit, compile_needs
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 from torchready.session.session import Session
 
 
 def need_of(session: Session) -> Need | None:
     """Why this project needs the machine's toolkit, if it does."""
-    scene = _scene(session)
-    if scene is None or scene.target.os == "macos" or brings_toolkit(scene):
+    install = _scene(session)
+    if install is None or install.target.os == "macos" or brings_toolkit(install):
         return None
-    return next(iter(compile_needs(scene)), None)
+    return next(iter(compile_needs(install)), None)
 
 
 def toolchain_rows(session: Session, machine: Machine) -> Iterator[Note]:
     if machine.os == "macos":
         return
-    need, scene = need_of(session), _scene(session)
-    stack = scene.stack if scene else None
-    yield _toolkit(machine, need, stack, own=scene is not None and brings_toolkit(scene))
+    need, install = need_of(session), _scene(session)
+    stack = install.stack if install else None
+    yield _toolkit(machine, need, stack, own=install is not None and brings_toolkit(install))
     compilers = machine.toolchain.compilers
     if need and compilers is not None:
         yield Note("Compiler", "ok", str(compilers[0])) if compilers else Note("Compiler", "note", "none was found")
     yield _cudnn(session, machine, stack)
 
 
-def _scene(session: Session) -> Scene | None:
+def _scene(session: Session) -> RuleContext | None:
     report = session.report
     if report.environment and report.environment.stack:
         return report.environment
-    return next((route.scene for route in report.own_routes), None)
+    return next((route.install for route in report.own_routes), None)
 
 
 def _toolkit(machine: Machine, need: Need | None, stack: Stack | None, *, own: bool) -> Note:

@@ -13,10 +13,10 @@ from torchready.model.numbers import dotted
 from torchready.model.requirement import DRIVER_CUDA
 from torchready.model.variant import cuda_variant
 from torchready.project.route import Route
-from torchready.resolve.candidates import Pick
-from torchready.resolve.failures import Failure, Unknown
+from torchready.resolve.candidates import Candidate
+from torchready.resolve.failures import ResolutionFailure, Unpredictable
 from torchready.resolve.prediction import Prediction
-from torchready.resolve.requirements import Want, want_for
+from torchready.resolve.requirements import MergedRequirement, merged_requirement
 from torchready.resolve.sources import Source
 from torchready.resolve.target import Target
 
@@ -25,30 +25,30 @@ CONDA = "conda:"
 
 
 def predict_image(asked: Prediction, route: Route, target: Target, matrix: Matrix) -> Prediction:
-    want = want_for("torch", asked.pins)
-    image = Source("given", note=f"the image {want.pins[0].build}")
-    rows = matrix.builds("torch", target.platform).of(want.exact or "")
-    row = next((build for build in rows if build.variant == want.label), None)
+    requirement = merged_requirement("torch", asked.lines)
+    image = Source("preinstalled", note=f"the image {requirement.lines[0].build}")
+    rows = matrix.builds("torch", target.platform).of(requirement.exact or "")
+    row = next((build for build in rows if build.variant == requirement.label), None)
     if row is None:
-        return asked._replace(unknown=Unknown(want, f"{image.note} may have a torch of its own"))
+        return asked._replace(unknown=Unpredictable(requirement, f"{image.note} may have a torch of its own"))
     torch = row._replace(label="", pythons="py3")
-    picks = {"torch": Pick(want._replace(specifier=f"=={torch.release}"), torch, image)}
+    selected = {"torch": Candidate(requirement._replace(specifier=f"=={torch.release}"), torch, image)}
     for name in matrix.tracked[1:]:
-        for build in list(_companions(Want(name), torch, target, matrix))[:1]:
-            picks[name] = Pick(Want(name, via=want.pin), build._replace(label=""), image)
-    return asked._replace(picks=picks)
+        for build in list(_companions(MergedRequirement(name), torch, target, matrix))[:1]:
+            selected[name] = Candidate(MergedRequirement(name, via=requirement.line), build._replace(label=""), image)
+    return asked._replace(selected=selected)
 
 
-def _companions(want: Want, torch: Build, target: Target, matrix: Matrix) -> Iterator[Build]:
-    for build in matrix.builds(want.name, target.platform).all():
-        pairing = matrix.companions.pairing(want.name, build.release, target.platform)
+def _companions(requirement: MergedRequirement, torch: Build, target: Target, matrix: Matrix) -> Iterator[Build]:
+    for build in matrix.builds(requirement.name, target.platform).all():
+        pairing = matrix.companions.pairing(requirement.name, build.release, target.platform)
         if pairing and "==" in pairing.works_with and pairing.fits(torch.release) and build.variant == torch.variant:
             yield build
 
 
 def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matrix) -> Prediction:
-    want, names, facts = asked.wants["torch"], {pin.name for pin in asked.pins}, matrix.data("conda")
-    builds = " ".join(pin.build for pin in want.pins)
+    requirement, names, facts = asked.requirements["torch"], {line.name for line in asked.lines}, matrix.data("conda")
+    builds = " ".join(line.build for line in requirement.lines)
     own = [option.value for option in route.options if option.package == "torch"]
     channels = [
         name.rstrip("/").rpartition("/")[2] for name in own or [o.value for o in route.options if not o.package]
@@ -59,10 +59,14 @@ def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matri
     channel = "pytorch" if from_pytorch else next(iter(channels), "defaults")
     asked = asked._replace(channel=channel)
     last = facts["pytorch_channel"]["last_torch"]
-    releases = [one for one in matrix.builds("torch", "linux-x86_64").releases if satisfies(one, want.public_specifier)]
+    releases = [
+        one for one in matrix.builds("torch", "linux-x86_64").releases if satisfies(one, requirement.public_specifier)
+    ]
     old_enough = [release for release in releases if version(release) <= version(last)]
-    if from_pytorch and want.specifier and not old_enough and (releases or want.exact):
-        return asked._replace(failure=Failure("no-such-build", want, cause=f"the pytorch conda channel ends at {last}"))
+    if from_pytorch and requirement.specifier and not old_enough and (releases or requirement.exact):
+        return asked._replace(
+            failure=ResolutionFailure("no-such-build", requirement, cause=f"the pytorch conda channel ends at {last}")
+        )
     is_stable = from_pytorch and not any(name.startswith("pytorch-") for name in channels)
     if is_stable and (failure := _missing_runtime(asked, matrix) or _clash(asked, old_enough, target, matrix)):
         return asked._replace(failure=failure)
@@ -70,8 +74,8 @@ def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matri
         return asked._replace(cpu_because="")
     if route.installer == "pixi" and channels == ["conda-forge"] and DRIVER_CUDA not in names and not builds:
         return asked._replace(cpu_because="without `cuda` under [system-requirements], pixi takes only CPU builds")
-    cuda = pinned_version(asked.pins, "pytorch-cuda", "cudatoolkit")
-    is_decided = from_pytorch or (channel == "pytorch" and want.specifier and releases == old_enough)
+    cuda = pinned_version(asked.lines, "pytorch-cuda", "cudatoolkit")
+    is_decided = from_pytorch or (channel == "pytorch" and requirement.specifier and releases == old_enough)
     torch = _conda_torch(asked, old_enough, cuda_variant(cuda), target, matrix) if cuda and is_decided else None
     first = facts["pytorch_cuda"]["first_torch"]
     if torch and "pytorch-cuda" not in names and not builds and torch.version >= version(first):
@@ -82,36 +86,44 @@ def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matri
             )
         torch = None
     if torch is None:
-        return asked._replace(unknown=Unknown(want, "conda's solver chooses the build"))
-    return asked._replace(picks={"torch": Pick(want, torch, Source("given", note="the pytorch conda channel"))})
+        return asked._replace(unknown=Unpredictable(requirement, "conda's solver chooses the build"))
+    return asked._replace(
+        selected={"torch": Candidate(requirement, torch, Source("preinstalled", note="the pytorch conda channel"))}
+    )
 
 
-def _missing_runtime(asked: Prediction, matrix: Matrix) -> Failure | None:
-    cuda, known = pinned_version(asked.pins, "pytorch-cuda"), matrix.data("conda")["pytorch_cuda"]["versions"].split()
+def _missing_runtime(asked: Prediction, matrix: Matrix) -> ResolutionFailure | None:
+    cuda, known = pinned_version(asked.lines, "pytorch-cuda"), matrix.data("conda")["pytorch_cuda"]["versions"].split()
     if cuda is None or dotted(cuda) in known:
         return None
-    want = Want("pytorch-cuda", f"=={dotted(cuda)}")
-    return Failure("no-such-build", want, cause=f"the pytorch conda channel has only {', '.join(known)}")
+    requirement = MergedRequirement("pytorch-cuda", f"=={dotted(cuda)}")
+    return ResolutionFailure(
+        "no-such-build", requirement, cause=f"the pytorch conda channel has only {', '.join(known)}"
+    )
 
 
-def _clash(asked: Prediction, releases: list[str], target: Target, matrix: Matrix) -> Failure | None:
+def _clash(asked: Prediction, releases: list[str], target: Target, matrix: Matrix) -> ResolutionFailure | None:
     """A companion that is held to a series, such as `torchvision=0.21`, none of which suits torch."""
     for name in matrix.tracked[1:]:
-        want = asked.wants.get(name, Want(name))
+        requirement = asked.requirements.get(name, MergedRequirement(name))
         builds = [
             one
             for one in matrix.builds(name, "linux-x86_64").all()
-            if want.specifier.endswith("*") and satisfies(one.release, want.specifier)
+            if requirement.specifier.endswith("*") and satisfies(one.release, requirement.specifier)
         ]
         pairings = filter(None, (matrix.companions.pairing(name, build.release, target.platform) for build in builds))
         if builds and releases and not any(pairing.fits(release) for pairing in pairings for release in releases):
-            return Failure("conflict", want, (builds[0],))
+            return ResolutionFailure("conflict", requirement, (builds[0],))
     return None
 
 
 def _conda_torch(asked: Prediction, releases: list[str], variant: str, target: Target, matrix: Matrix) -> Build | None:
     """The channel had the variants and Pythons of the wheels."""
-    exact = [(name, want.exact) for name, want in asked.wants.items() if want.exact and name != "torch"]
+    exact = [
+        (name, requirement.exact)
+        for name, requirement in asked.requirements.items()
+        if requirement.exact and name != "torch"
+    ]
     pairings = [pairing for name, one in exact if (pairing := matrix.companions.pairing(name, one, target.platform))]
     for release in sorted(releases, key=lambda release: not all(pairing.fits(release) for pairing in pairings)):
         rows = matrix.builds("torch", target.platform).of(release)

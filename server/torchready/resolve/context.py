@@ -7,7 +7,7 @@ from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment
 from torchready.model.machine import Machine, Python
 from torchready.model.numbers import dotted
-from torchready.model.requirement import Option, UvConfiguration, Venue
+from torchready.model.requirement import InstallerOption, RuntimeOverride, UvConfiguration
 from torchready.model.text import Span
 from torchready.model.verification import Verification
 from torchready.project.route import Route
@@ -16,7 +16,7 @@ from torchready.resolve.stack import Stack, installed_stack
 from torchready.resolve.target import Target
 
 
-class Context(NamedTuple):
+class CheckContext(NamedTuple):
     """Everything besides a project's own files that a check depends on."""
 
     matrix: Matrix
@@ -25,7 +25,7 @@ class Context(NamedTuple):
     verification: Verification | None = None
     installed: Stack | None = None
     """The torch and companions in `environment`. Set the two together, with `with_environment`."""
-    pip_options: tuple[Option, ...] = ()
+    pip_options: tuple[InstallerOption, ...] = ()
     """The options from pip's configuration files and variables."""
     uv_configuration: UvConfiguration = UvConfiguration()
     compiling: tuple[Span, ...] = ()
@@ -39,31 +39,33 @@ class Context(NamedTuple):
     def machine(self) -> Machine:
         return self.target.machine
 
-    def with_machine(self, machine: Machine) -> "Context":
+    def with_machine(self, machine: Machine) -> "CheckContext":
         """Return the context with more facts about the same machine, such as its toolchain."""
         return self._replace(target=self.target._replace(machine=machine))
 
-    def with_python(self, python: Python | None) -> "Context":
+    def with_python(self, python: Python | None) -> "CheckContext":
         return self._replace(target=self.target._replace(python=python))
 
-    def with_environment(self, environment: Environment | None, verification: Verification | None = None) -> "Context":
+    def with_environment(
+        self, environment: Environment | None, verification: Verification | None = None
+    ) -> "CheckContext":
         installed = installed_stack(environment, verification, self.target, self.matrix) if environment else None
         return self._replace(environment=environment, verification=verification, installed=installed)
 
-    def for_route(self, route: Route) -> "Context":
+    def for_route(self, route: Route) -> "CheckContext":
         """Return the context that a route installs in. It may bring a Python of its own, or a whole image."""
-        venue, python = route.root.venue, self.target.python
-        if venue and venue.is_image:
-            return Context(self.matrix, _inside_image(venue, self.target, self.matrix))
-        if venue and venue.python:
-            return self.with_python(Python(venue.python))
+        runtime, python = route.root.runtime, self.target.python
+        if runtime and runtime.is_image:
+            return CheckContext(self.matrix, _inside_image(runtime, self.target, self.matrix))
+        if runtime and runtime.python:
+            return self.with_python(Python(runtime.python))
         # The tools that read requires-python find or fetch a Python that meets it.
         if python and not allows_python(route, python):
             return self.with_python(None)
         return self
 
 
-def _inside_image(image: Venue, host: Target, matrix: Matrix) -> Target:
+def _inside_image(image: RuntimeOverride, host: Target, matrix: Matrix) -> Target:
     """Return the machine as a container sees it: the image's system on the host's GPUs and driver."""
     arch = image.arch or ("x86_64" if host.arch == "x86_64" else "aarch64")
     python = Python(image.python) if image.python else None

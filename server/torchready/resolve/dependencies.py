@@ -9,8 +9,8 @@ from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.packages import Dependency
 from torchready.matrix.values import satisfies
-from torchready.model.requirement import Pin
-from torchready.resolve.requirements import Want, active_pins, overridden_away, want_for
+from torchready.model.requirement import RequirementLine
+from torchready.resolve.requirements import MergedRequirement, active_lines, merged_requirement, overridden_away
 from torchready.resolve.sources import FROZEN_LISTING, Source, Sources
 from torchready.resolve.target import Target
 
@@ -18,33 +18,33 @@ from torchready.resolve.target import Target
 class Unmet(NamedTuple):
     torch: Build
     dependency: Dependency
-    clash: Want | None = None
+    clash: MergedRequirement | None = None
     """What the project asks for instead. None when the fault is that no source has the dependency."""
 
 
 def unmet_dependencies(
-    torch: Build, pins: Sequence[Pin], sources: Sources, target: Target, matrix: Matrix
+    torch: Build, lines: Sequence[RequirementLine], sources: Sources, target: Target, matrix: Matrix
 ) -> list[Unmet]:
     """`pins` are all of a route's, whatever their markers."""
     python = target.python.version if target.python else None
-    dropped, active = overridden_away(pins, target), active_pins(pins, target)
+    dropped, active = overridden_away(lines, target), active_lines(lines, target)
     unmet = []
     for dependency in matrix.packages.dependencies_of(torch, target.platform, python):
-        want = want_for(dependency.name, active)
-        if want.url or dependency.name in dropped:
+        requirement = merged_requirement(dependency.name, active)
+        if requirement.url or dependency.name in dropped:
             continue
-        if _clashes(want, dependency):
-            unmet.append(Unmet(torch, dependency, want))
+        if _clashes(requirement, dependency):
+            unmet.append(Unmet(torch, dependency, requirement))
         elif dependency.index_only and not _is_offered(dependency.name, torch, sources):
             unmet.append(Unmet(torch, dependency))
     return unmet
 
 
-def _clashes(want: Want, dependency: Dependency) -> bool:
-    if not want.specifier or not dependency.specifier or any(pin.override for pin in want.pins):
+def _clashes(requirement: MergedRequirement, dependency: Dependency) -> bool:
+    if not requirement.specifier or not dependency.specifier or any(line.override for line in requirement.lines):
         return False
-    named = [*Want(dependency.name, dependency.specifier).floors, *want.floors]
-    return not any(satisfies(str(one), f"{dependency.specifier},{want.public_specifier}") for one in named)
+    named = [*MergedRequirement(dependency.name, dependency.specifier).floors, *requirement.floors]
+    return not any(satisfies(str(one), f"{dependency.specifier},{requirement.public_specifier}") for one in named)
 
 
 def _is_offered(name: str, torch: Build, sources: Sources) -> bool:

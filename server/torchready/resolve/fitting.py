@@ -4,15 +4,18 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from torchready.matrix.matrix import Matrix
-from torchready.resolve.requirements import Want
-from torchready.resolve.solve import Solution, Wish, solve
+from torchready.resolve.requirements import MergedRequirement
+from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.resolve.target import Target
 
 
-def plain_wish(target: Target, *wants: Want) -> Wish:
-    return Wish({"torch": Want("torch"), **{want.name: want for want in wants}}, "cuda" if target.gpus else None)
+def plain_request(target: Target, *requirements: MergedRequirement) -> SolveRequest:
+    return SolveRequest(
+        {"torch": MergedRequirement("torch"), **{requirement.name: requirement for requirement in requirements}},
+        "cuda" if target.gpus else None,
+    )
 
 
-def fitting(target: Target, matrix: Matrix, *wants: Want) -> Iterator[Solution]:
+def fitting(target: Target, matrix: Matrix, *requirements: MergedRequirement) -> Iterator[Solution]:
     """Newest first, with the builds that were only inferred to exist at the end."""
-    return takewhile(lambda solution: not solution.moves, solve(plain_wish(target, *wants), target, matrix))
+    return takewhile(lambda solution: not solution.moves, solve(plain_request(target, *requirements), target, matrix))

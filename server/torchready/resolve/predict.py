@@ -6,196 +6,236 @@ from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, version
 from torchready.project.route import Route
-from torchready.resolve.candidates import Offers, Pick, offers_for
+from torchready.resolve.candidates import Candidate, CandidateFinder, finder_for
 from torchready.resolve.dependencies import Unmet, unmet_dependencies
-from torchready.resolve.failures import PRECEDENCE, Failure, Unknown, doubt, explain, lesser_companion_failure
+from torchready.resolve.failures import (
+    PRECEDENCE,
+    ResolutionFailure,
+    Unpredictable,
+    doubt,
+    explain,
+    lesser_companion_failure,
+)
 from torchready.resolve.prediction import Prediction
-from torchready.resolve.requirements import Want, active_pins, overridden_away, wants_of
+from torchready.resolve.requirements import MergedRequirement, active_lines, merge_requirements, overridden_away
 from torchready.resolve.sources import Sources, sources_of
 from torchready.resolve.target import Target
 
 
 def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:
     asked = _asked(route, target, matrix)
-    wants = asked.wants
+    requirements = asked.requirements
     if route.installer in ("conda", "pixi", "image"):
         from torchready.resolve.conda import predict_conda, predict_image
 
-        if route.installer == "image" and any(pin.name == "torch" for pin in asked.pins):
+        if route.installer == "image" and any(line.name == "torch" for line in asked.lines):
             return predict_image(asked, route, target, matrix)
-        return predict_conda(asked, route, target, matrix) if wants else asked
-    if route.root.prefers_oldest and wants and not (wants["torch"].exact or wants["torch"].url or route.locked):
-        return asked._replace(unknown=Unknown(wants["torch"], "uv is told to take the lowest versions that it may"))
+        return predict_conda(asked, route, target, matrix) if requirements else asked
+    if (
+        route.root.prefers_oldest
+        and requirements
+        and not (requirements["torch"].exact or requirements["torch"].url or route.locked)
+    ):
+        return asked._replace(
+            unknown=Unpredictable(requirements["torch"], "uv is told to take the lowest versions that it may")
+        )
     earlier = predict(route.before, target, matrix) if route.before else None
     if (
         earlier
         and route.root.replaces != "all"
         and (earlier.failure or earlier.unknown or earlier.cpu_because is not None)
     ):
-        torch = wants.get("torch")
+        torch = requirements.get("torch")
         if not (torch and torch.label):
             # Whatever is there may well satisfy the pins.
             reason = earlier.unknown.reason if earlier.unknown else "it depends on what the earlier install leaves"
-            return asked._replace(unknown=Unknown(torch or Want("torch"), reason), inherited=frozenset(["torch"]))
-    present = earlier.picks if earlier else {}
+            return asked._replace(
+                unknown=Unpredictable(torch or MergedRequirement("torch"), reason), inherited=frozenset(["torch"])
+            )
+    present = earlier.selected if earlier else {}
     kept = {} if route.root.replaces == "all" else present
 
-    def resolve(what: Prediction, settled: Mapping[str, Want], on: Target) -> Prediction:
+    def resolve(what: Prediction, settled: Mapping[str, MergedRequirement], on: Target) -> Prediction:
         return _resolved(what, settled, kept if on is target else {}, route, on, matrix)
 
-    if wants and route.root.locks:
-        from torchready.resolve.universal import lock_failure, settled_wants
+    if requirements and route.root.locks:
+        from torchready.resolve.universal import lock_failure, universal_requirements
 
-        found = resolve(asked, settled_wants(asked, route, target, matrix, resolve), target)
-        failure = found.failure or (lock_failure(asked, route, target, matrix, resolve) if found.picks else None)
+        found = resolve(asked, universal_requirements(asked, route, target, matrix, resolve), target)
+        failure = found.failure or (lock_failure(asked, route, target, matrix, resolve) if found.selected else None)
         found = asked._replace(failure=failure, unmet=found.unmet if found.failure else None) if failure else found
-    elif wants and route.locked:
-        from torchready.resolve.lockfiles import locked_wants
+    elif requirements and route.locked:
+        from torchready.resolve.lockfiles import locked_requirements
 
-        found = resolve(asked, {**wants, **locked_wants(wants, route.locked, asked.sources, target)}, target)
+        found = resolve(
+            asked, {**requirements, **locked_requirements(requirements, route.locked, asked.sources, target)}, target
+        )
     else:
-        found = resolve(asked, wants, target) if wants else asked
-    if found.failure or (found.unknown and not found.picks):
+        found = resolve(asked, requirements, target) if requirements else asked
+    if found.failure or (found.unknown and not found.selected):
         return found
-    picks = {**present, **found.picks}
-    return found._replace(picks=picks, inherited=frozenset(name for name in present if picks[name] is present[name]))
+    selected = {**present, **found.selected}
+    return found._replace(
+        selected=selected, inherited=frozenset(name for name in present if selected[name] is present[name])
+    )
 
 
 def _asked(route: Route, target: Target, matrix: Matrix) -> Prediction:
-    pins, sources = active_pins(route.pins, target), sources_of(route, target, matrix)
+    lines, sources = active_lines(route.lines, target), sources_of(route, target, matrix)
     pulled = {}
     if route.locked:
         from torchready.resolve.lockfiles import pulled_by_lock
 
-        pulled = pulled_by_lock(pins, route.locked, matrix)
-    wants = wants_of(pins, matrix, pulled, follows_dependencies=route.root.with_dependencies)
-    dropped = overridden_away(route.pins, target)
-    wants = {name: _with_named_wheel(want, sources) for name, want in wants.items() if not dropped & {name, "torch"}}
+        pulled = pulled_by_lock(lines, route.locked, matrix)
+    requirements = merge_requirements(lines, matrix, pulled, follows_dependencies=route.root.with_dependencies)
+    dropped = overridden_away(route.lines, target)
+    requirements = {
+        name: _with_named_wheel(requirement, sources)
+        for name, requirement in requirements.items()
+        if not dropped & {name, "torch"}
+    }
     newest = matrix.packages.newest_torch_on(route.root.published_before) if route.root.published_before else None
-    if newest and (torch := wants.get("torch")) and not (torch.exact or torch.url):
-        wants["torch"] = torch._replace(specifier=f"{torch.specifier},<={newest}".lstrip(","))
-    return Prediction(pins, wants, sources)
+    if newest and (torch := requirements.get("torch")) and not (torch.exact or torch.url):
+        requirements["torch"] = torch._replace(specifier=f"{torch.specifier},<={newest}".lstrip(","))
+    return Prediction(lines, requirements, sources)
 
 
-def _with_named_wheel(want: Want, sources: Sources) -> Want:
+def _with_named_wheel(requirement: MergedRequirement, sources: Sources) -> MergedRequirement:
     """A uv source may be a wheel, a folder or a repository in place of an index."""
-    bound = sources.bound.get(want.name)
-    if bound is None or bound.option is None or bound.kind != "files" or not want.pins:
-        return want
-    return want._replace(pins=(want.pins[0]._replace(url=bound.option.value, syntax="fixed"), *want.pins[1:]))
+    bound = sources.bound.get(requirement.name)
+    if bound is None or bound.option is None or bound.kind != "files" or not requirement.lines:
+        return requirement
+    return requirement._replace(
+        lines=(requirement.lines[0]._replace(url=bound.option.value, syntax="fixed"), *requirement.lines[1:])
+    )
 
 
 def _resolved(
     asked: Prediction,
-    wants: Mapping[str, Want],
-    present: Mapping[str, Pick],
+    requirements: Mapping[str, MergedRequirement],
+    present: Mapping[str, Candidate],
     route: Route,
     target: Target,
     matrix: Matrix,
 ) -> Prediction:
-    def keeps(want: Want) -> bool:
+    def keeps(requirement: MergedRequirement) -> bool:
         """Whether the installer is content with what is there, if that satisfies the pins."""
         root = route.root
-        return root.replaces == "unsatisfied" or (want.via is not None and not root.upgrades_dependencies)
+        return root.replaces == "unsatisfied" or (requirement.via is not None and not root.upgrades_dependencies)
 
-    offers = {
-        name: offers_for(want, asked.sources, target, matrix).holding(present.get(name), first=keeps(want))
-        for name, want in wants.items()
+    finder = {
+        name: finder_for(requirement, asked.sources, target, matrix).prefer_installed(
+            present.get(name), first=keeps(requirement)
+        )
+        for name, requirement in requirements.items()
     }
-    verdicts = {name: _verdict(one, wants["torch"]) for name, one in offers.items()}
-    if failures := [verdict for verdict in verdicts.values() if isinstance(verdict, Failure)]:
+    verdicts = {name: _verdict(one, requirements["torch"]) for name, one in finder.items()}
+    if failures := [verdict for verdict in verdicts.values() if isinstance(verdict, ResolutionFailure)]:
         return asked._replace(failure=min(failures, key=lambda failure: PRECEDENCE.index(failure.kind)))
-    unknown = next((verdict for verdict in verdicts.values() if isinstance(verdict, Unknown)), None)
-    torch = offers.pop("torch")
-    if unknown and (verdicts["torch"] or not (torch.want.exact or torch.want.url)):
+    unknown = next((verdict for verdict in verdicts.values() if isinstance(verdict, Unpredictable)), None)
+    torch = finder.pop("torch")
+    if unknown and (verdicts["torch"] or not (torch.requirement.exact or torch.requirement.url)):
         return asked._replace(unknown=unknown)
-    companions = [one for name, one in offers.items() if verdicts[name] is None and _is_predictable(one)]
+    companions = [one for name, one in finder.items() if verdicts[name] is None and _is_predictable(one)]
     # pip settles pinned packages first, then bounded ones, then the rest in the order of the file.
-    companions.sort(key=lambda one: (not one.want.exact, "<" not in one.want.specifier, not one.want.specifier))
-    picks = _choose(torch, torch.releases, companions)
-    if picks is None:
+    companions.sort(
+        key=lambda one: (not one.requirement.exact, "<" not in one.requirement.specifier, not one.requirement.specifier)
+    )
+    selected = _choose(torch, torch.releases, companions)
+    if selected is None:
         return asked._replace(failure=_conflict(torch, companions))
 
     def unmet(build: Build) -> list[Unmet]:
         is_there = "torch" in present and build == present["torch"].build
         if is_there or not route.root.with_dependencies:
             return []
-        return unmet_dependencies(build, route.pins, asked.sources, target, matrix)
+        return unmet_dependencies(build, route.lines, asked.sources, target, matrix)
 
-    if first := next(iter(unmet(picks["torch"].build)), None):
+    if first := next(iter(unmet(selected["torch"].build)), None):
         asked = asked._replace(unmet=first)
-        rest = torch.without(unmet).holding(present.get("torch"), first=keeps(torch.want))
-        picks = _choose(rest, rest.releases, companions)
-        if picks is None:
-            return asked._replace(failure=Failure("conflict" if first.clash else "missing-index", torch.want))
+        rest = torch.without(unmet).prefer_installed(present.get("torch"), first=keeps(torch.requirement))
+        selected = _choose(rest, rest.releases, companions)
+        if selected is None:
+            return asked._replace(
+                failure=ResolutionFailure("conflict" if first.clash else "missing-index", torch.requirement)
+            )
     # With no GPU either of the two will do.
-    if route.installer == "pip" and target.gpus and (twin := torch.twin_of(picks["torch"])):
-        places = " and ".join(pick.source.name for pick in (picks["torch"], twin) if pick.source)
+    if route.installer == "pip" and target.gpus and (twin := torch.twin_of(selected["torch"])):
+        places = " and ".join(candidate.source.name for candidate in (selected["torch"], twin) if candidate.source)
         reason = f"{places} have different builds of one version, and which is taken depends on pip's version"
-        return asked._replace(unknown=Unknown(torch.want, reason))
-    return asked._replace(picks={name: picks[name] for name in wants if name in picks}, unknown=unknown)
+        return asked._replace(unknown=Unpredictable(torch.requirement, reason))
+    return asked._replace(selected={name: selected[name] for name in requirements if name in selected}, unknown=unknown)
 
 
-def _verdict(offers: Offers, torch: Want) -> Failure | Unknown | None:
-    want, sources = offers.want, offers.sources
-    if not offers.is_tracked:
-        needs_index = want.label and not any(source.kind != "pypi" for source in sources.all)
-        return Failure("missing-index", want) if needs_index else lesser_companion_failure(offers)
-    if offers.keeps_what_is_there:
+def _verdict(finder: CandidateFinder, torch: MergedRequirement) -> ResolutionFailure | Unpredictable | None:
+    requirement, sources = finder.requirement, finder.sources
+    if not finder.is_tracked:
+        needs_index = requirement.label and not any(source.kind != "pypi" for source in sources.all)
+        return ResolutionFailure("missing-index", requirement) if needs_index else lesser_companion_failure(finder)
+    if finder.keeps_what_is_there:
         return None
-    verdict = doubt(offers) or explain(offers)
+    verdict = doubt(finder) or explain(finder)
     # A companion's release comes out with its torch, so one for a torch that is fully known would be known too.
-    torch_is_known = torch.exact and version(torch.exact) <= offers.matrix.complete_through("torch")
-    if isinstance(verdict, Unknown) and verdict.newer_than_matrix and want.name != "torch" and torch_is_known:
-        return Failure("no-such-build", want, certain=False)
+    torch_is_known = torch.exact and version(torch.exact) <= finder.matrix.complete_through("torch")
+    if (
+        isinstance(verdict, Unpredictable)
+        and verdict.newer_than_matrix
+        and requirement.name != "torch"
+        and torch_is_known
+    ):
+        return ResolutionFailure("no-such-build", requirement, certain=False)
     return verdict
 
 
-def _is_predictable(offers: Offers) -> bool:
-    if offers.is_tracked:
+def _is_predictable(finder: CandidateFinder) -> bool:
+    if finder.is_tracked:
         return True
-    from_elsewhere = offers.want.url or offers.sources.unknown or not (offers.sources.has_pypi or offers.want.exact)
-    return not from_elsewhere and any(offers.picks())
+    from_elsewhere = (
+        finder.requirement.url or finder.sources.unknown or not (finder.sources.has_pypi or finder.requirement.exact)
+    )
+    return not from_elsewhere and any(finder.candidates())
 
 
 def _choose(
-    torch: Offers, allowed: list[str], companions: list[Offers], paired: bool = False
-) -> dict[str, Pick] | None:
+    torch: CandidateFinder, allowed: list[str], companions: list[CandidateFinder], paired: bool = False
+) -> dict[str, Candidate] | None:
     """Each companion's newest release that leaves some torch in `allowed`, then the newest torch that is left."""
     if not companions:
-        pick = next(filter(None, map(torch.best, allowed)), None)
-        return {"torch": pick} if pick else None
+        chosen = next(filter(None, map(torch.best, allowed)), None)
+        return {"torch": chosen} if chosen else None
     first, *others = companions
-    pins_companions = [one.want.name in torch.matrix.packages.pin_companions for one in companions]
+    pins_companions = [one.requirement.name in torch.matrix.packages.pin_companions for one in companions]
     paired = paired or any(pins_companions)
     for release in first.releases:
-        pairing, pick = first.pairing(release), first.best(release)
-        if pick is None:
+        pairing, chosen = first.pairing(release), first.best(release)
+        if chosen is None:
             continue
-        needs = "" if pairing is None or pick.build.from_source else pairing.requires or ""
+        needs = "" if pairing is None or chosen.build.from_source else pairing.requires or ""
         if pairing and paired and first.is_tracked:
             needs = pairing.works_with
-        needs = "" if any(pin.override for pin in torch.want.pins) else needs
+        needs = "" if any(line.override for line in torch.requirement.lines) else needs
         left = [candidate for candidate in allowed if satisfies(candidate, needs)] if needs else allowed
         if any(map(torch.best, left)) and (rest := _choose(torch, left, others, paired)):
-            return {**rest, first.want.name: pick}
+            return {**rest, first.requirement.name: chosen}
         if left == allowed:
             # No older release could leave more.
             break
     return None
 
 
-def _conflict(torch: Offers, companions: list[Offers]) -> Failure:
+def _conflict(torch: CandidateFinder, companions: list[CandidateFinder]) -> ResolutionFailure:
     alone = [one for one in companions if _choose(torch, torch.releases, [one]) is None]
     if not alone:
         clashing = next(n for n in range(len(companions)) if not _choose(torch, torch.releases, companions[: n + 1]))
-        newest = [next(one.picks()).build for one in companions[: clashing + 1]]
-        return Failure("conflict", companions[clashing].want, (newest[-1], newest[0]))
-    build = next(alone[0].picks()).build
+        newest = [next(one.candidates()).build for one in companions[: clashing + 1]]
+        return ResolutionFailure("conflict", companions[clashing].requirement, (newest[-1], newest[0]))
+    build = next(alone[0].candidates()).build
     pairing = alone[0].pairing(build.release)
-    needed = torch.want._replace(specifier=",".join(filter(None, (torch.want.specifier, pairing and pairing.requires))))
-    narrowed = Offers(needed, torch.sources, torch.target, torch.matrix)
+    needed = torch.requirement._replace(
+        specifier=",".join(filter(None, (torch.requirement.specifier, pairing and pairing.requires)))
+    )
+    narrowed = CandidateFinder(needed, torch.sources, torch.target, torch.matrix)
     # The two agree on a release, so the fault is that this torch cannot be had.
-    if narrowed.releases and not needed.url and isinstance(cause := explain(narrowed), Failure):
+    if narrowed.releases and not needed.url and isinstance(cause := explain(narrowed), ResolutionFailure):
         return cause
-    return Failure("conflict", alone[0].want, (build,))
+    return ResolutionFailure("conflict", alone[0].requirement, (build,))

@@ -4,23 +4,23 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from torchready.model.requirement import Pin
-from torchready.resolve.candidates import Pick
+from torchready.model.requirement import RequirementLine
+from torchready.resolve.candidates import Candidate
 from torchready.resolve.dependencies import Unmet
-from torchready.resolve.failures import Failure, Unknown
-from torchready.resolve.requirements import Want
+from torchready.resolve.failures import ResolutionFailure, Unpredictable
+from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.sources import Sources
 
 
 class Prediction(NamedTuple):
-    pins: list[Pin]
+    lines: list[RequirementLine]
     """Those whose markers hold."""
-    wants: Mapping[str, Want]
+    requirements: Mapping[str, MergedRequirement]
     sources: Sources
-    picks: Mapping[str, Pick] = MappingProxyType({})
+    selected: Mapping[str, Candidate] = MappingProxyType({})
     """With those that an earlier install left."""
-    failure: Failure | None = None
-    unknown: Unknown | None = None
+    failure: ResolutionFailure | None = None
+    unknown: Unpredictable | None = None
     inherited: frozenset[str] = frozenset()
     """The packages that an earlier install left, and that this one keeps."""
     channel: str | None = None

@@ -8,18 +8,18 @@ from packaging.version import InvalidVersion, Version
 
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, specifier, version
-from torchready.model.requirement import Pin
+from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 from torchready.resolve.target import Target
 
 _LABEL = re.compile(r"\+([^,]*)")
 
 
-class Want(NamedTuple):
+class MergedRequirement(NamedTuple):
     name: str
     specifier: str = ""
-    pins: tuple[Pin, ...] = ()
-    via: Pin | None = None
+    lines: tuple[RequirementLine, ...] = ()
+    via: RequirementLine | None = None
     """The line that pulls it in, when no line asks for it by name."""
     locked: bool = False
     """Its specifier comes from a lock file."""
@@ -27,20 +27,21 @@ class Want(NamedTuple):
     """Its specifier is what a tool that locks has chosen for every platform."""
 
     @property
-    def pin(self) -> Pin | None:
+    def line(self) -> RequirementLine | None:
         """The line that decides the most."""
-        versioned = [pin for pin in self.pins if pin.url or exact_version(str(pin.specifier))]
+        versioned = [line for line in self.lines if line.url or exact_version(str(line.specifier))]
         return next(
-            iter(versioned), self.via or next((pin for pin in self.pins if pin.override or not pin.constraint), None)
+            iter(versioned),
+            self.via or next((line for line in self.lines if line.override or not line.constraint), None),
         )
 
     @property
     def span(self) -> Span | None:
-        return self.pin.span if self.pin else None
+        return self.line.span if self.line else None
 
     @property
     def url(self) -> str | None:
-        return next((pin.url for pin in self.pins if pin.url), None)
+        return next((line.url for line in self.lines if line.url), None)
 
     @property
     def exact(self) -> str | None:
@@ -84,8 +85,10 @@ class Want(NamedTuple):
     @property
     def is_published_range(self) -> bool:
         """Whether only a library's loose range asks for it."""
-        pins = [*self.pins, *filter(None, [self.via])]
-        return all(pin.published for pin in pins) and not any(exact_version(str(pin.specifier)) for pin in self.pins)
+        lines = [*self.lines, *filter(None, [self.via])]
+        return all(line.published for line in lines) and not any(
+            exact_version(str(line.specifier)) for line in self.lines
+        )
 
     def __str__(self) -> str:
         if self.settled:
@@ -104,36 +107,45 @@ def exact_version(specifiers: str) -> str | None:
     return None
 
 
-def active_pins(pins: Sequence[Pin], target: Target) -> list[Pin]:
-    dropped = overridden_away(pins, target)
-    return [pin for pin in pins if target.applies(pin.marker) and pin.name not in dropped]
+def active_lines(lines: Sequence[RequirementLine], target: Target) -> list[RequirementLine]:
+    dropped = overridden_away(lines, target)
+    return [line for line in lines if target.applies(line.marker) and line.name not in dropped]
 
 
-def overridden_away(pins: Sequence[Pin], target: Target) -> set[str]:
+def overridden_away(lines: Sequence[RequirementLine], target: Target) -> set[str]:
     """An override whose marker does not hold takes its package out, whoever asks for it."""
-    overrides = [pin for pin in pins if pin.override]
-    return {pin.name for pin in overrides} - {pin.name for pin in overrides if target.applies(pin.marker)}
+    overrides = [line for line in lines if line.override]
+    return {line.name for line in overrides} - {line.name for line in overrides if target.applies(line.marker)}
 
 
-def want_for(name: str, pins: Iterable[Pin], via: Pin | None = None) -> Want:
-    own = tuple(pin for pin in pins if pin.name == name)
-    deciding = tuple(pin for pin in own if pin.override) or own
-    specifiers = ",".join(filter(None, dict.fromkeys(str(pin.specifier) for pin in deciding)))
-    return Want(name, specifiers, deciding, None if any(not pin.constraint for pin in own) else via)
+def merged_requirement(
+    name: str, lines: Iterable[RequirementLine], via: RequirementLine | None = None
+) -> MergedRequirement:
+    own = tuple(line for line in lines if line.name == name)
+    deciding = tuple(line for line in own if line.override) or own
+    specifiers = ",".join(filter(None, dict.fromkeys(str(line.specifier) for line in deciding)))
+    return MergedRequirement(name, specifiers, deciding, None if any(not line.constraint for line in own) else via)
 
 
-def wants_of(
-    pins: list[Pin], matrix: Matrix, pulled_by_lock: Mapping[str, Pin], *, follows_dependencies: bool
-) -> dict[str, Want]:
+def merge_requirements(
+    lines: list[RequirementLine],
+    matrix: Matrix,
+    pulled_by_lock: Mapping[str, RequirementLine],
+    *,
+    follows_dependencies: bool,
+) -> dict[str, MergedRequirement]:
     """From the active pins, in the order of the file, with torch first."""
-    listed = [pin for pin in pins if not pin.constraint]
-    reasons: dict[str, Pin] = {pin.name: pin for pin in listed if pin.name in matrix.family}
-    for pin in sorted(listed, key=lambda pin: pin.name not in matrix.family) if follows_dependencies else ():
-        pulled = ["torch"] if matrix.companions.requires_torch(pin.name) else []
-        for name in pulled or matrix.packages.pulled_in_by(pin.name, pin.extras):
-            reasons.setdefault(name, pin)
-    for name, pin in pulled_by_lock.items():
-        reasons.setdefault(name, pin)
+    listed = [line for line in lines if not line.constraint]
+    reasons: dict[str, RequirementLine] = {line.name: line for line in listed if line.name in matrix.family}
+    for line in sorted(listed, key=lambda line: line.name not in matrix.family) if follows_dependencies else ():
+        pulled = ["torch"] if matrix.companions.requires_torch(line.name) else []
+        for name in pulled or matrix.packages.pulled_in_by(line.name, line.extras):
+            reasons.setdefault(name, line)
+    for name, line in pulled_by_lock.items():
+        reasons.setdefault(name, line)
     if "torch" not in reasons:
         return {}
-    return {name: want_for(name, pins, reasons[name]) for name in sorted(reasons, key=lambda name: name != "torch")}
+    return {
+        name: merged_requirement(name, lines, reasons[name])
+        for name in sorted(reasons, key=lambda name: name != "torch")
+    }

@@ -9,12 +9,12 @@ from torchready.matrix.values import is_doubtful, satisfies, series, version
 from torchready.model.variant import accelerator, cuda_version
 from torchready.resolve.candidates import installable
 from torchready.resolve.fit import wheel_runs
-from torchready.resolve.requirements import Want
+from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.target import Target
 
 
-class Wish(NamedTuple):
-    wants: Mapping[str, Want]
+class SolveRequest(NamedTuple):
+    requirements: Mapping[str, MergedRequirement]
     accelerator: Literal["cuda", "cpu"] | None
     """None takes whatever the file asks for, or else what PyPI has."""
     anchor: str | None = None
@@ -46,18 +46,20 @@ class Solution(NamedTuple):
         return self._replace(builds={name: build._replace(label="") for name, build in self.builds.items()})
 
 
-def solve(wish: Wish, target: Target, matrix: Matrix) -> Iterator[Solution]:
-    solver = _Solver(wish, target, matrix)
-    admitted = [release for release in solver.releases if satisfies(release, wish.wants["torch"].public_specifier)]
-    yield from solver.within_pins([release for release in admitted if release == wish.locked])
-    yield from solver.within_pins([release for release in admitted if release != wish.locked])
+def solve(request: SolveRequest, target: Target, matrix: Matrix) -> Iterator[Solution]:
+    solver = _Solver(request, target, matrix)
+    admitted = [
+        release for release in solver.releases if satisfies(release, request.requirements["torch"].public_specifier)
+    ]
+    yield from solver.within_pins([release for release in admitted if release == request.locked])
+    yield from solver.within_pins([release for release in admitted if release != request.locked])
     yield from solver.nearest(admitted)
     yield from solver.nearest([release for release in solver.releases if release not in admitted])
 
 
 class _Solver:
-    def __init__(self, wish: Wish, target: Target, matrix: Matrix) -> None:
-        self._wish = wish
+    def __init__(self, request: SolveRequest, target: Target, matrix: Matrix) -> None:
+        self._request = request
         self._target = target
         self._matrix = matrix
         self._torch = matrix.builds("torch", target.platform)
@@ -65,7 +67,7 @@ class _Solver:
 
     def within_pins(self, releases: list[str]) -> Iterator[Solution]:
         """Where the pins leave a choice: the preferred variant, then what was seen to exist, then the newest."""
-        for variant in (*self._wish.variants, None):
+        for variant in (*self._request.variants, None):
             inferred = []
             for release in releases:
                 variants = [one for one in self._variants(release) if self._preferred(one) == variant]
@@ -77,7 +79,7 @@ class _Solver:
             yield from inferred
 
     def nearest(self, releases: list[str]) -> Iterator[Solution]:
-        anchor = version(self._wish.anchor or self.releases[0]) if self.releases else None
+        anchor = version(self._request.anchor or self.releases[0]) if self.releases else None
         newer = sum(version(release) > anchor for release in self.releases if anchor)
         exact = any(version(release) == anchor for release in self.releases)
         # Releases run newest first, and a step up wins a tie with a step down, unless that one stays in the series.
@@ -92,14 +94,14 @@ class _Solver:
         return sorted({build.variant for build in self._torch.of(release) if self._target.python_takes(build)})
 
     def _preferred(self, variant: str) -> str | None:
-        return variant if variant in self._wish.variants else None
+        return variant if variant in self._request.variants else None
 
     def _solutions(self, release: str, variants: list[str], *, may_move: bool) -> list[Solution]:
         found = (self._solution(release, variant, may_move) for variant in variants if self._fits(release, variant))
         return sorted(filter(None, found), key=self._rank)
 
     def _rank(self, solution: Solution) -> tuple[object, ...]:
-        variant, preferred = solution.torch.variant, self._wish.variants
+        variant, preferred = solution.torch.variant, self._request.variants
         place = preferred.index(variant) if variant in preferred else len(preferred)
         same_kind = accelerator(variant) in map(accelerator, preferred[:1])
         newest_first = [-part for part in cuda_version(variant) or ()]
@@ -117,11 +119,11 @@ class _Solver:
         return own[0] > usual[0] or (own != usual and torch.version > self._matrix.complete_through("torch"))
 
     def _fits(self, release: str, variant: str) -> bool:
-        kind, wished = accelerator(variant), self._wish.accelerator
+        kind, wished = accelerator(variant), self._request.accelerator
         is_special = kind != "rocm" and "." in variant
-        if (wished and kind != wished) or (is_special and variant not in self._wish.variants):
+        if (wished and kind != wished) or (is_special and variant not in self._request.variants):
             return False
-        if wished is None and kind != "cpu" and kind not in map(accelerator, self._wish.variants):
+        if wished is None and kind != "cpu" and kind not in map(accelerator, self._request.variants):
             on_pypi = any(build.variant == variant and PYPI in build.where for build in self._torch.of(release))
             if not on_pypi:
                 return False
@@ -131,9 +133,9 @@ class _Solver:
 
     def _solution(self, release: str, variant: str, may_move: bool) -> Solution | None:
         rows = {"torch": self._rows("torch", release, variant)}
-        for name, want in self._wish.wants.items():
+        for name, requirement in self._request.requirements.items():
             if name != "torch" and rows["torch"]:
-                companion = self._companion(want, release, variant, may_move)
+                companion = self._companion(requirement, release, variant, may_move)
                 if companion is not None:
                     rows[name] = companion
         if not all(rows.values()):
@@ -142,24 +144,32 @@ class _Solver:
             name: min(own, key=lambda build: (PYPI in build.where, not build.label)) for name, own in rows.items()
         }
         on_pypi = all(any(PYPI in build.where for build in own) for own in rows.values())
-        wants = self._wish.wants
-        moves = not all(satisfies(build.release, wants[name].public_specifier) for name, build in builds.items())
+        requirements = self._request.requirements
+        moves = not all(satisfies(build.release, requirements[name].public_specifier) for name, build in builds.items())
         return Solution(builds, on_pypi, moves)
 
-    def _companion(self, want: Want, torch: str, variant: str, may_move: bool) -> list[Build] | None:
+    def _companion(
+        self, requirement: MergedRequirement, torch: str, variant: str, may_move: bool
+    ) -> list[Build] | None:
         """The rows of its best release for this torch. None if it is to be left as it is, because nothing is known."""
         matrix, platform = self._matrix, self._target.platform
-        tracked = want.name in (*matrix.tracked, self._wish.unavailable)
-        known = matrix.companions.releases(want.name)[::-1]
-        admitted = [release for release in known if satisfies(release, want.public_specifier)]
-        has_wheels = any(self._rows(want.name, release, variant) for release in admitted)
-        if (want.url and not want.specifier) or not (tracked or has_wheels or (want.exact and admitted)):
+        tracked = requirement.name in (*matrix.tracked, self._request.unavailable)
+        known = matrix.companions.releases(requirement.name)[::-1]
+        admitted = [release for release in known if satisfies(release, requirement.public_specifier)]
+        has_wheels = any(self._rows(requirement.name, release, variant) for release in admitted)
+        if (requirement.url and not requirement.specifier) or not (
+            tracked or has_wheels or (requirement.exact and admitted)
+        ):
             return None
         for release in [*admitted, *(known if may_move else ())]:
-            pairing = matrix.companions.pairing(want.name, release, platform)
-            as_pinned = bool(want.exact) and release in admitted
-            if pairing and pairing.fits(torch) and (as_pinned or not matrix.companions.is_relic(want.name, release)):
-                if rows := self._rows(want.name, release, variant, yanked=as_pinned):
+            pairing = matrix.companions.pairing(requirement.name, release, platform)
+            as_pinned = bool(requirement.exact) and release in admitted
+            if (
+                pairing
+                and pairing.fits(torch)
+                and (as_pinned or not matrix.companions.predates_torch_pin(requirement.name, release))
+            ):
+                if rows := self._rows(requirement.name, release, variant, yanked=as_pinned):
                     return rows
                 if as_pinned and not tracked:
                     return None

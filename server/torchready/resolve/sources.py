@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY, Build
 from torchready.matrix.matrix import Matrix
-from torchready.model.requirement import PYPI_BY_NAME, TORCH_BACKEND, Option, Strategy
+from torchready.model.requirement import PYPI_BY_NAME, TORCH_BACKEND, InstallerOption, Strategy
 from torchready.model.urls import file_name, host_and_path, redacted
 from torchready.model.variant import accelerator, cuda_version
 from torchready.project.route import Route
@@ -19,9 +19,9 @@ _MIRROR_HOST = re.compile(r"mirror|proxy|^(?:localhost|127\.0\.0\.1|\[::1\])(?::
 
 
 class Source(NamedTuple):
-    kind: Literal["pypi", "pytorch", "barren", "files", "unknown", "given"]
-    """A barren source is a PyTorch address at which pip finds no wheels."""
-    option: Option | None = None
+    kind: Literal["pypi", "pytorch", "empty", "files", "unknown", "preinstalled"]
+    """An empty source is a PyTorch address at which pip finds no wheels."""
+    option: InstallerOption | None = None
     base: str = ""
     """A PyTorch index's address without the directory."""
     directory: str = ""
@@ -30,11 +30,11 @@ class Source(NamedTuple):
     """A package's name, or the file name of a listing. Empty for a whole directory."""
     files: tuple[str, ...] = ()
     note: str = ""
-    """Why it is barren or unknown, as a clause; or the name of one that is given, such as a base image."""
+    """Why it is empty or unknown, as a clause; or the name of one that is given, such as a base image."""
 
     @property
     def is_pytorch(self) -> bool:
-        return self.kind in ("pytorch", "barren")
+        return self.kind in ("pytorch", "empty")
 
     @property
     def is_index(self) -> bool:
@@ -42,7 +42,7 @@ class Source(NamedTuple):
 
     @property
     def name(self) -> str:
-        if self.kind in ("pypi", "given"):
+        if self.kind in ("pypi", "preinstalled"):
             return self.note or "PyPI"
         if self.kind == "pytorch" and self.directory and not self.page.endswith(".html"):
             return f"the {self.directory} index"
@@ -99,7 +99,7 @@ class Sources(NamedTuple):
         indexes = [source for source in self.all if source.is_index]
         # The default index comes last, and one that lacks the name is passed over.
         indexes.sort(key=lambda source: source.option is None or source.option.kind == "index-url")
-        having = [source for source in indexes if source.kind not in ("barren", "files")] or indexes
+        having = [source for source in indexes if source.kind not in ("empty", "files")] or indexes
         tiers = [Sources((source, *links), self.strategy) for source in having] or [Sources(tuple(links))]
         return tiers if self.strategy == "first-match" else tiers[:1]
 
@@ -138,7 +138,7 @@ def sources_of(route: Route, target: Target, matrix: Matrix) -> Sources:
     return Sources(found, route.root.strategy, bound, tuple(fallbacks))
 
 
-def _bound(option: Option, matrix: Matrix) -> Source:
+def _bound(option: InstallerOption, matrix: Matrix) -> Source:
     if option.setting == TORCH_BACKEND:
         if option.value == "auto":
             return Source("unknown", option, note="uv chooses the index from the driver's version")
@@ -147,11 +147,11 @@ def _bound(option: Option, matrix: Matrix) -> Source:
         return Source("files", option)
     source = classify(option, None, matrix)
     # Poetry reads a page of links as a source too.
-    is_listing = option.flat or (source.page.endswith(".html") and source.kind == "barren")
+    is_listing = option.flat or (source.page.endswith(".html") and source.kind == "empty")
     return classify(option._replace(kind="find-links"), None, matrix) if is_listing else source
 
 
-def classify(option: Option, local_names: Sequence[str] | None, matrix: Matrix) -> Source:
+def classify(option: InstallerOption, local_names: Sequence[str] | None, matrix: Matrix) -> Source:
     url = option.value
     path = host_and_path(url)[1]
     if option.kind == "find-links" and (local_names is not None or path.endswith(".whl")):
@@ -168,13 +168,13 @@ def classify(option: Option, local_names: Sequence[str] | None, matrix: Matrix) 
     return Source("unknown", option, note=note if url else "its source names no index that the project defines")
 
 
-def _is_pypi(option: Option, matrix: Matrix) -> bool:
+def _is_pypi(option: InstallerOption, matrix: Matrix) -> bool:
     if option.kind == "find-links" or matrix.indexes.has_own_builds(option.value):
         return False
     return option.value == PYPI_BY_NAME or option.is_machine_default or matrix.indexes.is_pypi(option.value)
 
 
-def pytorch_source(option: Option, matrix: Matrix) -> Source | None:
+def pytorch_source(option: InstallerOption, matrix: Matrix) -> Source | None:
     """What an address on PyTorch's index, or on a mirror of it, holds. None for any other address."""
     host, path = host_and_path(option.value)
     if matrix.indexes.has_own_builds(option.value):
@@ -184,7 +184,7 @@ def pytorch_source(option: Option, matrix: Matrix) -> Source | None:
     names = [segment.group() for segment in segments]
     start = _start_of_index(host, names)
     if official and names[:1] != [ROOT_DIRECTORY]:
-        return Source("barren", option, matrix.indexes.url, note="PyTorch's index has no such address")
+        return Source("empty", option, matrix.indexes.url, note="PyTorch's index has no such address")
     if official:
         start = 1
     if not host or start is None:
@@ -244,9 +244,9 @@ def _judged(source: Source, official: bool, matrix: Matrix) -> Source:
             or (cuda > newest if cuda else accelerator(directory))
         ):
             return source._replace(kind="unknown", note=f"the {directory} index is not in torchready's data")
-        return source._replace(kind="barren", note=f"PyTorch has no {directory} index")
+        return source._replace(kind="empty", note=f"PyTorch has no {directory} index")
     if source.is_index and source.page:
-        return source._replace(kind="barren", note="that page is not an index, and pip reads it only after -f")
+        return source._replace(kind="empty", note="that page is not an index, and pip reads it only after -f")
     if official and not source.is_index and not source.page:
-        return source._replace(kind="barren", note="that page lists packages, not wheels, so -f finds nothing there")
+        return source._replace(kind="empty", note="that page lists packages, not wheels, so -f finds nothing there")
     return source

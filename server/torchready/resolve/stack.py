@@ -9,7 +9,7 @@ from torchready.matrix.builds import PYPI, Build
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, series, version
-from torchready.model.environment import Environment, Installed
+from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.numbers import parse_numbers
 from torchready.model.variant import Accelerator, accelerator, cuda_variant
 from torchready.model.verification import Verification
@@ -17,7 +17,7 @@ from torchready.resolve.prediction import Prediction
 from torchready.resolve.target import Target
 
 
-class Member(NamedTuple):
+class StackPackage(NamedTuple):
     name: str
     release: str
     variant: str | None
@@ -43,45 +43,47 @@ class Member(NamedTuple):
 
 
 class Stack(NamedTuple):
-    members: Mapping[str, Member]
+    packages: Mapping[str, StackPackage]
     kernels: Kernels | None
 
     @property
-    def torch(self) -> Member:
-        return self.members["torch"]
+    def torch(self) -> StackPackage:
+        return self.packages["torch"]
 
 
-def member_of(build: Build) -> Member:
+def package_of(build: Build) -> StackPackage:
     channel = next((place.removeprefix("conda:") for place in build.where if place.startswith("conda:")), None)
-    return Member(build.package, build.release, build.variant, build.label, not build.from_source, channel)
+    return StackPackage(build.package, build.release, build.variant, build.label, not build.from_source, channel)
 
 
 def predicted_stack(prediction: Prediction, target: Target, matrix: Matrix) -> Stack | None:
     # Whatever an unknown source holds, exact pins still say which releases meet.
-    unpicked = prediction.wants.items() if prediction.unknown or prediction.channel else ()
-    members = {
-        name: Member(name, want.exact, None, "", not version(want.exact).is_prerelease, prediction.channel)
-        for name, want in unpicked
-        if want.exact and not prediction.failure and not want.url
+    unpicked = prediction.requirements.items() if prediction.unknown or prediction.channel else ()
+    packages = {
+        name: StackPackage(
+            name, requirement.exact, None, "", not version(requirement.exact).is_prerelease, prediction.channel
+        )
+        for name, requirement in unpicked
+        if requirement.exact and not prediction.failure and not requirement.url
     }
-    members |= {name: member_of(pick.build) for name, pick in prediction.picks.items()}
-    if "torch" not in members and prediction.channel and not prediction.failure:
-        members = _with_series(members, prediction, matrix)
-    if "torch" not in members:
+    packages |= {name: package_of(candidate.build) for name, candidate in prediction.selected.items()}
+    if "torch" not in packages and prediction.channel and not prediction.failure:
+        packages = _with_series(packages, prediction, matrix)
+    if "torch" not in packages:
         return None
-    torch = members["torch"]
-    return Stack({"torch": torch, **members}, _kernels(torch, target, matrix) if torch.variant else None)
+    torch = packages["torch"]
+    return Stack({"torch": torch, **packages}, _kernels(torch, target, matrix) if torch.variant else None)
 
 
-def _with_series(members: dict[str, Member], prediction: Prediction, matrix: Matrix) -> dict[str, Member]:
+def _with_series(packages: dict[str, StackPackage], prediction: Prediction, matrix: Matrix) -> dict[str, StackPackage]:
     """`pytorch=1.13` is nearly exact, though its patch release cannot be compared with a companion's."""
-    specifier = prediction.wants["torch"].specifier
+    specifier = prediction.requirements["torch"].specifier
     releases = [one for one in matrix.builds("torch", "linux-x86_64").releases if satisfies(one, specifier)]
     is_series = specifier.startswith("==") and len({series(version(release)) for release in releases}) == 1
-    return {"torch": Member("torch", releases[0], None, channel=prediction.channel)} if is_series else members
+    return {"torch": StackPackage("torch", releases[0], None, channel=prediction.channel)} if is_series else packages
 
 
-def _kernels(torch: Member, target: Target, matrix: Matrix) -> Kernels | None:
+def _kernels(torch: StackPackage, target: Target, matrix: Matrix) -> Kernels | None:
     """Conda's builds were opened only for Linux. Elsewhere they came from the same scripts as the wheels."""
     wheel = matrix.kernels(torch.version, torch.variant or "", target.platform, "wheel")
     if torch.channel is None:
@@ -94,20 +96,22 @@ def installed_stack(
     environment: Environment, verification: Verification | None, target: Target, matrix: Matrix
 ) -> Stack | None:
     packages = [environment.packages[name] for name in matrix.family if name in environment.packages]
-    members = {package.name: member for package in packages if (member := _installed(package, target, matrix))}
-    if "torch" not in members:
+    stack_packages = {
+        package.name: stack_package for package in packages if (stack_package := _installed(package, target, matrix))
+    }
+    if "torch" not in stack_packages:
         return None
-    torch, package = members["torch"], environment.packages["torch"]
+    torch, package = stack_packages["torch"], environment.packages["torch"]
     kernels = _measured_kernels(verification) if verification else None
     if kernels is None and torch.official and torch.variant:
         if package.installer == "conda" and package.channel == "pytorch":
             kernels = matrix.kernels(torch.version, torch.variant, target.platform, "conda")
         elif package.installer != "conda" and _is_listed(torch, target, matrix):
             kernels = matrix.kernels(torch.version, torch.variant, target.platform, "wheel")
-    return Stack(members, kernels)
+    return Stack(stack_packages, kernels)
 
 
-def _installed(package: Installed, target: Target, matrix: Matrix) -> Member | None:
+def _installed(package: InstalledPackage, target: Target, matrix: Matrix) -> StackPackage | None:
     try:
         recorded, running = version(package.version), version(package.runtime_version or package.version)
     except InvalidVersion:
@@ -130,14 +134,14 @@ def _installed(package: Installed, target: Target, matrix: Matrix) -> Member | N
         variant = next((build.variant for build in listed if PYPI in build.where), None)
     shown_label = label if accelerator(label) or not official else ""
     channel = (package.channel or "defaults") if package.installer == "conda" else None
-    return Member(package.name, recorded.public, variant, shown_label, official, channel)
+    return StackPackage(package.name, recorded.public, variant, shown_label, official, channel)
 
 
-def _is_conda_release(package: Installed, recorded: Version) -> bool:
+def _is_conda_release(package: InstalledPackage, recorded: Version) -> bool:
     return package.installer == "conda" and not recorded.is_prerelease
 
 
-def _is_listed(torch: Member, target: Target, matrix: Matrix) -> bool:
+def _is_listed(torch: StackPackage, target: Target, matrix: Matrix) -> bool:
     """NVIDIA's builds for Jetson carry plain version numbers, and have kernels of their own."""
     listed = matrix.builds("torch", target.platform).of(torch.release)
     return any(build.variant == torch.variant for build in listed) and bool(torch.label or not target.jetson)

@@ -14,33 +14,33 @@ from collections.abc import Iterator
 from torchready.model.finding import Finding
 from torchready.model.paths import name_of
 from torchready.model.verification import Verification
-from torchready.rules.context import EnvironmentScene
-from torchready.rules.messages import about
+from torchready.rules.context import InstalledEnvironment
+from torchready.rules.messages import finding_on
 
 NAME = "broken-environment"
 
 
-def check(scene: EnvironmentScene) -> Iterator[Finding]:
-    name = name_of(scene.environment.root)
-    for damage in sorted(scene.environment.damage, key=lambda damage: not damage.fatal)[:1]:
+def check(context: InstalledEnvironment) -> Iterator[Finding]:
+    name = name_of(context.environment.root)
+    for damage in sorted(context.environment.damage, key=lambda damage: not damage.fatal)[:1]:
         if damage.kind == "base-python-gone":
             fact = f"The environment {name} cannot start: {damage.detail}."
-            yield about(scene, NAME, "error", fact, "Delete it, and run `torchready install` to make a new one.")
+            yield finding_on(context, NAME, "error", fact, "Delete it, and run `torchready install` to make a new one.")
         elif damage.kind == "half-swapped":
             fact = f"In {name}, {damage.detail}, so packages may be missing or mixed."
-            yield about(scene, NAME, "error", fact, "Run `torchready install`, which first undoes that one.")
+            yield finding_on(context, NAME, "error", fact, "Run `torchready install`, which first undoes that one.")
         elif damage.fatal:
             fact = f"An install in {name} was left half done: {damage.detail}. Importing it will probably fail."
-            yield about(scene, NAME, "error", fact, "Run `torchready install`.")
+            yield finding_on(context, NAME, "error", fact, "Run `torchready install`.")
         else:
             fact = f"An earlier install left something behind in {name}: {damage.detail}."
-            yield about(scene, NAME, "info", fact, "It can be deleted.")
+            yield finding_on(context, NAME, "info", fact, "It can be deleted.")
 
 
-def failed_verification(scene: EnvironmentScene, verification: Verification) -> Finding:
+def failed_verification(context: InstalledEnvironment, verification: Verification) -> Finding:
     fact = f"The installed torch failed its last test. {verification.cause}"
     advice = verification.next_step
     # This is reported only where a check finds nothing else, so `doctor` has no more to say.
     if not advice or "`torchready doctor`" in advice:
         advice = "A check finds no cause: run `torchready verify` again to see the whole error."
-    return about(scene, NAME, "warning", fact, advice)
+    return finding_on(context, NAME, "warning", fact, advice)

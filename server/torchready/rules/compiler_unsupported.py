@@ -20,33 +20,33 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import Numbers, dotted
 from torchready.model.toolchain import Compiler
 from torchready.rules.compile_need import Need, on_machine
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 
 NAME = "compiler-unsupported"
 
 
-def check(scene: Scene, need: Need, toolkit: Numbers) -> Iterator[Finding]:
-    compilers, limits = scene.machine.toolchain.compilers, limits_of(scene.matrix, toolkit)
-    if compilers is None or scene.stack is None:
+def check(context: RuleContext, need: Need, toolkit: Numbers) -> Iterator[Finding]:
+    compilers, limits = context.machine.toolchain.compilers, limits_of(context.matrix, toolkit)
+    if compilers is None or context.stack is None:
         return
-    oldest = (oldest_gcc_for_headers(scene.matrix, scene.stack.torch.version),)
+    oldest = (oldest_gcc_for_headers(context.matrix, context.stack.torch.version),)
     doubtful = False
     if not compilers:
         seen = "No C++ compiler was found"
         # One may come with an environment that is not activated.
         doubtful = True
     elif limits and limits.accepts(compilers[0]) is False:
-        seen = f"CUDA {dotted(toolkit)} takes {accepted(limits, scene.target.os)} and the compiler is {compilers[0]}"
+        seen = f"CUDA {dotted(toolkit)} takes {accepted(limits, context.target.os)} and the compiler is {compilers[0]}"
         doubtful = is_doubtful(limits.evidence)
     elif not suits(compilers[0], None, oldest):
-        seen = f"{scene.stack.torch} needs GCC {oldest[0]} or later and the compiler is {compilers[0]}"
+        seen = f"{context.stack.torch} needs GCC {oldest[0]} or later and the compiler is {compilers[0]}"
     else:
         return
     severity: Severity = "info" if need.prebuilt else "warning" if doubtful or need.optional else "error"
     fact = f"{seen}, so compiling {need.what} {'will' if severity == 'error' else 'is likely to'} fail."
     other = next((one for one in compilers if one.version and one.path and suits(one, limits, oldest)), None)
-    advice = _choose(other) if other else install_compiler(limits, scene.target.os)
-    yield on_machine(scene, NAME, severity, fact, advice, need.span)
+    advice = _choose(other) if other else install_compiler(limits, context.target.os)
+    yield on_machine(context, NAME, severity, fact, advice, need.span)
 
 
 def suits(compiler: Compiler, limits: Limits | None, oldest_gcc: Numbers) -> bool:

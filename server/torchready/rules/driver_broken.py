@@ -10,17 +10,17 @@ Reboot. If `nvidia-smi` still fails, install the driver again.
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 from torchready.rules.driver_missing import needs_driver
-from torchready.rules.messages import about
+from torchready.rules.messages import finding_on
 
 NAME = "driver-broken"
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    driver = scene.target.driver
-    if driver.state == "broken" and scene.stack and needs_driver(scene) and not scene.target.gpus_hidden:
+def check(context: RuleContext) -> Iterator[Finding]:
+    driver = context.target.driver
+    if driver.state == "broken" and context.stack and needs_driver(context) and not context.target.gpus_hidden:
         seen = f" ({driver.detail})" if driver.detail else ""
         fact = f"The NVIDIA driver does not answer properly{seen}, so torch cannot use the GPU."
         advice = driver.remedy or "Reboot, and install the driver again if that does not help."
-        yield about(scene, NAME, "error", fact, advice)._replace(topic="machine")
+        yield finding_on(context, NAME, "error", fact, advice)._replace(topic="machine")

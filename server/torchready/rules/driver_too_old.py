@@ -21,46 +21,48 @@ from torchready.model.finding import Finding
 from torchready.model.numbers import dotted, numbers
 from torchready.model.requirement import DRIVER_CUDA
 from torchready.resolve.fit import driver_gap, image_gap
-from torchready.rules.context import RouteScene, Scene
-from torchready.rules.messages import about, subject
-from torchready.rules.recommendation import driver_can_reach, way_out
+from torchready.rules.context import PredictedInstall, RuleContext
+from torchready.rules.messages import finding_on, subject
+from torchready.rules.recommendation import driver_can_reach, recommendation
 
 NAME = "driver-too-old"
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    target = scene.target
-    gap = driver_gap(scene.stack.torch.variant, target, scene.matrix) if scene.stack else None
+def check(context: RuleContext) -> Iterator[Finding]:
+    target = context.target
+    gap = driver_gap(context.stack.torch.variant, target, context.matrix) if context.stack else None
     if gap is None:
         return
     present = target.driver.version or f"one for CUDA {dotted(target.driver.cuda or ())}"
     effect = "CUDA will not start" if gap.certain else "CUDA may not start"
-    fact = f"{subject(scene)} needs NVIDIA driver {gap.needed} or newer, and this machine has {present}, so {effect}."
+    fact = f"{subject(context)} needs NVIDIA driver {gap.needed} or newer, and this machine has {present}, so {effect}."
     update = (
-        f"update the driver{' in Windows' if target.machine.wsl else ''}" if driver_can_reach(scene, gap.needed) else ""
+        f"update the driver{' in Windows' if target.machine.wsl else ''}"
+        if driver_can_reach(context, gap.needed)
+        else ""
     )
-    yield about(scene, NAME, "error" if gap.certain else "warning", fact, way_out(scene, update))
+    yield finding_on(context, NAME, "error" if gap.certain else "warning", fact, recommendation(context, update))
 
 
-def check_image(scene: RouteScene) -> Iterator[Finding]:
+def check_image(context: PredictedInstall) -> Iterator[Finding]:
     """What a base image demands of the driver, whichever torch is installed in it."""
-    pin = next((pin for pin in scene.route.pins if pin.name == DRIVER_CUDA), None)
-    if pin is None or scene.route.installer != "image":
+    line = next((line for line in context.route.lines if line.name == DRIVER_CUDA), None)
+    if line is None or context.route.installer != "image":
         return
-    target, cuda = scene.target, str(pin.specifier).removeprefix(">=")
-    gap = image_gap(numbers(cuda), target, scene.matrix)
+    target, cuda = context.target, str(line.specifier).removeprefix(">=")
+    gap = image_gap(numbers(cuda), target, context.matrix)
     if gap is None:
         return
     present = target.driver.version or f"one for CUDA {dotted(target.driver.cuda or ())}"
     fact = (
-        f"The image {pin.build} demands CUDA {cuda}, which takes NVIDIA driver {gap.needed} or newer, and this machine"
+        f"The image {line.build} demands CUDA {cuda}, which takes NVIDIA driver {gap.needed} or newer, and this machine"
         f" has {present}, so its container {'will' if gap.certain else 'may'} not start on your {target.gpu_names}."
     )
     update = (
         f", or update the driver{' in Windows' if target.machine.wsl else ''}"
-        if driver_can_reach(scene, gap.needed)
+        if driver_can_reach(context, gap.needed)
         else ""
     )
     yield Finding(
-        NAME, "error" if gap.certain else "warning", fact, f"Use an image for an older CUDA{update}.", pin.span
+        NAME, "error" if gap.certain else "warning", fact, f"Use an image for an older CUDA{update}.", line.span
     )

@@ -22,33 +22,33 @@ from torchready.model.machine import Gpu
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
 from torchready.resolve.fit import gpu_support
-from torchready.rules.context import Scene
-from torchready.rules.messages import about, gpus_with_capability, subject
-from torchready.rules.recommendation import way_out
+from torchready.rules.context import RuleContext
+from torchready.rules.messages import finding_on, gpus_with_capability, subject
+from torchready.rules.recommendation import recommendation
 
 NAME = "gpu-unsupported"
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    stack, gpus = scene.stack, scene.target.gpus or ()
+def check(context: RuleContext) -> Iterator[Finding]:
+    stack, gpus = context.stack, context.target.gpus or ()
     if stack is None or stack.kernels is None or stack.torch.accelerator != "cuda":
         return
-    support = {gpu: gpu_support(stack.kernels, stack.torch.variant, gpu, scene.matrix) for gpu in gpus}
+    support = {gpu: gpu_support(stack.kernels, stack.torch.variant, gpu, context.matrix) for gpu in gpus}
     if failing := [gpu for gpu in gpus if support[gpu] == "none"]:
         others_work = "native" in support.values()
         certain = _is_certain(stack.kernels, failing)
         effect = f"every CUDA call{' on it' if others_work else ''} {'will' if certain else 'is likely to'} fail"
-        fact = f"{subject(scene)} has no kernels for your {gpus_with_capability(failing)}, so {effect}."
-        advice = way_out(scene, "hide it with CUDA_VISIBLE_DEVICES" if others_work else "")
-        yield about(scene, NAME, "error" if certain and not others_work else "warning", fact, advice)
+        fact = f"{subject(context)} has no kernels for your {gpus_with_capability(failing)}, so {effect}."
+        advice = recommendation(context, "hide it with CUDA_VISIBLE_DEVICES" if others_work else "")
+        yield finding_on(context, NAME, "error" if certain and not others_work else "warning", fact, advice)
     elif compiled := [gpu for gpu in gpus if support[gpu] == "compiled-by-driver"]:
         fact = (
-            f"{subject(scene)} has no kernels for your {gpus_with_capability(compiled)}, so the driver must compile"
+            f"{subject(context)} has no kernels for your {gpus_with_capability(compiled)}, so the driver must compile"
             " them at the first start, and cuDNN or cuBLAS may still fail."
         )
-        yield about(scene, NAME, "warning", fact, way_out(scene))
+        yield finding_on(context, NAME, "warning", fact, recommendation(context))
     else:
-        yield from _newer_than_cuda(scene, [gpu for gpu in gpus if support[gpu]])
+        yield from _newer_than_cuda(context, [gpu for gpu in gpus if support[gpu]])
 
 
 def _is_certain(kernels: Kernels, failing: list[Gpu]) -> bool:
@@ -56,16 +56,16 @@ def _is_certain(kernels: Kernels, failing: list[Gpu]) -> bool:
     return not is_doubtful(kernels.evidence) and (kernels.ptx_known or too_old)
 
 
-def _newer_than_cuda(scene: Scene, gpus: list[Gpu]) -> Iterator[Finding]:
-    cuda = cuda_version(scene.stack.torch.variant if scene.stack else None) or ()
+def _newer_than_cuda(context: RuleContext, gpus: list[Gpu]) -> Iterator[Finding]:
+    cuda = cuda_version(context.stack.torch.variant if context.stack else None) or ()
     for gpu in gpus:
-        known = scene.matrix.gpus.capability(gpu.capability or ())
+        known = context.matrix.gpus.capability(gpu.capability or ())
         if known and known.first_cuda > cuda:
             fact = (
-                f"{subject(scene)} runs on your {gpus_with_capability([gpu])}, but its CUDA {dotted(cuda)} is older"
+                f"{subject(context)} runs on your {gpus_with_capability([gpu])}, but its CUDA {dotted(cuda)} is older"
                 " than that GPU, so code that is compiled at run time may fail."
             )
-            yield about(
-                scene, NAME, "info", fact, f"If it does, use a build for CUDA {dotted(known.first_cuda)} or later."
+            yield finding_on(
+                context, NAME, "info", fact, f"If it does, use a build for CUDA {dotted(known.first_cuda)} or later."
             )
             return

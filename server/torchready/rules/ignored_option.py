@@ -15,17 +15,21 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.urls import redacted
-from torchready.rules.context import RouteScene
+from torchready.rules.context import PredictedInstall
 from torchready.rules.torch_lines import concerns_torch
 
 NAME = "ignored-option"
 
 
-def check(scene: RouteScene) -> Iterator[Finding]:
-    sources = {option.value.rstrip("/") for option in scene.route.options}
-    inactive = {pin.span[:2] for pin in scene.route.pins if not scene.target.applies(pin.marker)}
-    for line in scene.route.bad_lines:
-        if line.kind == "invalid" or not concerns_torch(line, scene.matrix):
+def check(context: PredictedInstall) -> Iterator[Finding]:
+    sources = {option.value.rstrip("/") for option in context.route.options}
+    inactive = {
+        requirement_line.span[:2]
+        for requirement_line in context.route.lines
+        if not context.target.applies(requirement_line.marker)
+    }
+    for line in context.route.bad_lines:
+        if line.kind == "invalid" or not concerns_torch(line, context.matrix):
             continue
         if line.kind == "ignored-requirement":
             fact = f"pip takes only the option from this line, so {redacted(line.text)} is not installed."

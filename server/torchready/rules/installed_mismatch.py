@@ -11,28 +11,32 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.paths import name_of
-from torchready.rules.context import EnvironmentScene
-from torchready.rules.messages import about, listed
+from torchready.rules.context import InstalledEnvironment
+from torchready.rules.messages import finding_on, listed
 
 NAME = "installed-mismatch"
 
 
-def check(scene: EnvironmentScene) -> Iterator[Finding]:
-    route, stack = scene.route, scene.stack
-    if route is None or stack is None or route.route.role != "spec":
+def check(context: InstalledEnvironment) -> Iterator[Finding]:
+    route, stack = context.route, context.stack
+    if route is None or stack is None or route.route.role != "manifest":
         return
-    if route.route.installer in ("conda", "pixi") and scene.environment.kind != "conda":
+    if route.route.installer in ("conda", "pixi") and context.environment.kind != "conda":
         return
     file, advice = name_of(route.route.path), "Run `torchready install`."
-    if scene.environment.packages["torch"].installer == "conda":
+    if context.environment.packages["torch"].installer == "conda":
         # `install` never replaces what conda owns.
         update = {"conda": f"Run `conda env update -f {file}`.", "pixi": "Run `pixi install`."}
         advice = update.get(route.route.installer, "Install the pinned version with conda, which owns this torch.")
-    if unmet := scene.unmet(route, stack):
-        installed = listed(str(stack.members[want.name]) for want in unmet)
-        asked = listed(f"another {want.name} wheel" if want.url else str(want) for want in unmet)
+    if unmet := context.unmet(route, stack):
+        installed = listed(str(stack.packages[requirement.name]) for requirement in unmet)
+        asked = listed(
+            f"another {requirement.name} wheel" if requirement.url else str(requirement) for requirement in unmet
+        )
         fact = f"The environment has {installed}, and {file} asks for {asked}, so what runs is not what is pinned."
-        yield about(scene, NAME, "warning", fact, advice, unmet[0].name)._replace(topic="pins")
-    elif absent := [name for name, want in route.wants.items() if name not in stack.members and not want.via]:
+        yield finding_on(context, NAME, "warning", fact, advice, unmet[0].name)._replace(topic="pins")
+    elif absent := [
+        name for name, requirement in route.requirements.items() if name not in stack.packages and not requirement.via
+    ]:
         fact = f"{file} lists {listed(absent)}, which the environment does not have."
-        yield about(scene, NAME, "info", fact, advice, absent[0])._replace(topic="pins")
+        yield finding_on(context, NAME, "info", fact, advice, absent[0])._replace(topic="pins")

@@ -16,23 +16,23 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.urls import redacted
-from torchready.rules.context import RouteScene
+from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
 from torchready.rules.torch_lines import concerns_torch
 
 NAME = "invalid-requirement"
 
 
-def check(scene: RouteScene) -> Iterator[Finding]:
-    for line in scene.route.bad_lines:
-        if line.kind == "invalid" and concerns_torch(line, scene.matrix):
+def check(context: PredictedInstall) -> Iterator[Finding]:
+    for line in context.route.bad_lines:
+        if line.kind == "invalid" and concerns_torch(line, context.matrix):
             because = f", because {line.reason}" if line.reason else ""
             meant = listed(f"`{text}`" for text in line.rewritten)
             advice = f"Write {meant}{', each by itself' if len(line.rewritten) > 1 else ''}."
             yield Finding(
                 NAME,
                 "error",
-                redacted(f"{scene.route.tool} cannot parse this{because}, so the install will stop here."),
+                redacted(f"{context.route.tool} cannot parse this{because}, so the install will stop here."),
                 redacted(advice) if meant else "Write one package on the line, as in `torch==2.5.1`.",
                 line.span,
             )

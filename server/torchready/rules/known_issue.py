@@ -18,16 +18,16 @@ from packaging.version import InvalidVersion
 
 from torchready.matrix.known_issues import KnownIssue, Setup, brought_by, known_issues, newest_release
 from torchready.matrix.values import specifier, version
-from torchready.model.environment import Installed
+from torchready.model.environment import InstalledPackage
 from torchready.model.finding import Finding
 from torchready.model.numbers import dotted, parse_numbers
-from torchready.model.requirement import Pin
+from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 from torchready.model.urls import file_name
 from torchready.model.variant import cuda_version
-from torchready.resolve.requirements import Want, want_for
+from torchready.resolve.requirements import MergedRequirement, merged_requirement
 from torchready.rules.compile_need import brings_toolkit, compile_needs
-from torchready.rules.context import EnvironmentScene, RouteScene, Scene
+from torchready.rules.context import InstalledEnvironment, PredictedInstall, RuleContext
 from torchready.rules.messages import gpus_with_capability
 
 NAME = "known-issue"
@@ -35,19 +35,19 @@ NAME = "known-issue"
 _LAST = "9999"
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    return (finding for _, finding in matches(scene))
+def check(context: RuleContext) -> Iterator[Finding]:
+    return (finding for _, finding in matches(context))
 
 
-def matches(scene: Scene) -> Iterator[tuple[KnownIssue, Finding]]:
-    if scene.stack is None:
+def matches(context: RuleContext) -> Iterator[tuple[KnownIssue, Finding]]:
+    if context.stack is None:
         return
-    packages = _Packages(scene)
-    setup = setup_of(scene, packages)
-    for issue in known_issues(scene.matrix):
+    packages = _Packages(context)
+    setup = setup_of(context, packages)
+    for issue in known_issues(context.matrix):
         if issue.holds(setup) and not packages.is_patched(issue):
             values = {name: packages.described(name) for name in issue.packages}
-            values |= {"python": dotted((setup.python or ())[:2]), "torch": str(scene.stack.torch)}
+            values |= {"python": dotted((setup.python or ())[:2]), "torch": str(context.stack.torch)}
             values |= {"toolkit": dotted(setup.toolkit or ()), "built_for": issue.other_torch(setup) or ""}
             values["gpus"] = gpus_with_capability(issue.affected(setup.gpus))
             span = next(filter(None, map(packages.span_of, [*issue.packages, "torch"])), None)
@@ -55,43 +55,45 @@ def matches(scene: Scene) -> Iterator[tuple[KnownIssue, Finding]]:
             yield issue, finding if setup.fresh else finding._replace(topic="environment")
 
 
-def setup_of(scene: Scene, packages: "_Packages | None" = None) -> Setup:
-    packages, target = packages or _Packages(scene), scene.target
-    torch = scene.stack.torch if scene.stack else None
+def setup_of(context: RuleContext, packages: "_Packages | None" = None) -> Setup:
+    packages, target = packages or _Packages(context), context.target
+    torch = context.stack.torch if context.stack else None
     return Setup(
         target.os,
         target.arch,
         target.python.version if target.python else None,
         target.gpus or (),
         cuda_version(torch.variant) if torch else None,
-        parse_numbers(scene.machine.toolkit or "") if _builds_with_toolkit(scene) else None,
+        parse_numbers(context.machine.toolkit or "") if _builds_with_toolkit(context) else None,
         (torch.channel if torch else None) or "none",
-        isinstance(scene, RouteScene),
-        frozenset(library.name for library in scene.machine.libraries or ()),
+        isinstance(context, PredictedInstall),
+        frozenset(library.name for library in context.machine.libraries or ()),
         packages.has,
         packages.release_of,
         packages.label_of,
-        lambda: bool(scene.compiling) or any(not need.optional or target.gpus for need in compile_needs(scene)),
+        lambda: bool(context.compiling) or any(not need.optional or target.gpus for need in compile_needs(context)),
     )
 
 
-def _builds_with_toolkit(scene: Scene) -> bool:
-    from_source = scene.machine.toolkit and any(not need.in_script and need.prebuilt for need in compile_needs(scene))
-    return bool(from_source) and not brings_toolkit(scene)
+def _builds_with_toolkit(context: RuleContext) -> bool:
+    from_source = context.machine.toolkit and any(
+        not need.in_script and need.prebuilt for need in compile_needs(context)
+    )
+    return bool(from_source) and not brings_toolkit(context)
 
 
 class _Packages:
     """What is installed, or what a fresh install would bring."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._matrix = scene.matrix
-        self._members = scene.stack.members if scene.stack else {}
-        self._installed: Mapping[str, Installed] | None = None
-        route: Scene | None = scene
-        if isinstance(scene, EnvironmentScene):
-            self._installed, route = scene.environment.packages, scene.route
-        self._pins = route.prediction.pins if isinstance(route, RouteScene) else []
-        self._listed = {pin.name: pin for pin in self._pins if not pin.constraint}
+    def __init__(self, context: RuleContext) -> None:
+        self._matrix = context.matrix
+        self._members = context.stack.packages if context.stack else {}
+        self._installed: Mapping[str, InstalledPackage] | None = None
+        route: RuleContext | None = context
+        if isinstance(context, InstalledEnvironment):
+            self._installed, route = context.environment.packages, context.route
+        self._lines = route.prediction.lines if isinstance(route, PredictedInstall) else []
+        self._listed = {line.name: line for line in self._lines if not line.constraint}
 
     def has(self, name: str) -> bool:
         if self._installed is not None:
@@ -103,48 +105,48 @@ class _Packages:
         return any(issue.name in installed[name].patched for name in issue.packages if name in installed)
 
     def span_of(self, name: str) -> Span | None:
-        pin = self._line_of(name)
-        return pin.span if pin else None
+        line = self._line_of(name)
+        return line.span if line else None
 
     def release_of(self, name: str) -> str | None:
         if name in self._members:
             return self._members[name].release if self._members[name].official else None
-        want = want_for(name, self._pins)
-        if want.url:
+        requirement = merged_requirement(name, self._lines)
+        if requirement.url:
             return None
         if self._installed is not None:
             package = self._installed.get(name)
             return _valid(package.version) if package and not package.editable else None
         newest = newest_release(self._matrix, name)
-        return want.exact or (newest if newest and want.admits(newest) else _top_of(want))
+        return requirement.exact or (newest if newest and requirement.admits(newest) else _top_of(requirement))
 
     def label_of(self, name: str) -> str:
         if self._installed is not None:
             return self._installed[name].version.partition("+")[2]
-        want = want_for(name, self._pins)
-        wheel = file_name(want.url or "")
-        return wheel.partition("+")[2].partition("-")[0] if wheel.endswith(".whl") else want.label
+        requirement = merged_requirement(name, self._lines)
+        wheel = file_name(requirement.url or "")
+        return wheel.partition("+")[2].partition("-")[0] if wheel.endswith(".whl") else requirement.label
 
     def described(self, name: str) -> str:
         release = self.release_of(name) or ""
-        return str(want_for(name, self._pins)) if release.endswith(_LAST) else f"{name} {release}".rstrip()
+        return str(merged_requirement(name, self._lines)) if release.endswith(_LAST) else f"{name} {release}".rstrip()
 
-    def _line_of(self, name: str) -> Pin | None:
+    def _line_of(self, name: str) -> RequirementLine | None:
         return next((self._listed[one] for one in (name, *brought_by(self._matrix, name)) if one in self._listed), None)
 
 
-def _top_of(want: Want) -> str | None:
+def _top_of(requirement: MergedRequirement) -> str | None:
     """A version at the top of a range, where an installer picks. None for a range with no top."""
-    if want.admits(_LAST):
+    if requirement.admits(_LAST):
         return None
     candidates = []
-    for part in specifier(want.specifier):
+    for part in specifier(requirement.specifier):
         bound = list(parse_numbers(part.version) or (0,))
         candidates += [tuple(bound), *((*bound[:size], int(_LAST)) for size in range(1, len(bound) + 1))]
         while bound and not bound[-1]:
             bound.pop()
         candidates += [(*bound[:-1], bound[-1] - 1, int(_LAST))] if bound else []
-    return next(filter(want.admits, map(dotted, sorted(candidates, reverse=True))), None)
+    return next(filter(requirement.admits, map(dotted, sorted(candidates, reverse=True))), None)
 
 
 def _valid(text: str) -> str | None:

@@ -13,14 +13,14 @@ from torchready.model.finding import Finding
 from torchready.model.machine import Driver
 from torchready.model.numbers import dotted
 from torchready.resolve.fit import wheel_runs
-from torchready.rules.context import Scene
-from torchready.rules.messages import about, gpus_with_capability
+from torchready.rules.context import RuleContext
+from torchready.rules.messages import finding_on, gpus_with_capability
 
 NAME = "last-supported-release"
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    stack, matrix, target = scene.stack, scene.matrix, scene.target
+def check(context: RuleContext) -> Iterator[Finding]:
+    stack, matrix, target = context.stack, context.matrix, context.target
     if stack is None or not stack.torch.official or stack.torch.variant is None:
         return
     own = series(stack.torch.version)
@@ -33,14 +33,16 @@ def check(scene: Scene) -> Iterator[Finding]:
         judged = (
             stack.kernels and stack.torch.accelerator == "cuda" and any(gpu.capability for gpu in target.gpus or ())
         )
-        what = f"your {gpus_with_capability(target.gpus or ())}" if judged and not _any_may_run(scene, later) else None
+        what = (
+            f"your {gpus_with_capability(target.gpus or ())}" if judged and not _any_may_run(context, later) else None
+        )
     if what:
         fact = f"torch {dotted(own)} is the last series with a build for {what}."
-        yield about(scene, NAME, "info", fact, f"Stay below {own[0]}.{own[1] + 1} when you upgrade.")
+        yield finding_on(context, NAME, "info", fact, f"Stay below {own[0]}.{own[1] + 1} when you upgrade.")
 
 
-def _any_may_run(scene: Scene, releases: list[str]) -> bool:
-    matrix, target = scene.matrix, scene.target.with_driver(Driver("unknown"))
+def _any_may_run(context: RuleContext, releases: list[str]) -> bool:
+    matrix, target = context.matrix, context.target.with_driver(Driver("unknown"))
     builds = (build for release in releases for build in matrix.builds("torch", target.platform).of(release))
     return any(
         wheel_runs(build.release, build.variant, target, matrix)

@@ -14,22 +14,27 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.numbers import dotted
-from torchready.rules.context import RouteScene
-from torchready.rules.messages import about, subject
-from torchready.rules.recommendation import way_out
+from torchready.rules.context import PredictedInstall
+from torchready.rules.messages import finding_on, subject
+from torchready.rules.recommendation import recommendation
 
 NAME = "libc-unsupported"
 
 
-def check(scene: RouteScene) -> Iterator[Finding]:
-    failure, target = scene.prediction.failure, scene.target
+def check(context: PredictedInstall) -> Iterator[Finding]:
+    failure, target = context.prediction.failure, context.target
     refused = failure if failure and failure.kind == NAME else None
-    if target.os == "linux" and target.glibc == "musl" and (refused or scene.prediction.picks):
-        name = str(refused.want) if refused else subject(scene)
+    if target.os == "linux" and target.glibc == "musl" and (refused or context.prediction.selected):
+        name = str(refused.requirement) if refused else subject(context)
         effect = "pip will find no wheel" if refused else "it will install and then fail to load"
         fact = f"{name} is built for glibc, and this system has musl, so {effect}."
-        yield about(scene, NAME, "error", fact, "Use a system or an image with glibc, such as Debian or Ubuntu.")
+        yield finding_on(context, NAME, "error", fact, "Use a system or an image with glibc, such as Debian or Ubuntu.")
     elif refused:
         needed = dotted(min(build.glibc or () for build in refused.builds))
-        fact = f"{refused.want} needs glibc {needed}, and this system has {target.glibc}, so pip will find no wheel."
-        yield about(scene, NAME, "error", fact, way_out(scene, "use a newer system"), refused.want.name)
+        fact = (
+            f"{refused.requirement} needs glibc {needed}, and this system has {target.glibc}, "
+            "so pip will find no wheel."
+        )
+        yield finding_on(
+            context, NAME, "error", fact, recommendation(context, "use a newer system"), refused.requirement.name
+        )

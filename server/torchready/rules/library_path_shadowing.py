@@ -22,9 +22,9 @@ from torchready.model.machine import Machine
 from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.toolchain import Library
 from torchready.model.variant import cuda_version
-from torchready.resolve.stack import Member
+from torchready.resolve.stack import StackPackage
 from torchready.rules.compile_need import on_machine
-from torchready.rules.context import EnvironmentScene, Scene
+from torchready.rules.context import InstalledEnvironment, RuleContext
 
 NAME = "library-path-shadowing"
 
@@ -36,19 +36,19 @@ _NAMED_FOLDER = re.compile(
 _OWN_FOLDER = re.compile(r"/(?:site|dist)-packages/nvidia/(\w+)/lib/?$")
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    torch = scene.stack.torch if scene.stack else None
+def check(context: RuleContext) -> Iterator[Finding]:
+    torch = context.stack.torch if context.stack else None
     cuda = cuda_version(torch.variant) if torch else None
-    if torch is None or cuda is None or scene.target.os != "linux" or not torch.official or scene.target.jetson:
+    if torch is None or cuda is None or context.target.os != "linux" or not torch.official or context.target.jetson:
         return
-    rows = scene.matrix.data("toolchain")["shadowed"]
-    libraries = scene.machine.libraries
+    rows = context.matrix.data("toolchain")["shadowed"]
+    libraries = context.machine.libraries
     if libraries is None:
-        libraries = tuple(_by_folder_name(scene.machine, {row["library"] for row in rows}))
+        libraries = tuple(_by_folder_name(context.machine, {row["library"] for row in rows}))
     driver = next((library for library in libraries if library.name == "cuda"), None)
-    if driver and driver.folder.rstrip("/").endswith("/stubs") and scene.target.gpus != ():
+    if driver and driver.folder.rstrip("/").endswith("/stubs") and context.target.gpus != ():
         fact = f"The stub libcuda in {driver.folder} hides the driver's, so torch will find no GPU."
-        yield _finding(scene, "error", fact, driver)
+        yield _finding(context, "error", fact, driver)
         return
     # conda's libraries are found through its packages' own search path, which comes first.
     if torch.channel:
@@ -57,23 +57,23 @@ def check(scene: Scene) -> Iterator[Finding]:
     for row in rows:
         name = row["library"]
         applies = satisfies(dotted(cuda), row["cuda"]) and satisfies(torch.release, row["torch"])
-        if name in judged or not applies or not _has_package(scene, torch, row.get("package")):
+        if name in judged or not applies or not _has_package(context, torch, row.get("package")):
             continue
         judged.add(name)
-        own = _own_cudnn(scene, torch) if name == "cudnn" else cuda
+        own = _own_cudnn(context, torch) if name == "cudnn" else cuda
         if own and (other := _hiding(libraries, name, own)):
             fact = (
                 f"LD_LIBRARY_PATH has {name} {dotted((other.version or ())[:2])} in {other.folder}, which hides the"
                 f" {dotted(own[:2])} that comes with {torch}, so {row['effect']}."
             )
-            found.append(_finding(scene, row["severity"], fact, other))
+            found.append(_finding(context, row["severity"], fact, other))
     yield from sorted(found, key=lambda finding: not finding.fails)[:1]
 
 
-def _finding(scene: Scene, severity: Severity, fact: str, library: Library) -> Finding:
-    want = scene.wants.get("torch")
+def _finding(context: RuleContext, severity: Severity, fact: str, library: Library) -> Finding:
+    requirement = context.requirements.get("torch")
     advice = f"Take {library.folder} out of LD_LIBRARY_PATH."
-    return on_machine(scene, NAME, severity, fact, advice, want.span if want else None)
+    return on_machine(context, NAME, severity, fact, advice, requirement.span if requirement else None)
 
 
 def _hiding(libraries: tuple[Library, ...], name: str, own: Numbers) -> Library | None:
@@ -83,21 +83,21 @@ def _hiding(libraries: tuple[Library, ...], name: str, own: Numbers) -> Library 
     return first if first and first.version and len(first.version) > 1 and first.version[:2] < own[:2] else None
 
 
-def _has_package(scene: Scene, torch: Member, package: str | None) -> bool:
+def _has_package(context: RuleContext, torch: StackPackage, package: str | None) -> bool:
     if package is None:
         return True
-    if isinstance(scene, EnvironmentScene):
+    if isinstance(context, InstalledEnvironment):
         # PyPI's torch, whose metadata has no label, depends on it.
-        return package in scene.environment.packages or "+" not in scene.environment.packages["torch"].version
+        return package in context.environment.packages or "+" not in context.environment.packages["torch"].version
     return not torch.label
 
 
-def _own_cudnn(scene: Scene, torch: Member) -> Numbers | None:
-    if scene.target.gpus == ():
+def _own_cudnn(context: RuleContext, torch: StackPackage) -> Numbers | None:
+    if context.target.gpus == ():
         return None
-    packages = scene.environment.packages if isinstance(scene, EnvironmentScene) else {}
+    packages = context.environment.packages if isinstance(context, InstalledEnvironment) else {}
     installed = next((one.version for name, one in packages.items() if name.startswith("nvidia-cudnn-cu")), "")
-    return parse_numbers(installed) or bundled_cudnn(scene.matrix, torch.version, torch.variant)
+    return parse_numbers(installed) or bundled_cudnn(context.matrix, torch.version, torch.variant)
 
 
 def _by_folder_name(machine: Machine, names: set[str]) -> Iterator[Library]:

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.finding import Finding
-from torchready.rules.context import RouteScene
-from torchready.rules.messages import about
+from torchready.rules.context import PredictedInstall
+from torchready.rules.messages import finding_on
 
 NAME = "matrix-outdated"
 _MOST_DAYS = 90
@@ -21,17 +21,22 @@ _DAY = 24 * 60 * 60
 _ADVICE = "Run `torchready matrix update`."
 
 
-def check(scenes: Sequence[RouteScene], matrix: Matrix, today: str) -> Iterator[Finding]:
+def check(installs: Sequence[PredictedInstall], matrix: Matrix, today: str) -> Iterator[Finding]:
     """At most one finding, and none for a project that does not ask for torch."""
-    for scene in scenes:
-        if (unknown := scene.prediction.unknown) and unknown.newer_than_matrix:
-            fact = f"torchready's data of {matrix.date} has no release for {unknown.want}, so that pin is not checked."
-            yield about(scene, NAME, "info", fact, _ADVICE, unknown.want.name)._replace(route=scene.route.path)
+    for context in installs:
+        if (unknown := context.prediction.unknown) and unknown.newer_than_matrix:
+            fact = (
+                f"torchready's data of {matrix.date} has no release for {unknown.requirement}, "
+                "so that pin is not checked."
+            )
+            yield finding_on(context, NAME, "info", fact, _ADVICE, unknown.requirement.name)._replace(
+                route=context.route.path
+            )
             return
     age = round((_noon(today) - _noon(matrix.date)) / _DAY)
-    if age > _MOST_DAYS and (first := next((scene for scene in scenes if scene.wants), None)):
+    if age > _MOST_DAYS and (first := next((context for context in installs if context.requirements), None)):
         fact = f"torchready's data of {matrix.date} is {age} days old, so pip may pick a release that it does not know."
-        yield about(first, NAME, "info", fact, _ADVICE)._replace(route=first.route.path)
+        yield finding_on(first, NAME, "info", fact, _ADVICE)._replace(route=first.route.path)
 
 
 def _noon(date: str) -> float:

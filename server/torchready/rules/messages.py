@@ -8,35 +8,45 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers
 from torchready.resolve.solve import Solution
-from torchready.resolve.stack import member_of
+from torchready.resolve.stack import package_of
 from torchready.resolve.target import short_name
-from torchready.rules.context import RouteScene, Scene
+from torchready.rules.context import PredictedInstall, RuleContext
 
 
-def about(scene: Scene, rule: str, severity: Severity, fact: str, advice: str, package: str = "torch") -> Finding:
+def finding_on(
+    context: RuleContext, rule: str, severity: Severity, fact: str, advice: str, package: str = "torch"
+) -> Finding:
     """A finding on the line that asks for `package`."""
-    want = scene.wants.get(package) or scene.wants.get("torch")
-    span = want.span if want else None
-    return Finding(rule, severity, fact, advice, span, "pins" if isinstance(scene, RouteScene) else "environment")
+    requirement = context.requirements.get(package) or context.requirements.get("torch")
+    span = requirement.span if requirement else None
+    return Finding(
+        rule, severity, fact, advice, span, "pins" if isinstance(context, PredictedInstall) else "environment"
+    )
 
 
-def subject(scene: Scene, package: str = "torch") -> str:
+def subject(context: RuleContext, package: str = "torch") -> str:
     """A member of the scene's stack, as the subject of a sentence."""
-    assert scene.stack is not None
-    member = scene.stack.members[package]
-    if not isinstance(scene, RouteScene):
-        return f"The installed {member}"
-    pick = scene.prediction.picks.get(package)
-    if package in scene.prediction.inherited:
-        return f"The {member} that is there already"
-    if pick and pick.want.locked:
-        return f"The locked {member}"
-    if pick is None or pick.source is None or (pick.want.label and not pick.want.settled):
-        return str(member)
-    if scene.wants.get(package, pick.want).exact and not pick.want.via:
-        return f"{member} from {pick.source.name}"
-    chooser = f"{pick.want.via.name} brings" if pick.want.via else f"{scene.route.tool} picks here"
-    return f"The {package} that {chooser}, {str(member).partition(' ')[2]} from {pick.source.name},"
+    assert context.stack is not None
+    stack_package = context.stack.packages[package]
+    if not isinstance(context, PredictedInstall):
+        return f"The installed {stack_package}"
+    candidate = context.prediction.selected.get(package)
+    if package in context.prediction.inherited:
+        return f"The {stack_package} that is there already"
+    if candidate and candidate.requirement.locked:
+        return f"The locked {stack_package}"
+    if (
+        candidate is None
+        or candidate.source is None
+        or (candidate.requirement.label and not candidate.requirement.settled)
+    ):
+        return str(stack_package)
+    if context.requirements.get(package, candidate.requirement).exact and not candidate.requirement.via:
+        return f"{stack_package} from {candidate.source.name}"
+    chooser = (
+        f"{candidate.requirement.via.name} brings" if candidate.requirement.via else f"{context.route.tool} picks here"
+    )
+    return f"The {package} that {chooser}, {str(stack_package).partition(' ')[2]} from {candidate.source.name},"
 
 
 def listed(items: Iterable[str], conjunction: str = "and", most: int = 6) -> str:
@@ -61,31 +71,36 @@ def python_range(builds: Iterable[Build], conjunction: str = "and") -> str:
 
 
 def build_name(build: Build, *, on_pypi: bool = False) -> str:
-    return str(member_of(build._replace(label="") if on_pypi else build))
+    return str(package_of(build._replace(label="") if on_pypi else build))
 
 
-def solution_name(solution: Solution, scene: Scene) -> str:
+def solution_name(solution: Solution, context: RuleContext) -> str:
     """Torch, and the pinned companions that must move with it."""
     moved = [
         f"{name} {build.release}"
         for name, build in solution.builds.items()
-        if name != "torch" and name in scene.wants and not satisfies(build.release, scene.wants[name].public_specifier)
+        if name != "torch"
+        and name in context.requirements
+        and not satisfies(build.release, context.requirements[name].public_specifier)
     ]
-    name = build_name(solution.torch, on_pypi=solution.on_pypi and not _names_pytorch(scene))
+    name = build_name(solution.torch, on_pypi=solution.on_pypi and not _names_pytorch(context))
     return f"{name} with {listed(moved)}" if moved else name
 
 
-def first_to_change(scene: RouteScene, solution: Solution) -> str:
+def first_to_change(context: PredictedInstall, solution: Solution) -> str:
     """Torch, unless it is right as it is and a companion is not."""
-    picks = scene.prediction.picks
-    tracked = {name: build for name, build in solution.builds.items() if name in scene.matrix.tracked}
-    failed = scene.prediction.failure.want.name if scene.prediction.failure else None
-    if failed in tracked and solution.torch.variant in scene.file_variants[:1]:
+    selected = context.prediction.selected
+    tracked = {name: build for name, build in solution.builds.items() if name in context.matrix.tracked}
+    failed = context.prediction.failure.requirement.name if context.prediction.failure else None
+    if failed in tracked and solution.torch.variant in context.file_variants[:1]:
         return str(failed)
     return next(
-        (name for name, build in tracked.items() if name not in picks or picks[name].build[:3] != build[:3]), "torch"
+        (name for name, build in tracked.items() if name not in selected or selected[name].build[:3] != build[:3]),
+        "torch",
     )
 
 
-def _names_pytorch(scene: Scene) -> bool:
-    return not isinstance(scene, RouteScene) or bool(scene.file_variants or scene.prediction.sources.pytorch)
+def _names_pytorch(context: RuleContext) -> bool:
+    return not isinstance(context, PredictedInstall) or bool(
+        context.file_variants or context.prediction.sources.pytorch
+    )

@@ -19,36 +19,51 @@ torch==2.1.1+cu121
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.rules.context import RouteScene
-from torchready.rules.messages import about
-from torchready.rules.recommendation import way_out
+from torchready.rules.context import PredictedInstall
+from torchready.rules.messages import finding_on
+from torchready.rules.recommendation import recommendation
 from torchready.rules.unmet_dependency import source_for, unmet_need
 
 NAME = "missing-index"
 
 
-def check(scene: RouteScene) -> Iterator[Finding]:
-    failure = scene.prediction.failure
+def check(context: PredictedInstall) -> Iterator[Finding]:
+    failure = context.prediction.failure
     if failure is None or failure.kind != NAME:
         return
-    want, solution = failure.want, scene.solution
-    if unmet := scene.prediction.unmet:
-        fact = f"{unmet_need(unmet, scene)}, so {scene.route.tool} will refuse the install."
-        yield about(scene, NAME, "error", fact, source_for(unmet, scene))
+    requirement, solution = failure.requirement, context.solution
+    if unmet := context.prediction.unmet:
+        fact = f"{unmet_need(unmet, context)}, so {context.route.tool} will refuse the install."
+        yield finding_on(context, NAME, "error", fact, source_for(unmet, context))
         return
     if failure.cause:
-        fact = f"{scene.route.tool} will not find {want}: {failure.cause}."
-        advice = "Leave the label out, as the source chooses the build." if want.label else "Correct the source for it."
-        yield about(scene, NAME, "error", fact, advice, want.name)
+        fact = f"{context.route.tool} will not find {requirement}: {failure.cause}."
+        advice = (
+            "Leave the label out, as the source chooses the build."
+            if requirement.label
+            else "Correct the source for it."
+        )
+        yield finding_on(context, NAME, "error", fact, advice, requirement.name)
         return
-    lack = f"no build with a label such as +{want.label}" if want.label else f"none for {scene.target.platform_name}"
-    fact = f"{scene.route.tool} will not find {want}: PyPI has {lack}, and no PyTorch index is configured for it."
-    page = f"Add `-f {scene.matrix.indexes.url}/{{}}/{want.name}/` on a line of its own."
-    in_lines = want.pin is not None and want.pin.syntax == "lines"
+    lack = (
+        f"no build with a label such as +{requirement.label}"
+        if requirement.label
+        else f"none for {context.target.platform_name}"
+    )
+    fact = (
+        f"{context.route.tool} will not find {requirement}: PyPI has {lack}, and no PyTorch index is configured for it."
+    )
+    page = f"Add `-f {context.matrix.indexes.url}/{{}}/{requirement.name}/` on a line of its own."
+    in_lines = requirement.line is not None and requirement.line.syntax == "lines"
     if not failure.builds:
-        advice = page.format(want.label) if in_lines else f"Take it from PyTorch's {want.label} index."
-    elif in_lines and solution and not solution.moves and want.admits(solution.builds[want.name].full_version):
+        advice = page.format(requirement.label) if in_lines else f"Take it from PyTorch's {requirement.label} index."
+    elif (
+        in_lines
+        and solution
+        and not solution.moves
+        and requirement.admits(solution.builds[requirement.name].full_version)
+    ):
         advice = page.format(solution.torch.directory)
     else:
-        advice = way_out(scene)
-    yield about(scene, NAME, "error" if failure.certain else "warning", fact, advice, want.name)
+        advice = recommendation(context)
+    yield finding_on(context, NAME, "error" if failure.certain else "warning", fact, advice, requirement.name)

@@ -16,56 +16,77 @@ from collections.abc import Iterator
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, version
 from torchready.model.finding import Finding
-from torchready.resolve.candidates import Offers
-from torchready.resolve.failures import Failure
-from torchready.resolve.requirements import Want, want_for
-from torchready.rules.context import RouteScene
-from torchready.rules.messages import about, listed
-from torchready.rules.recommendation import way_out
+from torchready.resolve.candidates import CandidateFinder
+from torchready.resolve.failures import ResolutionFailure
+from torchready.resolve.requirements import MergedRequirement, merged_requirement
+from torchready.rules.context import PredictedInstall
+from torchready.rules.messages import finding_on, listed
+from torchready.rules.recommendation import recommendation
 
 NAME = "no-such-build"
 
 
-def check(scene: RouteScene) -> Iterator[Finding]:
-    failure = scene.prediction.failure
+def check(context: PredictedInstall) -> Iterator[Finding]:
+    failure = context.prediction.failure
     if failure and failure.kind == NAME:
-        fact = f"{_fact(scene, failure)}, so the install will fail."
-        yield about(scene, NAME, "error" if failure.certain else "warning", fact, way_out(scene), failure.want.name)
+        fact = f"{_fact(context, failure)}, so the install will fail."
+        yield finding_on(
+            context,
+            NAME,
+            "error" if failure.certain else "warning",
+            fact,
+            recommendation(context),
+            failure.requirement.name,
+        )
 
 
-def _fact(scene: RouteScene, failure: Failure) -> str:
-    want, platform = failure.want, scene.target.platform_name
+def _fact(context: PredictedInstall, failure: ResolutionFailure) -> str:
+    requirement, platform = failure.requirement, context.target.platform_name
     if failure.cause:
-        return f"There is no {want}, as {failure.cause}"
+        return f"There is no {requirement}, as {failure.cause}"
     if failure.wheel_for:
-        return f"This {want.name} wheel is for {failure.wheel_for}, not for {platform}"
-    offers = Offers(want, scene.prediction.sources, scene.target, scene.matrix)
-    lines = [want_for(want.name, [pin]) for pin in want.pins if pin.specifier]
-    each = (Offers(line, scene.prediction.sources, scene.target, scene.matrix).releases for line in lines)
-    if len(lines) > 1 and all(each) and (not offers.releases or len({line.label for line in lines} - {""}) > 1):
+        return f"This {requirement.name} wheel is for {failure.wheel_for}, not for {platform}"
+    finder = CandidateFinder(requirement, context.prediction.sources, context.target, context.matrix)
+    lines = [
+        merged_requirement(requirement.name, [requirement_line])
+        for requirement_line in requirement.lines
+        if requirement_line.specifier
+    ]
+    each = (
+        CandidateFinder(line, context.prediction.sources, context.target, context.matrix).releases for line in lines
+    )
+    if len(lines) > 1 and all(each) and (not finder.releases or len({line.label for line in lines} - {""}) > 1):
         return f"No build is both {listed(map(str, lines))}"
-    asked = f"This {want.name} wheel" if want.url else str(want)
-    start = f"{asked} was never published for {platform}" if failure.certain else f"No {want} is known for {platform}"
-    if not offers.is_tracked:
-        return f"PyPI has no {want} for {platform}"
-    builds = [build for release in offers.releases[:1] for build in offers.builds.of(release)]
-    if any(build.variant == want.label and not build.label for build in builds):
-        return f"{start} (its {want.label} build has no label)"
+    asked = f"This {requirement.name} wheel" if requirement.url else str(requirement)
+    start = (
+        f"{asked} was never published for {platform}"
+        if failure.certain
+        else f"No {requirement} is known for {platform}"
+    )
+    if not finder.is_tracked:
+        return f"PyPI has no {requirement} for {platform}"
+    builds = [build for release in finder.releases[:1] for build in finder.builds.of(release)]
+    if any(build.variant == requirement.label and not build.label for build in builds):
+        return f"{start} (its {requirement.label} build has no label)"
     if builds:
         variants = listed(build.variant for build in builds if build.variant != "any")
         return f"{start} (that release has {variants or 'no labels'})"
-    newest = next(iter(offers.builds.releases), None)
-    aim = want.aim
+    newest = next(iter(finder.builds.releases), None)
+    aim = requirement.aim
     if newest and (aim is None or aim >= version(newest)):
         return f"{start} (the newest there is {newest})"
-    if failure.certain and _is_nowhere(want, scene.matrix):
-        return f"{want} was never published for any platform"
+    if failure.certain and _is_nowhere(requirement, context.matrix):
+        return f"{requirement} was never published for any platform"
     return start
 
 
-def _is_nowhere(want: Want, matrix: Matrix) -> bool:
+def _is_nowhere(requirement: MergedRequirement, matrix: Matrix) -> bool:
     """Releases from before the matrix starts may exist."""
-    releases = {release for one in matrix.platforms for release in matrix.builds(want.name, one).releases}
-    aim = want.aim
+    releases = {release for one in matrix.platforms for release in matrix.builds(requirement.name, one).releases}
+    aim = requirement.aim
     is_covered = aim is not None and any(version(release) < aim for release in releases)
-    return is_covered and not want.url and not any(satisfies(release, want.public_specifier) for release in releases)
+    return (
+        is_covered
+        and not requirement.url
+        and not any(satisfies(release, requirement.public_specifier) for release in releases)
+    )

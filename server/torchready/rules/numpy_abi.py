@@ -18,109 +18,111 @@ from collections.abc import Iterator
 from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding
 from torchready.model.numbers import parse_numbers
-from torchready.model.requirement import Pin
+from torchready.model.requirement import RequirementLine
 from torchready.project.route import Route
-from torchready.resolve.requirements import Want, active_pins, want_for
-from torchready.rules.context import EnvironmentScene, RouteScene, Scene
-from torchready.rules.messages import about
+from torchready.resolve.requirements import MergedRequirement, active_lines, merged_requirement
+from torchready.rules.context import InstalledEnvironment, PredictedInstall, RuleContext
+from torchready.rules.messages import finding_on
 
 NAME = "numpy-abi"
 
 _EFFECT = 'so converting between tensors and arrays will fail with "Numpy is not available"'
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    torch = scene.stack.torch if scene.stack else None
-    if torch is None or not torch.official or not needs_numpy1(scene, torch.release):
+def check(context: RuleContext) -> Iterator[Finding]:
+    torch = context.stack.torch if context.stack else None
+    if torch is None or not torch.official or not needs_numpy1(context, torch.release):
         return
-    if isinstance(scene, EnvironmentScene) and torch.variant:
-        yield from _installed(scene)
-    elif isinstance(scene, RouteScene) and torch.channel:
-        yield from _demanded(scene.prediction.pins, torch.release) if torch.channel == "pytorch" else ()
-    elif isinstance(scene, RouteScene) and torch.variant and _python_has_numpy2(scene):
-        before = scene.route.before
-        is_listed = any(pin.name == "numpy" for pin in scene.prediction.pins)
-        earlier = _demanded(active_pins(before.pins, scene.target), torch.release) if before and not is_listed else []
-        yield from earlier or _listed(scene, torch.release)
+    if isinstance(context, InstalledEnvironment) and torch.variant:
+        yield from _installed(context)
+    elif isinstance(context, PredictedInstall) and torch.channel:
+        yield from _demanded(context.prediction.lines, torch.release) if torch.channel == "pytorch" else ()
+    elif isinstance(context, PredictedInstall) and torch.variant and _python_has_numpy2(context):
+        before = context.route.before
+        is_listed = any(line.name == "numpy" for line in context.prediction.lines)
+        earlier = (
+            _demanded(active_lines(before.lines, context.target), torch.release) if before and not is_listed else []
+        )
+        yield from earlier or _listed(context, torch.release)
 
 
-def _demanded(pins: list[Pin], release: str) -> list[Finding]:
+def _demanded(lines: list[RequirementLine], release: str) -> list[Finding]:
     """For lines that admit only NumPy 2."""
-    numpy = want_for("numpy", pins)
-    return [_error(numpy, release)] if numpy.pin and admits_major(numpy, 2) and not admits_major(numpy, 1) else []
+    numpy = merged_requirement("numpy", lines)
+    return [_error(numpy, release)] if numpy.line and admits_major(numpy, 2) and not admits_major(numpy, 1) else []
 
 
-def _error(numpy: Want, release: str) -> Finding:
+def _error(numpy: MergedRequirement, release: str) -> Finding:
     fact = f"torch {release} needs NumPy 1, and the file asks for {numpy}, {_EFFECT}."
     return Finding(NAME, "error", fact, "Write `numpy<2`.", numpy.span)
 
 
-def needs_numpy1(scene: Scene, torch_release: str) -> bool:
-    return satisfies(torch_release, f"<{scene.matrix.packages.first_torch_with_numpy2(scene.target.os)}")
+def needs_numpy1(context: RuleContext, torch_release: str) -> bool:
+    return satisfies(torch_release, f"<{context.matrix.packages.first_torch_with_numpy2(context.target.os)}")
 
 
-def _python_has_numpy2(scene: Scene) -> bool:
-    python = scene.target.python
-    return python is not None and python.version >= scene.matrix.packages.first_python_with_numpy2
+def _python_has_numpy2(context: RuleContext) -> bool:
+    python = context.target.python
+    return python is not None and python.version >= context.matrix.packages.first_python_with_numpy2
 
 
-def _installed(scene: EnvironmentScene) -> Iterator[Finding]:
-    numpy, torch = scene.environment.packages.get("numpy"), scene.environment.packages["torch"]
+def _installed(context: InstalledEnvironment) -> Iterator[Finding]:
+    numpy, torch = context.environment.packages.get("numpy"), context.environment.packages["torch"]
     # conda-forge compiles its own torch, against the NumPy that its solver then keeps.
     rebuilt = torch.installer == "conda" and torch.channel != "pytorch"
     if numpy and (parse_numbers(numpy.version) or ()) >= (2,) and not rebuilt:
         fact = f"The installed torch {torch.version} needs NumPy 1, and NumPy {numpy.version} is installed, {_EFFECT}."
-        yield about(scene, NAME, "error", fact, "Run `torchready install`, which moves NumPy below 2.")
+        yield finding_on(context, NAME, "error", fact, "Run `torchready install`, which moves NumPy below 2.")
 
 
-def _listed(scene: RouteScene, release: str) -> Iterator[Finding]:
-    numpy = want_for("numpy", scene.prediction.pins)
-    if scene.route.locked:
-        from torchready.resolve.lockfiles import locked_wants
+def _listed(context: PredictedInstall, release: str) -> Iterator[Finding]:
+    numpy = merged_requirement("numpy", context.prediction.lines)
+    if context.route.locked:
+        from torchready.resolve.lockfiles import locked_requirements
 
-        numpy = locked_wants({"numpy": numpy}, scene.route.locked, scene.prediction.sources, scene.target).get(
-            "numpy", numpy
-        )
+        numpy = locked_requirements(
+            {"numpy": numpy}, context.route.locked, context.prediction.sources, context.target
+        ).get("numpy", numpy)
     if numpy.url or not admits_major(numpy, 2):
         return
     start, advice = f"torch {release} needs NumPy 1", "Write `numpy<2`."
-    if numpy.pin and not admits_major(numpy, 1):
+    if numpy.line and not admits_major(numpy, 1):
         yield _error(numpy, release)
-    elif _is_capped(scene) or _keeps_its_numpy(scene):
+    elif _is_capped(context) or _keeps_its_numpy(context):
         return
-    elif numpy.pin and scene.prediction.sources.has_pypi:
+    elif numpy.line and context.prediction.sources.has_pypi:
         yield Finding(
-            NAME, "warning", f"{start}, and {scene.route.tool} will pick NumPy 2 here, {_EFFECT}.", advice, numpy.span
+            NAME, "warning", f"{start}, and {context.route.tool} will pick NumPy 2 here, {_EFFECT}.", advice, numpy.span
         )
     else:
         fact = f"{start}, and a package that pulls NumPy in may bring NumPy 2."
-        yield about(scene, NAME, "info", fact, "Add `numpy<2`.")
+        yield finding_on(context, NAME, "info", fact, "Add `numpy<2`.")
 
 
-def _keeps_its_numpy(scene: RouteScene) -> bool:
+def _keeps_its_numpy(context: PredictedInstall) -> bool:
     """Whether NumPy came with an earlier install, and any release satisfies this one."""
-    route = scene.route
+    route = context.route
     if route.installer == "image":
         return True
-    return "torch" in scene.prediction.inherited and route.root.replaces == "unsatisfied" and _has_numpy(route.before)
+    return "torch" in context.prediction.inherited and route.root.replaces == "unsatisfied" and _has_numpy(route.before)
 
 
 def _has_numpy(route: Route | None) -> bool:
     return route is not None and (
-        route.installer == "image" or any(pin.name == "numpy" for pin in route.pins) or _has_numpy(route.before)
+        route.installer == "image" or any(line.name == "numpy" for line in route.lines) or _has_numpy(route.before)
     )
 
 
-def admits_major(numpy: Want, major: int) -> bool:
+def admits_major(numpy: MergedRequirement, major: int) -> bool:
     if numpy.exact:
         return numpy.exact.startswith(f"{major}.")
     return any(numpy.admits(f"{major}.{minor}.{patch}") for minor in range(27) for patch in (0, 4))
 
 
-def _is_capped(scene: RouteScene) -> bool:
-    releases = {name: pick.build.release for name, pick in scene.prediction.picks.items()}
-    for name, capping in scene.matrix.packages.versions_that_keep_numpy1(scene.target.os).items():
-        release = releases.get(name) or want_for(name, scene.prediction.pins).exact
+def _is_capped(context: PredictedInstall) -> bool:
+    releases = {name: candidate.build.release for name, candidate in context.prediction.selected.items()}
+    for name, capping in context.matrix.packages.versions_that_keep_numpy1(context.target.os).items():
+        release = releases.get(name) or merged_requirement(name, context.prediction.lines).exact
         if release and satisfies(release, capping):
             return True
     return False

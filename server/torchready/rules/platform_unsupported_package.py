@@ -15,48 +15,52 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.machine import SYSTEM_NAMES
-from torchready.model.requirement import Pin
+from torchready.model.requirement import RequirementLine
 from torchready.resolve.requirements import exact_version
-from torchready.rules.context import RouteScene
+from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
 
 NAME = "platform-unsupported-package"
 
 
-def check(scene: RouteScene) -> Iterator[Finding]:
-    pins = misplaced(scene)
-    if not pins:
+def check(context: PredictedInstall) -> Iterator[Finding]:
+    lines = misplaced(context)
+    if not lines:
         return
-    systems = systems_with(pins[0], scene)
-    verb, them = ("has", "it") if len({pin.name for pin in pins}) == 1 else ("have", "them")
-    names, here = listed((pin.name for pin in pins), most=4), SYSTEM_NAMES[scene.target.os]
+    systems = systems_with(lines[0], context)
+    verb, them = ("has", "it") if len({line.name for line in lines}) == 1 else ("have", "them")
+    names, here = listed((line.name for line in lines), most=4), SYSTEM_NAMES[context.target.os]
     fact = f"{names} {verb} no wheels for {here}"
     advice = f"Limit {them} to {listed(SYSTEM_NAMES[system] for system in systems)} with a marker."
-    if scene.route.installer == "conda":
+    if context.route.installer == "conda":
         fact, advice = f"{names} {verb} no builds for {here}", f"Use a copy of the file without {them}."
-    yield Finding(NAME, "error", f"{fact}, so the install will fail.", advice, pins[0].span)
+    yield Finding(NAME, "error", f"{fact}, so the install will fail.", advice, lines[0].span)
 
 
-def systems_with(pin: Pin, scene: RouteScene) -> list[str]:
-    return scene.matrix.packages.systems_of(pin.name, exact_version(str(pin.specifier))) or list(SYSTEM_NAMES)
+def systems_with(line: RequirementLine, context: PredictedInstall) -> list[str]:
+    return context.matrix.packages.systems_of(line.name, exact_version(str(line.specifier))) or list(SYSTEM_NAMES)
 
 
-def misplaced(scene: RouteScene) -> list[Pin]:
-    sources = scene.prediction.sources
+def misplaced(context: PredictedInstall) -> list[RequirementLine]:
+    sources = context.prediction.sources
     if sources.unknown and sources.unknown.option and "torch" not in sources.unknown.option.value:
         return []
-    if scene.route.installer in ("conda", "pixi"):
+    if context.route.installer in ("conda", "pixi"):
         # conda has other names, and other builds. It only shares the lack of CUDA on a Mac.
-        on_a_mac = scene.route.installer == "conda" and scene.target.os == "macos" and scene.wants
-        return [pin for pin in scene.prediction.pins if on_a_mac and systems_with(pin, scene) == ["linux", "windows"]]
-    bound = {option.package for option in scene.route.options if scene.target.applies(option.marker)}
+        on_a_mac = context.route.installer == "conda" and context.target.os == "macos" and context.requirements
+        return [
+            line
+            for line in context.prediction.lines
+            if on_a_mac and systems_with(line, context) == ["linux", "windows"]
+        ]
+    bound = {option.package for option in context.route.options if context.target.applies(option.marker)}
     local = [name.lower().replace("_", "-") for source in sources.all for name in source.files]
     return [
-        pin
-        for pin in scene.prediction.pins
-        if not pin.url
-        and not pin.constraint
-        and pin.name not in bound
-        and scene.target.os not in systems_with(pin, scene)
-        and not any(name.startswith(f"{pin.name}-") for name in local)
+        line
+        for line in context.prediction.lines
+        if not line.url
+        and not line.constraint
+        and line.name not in bound
+        and context.target.os not in systems_with(line, context)
+        and not any(name.startswith(f"{line.name}-") for name in local)
     ]

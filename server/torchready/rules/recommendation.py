@@ -5,54 +5,56 @@ from torchready.matrix.values import version
 from torchready.model.numbers import dotted, numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.obstacle import Obstacle, find_obstacle
-from torchready.resolve.solve import Solution, Wish
+from torchready.resolve.solve import Solution, SolveRequest
 from torchready.resolve.target import Target
-from torchready.rules.context import RouteScene, Scene
+from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.messages import build_name, first_to_change, gpus_with_capability, solution_name
 
 
-def way_out(scene: Scene, instead: str = "") -> str:
+def recommendation(context: RuleContext, instead: str = "") -> str:
     """`instead` is a remedy that leaves the files alone, such as "update the driver"."""
-    solution = scene.solution
+    solution = context.solution
     if solution is None:
-        wish, target, matrix = scene.wish, scene.target, scene.matrix
-        return in_the_way(find_obstacle(wish, target, matrix), wish, target, matrix)
-    name = solution_name(solution, scene)
+        request, target, matrix = context.solve_request, context.target, context.matrix
+        return describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix)
+    name = solution_name(solution, context)
     other = f", or {instead}" if instead else ""
-    if not isinstance(scene, RouteScene):
+    if not isinstance(context, PredictedInstall):
         return f"Run `torchready install` to get a build that fits, such as {name}{other}."
-    if scene.route.installer in ("image", "conda", "pixi"):
-        return f"{_without_wheels(scene, solution)}{other}."
+    if context.route.installer in ("image", "conda", "pixi"):
+        return f"{_without_wheels(context, solution)}{other}."
     if solution.moves:
         return f"Move to the nearest release that works here, {name}{other}."
-    if solution.on_pypi and scene.locked_release not in (None, solution.torch.release) and not scene.file_variants:
+    if solution.on_pypi and context.locked_release not in (None, solution.torch.release) and not context.file_variants:
         return f"Lock again, which gives {name}{other}."
-    package = first_to_change(scene, solution)
+    package = first_to_change(context, solution)
     name = name if package == "torch" else build_name(solution.builds[package], on_pypi="+" not in name)
     place = "PyPI" if solution.on_pypi and "+" not in name else f"PyTorch's {solution.torch.directory} index"
     return f"Take {name} from {place}{other}."
 
 
-def _without_wheels(scene: RouteScene, solution: Solution) -> str:
+def _without_wheels(context: PredictedInstall, solution: Solution) -> str:
     torch, cuda = solution.torch, dotted(cuda_version(solution.torch.variant) or ())
-    if scene.route.installer == "image":
+    if context.route.installer == "image":
         return f"Use an image with torch {torch.release}{f' and CUDA {cuda}' if cuda else ''}"
-    runtime = next((pin.name for pin in scene.prediction.pins if pin.name in ("pytorch-cuda", "cudatoolkit")), None)
-    if cuda and runtime and torch.version <= version(scene.matrix.data("conda")["pytorch_channel"]["last_torch"]):
+    runtime = next(
+        (line.name for line in context.prediction.lines if line.name in ("pytorch-cuda", "cudatoolkit")), None
+    )
+    if cuda and runtime and torch.version <= version(context.matrix.data("conda")["pytorch_channel"]["last_torch"]):
         return f"Ask conda for pytorch {torch.release} with CUDA {cuda}"
     return f"Take torch out of conda's list, and install {build_name(torch)} with pip"
 
 
-def in_the_way(obstacle: Obstacle, wish: Wish, target: Target, matrix: Matrix) -> str:
+def describe_obstacle(obstacle: Obstacle, request: SolveRequest, target: Target, matrix: Matrix) -> str:
     kinds, solution = obstacle.kinds, obstacle.solution
     if kinds == ("gpu",):
         return (
             f"The GPU is in the way: no published build has kernels for your {gpus_with_capability(target.gpus or ())}"
-            f"{' and these companions' if len(wish.wants) > 1 else ''}. Run `torchready doctor --build`"
+            f"{' and these companions' if len(request.requirements) > 1 else ''}. Run `torchready doctor --build`"
             " for the steps to build torch from source."
         )
     if solution is None:
-        kind = "CUDA build" if wish.accelerator == "cuda" else "build"
+        kind = "CUDA build" if request.accelerator == "cuda" else "build"
         return (
             f"No {kind} of these packages is published for {target.platform_name}. Run `torchready doctor --build`"
             " for the steps to build them from source."
@@ -86,7 +88,7 @@ def _has_cuda_builds_for_python(target: Target, matrix: Matrix) -> bool:
     return any(cuda_version(build.variant) and target.python_takes(build) for build in builds)
 
 
-def driver_can_reach(scene: Scene, needed: str) -> bool:
+def driver_can_reach(context: RuleContext, needed: str) -> bool:
     """False when a GPU's last driver is older than `needed`."""
-    known = [scene.matrix.gpus.capability(gpu.capability) for gpu in scene.target.gpus or () if gpu.capability]
+    known = [context.matrix.gpus.capability(gpu.capability) for gpu in context.target.gpus or () if gpu.capability]
     return all(not one or not one.last_driver or one.last_driver >= numbers(needed)[0] for one in known)

@@ -21,45 +21,47 @@ from torchready.model.numbers import Numbers, dotted
 from torchready.model.variant import cuda_version
 from torchready.resolve.candidates import installable
 from torchready.resolve.fit import wheel_runs
-from torchready.resolve.stack import Member
+from torchready.resolve.stack import StackPackage
 from torchready.rules.compile_need import Need, on_machine
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 
 NAME = "toolkit-mismatch"
 
 
-def check(scene: Scene, need: Need, toolkit: Numbers) -> Iterator[Finding]:
-    torch = scene.stack.torch if scene.stack else None
+def check(context: RuleContext, need: Need, toolkit: Numbers) -> Iterator[Finding]:
+    torch = context.stack.torch if context.stack else None
     cuda = cuda_version(torch.variant) if torch else None
     if torch is None or cuda is None or cuda == toolkit:
         return
     seen = f"The CUDA toolkit is {dotted(toolkit)} and {torch} is built for CUDA {dotted(cuda)}"
     if cuda[0] == toolkit[0]:
         fact = f"{seen}, so torch will warn as it builds {need.what}."
-        yield on_machine(scene, NAME, "info", fact, "That is usually harmless.", need.span)
+        yield on_machine(context, NAME, "info", fact, "That is usually harmless.", need.span)
         return
     sure = need.is_sure and not need.at_run_time
     fact = f"{seen}, so building {need.what} {'will' if sure else 'is likely to'} fail."
-    advice = _advice(scene, torch, cuda, toolkit)
-    yield on_machine(scene, NAME, "error" if sure else "warning", fact, advice, need.span)
+    advice = _advice(context, torch, cuda, toolkit)
+    yield on_machine(context, NAME, "error" if sure else "warning", fact, advice, need.span)
 
 
-def _advice(scene: Scene, torch: Member, cuda: Numbers, toolkit: Numbers) -> str:
-    installed = [one for one in scene.machine.toolchain.toolkits or () if one.version and one.version[0] == cuda[0]]
+def _advice(context: RuleContext, torch: StackPackage, cuda: Numbers, toolkit: Numbers) -> str:
+    installed = [one for one in context.machine.toolchain.toolkits or () if one.version and one.version[0] == cuda[0]]
     if installed:
         best = min(installed, key=lambda one: one.version != cuda)
         return f"Set CUDA_HOME to {best.root}."
-    other = _build_for(scene, torch, toolkit)
+    other = _build_for(context, torch, toolkit)
     return f"Install the CUDA {dotted(cuda)} toolkit{f', or take torch {other}' if other else ''}."
 
 
-def _build_for(scene: Scene, torch: Member, toolkit: Numbers) -> str | None:
+def _build_for(context: RuleContext, torch: StackPackage, toolkit: Numbers) -> str | None:
     """A build for this toolkit, if both suit the machine: of the same release, or the newest that the pins admit."""
-    matrix, target, want = scene.matrix, scene.target, scene.wants.get("torch")
+    matrix, target, requirement = context.matrix, context.target, context.requirements.get("torch")
     if any(can_target(matrix, toolkit, gpu.capability) is False for gpu in target.gpus or () if gpu.capability):
         return None
     builds = matrix.builds("torch", target.platform)
-    admitted = (release for release in builds.releases if want and satisfies(release, want.public_specifier))
+    admitted = (
+        release for release in builds.releases if requirement and satisfies(release, requirement.public_specifier)
+    )
     for release in (torch.release, *admitted):
         fitting = [
             build

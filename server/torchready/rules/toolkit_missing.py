@@ -19,34 +19,34 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
 from torchready.rules.compile_need import Need, on_machine
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 
 NAME = "toolkit-missing"
 
 
-def check(scene: Scene, need: Need) -> Iterator[Finding]:
-    env = scene.machine.env
+def check(context: RuleContext, need: Need) -> Iterator[Finding]:
+    env = context.machine.env
     variable = next((name for name in ("CUDA_HOME", "CUDA_PATH") if env.get(name)), None)
     seen = f"{variable} is {env[variable]}, which has no nvcc" if variable else "There is no CUDA toolkit (nvcc) here"
     severity: Severity
     if need.optional:
         severity, effect = "info", f"{need.what} will go without its GPU kernels"
-    elif scene.target.gpus == () and (need.in_script or need.at_run_time):
+    elif context.target.gpus == () and (need.in_script or need.at_run_time):
         severity, effect = "info", f"{need.what} cannot be compiled"
     elif need.at_run_time:
         severity, effect = "warning", f"{need.what}, which is compiled when it runs, will fail then"
     else:
         severity, effect = "error", f"building {need.what} will fail"
-    yield on_machine(scene, NAME, severity, f"{seen}, so {effect}.", _advice(scene, variable), need.span)
+    yield on_machine(context, NAME, severity, f"{seen}, so {effect}.", _advice(context, variable), need.span)
 
 
-def _advice(scene: Scene, variable: str | None) -> str:
-    cuda = cuda_version(scene.stack.torch.variant) if scene.stack else None
-    toolkits = scene.machine.toolchain.toolkits or ()
+def _advice(context: RuleContext, variable: str | None) -> str:
+    cuda = cuda_version(context.stack.torch.variant) if context.stack else None
+    toolkits = context.machine.toolchain.toolkits or ()
     fitting = [one for one in toolkits if cuda is None or (one.version or ())[:1] == cuda[:1]]
     if fitting:
         return f"Set {variable or 'CUDA_HOME'} to {fitting[0].root}."
     wanted = f"CUDA {dotted(cuda)}" if cuda else "CUDA"
-    if scene.machine.container:
+    if context.machine.container:
         return f"Use a `devel` image for {wanted}, which has nvcc."
     return f"Install the {wanted} toolkit{', to match torch' if cuda else ''}."

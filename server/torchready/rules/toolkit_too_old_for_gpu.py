@@ -20,20 +20,20 @@ from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers, dotted, numbers
 from torchready.model.variant import cuda_version
 from torchready.rules.compile_need import Need, on_machine
-from torchready.rules.context import Scene
+from torchready.rules.context import RuleContext
 from torchready.rules.messages import gpus_with_capability
 
 NAME = "toolkit-too-old-for-gpu"
 
 
-def check(scene: Scene, need: Need, toolkit: Numbers) -> Iterator[Finding]:
-    too_new = [gpu for gpu in scene.target.gpus or () if _first_cuda(scene, gpu.capability) > toolkit]
-    if not too_new or scene.stack is None or (need.sets_targets and not need.own_targets):
+def check(context: RuleContext, need: Need, toolkit: Numbers) -> Iterator[Finding]:
+    too_new = [gpu for gpu in context.target.gpus or () if _first_cuda(context, gpu.capability) > toolkit]
+    if not too_new or context.stack is None or (need.sets_targets and not need.own_targets):
         return
-    gpu = max(too_new, key=lambda one: _first_cuda(scene, one.capability))
-    asked = _asked_for(scene, need, gpu)
-    fails = asked is None or any(_first_cuda(scene, one) > toolkit for one in asked)
-    if not fails and scene.machine.env.get("TORCH_CUDA_ARCH_LIST"):
+    gpu = max(too_new, key=lambda one: _first_cuda(context, one.capability))
+    asked = _asked_for(context, need, gpu)
+    fails = asked is None or any(_first_cuda(context, one) > toolkit for one in asked)
+    if not fails and context.machine.env.get("TORCH_CUDA_ARCH_LIST"):
         return
     severity: Severity
     if not fails:
@@ -45,31 +45,31 @@ def check(scene: Scene, need: Need, toolkit: Numbers) -> Iterator[Finding]:
     else:
         severity, effect = "warning", f'building {need.what} is likely to fail with "Unsupported gpu architecture"'
     fact = f"The CUDA toolkit {dotted(toolkit)} is older than your {gpus_with_capability([gpu])}, so {effect}."
-    yield on_machine(scene, NAME, severity, fact, _advice(scene, need, gpu, toolkit), need.span)
+    yield on_machine(context, NAME, severity, fact, _advice(context, need, gpu, toolkit), need.span)
 
 
-def _first_cuda(scene: Scene, capability: Numbers | None) -> Numbers:
-    known = scene.matrix.gpus.capability(capability) if capability else None
+def _first_cuda(context: RuleContext, capability: Numbers | None) -> Numbers:
+    known = context.matrix.gpus.capability(capability) if capability else None
     return known.first_cuda if known else ()
 
 
-def _asked_for(scene: Scene, need: Need, gpu: Gpu) -> list[Numbers] | None:
+def _asked_for(context: RuleContext, need: Need, gpu: Gpu) -> list[Numbers] | None:
     """The capabilities that nvcc will be asked for. None when that is unknown."""
-    assert scene.stack is not None and gpu.capability is not None
+    assert context.stack is not None and gpu.capability is not None
     if need.own_targets:
         return [gpu.capability]
-    if setting := scene.machine.env.get("TORCH_CUDA_ARCH_LIST"):
+    if setting := context.machine.env.get("TORCH_CUDA_ARCH_LIST"):
         return [numbers(found) for found in re.findall(r"[0-9]{1,2}\.[0-9]", setting)]
-    if not caps_targets(scene.matrix, scene.stack.torch.version):
+    if not caps_targets(context.matrix, context.stack.torch.version):
         return [gpu.capability]
-    kernels = scene.stack.kernels
+    kernels = context.stack.kernels
     return [min(gpu.capability, max(kernels.sass))] if kernels and kernels.sass else None
 
 
-def _advice(scene: Scene, need: Need, gpu: Gpu, toolkit: Numbers) -> str:
-    assert scene.stack is not None and gpu.capability is not None
-    first, cuda = _first_cuda(scene, gpu.capability), cuda_version(scene.stack.torch.variant) or ()
-    for other in scene.machine.toolchain.toolkits or ():
+def _advice(context: RuleContext, need: Need, gpu: Gpu, toolkit: Numbers) -> str:
+    assert context.stack is not None and gpu.capability is not None
+    first, cuda = _first_cuda(context, gpu.capability), cuda_version(context.stack.torch.variant) or ()
+    for other in context.machine.toolchain.toolkits or ():
         if other.version and other.version >= first and other.version[:1] == cuda[:1]:
             return f"Set CUDA_HOME to {other.root}."
     install = f"Install the CUDA {dotted(max(first, cuda))} toolkit"
@@ -77,7 +77,7 @@ def _advice(scene: Scene, need: Need, gpu: Gpu, toolkit: Numbers) -> str:
         install += " and a torch that is built for it"
     major, minor = gpu.capability
     for older in () if need.own_targets else reversed(range(minor)):
-        known = scene.matrix.gpus.capability((major, older))
+        known = context.matrix.gpus.capability((major, older))
         if known and not known.jetson and known.first_cuda <= toolkit:
             return f"{install}, or set TORCH_CUDA_ARCH_LIST to {major}.{older}."
     return f"{install}."

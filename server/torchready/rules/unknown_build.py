@@ -11,25 +11,27 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.resolve.target import short_name
-from torchready.rules.context import RouteScene, Scene
-from torchready.rules.messages import about, subject
+from torchready.rules.context import PredictedInstall, RuleContext
+from torchready.rules.messages import finding_on, subject
 
 NAME = "unknown-build"
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    in_file = isinstance(scene, RouteScene)
+def check(context: RuleContext) -> Iterator[Finding]:
+    in_file = isinstance(context, PredictedInstall)
     advice = f"Run `torchready verify`{' after installing' if in_file else ''} to find out."
-    stack, gpus = scene.stack, scene.target.gpus or ()
-    if isinstance(scene, RouteScene) and (unknown := scene.prediction.unknown):
-        fact = f"Whether {unknown.want.name} will fit is unknown: {unknown.reason}."
-        yield about(scene, NAME, "info", fact, advice, unknown.want.name)
-    elif stack and gpus and stack.torch.accelerator in ("cuda", None) and not (in_file and scene.asks_for_cpu):
+    stack, gpus = context.stack, context.target.gpus or ()
+    if isinstance(context, PredictedInstall) and (unknown := context.prediction.unknown):
+        fact = f"Whether {unknown.requirement.name} will fit is unknown: {unknown.reason}."
+        yield finding_on(context, NAME, "info", fact, advice, unknown.requirement.name)
+    elif stack and gpus and stack.torch.accelerator in ("cuda", None) and not (in_file and context.asks_for_cpu):
         if stack.kernels is None:
-            fact = f"{subject(scene)} may not have kernels for your {scene.target.gpu_names}: its list is not known."
-            yield about(scene, NAME, "info", fact, advice)
+            fact = (
+                f"{subject(context)} may not have kernels for your {context.target.gpu_names}: its list is not known."
+            )
+            yield finding_on(context, NAME, "info", fact, advice)
         elif strange := next((gpu for gpu in gpus if gpu.capability is None), None):
             fact = (
                 f"The compute capability of your {short_name(strange)} is not known, so its kernels were not checked."
             )
-            yield about(scene, NAME, "info", fact, advice)
+            yield finding_on(context, NAME, "info", fact, advice)

@@ -19,18 +19,18 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.model.text import Span
-from torchready.rules.context import RouteScene
+from torchready.rules.context import PredictedInstall
 
 NAME = "unreadable-file"
 
 
-def check(scene: RouteScene) -> Iterator[Finding]:
-    for refusal in scene.route.refusals:
+def check(context: PredictedInstall) -> Iterator[Finding]:
+    for refusal in context.route.refusals:
         # A broken include in a project that has no torch is not this tool's business.
-        matters = not refusal.harmless and (bool(scene.wants) or not scene.route.manifests)
+        matters = not refusal.harmless and (bool(context.requirements) or not context.route.manifests)
         yield refused(refusal.span, refusal.name, refusal.reason, matters=matters)
-    for objection in scene.route.objections if scene.wants else ():
-        if objection.by_locale and scene.target.os == "windows":
+    for objection in context.route.objections if context.requirements else ():
+        if objection.by_locale and context.target.os == "windows":
             yield Finding(NAME, "info", f"On Linux and macOS, {objection.fact}", objection.advice, objection.span)
         else:
             yield Finding(NAME, "warning", objection.fact, objection.advice, objection.span)

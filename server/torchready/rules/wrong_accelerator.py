@@ -15,22 +15,22 @@ The fix names the pages of one CUDA variant. A file whose name says that it is f
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.rules.context import RouteScene, Scene
-from torchready.rules.messages import about, subject
-from torchready.rules.recommendation import way_out
+from torchready.rules.context import PredictedInstall, RuleContext
+from torchready.rules.messages import finding_on, subject
+from torchready.rules.recommendation import recommendation
 
 NAME = "wrong-accelerator"
 
 _VENDORS = {"rocm": "AMD", "xpu": "Intel"}
 
 
-def check(scene: Scene) -> Iterator[Finding]:
-    vendor = _VENDORS.get(scene.stack.torch.accelerator or "") if scene.stack else None
-    if not (vendor and scene.stack and scene.target.gpus):
+def check(context: RuleContext) -> Iterator[Finding]:
+    vendor = _VENDORS.get(context.stack.torch.accelerator or "") if context.stack else None
+    if not (vendor and context.stack and context.target.gpus):
         return
-    by_accident = isinstance(scene, RouteScene) and scene.stack.torch.variant not in scene.file_variants
+    by_accident = isinstance(context, PredictedInstall) and context.stack.torch.variant not in context.file_variants
     why = " pip takes it because its label sorts after every CUDA label." if by_accident else ""
-    fact = f"{subject(scene)} is built for {vendor} GPUs, so your {scene.target.gpu_names} will go unused.{why}"
+    fact = f"{subject(context)} is built for {vendor} GPUs, so your {context.target.gpu_names} will go unused.{why}"
     # Most Intel processors have graphics, so only an AMD card beside the NVIDIA one suggests a choice.
-    deliberate = not by_accident and vendor == "AMD" and "amd" in scene.target.machine.other_gpus
-    yield about(scene, NAME, "info" if deliberate else "warning", fact, way_out(scene))
+    deliberate = not by_accident and vendor == "AMD" and "amd" in context.target.machine.other_gpus
+    yield finding_on(context, NAME, "info" if deliberate else "warning", fact, recommendation(context))

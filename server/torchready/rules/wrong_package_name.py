@@ -13,14 +13,14 @@ The fix renames the requirement, and keeps its version.
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.rules.context import RouteScene
+from torchready.rules.context import PredictedInstall
 
 NAME = "wrong-package-name"
 
 
-def check(scene: RouteScene) -> Iterator[Finding]:
-    for pin in scene.prediction.pins:
-        meant = scene.matrix.packages.misnamed.get(pin.name)
-        if meant and not pin.url and not pin.constraint:
-            fact = f"On PyPI, {pin.name} is not PyTorch's package, so this line cannot install {meant}."
-            yield Finding(NAME, "error", fact, f"Write {meant}.", pin.name_span)
+def check(context: PredictedInstall) -> Iterator[Finding]:
+    for line in context.prediction.lines:
+        meant = context.matrix.packages.misnamed.get(line.name)
+        if meant and not line.url and not line.constraint:
+            fact = f"On PyPI, {line.name} is not PyTorch's package, so this line cannot install {meant}."
+            yield Finding(NAME, "error", fact, f"Write {meant}.", line.name_span)

@@ -12,17 +12,17 @@ from torchready.scripts.library import loaders
 from torchready.scripts.modules import Modules
 from torchready.scripts.relevance import GROUP_WORDS
 from torchready.scripts.run import Flow
-from torchready.scripts.source import Source, last_line
+from torchready.scripts.source import ScriptSource, last_line
 from torchready.scripts.statements import Interpreter
 from torchready.scripts.syntax import IMPORTS
-from torchready.scripts.values import Call, Function, Thing, Value
+from torchready.scripts.values import Call, Function, Instance, Value
 
 # A function that nothing in the file calls is worth following only if it holds one of these.
 _WORTH_FOLLOWING = (*GROUP_WORDS, "num_workers", "Pool", "Process(", "spawn(")
 _MOST_ENTRY_POINTS = 50
 
 
-def analyse(source: Source, target: ScriptTarget, modules: Modules | None = None) -> Analysis:
+def analyse(source: ScriptSource, target: ScriptTarget, modules: Modules | None = None) -> Analysis:
     """Never raises. Nothing is known of a script that is nested too deeply to follow."""
     run = Interpreter(source, target, modules)
     try:
@@ -80,7 +80,7 @@ def _run_entry_points(run: Interpreter) -> None:
 def _call_from_outside(run: Interpreter, function: Function) -> None:
     receiver: Value | None = None
     if function.owner and "staticmethod" not in function.decorators:
-        receiver = instance = Thing(cls=function.owner)
+        receiver = instance = Instance(cls=function.owner)
         instance.fully_built = False
     call = Call(ast.copy_location(ast.Name("caller"), function.node), [])
     call.more_args = call.more_keywords = True

@@ -9,7 +9,7 @@ from torchready.scripts.imports import Imports
 from torchready.scripts.joining import join, join_all
 from torchready.scripts.library import arguments, cuda, platforms
 from torchready.scripts.modules import Modules
-from torchready.scripts.source import Source
+from torchready.scripts.source import ScriptSource
 from torchready.scripts.syntax import last_name
 from torchready.scripts.values import (
     UNKNOWN,
@@ -18,19 +18,19 @@ from torchready.scripts.values import (
     Const,
     Function,
     Imported,
+    Instance,
     Items,
     Loader,
     Names,
     Ref,
     Table,
-    Thing,
     Value,
     key_of,
 )
 
 
 class Bindings(Imports):
-    def __init__(self, source: Source, target: ScriptTarget, modules: Modules | None) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptTarget, modules: Modules | None) -> None:
         super().__init__(source, target, modules)
         self.functions: list[Function] = []
         """Every `def` that has been executed outside a function."""
@@ -51,7 +51,7 @@ class Bindings(Imports):
             self.bind(target.id, value)
         elif isinstance(target, ast.Attribute):
             owner = self.evaluate(target.value)
-            if isinstance(owner, Thing):
+            if isinstance(owner, Instance):
                 self.store(owner.attributes, target.attr, value)
             elif isinstance(owner, Class):
                 self.store(owner.members, target.attr, value)
@@ -115,7 +115,7 @@ class Bindings(Imports):
         if isinstance(current, Items):
             current.items = (current.items + (added.items if isinstance(added, Items) else [UNKNOWN]))[:64]
             current.exact = False
-        elif not isinstance(current, Thing):
+        elif not isinstance(current, Instance):
             self.assign(node.target, UNKNOWN)
 
     def _def(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:

@@ -11,7 +11,7 @@ from torchready.scripts.joining import join_all, sample
 from torchready.scripts.library import loaders
 from torchready.scripts.relevance import mentions_workers
 from torchready.scripts.run import Flow, Frame
-from torchready.scripts.source import Source, last_line
+from torchready.scripts.source import ScriptSource, last_line
 from torchready.scripts.syntax import is_generator
 from torchready.scripts.values import (
     BASE,
@@ -22,6 +22,7 @@ from torchready.scripts.values import (
     Function,
     FunctionNode,
     Generator,
+    Instance,
     Items,
     Loader,
     Method,
@@ -29,7 +30,6 @@ from torchready.scripts.values import (
     Ref,
     Super,
     Table,
-    Thing,
     Value,
     placement,
 )
@@ -41,7 +41,7 @@ _REPEATED_LINES = 1200
 
 
 class Calls(Expressions):
-    def __init__(self, source: Source, target: ScriptTarget) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptTarget) -> None:
         super().__init__(source, target)
         self.evaluators[ast.Call] = self._call
         self.runs: Counter[FunctionNode] = Counter()
@@ -64,7 +64,7 @@ class Calls(Expressions):
             return self._call_inherited(receiver, name, call)
         if isinstance(receiver, (Ref, Class)):
             return self.invoke(self.attribute(receiver, name, call.node), call)
-        if isinstance(receiver, Thing):
+        if isinstance(receiver, Instance):
             if name in receiver.attributes or (receiver.cls and receiver.cls.member(name)):
                 member = self.attribute(receiver, name, call.node)
                 # An object may be its own `__call__`.
@@ -80,10 +80,10 @@ class Calls(Expressions):
             return sample(iterable.items)
         elif isinstance(iterable, Generator):
             return join_all(self._follow(iterable.function, iterable.scope, node, None).yields)
-        elif isinstance(iterable, Thing):
+        elif isinstance(iterable, Instance):
             if iterable.cls and iterable.cls.member("__iter__"):
                 iterator = self.invoke_method(iterable, "__iter__", Call(node, []))
-                if not isinstance(iterator, Thing):
+                if not isinstance(iterator, Instance):
                     return self.iterate(iterator, node)
                 return self.invoke_method(iterator, "__next__", Call(node, []))
             if isinstance(base := iterable.attributes.get(BASE), Loader):
@@ -103,7 +103,7 @@ class Calls(Expressions):
             self._note_repeat(function.node, call)
             if self.worker is not None:
                 self.worker.has_gaps = True
-            if isinstance(receiver, Thing) and getattr(function.node, "name", "") == "__init__":
+            if isinstance(receiver, Instance) and getattr(function.node, "name", "") == "__init__":
                 receiver.fully_built = False
             return UNKNOWN
         scope = self._bind_parameters(function, call, receiver)
@@ -209,7 +209,7 @@ class Calls(Expressions):
 
     def _instantiate(self, cls: Class, call: Call) -> Value:
         is_module = any(base.startswith("torch.nn.") or base.endswith("LightningModule") for base in cls.foreign_bases)
-        instance = Thing(kind="module" if is_module else "other", cls=cls)
+        instance = Instance(kind="module" if is_module else "other", cls=cls)
         constructor = cls.member("__init__")
         if isinstance(constructor, Function):
             self.call_own(constructor, call, instance)
@@ -219,7 +219,7 @@ class Calls(Expressions):
             library.construct_base(self, instance, call)
         return instance
 
-    def _fill_fields(self, instance: Thing, cls: Class, call: Call) -> None:
+    def _fill_fields(self, instance: Instance, cls: Class, call: Call) -> None:
         """Do what the generated constructor of a dataclass or a named tuple does."""
         fields = [
             statement.target.id

@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterable
 
-from torchready.scripts.events import Cargo
-from torchready.scripts.values import ON_GPU, Class, Function, Items, Method, Table, Thing, Value, placement
+from torchready.scripts.events import PickledContents
+from torchready.scripts.values import ON_GPU, Class, Function, Instance, Items, Method, Table, Value, placement
 
 _REPLACES_THE_OBJECT = ("__reduce__", "__reduce_ex__")
 
 
-def inspect(values: Iterable[Value | None]) -> Cargo:
+def inspect(values: Iterable[Value | None]) -> PickledContents:
     gpu: ast.expr | None = None
     definitions: list[Function | Class] = []
     seen: set[int] = set()
@@ -29,7 +29,7 @@ def inspect(values: Iterable[Value | None]) -> Cargo:
             pending += value.items
         elif isinstance(value, Table):
             pending += filter(None, [*value.entries.values(), value.rest])
-        elif isinstance(value, Thing):
+        elif isinstance(value, Instance):
             cls = value.cls
             if cls is not None:
                 if any(map(cls.member, _REPLACES_THE_OBJECT)):
@@ -40,4 +40,4 @@ def inspect(values: Iterable[Value | None]) -> Cargo:
             gpu = gpu or placement(value)
             pending += value.held
             pending += (inner for name, inner in value.attributes.items() if name != ON_GPU)
-    return Cargo(gpu, tuple(definitions))
+    return PickledContents(gpu, tuple(definitions))

@@ -9,7 +9,7 @@ from torchready.formats.notebook import read_notebook
 from torchready.model.compile_site import CompileSite, Trait
 from torchready.model.paths import is_notebook
 from torchready.model.text import Document
-from torchready.scripts.source import Source, parse_cells, parse_script
+from torchready.scripts.source import ScriptSource, parse_cells, parse_script
 
 _MODULE = "torch.utils.cpp_extension"
 _LOADERS = (f"{_MODULE}.load", f"{_MODULE}.load_inline")
@@ -35,7 +35,7 @@ def compile_sites(document: Document) -> tuple[CompileSite, ...]:
 
 
 class _Script:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ScriptSource) -> None:
         self._body = source.body
         nodes = [node for statement in source.body for node in ast.walk(statement)]
         self._imports = dict(pair for node in nodes for pair in _imported(node))

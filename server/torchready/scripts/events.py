@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchready.model.text import Document
 from torchready.scripts.modules import Modules
-from torchready.scripts.source import Source
+from torchready.scripts.source import ScriptSource
 from torchready.scripts.values import Class, Function, Loader, Value
 
 
@@ -66,7 +66,7 @@ class Start(NamedTuple):
     workers: Workers
 
 
-class Cargo(NamedTuple):
+class PickledContents(NamedTuple):
     """What pickling some values takes along."""
 
     gpu: ast.expr | None
@@ -81,7 +81,7 @@ class Handover(NamedTuple):
     workers: Workers
     queued: bool
     """Whether it goes through a queue, and so is pickled under fork too."""
-    cargo: Cargo
+    cargo: PickledContents
     returned_gpu: ast.expr | None = None
     """Where something that the worker sends back was put on the GPU."""
     parent_cuda: ast.expr | None = None
@@ -127,7 +127,7 @@ class Import(NamedTuple):
 
 
 class Analysis:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ScriptSource) -> None:
         self.source = source
         self.modules: Modules | None = None
         self.starts: list[Start] = []

@@ -11,7 +11,7 @@ from torchready.scripts.events import Reach
 from torchready.scripts.joining import join, join_all
 from torchready.scripts.library import builtin, cuda, names, platforms
 from torchready.scripts.run import Run
-from torchready.scripts.source import Source
+from torchready.scripts.source import ScriptSource
 from torchready.scripts.values import (
     BY_DEFAULT,
     IN_MAIN,
@@ -22,13 +22,13 @@ from torchready.scripts.values import (
     Function,
     FunctionNode,
     Imported,
+    Instance,
     Items,
     Loader,
     Method,
     Names,
     Ref,
     Table,
-    Thing,
     Value,
     flagged,
     key_of,
@@ -44,7 +44,7 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
 class Expressions(Run):
-    def __init__(self, source: Source, target: ScriptTarget) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptTarget) -> None:
         super().__init__(source, target)
         self.evaluators: dict[type, Callable[[Any], Value]] = {
             ast.Name: self.lookup,
@@ -93,7 +93,7 @@ class Expressions(Run):
             return self.process.get(dotted) or self.settle(Imported(dotted, [*owner.parts, name]))
         if isinstance(owner, Ref):
             return platforms.resolve(self, f"{owner.name}.{name}")
-        if isinstance(owner, Thing):
+        if isinstance(owner, Instance):
             if name in owner.attributes:
                 return owner.attributes[name]
             member = owner.cls.member(name) if owner.cls else None
@@ -133,7 +133,7 @@ class Expressions(Run):
                 result.exact = False
         return result
 
-    def _through_instance(self, member: Value, instance: Thing, node: ast.expr) -> Value:
+    def _through_instance(self, member: Value, instance: Instance, node: ast.expr) -> Value:
         if not isinstance(member, Function):
             return member if instance.fully_built else UNKNOWN
         if "staticmethod" in member.decorators:
@@ -156,7 +156,7 @@ class Expressions(Run):
             if owner.exact and isinstance(position, int) and -len(owner.items) <= position < len(owner.items):
                 return owner.items[position]
             return join_all(owner.items) if owner.exact or len(owner.items) > 1 else _unsure(join_all(owner.items))
-        if isinstance(owner, Thing):
+        if isinstance(owner, Instance):
             if placement(owner) and owner.kind != "module" and not owner.cls:
                 cuda.note_use(self, node)
                 return owner

@@ -11,7 +11,7 @@ from torchready.scripts.events import Import
 from torchready.scripts.library import platforms
 from torchready.scripts.modules import Modules
 from torchready.scripts.relevance import mentions_workers
-from torchready.scripts.source import Source
+from torchready.scripts.source import ScriptSource
 from torchready.scripts.values import UNKNOWN, Const, Imported, Names, Ref, Value
 
 # What a module may do for the whole process, merely by being imported.
@@ -21,7 +21,7 @@ _MOST_HOPS = 8
 
 
 class Imports(Calls):
-    def __init__(self, source: Source, target: ScriptTarget, modules: Modules | None) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptTarget, modules: Modules | None) -> None:
         super().__init__(source, target)
         self._modules = modules
         self._scopes: dict[str, Names | None] = {}

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from torchready.scripts.values import (
     UNKNOWN,
     Const,
+    Instance,
     Items,
     Loader,
     Placed,
     Ref,
     Table,
-    Thing,
     Value,
     floor_of,
     is_none,
@@ -53,9 +53,9 @@ def join_all(values: Sequence[Value]) -> Value:
 def sample(items: Sequence[Value]) -> Value:
     """The item to follow through a loop that visits them all: the one most likely to involve workers."""
     for item in items:
-        if isinstance(item, (Loader, Items, Table)) or (isinstance(item, Thing) and item.maker):
+        if isinstance(item, (Loader, Items, Table)) or (isinstance(item, Instance) and item.maker):
             return item
-    return floor_of(items, any) or next((item for item in items if isinstance(item, Thing)), UNKNOWN)
+    return floor_of(items, any) or next((item for item in items if isinstance(item, Instance)), UNKNOWN)
 
 
 def _join_tables(first: Table, second: Table, depth: int) -> Table:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from torchready.model.paths import joined, parent
 from torchready.model.text import Document
-from torchready.scripts.source import Source, parse_module
+from torchready.scripts.source import ScriptSource, parse_module
 
 # A module without one of these decides nothing about workers, unless it is short enough to only pass names on.
 _WORTH_PARSING = ("orker", "WORKER", "DataLoader", "multiprocess", "ProcessPool", "__getitem__", "add_argument")
@@ -21,7 +21,7 @@ _Place = tuple[Document, Sequence[str]]
 """The module in which a dotted name ends, and the parts that are left to look up in it."""
 
 
-class Files(Protocol):
+class ModuleSource(Protocol):
     def names_in(self, folder: str) -> Collection[str]: ...
 
     def read(self, path: str) -> Document | None: ...
@@ -37,10 +37,10 @@ class Parsed:
     """The trees of imported modules, which many scripts share."""
 
     def __init__(self) -> None:
-        self._sources: dict[Document, Source | None] = {}
+        self._sources: dict[Document, ScriptSource | None] = {}
         self._numbers = count(1)
 
-    def of(self, document: Document) -> Source | None:
+    def of(self, document: Document) -> ScriptSource | None:
         if document not in self._sources:
             text = document.text
             if len(text) > _SHORT and not any(word in text for word in _WORTH_PARSING):
@@ -52,7 +52,7 @@ class Parsed:
 
 
 class Modules:
-    def __init__(self, script: str, files: Files, parsed: Parsed) -> None:
+    def __init__(self, script: str, files: ModuleSource, parsed: Parsed) -> None:
         self.script = script
         self.folder = parent(script)
         self.files = files

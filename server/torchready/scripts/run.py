@@ -9,7 +9,7 @@ from enum import Enum
 from torchready.model.script_target import ScriptTarget
 from torchready.scripts.events import Analysis, Compilation, Reach, Site
 from torchready.scripts.joining import join
-from torchready.scripts.source import Located, Source
+from torchready.scripts.source import Located, ScriptSource
 from torchready.scripts.values import (
     BY_DEFAULT,
     BY_PLATFORM,
@@ -66,7 +66,7 @@ class WorkerRun:
 
 
 class Run(ABC):
-    def __init__(self, source: Source, target: ScriptTarget) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptTarget) -> None:
         self.source = source
         self.target = target
         self.analysis = Analysis(source)

@@ -35,13 +35,13 @@ class SyntaxFault(NamedTuple):
 _TOO_DEEP = SyntaxFault(None, "it is nested too deeply")
 
 
-class Source:
+class ScriptSource:
     """Line numbers run on from one cell to the next, so that a node alone says where it is."""
 
     def __init__(self, *, is_notebook: bool, number: int = 0) -> None:
         self.is_notebook = is_notebook
         self._number = number
-        self._imported: dict[int, Source] = {}
+        self._imported: dict[int, ScriptSource] = {}
         self.documents: list[Document] = []
         self.body: list[ast.stmt] = []
         self.skipped: list[Document] = []
@@ -57,14 +57,14 @@ class Source:
         self.lines += lines
         self.body += body
 
-    def admit(self, module: "Source") -> None:
+    def admit(self, module: "ScriptSource") -> None:
         self._imported[module._number] = module
 
     def owns(self, node: Located) -> bool:
         """False for a node of an imported module, which has no span here."""
         return node.lineno < _LINES_A_MODULE
 
-    def home(self, node: Located) -> "Source":
+    def home(self, node: Located) -> "ScriptSource":
         return self._imported.get(node.lineno // _LINES_A_MODULE, self)
 
     def lines_of(self, node: Located) -> list[str]:
@@ -126,11 +126,11 @@ def first_line(statement: ast.stmt) -> int:
     return decorators[0].lineno if decorators else statement.lineno
 
 
-def parse_script(document: Document) -> Source | None:
+def parse_script(document: Document) -> ScriptSource | None:
     return parse_module(document, 0)
 
 
-def parse_module(document: Document, number: int) -> Source | None:
+def parse_module(document: Document, number: int) -> ScriptSource | None:
     """The script itself is number 0."""
     text = _LINE_END.sub("\n", legible(document.text))
     parsed = _parse(text)
@@ -138,13 +138,13 @@ def parse_module(document: Document, number: int) -> Source | None:
         return None
     if number:
         ast.increment_lineno(parsed, number * _LINES_A_MODULE)
-    source = Source(is_notebook=False, number=number)
+    source = ScriptSource(is_notebook=False, number=number)
     source.add(document, text.split("\n"), parsed.body)
     return source
 
 
-def parse_cells(cells: Sequence[Document], *, skip_broken: bool = False) -> Source | None:
-    source = Source(is_notebook=True)
+def parse_cells(cells: Sequence[Document], *, skip_broken: bool = False) -> ScriptSource | None:
+    source = ScriptSource(is_notebook=True)
     for cell in cells:
         lines = _LINE_END.sub("\n", legible(cell.text)).split("\n")
         body = [] if is_other_language(lines) else _parse_cell(lines, len(source.lines))

@@ -12,17 +12,17 @@ from torchready.scripts.joining import join
 from torchready.scripts.library import platforms
 from torchready.scripts.modules import Modules
 from torchready.scripts.run import Flow
-from torchready.scripts.source import Source
+from torchready.scripts.source import ScriptSource
 from torchready.scripts.syntax import bound_names, last_name
 from torchready.scripts.values import (
     BY_DEFAULT,
     IN_MAIN,
     NONE,
     UNKNOWN,
+    Instance,
     Items,
     Loader,
     Ref,
-    Thing,
     Value,
     truth,
 )
@@ -34,7 +34,7 @@ _BROAD_ERRORS = ("Exception", "BaseException", "RuntimeError", "NameError", "Val
 
 
 class Interpreter(Bindings):
-    def __init__(self, source: Source, target: ScriptTarget, modules: Modules | None) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptTarget, modules: Modules | None) -> None:
         super().__init__(source, target, modules)
         self._is_unrolling = False
         steering: dict[type, Callable[[Any], object]] = {
@@ -96,7 +96,7 @@ class Interpreter(Bindings):
     def _for(self, node: ast.For | ast.AsyncFor) -> None:
         iterable = self.evaluate(node.iter)
         written = iterable.items if isinstance(iterable, Items) and iterable.exact else []
-        objects = [item for item in written if isinstance(item, (Thing, Loader))]
+        objects = [item for item in written if isinstance(item, (Instance, Loader))]
         if self._is_unrolling or not 1 < len(objects) <= _MOST_UNROLLED:
             self.assign(node.target, self.iterate(iterable, node.iter))
             self._loop(node)

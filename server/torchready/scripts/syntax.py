@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from torchready.scripts.source import Source
+from torchready.scripts.source import ScriptSource
 from torchready.scripts.values import FunctionNode
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -55,7 +55,7 @@ def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
     return names
 
 
-def is_generator(node: FunctionNode, source: Source) -> bool:
+def is_generator(node: FunctionNode, source: ScriptSource) -> bool:
     if isinstance(node, ast.Lambda) or "yield" not in "".join(source.lines_of(node)):
         return False
     return any(isinstance(inner, (ast.Yield, ast.YieldFrom)) for inner in in_scope(node.body))

@@ -143,7 +143,7 @@ ON_GPU = "<gpu>"
 BASE = "<base>"
 
 
-class Thing(Value):
+class Instance(Value):
     """An object: an instance of the file's own class `cls`, or what the foreign callable `maker` returned."""
 
     def __init__(
@@ -173,7 +173,7 @@ class Method(Value):
 
 
 class Super(Value):
-    def __init__(self, receiver: Thing, after: Class) -> None:
+    def __init__(self, receiver: Instance, after: Class) -> None:
         self.receiver = receiver
         self.after = after
 
@@ -290,12 +290,12 @@ def truth(value: Value | None) -> bool | None:
 
 def placement(value: Value | None) -> ast.expr | None:
     """Where the value itself was put on the GPU, if it is known to be there."""
-    note = value.attributes.get(ON_GPU) if isinstance(value, Thing) else None
+    note = value.attributes.get(ON_GPU) if isinstance(value, Instance) else None
     return note.node if isinstance(note, Placed) else None
 
 
-def on_gpu(node: ast.expr, kind: ThingKind = "tensor") -> Thing:
-    thing = Thing(kind=kind)
+def on_gpu(node: ast.expr, kind: ThingKind = "tensor") -> Instance:
+    thing = Instance(kind=kind)
     thing.attributes[ON_GPU] = Placed(node)
     return thing
 

@@ -8,17 +8,17 @@ from torchready.check.project import Report, check_project, with_targets
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Span
 from torchready.project.project import Project
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 from torchready.session.host import Host
 from torchready.session.targets import machine_name
 from torchready.session.toolchain import with_toolchain
 
 
-class Checked(NamedTuple):
+class CheckedProject(NamedTuple):
     project: Project
-    context: Context
+    context: CheckContext
     report: Report
-    elsewhere: tuple[tuple[Context, Report], ...]
+    elsewhere: tuple[tuple[CheckContext, Report], ...]
 
     def fixes(self, finding: Finding) -> list[Fix]:
         from torchready.fixes.propose import fixes_for
@@ -38,26 +38,26 @@ def today() -> str:
 def check_everywhere(
     project: Project,
     host: Host,
-    own: Context,
-    targets: Sequence[Context],
+    own: CheckContext,
+    targets: Sequence[CheckContext],
     compiling: tuple[Span, ...],
-    earlier: Checked | None,
-) -> Checked:
-    pins = [pin for route in project.routes if route.role != "image" for pin in route.pins]
+    earlier: CheckedProject | None,
+) -> CheckedProject:
+    lines = [line for route in project.routes if route.role != "image" for line in route.lines]
     name = machine_name(host.machine_file) if targets and host.machine_file else None
-    own = own.with_machine(with_toolchain(host, pins, compiling))._replace(
+    own = own.with_machine(with_toolchain(host, lines, compiling))._replace(
         compiling=compiling, name=name, today=today()
     )
     known = [(earlier.context, earlier.report), *earlier.elsewhere] if earlier else []
 
-    def check(context: Context) -> Report:
+    def check(context: CheckContext) -> Report:
         return check_project(project, context, next((report.routes for old, report in known if old == context), ()))
 
     others = [_with_python(target, own)._replace(compiling=compiling) for target in targets]
     elsewhere = tuple((other, check(other)) for other in others)
-    return Checked(project, own, with_targets(check(own), [report for _, report in elsewhere]), elsewhere)
+    return CheckedProject(project, own, with_targets(check(own), [report for _, report in elsewhere]), elsewhere)
 
 
-def _with_python(target: Context, own: Context) -> Context:
+def _with_python(target: CheckContext, own: CheckContext) -> CheckContext:
     """A machine file that names no Python is taken to have the project's."""
     return target if target.target.python else target.with_python(own.target.python)

@@ -2,17 +2,17 @@
 
 from torchready.model.environment import Environment
 from torchready.model.machine import Python
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 from torchready.resolve.target import target_of
 from torchready.session.host import Host
 
 
-def load_context(host: Host, folder: str, named_environment: str | None) -> Context:
+def load_context(host: Host, folder: str, named_environment: str | None) -> CheckContext:
     if host.machine_file:
         environment = _read(host, named_environment) if named_environment else None
         python = host.machine.python or (environment and environment.python) or _version_file(folder)
         target = target_of(host.machine, host.matrix, python)
-        return Context(host.matrix, target).with_environment(environment)
+        return CheckContext(host.matrix, target).with_environment(environment)
 
     from torchready.system.python.discovery import find_environment, python_on_path
     from torchready.system.python.pip_config import pip_options
@@ -25,7 +25,7 @@ def load_context(host: Host, folder: str, named_environment: str | None) -> Cont
     target = target_of(host.machine, host.matrix, python, environment.arch if environment else None)
     verification = remembered(environment, host.machine, host.environ) if environment else None
     configured = pip_options(host.environ, environment.root if environment else None)
-    context = Context(host.matrix, target, pip_options=configured, uv_configuration=uv_configuration(host.environ))
+    context = CheckContext(host.matrix, target, pip_options=configured, uv_configuration=uv_configuration(host.environ))
     return context.with_environment(environment, verification)
 
 

@@ -8,7 +8,7 @@ from torchready.model.errors import UserError
 from torchready.model.paths import is_within, name_of, parent
 from torchready.project.names import is_script, kind_of
 from torchready.project.settings import SETTINGS_FILES, Settings
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 from torchready.session.context import load_context
 from torchready.session.host import Host, load_host
 from torchready.session.session import Session
@@ -29,7 +29,7 @@ _MOST_SCRIPTS_POLLED = 200
 _ENVIRONMENT_FILES = ("pyvenv.cfg", "conda-meta", "lib", "Lib")
 
 
-class Scope(NamedTuple):
+class WorkspaceScope(NamedTuple):
     """What a session is about."""
 
     folder: str
@@ -42,13 +42,13 @@ class Scope(NamedTuple):
 
 class Update(NamedTuple):
     host: Host
-    context: Context | None = None
-    files: tuple[Settings, Found, tuple[Context, ...]] | None = None
+    context: CheckContext | None = None
+    files: tuple[Settings, Found, tuple[CheckContext, ...]] | None = None
     complaints: Mapping[Change, str | None] = {}
     """For each part that was read, what was wrong with the user's settings. These have given way to defaults."""
 
 
-def read_update(scope: Scope, host: Host, changes: Collection[Change]) -> Update:
+def read_update(scope: WorkspaceScope, host: Host, changes: Collection[Change]) -> Update:
     """All the slow reading. It touches no session, so it can run on another thread."""
     complaints: dict[Change, str | None] = dict.fromkeys(_ALL_CHANGES if "machine" in changes else changes)
     context, files = None, None
@@ -65,7 +65,7 @@ def read_update(scope: Scope, host: Host, changes: Collection[Change]) -> Update
             context = load_context(host, scope.folder, None)
     if "files" in complaints:
         settings, stamps = Settings(), stamp_settings(scope.folder)
-        targets: tuple[Context, ...] = ()
+        targets: tuple[CheckContext, ...] = ()
         try:
             settings = find_settings(scope.folder)
             targets = load_targets(host, settings)
@@ -96,14 +96,14 @@ def _matters(path: str) -> bool:
     )
 
 
-def watched_after_failure(session: Session | None, scope: Scope) -> Watched:
+def watched_after_failure(session: Session | None, scope: WorkspaceScope) -> Watched:
     """What can be watched without a report, so that mending the file that broke a check is noticed."""
     return Watched([scope.folder], session.disk.stamps if session else {}, listed_at=float("inf"))
 
 
-def watched_for(session: Session, scope: Scope) -> Watched:
+def watched_for(session: Session, scope: WorkspaceScope) -> Watched:
     host, environment = session.host, session.context.environment
-    specs = {path for route in session.project.routes if route.role != "evidence" for path in route.paths}
+    specs = {path for route in session.project.routes if route.role != "command" for path in route.paths}
     holders = {parent(path) for path in specs if is_within(path, scope.folder)} | {scope.folder}
     if session.settings.folder:
         holders.add(session.settings.folder)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from torchready.scripts.modules import Modules, Parsed
 
 
-class Checked(NamedTuple):
+class CheckedScript(NamedTuple):
     documents: tuple[Document, ...]
     """A file, or the cells of a notebook that is open in an editor."""
     findings: tuple[Finding, ...]
@@ -40,7 +40,7 @@ class Scripts:
         """`folder` is the workspace's. `opened` gives the editor's text of each file, or its cells."""
         self._folder = folder
         self._opened = opened
-        self.checked: dict[str, Checked] = {}
+        self.checked: dict[str, CheckedScript] = {}
 
     def document(self, path: str) -> Document | None:
         own = self.checked[path].documents if path in self.checked else ()
@@ -49,7 +49,7 @@ class Scripts:
 
     def refuse(self, path: str, error: Unreadable) -> None:
         finding = refused(Span(path, 0, 0), path.rpartition("/")[2], str(error), matters=False)
-        self.checked[path] = Checked((Document(path, ""),), (finding,))
+        self.checked[path] = CheckedScript((Document(path, ""),), (finding,))
 
     def check(self, path: str, documents: tuple[Document, ...], target: ScriptTarget) -> None:
         last = self.checked.get(path)
@@ -70,12 +70,12 @@ class Scripts:
         is_stale = findings is None
         if findings is None:
             findings = _carried(last, documents) if last else ()
-        self.checked[path] = Checked(
+        self.checked[path] = CheckedScript(
             documents, (*unparsed, *findings), target, is_stale, in_part and not is_stale, files, unparsed
         )
 
     def _unparsed(
-        self, path: str, documents: tuple[Document, ...], files: ModuleFiles, last: Checked | None
+        self, path: str, documents: tuple[Document, ...], files: ModuleFiles, last: CheckedScript | None
     ) -> tuple[Finding, ...]:
         """Text is broken most of the time while it is typed, so that is said only once it has been saved so."""
         found, text = _unparsed(path, documents)
@@ -212,7 +212,7 @@ def _unsilenced(findings: Sequence[Finding] | None, documents: Sequence[Document
     )
 
 
-def _carried(last: Checked, documents: tuple[Document, ...]) -> tuple[Finding, ...]:
+def _carried(last: CheckedScript, documents: tuple[Document, ...]) -> tuple[Finding, ...]:
     before = {document.path: document.text for document in last.documents}
     after = {document.path: document.text for document in documents}
     kept = (finding for finding in last.findings if finding not in last.unparsed)

@@ -13,11 +13,11 @@ from torchready.model.text import Document
 from torchready.project.files import Edited, Unreadable, optional
 from torchready.project.names import is_script, kind_of
 from torchready.project.project import Project, load_project
-from torchready.project.reading import Shelf
+from torchready.project.reading import ReaderContext
 from torchready.project.route import Route
 from torchready.project.settings import Settings
-from torchready.resolve.context import Context
-from torchready.session.checking import Checked, check_everywhere
+from torchready.resolve.context import CheckContext
+from torchready.session.checking import CheckedProject, check_everywhere
 from torchready.session.host import Host
 from torchready.session.script_texts import Documents, ScriptTexts
 from torchready.session.scripts import Scripts
@@ -33,10 +33,10 @@ class Session:
         self,
         folder: str,
         host: Host,
-        context: Context,
+        context: CheckContext,
         settings: Settings,
         found: Found,
-        targets: tuple[Context, ...] = (),
+        targets: tuple[CheckContext, ...] = (),
         named: Sequence[str] = (),
     ) -> None:
         """`targets` are the other machines to check for. The user asked for the files in `named`."""
@@ -56,11 +56,11 @@ class Session:
         self._named = named
         self._routes: dict[str, list[Route]] = {}
         self._from_scripts: object = ((), {})
-        self._last: Checked | None = None
+        self._last: CheckedProject | None = None
         self._is_current = False
 
     @property
-    def context(self) -> Context:
+    def context(self) -> CheckContext:
         return self._checked().context
 
     @property
@@ -75,10 +75,10 @@ class Session:
         return report
 
     @property
-    def target_reports(self) -> tuple[tuple[Context, Report], ...]:
+    def target_reports(self) -> tuple[tuple[CheckContext, Report], ...]:
         return self._checked().elsewhere
 
-    def _checked(self) -> Checked:
+    def _checked(self) -> CheckedProject:
         if self._last is None or not self._is_current:
             own, compiling = self.base_context, self.script_texts.compiling
             self._last = check_everywhere(self._load_project(), self.host, own, self._targets, compiling, self._last)
@@ -91,7 +91,7 @@ class Session:
         cells = {path: [cell.path for cell in installing[path]] for path in self.notebooks if path in installing}
         files = Edited(self.disk, {**in_scripts, **self.buffers}, cells)
         uses_uv = environment is not None and environment.kind == "uv"
-        shelf = Shelf(
+        context = ReaderContext(
             self.folder,
             files,
             self.host.matrix,
@@ -101,7 +101,7 @@ class Session:
         )
         opened = [path for path in self.buffers if kind_of(path) and self.takes(path)]
         paths = [*self.found.manifests, *opened, *installing]
-        return load_project(shelf, self.settings, paths, self._named, self._routes)
+        return load_project(context, self.settings, paths, self._named, self._routes)
 
     def _invalidate(self, path: str | None = None) -> None:
         """With a path, the routes that have nothing to do with that file are kept."""
@@ -127,7 +127,7 @@ class Session:
         if kind_of(path) or not is_script(path):
             self._invalidate(path)
 
-    def set_files(self, settings: Settings, found: Found, targets: tuple[Context, ...]) -> None:
+    def set_files(self, settings: Settings, found: Found, targets: tuple[CheckContext, ...]) -> None:
         self.settings, self.found, self._targets = settings, found, targets
         self.disk.forget_changed()
         self._invalidate()
@@ -137,7 +137,7 @@ class Session:
         if self._imports:
             self._imports.keep_only(wanted)
 
-    def set_context(self, host: Host, context: Context) -> None:
+    def set_context(self, host: Host, context: CheckContext) -> None:
         self.host, self.base_context = host, context
         self._invalidate()
 

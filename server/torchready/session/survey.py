@@ -10,7 +10,7 @@ from torchready.project.files import Unreadable
 from torchready.scripts.compiling import may_compile
 from torchready.session.session import Session
 from torchready.system.toolchain import with_cuda, with_everything
-from torchready.system.toolchain.place import Place
+from torchready.system.toolchain.place import SearchScope
 from torchready.system.workspace.disk import read_bytes
 
 
@@ -23,7 +23,7 @@ class ForeignKernel(NamedTuple):
 class Survey(NamedTuple):
     machine: Machine
     shell: Shell
-    place: Place | None
+    place: SearchScope | None
     """None with a machine file."""
     kernels: tuple[ForeignKernel, ...] = ()
 
@@ -50,9 +50,9 @@ def full_survey(session: Session) -> Survey:
     return Survey(with_everything(machine, place), shell_of(machine.os, place.environ), place)
 
 
-def place_of(session: Session) -> Place | None:
+def place_of(session: Session) -> SearchScope | None:
     host = session.host
-    return None if host.machine_file else Place(host.machine.os, host.environ, session.folder)
+    return None if host.machine_file else SearchScope(host.machine.os, host.environ, session.folder)
 
 
 def read_compiling_scripts(session: Session) -> None:

@@ -2,7 +2,7 @@
 
 from torchready.model.paths import joined, name_of
 from torchready.project.settings import Settings
-from torchready.resolve.context import Context
+from torchready.resolve.context import CheckContext
 from torchready.resolve.target import target_of
 from torchready.session.host import Host, read_machine
 from torchready.system.workspace.disk import absolute
@@ -17,10 +17,10 @@ def machine_name(path: str) -> str:
     return name_of(path).removesuffix(".toml")
 
 
-def load_targets(host: Host, settings: Settings) -> tuple[Context, ...]:
+def load_targets(host: Host, settings: Settings) -> tuple[CheckContext, ...]:
     contexts = []
     for path in target_files(host, settings):
         machine = read_machine(path)
         target = target_of(machine, host.matrix, machine.python)
-        contexts.append(Context(host.matrix, target, name=machine_name(path)))
+        contexts.append(CheckContext(host.matrix, target, name=machine_name(path)))
     return tuple(contexts)

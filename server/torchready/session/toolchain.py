@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from torchready.matrix.toolchain import compiled_packages
 from torchready.model.machine import Machine, System
-from torchready.model.requirement import Pin
+from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 from torchready.session.host import Host
 
@@ -14,12 +14,12 @@ from torchready.session.host import Host
 _FRESH_FOR_SECONDS = 60
 
 
-def with_toolchain(host: Host, pins: Sequence[Pin], compiling: Sequence[Span]) -> Machine:
+def with_toolchain(host: Host, lines: Sequence[RequirementLine], compiling: Sequence[Span]) -> Machine:
     """No program from PATH is run, since PATH may lead into the workspace."""
     machine = host.machine
     if host.machine_file or machine.toolchain.compilers is not None or machine.os == "macos":
         return machine
-    if not compiling and compiled_packages(host.matrix, machine.os).keys().isdisjoint(pin.name for pin in pins):
+    if not compiling and compiled_packages(host.matrix, machine.os).keys().isdisjoint(line.name for line in lines):
         return machine
     probed = _probed(machine.os, tuple(host.environ.items()), time.monotonic() // _FRESH_FOR_SECONDS)
     return machine._replace(toolkit=probed.toolkit, toolchain=probed.toolchain)
@@ -28,7 +28,7 @@ def with_toolchain(host: Host, pins: Sequence[Pin], compiling: Sequence[Span]) -
 @lru_cache(maxsize=1)
 def _probed(system: System, environ: tuple[tuple[str, str], ...], _period: float) -> Machine:
     from torchready.system.toolchain import with_compilers, with_cuda
-    from torchready.system.toolchain.place import Place
+    from torchready.system.toolchain.place import SearchScope
 
-    place = Place(system, dict(environ))
+    place = SearchScope(system, dict(environ))
     return with_compilers(with_cuda(Machine(system), place), place)

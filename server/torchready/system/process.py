@@ -12,14 +12,14 @@ _GRACE = 1.0
 _running: set["subprocess.Popen[bytes]"] = set()
 
 
-class Outcome(NamedTuple):
+class ProcessResult(NamedTuple):
     output: str
     status: int | None = None
     failure: str = ""
     """Why there is no ordinary exit status, as a predicate: "crashed"."""
 
 
-def run_bounded(command: Sequence[str], environ: Mapping[str, str], timeout: float) -> Outcome:
+def run_bounded(command: Sequence[str], environ: Mapping[str, str], timeout: float) -> ProcessResult:
     """`command[0]` is an absolute path. What was printed before a hang or a crash is kept."""
     no_window = 0
     if sys.platform == "win32":
@@ -38,12 +38,12 @@ def run_bounded(command: Sequence[str], environ: Mapping[str, str], timeout: flo
             creationflags=no_window,
         )
     except (OSError, ValueError) as error:
-        return Outcome("", failure=f"could not be started ({getattr(error, 'strerror', None) or error})")
+        return ProcessResult("", failure=f"could not be started ({getattr(error, 'strerror', None) or error})")
     _running.add(child)
     try:
         output = child.communicate(timeout=timeout)[0]
     except subprocess.TimeoutExpired:
-        return Outcome(_decoded(_end(child)), failure="did not answer in time")
+        return ProcessResult(_decoded(_end(child)), failure="did not answer in time")
     except BaseException:
         _end(child)
         raise
@@ -51,7 +51,7 @@ def run_bounded(command: Sequence[str], environ: Mapping[str, str], timeout: flo
         _running.discard(child)
     # A signal on POSIX; an NTSTATUS error on Windows.
     crashed = child.returncode < 0 or 0xC0000000 <= child.returncode < 0xD0000000
-    return Outcome(_decoded(output), child.returncode, "crashed" if crashed else "")
+    return ProcessResult(_decoded(output), child.returncode, "crashed" if crashed else "")
 
 
 def end_all() -> None:

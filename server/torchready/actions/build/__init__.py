@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from torchready.actions.build.choice import Choice, choose
+from torchready.actions.build.choice import BuildTools, choose
 from torchready.actions.build.prerequisites import prerequisites
 from torchready.actions.build.smoke_test import smoke_test
-from torchready.actions.build.steps import Step, steps
+from torchready.actions.build.steps import BuildStep, steps
 from torchready.model.note import Note
 from torchready.model.numbers import dotted
 from torchready.model.shell import Shell
@@ -17,7 +17,7 @@ from torchready.session.survey import Survey
 class Guide(NamedTuple):
     summary: str
     notes: list[Note]
-    steps: list[Step]
+    steps: list[BuildStep]
     shell: Shell
 
 
@@ -29,7 +29,7 @@ def guide_for(session: Session, survey: Survey) -> Guide:
     return Guide(_summary(session, choice), notes, steps(choice, session, survey.shell), survey.shell)
 
 
-def _summary(session: Session, choice: Choice) -> str:
+def _summary(session: Session, choice: BuildTools) -> str:
     gpus = f" for your {gpus_with_capability(choice.target.gpus)}" if choice.target.gpus else ""
     kind = f" with CUDA {dotted(choice.cuda)}" if choice.cuda else " without CUDA"
     text = f"Building torch {choice.release} from source{kind}{gpus}."
@@ -37,7 +37,7 @@ def _summary(session: Session, choice: Choice) -> str:
         text += (
             " The steps are those of the nearest release whose instructions are known; compare them with its README."
         )
-    solution = next((route.scene.solution for route in session.report.own_routes), None)
+    solution = next((route.install.solution for route in session.report.own_routes), None)
     if solution and not solution.moves:
         text += (
             f" You may not need to: the wheel of {build_name(solution.torch)} fits, and `torchready install` gets it."

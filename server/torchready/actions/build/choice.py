@@ -18,7 +18,7 @@ from torchready.session.session import Session
 _FULLEST_PLATFORM = "linux-x86_64"
 
 
-class Choice(NamedTuple):
+class BuildTools(NamedTuple):
     matrix: Matrix
     machine: Machine
     target: Target
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
         return _capabilities(self.target)
 
 
-def choose(session: Session, machine: Machine) -> Choice:
+def choose(session: Session, machine: Machine) -> BuildTools:
     matrix, target = session.context.matrix, session.context.target
     # A machine with a toolkit and no GPU may well be building for another.
     uses_cuda = target.os != "macos" and (target.gpus != () or machine.toolkit not in (None, "none"))
@@ -54,21 +54,25 @@ def choose(session: Session, machine: Machine) -> Choice:
     cudnns = (one for one in machine.toolchain.cudnn or () if cuda and _cudnn_suits(one, recipe, target, matrix))
     torchvision = _torchvision(matrix, release)
     chosen = (toolkit, next(compilers, None), next(cudnns, None))
-    return Choice(matrix, machine, target, release, torchvision, recipe, supported, cuda, *chosen)
+    return BuildTools(matrix, machine, target, release, torchvision, recipe, supported, cuda, *chosen)
 
 
 def _candidates(session: Session) -> list[str]:
     """What the files admit, else what is installed, else anything. Newest first, and never empty."""
     context = session.context
     builds = context.matrix.builds("torch", _FULLEST_PLATFORM)
-    want = next((route.scene.wants["torch"] for route in session.report.own_routes), None)
-    if want and want.exact:
-        return [next((one for one in builds.releases if version(one) == version(want.exact)), want.exact)]
-    if not (want and want.specifier) and context.installed:
+    requirement = next((route.install.requirements["torch"] for route in session.report.own_routes), None)
+    if requirement and requirement.exact:
+        return [next((one for one in builds.releases if version(one) == version(requirement.exact)), requirement.exact)]
+    if not (requirement and requirement.specifier) and context.installed:
         installed = context.installed.torch.version.base_version
         others = [release for release in builds.releases if release != installed]
         return [installed, *others] if installed in builds.releases else others
-    releases = [release for release in builds.releases if satisfies(release, want.public_specifier if want else "")]
+    releases = [
+        release
+        for release in builds.releases
+        if satisfies(release, requirement.public_specifier if requirement else "")
+    ]
     python = context.target.python
     usable = [one for one in releases if not python or any(build.supports(python) for build in builds.of(one))]
     return usable or releases or list(builds.releases)
@@ -123,6 +127,6 @@ def _torchvision(matrix: Matrix, torch: str) -> str | None:
     companions = matrix.companions
     for release in reversed(companions.releases("torchvision")):
         pairing = companions.pairing("torchvision", release, _FULLEST_PLATFORM)
-        if pairing and pairing.fits(torch) and not companions.is_relic("torchvision", release):
+        if pairing and pairing.fits(torch) and not companions.predates_torch_pin("torchvision", release):
             return release
     return None

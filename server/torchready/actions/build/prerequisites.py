@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torchready.actions.build.choice import Choice
+from torchready.actions.build.choice import BuildTools
 from torchready.check.search_path import path_notes, pointers
 from torchready.matrix.toolchain import can_target, limits_of, oldest_gpu_for_cudnn
 from torchready.model.note import Note
@@ -14,7 +14,7 @@ from torchready.rules.compiler_unsupported import accepted, install_compiler
 from torchready.rules.messages import listed, sm
 
 
-def prerequisites(choice: Choice, shell: Shell) -> Iterator[Note]:
+def prerequisites(choice: BuildTools, shell: Shell) -> Iterator[Note]:
     yield _python(choice)
     if choice.cuda:
         yield from _gpu(choice)
@@ -30,7 +30,7 @@ def prerequisites(choice: Choice, shell: Shell) -> Iterator[Note]:
         yield from _windows(choice)
 
 
-def _python(choice: Choice) -> Note:
+def _python(choice: BuildTools) -> Note:
     python, oldest = choice.target.python, dotted(choice.recipe.python)
     if python is None:
         return Note("Python", "unknown", f"none was found; {oldest} or later is needed")
@@ -45,7 +45,7 @@ def _python(choice: Choice) -> Note:
     return Note("Python", "ok", dotted(python.version))
 
 
-def _gpu(choice: Choice) -> Iterator[Note]:
+def _gpu(choice: BuildTools) -> Iterator[Note]:
     assert choice.cuda is not None
     if not choice.capabilities:
         advice = "Set TORCH_CUDA_ARCH_LIST to those that will run it, or the build covers many and takes far longer."
@@ -55,7 +55,7 @@ def _gpu(choice: Choice) -> Iterator[Note]:
         yield Note("Driver", "problem", text, f"Update the driver to {gap.needed} or newer.")
 
 
-def _toolkit(choice: Choice, shell: Shell) -> Note:
+def _toolkit(choice: BuildTools, shell: Shell) -> Note:
     assert choice.cuda is not None
     cuda, toolkit, machine = dotted(choice.cuda), choice.toolkit, choice.machine
     if toolkit:
@@ -73,7 +73,7 @@ def _toolkit(choice: Choice, shell: Shell) -> Note:
     return Note("Toolkit", "problem", text, f"Install the CUDA {cuda} toolkit, and run this again.")
 
 
-def _compiler(choice: Choice) -> Note:
+def _compiler(choice: BuildTools) -> Note:
     compilers, system = choice.machine.toolchain.compilers, choice.machine.os
     limits = limits_of(choice.matrix, choice.cuda) if choice.cuda else None
     needs = (
@@ -93,7 +93,7 @@ def _compiler(choice: Choice) -> Note:
     return Note("Compiler", "problem", text, advice)
 
 
-def _cudnn(choice: Choice, shell: Shell) -> Note:
+def _cudnn(choice: BuildTools, shell: Shell) -> Note:
     found, oldest = choice.machine.toolchain.cudnn, dotted(choice.recipe.cudnn)
     if choice.cudnn:
         version = dotted(choice.cudnn.version) if choice.cudnn.version else "of unknown version"
@@ -113,7 +113,7 @@ def _cudnn(choice: Choice, shell: Shell) -> Note:
     return Note("cuDNN", "problem", text, f"Install {wanted}, with its headers.")
 
 
-def _tools(choice: Choice) -> Note:
+def _tools(choice: BuildTools) -> Note:
     tools = choice.machine.toolchain.tools
     if tools is None:
         return Note("Tools", "unknown", "git is needed; the steps install cmake and ninja")
@@ -122,7 +122,7 @@ def _tools(choice: Choice) -> Note:
     return Note("Tools", "ok", f"{listed(tools)}; the steps install the cmake and ninja that this release takes")
 
 
-def _disk(choice: Choice) -> Note:
+def _disk(choice: BuildTools) -> Note:
     free, needed = choice.machine.toolchain.free_disk_gb, choice.matrix.data("toolchain")["build"]["disk_gb"]
     if free is None:
         return Note("Disk", "unknown", f"about {needed} GB is needed")
@@ -132,7 +132,7 @@ def _disk(choice: Choice) -> Note:
     return Note("Disk", "ok", f"{free} GB is free in the home folder")
 
 
-def _mkl(choice: Choice, shell: Shell) -> Iterator[Note]:
+def _mkl(choice: BuildTools, shell: Shell) -> Iterator[Note]:
     toolchain, on_amd = choice.machine.toolchain, choice.matrix.data("toolchain")["mkl_on_amd"]
     if toolchain.mkl is None:
         if choice.target.arch == "x86_64" and choice.machine.os != "macos":
@@ -145,7 +145,7 @@ def _mkl(choice: Choice, shell: Shell) -> Iterator[Note]:
         yield Note("MKL", "ok", dotted(toolchain.mkl))
 
 
-def _windows(choice: Choice) -> Iterator[Note]:
+def _windows(choice: BuildTools) -> Iterator[Note]:
     toolchain = choice.machine.toolchain
     if toolchain.vc_runtime == "none":
         advice = "Install the latest Microsoft Visual C++ Redistributable (x64)."

@@ -4,18 +4,18 @@ import os
 import re
 import tempfile
 
-from torchready.actions.build.choice import Choice
+from torchready.actions.build.choice import BuildTools
 from torchready.model.note import Note
 from torchready.rules.messages import listed, sm
 from torchready.system.process import run_bounded
-from torchready.system.toolchain.place import Place
+from torchready.system.toolchain.place import SearchScope
 
 _LABEL = "Smoke test"
 _SOURCE = "__global__ void fill(float *out) { out[threadIdx.x] = 1.0f; }\n"
 _TIMEOUT = 120.0
 
 
-def smoke_test(choice: Choice, place: Place) -> Note:
+def smoke_test(choice: BuildTools, place: SearchScope) -> Note:
     assert choice.toolkit is not None
     nvcc = f"{choice.toolkit.root}/bin/{place.executable('nvcc')}"
     compiler = choice.compiler.path if choice.compiler else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchready.actions.build.choice import Choice
+from torchready.actions.build.choice import BuildTools
 from torchready.model.numbers import dotted
 from torchready.model.shell import Shell
 from torchready.model.toolchain import Compiler
@@ -16,12 +16,12 @@ _WHEELS = "wheels"
 _LABEL = "+local"
 
 
-class Step(NamedTuple):
+class BuildStep(NamedTuple):
     title: str
     commands: list[str]
 
 
-def steps(choice: Choice, session: Session, shell: Shell) -> list[Step]:
+def steps(choice: BuildTools, session: Session, shell: Shell) -> list[BuildStep]:
     data, recipe, environment = choice.matrix.data("toolchain")["build"], choice.recipe, session.context.environment
     # A wheel fits only the Python that made it.
     interpreter = environment.interpreter if environment else None
@@ -31,17 +31,19 @@ def steps(choice: Choice, session: Session, shell: Shell) -> list[Step]:
     tools = " ".join(map(shell.quoted, [*recipe.tools, *(() if own_mkl else data["mkl"])]))
     wheel = recipe.command.format(wheels=shell.native(f"../{_WHEELS}"))
     found = [
-        Step("Make a folder and a venv for the build", [*folder, f"{python} -m venv venv", shell.activate("venv")]),
-        Step(
+        BuildStep(
+            "Make a folder and a venv for the build", [*folder, f"{python} -m venv venv", shell.activate("venv")]
+        ),
+        BuildStep(
             f"Get the source of torch {choice.release}",
             [*_clone(data["torch"], choice.release, shell), "git submodule update --init --recursive"],
         ),
-        Step(
+        BuildStep(
             "Install what the build needs",
             [f"python -m pip install {words}" for words in ("--upgrade pip", recipe.requirements, tools)],
         ),
-        Step("Choose what to build, and with what", list(_settings(choice, shell))),
-        Step("Build the wheel, which can take hours", [wheel, "cd .."]),
+        BuildStep("Choose what to build, and with what", list(_settings(choice, shell))),
+        BuildStep("Build the wheel, which can take hours", [wheel, "cd .."]),
     ]
     built = [f"torch=={choice.release}{_LABEL}"]
     if choice.torchvision:
@@ -52,12 +54,12 @@ def steps(choice: Choice, session: Session, shell: Shell) -> list[Step]:
             # Without a GPU at hand, torchvision would leave its CUDA operators out.
             *([shell.set("FORCE_CUDA", "1")] if choice.cuda else []),
         ]
-        found.append(Step(f"Build torchvision {choice.torchvision} against it", [*commands, wheel, "cd .."]))
+        found.append(BuildStep(f"Build torchvision {choice.torchvision} against it", [*commands, wheel, "cd .."]))
         built.append(f"torchvision=={choice.torchvision}{_LABEL}")
     return [*found, _install(built, python, session, shell), _verify(session, shell)]
 
 
-def _usual_python(choice: Choice, shell: Shell) -> str:
+def _usual_python(choice: BuildTools, shell: Shell) -> str:
     version = str(choice.target.python or "3")
     return f"py -{version}" if shell.on_windows else f"python{version}"
 
@@ -67,7 +69,7 @@ def _clone(url: str, release: str, shell: Shell) -> list[str]:
     return [f"git clone {long_paths}--depth 1 --branch v{release} {url}", f"cd {url.rpartition('/')[2]}"]
 
 
-def _settings(choice: Choice, shell: Shell) -> Iterator[str]:
+def _settings(choice: BuildTools, shell: Shell) -> Iterator[str]:
     toolchain, compiler, toolkit, cudnn = choice.machine.toolchain, choice.compiler, choice.toolkit, choice.cudnn
     values = {"PYTORCH_BUILD_VERSION": choice.release + _LABEL, "PYTORCH_BUILD_NUMBER": "1", "BUILD_TEST": "0"}
     values["USE_CUDA"] = "1" if choice.cuda else "0"
@@ -108,7 +110,7 @@ def _developer_prompt(compiler: Compiler | None, shell: Shell) -> Iterator[str]:
     )
 
 
-def _install(built: list[str], python: str, session: Session, shell: Shell) -> Step:
+def _install(built: list[str], python: str, session: Session, shell: Shell) -> BuildStep:
     environment, commands = session.context.environment, ["deactivate"]
     interpreter = environment.interpreter if environment else None
     if interpreter is None:
@@ -120,11 +122,11 @@ def _install(built: list[str], python: str, session: Session, shell: Shell) -> S
     else:
         installer = f"{shell.program(interpreter)} -m pip install"
     commands.append(f"{installer} --find-links {_WHEELS} {' '.join(built)}")
-    return Step(f"Install {'both' if len(built) > 1 else 'it'} into the project", commands)
+    return BuildStep(f"Install {'both' if len(built) > 1 else 'it'} into the project", commands)
 
 
-def _verify(session: Session, shell: Shell) -> Step:
+def _verify(session: Session, shell: Shell) -> BuildStep:
     environment = session.context.environment
     named = f" --env {shell.quoted(shell.native(environment.root))}" if environment else ""
     commands = [shell.change_folder(session.folder), f"torchready verify{named}"]
-    return Step('Test it, here or with "Verify GPU" in VS Code', commands)
+    return BuildStep('Test it, here or with "Verify GPU" in VS Code', commands)

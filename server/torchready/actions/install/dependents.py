@@ -7,9 +7,9 @@ from torchready.actions.transaction import requirements_in
 from torchready.matrix.builds import Build
 from torchready.matrix.toolchain import compiled_packages
 from torchready.matrix.values import satisfies
-from torchready.resolve.context import Context
-from torchready.resolve.requirements import Want
-from torchready.resolve.solve import Wish
+from torchready.resolve.context import CheckContext
+from torchready.resolve.requirements import MergedRequirement
+from torchready.resolve.solve import SolveRequest
 from torchready.rules.numpy_abi import admits_major
 
 
@@ -22,7 +22,7 @@ class Dependent(NamedTuple):
     """It was built for the installed torch, which its metadata does not say."""
 
 
-def dependents_of(context: Context) -> list[Dependent]:
+def dependents_of(context: CheckContext) -> list[Dependent]:
     environment, matrix = context.environment, context.matrix
     if environment is None or context.installed is None:
         return []
@@ -41,13 +41,15 @@ def dependents_of(context: Context) -> list[Dependent]:
     ]
 
 
-def sparing(wish: Wish, dependents: list[Dependent]) -> Wish:
+def sparing(request: SolveRequest, dependents: list[Dependent]) -> SolveRequest:
     """The wish, narrowed to what they all accept."""
-    wants = dict(wish.wants)
+    requirements = dict(request.requirements)
     for one in dependents:
-        if want := wants.get(one.needs):
-            wants[one.needs] = want._replace(specifier=",".join(filter(None, [want.specifier, one.specifier])))
-    return wish._replace(wants=wants)
+        if requirement := requirements.get(one.needs):
+            requirements[one.needs] = requirement._replace(
+                specifier=",".join(filter(None, [requirement.specifier, one.specifier]))
+            )
+    return request._replace(requirements=requirements)
 
 
 def casualties(
@@ -60,5 +62,5 @@ def casualties(
             yield one.package, f"{one.package} was compiled for the old torch. Install it again afterwards."
         elif build and not satisfies(build.release, one.specifier):
             yield one.package, f"{one.package} needs {one.needs}{one.specifier}, so it may stop working."
-        elif one.needs == "numpy" and caps_numpy and not admits_major(Want("numpy", one.specifier), 1):
+        elif one.needs == "numpy" and caps_numpy and not admits_major(MergedRequirement("numpy", one.specifier), 1):
             yield one.package, f"{one.package} needs numpy{one.specifier}, so it may stop working."

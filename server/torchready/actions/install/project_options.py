@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from torchready.actions.transaction import Order
+from torchready.actions.transaction import InstallRequest
 from torchready.actions.transaction.install_request import source
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.paths import joined, parent, suffix_of
-from torchready.model.requirement import PYPI_BY_NAME, Option
+from torchready.model.requirement import PYPI_BY_NAME, InstallerOption
 from torchready.model.urls import host_and_path, redacted
 from torchready.project.route import Route
 from torchready.resolve.sources import Source, pytorch_source
-from torchready.rules.context import RouteScene
+from torchready.rules.context import PredictedInstall
 
 MIRROR_VARIABLE = "TORCHREADY_MIRROR"
 Texts = Callable[[str], str]
@@ -39,31 +39,33 @@ def with_normal_mirror(environ: Mapping[str, str]) -> dict[str, str]:
     return {**environ, MIRROR_VARIABLE: source(mirror).rstrip("/")} if mirror else dict(environ)
 
 
-def own_options(scene: RouteScene) -> list[Option]:
+def own_options(install: PredictedInstall) -> list[InstallerOption]:
     """Without those of the user's configuration, which the installer reads by itself."""
-    written = {(one.kind, one.value) for manifest in scene.route.manifests for one in manifest.options}
-    options = [one for one in scene.route.options if one.span or (one.kind, one.value) in written]
-    return [one for one in options if scene.target.applies(one.marker)]
+    written = {(one.kind, one.value) for manifest in install.route.manifests for one in manifest.options}
+    options = [one for one in install.route.options if one.span or (one.kind, one.value) in written]
+    return [one for one in options if install.target.applies(one.marker)]
 
 
 def is_official(source: Source, matrix: Matrix) -> bool:
     return host_and_path(source.base)[0] in matrix.indexes.hosts
 
 
-def with_options(order: Order, scene: RouteScene, texts: Texts, mirror: str | None, *, of_pytorch: bool) -> Order:
+def with_options(
+    order: InstallRequest, install: PredictedInstall, texts: Texts, mirror: str | None, *, of_pytorch: bool
+) -> InstallRequest:
     """Add the route's sources and options. Its PyTorch indexes are left out unless `of_pytorch` is set."""
-    route, options = scene.route, own_options(scene)
+    route, options = install.route, own_options(install)
     for option in options:
-        pytorch = pytorch_source(option, scene.matrix)
+        pytorch = pytorch_source(option, install.matrix)
         if option.kind in ("no-index", "pre"):
             order = order._replace(options=(*order.options, (option.kind, "")))
         elif option.kind == "channel" or (pytorch and not of_pytorch):
             continue
-        elif pytorch and mirror and is_official(pytorch, scene.matrix):
+        elif pytorch and mirror and is_official(pytorch, install.matrix):
             order = _with_mirrored(order, option, pytorch, mirror)
         else:
             order = _with_source(order, option, route)
-    names_own_extra = any(one.kind == "extra-index-url" and not pytorch_source(one, scene.matrix) for one in options)
+    names_own_extra = any(one.kind == "extra-index-url" and not pytorch_source(one, install.matrix) for one in options)
     obeys_strategy = names_own_extra or (not mirror and any(one.kind == "extra-index-url" for one in options))
     return order._replace(
         options=tuple(dict.fromkeys([*order.options, *_other_options(route, texts)])),
@@ -73,7 +75,7 @@ def with_options(order: Order, scene: RouteScene, texts: Texts, mirror: str | No
     )
 
 
-def _with_source(order: Order, option: Option, route: Route) -> Order:
+def _with_source(order: InstallRequest, option: InstallerOption, route: Route) -> InstallRequest:
     address = _address(option, route)
     if option.value == PYPI_BY_NAME:
         # The default index serves beside the others.
@@ -94,7 +96,7 @@ def _with_source(order: Order, option: Option, route: Route) -> Order:
     return order._replace(index_url=address, extra_index_urls=() if drops_extras else order.extra_index_urls)
 
 
-def _with_mirrored(order: Order, option: Option, pytorch: Source, mirror: str) -> Order:
+def _with_mirrored(order: InstallRequest, option: InstallerOption, pytorch: Source, mirror: str) -> InstallRequest:
     """A mirror may be plain lists of files and lack torch's dependencies, so the default index stays."""
     folder = f"{mirror}/{pytorch.directory}".rstrip("/")
     if option.kind == "bound-index":
@@ -106,7 +108,7 @@ def _with_mirrored(order: Order, option: Option, pytorch: Source, mirror: str) -
     return order._replace(mirror_links=(*order.mirror_links, *pages, f"{folder}/"))
 
 
-def _address(option: Option, route: Route) -> str:
+def _address(option: InstallerOption, route: Route) -> str:
     value = option.value
     # Where a variable gives a relative path, the installer looks in the project's folder, in which it runs.
     if "://" in value or "${" in value:
@@ -131,7 +133,7 @@ def _other_options(route: Route, texts: Texts) -> Iterator[tuple[str, str]]:
         if suffix_of(manifest.path) in ("toml", "py", "cfg", "ipynb"):
             continue
         text = texts(manifest.path)
-        if manifest.path == route.path and route.role == "evidence":
+        if manifest.path == route.path and route.role == "command":
             # One command, which may run over several lines.
             text = re.split(r"(?<![\\^`\r])\r?\n|&&|\|\||;\s", text[manifest.offset :], maxsplit=1)[0]
         for found in _OTHER_OPTION.finditer(without_comments(text)):

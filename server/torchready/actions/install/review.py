@@ -3,25 +3,25 @@
 from collections.abc import Iterator
 
 from torchready.actions.install.choice import is_fault_of_torch
-from torchready.actions.install.plan import Plan
+from torchready.actions.install.plan import InstallPlan
 from torchready.actions.transaction import Staged
 from torchready.check.stack import check_stack
-from torchready.model.environment import Environment, Installed
+from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.errors import UserError
-from torchready.resolve.stack import Member
+from torchready.resolve.stack import StackPackage
 from torchready.rules import companion_mismatch
-from torchready.rules.context import EnvironmentScene
+from torchready.rules.context import InstalledEnvironment
 from torchready.system.python.site_packages import read_site_packages
 
 
-def refuse_wrong_build(plan: Plan, environment: Environment, staged: Staged) -> None:
+def refuse_wrong_build(plan: InstallPlan, environment: Environment, staged: Staged) -> None:
     """A wheel's name need not say what it is built for, so its version.py is read."""
     context = plan.context
     arriving = [name for name in context.matrix.family if name in staged.arriving]
     # Without a planned build, the project's word stands, unless a torch is given up for it.
     if not arriving or not (plan.builds or "torch" in staged.leaving):
         return
-    packages: dict[str, Installed] = {
+    packages: dict[str, InstalledPackage] = {
         name: one for name, one in environment.packages.items() if name not in staged.leaving
     }
     for site in {each.site for each in staged.arriving.values()}:
@@ -31,24 +31,24 @@ def refuse_wrong_build(plan: Plan, environment: Environment, staged: Staged) -> 
     stack = context.with_environment(after).installed
     if stack is None:
         return
-    unplanned = [stack.members[name] for name in arriving if name in stack.members]
-    unplanned = [member for member in unplanned if not _is_planned(member, plan)]
-    scene = EnvironmentScene(context, after, stack, [plan.route.scene] if plan.route else [])
-    for finding in check_stack(scene) if unplanned else ():
-        is_torchs = unplanned[0].name == "torch" and is_fault_of_torch(finding, scene)
+    unplanned = [stack.packages[name] for name in arriving if name in stack.packages]
+    unplanned = [package for package in unplanned if not _is_planned(package, plan)]
+    install = InstalledEnvironment(context, after, stack, [plan.route.install] if plan.route else [])
+    for finding in check_stack(install) if unplanned else ():
+        is_torchs = unplanned[0].name == "torch" and is_fault_of_torch(finding, install)
         if is_torchs or (finding.fails and finding.rule == companion_mismatch.NAME):
-            member = unplanned[0] if is_torchs else unplanned[-1]
-            planned = plan.builds.get(member.name)
+            package = unplanned[0] if is_torchs else unplanned[-1]
+            planned = plan.builds.get(package.name)
             instead = f", not the planned {planned.variant} build" if planned else ""
             raise UserError(
-                f"The installer fetched {member}{instead}, so nothing was changed. {finding.fact} Remove that wheel "
+                f"The installer fetched {package}{instead}, so nothing was changed. {finding.fact} Remove that wheel "
                 "from the folder or index that offers it, or put one there that fits."
             )
 
 
-def _is_planned(member: Member, plan: Plan) -> bool:
-    build = plan.builds.get(member.name)
-    return build is not None and member.version == build.version and build.variant in (member.variant, "any")
+def _is_planned(package: StackPackage, plan: InstallPlan) -> bool:
+    build = plan.builds.get(package.name)
+    return build is not None and package.version == build.version and build.variant in (package.variant, "any")
 
 
 def change_lines(staged: Staged) -> Iterator[str]:
@@ -63,5 +63,5 @@ def change_lines(staged: Staged) -> Iterator[str]:
         yield f"Break    {demand} and {outcome}, so it may stop working"
 
 
-def breaks_more_than_planned(plan: Plan, staged: Staged) -> bool:
+def breaks_more_than_planned(plan: InstallPlan, staged: Staged) -> bool:
     return any(demand.by not in plan.casualties for demand in staged.broken)

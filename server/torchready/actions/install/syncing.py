@@ -13,7 +13,7 @@ from torchready.system.fs import search_path
 
 def plan_sync(route: RouteResult, reinstall: Sequence[str], relock: bool, environ: Mapping[str, str]) -> Sync | None:
     """None for a project that neither uv nor Poetry manages, or where the tool is not installed."""
-    own = route.scene.route
+    own = route.install.route
     program = _find(own.installer, environ) if own.kind == "pyproject" and own.installer in ("uv", "poetry") else None
     if program is None or not own.root.locks:
         return None
@@ -22,7 +22,7 @@ def plan_sync(route: RouteResult, reinstall: Sequence[str], relock: bool, enviro
         raise UserError(
             f"{own.root.extra[1]!r} is not the name of an extra or a group, so it is not passed to {own.tool}"
         )
-    names = list(route.scene.wants)
+    names = list(route.install.requirements)
     if own.installer == "uv":
         locking = [program, "lock", *(f"--upgrade-package={name}" for name in names if relock)]
         installing = [program, verb, "--inexact", *selection, "--frozen"]
@@ -38,11 +38,11 @@ def plan_sync(route: RouteResult, reinstall: Sequence[str], relock: bool, enviro
 
 
 def _keeps_locked_build(name: str, route: RouteResult) -> bool:
-    if pick := route.picks.get(name):
-        return pick.want.locked
+    if candidate := route.selected.get(name):
+        return candidate.requirement.locked
     # Of an unknown source nothing is predicted, so only its address can show that the entry is out of date.
-    addresses = {option.value.rstrip("/") for option in route.scene.route.options}
-    entries = [entry for entry in route.scene.route.locked if entry.name == name]
+    addresses = {option.value.rstrip("/") for option in route.install.route.options}
+    entries = [entry for entry in route.install.route.locked if entry.name == name]
     return all(entry.version and (entry.source is None or entry.source.rstrip("/") in addresses) for entry in entries)
 
 

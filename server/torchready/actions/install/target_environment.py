@@ -9,8 +9,8 @@ from torchready.check.route import RouteResult, check_route
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
-from torchready.resolve.context import Context
-from torchready.resolve.fitting import fitting, plain_wish
+from torchready.resolve.context import CheckContext
+from torchready.resolve.fitting import fitting, plain_request
 from torchready.resolve.solve import solve
 from torchready.resolve.target import possible_pythons
 from torchready.rules.messages import listed
@@ -41,7 +41,7 @@ def reason_to_leave(environment: Environment | None, *, was_named: bool) -> str 
 
 
 def plan_venv(
-    folder: str, because: str, route: RouteResult | None, context: Context, environ: Mapping[str, str]
+    folder: str, because: str, route: RouteResult | None, context: CheckContext, environ: Mapping[str, str]
 ) -> NewVenv:
     path = f"{folder}/.venv"
     if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
@@ -65,17 +65,17 @@ def plan_venv(
     return NewVenv(path, suitable[0], because)
 
 
-def with_python(context: Context, base: InstalledPython | Python) -> Context:
+def with_python(context: CheckContext, base: InstalledPython | Python) -> CheckContext:
     """The context of a new, empty environment."""
     empty = context.with_python(Python(base.version)).with_environment(None)
     return empty._replace(compiling=(), name=None, today=None)
 
 
-def _suits(python: Python, route: RouteResult | None, context: Context) -> bool:
+def _suits(python: Python, route: RouteResult | None, context: CheckContext) -> bool:
     context = with_python(context, python)
-    scene = check_route(route.scene.route, context).scene if route else None
-    if scene and scene.prediction.unknown:
+    install = check_route(route.install.route, context).install if route else None
+    if install and install.prediction.unknown:
         return True
-    wish = scene.wish if scene and scene.wants else plain_wish(context.target)
-    solution = next(solve(wish, context.target, context.matrix), None)
+    request = install.solve_request if install and install.requirements else plain_request(context.target)
+    solution = next(solve(request, context.target, context.matrix), None)
     return solution is not None and not solution.moves

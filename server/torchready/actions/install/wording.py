@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 
 from packaging.requirements import Requirement
 
-from torchready.actions.install.plan import Plan
+from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.project_options import MIRROR_VARIABLE, own_options
 from torchready.actions.transaction import describe
 from torchready.actions.transaction.programs import command_line
 from torchready.model.numbers import dotted
 from torchready.model.paths import relative
 from torchready.model.urls import host_and_path
-from torchready.resolve.stack import member_of
+from torchready.resolve.stack import package_of
 
 
-def plan_lines(plan: Plan, folder: str, environ: Mapping[str, str]) -> Iterator[str]:
+def plan_lines(plan: InstallPlan, folder: str, environ: Mapping[str, str]) -> Iterator[str]:
     context, environment = plan.context, plan.context.environment
     if plan.sync:
         yield from (
@@ -29,13 +29,13 @@ def plan_lines(plan: Plan, folder: str, environ: Mapping[str, str]) -> Iterator[
         near = relative(environment.root, folder)
         yield f"Into     {environment.root if near.startswith('..') else near} (Python {context.target.python})"
     if plan.route:
-        yield f"For      {relative(plan.route.scene.route.path, folder)}"
+        yield f"For      {relative(plan.route.install.route.path, folder)}"
     arriving, addresses = _arriving(plan), _addresses(plan)
     for name in dict.fromkeys([*plan.order.remove, *arriving]):
         if environment and name in environment.packages:
-            member = context.installed.members.get(name) if context.installed else None
+            package = context.installed.packages.get(name) if context.installed else None
             stranded = "" if name in arriving else ", which has no release for the new torch"
-            yield f"Remove   {member or f'{name} {environment.packages[name].version}'}{stranded}"
+            yield f"Remove   {package or f'{name} {environment.packages[name].version}'}{stranded}"
     yield from (f"Install  {text}" for text in arriving.values())
     yield from (f"Install  {text}, if the project's sources have it" for text in plan.order.optional)
     yield from (f"From     {address}" for address in addresses)
@@ -51,17 +51,17 @@ def plan_lines(plan: Plan, folder: str, environ: Mapping[str, str]) -> Iterator[
     yield from (f"Note     {note}" for note in plan.notes)
 
 
-def _arriving(plan: Plan) -> dict[str, str]:
+def _arriving(plan: InstallPlan) -> dict[str, str]:
     if plan.sync and plan.route:
-        picks = plan.route.picks
+        selected = plan.route.selected
         return {
-            name: str(member_of(picks[name].build) if name in picks else want)
-            for name, want in plan.route.scene.wants.items()
+            name: str(package_of(selected[name].build) if name in selected else requirement)
+            for name, requirement in plan.route.install.requirements.items()
         }
     return {Requirement(text).name: text for text in plan.order.requirements}
 
 
-def _addresses(plan: Plan) -> list[str]:
+def _addresses(plan: InstallPlan) -> list[str]:
     if plan.sync and plan.route:
-        return list(dict.fromkeys(option.value for option in own_options(plan.route.scene) if "://" in option.value))
+        return list(dict.fromkeys(option.value for option in own_options(plan.route.install) if "://" in option.value))
     return list(dict.fromkeys(plan.order.addresses))

@@ -28,10 +28,10 @@ from torchready.actions.transaction.dependencies import (
 from torchready.actions.transaction.distributions import Distribution, Packages, distributions_in
 from torchready.actions.transaction.files_in_use import Holder, holders
 from torchready.actions.transaction.guards import interruptible, locked, uninterrupted
-from torchready.actions.transaction.install_request import Order, checked
+from torchready.actions.transaction.install_request import InstallRequest, checked
 from torchready.actions.transaction.installers import Installer, installer_for
 from torchready.actions.transaction.moves import plan_swap
-from torchready.actions.transaction.place import Place, find_place, place_of
+from torchready.actions.transaction.place import InstallLocation, find_place, place_of
 from torchready.actions.transaction.programs import command_line, run
 from torchready.actions.transaction.project_tools import ProjectTool, Sync, tools_environment
 from torchready.actions.transaction.pythons import InstalledPython, create_venv, installed_pythons
@@ -42,8 +42,8 @@ from torchready.system.workspace.writing import Change
 
 __all__ = [
     "Holder",
+    "InstallRequest",
     "InstalledPython",
-    "Order",
     "Staged",
     "Sync",
     "carry_out",
@@ -69,7 +69,7 @@ class Staged(NamedTuple):
     """The requirements of other installed packages that will no longer be met."""
 
 
-def describe(environment: Environment, order: Order, environ: Mapping[str, str]) -> tuple[str, ...]:
+def describe(environment: Environment, order: InstallRequest, environ: Mapping[str, str]) -> tuple[str, ...]:
     """The command that `carry_out` runs; none if every requirement is met already."""
     order, place = checked(order), place_of(environment)
     present = _present(place.sites)
@@ -114,7 +114,7 @@ def _assumed_markers(environment: Environment) -> dict[str, str]:
 
 def carry_out(
     environment: Environment,
-    order: Order | Sync,
+    order: InstallRequest | Sync,
     environ: Mapping[str, str],
     out: TextIO,
     edits: Sequence[Change] = (),
@@ -206,7 +206,7 @@ def _install(
     return True
 
 
-def _edit(place: Place, edits: Sequence[Change]) -> None:
+def _edit(place: InstallLocation, edits: Sequence[Change]) -> None:
     journal.begin(place)
     project_files.edit(place, edits)
 
@@ -219,7 +219,7 @@ def _require_whole(staged: Packages, installer: Installer | ProjectTool, present
             raise UserError(f"The installer left {name} incomplete, so nothing was changed. Try again.")
 
 
-def _settle(place: Place, out: TextIO) -> bool:
+def _settle(place: InstallLocation, out: TextIO) -> bool:
     """Undo an unfinished install, if there is one, and delete the work folder."""
     with uninterrupted():
         unfinished = journal.is_unfinished(place)
@@ -277,7 +277,7 @@ def _refuse_if_held(environment: Environment) -> None:
         )
 
 
-def _refuse_if_hidden(place: Place, replaced: Sequence[Distribution]) -> None:
+def _refuse_if_hidden(place: InstallLocation, replaced: Sequence[Distribution]) -> None:
     for each in replaced:
         if each.site not in place.own_sites and place.sites.index(each.site) < place.sites.index(place.site):
             raise UserError(

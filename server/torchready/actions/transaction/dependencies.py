@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from torchready.actions.transaction.distributions import Distribution, Packages
-from torchready.actions.transaction.install_request import Order, requirement
+from torchready.actions.transaction.install_request import InstallRequest, requirement
 
 
 class Demand(NamedTuple):
@@ -22,13 +22,13 @@ class Demand(NamedTuple):
         return f"{self.by} needs {self.requirement}"
 
 
-def outstanding(order: Order, present: Packages) -> list[Requirement]:
+def outstanding(order: InstallRequest, present: Packages) -> list[Requirement]:
     """The ordered requirements that what is installed does not already meet."""
     wanted = map(requirement, order.requirements)
     return [each for each in wanted if each.name not in present or not _already_met(each, present[each.name], order)]
 
 
-def _already_met(wanted: Requirement, installed: Distribution, order: Order) -> bool:
+def _already_met(wanted: Requirement, installed: Distribution, order: InstallRequest) -> bool:
     if wanted.url or wanted.name in order.remove or not _accepts(wanted, installed):
         return False
     pinned = _pinned_version(wanted)

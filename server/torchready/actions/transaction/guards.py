@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from types import FrameType
 
-from torchready.actions.transaction.place import Place
+from torchready.actions.transaction.place import InstallLocation
 from torchready.model.errors import UserError
 
 # Closing a terminal sends SIGHUP, or on Windows SIGBREAK.
@@ -17,7 +17,7 @@ _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP
 
 
 @contextmanager
-def locked(place: Place) -> Iterator[int]:
+def locked(place: InstallLocation) -> Iterator[int]:
     """The lock's descriptor. The system frees it when its holders end, however they do."""
     path = f"{place.work}.lock"
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)

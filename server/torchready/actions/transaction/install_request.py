@@ -24,7 +24,7 @@ _URL_SAFE = "".join(set(string.punctuation) - set("\"'\\,"))
 _ARCHIVES = (".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz", ".xz", ".txz", ".lz", ".tlz", ".lzma", ".zst")
 
 
-class Order(NamedTuple):
+class InstallRequest(NamedTuple):
     requirements: tuple[str, ...] = ()
     """Such as `torch==2.5.1+cu124`, `numpy<2` or `name @ URL`, with no markers."""
     find_links: tuple[str, ...] = ()
@@ -65,7 +65,7 @@ class Order(NamedTuple):
         return any(option == name for option, _ in self.options)
 
 
-def checked(order: Order) -> Order:
+def checked(order: InstallRequest) -> InstallRequest:
     """The order in normal form, in which no item can start with `-` or hold a second line."""
     requirements = [requirement(text) for text in order.requirements]
     names = [each.name for each in requirements]

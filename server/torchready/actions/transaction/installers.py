@@ -14,8 +14,8 @@ from torchready.actions._interpreter import agent_script, child_environ, interpr
 from torchready.actions._output import say
 from torchready.actions.transaction.dependencies import merged, outstanding, unmet, usable
 from torchready.actions.transaction.distributions import Distribution, Packages
-from torchready.actions.transaction.install_request import Order, expanded
-from torchready.actions.transaction.place import Place
+from torchready.actions.transaction.install_request import InstallRequest, expanded
+from torchready.actions.transaction.place import InstallLocation
 from torchready.actions.transaction.placeholders import staged_in, write_placeholders
 from torchready.actions.transaction.programs import answer_of, command_line, failure, run, secrets_in
 from torchready.actions.transaction.requirement_files import constraint_lines, requirement_lines, write_lines
@@ -29,7 +29,9 @@ from torchready.system.python.pip_config import pip_config_files, pip_options
 class Installer(ABC):
     name: str
 
-    def __init__(self, environment: Environment, place: Place, order: Order, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, environment: Environment, place: InstallLocation, order: InstallRequest, environ: Mapping[str, str]
+    ) -> None:
         self.python = interpreter_of(environment)
         self.place = place
         self.order = order
@@ -41,7 +43,7 @@ class Installer(ABC):
         self._secrets = secrets_in([*named, *(value for _, value in order.options), *configured], environ)
 
     @abstractmethod
-    def command(self, order: Order) -> list[str]:
+    def command(self, order: InstallRequest) -> list[str]:
         """What installs the requirements file that was written for `order`."""
 
     @abstractmethod
@@ -62,7 +64,7 @@ class Installer(ABC):
         for text in order.requirements:
             name = Requirement(text).name
             if name in order.only_from and name in going:
-                alone = Order(index_url=order.only_from[name], options=order.options, hashes=order.hashes)
+                alone = InstallRequest(index_url=order.only_from[name], options=order.options, hashes=order.hashes)
                 self._install(alone._replace(folder=order.folder), [text], out, "--no-deps")
         # pip does not look into the prefix, and must know what is there already.
         early = staged_in(self.place.staging)
@@ -87,7 +89,7 @@ class Installer(ABC):
         return staged
 
     def _install_hashed(
-        self, order: Order, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str], out: TextIO
+        self, order: InstallRequest, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str], out: TextIO
     ) -> None:
         """Installers check the hash of a requirement, and not reliably that of a constraint.
 
@@ -99,22 +101,22 @@ class Installer(ABC):
         while True:
             if due:
                 names = {Requirement(text).name for text in due}
-                pins = tuple(text for text in order.constraints if Requirement(text).name in names)
-                self._install(order._replace(constraints=pins), due, out, "--no-deps")
+                lines = tuple(text for text in order.constraints if Requirement(text).name in names)
+                self._install(order._replace(constraints=lines), due, out, "--no-deps")
                 asked |= names
             lacking = unmet(wanted, {**kept, **staged_in(self.place.staging)}, markers, order.constraints)
             due = [merged(name, demands) for name, demands in lacking.items() if name not in asked]
             if not due:
                 return
 
-    def _try_to_install(self, order: Order, text: str, out: TextIO) -> None:
+    def _try_to_install(self, order: InstallRequest, text: str, out: TextIO) -> None:
         try:
             self._install(order, [text], out, "--no-deps")
         except UserError:
             say(out, f"{text} could not be had from the project's sources, so it is left out.")
 
     def _refuse_conflicts(
-        self, order: Order, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str]
+        self, order: InstallRequest, wanted: Sequence[str], kept: Packages, markers: Mapping[str, str]
     ) -> None:
         """Before 20.3, pip installs the first version that it meets, whatever else is asked."""
         after = {**kept, **staged_in(self.place.staging)}
@@ -127,7 +129,7 @@ class Installer(ABC):
                     redacted(f"Nothing was changed, because {claims}, {found}. Pin versions that fit together.")
                 )
 
-    def _install(self, order: Order, wanted: Sequence[str], out: TextIO, *flags: str) -> None:
+    def _install(self, order: InstallRequest, wanted: Sequence[str], out: TextIO, *flags: str) -> None:
         os.makedirs(self.place.temporary, exist_ok=True)
         self._write("requirements", requirement_lines(order, wanted))
         self._write("constraints", constraint_lines(order, wanted))
@@ -139,7 +141,7 @@ class Installer(ABC):
             names = [name for text in wanted if (name := Requirement(text).name) not in order.working]
             raise failure(self.name, f"install {', '.join(names)}", status, self.place.work)
 
-    def _variables(self, order: Order) -> dict[str, str]:
+    def _variables(self, order: InstallRequest) -> dict[str, str]:
         return self.environ
 
     def _write(self, name: str, lines: Sequence[str]) -> None:
@@ -161,7 +163,9 @@ class Installer(ABC):
 class Pip(Installer):
     name = "pip"
 
-    def __init__(self, environment: Environment, place: Place, order: Order, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, environment: Environment, place: InstallLocation, order: InstallRequest, environ: Mapping[str, str]
+    ) -> None:
         # To pip, one hash in a file makes them all required.
         options = (*order.options, ("require-hashes", "")) if order.hashes else order.options
         order = order._replace(options=options, constraints=(*order.constraints, *order.overrides))
@@ -175,7 +179,7 @@ class Pip(Installer):
         ):
             self.environ["PIP_ROOT"] = Path(place.staging).anchor
 
-    def command(self, order: Order) -> list[str]:
+    def command(self, order: InstallRequest) -> list[str]:
         pip = [self.python, agent_script("run_pip"), self._placeholders({})]
         # The empty --target cancels one in the user's configuration.
         target = ["--prefix", self.place.staging, "--target=", "--no-warn-script-location", "--no-warn-conflicts"]
@@ -184,7 +188,7 @@ class Pip(Installer):
     def _placeholders(self, markers: Mapping[str, str]) -> str:
         return f"{self.place.work}/installed"
 
-    def _variables(self, order: Order) -> dict[str, str]:
+    def _variables(self, order: InstallRequest) -> dict[str, str]:
         return self.environ | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
 
 
@@ -192,13 +196,18 @@ class Uv(Installer):
     name = "uv"
 
     def __init__(
-        self, program: str, environment: Environment, place: Place, order: Order, environ: Mapping[str, str]
+        self,
+        program: str,
+        environment: Environment,
+        place: InstallLocation,
+        order: InstallRequest,
+        environ: Mapping[str, str],
     ) -> None:
         super().__init__(environment, place, order, environ)
         self.program = program
         self._free_threaded = bool(environment.python and environment.python.free_threaded)
 
-    def command(self, order: Order) -> list[str]:
+    def command(self, order: InstallRequest) -> list[str]:
         flags = ["--python", self.python, "--prefix", self.place.staging]
         if order.extra_index_urls and order.merges_indexes:
             # As pip does. Otherwise uv stops at PyTorch's index, which has stale copies of some dependencies.
@@ -233,7 +242,7 @@ class Uv(Installer):
         suffix = "t" if self._free_threaded else ""
         return f"{self.place.staging}/lib/{python}{markers['python_version']}{suffix}/site-packages"
 
-    def _variables(self, order: Order) -> dict[str, str]:
+    def _variables(self, order: InstallRequest) -> dict[str, str]:
         # These would overrule the order's sources.
         dropped = ("UV_TORCH_BACKEND", *(("UV_DEFAULT_INDEX", "UV_INDEX_URL") if order.index_url else ()))
         variables = {name: value for name, value in self.environ.items() if name not in dropped}
@@ -242,7 +251,9 @@ class Uv(Installer):
         return variables
 
 
-def installer_for(environment: Environment, place: Place, order: Order, environ: Mapping[str, str]) -> Installer:
+def installer_for(
+    environment: Environment, place: InstallLocation, order: InstallRequest, environ: Mapping[str, str]
+) -> Installer:
     """uv where it made the environment, else the environment's pip; and the other one where that is missing."""
     has_pip = any(os.path.isfile(f"{site}/pip/__main__.py") for site in place.sites)
     uv = _find_uv(environment, environ) if environment.kind == "uv" or not has_pip else None

@@ -11,7 +11,7 @@ from posixpath import dirname
 
 from torchready.actions.transaction.distributions import Distribution, distributions_in
 from torchready.actions.transaction.moves import Move, Swap
-from torchready.actions.transaction.place import Place
+from torchready.actions.transaction.place import InstallLocation
 from torchready.actions.transaction.project_files import restore_files
 from torchready.model.errors import UserError
 from torchready.system.fs import absolute, is_within, names_in
@@ -19,16 +19,16 @@ from torchready.system.fs import absolute, is_within, names_in
 _FORMAT = 1
 
 
-def is_unfinished(place: Place) -> bool:
+def is_unfinished(place: InstallLocation) -> bool:
     return os.path.exists(_path(place))
 
 
-def begin(place: Place) -> None:
+def begin(place: InstallLocation) -> None:
     """Mark the install as unfinished before the swap is known, so that edits to the project's files are undone."""
     _write(place, Swap((), ()), ())
 
 
-def apply(place: Place, swap: Swap, known: Collection[Distribution]) -> None:
+def apply(place: InstallLocation, swap: Swap, known: Collection[Distribution]) -> None:
     """`known` is every distribution that takes part, old or new. If this raises, call `undo`."""
     _write(place, swap, known)
     for move in (*swap.out, *swap.into):
@@ -39,7 +39,7 @@ def apply(place: Place, swap: Swap, known: Collection[Distribution]) -> None:
         _prune(place, dirname(move.source))
 
 
-def undo(place: Place) -> tuple[list[str], list[str]]:
+def undo(place: InstallLocation) -> tuple[list[str], list[str]]:
     """Put the old packages and project files back. Return the packages and the files that others have changed since.
 
     It goes by what is on disk, so it can itself be cut short and run again.
@@ -72,7 +72,7 @@ def undo(place: Place) -> tuple[list[str], list[str]]:
     return sorted(replaced), saved
 
 
-def clear_work(place: Place) -> None:
+def clear_work(place: InstallLocation) -> None:
     """Delete the work folder, unless it still holds the only copy of the old packages."""
     if is_unfinished(place):
         return
@@ -105,7 +105,7 @@ def _move(source: str, target: str) -> None:
             os.rmdir(source)
 
 
-def _prune(place: Place, folder: str) -> None:
+def _prune(place: InstallLocation, folder: str) -> None:
     while any(folder.startswith(f"{site}/") for site in place.own_sites):
         if names_in(folder) == ["__pycache__"]:
             shutil.rmtree(f"{folder}/__pycache__", ignore_errors=True)
@@ -125,11 +125,11 @@ def _stamp(distribution: Distribution) -> str:
     return f"{os.path.basename(distribution.path)} {written}"
 
 
-def _path(place: Place) -> str:
+def _path(place: InstallLocation) -> str:
     return f"{place.work}/journal.json"
 
 
-def _write(place: Place, swap: Swap, known: Collection[Distribution]) -> None:
+def _write(place: InstallLocation, swap: Swap, known: Collection[Distribution]) -> None:
     # Relative paths, so that a copy of the environment never reaches into the original.
     out, into = (
         [[move.package, *(os.path.relpath(path, place.prefix) for path in move[1:])] for move in moves]
@@ -142,7 +142,7 @@ def _write(place: Place, swap: Swap, known: Collection[Distribution]) -> None:
     os.replace(f"{_path(place)}.draft", _path(place))
 
 
-def _read(place: Place) -> tuple[Swap, set[str]]:
+def _read(place: InstallLocation) -> tuple[Swap, set[str]]:
     def inside(relative: str) -> str:
         path = absolute(os.path.join(place.prefix, relative))
         if not is_within(dirname(path), place.prefix):

@@ -6,7 +6,7 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from torchready.actions.transaction.distributions import Distribution
-from torchready.actions.transaction.place import Place
+from torchready.actions.transaction.place import InstallLocation
 from torchready.model.errors import UserError
 from torchready.system.fs import absolute, is_within, names_in
 
@@ -24,7 +24,7 @@ class Swap(NamedTuple):
 
 
 def plan_swap(
-    place: Place, names: Collection[str], installed: Sequence[Distribution], staged: Sequence[Distribution]
+    place: InstallLocation, names: Collection[str], installed: Sequence[Distribution], staged: Sequence[Distribution]
 ) -> Swap:
     """Replace the packages called `names`, of those `installed` in the place's own sites, by the `staged` ones."""
     planner = _Planner(place)
@@ -55,7 +55,7 @@ def plan_swap(
 class _Planner:
     """Keeps track of what the environment will hold after the moves so far."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: InstallLocation) -> None:
         self.place = place
         self.out: list[Move] = []
         self.into: list[Move] = []

@@ -8,7 +8,7 @@ from torchready.model.errors import UserError
 from torchready.system.fs import is_within, resolved
 
 
-class Place(NamedTuple):
+class InstallLocation(NamedTuple):
     prefix: str
     """Nothing outside this folder is ever changed."""
     site: str
@@ -33,7 +33,7 @@ class Place(NamedTuple):
         return f"{self.work}/tmp"
 
 
-def find_place(environment: Environment) -> Place | None:
+def find_place(environment: Environment) -> InstallLocation | None:
     root = resolved(environment.root)
     sites = tuple(map(resolved, environment.site_packages))
     system = environment.kind == "system"
@@ -44,11 +44,11 @@ def find_place(environment: Environment) -> Place | None:
             twins = tuple(
                 each for each in sites if each.replace("/lib64/", "/lib/") == site.replace("/lib64/", "/lib/")
             )
-            return Place(prefix, site, twins, sites, f"{site if system else root}/.torchready")
+            return InstallLocation(prefix, site, twins, sites, f"{site if system else root}/.torchready")
     return None
 
 
-def place_of(environment: Environment) -> Place:
+def place_of(environment: Environment) -> InstallLocation:
     place = find_place(environment)
     if place is None:
         raise UserError(

@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from torchready.actions.transaction.place import Place
+from torchready.actions.transaction.place import InstallLocation
 from torchready.model.errors import UserError
 from torchready.system.fs import absolute, names_in
 from torchready.system.workspace.writing import Change, ChangedMeanwhile, write_changes
@@ -59,7 +59,7 @@ class KeptFile:
         return True
 
 
-def keep(place: Place, path: str, old: bytes | None, new: bytes | None) -> KeptFile:
+def keep(place: InstallLocation, path: str, old: bytes | None, new: bytes | None) -> KeptFile:
     """Call this before the file is changed."""
     os.makedirs(_folder(place), mode=0o700, exist_ok=True)
     record = f"{_folder(place)}/{len(names_in(_folder(place)))}"
@@ -77,7 +77,7 @@ def keep(place: Place, path: str, old: bytes | None, new: bytes | None) -> KeptF
     return KeptFile(record, path)
 
 
-def edit(place: Place, changes: Sequence[Change]) -> None:
+def edit(place: InstallLocation, changes: Sequence[Change]) -> None:
     for change in changes:
         keep(place, *change)
     write_changes(changes)
@@ -92,7 +92,7 @@ def require_unchanged(changes: Sequence[Change]) -> None:
             raise UserError(f"{change.path} is read-only, so nothing was changed. Make it writable and try again.")
 
 
-def restore_files(place: Place) -> list[str]:
+def restore_files(place: InstallLocation) -> list[str]:
     """Put every kept file back, and return the paths of those that someone has saved since."""
     saved = []
     for name in names_in(_folder(place)):
@@ -121,5 +121,5 @@ def _digest(content: bytes | None) -> bytes:
     return hashlib.sha256(content or b"").hexdigest().encode()
 
 
-def _folder(place: Place) -> str:
+def _folder(place: InstallLocation) -> str:
     return f"{place.work}/files"

@@ -13,7 +13,7 @@ from torchready.actions._output import say
 from torchready.actions.transaction.dependencies import usable
 from torchready.actions.transaction.distributions import Distribution, Packages
 from torchready.actions.transaction.locks import users_settings_in
-from torchready.actions.transaction.place import Place
+from torchready.actions.transaction.place import InstallLocation
 from torchready.actions.transaction.placeholders import staged_in, write_placeholders
 from torchready.actions.transaction.programs import answer_of, command_line, failure, is_nearly_full, run, secrets_in
 from torchready.actions.transaction.project_files import KeptFile, content_of, keep
@@ -40,7 +40,9 @@ class Sync(NamedTuple):
 
 
 class ProjectTool:
-    def __init__(self, environment: Environment, place: Place, sync: Sync, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, environment: Environment, place: InstallLocation, sync: Sync, environ: Mapping[str, str]
+    ) -> None:
         self.python = interpreter_of(environment)
         self.place = place
         self.sync = sync

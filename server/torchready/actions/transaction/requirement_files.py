@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
 
-from torchready.actions.transaction.install_request import Order
+from torchready.actions.transaction.install_request import InstallRequest
 
 
-def requirement_lines(order: Order, wanted: Sequence[str]) -> list[str]:
+def requirement_lines(order: InstallRequest, wanted: Sequence[str]) -> list[str]:
     """Includes `constraints.txt`, which must lie beside it."""
     lines = [f"--index-url {order.index_url}"] if order.index_url else []
     lines += [f"--extra-index-url {url}" for url in order.extra_index_urls]
@@ -22,13 +22,13 @@ def requirement_lines(order: Order, wanted: Sequence[str]) -> list[str]:
     return lines + [_with_hashes(_constrained(Requirement(text), order), order) for text in wanted]
 
 
-def constraint_lines(order: Order, wanted: Sequence[str]) -> list[str]:
+def constraint_lines(order: InstallRequest, wanted: Sequence[str]) -> list[str]:
     names = {Requirement(text).name for text in wanted}
     constraints = map(Requirement, order.constraints)
     return [_with_hashes(each, order) for each in constraints if each.name not in names]
 
 
-def _constrained(wanted: Requirement, order: Order) -> Requirement:
+def _constrained(wanted: Requirement, order: InstallRequest) -> Requirement:
     """An old pip lets a constraint stand in place of the requirement, so the two are made one."""
     if wanted.url:
         return wanted
@@ -43,7 +43,7 @@ def _constrained(wanted: Requirement, order: Order) -> Requirement:
     return wanted
 
 
-def _with_hashes(requirement: Requirement, order: Order) -> str:
+def _with_hashes(requirement: Requirement, order: InstallRequest) -> str:
     hashes = order.hashes.get(requirement.name, ())
     return " ".join([str(requirement), *(f"--hash={value}" for value in hashes)])
 

@@ -11,9 +11,9 @@ from torchready.actions.update.bookkeeping import close_books
 from torchready.actions.update.changes import describe_changes
 from torchready.actions.update.client import Client, host_of
 from torchready.actions.update.completeness import advance_completeness
-from torchready.actions.update.draft import Draft
+from torchready.actions.update.draft import MatrixDraft
 from torchready.actions.update.folder import read_folder, write_folder
-from torchready.actions.update.index_rows import Reach, add_index_rows
+from torchready.actions.update.index_rows import IndexCoverage, add_index_rows
 from torchready.actions.update.pypi import read_pypi
 from torchready.actions.update.survey import survey_index
 from torchready.matrix.matrix import Matrix
@@ -25,7 +25,7 @@ from torchready.system.matrix_store import write_store
 def update_store(environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> list[str]:
     """For users. Returns the lines of a report, and gives `say` those of its progress."""
     bundled, before, path = bundled_matrix(), current_matrix(environ), stored_matrix_marker(environ)
-    draft = Draft(bundled)
+    draft = MatrixDraft(bundled)
     draft.carry_over(before)
     _read_indexes(draft, environ, today, say)
     # With a clock that is behind, the result would lose to the data that it was made from.
@@ -45,7 +45,7 @@ def update_folder(folder: str, environ: Mapping[str, str], today: str, say: Call
     files = read_folder(folder)
     before = Matrix(files.__getitem__)
     try:
-        draft = Draft(before)
+        draft = MatrixDraft(before)
     except KeyError as error:
         raise UserError(f"{folder} is not a whole shared-matrix folder: it lacks {error.args[0]}") from error
     _read_indexes(draft, environ, today, say)
@@ -56,7 +56,7 @@ def update_folder(folder: str, environ: Mapping[str, str], today: str, say: Call
     return [*describe_changes(before, after), *dict.fromkeys(draft.notes), f"Rewrote {written}"]
 
 
-def _read_indexes(draft: Draft, environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> None:
+def _read_indexes(draft: MatrixDraft, environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> None:
     pytorch, packages = access.pytorch_index(environ, draft.base), access.package_index(environ, draft.base)
     hosts = host_of(packages, "pip's package index"), host_of(pytorch, "TORCHREADY_MIRROR")
     with closing(Client(access.connection(environ), environ, say)) as client:
@@ -65,7 +65,7 @@ def _read_indexes(draft: Draft, environ: Mapping[str, str], today: str, say: Cal
             pypi = read_pypi(client, packages, draft, say)
             say(f"Reading PyTorch's index at {hosts[1]}")
             survey = survey_index(client, pytorch, draft, say)
-            reach = Reach(survey, draft)
+            reach = IndexCoverage(survey, draft)
             add_index_rows(draft, survey, reach, client, say)
         except UserError as error:
             raise UserError(f"{error}; the old data stays in use") from None

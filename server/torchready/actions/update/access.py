@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
-from torchready.model.requirement import Option
+from torchready.model.requirement import InstallerOption
 from torchready.model.variant import accelerator
 from torchready.resolve.sources import pytorch_source
 from torchready.system.fs import read_text
@@ -79,7 +79,7 @@ def connection(environ: Mapping[str, str]) -> Connection:
     )
 
 
-def _is_pytorchs(option: Option, environ: Mapping[str, str], matrix: Matrix) -> bool:
+def _is_pytorchs(option: InstallerOption, environ: Mapping[str, str], matrix: Matrix) -> bool:
     above, _, directory = option.value.rstrip("/").rpartition("/")
     in_mirror = above == pytorch_index(environ, matrix) and accelerator(directory)
     return bool(in_mirror or pytorch_source(option, matrix))

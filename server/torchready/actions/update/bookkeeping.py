@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from torchready.actions.update.draft import SOURCES, Draft, directories_of
+from torchready.actions.update.draft import SOURCES, MatrixDraft, directories_of
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import Json, version
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
 
 
-def close_books(draft: Draft, date: str, every_file: Mapping[str, Json]) -> Matrix:
+def close_books(draft: MatrixDraft, date: str, every_file: Mapping[str, Json]) -> Matrix:
     """`every_file` includes those that an update leaves alone, because they cite sources too."""
     draft.put_in_order()
     files = draft.files

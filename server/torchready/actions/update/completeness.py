@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from datetime import date, timedelta
 from itertools import takewhile
 
-from torchready.actions.update.draft import Draft
-from torchready.actions.update.index_rows import WHOLE_SHARE, Reach
+from torchready.actions.update.draft import MatrixDraft
+from torchready.actions.update.index_rows import WHOLE_SHARE, IndexCoverage
 from torchready.actions.update.pypi import Releases
-from torchready.actions.update.survey import Survey
+from torchready.actions.update.survey import IndexListing
 from torchready.matrix.builds import PYPI
 from torchready.matrix.values import version
 
@@ -15,7 +15,9 @@ from torchready.matrix.values import version
 _SETTLING = timedelta(days=7)
 
 
-def advance_completeness(draft: Draft, survey: Survey, reach: Reach, pypi: Mapping[str, Releases], today: str) -> None:
+def advance_completeness(
+    draft: MatrixDraft, survey: IndexListing, reach: IndexCoverage, pypi: Mapping[str, Releases], today: str
+) -> None:
     """Only past releases that both indexes list, and only if neither shows a hole in what is already known."""
     if holes := [directory for directory in survey.active if directory not in reach.whole]:
         draft.notes.append(f"The index lacks known builds of {', '.join(holes)}, so what it omits stays unknown.")
@@ -36,7 +38,7 @@ def advance_completeness(draft: Draft, survey: Survey, reach: Reach, pypi: Mappi
         draft.files["meta"]["complete_through"][package] = str(max(ripe, default=complete))
 
 
-def _pypi_is_whole(draft: Draft, package: str, listed: Releases) -> bool:
+def _pypi_is_whole(draft: MatrixDraft, package: str, listed: Releases) -> bool:
     known = {(version(row["version"]), platform) for platform, row in draft.every_row(package) if row["where"] == PYPI}
     found = {(name.version, one) for files in listed.values() for _, name in files for one in name.platforms}
     return len(known & found) >= WHOLE_SHARE * len(known)

@@ -25,7 +25,7 @@ _FIELD_ORDER = (
 )
 
 
-class Draft:
+class MatrixDraft:
     def __init__(self, base: Matrix) -> None:
         self.base = base
         self.tracked = base.tracked

@@ -10,11 +10,11 @@ from itertools import pairwise
 from packaging.version import Version
 
 from torchready.actions.update.client import Client
-from torchready.actions.update.draft import FROM_EARLIER, FROM_INDEX, Draft, directories_of
+from torchready.actions.update.draft import FROM_EARLIER, FROM_INDEX, MatrixDraft, directories_of
 from torchready.actions.update.pages import File
 from torchready.actions.update.pairings import Wheels, add_pairing
 from torchready.actions.update.pypi import by_release
-from torchready.actions.update.survey import Survey
+from torchready.actions.update.survey import IndexListing
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY
 from torchready.matrix.values import Json, version
 
@@ -25,10 +25,10 @@ _Key = tuple[str, str, Version, str]
 """Package, platform, release and label."""
 
 
-class Reach:
+class IndexCoverage:
     """How far the index's silence can be trusted. It is measured before the draft takes the new files."""
 
-    def __init__(self, survey: Survey, draft: Draft) -> None:
+    def __init__(self, survey: IndexListing, draft: MatrixDraft) -> None:
         known: dict[str, set[_Key]] = {}
         for package in draft.tracked:
             for platform, row in draft.every_row(package):
@@ -50,7 +50,9 @@ class Reach:
         return directory in self.whole and release <= self.newest[package]
 
 
-def add_index_rows(draft: Draft, survey: Survey, reach: Reach, client: Client, say: Callable[[str], None]) -> None:
+def add_index_rows(
+    draft: MatrixDraft, survey: IndexListing, reach: IndexCoverage, client: Client, say: Callable[[str], None]
+) -> None:
     unreadable = _add_pairings(draft, survey, client, say)
     known = {
         (directory, _key(package, platform, row)): row
@@ -67,7 +69,9 @@ def add_index_rows(draft: Draft, survey: Survey, reach: Reach, client: Client, s
         _guess_unsettled(draft, package, reach)
 
 
-def _add_pairings(draft: Draft, survey: Survey, client: Client, say: Callable[[str], None]) -> set[tuple[str, Version]]:
+def _add_pairings(
+    draft: MatrixDraft, survey: IndexListing, client: Client, say: Callable[[str], None]
+) -> set[tuple[str, Version]]:
     """For companions that the package index lacks. Returns those whose needs cannot be read."""
     unreadable = set()
     for package in draft.tracked[1:]:
@@ -78,7 +82,7 @@ def _add_pairings(draft: Draft, survey: Survey, client: Client, say: Callable[[s
     return unreadable
 
 
-def _add_build(draft: Draft, key: _Key, directory: str, files: list[File], known: Json) -> None:
+def _add_build(draft: MatrixDraft, key: _Key, directory: str, files: list[File], known: Json) -> None:
     package, platform, _, label = key
     seen = {**draft.described(files), "evidence": "seen", "source": FROM_INDEX}
     if known is None:
@@ -91,7 +95,7 @@ def _add_build(draft: Draft, key: _Key, directory: str, files: list[File], known
         known.update(seen)
 
 
-def _drop_disproved(draft: Draft, package: str, reach: Reach) -> None:
+def _drop_disproved(draft: MatrixDraft, package: str, reach: IndexCoverage) -> None:
     def is_disproved(row: Json) -> bool:
         release = version(row["version"])
         return row["evidence"] != "seen" and any(reach.settles(package, release, one) for one in directories_of(row))
@@ -101,7 +105,7 @@ def _drop_disproved(draft: Draft, package: str, reach: Reach) -> None:
         rows[:] = [row for row in rows if not is_disproved(row)]
 
 
-def _guess_unsettled(draft: Draft, package: str, reach: Reach) -> None:
+def _guess_unsettled(draft: MatrixDraft, package: str, reach: IndexCoverage) -> None:
     """With only PyPI's row, a pin beside a CUDA index would seem to get PyPI's build, and raise a false alarm."""
     releases, old = draft.releases(package), {version(one) for one in _base_releases(draft, package)}
     for before, release in pairwise(releases):
@@ -122,7 +126,7 @@ def _guess_unsettled(draft: Draft, package: str, reach: Reach) -> None:
             ]
 
 
-def _base_releases(draft: Draft, package: str) -> set[str]:
+def _base_releases(draft: MatrixDraft, package: str) -> set[str]:
     return {release for platform in draft.base.platforms for release in draft.base.builds(package, platform).releases}
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from torchready.actions.update.client import BadReply, Client, Reply
-from torchready.actions.update.wheel_names import Distribution, distribution
+from torchready.actions.update.wheel_names import DistributionFile, distribution
 
 _ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.5, */*;q=0.1"}
 
@@ -35,7 +35,7 @@ class Link(NamedTuple):
 
 class File(NamedTuple):
     link: Link
-    name: Distribution
+    name: DistributionFile
 
 
 def read_links(client: Client, url: str, what: str) -> list[Link] | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from packaging.version import Version
 
 from torchready.actions.update.client import Client
-from torchready.actions.update.draft import FROM_EARLIER, Draft
+from torchready.actions.update.draft import FROM_EARLIER, MatrixDraft
 from torchready.actions.update.pages import File
 from torchready.actions.update.remote_wheel import RemoteWheel
 from torchready.actions.update.wheel_names import python_tags
@@ -36,7 +36,7 @@ class Wheels:
         return self._opened[platform]
 
 
-def add_pairing(draft: Draft, package: str, release: Version, wheels: Wheels, source: str) -> Json:
+def add_pairing(draft: MatrixDraft, package: str, release: Version, wheels: Wheels, source: str) -> Json:
     """Its row, old or new. None when its needs cannot be read: with no row, it stays unknown to the checker."""
     rows = draft.pairings(package)
     if known := next((row for row in rows if version(row["version"]) == release), None):

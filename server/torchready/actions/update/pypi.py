@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from packaging.version import Version
 
 from torchready.actions.update.client import Client, host_of
-from torchready.actions.update.draft import FROM_EARLIER, FROM_PYPI, Draft
+from torchready.actions.update.draft import FROM_EARLIER, FROM_PYPI, MatrixDraft
 from torchready.actions.update.pages import File, read_files
 from torchready.actions.update.pairings import Wheels, add_pairing, list_pypi_wheels
 from torchready.actions.update.remote_wheel import Metadata, RemoteWheel
@@ -22,7 +22,7 @@ Releases = Mapping[Version, list[File]]
 _NAME_THE_CUDA = ("cuda-toolkit", "nvidia-cuda-runtime", "nvidia-cuda-runtime-cu12", "nvidia-cuda-runtime-cu11")
 
 
-def read_pypi(client: Client, url: str, draft: Draft, say: Callable[[str], None]) -> dict[str, Releases]:
+def read_pypi(client: Client, url: str, draft: MatrixDraft, say: Callable[[str], None]) -> dict[str, Releases]:
     """Puts what is new into the draft, and returns what the index lists."""
     listed, family = {}, draft.base.family
     for number, package in enumerate(family, 1):
@@ -51,7 +51,7 @@ def by_release(files: Iterable[File]) -> Releases:
 
 
 def _add_release(
-    draft: Draft, package: str, release: Version, files: list[File], wheels: Wheels, tells_yanks: bool
+    draft: MatrixDraft, package: str, release: Version, files: list[File], wheels: Wheels, tells_yanks: bool
 ) -> None:
     pairing = None if package == "torch" else add_pairing(draft, package, release, wheels, FROM_PYPI)
     if package != "torch" and pairing is None:
@@ -75,7 +75,7 @@ def _add_release(
         _mark_yanked(row, own, tells_yanks)
 
 
-def _new_row(draft: Draft, files: list[File], platform: str, wheel: RemoteWheel, pairing: Json) -> Json:
+def _new_row(draft: MatrixDraft, files: list[File], platform: str, wheel: RemoteWheel, pairing: Json) -> Json:
     row = {**draft.described(files), "where": PYPI, "evidence": "seen", "source": FROM_PYPI}
     if pairing is None:
         if size := max(file.link.size or 0 for file in files):
@@ -107,7 +107,7 @@ def _required_cuda(metadata: Metadata, platform: str) -> str | None:
     return next((cuda_variant(cuda) for cuda in pinned if cuda and len(cuda) > 1), None)
 
 
-def _guessed_variant(draft: Draft, platform: str, release: str, pairing: Json) -> str:
+def _guessed_variant(draft: MatrixDraft, platform: str, release: str, pairing: Json) -> str:
     """That of the torch before it, or for a companion, of the newest torch that it suits."""
     suits = pairing.get("works_with", pairing.get("requires", "")) if pairing else f"<={release}"
     rows = [row for row in draft.rows("torch", platform) if row["where"] == PYPI]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from torchready.actions.update.client import Client, host_of
-from torchready.actions.update.draft import Draft, directories_of
+from torchready.actions.update.draft import MatrixDraft, directories_of
 from torchready.actions.update.pages import File, files_of, read_files, read_links
 from torchready.matrix.builds import ROOT_DIRECTORY
 from torchready.matrix.values import version
@@ -21,7 +21,7 @@ _DIRECTORY = re.compile(r"cpu|xpu|cu[0-9]{2,4}|rocm[0-9]{1,3}(\.[0-9]{1,3}){1,2}
 _RECENT_RELEASES = 8
 
 
-class Survey(NamedTuple):
+class IndexListing(NamedTuple):
     files: dict[str, list[File]]
     """By directory. One that could not be found is left out."""
     active: list[str]
@@ -30,7 +30,7 @@ class Survey(NamedTuple):
     """Whether a new directory would have been noticed."""
 
 
-def survey_index(client: Client, url: str, draft: Draft, say: Callable[[str], None]) -> Survey:
+def survey_index(client: Client, url: str, draft: MatrixDraft, say: Callable[[str], None]) -> IndexListing:
     if _DIRECTORY.fullmatch(last := url.rpartition("/")[2]):
         # It would pass for an index that has lost every other directory.
         raise UserError(f"TORCHREADY_MIRROR names one directory of the index; leave /{last} off its end")
@@ -52,10 +52,10 @@ def survey_index(client: Client, url: str, draft: Draft, say: Callable[[str], No
         raise UserError(
             f"there is no PyTorch index at that address on {host_of(url)}; a mirror's has cpu/torch/ below it"
         )
-    return Survey(placed, active, bool(top or listed))
+    return IndexListing(placed, active, bool(top or listed))
 
 
-def _package_pages(client: Client, url: str, directory: str, draft: Draft) -> list[File]:
+def _package_pages(client: Client, url: str, directory: str, draft: MatrixDraft) -> list[File]:
     files: list[File] = []
     for package in draft.tracked:
         page = f"{directory}/{package}/".lstrip("/")
@@ -68,18 +68,18 @@ def _package_pages(client: Client, url: str, directory: str, draft: Draft) -> li
     return files
 
 
-def _flat_page(client: Client, url: str, directory: str, draft: Draft) -> list[File]:
+def _flat_page(client: Client, url: str, directory: str, draft: MatrixDraft) -> list[File]:
     links = read_links(client, f"{url}/{directory}/", f"the page {directory}/") or []
     return [file for package in draft.tracked for file in files_of(links, package)]
 
 
-def _active(draft: Draft) -> list[str]:
+def _active(draft: MatrixDraft) -> list[str]:
     recent = draft.releases("torch")[-_RECENT_RELEASES:]
     rows = [row for _, row in draft.every_row("torch") if version(row["version"]) >= recent[0]]
     return sorted({row["variant"] for row in rows if _DIRECTORY.fullmatch(row["variant"])})
 
 
-def _by_directory(found: list[tuple[str, File]], draft: Draft) -> dict[str, list[File]]:
+def _by_directory(found: list[tuple[str, File]], draft: MatrixDraft) -> dict[str, list[File]]:
     """Every directory's page also lists the root's files, which are old and known, and are left out here."""
     at_root = {
         (package, version(row["version"]), platform)

@@ -26,7 +26,7 @@ _MANYLINUX = re.compile(r"manylinux_([0-9]{1,3})_([0-9]{1,3})_")
 _PYTHON = re.compile(r"cp[23][0-9]{1,2}|py2|py3[0-9]{0,2}")
 
 
-class Distribution(NamedTuple):
+class DistributionFile(NamedTuple):
     package: str
     version: Version
     """Without its label."""
@@ -45,12 +45,12 @@ class Distribution(NamedTuple):
         return min(((int(tag[2]), int(tag[3:])) for tag in tags), default=None)
 
 
-def distribution(name: str) -> Distribution | None:
+def distribution(name: str) -> DistributionFile | None:
     """None for anything but a final release, and for a wheel whose platform or Python is not covered."""
     try:
         if not name.endswith(".whl"):
             package, version = parse_sdist_filename(name)
-            return None if version.is_prerelease or version.local else Distribution(package, version)
+            return None if version.is_prerelease or version.local else DistributionFile(package, version)
         package, version, _, every_tag = parse_wheel_filename(name)
     except ValueError:
         return None
@@ -58,7 +58,7 @@ def distribution(name: str) -> Distribution | None:
     platforms = [one for one, pattern in _PLATFORMS.items() if any(re.fullmatch(pattern, tag.platform) for tag in tags)]
     if version.is_prerelease or version.epoch or not platforms:
         return None
-    return Distribution(
+    return DistributionFile(
         package,
         Version(version.public),
         version.local or "",

@@ -8,7 +8,7 @@ from torchready.actions._interpreter import child_environ, interpreter_of
 from torchready.actions._output import say
 from torchready.actions.verify.watch import Ending, Event, watch
 from torchready.matrix.errors import Errors, explain_error
-from torchready.model.environment import Environment, Installed
+from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.machine import Gpu, Machine
 from torchready.model.verification import DeviceKind, Verification
 from torchready.system.python.verifications import remember, store_path
@@ -128,7 +128,7 @@ def _as_run(environment: Environment, facts: Mapping[str, Any]) -> Environment:
     """The environment with the torch that was really imported."""
     if "version" not in facts:
         return environment
-    torch = environment.packages.get("torch", Installed("torch", facts["version"]))
+    torch = environment.packages.get("torch", InstalledPackage("torch", facts["version"]))
     torch = torch._replace(runtime_version=facts["version"], cuda=facts["cuda"], hip=facts["hip"], xpu=facts["xpu"])
     return environment._replace(packages={**environment.packages, "torch": torch})
 

@@ -23,7 +23,7 @@ from torchready.scripts.rules import (
     unpicklable_worker,
     worker_class_not_importable,
 )
-from torchready.scripts.source import Source, parse_cells, parse_script
+from torchready.scripts.source import ScriptSource, parse_cells, parse_script
 
 _PROPOSERS = {
     missing_main_guard.NAME: guard_fixes,
@@ -68,7 +68,9 @@ def triton_requirement(target: ScriptTarget) -> str | None:
     return f'{requirement}; sys_platform == "win32"' if requirement else None
 
 
-def _checked(finding: Finding, source: Source | None, target: ScriptTarget, modules: Modules | None) -> Iterator[Fix]:
+def _checked(
+    finding: Finding, source: ScriptSource | None, target: ScriptTarget, modules: Modules | None
+) -> Iterator[Fix]:
     if source is None or finding.rule not in _PROPOSERS:
         return
     trial = Trial(finding, source, target, modules)

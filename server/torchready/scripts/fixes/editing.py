@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from torchready.model.text import Edit
 from torchready.scripts.library.platforms import SYS_PLATFORM
-from torchready.scripts.source import Located, Source, first_line, last_line
+from torchready.scripts.source import Located, ScriptSource, first_line, last_line
 from torchready.scripts.syntax import IMPORTS, bound_names
 
 
@@ -14,12 +14,12 @@ def platform_test(os: str) -> str:
     return f'sys.platform == "{SYS_PLATFORM[os]}"'
 
 
-def only_on(source: Source, os: str, node: ast.expr, value: str) -> Edit:
+def only_on(source: ScriptSource, os: str, node: ast.expr, value: str) -> Edit:
     """Give an expression another value on one OS. The old one stays as it is written."""
     return Edit(source.point(node.lineno, node.col_offset), f"{value} if {platform_test(os)} else ")
 
 
-def add_keyword(source: Source, call: ast.Call, keyword: str) -> Edit:
+def add_keyword(source: ScriptSource, call: ast.Call, keyword: str) -> Edit:
     arguments: list[Located] = [*call.args, *call.keywords]
     closing = source.point(last_line(call), (call.end_col_offset or 1) - 1)
     if not arguments:
@@ -31,7 +31,7 @@ def add_keyword(source: Source, call: ast.Call, keyword: str) -> Edit:
     return Edit(closing._replace(start=end, end=end), f", {keyword}")
 
 
-def indent_unit(source: Source) -> str:
+def indent_unit(source: ScriptSource) -> str:
     """One level of the file's own indentation."""
     for statement in source.body:
         body = getattr(statement, "body", None)
@@ -40,14 +40,14 @@ def indent_unit(source: Source) -> str:
     return "    "
 
 
-def indentation(source: Source, statement: ast.stmt) -> str | None:
+def indentation(source: ScriptSource, statement: ast.stmt) -> str | None:
     """None when something else comes before the statement on its line."""
     line = source.lines[statement.lineno - 1]
     before = line.encode()[: statement.col_offset].decode(errors="ignore")
     return None if before.strip() else before.rpartition("\f")[2]
 
 
-def insert_before(source: Source, node: Located, lines: Iterable[str]) -> Edit | None:
+def insert_before(source: ScriptSource, node: Located, lines: Iterable[str]) -> Edit | None:
     """Put statements ahead of the innermost statement that holds the node and starts a line."""
     holders = [
         statement
@@ -65,7 +65,7 @@ def insert_before(source: Source, node: Located, lines: Iterable[str]) -> Edit |
     return None
 
 
-def line_with_comments(source: Source, statement: ast.stmt) -> int:
+def line_with_comments(source: ScriptSource, statement: ast.stmt) -> int:
     """The statement's first line, or that of the comment directly above it."""
     line = first = first_line(statement)
     earlier = [last_line(top) for top in source.body if last_line(top) < first]
@@ -75,7 +75,7 @@ def line_with_comments(source: Source, statement: ast.stmt) -> int:
     return line if source.document(line) is source.document(first) else first
 
 
-def imports_for(source: Source, modules: Iterable[str], users: Iterable[Located]) -> list[Edit] | None:
+def imports_for(source: ScriptSource, modules: Iterable[str], users: Iterable[Located]) -> list[Edit] | None:
     """Edits that make standard modules available to these nodes. None when a name means something else."""
     first_user = min(user.lineno for user in users)
     edits = []
@@ -103,7 +103,7 @@ def _imports(statement: ast.AST, module: str) -> bool:
     return any(alias.asname is None and alias.name.partition(".")[0] == module for alias in aliases)
 
 
-def _is_shadowed(source: Source, module: str, first_user: int) -> bool:
+def _is_shadowed(source: ScriptSource, module: str, first_user: int) -> bool:
     for top in source.body:
         for node in ast.walk(top):
             if isinstance(node, IMPORTS) and module in bound_names([node]):
@@ -118,7 +118,7 @@ def _is_shadowed(source: Source, module: str, first_user: int) -> bool:
     return False
 
 
-def _place_for_import(source: Source, module: str, first_user: int) -> int:
+def _place_for_import(source: ScriptSource, module: str, first_user: int) -> int:
     """The line before which to import it: in order among the leading imports of the standard library."""
     for position, statement in enumerate(source.body):
         is_docstring = position == 0 and isinstance(getattr(statement, "value", None), ast.Constant)

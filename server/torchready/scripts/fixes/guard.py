@@ -16,7 +16,7 @@ from torchready.scripts.fixes.no_workers import no_workers_fixes
 from torchready.scripts.fixes.tracing.program import TooLarge
 from torchready.scripts.fixes.trial import Trial
 from torchready.scripts.rules.missing_main_guard import unguarded_method_calls, unguarded_starts
-from torchready.scripts.source import Source, last_line
+from torchready.scripts.source import ScriptSource, last_line
 from torchready.scripts.syntax import is_guard
 
 _GUARD = 'if __name__ == "__main__":'
@@ -66,7 +66,7 @@ def _fix(trial: Trial, blocks: list[Block], title: str, *, changes_behaviour: bo
         yield Fix(title, edits, changes_behaviour=changes_behaviour)
 
 
-def _guard_edits(source: Source, blocks: list[Block]) -> Iterator[Edit]:
+def _guard_edits(source: ScriptSource, blocks: list[Block]) -> Iterator[Edit]:
     indent, newline, in_strings = indent_unit(source), source.documents[0].newline, _lines_inside_strings(source)
     for statements in blocks:
         first = line_with_comments(source, statements[0])
@@ -78,7 +78,7 @@ def _guard_edits(source: Source, blocks: list[Block]) -> Iterator[Edit]:
                 yield Edit(source.point(number, len(line) - len(line.lstrip("\f"))), indent)
 
 
-def _end_with_comments(source: Source, statement: ast.stmt) -> int:
+def _end_with_comments(source: ScriptSource, statement: ast.stmt) -> int:
     """Indented comments after a block are still part of it."""
     end = last_line(statement)
     while end < len(source.lines) and source.lines[end][:1].isspace() and source.lines[end].lstrip().startswith("#"):
@@ -94,7 +94,7 @@ def _forcing_edits(trial: Trial) -> Iterator[Edit]:
             yield Edit(trial.source.span(force), "True") if force else add_keyword(trial.source, call, "force=True")
 
 
-def _lines_inside_strings(source: Source) -> set[int]:
+def _lines_inside_strings(source: ScriptSource) -> set[int]:
     """The lines that begin inside a string, where indentation would change its value."""
     inside: set[int] = set()
     opened: list[int] = []
@@ -109,7 +109,7 @@ def _lines_inside_strings(source: Source) -> set[int]:
     return inside
 
 
-def _without_guards(source: Source) -> list[str]:
+def _without_guards(source: ScriptSource) -> list[str]:
     """The program as the main process sees it."""
     flat = [
         inner for top in source.body for inner in (top.body if isinstance(top, ast.If) and is_guard(top) else [top])

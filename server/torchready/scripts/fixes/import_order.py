@@ -8,7 +8,7 @@ from torchready.model.text import Edit
 from torchready.scripts.fixes.editing import imports_for, indent_unit, insert_before, platform_test
 from torchready.scripts.fixes.trial import Trial
 from torchready.scripts.rules.import_order_dll import clashing_imports
-from torchready.scripts.source import Source, last_line
+from torchready.scripts.source import ScriptSource, last_line
 from torchready.scripts.syntax import IMPORTS
 
 
@@ -34,12 +34,12 @@ def torch_first_fixes(trial: Trial) -> Iterator[Fix]:
         yield Fix(f"{title} on Windows", (*imports, added), changes_behaviour=reorders_setup)
 
 
-def _is_lone_torch_import(source: Source, statement: ast.stmt) -> bool:
+def _is_lone_torch_import(source: ScriptSource, statement: ast.stmt) -> bool:
     line = source.lines[statement.lineno - 1]
     return statement in source.body and line.partition("#")[0].split() == ["import", "torch"]
 
 
-def _delete_line(source: Source, line: int) -> Edit:
+def _delete_line(source: ScriptSource, line: int) -> Edit:
     start, text = source.point(line), source.document(line).text
     end = start.end + len(source.lines[line - 1])
     end += 2 if text.startswith("\r\n", end) else end < len(text)

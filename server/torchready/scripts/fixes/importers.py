@@ -9,13 +9,13 @@ from torchready.model.paths import is_notebook, is_within, joined, name_of, pare
 from torchready.model.text import Document
 from torchready.scripts.fixes.guard_plan import NoSafeGuard
 from torchready.scripts.modules import Modules
-from torchready.scripts.source import Source, parse_cells, parse_script
+from torchready.scripts.source import ScriptSource, parse_cells, parse_script
 from torchready.scripts.syntax import FUNCTIONS, bound_names, last_name, root_name
 
 _LOADS_BY_NAME = ("import_module", "__import__", "importorskip", "run_module", "run_path", "spec_from_file_location")
 
 
-def exported_names(modules: Modules, source: Source) -> dict[str, set[str]]:
+def exported_names(modules: Modules, source: ScriptSource) -> dict[str, set[str]]:
     """For each file that imports the script, the names that it uses. Raises NoSafeGuard."""
     exported: dict[str, set[str]] = {}
     declared = [node for top in source.body for node in ast.walk(top) if isinstance(node, ast.Global)]

@@ -8,7 +8,7 @@ from torchready.model.text import Edit, apply_edits
 from torchready.scripts.analysis import analyse
 from torchready.scripts.check import judge
 from torchready.scripts.modules import Modules
-from torchready.scripts.source import Source, parse_cells, parse_script
+from torchready.scripts.source import ScriptSource, parse_cells, parse_script
 
 _Identity = tuple[str, str, int]
 
@@ -16,7 +16,7 @@ _Identity = tuple[str, str, int]
 class Trial:
     """One finding, in the script as it is now."""
 
-    def __init__(self, finding: Finding, source: Source, target: ScriptTarget, modules: Modules | None) -> None:
+    def __init__(self, finding: Finding, source: ScriptSource, target: ScriptTarget, modules: Modules | None) -> None:
         self.finding = finding
         self.source = source
         self.target = target
@@ -29,7 +29,7 @@ class Trial:
         """False for a finding that was made for an earlier text."""
         return _identity(self.finding) in map(_identity, self._findings)
 
-    def edited(self, edits: Sequence[Edit]) -> Source | None:
+    def edited(self, edits: Sequence[Edit]) -> ScriptSource | None:
         """None when the edits break the syntax."""
         documents = [
             document._replace(text=apply_edits(document.text, [e for e in edits if e.span.path == document.path]))

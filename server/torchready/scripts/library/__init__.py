@@ -5,7 +5,19 @@ from collections.abc import Callable
 from torchready.scripts.library import arguments, builtin, cuda, distributed, loaders, platforms, processes
 from torchready.scripts.library.names import LOADER, PROCESS
 from torchready.scripts.run import Run
-from torchready.scripts.values import BASE, BY_PLATFORM, UNKNOWN, Call, Const, Items, Table, Text, Thing, Value, unknown
+from torchready.scripts.values import (
+    BASE,
+    BY_PLATFORM,
+    UNKNOWN,
+    Call,
+    Const,
+    Instance,
+    Items,
+    Table,
+    Text,
+    Value,
+    unknown,
+)
 
 _FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
     **builtin.FUNCTIONS,
@@ -16,7 +28,7 @@ _FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
     **loaders.FUNCTIONS,
     **processes.FUNCTIONS,
 }
-_METHODS_BY_MAKER: dict[str, Callable[[Run, Thing, str, Call], Value]] = {
+_METHODS_BY_MAKER: dict[str, Callable[[Run, Instance, str, Call], Value]] = {
     **arguments.METHODS,
     **processes.METHODS,
     "functools.partial": builtin.call_partial,
@@ -31,7 +43,7 @@ def call_function(run: Run, name: str, call: Call) -> Value:
         return unknown(BY_PLATFORM)
     if name.startswith("torch.") and (result := cuda.call_torch(run, name, call)):
         return result
-    if name.endswith(".__init__") and call.args and isinstance(instance := call.args[0], Thing):
+    if name.endswith(".__init__") and call.args and isinstance(instance := call.args[0], Instance):
         call.args = call.args[1:]
         construct_base(run, instance, call)
         return UNKNOWN
@@ -42,7 +54,7 @@ def call_function(run: Run, name: str, call: Call) -> Value:
 def call_method(run: Run, receiver: Value, name: str, call: Call) -> Value:
     if isinstance(receiver, (Const, Text, Items, Table)):
         return builtin.call_method(run, receiver, name, call)
-    if isinstance(receiver, Thing) and (model := _METHODS_BY_MAKER.get(receiver.maker)):
+    if isinstance(receiver, Instance) and (model := _METHODS_BY_MAKER.get(receiver.maker)):
         return model(run, receiver, name, call)
     if result := cuda.call_method(run, receiver, name, call):
         return result
@@ -50,7 +62,7 @@ def call_method(run: Run, receiver: Value, name: str, call: Call) -> Value:
     return loaders.call_foreign_method(run, receiver, name, call)
 
 
-def construct_base(run: Run, instance: Thing, call: Call) -> None:
+def construct_base(run: Run, instance: Instance, call: Call) -> None:
     """Run the constructor of the foreign class from which an instance's class derives."""
     bases = instance.cls.foreign_bases if instance.cls else []
     if LOADER in bases:

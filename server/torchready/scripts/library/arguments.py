@@ -14,10 +14,10 @@ from torchready.scripts.values import (
     Call,
     Const,
     Function,
+    Instance,
     Items,
     Ref,
     Table,
-    Thing,
     Value,
     flagged,
     is_none,
@@ -31,7 +31,7 @@ _COMMAND_DECORATORS = frozenset({"command", "group", "option", "argument"})
 _SWITCHES = {"store_true": Const(False), "store_false": Const(True)}
 
 
-def _call_on_parser(run: Run, parser: Thing, name: str, call: Call) -> Value:
+def _call_on_parser(run: Run, parser: Instance, name: str, call: Call) -> Value:
     """The parser's `held` is one table: the defaults so far."""
     defaults = parser.held[0]
     if not isinstance(defaults, Table):
@@ -45,7 +45,7 @@ def _call_on_parser(run: Run, parser: Thing, name: str, call: Call) -> Value:
     elif name == "error":
         run.flow = Flow.RAISE
     elif name in ("parse_args", "parse_known_args"):
-        options = Thing("argparse.Namespace")
+        options = Instance("argparse.Namespace")
         words = call.given("args", 0)
         if not (isinstance(words, Items) and words.items):
             options.attributes = {key: flagged(value, BY_DEFAULT) for key, value in defaults.entries.items()}
@@ -83,7 +83,7 @@ def command_options(run: Run, decorators: Sequence[ast.expr]) -> dict[str, Value
 
 
 def _namespace(run: Run, call: Call) -> Value:
-    namespace = Thing("argparse.Namespace")
+    namespace = Instance("argparse.Namespace")
     namespace.attributes = dict(call.keywords)
     return namespace
 
@@ -100,7 +100,7 @@ def _run_command(run: Run, call: Call) -> Value:
 
 
 FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
-    _PARSER: lambda run, call: Thing(_PARSER, held=[Table()]),
+    _PARSER: lambda run, call: Instance(_PARSER, held=[Table()]),
     **dict.fromkeys(("argparse.Namespace", "types.SimpleNamespace"), _namespace),
     **dict.fromkeys(("fire.Fire", "typer.run", "tyro.cli", "absl.app.run"), _run_command),
 }

@@ -20,13 +20,13 @@ from torchready.scripts.values import (
     Call,
     Const,
     Function,
+    Instance,
     Items,
     Loader,
     Ref,
     Super,
     Table,
     Text,
-    Thing,
     Value,
     flagged,
     floor_of,
@@ -76,7 +76,7 @@ def call_method(run: Run, receiver: Value, name: str, call: Call) -> Value:
     return unknown(receiver.flags)
 
 
-def call_partial(run: Run, partial: Thing, name: str, call: Call) -> Value:
+def call_partial(run: Run, partial: Instance, name: str, call: Call) -> Value:
     function, args, keywords = partial.held
     if name != "__call__" or not isinstance(args, Items) or not isinstance(keywords, Table):
         return UNKNOWN
@@ -192,7 +192,7 @@ def _boolean(run: Run, call: Call) -> Value:
     return unknown(value.flags) if known is None else Const(known, value.flags)
 
 
-def _extreme(pick: Callable[[list[int]], int]) -> _Model:
+def _extreme(candidate: Callable[[list[int]], int]) -> _Model:
     def model(run: Run, call: Call) -> Value:
         first = _first(call)
         values = first.items if len(call.args) == 1 and isinstance(first, Items) and first.exact else call.args
@@ -201,26 +201,28 @@ def _extreme(pick: Callable[[list[int]], int]) -> _Model:
         numbers = [value.value for value in values if isinstance(value, Const) and isinstance(value.value, int)]
         flags = max(value.flags for value in values)
         if len(numbers) == len(values):
-            return Const(pick(numbers), flags)
-        return floor_of(values, any if pick is max else all) or unknown(flags)
+            return Const(candidate(numbers), flags)
+        return floor_of(values, any if candidate is max else all) or unknown(flags)
 
     return model
 
 
 def _super(run: Run, call: Call) -> Value:
     function, receiver = run.frame.function, run.frame.receiver
-    return Super(receiver, function.owner) if function and function.owner and isinstance(receiver, Thing) else UNKNOWN
+    return (
+        Super(receiver, function.owner) if function and function.owner and isinstance(receiver, Instance) else UNKNOWN
+    )
 
 
 def _get_attribute(run: Run, call: Call) -> Value:
     owner, name = _first(call), string_of(call.get("name", 1))
-    if isinstance(owner, Thing) and name in owner.attributes and name:
+    if isinstance(owner, Instance) and name in owner.attributes and name:
         return owner.attributes[name]
     return unknown(BY_PLATFORM) if isinstance(owner, Ref) and owner.name in ("os", "sys", "torch") else UNKNOWN
 
 
 def _set_attribute(run: Run, call: Call) -> Value:
-    if len(call.args) == 3 and isinstance(owner := call.args[0], Thing):
+    if len(call.args) == 3 and isinstance(owner := call.args[0], Instance):
         if name := string_of(call.args[1]):
             run.store(owner.attributes, name, call.args[2])
         else:
@@ -231,7 +233,7 @@ def _set_attribute(run: Run, call: Call) -> Value:
 
 def _variables(run: Run, call: Call) -> Value:
     owner = _first(call)
-    return Table(owner.attributes) if isinstance(owner, Thing) and not owner.cls and owner.attributes else UNKNOWN
+    return Table(owner.attributes) if isinstance(owner, Instance) and not owner.cls and owner.attributes else UNKNOWN
 
 
 def _hide_names(run: Run, call: Call) -> Value:
@@ -252,7 +254,7 @@ def _update_wrapper(run: Run, call: Call) -> Value:
 
 def _partial(run: Run, call: Call) -> Value:
     args = Items(call.args[1:], exact=not call.more_args)
-    return Thing("functools.partial", held=[_first(call), args, _keyword_table(call)])
+    return Instance("functools.partial", held=[_first(call), args, _keyword_table(call)])
 
 
 FUNCTIONS: dict[str, _Model] = {
@@ -274,7 +276,7 @@ FUNCTIONS: dict[str, _Model] = {
     "vars": _variables,
     "functools.partial": _partial,
     "functools.update_wrapper": _update_wrapper,
-    "collections.defaultdict": lambda run, call: Thing("collections.defaultdict", held=call.args[:1]),
+    "collections.defaultdict": lambda run, call: Instance("collections.defaultdict", held=call.args[:1]),
     "itertools.repeat": lambda run, call: Items(call.args[:1], exact=False),
     **dict.fromkeys(("exec", "globals"), _hide_names),
     **dict.fromkeys(("iter", "list", "tuple", "set", "sorted", "itertools.cycle", "itertools.islice"), _collect),

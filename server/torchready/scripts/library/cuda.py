@@ -14,10 +14,10 @@ from torchready.scripts.values import (
     UNKNOWN,
     Call,
     Const,
+    Instance,
     Items,
     Placed,
     Ref,
-    Thing,
     Value,
     known_text,
     on_gpu,
@@ -62,14 +62,14 @@ def initialised_at(run: Run) -> ast.expr | None:
 
 
 def is_gpu(device: Value | None) -> bool:
-    if isinstance(device, Thing) and device.maker == _DEVICE:
+    if isinstance(device, Instance) and device.maker == _DEVICE:
         device = device.attributes.get("type")
     if isinstance(device, Const) and type(device.value) is int:
         return device.value >= 0
     return (known_text(device) or "").startswith("cuda")
 
 
-def attribute(owner: Thing, name: str) -> Value:
+def attribute(owner: Instance, name: str) -> Value:
     if owner.kind == "tensor" and name in ("data", "T"):
         return owner
     return _device_of_type(Const("cuda")) if name == "device" and placement(owner) else UNKNOWN
@@ -86,11 +86,11 @@ def call_torch(run: Run, name: str, call: Call) -> Value | None:
             return _put_on_gpu(run, call.node, on_gpu(call.node))
         first = call.args[0] if call.args and _COMBINERS.fullmatch(function) and "device" not in call.keywords else None
         first = first.items[0] if isinstance(first, Items) and first.items else first
-        return first if placement(first) else Thing(kind="tensor")
+        return first if placement(first) else Instance(kind="tensor")
     if package == "torch.nn.functional" and call.args and placement(call.args[0]):
         return call.args[0]
     if package in ("torch.nn", "torch.nn.parallel") and function[:1].isupper():
-        module = Thing(name, "tensor" if function == "Parameter" else "module", call.args)
+        module = Instance(name, "tensor" if function == "Parameter" else "module", call.args)
         return _put_on_gpu(run, call.node, module) if is_gpu(call.keywords.get("device")) else module
     return None
 
@@ -103,7 +103,7 @@ def call_method(run: Run, receiver: Value, name: str, call: Call) -> Value | Non
         return _move(run, receiver, "cuda", call)
     if name == "pin_memory" and getattr(receiver, "kind", "") == "tensor" and run.target.cuda_available:
         note_use(run, call.node)
-    if not isinstance(receiver, Thing):
+    if not isinstance(receiver, Instance):
         return None
     if name == "compile" and receiver.kind == "module":
         _compile(run, call, receiver)
@@ -122,13 +122,13 @@ def call_method(run: Run, receiver: Value, name: str, call: Call) -> Value | Non
     return receiver if place or receiver.kind != "other" else None
 
 
-def load_pretrained(run: Run, call: Call, model: Thing) -> Thing:
+def load_pretrained(run: Run, call: Call, model: Instance) -> Instance:
     device = call.keywords.get("device_map" if model.maker.endswith("from_pretrained") else "device")
     is_automatic = string_of(device) == "auto" and run.target.cuda_available
     return _put_on_gpu(run, call.node, model) if is_automatic or is_gpu(device) else model
 
 
-def call_compiled(run: Run, compiled: Thing, name: str, call: Call) -> Value:
+def call_compiled(run: Run, compiled: Instance, name: str, call: Call) -> Value:
     """A compiled function runs on the GPU when it is given something that is there."""
     if name == "__call__":
         compiled.held += filter(placement, call.values())
@@ -147,7 +147,7 @@ def compile_decorated(run: Run, decorator: ast.expr, function: Value) -> Value:
     return _compile(run, options, function)
 
 
-def _put_on_gpu(run: Run, node: ast.expr, thing: Thing) -> Thing:
+def _put_on_gpu(run: Run, node: ast.expr, thing: Instance) -> Instance:
     note_use(run, node)
     run.store(thing.attributes, ON_GPU, Placed(node))
     return thing
@@ -158,7 +158,7 @@ def _move(run: Run, receiver: Value, name: str, call: Call) -> Value:
     if name == "to" and (device is None or (isinstance(device, Ref) and device.name.startswith(_DATA_TYPES))):
         return receiver
     to_gpu = name == "cuda" or is_gpu(device) or placement(device) is not None
-    known = receiver if isinstance(receiver, Thing) else None
+    known = receiver if isinstance(receiver, Instance) else None
     if placement(known):
         note_use(run, call.node)
     # A module moves itself and a tensor makes a copy. Nobody throws such a copy away.
@@ -166,7 +166,7 @@ def _move(run: Run, receiver: Value, name: str, call: Call) -> Value:
     if known and (known.kind == "module" or (for_effect and known.kind == "other")):
         moved = known
     else:
-        moved = Thing(kind=known.kind if known else "other")
+        moved = Instance(kind=known.kind if known else "other")
         if known and not to_gpu and known.kind == "other":
             _take_off_gpu(run, known)
         if for_effect and not known and isinstance(call.node, ast.Call) and isinstance(call.node.func, ast.Attribute):
@@ -177,22 +177,22 @@ def _move(run: Run, receiver: Value, name: str, call: Call) -> Value:
     return moved
 
 
-def _take_off_gpu(run: Run, module: Thing, depth: int = 4) -> None:
+def _take_off_gpu(run: Run, module: Instance, depth: int = 4) -> None:
     run.store(module.attributes, ON_GPU, NONE)
     for part in [*module.attributes.values(), *module.held] if depth else ():
-        if isinstance(part, Thing) and part.kind != "tensor":
+        if isinstance(part, Instance) and part.kind != "tensor":
             _take_off_gpu(run, part, depth - 1)
 
 
-def _device_of_type(kind: Value) -> Thing:
-    device = Thing(_DEVICE)
+def _device_of_type(kind: Value) -> Instance:
+    device = Instance(_DEVICE)
     device.attributes["type"] = kind
     return device
 
 
 def _device(run: Run, call: Call) -> Value:
     name = call.get("type", 0) or call.get("device") or UNKNOWN
-    if isinstance(name, Thing):
+    if isinstance(name, Instance):
         return name
     if is_gpu(name):
         return _device_of_type(Const("cuda", name.flags))
@@ -250,11 +250,11 @@ def _compile_call(run: Run, call: Call) -> Value:
 
 
 def _load(run: Run, call: Call) -> Value:
-    return _put_on_gpu(run, call.node, Thing()) if is_gpu(call.get("map_location", 1)) else Thing()
+    return _put_on_gpu(run, call.node, Instance()) if is_gpu(call.get("map_location", 1)) else Instance()
 
 
-def _compile(run: Run, call: Call, model: Value) -> Thing:
-    compiled = Thing("torch.compile", held=[model])
+def _compile(run: Run, call: Call, model: Value) -> Instance:
+    compiled = Instance("torch.compile", held=[model])
     backend = call.get("backend")
     switches = [call.get("disable"), *map(run.process.get, _COMPILE_SETTINGS)]
     variables = [environment(run, name) for name in _COMPILE_OFF]

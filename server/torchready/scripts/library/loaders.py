@@ -14,10 +14,10 @@ from torchready.scripts.values import (
     SEVERAL,
     UNKNOWN,
     Call,
+    Instance,
     Items,
     Loader,
     Table,
-    Thing,
     Value,
     at_least,
     on_gpu,
@@ -86,7 +86,7 @@ def call_foreign(run: Run, name: str, call: Call) -> Value:
     if call.keywords and (loader := _from_factory(run, short, call)):
         return loader
     _receive(run, short, call)
-    made = Thing(name, held=transforms(call) if call.keywords and short[:1].isupper() else ())
+    made = Instance(name, held=transforms(call) if call.keywords and short[:1].isupper() else ())
     if short in cuda.MODEL_LOADERS:
         return cuda.load_pretrained(run, call, made)
     if short.endswith("Trainer"):
@@ -102,13 +102,13 @@ def call_foreign_method(run: Run, receiver: Value, name: str, call: Call) -> Val
         return _prepare(call)
     if isinstance(receiver, Loader) and name == "__iter__":
         start(run, receiver, call.node)
-    if isinstance(receiver, Thing) and name == "__call__" and call.args:
+    if isinstance(receiver, Instance) and name == "__call__" and call.args:
         return _transform(run, receiver, call.args[0], call.node)
-    if isinstance(receiver, Thing) and receiver.maker.endswith("Trainer"):
+    if isinstance(receiver, Instance) and receiver.maker.endswith("Trainer"):
         _train(run, receiver, name, call)
-    if isinstance(receiver, Thing) and receiver.maker.startswith("ultralytics.") and name == "train":
+    if isinstance(receiver, Instance) and receiver.maker.startswith("ultralytics.") and name == "train":
         _train_yolo(run, call)
-    if isinstance(receiver, Thing) and receiver.maker.startswith("optuna.") and name == "optimize":
+    if isinstance(receiver, Instance) and receiver.maker.startswith("optuna.") and name == "optimize":
         run.invoke(call.get("func", 0) or UNKNOWN, Call(call.node, [UNKNOWN]))
     _receive(run, name, call)
     return unknown(receiver.flags)
@@ -130,13 +130,13 @@ def _from_factory(run: Run, name: str, call: Call) -> Loader | None:
 def _keeper(name: str, call: Call) -> Value:
     # ImageFolder uses its filter once, and keeps all the rest.
     used_once = call.keywords.get("is_valid_file")
-    keeper = Thing(name, held=(value for value in call.values() if value is not used_once))
+    keeper = Instance(name, held=(value for value in call.values() if value is not used_once))
     if name.startswith("torchvision.datasets.") and (transform := call.keywords.get("transform")):
         keeper.attributes[_TRANSFORM] = transform
     return keeper
 
 
-def _transform(run: Run, transform: Thing, sample: Value, node: ast.expr) -> Value:
+def _transform(run: Run, transform: Instance, sample: Value, node: ast.expr) -> Value:
     """Follow torchvision's Compose and Lambda into the file's own code."""
     inner = transform.held[0] if transform.held and transform.maker.startswith("torchvision.transforms.") else None
     if inner is not None and transform.maker.endswith(".Lambda"):
@@ -167,16 +167,16 @@ def _start_in_foreign_code(run: Run, loader: Loader, node: ast.expr) -> None:
     run.aside(lambda: start(run, loader, node), Reach.POSSIBLE)
 
 
-def _train(run: Run, trainer: Thing, name: str, call: Call) -> None:
+def _train(run: Run, trainer: Instance, name: str, call: Call) -> None:
     """A trainer iterates the loaders that it was built with, or that a Lightning module makes for it."""
     if not _ITERATES.search(name):
         return
     given = trainer.attributes.get(_ARGUMENTS)
     sources: list[Value] = list(given.items) if isinstance(given, Items) else []
-    sources += [source.attributes.get(_ARGUMENTS, UNKNOWN) for source in sources if isinstance(source, Thing)]
+    sources += [source.attributes.get(_ARGUMENTS, UNKNOWN) for source in sources if isinstance(source, Instance)]
     factory = f"{_LIGHTNING_LOADERS.get(name)}_dataloader"
     for module in call.values():
-        if isinstance(module, Thing) and module.cls and module.cls.member(factory):
+        if isinstance(module, Instance) and module.cls and module.cls.member(factory):
             run.invoke_method(module, "setup", Call(call.node, [UNKNOWN]))
             sources.append(run.invoke_method(module, factory, Call(call.node, [])))
     for loader in _loaders_in(sources):
@@ -223,8 +223,8 @@ def _fetch(run: Run, dataset: Value | None, node: ast.expr, depth: int = 4) -> V
     """One item, as a worker gets it."""
     if isinstance(dataset, Items) and depth:
         first = dataset.items[0] if dataset.items else UNKNOWN
-        return _fetch(run, first, node, depth - 1) if isinstance(first, Thing) else first
-    if not isinstance(dataset, Thing):
+        return _fetch(run, first, node, depth - 1) if isinstance(first, Instance) else first
+    if not isinstance(dataset, Instance):
         return UNKNOWN
     if dataset.cls and dataset.cls.member("__iter__"):
         return run.iterate(dataset, node)
@@ -241,7 +241,7 @@ def _fetch(run: Run, dataset: Value | None, node: ast.expr, depth: int = 4) -> V
 
 
 def _random_split(run: Run, call: Call) -> Value:
-    return Items([Thing(f"{_DATA}Subset", held=[call.get("dataset", 0) or UNKNOWN])], exact=False)
+    return Items([Instance(f"{_DATA}Subset", held=[call.get("dataset", 0) or UNKNOWN])], exact=False)
 
 
 FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {LOADER: build, f"{_DATA}random_split": _random_split}

@@ -22,9 +22,9 @@ from torchready.scripts.values import (
     UNKNOWN,
     Call,
     Const,
+    Instance,
     Items,
     Table,
-    Thing,
     Value,
     at_least,
     is_none,
@@ -41,7 +41,7 @@ _APPLIES = frozenset({"apply", "apply_async"})
 _TAKE_NUM_PROC = frozenset({"map", "filter", "load_dataset", "save_to_disk", "cast", "from_generator"})
 
 
-class _Pool(Thing):
+class _Pool(Instance):
     """A Pool or a ProcessPoolExecutor."""
 
     def __init__(self, run: Run, maker: str, context: Value | None, call: Call, first_position: int) -> None:
@@ -53,15 +53,15 @@ class _Pool(Thing):
         self.started = False
 
 
-class _Process(Thing):
-    def __init__(self, call: Call, context: Value | None, instance: Thing | None = None) -> None:
+class _Process(Instance):
+    def __init__(self, call: Call, context: Value | None, instance: Instance | None = None) -> None:
         super().__init__(PROCESS)
         self.call = call
         self.context = context
         self.instance = instance
 
 
-def subclassed_process(instance: Thing, call: Call) -> Value:
+def subclassed_process(instance: Instance, call: Call) -> Value:
     return _Process(call, None, instance)
 
 
@@ -135,7 +135,7 @@ def _task(run: Run, pool: _Pool, name: str, call: Call) -> tuple[Call, list[Valu
     return task, [*items, *(iterable for iterable in iterables if isinstance(iterable, Items))]
 
 
-def _call_on_pool(run: Run, pool: Thing, name: str, call: Call) -> Value:
+def _call_on_pool(run: Run, pool: Instance, name: str, call: Call) -> Value:
     if not isinstance(pool, _Pool) or (found := _task(run, pool, name, call)) is None:
         return UNKNOWN
     if not pool.started:
@@ -154,7 +154,7 @@ def _process_map(run: Run, call: Call) -> Value:
     return _call_on_pool(run, _Pool(run, EXECUTOR, None, Call(call.node, []), 2), "map", call)
 
 
-def _call_on_process(run: Run, process: Thing, name: str, call: Call) -> Value:
+def _call_on_process(run: Run, process: Instance, name: str, call: Call) -> Value:
     if not isinstance(process, _Process) or name != "start":
         return UNKNOWN
     made, instance = process.call, process.instance
@@ -188,10 +188,10 @@ def _spawn(run: Run, call: Call) -> Value:
 
 def _manager(run: Run, call: Call, context: Value | None = None) -> Value:
     note_start(run, call.node, describe(run, "Manager", context))
-    return Thing(_MANAGER)
+    return Instance(_MANAGER)
 
 
-def _call_on_thread(run: Run, thread: Thing, name: str, call: Call) -> Value:
+def _call_on_thread(run: Run, thread: Instance, name: str, call: Call) -> Value:
     """A thread runs in the process that starts it, so a worker's import starts it too."""
     if name == "start":
         function, args, keywords = thread.held
@@ -201,10 +201,10 @@ def _call_on_thread(run: Run, thread: Thing, name: str, call: Call) -> Value:
 
 
 def _thread(run: Run, call: Call) -> Value:
-    return Thing(_THREAD, held=[call.get(*place) or NONE for place in (("target", 1), ("args", 3), ("kwargs", 4))])
+    return Instance(_THREAD, held=[call.get(*place) or NONE for place in (("target", 1), ("args", 3), ("kwargs", 4))])
 
 
-def _call_on_queue(run: Run, queue: Thing, name: str, call: Call) -> Value:
+def _call_on_queue(run: Run, queue: Instance, name: str, call: Call) -> Value:
     if name in ("put", "put_nowait", "send") and call.args:
         hand_over(run, call.node, describe(run, "Queue", None), call.args[:1], lambda: None, queued=True)
     return UNKNOWN
@@ -220,13 +220,13 @@ def _set_start_method(run: Run, call: Call) -> Value:
 
 
 def _get_context(run: Run, call: Call) -> Value:
-    context = Thing(CONTEXT)
+    context = Instance(CONTEXT)
     if method := call.given("method", 0):
         context.attributes[START_METHOD] = method
     return context
 
 
-def _call_on_context(run: Run, context: Thing, name: str, call: Call) -> Value:
+def _call_on_context(run: Run, context: Instance, name: str, call: Call) -> Value:
     if name == "Pool":
         return _pool(run, call, context)
     if name == "Process":
@@ -235,7 +235,7 @@ def _call_on_context(run: Run, context: Thing, name: str, call: Call) -> Value:
         return _manager(run, call, context)
     if name == "cpu_count":
         return SEVERAL
-    return Thing(_QUEUE) if name.endswith("Queue") else UNKNOWN
+    return Instance(_QUEUE) if name.endswith("Queue") else UNKNOWN
 
 
 FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
@@ -245,21 +245,21 @@ FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
     CONTEXT: _get_context,
     _MANAGER: _manager,
     _THREAD: _thread,
-    "multiprocessing.Pipe": lambda run, call: Items([Thing(_QUEUE), Thing(_QUEUE)]),
+    "multiprocessing.Pipe": lambda run, call: Items([Instance(_QUEUE), Instance(_QUEUE)]),
     "multiprocessing.set_start_method": _set_start_method,
     "multiprocessing.get_start_method": lambda run, call: PLATFORM_UNKNOWN,
     "tqdm.contrib.concurrent.process_map": _process_map,
     **dict.fromkeys(("multiprocessing.spawn", "multiprocessing.start_processes"), _spawn),
     **dict.fromkeys(
-        (_QUEUE, "multiprocessing.SimpleQueue", "multiprocessing.JoinableQueue"), lambda run, call: Thing(_QUEUE)
+        (_QUEUE, "multiprocessing.SimpleQueue", "multiprocessing.JoinableQueue"), lambda run, call: Instance(_QUEUE)
     ),
 }
-METHODS: dict[str, Callable[[Run, Thing, str, Call], Value]] = {
+METHODS: dict[str, Callable[[Run, Instance, str, Call], Value]] = {
     POOL: _call_on_pool,
     EXECUTOR: _call_on_pool,
     PROCESS: _call_on_process,
     CONTEXT: _call_on_context,
     _QUEUE: _call_on_queue,
-    _MANAGER: lambda run, manager, name, call: Thing(_QUEUE) if name.endswith("Queue") else UNKNOWN,
+    _MANAGER: lambda run, manager, name, call: Instance(_QUEUE) if name.endswith("Queue") else UNKNOWN,
     _THREAD: _call_on_thread,
 }

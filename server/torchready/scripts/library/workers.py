@@ -7,7 +7,7 @@ from torchready.scripts.cargo import inspect
 from torchready.scripts.events import Handover, Start, Workers
 from torchready.scripts.library import cuda
 from torchready.scripts.run import Run, WorkerRun
-from torchready.scripts.values import UNKNOWN, Call, Loader, Thing, Unknown, Value, string_of
+from torchready.scripts.values import UNKNOWN, Call, Instance, Loader, Unknown, Value, string_of
 
 START_METHOD = "<start method>"
 CONTEXT = "multiprocessing.get_context"
@@ -15,7 +15,7 @@ CONTEXT = "multiprocessing.get_context"
 
 def describe(run: Run, what: str, context: Value | None, loader: Loader | None = None) -> Workers:
     """`context` is a context, a method's name, or None for the process's own method."""
-    if isinstance(context, Thing) and context.maker == CONTEXT:
+    if isinstance(context, Instance) and context.maker == CONTEXT:
         context = context.attributes.get(START_METHOD)
     context = context or run.process.get(START_METHOD)
     if run.target.os == "windows" and string_of(context) in (None, "spawn"):

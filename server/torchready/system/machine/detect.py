@@ -10,7 +10,7 @@ from torchready.system.machine.driver_answer import Answer
 from torchready.system.machine.driver_paths import WSL_LIBRARIES, linux_library_folders, windows_driver_folders
 from torchready.system.machine.libraries import cuda_libraries, windows_libraries
 from torchready.system.machine.nvml import ask_nvml
-from torchready.system.machine.operating_system import Host, current_system, read_host
+from torchready.system.machine.operating_system import OperatingSystem, current_system, read_host
 from torchready.system.machine.smi import ask_smi, find_smi
 
 # A driver that is not kept loaded takes about a second to wake each GPU.
@@ -56,7 +56,7 @@ def driver_files() -> tuple[str, ...]:
     return (*dict.fromkeys(libraries), "/etc/ld.so.cache", "/dev/nvidiactl")
 
 
-def _ask_driver(host: Host, environ: Mapping[str, str], timeout: float, root: str) -> Answer:
+def _ask_driver(host: OperatingSystem, environ: Mapping[str, str], timeout: float, root: str) -> Answer:
     deadline = time.monotonic() + timeout
     if host.wsl:
         folders = filter(None, (environ.get("LD_LIBRARY_PATH"), root + WSL_LIBRARIES))

@@ -2,7 +2,7 @@
 
 from torchready.model.machine import Driver, Gpu
 from torchready.system.machine.driver_answer import Answer
-from torchready.system.machine.operating_system import Host
+from torchready.system.machine.operating_system import OperatingSystem
 
 Diagnosis = tuple[Driver, tuple[Gpu, ...] | None]
 
@@ -13,7 +13,7 @@ _REMEDIES = {
 }
 
 
-def diagnose(answer: Answer, host: Host) -> Diagnosis:
+def diagnose(answer: Answer, host: OperatingSystem) -> Diagnosis:
     if answer.fault is None:
         return _answered(answer, host)
     if answer.fault in ("absent", "not-loaded"):
@@ -34,7 +34,7 @@ def diagnose(answer: Answer, host: Host) -> Diagnosis:
     return Driver("unknown", detail=answer.detail, remedy=_REMEDIES.get(answer.fault, "")), gpus
 
 
-def _answered(answer: Answer, host: Host) -> Diagnosis:
+def _answered(answer: Answer, host: OperatingSystem) -> Diagnosis:
     if answer.gpus == () and host.gpus and not (host.container or host.jetson or host.batch_job):
         detail = f"the driver finds no GPU, though the machine has {host.gpus[0].name}"
         return Driver("broken", detail=detail, remedy="Install a driver that supports this GPU."), host.gpus
@@ -44,7 +44,7 @@ def _answered(answer: Answer, host: Host) -> Diagnosis:
     return Driver("unknown", cuda=answer.cuda, detail="the driver reports no version"), gpus
 
 
-def _unanswered(answer: Answer, host: Host) -> Diagnosis:
+def _unanswered(answer: Answer, host: OperatingSystem) -> Diagnosis:
     """Nothing of the driver's is there to ask, or it found no driver running."""
     if host.jetson:
         return Driver("unknown", detail="this Jetson has neither NVML nor nvidia-smi to ask"), host.gpus
@@ -73,7 +73,7 @@ def _unanswered(answer: Answer, host: Host) -> Diagnosis:
     return Driver("broken", detail=answer.detail, remedy=remedy), host.gpus
 
 
-def _in_container(answer: Answer, host: Host) -> Diagnosis:
+def _in_container(answer: Answer, host: OperatingSystem) -> Diagnosis:
     if host.device_node and host.libcuda and host.kernel_driver:
         # Started without the `utility` capability: CUDA works and NVML is left out.
         return Driver("ok", host.kernel_driver), host.gpus or None

@@ -12,7 +12,7 @@ from torchready.system.machine.driver_paths import linux_library_folders, window
 from torchready.system.machine.pci import Card, linux_cards, nvidia_name, windows_cards, windows_devices
 
 
-class Host(NamedTuple):
+class OperatingSystem(NamedTuple):
     os: System
     arch: str | None = None
     glibc: str | None = None
@@ -37,24 +37,24 @@ def current_system() -> System:
     return systems.get(sys.platform, "linux")
 
 
-def read_host(environ: Mapping[str, str], root: str = "") -> Host:
+def read_host(environ: Mapping[str, str], root: str = "") -> OperatingSystem:
     """`root` is put before every system path on Linux."""
     system = current_system()
     if system == "windows":
         return windows_host(environ, windows_cards(windows_devices()))
     arch, glibc = _posix_arch(system), _glibc(root)
-    return Host("macos", arch, gpus=()) if system == "macos" else _linux_host(environ, root, arch, glibc)
+    return OperatingSystem("macos", arch, gpus=()) if system == "macos" else _linux_host(environ, root, arch, glibc)
 
 
-def windows_host(environ: Mapping[str, str], cards: tuple[Card, ...] | None) -> Host:
+def windows_host(environ: Mapping[str, str], cards: tuple[Card, ...] | None) -> OperatingSystem:
     # An emulated or 32-bit process is told its own processor, except in these two variables.
     name = environ.get("PROCESSOR_ARCHITEW6432") or environ.get("PROCESSOR_ARCHITECTURE", "")
     arch = "arm64" if environ.get("PROCESSOR_IDENTIFIER", "").startswith("ARMv") else canonical_arch(name, "windows")
     libcuda = any(os.path.isfile(f"{folder}/nvcuda.dll") for folder in windows_driver_folders(environ))
-    return Host("windows", arch, cards=cards, gpus=_named(cards, ""), libcuda=libcuda)
+    return OperatingSystem("windows", arch, cards=cards, gpus=_named(cards, ""), libcuda=libcuda)
 
 
-def _linux_host(environ: Mapping[str, str], root: str, arch: str | None, glibc: str | None) -> Host:
+def _linux_host(environ: Mapping[str, str], root: str, arch: str | None, glibc: str | None) -> OperatingSystem:
     wsl = "microsoft" in read_text(f"{root}/proc/sys/kernel/osrelease").lower()
     board = read_text(f"{root}/proc/device-tree/model").strip("\0\n ")
     jetson = os.path.exists(f"{root}/etc/nv_tegra_release") or "jetson" in board.lower()
@@ -69,7 +69,7 @@ def _linux_host(environ: Mapping[str, str], root: str, arch: str | None, glibc: 
     loaded = re.search(
         r"^NVRM.*?\s([0-9]{3,4}(?:\.[0-9]{1,4}){1,2})\s", read_text(f"{root}/proc/driver/nvidia/version")
     )
-    return Host(
+    return OperatingSystem(
         "linux",
         arch,
         glibc,

@@ -8,7 +8,7 @@ from torchready.model.numbers import dotted
 from torchready.system.machine.collect_env import parse_collect_env, stated_system
 from torchready.system.machine.diagnosis import diagnose
 from torchready.system.machine.nvcc_output import nvcc_system, parse_nvcc
-from torchready.system.machine.operating_system import Host
+from torchready.system.machine.operating_system import OperatingSystem
 from torchready.system.machine.smi_output import (
     parse_fault,
     parse_list,
@@ -52,7 +52,7 @@ def machine_from(pasted: str) -> Machine:
     if version or cuda:
         machine = machine._replace(driver=Driver("ok" if version else "unknown", version, cuda))
     if fault and not (fault.fault == "not-loaded" and version):
-        machine = machine._replace(driver=diagnose(fault, Host(system, gpus=gpus))[0])
+        machine = machine._replace(driver=diagnose(fault, OperatingSystem(system, gpus=gpus))[0])
     jetson = any("(nvgpu)" in gpu.name for gpu in gpus or ())
     return machine._replace(
         arch=machine.arch or ("aarch64" if jetson or any(map(_is_on_arm, gpus or ())) else None),

@@ -9,7 +9,7 @@ from torchready.system.fs import resolved, search_path
 from torchready.system.machine.driver_answer import Answer
 from torchready.system.machine.driver_paths import WSL_LIBRARIES, windows_driver_folders
 from torchready.system.machine.smi_output import parse_fault, parse_list, parse_query, parse_versions, rejected_field
-from torchready.system.process import Outcome, run_bounded
+from torchready.system.process import ProcessResult, run_bounded
 
 _FIELDS = ("name", "uuid", "memory.total", "driver_version", "compute_cap", "mig.mode.current")
 _SUCCESSORS = {"driver_version": ["kmd_version"]}
@@ -29,7 +29,7 @@ def find_smi(system: System, environ: Mapping[str, str], root: str = "") -> str 
 def ask_smi(program: str, environ: Mapping[str, str], timeout: float) -> Answer:
     deadline = time.monotonic() + timeout
 
-    def run(*arguments: str) -> Outcome:
+    def run(*arguments: str) -> ProcessResult:
         return run_bounded([program, *arguments], environ, max(0, deadline - time.monotonic()))
 
     # Only the banner has the CUDA version, and it cuts the GPUs' names short.
@@ -47,7 +47,7 @@ def ask_smi(program: str, environ: Mapping[str, str], timeout: float) -> Answer:
     return answer._replace(version=version or answer.version, cuda=cuda)
 
 
-def _query(run: Callable[..., Outcome]) -> Answer | None:
+def _query(run: Callable[..., ProcessResult]) -> Answer | None:
     """One field that the tool does not know fails the whole query, so each is dropped as it is refused."""
     fields = list(_FIELDS)
     while True:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from torchready.model.environment import JOURNAL, Damage, Environment, Installed
+from torchready.model.environment import JOURNAL, Damage, Environment, InstalledPackage
 from torchready.model.errors import UserError
 from torchready.system.fs import is_within, resolved
 from torchready.system.python.conda import read_records
@@ -43,14 +43,16 @@ def read_environment(path: str, *, files_only: bool = False, environ: Mapping[st
 
     if any(os.path.exists(f"{folder}/{JOURNAL}") for folder in (installation.root, *sites)):
         damage.append(Damage("half-swapped", "`torchready install` was stopped half way"))
-    packages: dict[str, Installed] = {}
+    packages: dict[str, InstalledPackage] = {}
     for site, owner in sites.items():
         conda = read_records(owner.root) if owner.kind == "conda" and is_within(site, owner.root) else {}
         found, faults = read_site_packages(site, conda, files_only=files_only)
         # What is wrong behind a torch that imports first does no harm.
         damage += [fault._replace(fatal=False) for fault in faults] if "torch" in packages else faults
         native = {name: conda[name].version for name in _NATIVE_PACKAGES if name in conda}
-        packages = {name: Installed(name, one, installer="conda") for name, one in native.items()} | found | packages
+        packages = (
+            {name: InstalledPackage(name, one, installer="conda") for name, one in native.items()} | found | packages
+        )
     return Environment(
         root=installation.root,
         kind=installation.kind,

@@ -10,7 +10,7 @@ from torchready.model.machine import Python
 from torchready.model.numbers import dotted, numbers, parse_numbers
 from torchready.system.fs import absolute, is_within, names_in, read_text, resolved
 from torchready.system.python.conda import read_records
-from torchready.system.python.executable import Target, read_target
+from torchready.system.python.executable import ExecutableHeader, read_target
 
 # Names both an interpreter (python3.6m, python3.13t.exe) and a library folder (python3.13t).
 _VERSIONED = re.compile(r"(?:python|pypy)([23]\.[0-9]{1,3})(t?)[dmu]*(?:\.exe)?")
@@ -134,7 +134,7 @@ def _read(root: str, interpreter: str | None, files_only: bool) -> Installation 
     return Installation(root, kind, interpreter, python, target.arch if target else None, config)
 
 
-def _target(root: str, interpreter: str | None, config: Mapping[str, str], files_only: bool) -> Target | None:
+def _target(root: str, interpreter: str | None, config: Mapping[str, str], files_only: bool) -> ExecutableHeader | None:
     if interpreter is None or (files_only and not is_within(interpreter, root)):
         return None
     # On Windows a venv holds a launcher, which need not be built for the base Python's processor.

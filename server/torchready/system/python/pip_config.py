@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from torchready.model.machine import System
-from torchready.model.requirement import Option, OptionKind
+from torchready.model.requirement import InstallerOption, OptionKind
 from torchready.system.fs import absolute, read_text
 from torchready.system.machine.operating_system import current_system
 
@@ -25,7 +25,7 @@ _Section = dict[str, tuple[str, str]]
 
 def pip_options(
     environ: Mapping[str, str], environment_root: str | None, *, system: System | None = None
-) -> tuple[Option, ...]:
+) -> tuple[InstallerOption, ...]:
     """What `pip install` starts from. Values are as written, credentials and relative paths included."""
     sections: dict[str, _Section] = {"global": {}, "install": {}}
     for path in pip_config_files(environ, environment_root, system=system):
@@ -39,7 +39,7 @@ def pip_options(
     for settings in (sections["global"], sections["install"], variables):
         effective |= {_KINDS[key]: setting for key, setting in settings.items() if key in _KINDS and setting[0]}
     return tuple(
-        Option(kind, value, origin=effective[kind][1])
+        InstallerOption(kind, value, origin=effective[kind][1])
         for kind in dict.fromkeys(_KINDS.values())
         if kind in effective
         for value in _values(kind, effective[kind][0])

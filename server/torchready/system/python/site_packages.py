@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from torchready.model.environment import Damage, Installed
+from torchready.model.environment import Damage, InstalledPackage
 from torchready.model.numbers import parse_numbers
 from torchready.system.fs import absolute, names_in, read_text
 from torchready.system.python.conda import Record, read_channel
@@ -29,7 +29,7 @@ class _Metadata(NamedTuple):
 
 def read_site_packages(
     folder: str, conda: Mapping[str, Record], *, files_only: bool
-) -> tuple[dict[str, Installed], list[Damage]]:
+) -> tuple[dict[str, InstalledPackage], list[Damage]]:
     entries = names_in(folder)
     found: dict[str, list[_Metadata]] = {}
     for entry in entries:
@@ -40,7 +40,7 @@ def read_site_packages(
     packages = {}
     for name, candidates in found.items():
         if name not in INSPECTED and (version := _newest(candidates).version):
-            packages[name] = Installed(name, version, location=folder)
+            packages[name] = InstalledPackage(name, version, location=folder)
 
     damage = []
     set_aside = [entry for entry in entries if entry.startswith(("~", "-"))]
@@ -93,7 +93,7 @@ def _written_at(metadata: _Metadata) -> float:
 
 def _inspect(
     folder: str, name: str, candidates: list[_Metadata], record: Record | None, files_only: bool
-) -> tuple[Installed | None, list[Damage]]:
+) -> tuple[InstalledPackage | None, list[Damage]]:
     """The package, unless it is certain that it cannot be imported, and what is wrong with it."""
     module = f"{folder}/{name}"
     if not candidates and record and _is_package(module):
@@ -133,15 +133,15 @@ def _inspect(
     # conda's record outlives a package that pip has replaced.
     if record and installer in ("", "conda") and parse_numbers(record.version) == parse_numbers(version):
         installer, channel = "conda", read_channel(record)
-    return Installed(name, version, *runtime, installer, channel, folder, editable), damage
+    return InstalledPackage(name, version, *runtime, installer, channel, folder, editable), damage
 
 
-def _without_metadata(folder: str, name: str) -> tuple[Installed | None, list[Damage]]:
+def _without_metadata(folder: str, name: str) -> tuple[InstalledPackage | None, list[Damage]]:
     module = f"{folder}/{name}"
     if not _is_package(module):
         return None, [_half_installed(f"a removed {name} left the folder {module} behind", fatal=False)]
     runtime = parse_version_file(read_text(f"{module}/version.py"))
-    package = Installed(name, runtime.version, *runtime, location=folder) if runtime.version else None
+    package = InstalledPackage(name, runtime.version, *runtime, location=folder) if runtime.version else None
     return package, [_half_installed(f"{folder} has the {name} package but no metadata for it")]
 
 

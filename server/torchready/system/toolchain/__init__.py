@@ -4,11 +4,11 @@ from torchready.model.machine import Machine
 from torchready.model.numbers import dotted
 from torchready.model.toolchain import Toolchain
 from torchready.system.toolchain.cudnn import find_cudnn
-from torchready.system.toolchain.place import Place
+from torchready.system.toolchain.place import SearchScope
 from torchready.system.toolchain.toolkits import cuda_entries, find_toolkits
 
 
-def with_cuda(machine: Machine, place: Place) -> Machine:
+def with_cuda(machine: Machine, place: SearchScope) -> Machine:
     """With the toolkits, cuDNN and their entries on PATH."""
     if place.system == "macos":
         return machine._replace(toolkit="none", toolchain=Toolchain(toolkits=(), cudnn=()))
@@ -20,7 +20,7 @@ def with_cuda(machine: Machine, place: Place) -> Machine:
     return machine._replace(toolkit=version, toolchain=found._replace(cudnn=cudnn, path=path, stale_path=stale))
 
 
-def with_compilers(machine: Machine, place: Place) -> Machine:
+def with_compilers(machine: Machine, place: SearchScope) -> Machine:
     """For a machine that `with_cuda` gave."""
     from torchready.system.toolchain.gcc import find_gcc
     from torchready.system.toolchain.visual_studio import find_msvc
@@ -30,7 +30,7 @@ def with_compilers(machine: Machine, place: Place) -> Machine:
     return machine._replace(toolchain=toolchain._replace(compilers=compilers))
 
 
-def with_everything(machine: Machine, place: Place) -> Machine:
+def with_everything(machine: Machine, place: SearchScope) -> Machine:
     from torchready.system.toolchain.system import with_system
 
     machine = with_compilers(with_cuda(machine, place), place)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from torchready.model.numbers import Numbers
 from torchready.model.toolchain import Cudnn, Toolchain
 from torchready.system.fs import read_text
-from torchready.system.toolchain.place import Place, children, first_folder, identity
+from torchready.system.toolchain.place import SearchScope, children, first_folder, identity
 
 _LINUX_LIBRARIES = ("lib64", "lib", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
 
 
-def find_cudnn(place: Place, toolchain: Toolchain) -> tuple[Cudnn, ...]:
+def find_cudnn(place: SearchScope, toolchain: Toolchain) -> tuple[Cudnn, ...]:
     """The one that a build is told to use comes first, then the selected toolkit's."""
     found: dict[str, Cudnn] = {}
     for root in dict.fromkeys(_roots(place, toolchain)):
@@ -22,7 +22,7 @@ def find_cudnn(place: Place, toolchain: Toolchain) -> tuple[Cudnn, ...]:
     return tuple(found.values())
 
 
-def _roots(place: Place, toolchain: Toolchain) -> Iterator[str | None]:
+def _roots(place: SearchScope, toolchain: Toolchain) -> Iterator[str | None]:
     yield from map(place.folder, ("CUDNN_ROOT", "CUDNN_ROOT_DIR", "CUDNN_PATH", "CUDNN_HOME"))
     yield os.path.dirname(place.folder("CUDNN_INCLUDE_DIR"))
     yield toolchain.selected
@@ -37,7 +37,7 @@ def _roots(place: Place, toolchain: Toolchain) -> Iterator[str | None]:
     yield from (*children(f"{place.root}/usr/local", "cudnn.*"), *children(f"{place.root}/opt", "cudnn.*"))
 
 
-def _within(place: Place, root: str, toolchain: Toolchain) -> Iterator[Cudnn]:
+def _within(place: SearchScope, root: str, toolchain: Toolchain) -> Iterator[Cudnn]:
     # The installer of cuDNN 9 makes a folder for each CUDA version in include, lib and bin.
     variants = [path.rpartition("/")[2] for path in children(f"{root}/include", r"[0-9]+\.[0-9]+")]
     cuda = toolchain.toolkit.version if toolchain.toolkit else None

@@ -6,10 +6,10 @@ import re
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.toolchain import Compiler
 from torchready.system.fs import names_in, resolved
-from torchready.system.toolchain.place import Place, children
+from torchready.system.toolchain.place import SearchScope, children
 
 
-def find_gcc(place: Place, toolkit: str | None) -> tuple[Compiler, ...]:
+def find_gcc(place: SearchScope, toolkit: str | None) -> tuple[Compiler, ...]:
     """The one that nvcc would take, then the other releases of GCC, newest first."""
     chosen = _chosen(place, toolkit)
     if chosen is None and (place.environ.get("NVCC_CCBIN") or place.environ.get("CC")):
@@ -25,7 +25,7 @@ def find_gcc(place: Place, toolkit: str | None) -> tuple[Compiler, ...]:
     return (*first, *sorted(rest, key=lambda compiler: compiler.version or (), reverse=True))
 
 
-def _chosen(place: Place, toolkit: str | None) -> str | None:
+def _chosen(place: SearchScope, toolkit: str | None) -> str | None:
     if named := place.environ.get("NVCC_CCBIN") or place.environ.get("CC"):
         return place.which(f"{named}/gcc" if os.path.isdir(named) else named)
     # nvcc looks beside itself first, which is how distributions and users give it an older GCC.
@@ -34,7 +34,7 @@ def _chosen(place: Place, toolkit: str | None) -> str | None:
     return own or (usual if place.which("g++") or place.which("c++") else None)
 
 
-def _described(place: Place, path: str) -> Compiler:
+def _described(place: SearchScope, path: str) -> Compiler:
     real = resolved(path)
     if "clang" in os.path.basename(real):
         return Compiler("clang", None, path)

@@ -11,7 +11,7 @@ from torchready.system.fs import absolute, is_within, names_in, resolved, search
 _TIMEOUT = 10.0
 
 
-class Place(NamedTuple):
+class SearchScope(NamedTuple):
     system: System
     environ: Mapping[str, str]
     workspace: str | None = None

@@ -9,7 +9,7 @@ import sys
 from torchready.model.numbers import Numbers, dotted
 from torchready.model.toolchain import Toolchain
 from torchready.system.fs import read_bytes, read_text
-from torchready.system.toolchain.place import Place
+from torchready.system.toolchain.place import SearchScope
 
 _TOOLS = ("git", "cmake", "ninja")
 _VENDORS = {"AuthenticAMD": "amd", "GenuineIntel": "intel"}
@@ -17,7 +17,7 @@ _FIXED_FILE_INFO = b"\xbd\x04\xef\xfe\x00\x00\x01\x00"
 _RUNTIME = ("msvcp140.dll", "vcruntime140.dll", "vcruntime140_1.dll")
 
 
-def with_system(toolchain: Toolchain, place: Place) -> Toolchain:
+def with_system(toolchain: Toolchain, place: SearchScope) -> Toolchain:
     mkl_root, mkl = _mkl(place)
     windows = place.system == "windows"
     return toolchain._replace(
@@ -31,7 +31,7 @@ def with_system(toolchain: Toolchain, place: Place) -> Toolchain:
     )
 
 
-def vc_runtime(place: Place) -> str | None:
+def vc_runtime(place: SearchScope) -> str | None:
     windows = place.folder("WINDIR", "SYSTEMROOT", default="C:/Windows")
     # A 32-bit process reaches the real System32 only as Sysnative.
     folder = next(filter(os.path.isdir, (f"{windows}/Sysnative", f"{windows}/System32")), None)
@@ -47,7 +47,7 @@ def vc_runtime(place: Place) -> str | None:
     return dotted((major, minor))
 
 
-def _mkl(place: Place) -> tuple[str | None, Numbers | None]:
+def _mkl(place: SearchScope) -> tuple[str | None, Numbers | None]:
     conda = place.folder("CONDA_PREFIX")
     if place.system == "windows":
         intel = place.program_files_x86
@@ -63,7 +63,7 @@ def _mkl(place: Place) -> tuple[str | None, Numbers | None]:
     return None, None
 
 
-def _cpu_vendor(place: Place) -> str | None:
+def _cpu_vendor(place: SearchScope) -> str | None:
     if place.system == "windows":
         text = place.environ.get("PROCESSOR_IDENTIFIER", "")
     else:
@@ -71,7 +71,7 @@ def _cpu_vendor(place: Place) -> str | None:
     return next((vendor for name, vendor in _VENDORS.items() if name in text), "other" if text else None)
 
 
-def _free_disk(place: Place) -> int | None:
+def _free_disk(place: SearchScope) -> int | None:
     try:
         return shutil.disk_usage(place.folder("USERPROFILE" if place.system == "windows" else "HOME")).free // 10**9
     except (OSError, ValueError):

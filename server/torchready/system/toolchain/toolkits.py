@@ -7,13 +7,13 @@ from torchready.model.numbers import Numbers, numbers
 from torchready.model.toolchain import Cudnn, Toolchain, Toolkit
 from torchready.system.fs import read_text, resolved
 from torchready.system.machine.nvcc_output import parse_nvcc
-from torchready.system.toolchain.place import Place, children, first_folder, identity, tidy
+from torchready.system.toolchain.place import SearchScope, children, first_folder, identity, tidy
 
 _WRAPPED = re.compile(r"""^\s*exec\s+["']?(/[^\s"']+)/bin/nvcc\b""", re.MULTILINE)
 _CUPTI_FOLDERS = ("extras/CUPTI/lib64", "extras/CUPTI/libx64", "lib64")
 
 
-def find_toolkits(place: Place) -> Toolchain:
+def find_toolkits(place: SearchScope) -> Toolchain:
     on_path = _root_of(place.which("nvcc"))
     named = place.folder("CUDA_HOME", "CUDA_PATH")
     usual = _usual_roots(place)
@@ -41,7 +41,9 @@ def find_toolkits(place: Place) -> Toolchain:
     return Toolchain(tuple(toolkits.values()), selected, nvcc)
 
 
-def cuda_entries(place: Place, found: Toolchain, cudnn: tuple[Cudnn, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def cuda_entries(
+    place: SearchScope, found: Toolchain, cudnn: tuple[Cudnn, ...]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The entries of PATH that belong to CUDA or cuDNN, and those of them that do not exist."""
     own = {identity(f"{toolkit.root}/bin") for toolkit in found.toolkits or ()}
     own |= {identity(one.dlls) for one in cudnn if one.dlls}
@@ -53,7 +55,7 @@ def cuda_entries(place: Place, found: Toolchain, cudnn: tuple[Cudnn, ...]) -> tu
     return tuple(entries), tuple(folder for folder in entries if not os.path.isdir(folder))
 
 
-def _usual_roots(place: Place) -> list[str]:
+def _usual_roots(place: SearchScope) -> list[str]:
     if place.system == "windows":
         return children(f"{place.program_files}/NVIDIA GPU Computing Toolkit/CUDA", r"v[0-9]+\.[0-9]+")
     folders = [*children(f"{place.root}/usr/local", "cuda.*"), *children(f"{place.root}/opt", "cuda.*")]
@@ -73,7 +75,7 @@ def _root_of(nvcc: str | None) -> str | None:
     return os.path.dirname(os.path.dirname(real if os.path.basename(real).lower().startswith("nvcc") else nvcc))
 
 
-def _version(place: Place, root: str) -> Numbers | None:
+def _version(place: SearchScope, root: str) -> Numbers | None:
     for record in children(f"{root}/conda-meta", r"cuda-nvcc-[0-9]+\.[0-9]+.*"):
         return _major_minor(r"cuda-nvcc-([0-9]+\.[0-9]+)[^/]*$", record)
     stated = _major_minor(r'"cuda_nvcc"[^}]*"version"\s*:\s*"([0-9]+\.[0-9]+)', read_text(f"{root}/version.json"))

@@ -5,10 +5,10 @@ import os
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.toolchain import Compiler
 from torchready.system.fs import read_text
-from torchready.system.toolchain.place import Place, children, identity, tidy
+from torchready.system.toolchain.place import SearchScope, children, identity, tidy
 
 
-def find_msvc(place: Place) -> tuple[Compiler, ...]:
+def find_msvc(place: SearchScope) -> tuple[Compiler, ...]:
     """The one that a build would take, then the others, newest first."""
     toolsets: list[Compiler] = []
     defaults = []
@@ -24,7 +24,7 @@ def find_msvc(place: Place) -> tuple[Compiler, ...]:
     return (chosen, *rest) if chosen else ()
 
 
-def _installations(place: Place) -> list[str]:
+def _installations(place: SearchScope) -> list[str]:
     """vswhere knows those on other drives. The usual folders are there for when it is missing or fails."""
     vswhere = f"{place.program_files_x86}/Microsoft Visual Studio/Installer/vswhere.exe"
     arguments = ("-products", "*", "-prerelease", "-utf8", "-property", "installationPath")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torchready.model.paths import is_within, joined, name_of, parent
 from torchready.scripts.modules import Modules
-from torchready.scripts.source import Source, last_line, parse_script
+from torchready.scripts.source import ScriptSource, last_line, parse_script
 from torchready.scripts.syntax import bound_names, in_scope, is_guard
 
 _MOST_MODULES = 400
@@ -39,7 +39,7 @@ class Unit(NamedTuple):
 
 
 class Program:
-    def __init__(self, source: Source, modules: Modules | None) -> None:
+    def __init__(self, source: ScriptSource, modules: Modules | None) -> None:
         self._project = modules
         self.script = Module(source.documents[0].path.rpartition(".")[0], source.body)
         self.modules = {self.script.stem: self.script}
