@@ -6,8 +6,8 @@ They are model-written and model-labelled, from public bug reports and set-up ar
 from pathlib import Path
 
 from tests.support.environments import install, site_packages
-from torchready.manifests.toml import parse_toml
-from torchready.workspace.matrix_files import bundled_matrix
+from torchready.formats.toml import parse_toml
+from torchready.system.matrix_files import bundled_matrix
 
 _FOLDER = Path(__file__).parents[1] / "cases"
 CASES = sorted(f"{path.parent.name}/{path.stem}" for path in _FOLDER.glob("*/*.toml"))
