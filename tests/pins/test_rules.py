@@ -69,32 +69,35 @@ FAULTS = [
     ("torch==2.2.2\nnumpy>=2", LINUX, "numpy-abi", "error", "numpy>=2"),
     ("torch==2.5.1\n-r missing.txt", LINUX, "unreadable-file", "warning", "does not exist"),
 ]
-HEALTHY = [
-    ("torch==2.9.1", machine("linux", driver="535.183.01")),
-    ("torch==2.5.1", machine("linux", gpu=None)),
-    ("torch==2.5.1", machine(gpu=None)),
-    ("torch==2.5.1", WINDOWS | {"env": {"CUDA_VISIBLE_DEVICES": ""}}),
-    (
+HEALTHY = {
+    "a CUDA 12.8 build on a CUDA 12.2 driver": ("torch==2.9.1", machine("linux", driver="535.183.01")),
+    "a CUDA build with no GPU": ("torch==2.5.1", machine("linux", gpu=None)),
+    "a CPU build with no GPU": ("torch==2.5.1", machine(gpu=None)),
+    "a CPU build with every GPU hidden": ("torch==2.5.1", WINDOWS | {"env": {"CUDA_VISIBLE_DEVICES": ""}}),
+    "the unsupported GPU is hidden": (
         "torch==2.5.1",
         machine(
             "linux", ["RTX 4090", "RTX 5090"], env={"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
         ),
     ),
-    ("torch", {"os": "windows"}),
-    ("torch", LINUX | {"driver": "unknown"}),
-    ("torch", machine("linux", "A100", "535.183.01", driver_cuda="13.2")),
-    ("torch\ntorchvision\ntorchaudio", MAC),
-    ("torch==2.2.2\nnumpy\nscipy==1.11.4", LINUX),
-    ("torch==2.2.2\nnumpy", machine("linux", python="3.8.10")),
-    ("torch==2.2.2\ntorchvision", LINUX),
-    ("vllm==0.19.0\ntorchaudio", LINUX),
-    (f"--index-url {INDEX}/cu124\ntorch==2.5.1\nnumpy\npillow", WINDOWS),
-    (extra("cpu") + "torch", WINDOWS),
-    (extra("cu126") + "torch==2.15.0+cu126", WINDOWS),
-    ("torchsde @ https://example.org/x.zip\npytorch-lightning-bolts\ntorch-directml oops", LINUX),
-    ("nvidia-ml-py\ntorch==2.9.1", MAC),
-    ("flask\n-r missing.txt", LINUX),
-]
+    "only the system is known": ("torch", {"os": "windows"}),
+    "the driver is unknown": ("torch", LINUX | {"driver": "unknown"}),
+    "an old driver that reports a newer CUDA": ("torch", machine("linux", "A100", "535.183.01", driver_cuda="13.2")),
+    "no pins on a Mac": ("torch\ntorchvision\ntorchaudio", MAC),
+    "scipy keeps numpy below 2": ("torch==2.2.2\nnumpy\nscipy==1.11.4", LINUX),
+    "Python 3.8 has no numpy 2": ("torch==2.2.2\nnumpy", machine("linux", python="3.8.10")),
+    "an old torch with numpy unlisted": ("torch==2.2.2\ntorchvision", LINUX),
+    "vllm pins torch and torchaudio": ("vllm==0.19.0\ntorchaudio", LINUX),
+    "PyTorch's index has the other packages": (f"--index-url {INDEX}/cu124\ntorch==2.5.1\nnumpy\npillow", WINDOWS),
+    "the CPU index is asked for": (extra("cpu") + "torch", WINDOWS),
+    "a release newer than the matrix": (extra("cu126") + "torch==2.15.0+cu126", WINDOWS),
+    "names that only resemble torch": (
+        "torchsde @ https://example.org/x.zip\npytorch-lightning-bolts\ntorch-directml oops",
+        LINUX,
+    ),
+    "a portable NVIDIA package on a Mac": ("nvidia-ml-py\ntorch==2.9.1", MAC),
+    "a missing include with no torch": ("flask\n-r missing.txt", LINUX),
+}
 
 
 @pytest.mark.parametrize(
@@ -107,7 +110,7 @@ def test_fault(sandbox, text, on, rule, severity, words):
     assert words in finding["message"]
 
 
-@pytest.mark.parametrize(("text", "on"), HEALTHY, ids=range(len(HEALTHY)))
+@pytest.mark.parametrize(("text", "on"), HEALTHY.values(), ids=HEALTHY)
 def test_healthy(sandbox, text, on):
     assert sandbox.given(text, on=on).faults() == set()
 
