@@ -13,6 +13,7 @@ PACKAGE = Path(torchready.__file__).parent
 ROWS = (
     {"model"},
     {"matrix"},
+    {"backends"},
     {"formats"},
     {"project"},
     {"resolve"},

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from torchready.backends.target import possible_pythons
 from torchready.check.stack import BUILD_RULES, check_stack
 from torchready.check.toolchain import check_toolchain
 from torchready.model.finding import Finding
@@ -9,7 +10,6 @@ from torchready.project.route import Route
 from torchready.resolve.candidates import Candidate
 from torchready.resolve.context import CheckContext, allows_python
 from torchready.resolve.failures import INSTALL_FAILURES
-from torchready.resolve.target import possible_pythons
 from torchready.rules import (
     companion_mismatch,
     driver_too_old,

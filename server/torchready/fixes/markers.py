@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from torchready.resolve.target import Target
+from torchready.backends.target import Target
 
 SYS_PLATFORM = {"linux": "linux", "windows": "win32", "macos": "darwin"}
 

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers, numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.fit import gpu_support
 from torchready.resolve.stack import Stack
-from torchready.resolve.target import Target
 from torchready.rules.messages import listed, sm
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from torchready.backends.target import platform_target
 from torchready.check.audience import is_for_others
 from torchready.check.route import BUILD_FAULTS, check_route
 from torchready.fixes.addresses import is_users, is_users_file
@@ -12,7 +13,6 @@ from torchready.fixes.reach import runs_wherever
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
-from torchready.resolve.target import platform_target
 from torchready.rules import invalid_requirement, wrong_package_name
 from torchready.rules.companion_mismatch import companions_agree
 from torchready.rules.context import PredictedInstall

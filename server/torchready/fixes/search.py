@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, takewhile
 
+from torchready.backends.cpu import CPU
+from torchready.backends.cuda import CUDA
+from torchready.backends.target import Target, platform_target
 from torchready.check.route import BUILD_FAULTS
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.forms import supplies
@@ -21,7 +24,6 @@ from torchready.model.variant import accelerator
 from torchready.resolve.dependencies import Unmet
 from torchready.resolve.fit import wheel_runs
 from torchready.resolve.solve import Solution, SolveRequest, solve
-from torchready.resolve.target import Target, platform_target
 from torchready.rules import companion_mismatch, cpu_only_build
 from torchready.rules.context import RuleContext
 from torchready.rules.messages import build_name, first_to_change, listed
@@ -34,7 +36,7 @@ _A_FUTURE_RELEASE = "9999"
 
 def wish_for(draft: Draft, finding: Finding) -> SolveRequest:
     request = draft.install.solve_request
-    return request._replace(accelerator="cuda") if finding.rule == cpu_only_build.NAME else request
+    return request._replace(backend=CUDA) if finding.rule == cpu_only_build.NAME else request
 
 
 def sound_solutions(request: SolveRequest, context: RuleContext) -> Iterator[Solution]:
@@ -107,7 +109,7 @@ class BuildSearch:
         runs = accelerator(torch.variant) == "cuda" and wheel_runs(
             torch.release, torch.variant, other, self._draft.context.matrix
         )
-        return runs or not other.gpus or self._request.accelerator == "cpu"
+        return runs or not other.gpus or self._request.backend is CPU
 
     def _settled(self, solution: Solution, supply: SourceEdit, split: Split | None) -> DraftEdit | None:
         """Tighten one pin at a time until the installer would pick the solution."""
@@ -153,7 +155,7 @@ class BuildSearch:
     def _is_cured(self, draft: Draft) -> bool:
         left = Counter({rule: count for rule, count in draft.faults.items() if rule in BUILD_FAULTS})
         torch = draft.install.stack.torch if draft.install.stack else None
-        as_wished = torch is not None and self._request.accelerator in (None, torch.accelerator)
+        as_wished = torch is not None and self._request.backend in (None, torch.backend)
         return as_wished and bool(draft.install.prediction.selected) and not left - self._tolerated
 
     def _keeps_the_lock(self, draft: Draft, solution: Solution) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from packaging.markers import Marker
 
+from torchready.backends.target import platform_target
 from torchready.fixes.addresses import index_base
 from torchready.fixes.draft import Draft
 from torchready.fixes.markers import Split, splits
@@ -16,7 +17,6 @@ from torchready.fixes.toml_edits import TomlFile
 from torchready.formats.requirement import parse_marker
 from torchready.model.text import Edit, Span
 from torchready.resolve.solve import Solution
-from torchready.resolve.target import platform_target
 
 Bindings = Callable[[Draft, list[str], str | None, Split], list[Edit]]
 """Edits that bind packages to an index on the machines that a split names, or with no index free them there."""

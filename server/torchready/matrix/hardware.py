@@ -1,87 +1,119 @@
-"""GPUs, the kernels that each build has for them, and the drivers that each CUDA version needs."""
+"""NVIDIA's GPUs, and the kernels that each build of torch has for them."""
 
 import re
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from packaging.version import Version
 
 from torchready.matrix.values import Evidence, Json
-from torchready.model.numbers import Numbers, dotted, numbers
+from torchready.model.numbers import Numbers, numbers
+
+PackageForm = Literal["wheel", "conda"]
 
 
 class Kernels(NamedTuple):
+    """The GPU code in one build of torch."""
+
     sass: tuple[Numbers, ...]
+    """The compute capabilities for which it holds machine code."""
     ptx: Numbers | None
+    """The compute capability for which it holds PTX, which a driver can compile for that GPU or a newer one."""
     ptx_known: bool
+    """False when `ptx` is None because nobody has looked."""
     evidence: Evidence
     source: str
 
 
 class Capability(NamedTuple):
+    """What is known of the GPUs that have one compute capability."""
+
     architecture: str
+    """The name of their generation, such as "Ampere"."""
     first_cuda: Numbers
+    """The first CUDA version that can compile for them."""
     last_driver: int | None
-    """The last driver branch that runs it."""
+    """The last driver branch that runs them. None while the newest does."""
     jetson: bool
     shares_kernels_from_cuda: Numbers | None
-    """A Jetson runs only its own kernels, until this CUDA version."""
+    """The CUDA version from which a Jetson also runs kernels for older minors. Before it, it runs only its own."""
 
 
-class DriverFloor(NamedTuple):
-    version: str
-    doubtful_from: str | None
-    """From here up to `version`, the sources disagree."""
+class KernelTable:
+    """The kernels of the builds of torch for one platform."""
 
+    def __init__(self, rows: Json) -> None:
+        self._rows = {(row["torch"], row["variant"], row["form"]): row for row in rows}
+        self._found: dict[tuple[str, str, PackageForm], Kernels | None] = {}
 
-def find_kernels(rows: Json, torch: Version, variant: str, form: Literal["wheel", "conda"]) -> Kernels | None:
-    variant = variant.partition(".")[0]
-    by_torch = {row["torch"]: row for row in rows if row["variant"] == variant and row["form"] == form}
-    row = by_torch.get(torch.base_version) or by_torch.get(f"{torch.major}.{torch.minor}")
-    if row is None:
+    def find(self, torch: Version, variant: str, form: PackageForm) -> Kernels | None:
+        key = (torch.base_version, variant, form)
+        if key not in self._found:
+            self._found[key] = self._look_up(torch, variant, form)
+        return self._found[key]
+
+    def _look_up(self, torch: Version, variant: str, form: PackageForm) -> Kernels | None:
+        """Use the row of the release, or else that of its series. A special variant has its plain one's kernels."""
+        plain_variant = variant.partition(".")[0]
+        for torch_key in (torch.base_version, f"{torch.major}.{torch.minor}"):
+            if row := self._rows.get((torch_key, plain_variant, form)):
+                return _kernels(row)
         return None
-    ptx = numbers(row["ptx"]) if row["ptx"][0].isdigit() else None
-    sass = tuple(map(numbers, row["sass"].split()))
-    return Kernels(sass, ptx, row["ptx"] != "unknown", row["evidence"], row["source"])
-
-
-def find_driver_floor(data: Json, cuda: Numbers, system: str) -> DriverFloor | None:
-    """From CUDA 11 on, a minor version that is not listed has the floor of the rest of its major."""
-    same_major = [row for row in data["floors"] if numbers(row["cuda"])[0] == cuda[0]]
-    row = next((row for row in reversed(same_major) if numbers(row["cuda"]) <= cuda), None)
-    return DriverFloor(row[system], row.get(f"{system}_doubtful_from")) if row and system in row else None
 
 
 class Gpus:
+    """The compute capabilities that exist, and the names of the GPUs that have them."""
+
     def __init__(self, data: Json) -> None:
         self._data = data
         self.old_ptx_up_to = numbers(data["old_ptx"]["up_to"])
         self.old_ptx_fails_from = numbers(data["old_ptx"]["fails_from"])
+        """PTX for `old_ptx_up_to` or older does not compile for this capability or a newer one."""
 
-    def capability(self, number: Numbers) -> Capability | None:
-        wanted = dotted(number)
-        row = next((row for row in self._data["capabilities"] if row["capability"] == wanted), None)
-        if row is None:
-            return None
-        shares = row.get("shares_kernels_from_cuda")
-        return Capability(
-            row["architecture"],
-            numbers(row["first_cuda"]),
-            int(row["last_driver"]) if "last_driver" in row else None,
-            row.get("jetson", False),
-            numbers(shares) if shares else None,
-        )
+    @cached_property
+    def capabilities(self) -> dict[Numbers, Capability]:
+        return {numbers(row["capability"]): _capability(row) for row in self._data["capabilities"]}
 
-    def capability_of(self, name: str) -> Numbers | None:
-        """By the longest known name within `name`; None if there is none, or cards of two kinds share it."""
-        given = _words(name)
-        for known in (_words, _words_without_brand):
-            if rows := [row for row in self._data["names"] if known(row["name"]) in given]:
-                row = max(rows, key=lambda row: len(known(row["name"])))
-                return None if row.get("ambiguous") else numbers(row["capability"])
+    def capability(self, number: Numbers | None) -> Capability | None:
+        return self.capabilities.get(number) if number else None
+
+    def capability_of(self, gpu_name: str) -> Numbers | None:
+        """Look up a GPU by the longest known name within its own, so that a GTX 750 Ti is not taken for a GTX 750.
+
+        Return None if no name is found, or if cards of two capabilities share it.
+        """
+        given = _words(gpu_name)
+        for normalize in (_words, _words_without_brand):
+            matches = [row for row in self._data["names"] if normalize(row["name"]) in given]
+            if matches:
+                longest = max(matches, key=lambda row: len(normalize(row["name"])))
+                return None if longest.get("ambiguous") else numbers(longest["capability"])
         return None
 
 
+def _kernels(row: Json) -> Kernels:
+    return Kernels(
+        sass=tuple(map(numbers, row["sass"].split())),
+        ptx=numbers(row["ptx"]) if row["ptx"][0].isdigit() else None,
+        ptx_known=row["ptx"] != "unknown",
+        evidence=row["evidence"],
+        source=row["source"],
+    )
+
+
+def _capability(row: Json) -> Capability:
+    shares_from = row.get("shares_kernels_from_cuda")
+    return Capability(
+        architecture=row["architecture"],
+        first_cuda=numbers(row["first_cuda"]),
+        last_driver=int(row["last_driver"]) if "last_driver" in row else None,
+        jetson=row.get("jetson", False),
+        shares_kernels_from_cuda=numbers(shares_from) if shares_from else None,
+    )
+
+
 def _words(name: str) -> str:
+    """Return the lower-case words of a name with a space on each side, so that `in` matches whole words."""
     return f" {' '.join(re.findall('[a-z0-9]+', name.lower()))} "
 
 

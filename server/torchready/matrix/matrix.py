@@ -8,8 +8,8 @@ from packaging.version import Version
 
 from torchready.matrix.builds import Builds
 from torchready.matrix.companions import Companions
-from torchready.matrix.drivers import Drivers
-from torchready.matrix.hardware import DriverFloor, Gpus, Kernels, find_driver_floor, find_kernels
+from torchready.matrix.drivers import DriverFloor, Drivers
+from torchready.matrix.hardware import Gpus, Kernels, KernelTable
 from torchready.matrix.indexes import Indexes
 from torchready.matrix.packages import Packages
 from torchready.matrix.values import Json, version
@@ -22,6 +22,7 @@ class Matrix:
         self._load = load
         self._files: dict[str, Json] = {}
         self._builds: dict[tuple[str, str], Builds] = {}
+        self._kernels: dict[str, KernelTable] = {}
 
     def data(self, name: str) -> Json:
         if name not in self._files:
@@ -82,10 +83,12 @@ class Matrix:
         return [*self.data("builds/any").get(package, []), *own]
 
     def kernels(self, torch: Version, variant: str, platform: str, form: Literal["wheel", "conda"]) -> Kernels | None:
-        return find_kernels(self.data("kernels").get(platform, ()), torch, variant, form)
+        if platform not in self._kernels:
+            self._kernels[platform] = KernelTable(self.data("kernels").get(platform, ()))
+        return self._kernels[platform].find(torch, variant, form)
 
     def driver_floor(self, cuda: Numbers, system: str) -> DriverFloor | None:
-        return find_driver_floor(self.data("drivers"), cuda, system)
+        return self.drivers.floor(cuda, system)
 
     def describe_sources(self, keys: str) -> list[str]:
         known = self.data("sources")

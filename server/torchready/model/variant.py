@@ -1,28 +1,58 @@
 """Build variants, named as PyTorch's indexes name them: "cpu", "cu124", "rocm6.2", "xpu"."""
 
 import re
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, NamedTuple, cast
 
-from torchready.model.numbers import Numbers
+from torchready.model.numbers import Numbers, parse_numbers
 
 Accelerator = Literal["cuda", "cpu", "rocm", "xpu"]
 
-_VARIANT = re.compile(r"(?:(?P<cuda>cu[0-9]{2,4})|(?P<cpu>cpu)|(?P<xpu>xpu))(?:[._-].*)?|(?P<rocm>rocm[0-9.]{1,12})")
+_ROCM = re.compile(r"rocm(?P<version>[0-9.]{1,12})")
+_OTHER = re.compile(r"(?:cu(?P<cuda>[0-9]{2,4})|(?P<plain>cpu|xpu))(?:[._-].*)?")
 
 
-def accelerator(variant: str | None) -> Accelerator | None:
-    """None for "any", which has no GPU code, and for labels that name no variant."""
-    found = _VARIANT.fullmatch(variant or "")
-    if not found:
+class Variant(NamedTuple):
+    """What the name of a variant says about a build."""
+
+    accelerator: Accelerator
+    version: Numbers = ()
+    """The CUDA or ROCm version. Empty for the variants that name none."""
+    is_special: bool = False
+    """Whether it is a side build for a special need, such as "cpu.cxx11.abi" or "cu121.with.pypi.cudnn"."""
+
+
+@lru_cache(maxsize=256)
+def parse_variant(name: str | None) -> Variant | None:
+    """Parse a variant or a local version label. Return None for any other text, such as "any" or "git1a2b3c"."""
+    if name is None:
         return None
-    return "cuda" if found["cuda"] else "cpu" if found["cpu"] else "xpu" if found["xpu"] else "rocm"
+    if match := _ROCM.fullmatch(name):
+        return Variant("rocm", parse_numbers(match["version"]) or ())
+    match = _OTHER.fullmatch(name)
+    if match is None:
+        return None
+    is_special = "." in name
+    if digits := match["cuda"]:
+        return Variant("cuda", (int(digits[:-1]), int(digits[-1])), is_special)
+    return Variant(cast(Accelerator, match["plain"]), (), is_special)
 
 
-def cuda_version(variant: str | None) -> Numbers | None:
-    found = _VARIANT.fullmatch(variant or "")
-    digits = found["cuda"][2:] if found and found["cuda"] else None
-    return (int(digits[:-1]), int(digits[-1])) if digits else None
+def accelerator(name: str | None) -> Accelerator | None:
+    """Return the accelerator that a variant is built for, or None if the text names no variant."""
+    variant = parse_variant(name)
+    return variant.accelerator if variant else None
+
+
+def cuda_version(name: str | None) -> Numbers | None:
+    """Return (12, 4) for "cu124", and None for a variant that is not built for CUDA."""
+    variant = parse_variant(name)
+    if variant is None or variant.accelerator != "cuda":
+        return None
+    return variant.version
 
 
 def cuda_variant(version: Numbers) -> str:
-    return f"cu{version[0]}{version[1] if len(version) > 1 else 0}"
+    """Return "cu124" for CUDA 12.4, and "cu120" for a bare 12."""
+    major, minor = (*version, 0)[:2]
+    return f"cu{major}{minor}"

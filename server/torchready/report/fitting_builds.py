@@ -1,15 +1,14 @@
 """The table that `matrix show` prints."""
 
+from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.report.table import aligned
 from torchready.report.terminal import Terminal, harmless
-from torchready.resolve.fitting import fitting, plain_request
 from torchready.resolve.obstacle import find_obstacle
 from torchready.resolve.requirements import MergedRequirement
-from torchready.resolve.solve import Solution
-from torchready.resolve.target import Target
+from torchready.resolve.solve import Solution, fitting, plain_request
 from torchready.rules.messages import gpus_with_capability
 from torchready.rules.recommendation import describe_obstacle
 

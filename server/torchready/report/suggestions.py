@@ -9,9 +9,8 @@ from packaging.version import InvalidVersion
 
 from torchready.matrix.values import version
 from torchready.resolve.context import CheckContext
-from torchready.resolve.fitting import fitting
 from torchready.resolve.requirements import MergedRequirement
-from torchready.resolve.solve import Solution
+from torchready.resolve.solve import Solution, fitting
 
 _VERSION = re.compile(
     r"(?:.*[\[,]\s*(?=[\"']))?[\s\"']*(?P<name>[\w.-]+)\s*(?:\[[^\]]*\])?(?:[^;#]*,)?\s*(?P<operator>===?|[<>~]=)\s*(?P<typed>[\w.+]*)"

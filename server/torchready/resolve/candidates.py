@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from torchready.backends.target import Target
 from torchready.matrix.builds import Build
 from torchready.matrix.companions import Pairing
 from torchready.matrix.matrix import Matrix
@@ -12,7 +13,6 @@ from torchready.model.numbers import dotted
 from torchready.model.variant import accelerator
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.sources import Source, Sources
-from torchready.resolve.target import Target
 from torchready.resolve.wheel_files import WheelFile, wheel_file
 
 

@@ -5,6 +5,7 @@ Conda's solver is not imitated, so only what the file makes certain is predicted
 
 from collections.abc import Iterator
 
+from torchready.backends.target import Target
 from torchready.formats.conda_specs import pinned_version
 from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
@@ -18,7 +19,6 @@ from torchready.resolve.failures import ResolutionFailure, Unpredictable
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
 from torchready.resolve.sources import Source
-from torchready.resolve.target import Target
 
 CONDA = "conda:"
 """Before the channel's name in a build's `where`."""

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from torchready.backends.cuda import with_forward_compatibility
+from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment
@@ -11,9 +13,7 @@ from torchready.model.requirement import InstallerOption, RuntimeOverride, UvCon
 from torchready.model.text import Span
 from torchready.model.verification import Verification
 from torchready.project.route import Route
-from torchready.resolve.fit import with_forward_compatibility
 from torchready.resolve.stack import Stack, installed_stack
-from torchready.resolve.target import Target
 
 
 class CheckContext(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from torchready.backends.target import Target
 from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.packages import Dependency
@@ -12,7 +13,6 @@ from torchready.matrix.values import satisfies
 from torchready.model.requirement import RequirementLine
 from torchready.resolve.requirements import MergedRequirement, active_lines, merged_requirement, overridden_away
 from torchready.resolve.sources import FROZEN_LISTING, Source, Sources
-from torchready.resolve.target import Target
 
 
 class Unmet(NamedTuple):

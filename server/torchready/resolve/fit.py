@@ -3,13 +3,13 @@
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from torchready.backends.target import Target
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.model.machine import Driver, Gpu, Machine, System
 from torchready.model.numbers import Numbers, numbers, parse_numbers
 from torchready.model.variant import cuda_version
-from torchready.resolve.target import Target
 
 Support = Literal["native", "compiled-by-driver", "none"]
 

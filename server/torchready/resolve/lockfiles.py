@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from packaging.version import InvalidVersion
 
+from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.model.requirement import LockEntry, RequirementLine
 from torchready.project.route import Route
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.sources import Sources
-from torchready.resolve.target import Target
 
 
 def locked_requirements(

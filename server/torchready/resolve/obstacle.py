@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from torchready.backends.target import Target, possible_pythons
 from torchready.matrix.matrix import Matrix
 from torchready.model.machine import Driver
 from torchready.resolve.solve import Solution, SolveRequest, solve
-from torchready.resolve.target import Target, possible_pythons
 
 ObstacleKind = Literal["python", "driver", "libc", "companion", "one-gpu", "gpu", "platform"]
 
@@ -24,7 +24,11 @@ def find_obstacle(request: SolveRequest, target: Target, matrix: Matrix) -> Obst
     for obstacle, eased in _easings(request, target, matrix):
         if solution := next(solve(eased, obstacle.target, matrix), None):
             return obstacle._replace(solution=solution)
-    has_cuda = request.accelerator == "cuda" and any(solve(request, _any_cuda_machine(target), matrix))
+    has_cuda = (
+        request.backend is not None
+        and request.backend.judges_builds
+        and any(solve(request, _any_cuda_machine(target), matrix))
+    )
     return Obstacle(("gpu" if has_cuda else "platform",), target)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from torchready.backends.target import Target
 from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, version
@@ -19,7 +20,6 @@ from torchready.resolve.failures import (
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, active_lines, merge_requirements, overridden_away
 from torchready.resolve.sources import Sources, sources_of
-from torchready.resolve.target import Target
 
 
 def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:

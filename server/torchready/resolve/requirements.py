@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
+from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, specifier, version
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
-from torchready.resolve.target import Target
 
 _LABEL = re.compile(r"\+([^,]*)")
 

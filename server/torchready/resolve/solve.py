@@ -1,21 +1,23 @@
 """The nearest sets of builds that work on a machine, best first."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from itertools import takewhile
+from typing import NamedTuple
 
+from torchready.backends.base import Backend
+from torchready.backends.registry import backend_of, required_backend
+from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import is_doubtful, satisfies, series, version
 from torchready.model.variant import accelerator, cuda_version
 from torchready.resolve.candidates import installable
-from torchready.resolve.fit import wheel_runs
 from torchready.resolve.requirements import MergedRequirement
-from torchready.resolve.target import Target
 
 
 class SolveRequest(NamedTuple):
     requirements: Mapping[str, MergedRequirement]
-    accelerator: Literal["cuda", "cpu"] | None
+    backend: Backend | None
     """None takes whatever the file asks for, or else what PyPI has."""
     anchor: str | None = None
     """The torch release to stay near if the pins must move."""
@@ -55,6 +57,18 @@ def solve(request: SolveRequest, target: Target, matrix: Matrix) -> Iterator[Sol
     yield from solver.within_pins([release for release in admitted if release != request.locked])
     yield from solver.nearest(admitted)
     yield from solver.nearest([release for release in solver.releases if release not in admitted])
+
+
+def plain_request(target: Target, *requirements: MergedRequirement) -> SolveRequest:
+    return SolveRequest(
+        {"torch": MergedRequirement("torch"), **{requirement.name: requirement for requirement in requirements}},
+        required_backend(target),
+    )
+
+
+def fitting(target: Target, matrix: Matrix, *requirements: MergedRequirement) -> Iterator[Solution]:
+    """Newest first, with the builds that were only inferred to exist at the end."""
+    return takewhile(lambda solution: not solution.moves, solve(plain_request(target, *requirements), target, matrix))
 
 
 class _Solver:
@@ -119,17 +133,15 @@ class _Solver:
         return own[0] > usual[0] or (own != usual and torch.version > self._matrix.complete_through("torch"))
 
     def _fits(self, release: str, variant: str) -> bool:
-        kind, wished = accelerator(variant), self._request.accelerator
+        kind, wished = accelerator(variant), self._request.backend
         is_special = kind != "rocm" and "." in variant
-        if (wished and kind != wished) or (is_special and variant not in self._request.variants):
+        if (wished and kind != wished.name) or (is_special and variant not in self._request.variants):
             return False
         if wished is None and kind != "cpu" and kind not in map(accelerator, self._request.variants):
             on_pypi = any(build.variant == variant and PYPI in build.where for build in self._torch.of(release))
             if not on_pypi:
                 return False
-        if kind != "cuda":
-            return True
-        return wheel_runs(release, variant, self._target, self._matrix)
+        return backend_of(variant).accepts_wheel(release, variant, self._target, self._matrix)
 
     def _solution(self, release: str, variant: str, may_move: bool) -> Solution | None:
         rows = {"torch": self._rows("torch", release, variant)}

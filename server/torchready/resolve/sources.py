@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY, Build
 from torchready.matrix.matrix import Matrix
 from torchready.model.requirement import PYPI_BY_NAME, TORCH_BACKEND, InstallerOption, Strategy
 from torchready.model.urls import file_name, host_and_path, redacted
 from torchready.model.variant import accelerator, cuda_version
 from torchready.project.route import Route
-from torchready.resolve.target import Target
 
 FROZEN_LISTING = "torch_stable.html"
 _CHANNELS = ("nightly", "test")

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
+from torchready.backends.base import Backend, Compatibility, TorchBuild
+from torchready.backends.registry import backend_of, running_backend
+from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, Build
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
@@ -14,7 +17,6 @@ from torchready.model.numbers import parse_numbers
 from torchready.model.variant import Accelerator, accelerator, cuda_variant
 from torchready.model.verification import Verification
 from torchready.resolve.prediction import Prediction
-from torchready.resolve.target import Target
 
 
 class StackPackage(NamedTuple):
@@ -36,6 +38,10 @@ class StackPackage(NamedTuple):
     def accelerator(self) -> Accelerator | None:
         return accelerator(self.variant)
 
+    @property
+    def backend(self) -> Backend:
+        return backend_of(self.variant)
+
     def __str__(self) -> str:
         if self.label:
             return f"{self.name} {self.release}+{self.label}"
@@ -49,6 +55,14 @@ class Stack(NamedTuple):
     @property
     def torch(self) -> StackPackage:
         return self.packages["torch"]
+
+    @property
+    def build(self) -> TorchBuild:
+        return TorchBuild(self.torch.version, self.torch.variant, self.kernels)
+
+    def compatibility(self, target: Target, matrix: Matrix) -> Compatibility:
+        """Judge the stack's torch on a machine, by the backend that it would use there."""
+        return running_backend(self.torch.variant, target).judge(self.build, target, matrix)
 
 
 def package_of(build: Build) -> StackPackage:

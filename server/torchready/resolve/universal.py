@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from torchready.backends.target import Target, platform_target
 from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, specifier, version
@@ -14,7 +15,6 @@ from torchready.resolve.lockfiles import locked_requirements
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, active_lines, merge_requirements
 from torchready.resolve.sources import Sources, sources_of
-from torchready.resolve.target import Target, platform_target
 
 Resolver = Callable[[Prediction, Mapping[str, MergedRequirement], Target], Prediction]
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from packaging.utils import parse_wheel_filename
 
+from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, Build
 from torchready.matrix.matrix import Matrix
 from torchready.model.numbers import Numbers
 from torchready.model.urls import file_name, host_and_path, is_pypi_file
-from torchready.resolve.target import Target
 
 _ARCHES = {"amd64": "x86_64", "x86_64": "x86_64", "aarch64": "aarch64", "arm64": "arm64"}
 _SYSTEMS = {"win": "windows", "macosx": "macos", "linux": "linux", "manylinux": "linux", "musllinux": "linux"}

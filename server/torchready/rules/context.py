@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from functools import cached_property
 
+from torchready.backends.cpu import CPU
+from torchready.backends.registry import required_backend
+from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, Build
 from torchready.matrix.values import version
 from torchready.model.environment import Environment
@@ -18,7 +21,6 @@ from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.resolve.sources import Source, pytorch_source
 from torchready.resolve.stack import Stack, predicted_stack
-from torchready.resolve.target import Target
 
 
 class RuleContext:
@@ -57,8 +59,8 @@ class RuleContext:
     ) -> SolveRequest:
         preferred = tuple(dict.fromkeys(variant for variant in variants if variant and accelerator(variant)))
         if self.asks_for_cpu:
-            return SolveRequest(requirements, "cpu", anchor, preferred)
-        return SolveRequest(requirements, "cuda" if self.target.gpus else None, anchor, preferred)
+            return SolveRequest(requirements, CPU, anchor, preferred)
+        return SolveRequest(requirements, required_backend(self.target), anchor, preferred)
 
 
 class PredictedInstall(RuleContext):

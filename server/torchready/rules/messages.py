@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from torchready.backends.target import short_name
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding, Severity
@@ -9,7 +10,6 @@ from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers
 from torchready.resolve.solve import Solution
 from torchready.resolve.stack import package_of
-from torchready.resolve.target import short_name
 from torchready.rules.context import PredictedInstall, RuleContext
 
 

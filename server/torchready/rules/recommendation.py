@@ -1,12 +1,12 @@
 """The last sentence of a message: the nearest build that works, or what is in the way of every build."""
 
+from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.model.numbers import dotted, numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.obstacle import Obstacle, find_obstacle
 from torchready.resolve.solve import Solution, SolveRequest
-from torchready.resolve.target import Target
 from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.messages import build_name, first_to_change, gpus_with_capability, solution_name
 
@@ -54,7 +54,7 @@ def describe_obstacle(obstacle: Obstacle, request: SolveRequest, target: Target,
             " for the steps to build torch from source."
         )
     if solution is None:
-        kind = "CUDA build" if request.accelerator == "cuda" else "build"
+        kind = f"{request.backend.title} build" if request.backend and request.backend.vendor else "build"
         return (
             f"No {kind} of these packages is published for {target.platform_name}. Run `torchready doctor --build`"
             " for the steps to build them from source."

@@ -9,8 +9,8 @@ Once the build is installed, `torchready verify` runs it on the GPU, and the res
 
 from collections.abc import Iterator
 
+from torchready.backends.target import short_name
 from torchready.model.finding import Finding
-from torchready.resolve.target import short_name
 from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.messages import finding_on, subject
 

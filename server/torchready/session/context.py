@@ -1,9 +1,9 @@
 """A project's environment, its Python and the configuration of pip and uv, read together."""
 
+from torchready.backends.target import target_of
 from torchready.model.environment import Environment
 from torchready.model.machine import Python
 from torchready.resolve.context import CheckContext
-from torchready.resolve.target import target_of
 from torchready.session.host import Host
 
 

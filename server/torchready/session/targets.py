@@ -1,9 +1,9 @@
 """The other machines that a project is checked for: from the command line, and from its settings."""
 
+from torchready.backends.target import target_of
 from torchready.model.paths import joined, name_of
 from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
-from torchready.resolve.target import target_of
 from torchready.session.host import Host, read_machine
 from torchready.system.workspace.disk import absolute
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.toolchain import Recipe, can_target, limits_of, oldest_gpu_for_cudnn, recipe_for
 from torchready.matrix.values import satisfies, version
@@ -10,7 +11,6 @@ from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.toolchain import Compiler, Cudnn, Toolkit
 from torchready.model.variant import cuda_variant, cuda_version
 from torchready.resolve.fit import driver_gap
-from torchready.resolve.target import Target
 from torchready.rules.compiler_unsupported import suits
 from torchready.session.session import Session
 

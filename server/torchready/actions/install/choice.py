@@ -15,10 +15,9 @@ from torchready.model.finding import Finding
 from torchready.model.numbers import parse_numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.context import CheckContext
-from torchready.resolve.fitting import plain_request
 from torchready.resolve.obstacle import find_obstacle
 from torchready.resolve.requirements import MergedRequirement
-from torchready.resolve.solve import Solution, SolveRequest
+from torchready.resolve.solve import Solution, SolveRequest, plain_request
 from torchready.rules import known_issue
 from torchready.rules.compile_need import brings_toolkit, compile_needs
 from torchready.rules.context import InstalledEnvironment, RuleContext

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from torchready.actions.transaction import InstalledPython, installed_pythons
+from torchready.backends.target import possible_pythons
 from torchready.check.route import RouteResult, check_route
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
 from torchready.resolve.context import CheckContext
-from torchready.resolve.fitting import fitting, plain_request
-from torchready.resolve.solve import solve
-from torchready.resolve.target import possible_pythons
+from torchready.resolve.solve import fitting, plain_request, solve
 from torchready.rules.messages import listed
 
 

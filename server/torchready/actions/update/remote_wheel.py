@@ -13,9 +13,9 @@ from packaging.specifiers import SpecifierSet
 
 from torchready.actions.update.client import MOST_BYTES, BadReply, Client, Reply, host_of
 from torchready.actions.update.pages import File
+from torchready.backends.target import platform_target
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
-from torchready.resolve.target import platform_target
 from torchready.system.python.version_file import VersionFile, parse_version_file
 
 if TYPE_CHECKING:

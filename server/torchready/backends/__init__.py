@@ -1,0 +1,1 @@
+"""What torch computes on: one backend for each GPU vendor, and one for the CPU."""

@@ -1,0 +1,142 @@
+"""The questions that the rules, the solver and the status ask of a backend, and the types of the answers."""
+
+from typing import Literal, NamedTuple
+
+from packaging.version import Version
+
+from torchready.backends.target import Target
+from torchready.matrix.hardware import Kernels
+from torchready.matrix.matrix import Matrix
+from torchready.model.numbers import Numbers
+
+Support = Literal["native", "compiled-by-driver", "none", "unknown"]
+"""How a build runs on one device: with its own kernels, after the driver has compiled some, not at all, or unknown."""
+
+
+class Device(NamedTuple):
+    """A GPU of any vendor."""
+
+    name: str
+    """Its name in messages, such as "RTX 4090". The vendor's name where the model is not known."""
+    architecture: str | None = None
+    """The name under which builds list its kernels, such as "sm_89". None when it is not known."""
+    memory_mib: int | None = None
+    integrated: bool = False
+    """Whether it is taken to be part of the processor, so that having it says little about wanting to use it."""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.architecture})" if self.architecture else self.name
+
+
+class TorchBuild(NamedTuple):
+    """The facts about a build of torch that decide where it runs."""
+
+    version: Version
+    variant: str | None
+    kernels: Kernels | None
+    """None when its list of kernels is not known."""
+
+
+class DeviceVerdict(NamedTuple):
+    """How a build runs on one device."""
+
+    device: Device
+    support: Support
+
+
+class DriverGap(NamedTuple):
+    """A driver that is older than a build or an image needs."""
+
+    needed: str
+    """The oldest driver version that is enough."""
+    certain: bool
+    """False where the sources disagree on whether the present driver works."""
+
+
+class Compatibility(NamedTuple):
+    """How one build of torch runs on one machine. The default says that nothing is known."""
+
+    verdicts: tuple[DeviceVerdict, ...] = ()
+    """One for each device that the backend could judge."""
+    certain: bool = False
+    """Whether the verdicts of "none" rest on a list of kernels that was seen or reported, and is complete."""
+    driver_gap: DriverGap | None = None
+    driver_works: bool = False
+    """Whether a driver is known to be loaded. It may still be too old."""
+    cpu_only: bool = False
+    """Whether torch is known to compute on the CPU, because of the build or for lack of a device."""
+
+    def devices(self, support: Support) -> list[Device]:
+        """Return the devices that have the given verdict."""
+        return [verdict.device for verdict in self.verdicts if verdict.support == support]
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether the driver and every device could be judged, so that finding no fault means that torch runs."""
+        return self.driver_works and bool(self.verdicts) and not self.devices("unknown")
+
+
+class LostSupport(NamedTuple):
+    """The hardware that one build runs on and its replacement does not."""
+
+    devices: tuple[Device, ...] = ()
+    """One for each architecture, named after its generation, such as "Pascal"."""
+    driver: str | None = None
+    """The oldest driver that the replacement needs, if that is newer than before."""
+
+
+class Backend:
+    """One kind of hardware that torch computes on.
+
+    Every method here gives the answer for "nothing is known". A subclass overrides those that it has the data for.
+    """
+
+    name: str | None = None
+    """The `Accelerator` of its variants, which is also its `DeviceKind` in a verification."""
+    title = ""
+    """Its name in messages, such as "CUDA"."""
+    vendor: str | None = None
+    """The maker of its GPUs, as messages spell it. None if it uses no GPU."""
+    judges_builds = False
+    """Whether the matrix says which devices and drivers each of its variants needs."""
+    needs_own_index = False
+    """Whether its builds depend on packages that only their own directory of PyTorch's index has."""
+
+    def __repr__(self) -> str:
+        return f"<backend {self.name}>"
+
+    def devices(self, target: Target) -> tuple[Device, ...] | None:
+        """Return the vendor's GPUs that a program on the target would see, or None if they could not be listed."""
+        return ()
+
+    def runtime_version(self, variant: str | None) -> Numbers:
+        """Return the version by which its variants are ranked, such as (12, 4) for "cu124". Empty if they are not."""
+        return ()
+
+    def judge(self, build: TorchBuild, target: Target, matrix: Matrix) -> Compatibility:
+        """Judge one of its builds against the target's devices and driver."""
+        return Compatibility()
+
+    def accepts_wheel(self, release: str, variant: str, target: Target, matrix: Matrix) -> bool:
+        """Tell whether a published wheel may be recommended for the target's devices and driver."""
+        return True
+
+    def driver_floor(self, variant: str | None, target: Target, matrix: Matrix) -> str | None:
+        """Return the oldest driver version that runs a variant on the target's system, or None if it is not known."""
+        return None
+
+    def driver_gap(self, variant: str | None, target: Target, matrix: Matrix) -> DriverGap | None:
+        """Return what the target's driver lacks for a variant. None if it is new enough, or that cannot be told."""
+        return None
+
+    def can_update_driver(self, needed: str, target: Target, matrix: Matrix) -> bool:
+        """Tell whether a driver as new as `needed` still supports every device of the target."""
+        return True
+
+    def lost_support(self, old: TorchBuild, new: TorchBuild, target: Target, matrix: Matrix) -> LostSupport:
+        """Return the hardware on the target's platform that is known to be lost if `new` replaces its build `old`."""
+        return LostSupport()
+
+    def can_replace(self, old: TorchBuild, new: TorchBuild, target: Target, matrix: Matrix) -> bool:
+        """Tell whether `new` is known to run on all hardware of the target's platform that its build `old` runs on."""
+        return new.variant == old.variant

@@ -1,0 +1,81 @@
+"""The list of backends, and the choice of one for a variant or for a machine."""
+
+from torchready.backends.base import Backend, Device
+from torchready.backends.cpu import CPU
+from torchready.backends.cuda import CUDA
+from torchready.backends.mps import MPS
+from torchready.backends.target import Target
+from torchready.backends.unjudged import ROCM, XPU
+from torchready.model.numbers import Numbers
+from torchready.model.variant import accelerator
+
+BACKENDS: tuple[Backend, ...] = (CUDA, ROCM, XPU, MPS, CPU)
+"""Where a machine has GPUs of several vendors, the earlier backend is preferred."""
+
+UNKNOWN = Backend()
+"""The backend of a build whose variant is not known, or that has no compiled code."""
+
+_BY_NAME = {backend.name: backend for backend in BACKENDS}
+_JUDGING = tuple(backend for backend in BACKENDS if backend.judges_builds)
+
+
+def backend_named(name: str | None) -> Backend:
+    """Return the backend for an accelerator or a verification's device, such as "cuda" or "mps"."""
+    return _BY_NAME.get(name, UNKNOWN)
+
+
+def backend_of(variant: str | None) -> Backend:
+    """Return the backend that a variant, a local version label or an index directory is built for."""
+    return backend_named(accelerator(variant))
+
+
+def runtime_version(variant: str | None) -> Numbers:
+    """Return the version by which a variant is ranked within its backend, such as (12, 4) for "cu124", or ()."""
+    return backend_of(variant).runtime_version(variant)
+
+
+def running_backend(variant: str | None, target: Target) -> Backend:
+    """Return the backend that a variant uses on the target. On Apple silicon it is MPS, whatever the variant says."""
+    return MPS if MPS.devices(target) else backend_of(variant)
+
+
+def required_backend(target: Target) -> Backend | None:
+    """Return the backend whose builds the target needs to use its GPU.
+
+    Return None if the default build will do: there is no GPU, the GPU is Apple's, or its builds cannot be judged.
+    """
+    for backend in _JUDGING:
+        if backend.devices(target):
+            return backend
+    return None
+
+
+def gpu_devices(target: Target) -> tuple[Device, ...]:
+    """Return the devices of the target's required backend, or () if it has none."""
+    backend = required_backend(target)
+    if backend is None:
+        return ()
+    return backend.devices(target) or ()
+
+
+def gpus_are_unknown(target: Target) -> bool:
+    """Tell whether the target's GPUs could not be listed."""
+    return any(backend.devices(target) is None for backend in BACKENDS)
+
+
+def may_require_backend(target: Target) -> bool:
+    """Tell whether the target has a required backend, or might have one because its GPUs could not be listed."""
+    return any(backend.devices(target) != () for backend in _JUDGING)
+
+
+def unjudged_backends(target: Target) -> list[Backend]:
+    """Return the backends that have a GPU in the target, but cannot tell which builds run on it."""
+    unjudged = (backend for backend in BACKENDS if not backend.judges_builds and backend is not MPS)
+    return [backend for backend in unjudged if backend.devices(target)]
+
+
+def suits_target(backend: Backend, target: Target) -> bool:
+    """Tell whether a user of the target might choose this backend's builds. With an NVIDIA GPU, only CUDA suits."""
+    if required := required_backend(target):
+        return backend is required
+    return backend.vendor is None or backend.devices(target) != ()

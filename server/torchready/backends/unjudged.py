@@ -1,0 +1,33 @@
+"""AMD's and Intel's GPUs. Their builds and cards are recognised, but whether one runs on the other is unknown."""
+
+from torchready.backends.base import Backend, Device
+from torchready.backends.target import Target
+
+
+class RocmBackend(Backend):
+    """AMD's GPUs, of which a machine records only that it has one."""
+
+    name = "rocm"
+    title = "ROCm"
+    vendor = "AMD"
+    needs_own_index = True
+
+    def devices(self, target: Target) -> tuple[Device, ...]:
+        return (Device("AMD"),) if "amd" in target.machine.other_gpus else ()
+
+
+class XpuBackend(Backend):
+    """Intel's GPUs, of which a machine records only that it has one."""
+
+    name = "xpu"
+    title = "XPU"
+    vendor = "Intel"
+    needs_own_index = True
+
+    def devices(self, target: Target) -> tuple[Device, ...]:
+        # Most Intel processors have graphics, and few machines have an Intel card.
+        return (Device("Intel", integrated=True),) if "intel" in target.machine.other_gpus else ()
+
+
+ROCM = RocmBackend()
+XPU = XpuBackend()
