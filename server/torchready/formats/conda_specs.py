@@ -34,7 +34,7 @@ def conda_pin(name: str, version: str, build: str, span: Span) -> RequirementLin
         specifier = SpecifierSet(version)
     except ValueError:
         specifier = SpecifierSet()
-    return RequirementLine(name, specifier, span, span, span, span, span, syntax="fixed", build=build or implied)
+    return RequirementLine(name, specifier, span, span, span, span, span, syntax="fixed", conda_build=build or implied)
 
 
 def pinned_version(lines: Iterable[RequirementLine], *names: str) -> Numbers | None:

@@ -54,7 +54,7 @@ class _Stage:
         """On the FROM line."""
         span = self.base.span
         return RequirementLine(
-            name, SpecifierSet(specifier), span, span, span, span, span, syntax="fixed", build=self.base.text
+            name, SpecifierSet(specifier), span, span, span, span, span, syntax="fixed", image=self.base.text
         )
 
     def continued(self) -> "_Stage":

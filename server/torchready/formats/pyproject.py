@@ -117,7 +117,7 @@ def _standard_entries(toml: Toml, chosen: Sequence[Choice]) -> Iterator[Entry]:
 
 def _as_built(line: RequirementLine, toml: Toml) -> RequirementLine:
     variables = toml.names(*UV, "extra-build-variables", line.name)
-    return line._replace(build="prebuilt") if any("SKIP_CUDA_BUILD" in name for name in variables) else line
+    return line._replace(prebuilt=True) if any("SKIP_CUDA_BUILD" in name for name in variables) else line
 
 
 def _markers(toml: Toml, *key: str | int) -> Iterator[Marker]:

@@ -34,6 +34,16 @@ class Build(NamedTuple):
     from_source: bool = False
 
     @property
+    def identity(self) -> tuple[str, str, str, str]:
+        """What makes two builds the same one, wherever each is found and whichever Pythons it is for."""
+        return self.package, self.release, self.variant, self.label
+
+    @property
+    def identity_without_label(self) -> tuple[str, str, str]:
+        """The same for PyPI's 2.5.1 as for 2.5.1+cu124, which is the same build under another name."""
+        return self.package, self.release, self.variant
+
+    @property
     def version(self) -> Version:
         return version(self.release)
 

@@ -12,7 +12,8 @@ from torchready.matrix.drivers import DriverFloor, Drivers
 from torchready.matrix.hardware import Gpus, Kernels, KernelTable
 from torchready.matrix.indexes import Indexes
 from torchready.matrix.packages import Packages
-from torchready.matrix.values import Json, version
+from torchready.matrix.releases import PackageRelease
+from torchready.matrix.values import Json
 from torchready.model.numbers import Numbers
 
 
@@ -21,7 +22,6 @@ class Matrix:
         """`load` gives the parsed content of a data file from its name without `.json`."""
         self._load = load
         self._files: dict[str, Json] = {}
-        self._builds: dict[tuple[str, str], Builds] = {}
         self._kernels: dict[str, KernelTable] = {}
 
     def data(self, name: str) -> Json:
@@ -47,7 +47,7 @@ class Matrix:
 
     @cached_property
     def packages(self) -> Packages:
-        return Packages(self.data("packages"))
+        return Packages(self.data)
 
     @property
     def date(self) -> str:
@@ -57,30 +57,24 @@ class Matrix:
     def platforms(self) -> list[str]:
         return list(self.data("meta")["platforms"])
 
-    @cached_property
-    def tracked(self) -> tuple[str, ...]:
-        """The packages of which every build is listed, torch first."""
-        return tuple(self.data("meta")["complete_through"])
+    @property
+    def tracked(self) -> tuple[str, ...]:  # OLD API, TO BE DELETED
+        return self.packages.with_index_builds
 
-    @cached_property
+    @property
     def family(self) -> tuple[str, ...]:
-        return ("torch", *self.companions.names)
+        """Torch and its companions."""
+        return self.packages.family
 
     def complete_through(self, package: str) -> Version:
-        """Up to this release, a build that is not listed does not exist."""
-        listed = self.data("meta")["complete_through"].get(package)
-        return version(listed or self.companions.releases(package)[-1])
+        """Return the release up to which a build that is not listed does not exist."""
+        return self.packages[package].complete_through
 
     def builds(self, package: str, platform: str) -> Builds:
-        if (package, platform) not in self._builds:
-            self._builds[package, platform] = Builds(package, self._build_rows(package, platform))
-        return self._builds[package, platform]
+        return self.packages[package].builds(platform)
 
-    def _build_rows(self, package: str, platform: str) -> list[Json]:
-        if package not in self.tracked:
-            return self.companions.build_rows(package, platform)
-        own = self.data(f"builds/{platform}").get(package, []) if platform in self.platforms else []
-        return [*self.data("builds/any").get(package, []), *own]
+    def release(self, package: str, release: str | None, platform: str) -> PackageRelease:
+        return self.packages[package].release(release, platform)
 
     def kernels(self, torch: Version, variant: str, platform: str, form: Literal["wheel", "conda"]) -> Kernels | None:
         if platform not in self._kernels:

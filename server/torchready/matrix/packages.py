@@ -1,97 +1,292 @@
-"""Facts about the packages that surround torch in a requirements file."""
+"""The one place to ask about a package. It gathers the rows that several data files hold into `PackageRelease`s."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from typing import Literal
 
 from packaging.version import Version
 
-from torchready.matrix.builds import Build
-from torchready.matrix.values import Json, satisfies, version
-from torchready.model.numbers import Numbers, dotted, numbers
+from torchready.matrix.builds import PYPI, Build, Builds
+from torchready.matrix.releases import BuiltAgainst, Dependency, PackageRelease
+from torchready.matrix.values import Json, matches, satisfies, version
+from torchready.model.numbers import Numbers, numbers
+
+Compiles = Literal["always", "unless-prebuilt", "if-toolkit", "when-run"]
+"""When a package compiles CUDA code on the user's machine."""
+
+DataFiles = Callable[[str], Json]
+"""Gives the parsed content of a data file from its name without `.json`."""
 
 
-class Dependency(NamedTuple):
-    """A package that a build of torch requires."""
+class Package:
+    """What the matrix knows of one package, which may be nothing. Rows become values when they are asked for."""
 
-    name: str
-    specifier: str
-    """Empty where the version is not known."""
-    index_only: bool
-    """PyPI lacks it, and only PyTorch's index has it."""
-
-    def __str__(self) -> str:
-        return f"{self.name}{self.specifier}"
-
-
-class Packages:
-    def __init__(self, data: Json) -> None:
+    def __init__(self, name: str, data: DataFiles, always_requires: tuple[Dependency, ...]) -> None:
+        """`always_requires` is what every release is taken to require, in any version."""
+        self.name = name
         self._data = data
-        self._pullers = {row["name"]: row for row in data["pull_in_torch"]}
-        self.misnamed: dict[str, str] = {row["name"]: row["meant"] for row in data["misnamed"]}
-        self.pin_companions: list[str] = data["pin_companions"]["names"].split()
-        """These ask for the torchvision and torchaudio that belong to their torch."""
-        self.needed_by_torch: frozenset[str] = frozenset(row["name"] for row in data["needed_by_torch"])
-        self.first_torch_with_mps = version(data["mps"]["first_torch"])
-        self.first_python_with_numpy2: Numbers = numbers(data["numpy2"]["first_python"])
+        self._always_requires = always_requires
+        self._builds: dict[str, Builds] = {}
+        self._releases: dict[tuple[str, str], PackageRelease] = {}
+        self.has_index_builds: bool = name in data("meta")["complete_through"]
+        """Its builds on PyTorch's index are listed, as torchvision's are. Of xformers only PyPI's files are known."""
 
-    def pulled_in_by(self, name: str, extras: Iterable[str]) -> list[str]:
-        row = self._pullers.get(name)
-        if row is None or ("extra" in row and row["extra"] not in extras):
-            return []
-        return str(row["pulls"]).split()
+    @cached_property
+    def _companion_rows(self) -> dict[str, Json]:
+        return {row["version"]: row for row in self._data("companions").get(self.name, ())}
 
-    def systems_of(self, name: str, release: str | None = None) -> list[str] | None:
-        """The only systems that have the package; None when no such limit is known."""
-        for row in self._data["one_system_only"]:
-            if _matches(name, row["names"]) and (
-                "versions" not in row or (release and satisfies(release, row["versions"]))
-            ):
+    @cached_property
+    def paired_versions(self) -> tuple[str, ...]:
+        """The releases for which it is known which torch they go with, oldest first."""
+        return tuple(self._companion_rows)
+
+    @property
+    def complete_through(self) -> Version:
+        """The release up to which a build that is not listed does not exist."""
+        if self.has_index_builds:
+            return version(self._data("meta")["complete_through"][self.name])
+        return version(self.paired_versions[-1])
+
+    @property
+    def pins_companions(self) -> bool:
+        """Whether it asks for the torchvision and torchaudio that belong to its torch, as vllm does."""
+        return self.name in self._data("packages")["pin_companions"]["names"].split()
+
+    @property
+    def sits_on_cpu_torch(self) -> bool:
+        """Whether it brings an accelerator of its own to the CPU build, as torch-directml does."""
+        return self.name in self._data("packages")["on_cpu_torch"]["names"].split()
+
+    def is_pinned_by_torch(self, *, release_changes: bool) -> bool:
+        """Tell whether another variant of torch, or also another release, would require another version of it."""
+        row = self._data("packages")["pinned_by_torch"]
+        return matches(self.name, row["names"]) or (release_changes and matches(self.name, row["by_release"]))
+
+    def only_systems(self, release: str | None = None) -> list[str] | None:
+        """Return the only systems that have it, or None if no such limit is known."""
+        for row in self._data("packages")["one_system_only"]:
+            if not matches(self.name, row["names"]):
+                continue
+            if "versions" not in row or (release and satisfies(release, row["versions"])):
                 return str(row["systems"]).split()
         return None
 
-    def is_pinned_by_torch(self, name: str, *, release_changes: bool) -> bool:
-        """Whether torch asks for its own version of it, which changes with the variant or with the release."""
-        row = self._data["pinned_by_torch"]
-        return _matches(name, row["names"]) or (release_changes and _matches(name, row["by_release"]))
+    def pulls_in(self, extras: Collection[str] = ()) -> list[str]:
+        """Return the packages of torch's family that come with it, taking its newest release for all."""
+        if self.paired_versions and "requires" in self._companion_rows[self.paired_versions[-1]]:
+            return ["torch"]
+        return [dependency.name for dependency in self._always_requires if dependency.applies("", None, extras)]
 
-    def sits_on_cpu_torch(self, name: str) -> bool:
-        return name in self._data["on_cpu_torch"]["names"].split()
+    def builds(self, platform: str) -> Builds:
+        if platform not in self._builds:
+            rows = self._index_rows(platform) if self.has_index_builds else list(self._pypi_rows(platform))
+            self._builds[platform] = Builds(self.name, rows)
+        return self._builds[platform]
+
+    def release(self, release: str | None, platform: str) -> PackageRelease:
+        """Return the record of a release, listed or not. With no `release`, it holds what is true of them all."""
+        if not release:
+            return PackageRelease(self.name, "", self._always_requires)
+        if (release, platform) not in self._releases:
+            describe = self._torch_release if self.name == "torch" else self._dependent_release
+            self._releases[release, platform] = describe(release, platform)
+        return self._releases[release, platform]
+
+    def _index_rows(self, platform: str) -> list[Json]:
+        rows = list(self._data("builds/any").get(self.name, ()))
+        if platform in self._data("meta")["platforms"]:
+            rows += self._data(f"builds/{platform}").get(self.name, ())
+        return rows
+
+    def _pypi_rows(self, platform: str) -> Iterator[Json]:
+        """Yield PyPI's files in the form of the rows in builds/."""
+        for release, row in self._companion_rows.items():
+            shared = {"version": release, "variant": "any", "where": PYPI, "evidence": "seen", "source": "pypi"}
+            shared["yanked"] = row.get("yanked", False)
+            pythons = [row["wheels"][key] for key in (platform, "any") if key in row["wheels"]]
+            if pythons:
+                yield {**shared, "pythons": " ".join(pythons)}
+            if row.get("sdist"):
+                yield {**shared, "pythons": "py3", "from_source": True}
+
+    def _torch_release(self, release: str, platform: str) -> PackageRelease:
+        facts = self._data("packages")
+        triton = next((row["version"] for row in facts["triton"] if release in row["torch"].split()), None)
+        requires = [
+            _torch_dependency(row, triton)
+            for row in facts["needed_by_torch"]
+            if platform in row["platforms"].split() and satisfies(release, row["torch"])
+        ]
+        first_with_numpy2 = facts["numpy2"]["first_torch"][_system(platform)]
+        numpy_major = 1 if satisfies(release, f"<{first_with_numpy2}") else 2
+        return PackageRelease(
+            name=self.name,
+            version=release,
+            requires=tuple(requires),
+            built_against=BuiltAgainst(numpy_major=numpy_major, triton=triton),
+            builds=self.builds(platform).of(release),
+        )
+
+    def _dependent_release(self, release: str, platform: str) -> PackageRelease:
+        row = self._companion_rows.get(release, {})
+        requires = list(self._always_requires)
+        if platform in row.get("any_torch_on", ""):
+            requires.insert(0, Dependency("torch"))
+        elif "requires" in row:
+            requires.insert(0, Dependency("torch", row["requires"]))
+        if self._keeps_numpy1(release, _system(platform)):
+            requires.append(Dependency("numpy", "<2"))
+        return PackageRelease(
+            name=self.name,
+            version=release,
+            requires=tuple(requires),
+            requires_python=row.get("requires_python", ""),
+            built_against=BuiltAgainst(_torch_built_against(row), row.get("cuda_match")),
+            builds=self.builds(platform).of(release),
+            evidence=row.get("evidence"),
+            predates_torch_pin=release in self._releases_before_torch_pin,
+        )
+
+    def _keeps_numpy1(self, release: str, system: str) -> bool:
+        return any(
+            row["name"] == self.name and row.get("system", system) == system and satisfies(release, row["versions"])
+            for row in self._data("packages")["keep_numpy1"]
+        )
+
+    @cached_property
+    def _releases_before_torch_pin(self) -> set[str]:
+        """The releases that pin no torch, though a later one does."""
+        unpinned, later_one_pins = set(), False
+        for release, row in reversed(self._companion_rows.items()):
+            if "==" in _torch_built_against(row):
+                later_one_pins = True
+            elif later_one_pins:
+                unpinned.add(release)
+        return unpinned
+
+
+class Packages:
+    """Every package by its normalised name, and the lists of those that have something in common."""
+
+    def __init__(self, data: DataFiles) -> None:
+        self._data = data
+        self._known: dict[str, Package] = {}
+
+    def __getitem__(self, name: str) -> Package:
+        if name in self._known:
+            return self._known[name]
+        row = self._pulling_rows.get(name, {})
+        pulled = tuple(Dependency(other, extra=row.get("extra")) for other in row.get("pulls", "").split())
+        package = Package(name, self._data, pulled)
+        # Other names are not kept, since an editor asks about every one that is half typed.
+        if pulled or name in self.family:
+            self._known[name] = package
+        return package
+
+    @cached_property
+    def _pulling_rows(self) -> dict[str, Json]:
+        return {row["name"]: row for row in self._data("packages")["pull_in_torch"]}
+
+    @cached_property
+    def family(self) -> tuple[str, ...]:
+        """Torch and its companions, which are the packages whose releases are each paired with a torch."""
+        return ("torch", *self._data("companions"))
+
+    @cached_property
+    def with_index_builds(self) -> tuple[str, ...]:
+        """The packages whose builds on PyTorch's index are listed, torch first."""
+        return tuple(self._data("meta")["complete_through"])
+
+    @property
+    def companions_with_index_builds(self) -> tuple[str, ...]:
+        return self.with_index_builds[1:]
+
+    @cached_property
+    def needed_by_torch(self) -> frozenset[str]:
+        """The packages that some build of torch requires, and that can keep an installer from taking it."""
+        return frozenset(row["name"] for row in self._data("packages")["needed_by_torch"])
+
+    @cached_property
+    def capping_numpy(self) -> frozenset[str]:
+        """The packages of which some release requires NumPy 1."""
+        return frozenset(row["name"] for row in self._data("packages")["keep_numpy1"])
+
+    @cached_property
+    def misnamed(self) -> dict[str, str]:
+        """The package that is meant by each wrong name, such as torch by "pytorch"."""
+        return {row["name"]: row["meant"] for row in self._data("packages")["misnamed"]}
+
+    @property
+    def first_torch_with_mps(self) -> Version:
+        return version(self._data("packages")["mps"]["first_torch"])
+
+    @property
+    def first_python_with_numpy2(self) -> Numbers:
+        return numbers(self._data("packages")["numpy2"]["first_python"])
+
+    def compiled_on(self, system: str) -> dict[str, Compiles]:
+        """Return the packages that compile CUDA code on a system, and when each does."""
+        rows = [row for row in self._data("toolchain")["compiled_packages"] if row.get("os", system) == system]
+        return {name: row["compiles"] for row in rows for name in row["names"].split()}
 
     def newest_torch_on(self, date: str) -> str | None:
-        """None for a date on which a release may have been out that is not listed."""
-        dates: dict[str, str] = self._data["torch_released"]["dates"]
+        """Return the newest release on a date, or None if one may have been out that is not listed."""
+        dates: dict[str, str] = self._data("packages")["torch_released"]["dates"]
         earlier = [release for release, released in dates.items() if released <= date]
         return earlier[-1] if 0 < len(earlier) < len(dates) else None
 
-    def triton_for(self, torch_release: str) -> str | None:
-        return next((row["version"] for row in self._data["triton"] if torch_release in row["torch"].split()), None)
+    def dependencies_of(self, build: Build, platform: str, python: Numbers | None) -> list[Dependency]:
+        """Return what one build requires. With no `python`, return only what it requires on every Python."""
+        release = self[build.package].release(build.release, platform)
+        return release.dependencies(variant=build.variant, python=python)
 
-    def dependencies_of(self, torch: Build, platform: str, python: Numbers | None) -> list[Dependency]:
-        """Those that can keep an installer from taking the build. With no `python`, those that every Python needs."""
-        found = []
-        for row in self._data["needed_by_torch"]:
-            if platform not in row["platforms"].split() or not _matches(torch.variant, row["variants"]):
-                continue
-            if "python" in row and not (python and satisfies(dotted(python), row["python"])):
-                continue
-            if satisfies(torch.release, row["torch"]):
-                release = self.triton_for(torch.release) if row["name"] == "triton" else None
-                specifier = f"{'~=' if row.get('any_patch') else '=='}{release}" if release else ""
-                found.append(Dependency(row["name"], specifier, row.get("index_only", False)))
-        return found
+    # OLD API, TO BE DELETED
+    def pulled_in_by(self, name: str, extras: Collection[str]) -> list[str]:
+        return [] if name in self.family else self[name].pulls_in(extras)
+
+    def systems_of(self, name: str, release: str | None = None) -> list[str] | None:
+        return self[name].only_systems(release)
+
+    def is_pinned_by_torch(self, name: str, *, release_changes: bool) -> bool:
+        return self[name].is_pinned_by_torch(release_changes=release_changes)
+
+    def sits_on_cpu_torch(self, name: str) -> bool:
+        return self[name].sits_on_cpu_torch
+
+    def triton_for(self, torch_release: str) -> str | None:
+        return self["torch"].release(torch_release, "linux-x86_64").built_against.triton
 
     def first_torch_with_numpy2(self, system: str) -> Version:
-        return version(self._data["numpy2"]["first_torch"][system])
+        return version(self._data("packages")["numpy2"]["first_torch"][system])
 
     def versions_that_keep_numpy1(self, system: str) -> dict[str, str]:
-        rows = self._data["keep_numpy1"]
+        rows = self._data("packages")["keep_numpy1"]
         return {row["name"]: row["versions"] for row in rows if row.get("system", system) == system}
 
+    @property
+    def pin_companions(self) -> list[str]:
+        return [name for name in self.family if self[name].pins_companions]
 
-def _matches(name: str, patterns: str) -> bool:
-    """Patterns are separated by spaces, and each may hold one `*`."""
-    for pattern in patterns.split():
-        start, star, end = pattern.partition("*")
-        if name == pattern or (star and name.startswith(start) and name[len(start) :].endswith(end)):
-            return True
-    return False
+    # END OLD API
+
+
+def _torch_dependency(row: Json, triton: str | None) -> Dependency:
+    specifier = ""
+    if row["name"] == "triton" and triton:
+        specifier = f"~={triton}" if row.get("any_patch") else f"=={triton}"
+    return Dependency(
+        name=row["name"],
+        specifier=specifier,
+        index_only=row.get("index_only", False),
+        variants=row["variants"],
+        python=row.get("python"),
+    )
+
+
+def _torch_built_against(row: Json) -> str:
+    """Return a companion's real need, which its row states only where it differs from what installers see."""
+    return str(row.get("works_with", row.get("requires", "")))
+
+
+def _system(platform: str) -> str:
+    return platform.partition("-")[0]

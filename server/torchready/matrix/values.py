@@ -31,3 +31,12 @@ def satisfies(version_text: str, specifier_text: str) -> bool:
 
 def series(release: Version) -> tuple[int, int]:
     return release.major, release.minor
+
+
+def matches(name: str, patterns: str) -> bool:
+    """Tell whether a name matches one of the patterns, which are separated by spaces and may each hold one `*`."""
+    for pattern in patterns.split():
+        start, star, end = pattern.partition("*")
+        if name == pattern or (star and name.startswith(start) and name[len(start) :].endswith(end)):
+            return True
+    return False

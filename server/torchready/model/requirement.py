@@ -68,8 +68,12 @@ class RequirementLine(NamedTuple):
     """It is a library's dependency, which is right to be loose and cannot name an index."""
     override: bool = False
     """It stands in place of whatever any package or line asks."""
-    build: str = ""
-    """Conda's build string. Any other package that has one needs no compiling."""
+    conda_build: str = ""
+    """Conda's build string, such as "cpu_*"."""
+    image: str = ""
+    """The base image that the line stands for, where no file wrote it as a requirement."""
+    prebuilt: bool = False
+    """The project tells the package not to compile its CUDA code."""
 
 
 class InstallerOption(NamedTuple):

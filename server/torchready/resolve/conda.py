@@ -26,7 +26,7 @@ CONDA = "conda:"
 
 def predict_image(asked: Prediction, route: Route, target: Target, matrix: Matrix) -> Prediction:
     requirement = merged_requirement("torch", asked.lines)
-    image = Source("preinstalled", note=f"the image {requirement.lines[0].build}")
+    image = Source("preinstalled", note=f"the image {requirement.lines[0].image}")
     rows = matrix.builds("torch", target.platform).of(requirement.exact or "")
     row = next((build for build in rows if build.variant == requirement.label), None)
     if row is None:
@@ -48,7 +48,7 @@ def _companions(requirement: MergedRequirement, torch: Build, target: Target, ma
 
 def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matrix) -> Prediction:
     requirement, names, facts = asked.requirements["torch"], {line.name for line in asked.lines}, matrix.data("conda")
-    builds = " ".join(line.build for line in requirement.lines)
+    builds = " ".join(line.conda_build for line in requirement.lines)
     own = [option.value for option in route.options if option.package == "torch"]
     channels = [
         name.rstrip("/").rpartition("/")[2] for name in own or [o.value for o in route.options if not o.package]
@@ -71,9 +71,9 @@ def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matri
     if is_stable and (failure := _missing_runtime(asked, matrix) or _clash(asked, old_enough, target, matrix)):
         return asked._replace(failure=failure)
     if "cpuonly" in names or "cpu" in builds:
-        return asked._replace(cpu_because="")
+        return asked._replace(asks_for_cpu=True)
     if route.installer == "pixi" and channels == ["conda-forge"] and DRIVER_CUDA not in names and not builds:
-        return asked._replace(cpu_because="without `cuda` under [system-requirements], pixi takes only CPU builds")
+        return asked._replace(cpu_only_reason="without `cuda` under [system-requirements], pixi takes only CPU builds")
     cuda = pinned_version(asked.lines, "pytorch-cuda", "cudatoolkit")
     is_decided = from_pytorch or (channel == "pytorch" and requirement.specifier and releases == old_enough)
     torch = _conda_torch(asked, old_enough, cuda_variant(cuda), target, matrix) if cuda and is_decided else None
@@ -82,7 +82,7 @@ def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matri
         # Those builds need libraries that only NVIDIA's channel has.
         if from_pytorch and "nvidia" not in channels:
             return asked._replace(
-                cpu_because=f"from {first} on, a CUDA build needs `pytorch-cuda` and the nvidia channel"
+                cpu_only_reason=f"from {first} on, a CUDA build needs `pytorch-cuda` and the nvidia channel"
             )
         torch = None
     if torch is None:

@@ -40,11 +40,7 @@ def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:
             unknown=Unpredictable(requirements["torch"], "uv is told to take the lowest versions that it may")
         )
     earlier = predict(route.before, target, matrix) if route.before else None
-    if (
-        earlier
-        and route.root.replaces != "all"
-        and (earlier.failure or earlier.unknown or earlier.cpu_because is not None)
-    ):
+    if earlier and route.root.replaces != "all" and (earlier.failure or earlier.unknown or earlier.is_cpu_only):
         torch = requirements.get("torch")
         if not (torch and torch.label):
             # Whatever is there may well satisfy the pins.

@@ -25,7 +25,18 @@ class Prediction(NamedTuple):
     """The packages that an earlier install left, and that this one keeps."""
     channel: str | None = None
     """The conda channel that torch comes from."""
-    cpu_because: str | None = None
-    """Set when torch is CPU-only though its release is not known: why, or empty if the file asks for that."""
+    asks_for_cpu: bool = False
+    """A conda file asks for a CPU-only torch, whichever release that will be."""
+    cpu_only_reason: str | None = None
+    """Why conda will take a CPU-only torch though the file does not ask for one, as a clause."""
     unmet: Unmet | None = None
     """Why the installer gives up the torch that it tries first, to fail or to take another."""
+
+    @property
+    def is_cpu_only(self) -> bool:
+        """Whether torch is known to be CPU-only, though its release is not known."""
+        return self.asks_for_cpu or self.cpu_only_reason is not None
+
+    @property
+    def cpu_because(self) -> str | None:  # OLD API, TO BE DELETED
+        return "" if self.asks_for_cpu else self.cpu_only_reason

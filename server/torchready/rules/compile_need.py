@@ -113,7 +113,7 @@ def _of_packages(context: RuleContext) -> list[Need]:
 
 
 def _names_a_binary(line: RequirementLine) -> bool:
-    return bool(line.build or ".whl" in (line.url or "") or re.search(_BUILT_FOR, str(line.specifier)))
+    return bool(line.prebuilt or ".whl" in (line.url or "") or re.search(_BUILT_FOR, str(line.specifier)))
 
 
 def _is_from_source(line: RequirementLine, context: PredictedInstall) -> bool:

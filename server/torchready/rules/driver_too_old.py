@@ -55,7 +55,7 @@ def check_image(context: PredictedInstall) -> Iterator[Finding]:
         return
     present = target.driver.version or f"one for CUDA {dotted(target.driver.cuda or ())}"
     fact = (
-        f"The image {line.build} demands CUDA {cuda}, which takes NVIDIA driver {gap.needed} or newer, and this machine"
+        f"The image {line.image} demands CUDA {cuda}, which takes NVIDIA driver {gap.needed} or newer, and this machine"
         f" has {present}, so its container {'will' if gap.certain else 'may'} not start on your {target.gpu_names}."
     )
     update = (

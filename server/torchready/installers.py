@@ -1,0 +1,162 @@
+"""How each installer behaves. Code asks an installer's profile, and never compares its name."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from torchready.model.requirement import Installer, Strategy
+
+SourceEditorName = Literal["pip", "uv", "poetry", "repoint"]
+"""The way a fix changes where torch comes from: pip's options, uv's or Poetry's tables, or a new address for an index
+that the file already names."""
+
+
+class LockCommands(NamedTuple):
+    """The commands that write an installer's lock file."""
+
+    refresh: str
+    """Brings the lock in line with the project, and keeps the versions that still fit."""
+    upgrade: str
+    """Chooses anew for the packages that follow it."""
+    upgrade_flag: str = ""
+    """Stands before each of those packages."""
+
+    def upgrading(self, packages: list[str]) -> str:
+        """Return the command that locks `packages` again, such as "uv lock --upgrade-package torch"."""
+        words = [word for package in packages for word in (self.upgrade_flag, package) if word]
+        return f"{self.upgrade} {' '.join(words)}"
+
+
+class InstallerProfile(NamedTuple):
+    """What sets one installer apart from the others."""
+
+    name: Installer
+    display_name: str
+    """Its name in a sentence."""
+    takes_from: Literal["wheels", "conda", "image"] = "wheels"
+    """Where its packages come from. An image is no program: it stands for what a base image already holds."""
+    source_editor: SourceEditorName | None = None
+    """None where no fix can choose another build."""
+
+    # Finding packages.
+    index_strategy: Strategy = "merge"
+    """How it chooses among several indexes, unless its settings say otherwise."""
+    reads_pip_configuration: bool = False
+    index_url_drops_extra_indexes: bool = False
+    """In a requirements file, --index-url also cancels each --extra-index-url above it."""
+    has_markers: bool = True
+    """A requirement can be limited to some systems."""
+    needs_declared_driver: bool = False
+    """It takes only CPU builds unless the project says that the machine has a driver."""
+    tag_order_varies: bool = False
+    """Its own versions disagree on whether a `manylinux` wheel comes before a plain `linux` one."""
+
+    # Locking.
+    lock_file: str | None = None
+    """The name of the lock file that it keeps beside pyproject.toml."""
+    lock_commands: LockCommands | None = None
+    locks_all_platforms: bool = False
+    """In a project, it chooses one set of releases for every platform, whatever wheels this one has."""
+    locks_by_python: bool = False
+    """Its lock may hold another release for each Python. Otherwise one release must suit the oldest allowed."""
+    locks_by_wheel: bool = False
+    """It reads each wheel's own metadata, so that one platform's wheel can get a release into the lock."""
+    locks_local_version: bool = False
+    """It locks the highest label, such as +cu124, without looking at which platforms have it."""
+    lock_names_source: bool = False
+    """Its lock always says which index a package is from."""
+
+    # Installing.
+    syncs_on_every_run: bool = False
+    """Its `run` locks again where needed, and puts its own choice back into the environment."""
+    install_verb: str = "install"
+    extra_flag: str = "--group"
+    group_flag: str = "--group"
+    update_command: str | None = None
+    """Brings a conda environment in line with its file, whose name takes the place of "{file}"."""
+
+    @property
+    def uses_wheels(self) -> bool:
+        return self.takes_from == "wheels"
+
+    @property
+    def uses_conda(self) -> bool:
+        return self.takes_from == "conda"
+
+    @property
+    def is_image(self) -> bool:
+        return self.takes_from == "image"
+
+    @property
+    def keeps_stale_lock(self) -> bool:
+        """Whether it refuses a lock that no longer agrees with the project, or installs from it as it is."""
+        return self.lock_commands is not None and not self.syncs_on_every_run
+
+
+_PROFILES = (
+    InstallerProfile(
+        name="pip",
+        display_name="pip",
+        source_editor="pip",
+        reads_pip_configuration=True,
+        index_url_drops_extra_indexes=True,
+        tag_order_varies=True,
+    ),
+    InstallerProfile(
+        name="uv",
+        display_name="uv",
+        source_editor="uv",
+        index_strategy="first-index",
+        lock_file="uv.lock",
+        lock_commands=LockCommands("uv lock", "uv lock", "--upgrade-package"),
+        locks_all_platforms=True,
+        locks_by_python=True,
+        locks_by_wheel=True,
+        syncs_on_every_run=True,
+        install_verb="sync",
+        extra_flag="--extra",
+    ),
+    InstallerProfile(
+        name="poetry",
+        display_name="Poetry",
+        source_editor="poetry",
+        lock_file="poetry.lock",
+        lock_commands=LockCommands("poetry lock", "poetry update --lock"),
+        locks_all_platforms=True,
+        locks_local_version=True,
+        lock_names_source=True,
+        extra_flag="--extras",
+        group_flag="--with",
+    ),
+    InstallerProfile(
+        name="pdm",
+        display_name="PDM",
+        source_editor="repoint",
+        lock_file="pdm.lock",
+        lock_commands=LockCommands("pdm lock --update-reuse", "pdm update"),
+        locks_all_platforms=True,
+    ),
+    InstallerProfile(
+        name="pipenv",
+        display_name="Pipenv",
+        source_editor="repoint",
+        lock_commands=LockCommands("pipenv lock", "pipenv update"),
+    ),
+    InstallerProfile(
+        name="conda",
+        display_name="conda",
+        takes_from="conda",
+        has_markers=False,
+        update_command="conda env update -f {file}",
+    ),
+    InstallerProfile(
+        name="pixi",
+        display_name="pixi",
+        takes_from="conda",
+        source_editor="repoint",
+        needs_declared_driver=True,
+        update_command="pixi install",
+    ),
+    InstallerProfile(name="image", display_name="image", takes_from="image"),
+)
+
+PROFILES: Mapping[Installer, InstallerProfile] = {profile.name: profile for profile in _PROFILES}
