@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 
 _ROOT = re.compile(r"[A-Za-z]:(?=/|$)|//[^/]+/[^/]+")
 
@@ -16,6 +17,13 @@ def parent(path: str) -> str:
     above = posixpath.dirname(path)
     # To Windows, "D:" alone is the current folder of that drive and not its top.
     return above + "/" if above[1:] == ":" and above[0].isalpha() else above
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """Yield the folders above a path, nearest first."""
+    while (folder := parent(path)) != path:
+        yield folder
+        path = folder
 
 
 def name_of(path: str) -> str:

@@ -1,9 +1,13 @@
 """How the pure layers see the disk: through an object that someone else fills."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from torchready.model.text import Document
+
+Listings = dict[str, Sequence[str] | None]
+"""What `Files.names_in` said of each folder."""
 
 
 class Unreadable(Exception):
@@ -18,7 +22,7 @@ class Files(Protocol):
         """As it is on disk, whatever an editor holds. Raises Unreadable."""
 
     def names_in(self, folder: str) -> Sequence[str] | None:
-        """None when there is no such folder."""
+        """Return a folder's names in sorted order, or None when there is no such folder."""
 
     def cells_of(self, path: str) -> Sequence[str]:
         """For a notebook that is open in an editor, the paths under which its cells can be read."""
@@ -51,6 +55,42 @@ class Edited:
 
     def spelled(self, path: str) -> str:
         return self._files.spelled(path)
+
+
+class RecordingFiles:
+    """Files that note what is read through them, and list each folder only once."""
+
+    def __init__(self, files: Files, listings: Listings) -> None:
+        self._files = files
+        self._listings = listings
+        self.documents: dict[str, Document | None] = {}
+        """Each path that was asked for. None stands for a file that could not be read."""
+
+    def read(self, path: str) -> Document:
+        self.documents[path] = None
+        document = self.documents[path] = self._files.read(path)
+        return document
+
+    def saved(self, path: str) -> Document:
+        return self._files.saved(path)
+
+    def names_in(self, folder: str) -> Sequence[str] | None:
+        if folder not in self._listings:
+            self._listings[folder] = self._files.names_in(folder)
+        return self._listings[folder]
+
+    def cells_of(self, path: str) -> Sequence[str]:
+        return self._files.cells_of(path)
+
+    def spelled(self, path: str) -> str:
+        return self._files.spelled(path)
+
+
+def is_listed(files: Files, folder: str, name: str) -> bool:
+    """Tell whether a folder has an entry of this name, without a walk through what may be thousands."""
+    names = files.names_in(folder) or ()
+    position = bisect_left(names, name)
+    return position < len(names) and names[position] == name
 
 
 def optional(files: Files, path: str) -> Document | None:

@@ -4,7 +4,7 @@ import re
 
 from torchready.model.paths import name_of
 from torchready.model.requirement import Manifest
-from torchready.project.files import optional
+from torchready.project.files import is_listed, optional
 from torchready.project.names import project_folder
 from torchready.project.reading import ReaderContext
 
@@ -17,7 +17,7 @@ _READS = {
 
 def build_files(path: str, context: ReaderContext) -> list[str]:
     folder = project_folder(path)
-    return [f"{folder}/{name}" for name in context.files.names_in(folder) or () if name in _READS]
+    return [f"{folder}/{name}" for name in sorted(_READS) if is_listed(context.files, folder, name)]
 
 
 def is_published(manifest: Manifest, context: ReaderContext) -> bool:

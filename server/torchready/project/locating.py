@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torchready.model.paths import is_within, joined, name_of, parent
 from torchready.model.requirement import Manifest
 from torchready.model.text import Document
-from torchready.project.files import optional
+from torchready.project.files import is_listed, optional
 from torchready.project.names import Kind
 from torchready.project.reading import ReaderContext, uv_workspace
 
@@ -76,7 +76,7 @@ class Locator:
         return next((path for path in paths if self._holds(parent(path), name_of(path))), None)
 
     def _holds(self, folder: str, name: str) -> bool:
-        return name in (self._context.files.names_in(folder) or ())
+        return is_listed(self._context.files, folder, name)
 
 
 def _up_to(folder: str, top: str) -> list[str]:

@@ -1,12 +1,13 @@
 """Files that tell how to get torch without giving a command for this machine."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from torchready.model.text import Document
 from torchready.project.files import optional
 from torchready.project.includes import expanded
+from torchready.project.names import is_launcher, is_script
 from torchready.project.reading import ReaderContext
 from torchready.project.route import Route
 
@@ -25,13 +26,16 @@ class Mention(NamedTuple):
     """The installs that it stands for. There are none for a link to PyTorch's own instructions."""
 
 
-def find_mentions(candidates: Iterable[Route], routes: Sequence[Route], context: ReaderContext) -> Iterator[Mention]:
-    """`candidates` are blank routes."""
-    for blank in candidates:
+def find_mentions(
+    blanks: Iterable[Route], routes_by_file: Mapping[str, Sequence[Route]], context: ReaderContext
+) -> Iterator[Mention]:
+    for blank in blanks:
+        if is_script(blank.path) and not is_launcher(blank.path):
+            continue
         document = optional(context.files, blank.path)
         if document is None or ("/whl/" not in document.text and "pytorch.org" not in document.text):
             continue
-        commands = tuple(route for route in routes if route.path == blank.path and route.role == "command")
+        commands = tuple(route for route in routes_by_file[blank.path] if route.role == "command")
         if blank.kind in ("shell", "launcher", "inline-script"):
             if not any(route.root.options for route in commands) and (
                 implied := _implied(blank, document.text, context)

@@ -1,25 +1,61 @@
-"""A workspace's files, sorted into routes."""
+"""A workspace's files, sorted into routes and sub-projects, and kept up to date as files are edited."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, compress
+from operator import is_not
 from typing import NamedTuple
 
-from torchready.matrix.matrix import Matrix
-from torchready.model.paths import is_notebook, is_within, name_of, parent, suffix_of
-from torchready.project.files import Files, optional
+from torchready.model.paths import ancestors, is_within, parent
+from torchready.project.files import Files, Listings, RecordingFiles
 from torchready.project.mentions import Mention, find_mentions
-from torchready.project.names import Kind, is_constraints_file, is_launcher, is_script, kind_of, project_folder
+from torchready.project.names import is_constraints_file, kind_of, project_folder
 from torchready.project.reading import ReaderContext
-from torchready.project.route import Route, decisive_lines
-from torchready.project.routes import adds_something, blank_route, routes_of
+from torchready.project.redundancy import Includes, without_redundant
+from torchready.project.reverse_index import ReverseIndex
+from torchready.project.route import Route
+from torchready.project.routes import RouteFile, blank_route, file_kind, read_route_file
 from torchready.project.settings import Settings
 
 
+class SubProject(NamedTuple):
+    """The routes that are alternatives to one another, because they install the same folder."""
+
+    folder: str
+    routes: tuple[Route, ...]
+    mentions: tuple[Mention, ...]
+
+
+class _Lookups(NamedTuple):
+    """What lets a project be searched and updated without a walk through all of it."""
+
+    positions: Mapping[str, int]
+    """The place of each route file in the project's order."""
+    paths_by_folder: Mapping[str, Sequence[str]]
+    """The route files of each sub-project."""
+    route_files: Mapping[str, RouteFile]
+    listings: Listings
+    includes: Includes = Includes()
+    inputs: ReverseIndex = ReverseIndex()
+    """The paths that were read for each sub-project, whether or not they exist."""
+    route_keys: ReverseIndex = ReverseIndex()
+    """The keys of each route file's routes."""
+
+
 class Project(NamedTuple):
+    """Every way to install what is in one workspace folder.
+
+    An update keeps a `Route` the same object unless it, or the text of one of its `paths`, has changed. It keeps a
+    `SubProject` the same object unless one of its routes or mentions has changed.
+    """
+
     context: ReaderContext
     settings: Settings
-    routes: tuple[Route, ...]
-    """Shallow and plainly named ones first, and those that only give evidence last."""
-    mentions: tuple[Mention, ...] = ()
+    sub_projects: Mapping[str, SubProject]
+    """By folder, which is each route's `project`. A sub-project may have no routes."""
+    routes_by_file: Mapping[str, tuple[Route, ...]]
+    """By the file in which they start. Manifests come first, and among equals the shallow and plainly named."""
+    lookups: _Lookups
 
     @property
     def folder(self) -> str:
@@ -29,22 +65,82 @@ class Project(NamedTuple):
     def files(self) -> Files:
         return self.context.files
 
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        return tuple(chain.from_iterable(self.routes_by_file.values()))
+
+    @property
+    def mentions(self) -> tuple[Mention, ...]:
+        mentions = [mention for sub_project in self.sub_projects.values() for mention in sub_project.mentions]
+        return tuple(sorted(mentions, key=lambda mention: self.position(mention.path)))
+
+    def position(self, path: str) -> int:
+        """Return the place of a route's or a mention's file in the project's order."""
+        return self.lookups.positions[path]
+
     def route(self, key: str) -> Route:
-        return next(route for route in self.routes if route.key == key)
+        path = min(self.lookups.route_keys.keys_with(key), key=self.position)
+        return next(route for route in self.routes_by_file[path] if route.key == key)
+
+    def routes_in(self, path: str) -> tuple[Route, ...]:
+        """Return the routes that start in a file."""
+        return self.routes_by_file.get(path, ())
+
+    def routes_using(self, path: str) -> list[Route]:
+        """Return the routes that have a file among their `paths`."""
+        sub_projects = [self.sub_projects[folder] for folder in self.lookups.inputs.keys_with(path)]
+        routes = [route for sub_project in sub_projects for route in sub_project.routes if path in route.paths]
+        return sorted(routes, key=lambda route: self.position(route.path))
+
+    def routes_affected_by(self, paths: Iterable[str]) -> list[Route]:
+        """Return the routes that `reloaded` reads again: all those of each file that has one which uses `paths`."""
+        route_files = {route.path for path in paths for route in self.routes_using(path)}
+        return [route for path in sorted(route_files, key=self.position) for route in self.routes_by_file[path]]
+
+    def changed_since(self, earlier: "Project") -> list[str]:
+        """Return the folders whose sub-project is new, or is another object than in `earlier`."""
+        # Without a loop in Python, because this runs on each keystroke.
+        earlier_sub_projects = map(earlier.sub_projects.get, self.sub_projects)
+        return list(compress(self.sub_projects, map(is_not, self.sub_projects.values(), earlier_sub_projects)))
+
+    def updated(self, files: Files, changed: Collection[str]) -> "Project":
+        """Return what `load_project` would, after a change to the content of the `changed` files alone."""
+        lookups = self.lookups
+        # The folders above a file may hold thousands of sub-projects. Any other is listed again.
+        above = {folder for path in changed for folder in ancestors(parent(path))}
+        listings = {folder: lookups.listings[folder] for folder in above if folder in lookups.listings}
+        project = self._replace(context=self.context._replace(files=files), lookups=lookups._replace(listings=listings))
+
+        folders = {folder for path in changed for folder in lookups.inputs.keys_with(path)}
+        route_files = [lookups.route_files[path] for folder in folders for path in lookups.paths_by_folder[folder]]
+        stale = [file for file in route_files if not file.inputs.isdisjoint(changed)]
+        blanks = [file.blank._replace(kind=file_kind(file.path, files)) for file in stale]
+        return _with_sub_projects(*_with_files_read(project, blanks, folders, self), self)
 
     def reloaded(self, files: Files, changed: Iterable[str]) -> "Project":
-        """The same routes in the same order. One that an edit has destroyed is left with nothing to install."""
-        context, touched = self.context._replace(files=files), set(changed)
-        stale = {route.path: _blank(route) for route in self.routes if not touched.isdisjoint(route.paths)}
-        fresh = {route.key: route for blank in stale.values() for route in routes_of(blank, context)}
-        emptied = {route.key: _blank(route)._replace(root=route.root) for route in self.routes if route.path in stale}
-        return self._replace(
-            context=context, routes=tuple({**emptied, **fresh}.get(one.key, one) for one in self.routes)
-        )
+        """Return the same routes in the same order, read from `files`, for comparing them before and after a fix.
 
+        A route that the change has destroyed is left with nothing to install.
+        """
+        context, lookups = self.context._replace(files=files), self.lookups
+        routes_by_file = {}
+        inputs: dict[str, frozenset[str]] = {}
+        for path in {route.path for route in self.routes_affected_by(changed)}:
+            file = read_route_file(lookups.route_files[path].blank, context, lookups.listings)
+            fresh = {route.key: route for route in file.routes}
+            routes_by_file[path] = tuple(
+                fresh.get(route.key, file.blank._replace(root=route.root)) for route in self.routes_by_file[path]
+            )
+            folder = file.blank.project
+            inputs[folder] = inputs.get(folder, lookups.inputs.values_of(folder)) | file.inputs
 
-def _blank(route: Route) -> Route:
-    return blank_route(route.path, route.kind, route.project, named=route.named)
+        routes_by_file = {**self.routes_by_file, **routes_by_file}
+        sub_projects = {**self.sub_projects}
+        for folder in inputs:
+            routes = tuple(route for path in lookups.paths_by_folder[folder] for route in routes_by_file[path])
+            sub_projects[folder] = sub_projects[folder]._replace(routes=routes)
+        lookups = lookups._replace(inputs=lookups.inputs.updated(inputs))
+        return Project(context, self.settings, sub_projects, routes_by_file, lookups)
 
 
 def load_project(
@@ -52,80 +148,102 @@ def load_project(
     settings: Settings,
     found: Iterable[str],
     named: Collection[str] = (),
-    known: dict[str, list[Route]] | None = None,
+    known: object = None,
+    *,
+    earlier: Project | None = None,
 ) -> Project:
-    """`found` may hold scripts and notebooks that install something. The user asked for the files in `named`.
+    """Read the files that were `found`, scripts and notebooks among them, and those that the user `named`.
 
-    `known` has the routes of files that need not be read again, and is given those of the others.
+    The routes and sub-projects of `earlier` that have not changed stay the same objects.
     """
-    known = {} if known is None else known
-    paths = (path for path in {*found, *named} if path in named or not _is_only_included(path))
-    kinds = {path: _kind(path, context.files) for path in paths}
-    blanks = [blank_route(path, kind, project_folder(path), named=path in named) for path, kind in kinds.items()]
-    projects = {blank.project for blank in blanks if blank.role == "manifest"}
-    blanks = [_in_project(blank, projects, context.folder) for blank in blanks]
+    blanks = _blank_routes(found, set(named), context)
+    paths_by_folder = defaultdict(list)
+    for blank in blanks:
+        paths_by_folder[blank.project].append(blank.path)
+    positions = {blank.path: position for position, blank in enumerate(blanks)}
+    empty = Project(
+        context=context,
+        settings=settings,
+        sub_projects={folder: SubProject(folder, (), ()) for folder in paths_by_folder},
+        routes_by_file=dict.fromkeys(positions, ()),
+        lookups=_Lookups(positions, dict(paths_by_folder), route_files={}, listings={}),
+    )
+    earlier = earlier or empty
+    return _with_sub_projects(*_with_files_read(empty, blanks, set(paths_by_folder), earlier), earlier)
+
+
+def _blank_routes(found: Iterable[str], named: set[str], context: ReaderContext) -> list[Route]:
+    """Return a blank route for each file in which routes may start, in the project's order."""
+    paths = named | {path for path in found if not _is_only_included(path)}
+    blanks = [
+        blank_route(path, file_kind(path, context.files), project_folder(path), named=path in named) for path in paths
+    ]
+    folders = {blank.project for blank in blanks if blank.role == "manifest"}
+    blanks = [_in_nearest_project(blank, folders, context.folder) for blank in blanks]
     blanks.sort(key=lambda blank: (blank.role != "manifest", blank.path.count("/"), len(blank.path), blank.path))
-    known.update({blank.path: routes_of(blank, context) for blank in blanks if blank.path not in known})
-    routes = _without_repeats([route for blank in blanks for route in known[blank.path]], context.matrix)
-    includers = [route for route in routes if route.role == "manifest" and len(route.manifests) > 1]
-    kept = [route for route in routes if route.named or not _is_fragment(route, includers)]
-    candidates = (blank for blank in blanks if not is_script(blank.path) or is_launcher(blank.path))
-    return Project(context, settings, tuple(kept), tuple(find_mentions(candidates, kept, context)))
-
-
-def _without_repeats(routes: list[Route], matrix: Matrix) -> list[Route]:
-    """Drops the commands that say no more of torch than the other routes do.
-
-    `pip install -r deps.txt` stays if no other route reads that file, and `pip install timm` if none has torch.
-    """
-    commands = (route for route in routes if route.role == "command" and route.lines)
-    plain = {route.key for route in commands if not adds_something(route, matrix)}
-    if not plain:
-        return routes
-    others = [route for route in routes if route.key not in plain]
-    read = {path for route in others if route.role != "image" for path in route.paths}
-    with_torch = {route.project for route in others if decisive_lines(route, matrix)}
-
-    def is_news(command: Route) -> bool:
-        lines = [line for line in decisive_lines(command, matrix) if line.span.path not in read and not line.constraint]
-        if command.project in with_torch:
-            return any(line.name in matrix.family for line in lines)
-        return bool(lines)
-
-    return [route for route in routes if route.key not in plain or is_news(route)]
-
-
-def _kind(path: str, files: Files) -> Kind:
-    if kind := kind_of(path):
-        return kind
-    if is_notebook(path):
-        return "notebook"
-    if is_script(path):
-        document = optional(files, path)
-        return "launcher" if document and "# /// script" not in document.text else "inline-script"
-    suffix = suffix_of(path)
-    return "conda" if suffix in ("yml", "yaml") else "prose" if suffix in ("md", "rst") else "requirements"
+    return blanks
 
 
 def _is_only_included(path: str) -> bool:
     return is_constraints_file(path) and kind_of(path) == "requirements"
 
 
-def _in_project(blank: Route, projects: Collection[str], workspace: str) -> Route:
-    """A document or a script speaks of the nearest project above it."""
+def _in_nearest_project(blank: Route, folders: set[str], workspace: str) -> Route:
+    """Put a document or a script in the nearest sub-project above it."""
     if blank.role in ("manifest", "image"):
         return blank
-    around = [folder for folder in projects if is_within(blank.path, folder)]
-    top = workspace if is_within(blank.path, workspace) else parent(blank.path)
-    return blank._replace(project=max(around, key=len, default=top))
+    for folder in ancestors(blank.path):
+        if folder in folders:
+            return blank._replace(project=folder)
+    return blank._replace(project=workspace if is_within(blank.path, workspace) else parent(blank.path))
 
 
-def _is_fragment(route: Route, includers: Sequence[Route]) -> bool:
-    """Whether the file is only ever a part of others. The plain file and one for some hardware never are."""
-    if (
-        route.kind != "requirements"
-        or route.intended_for.accelerator
-        or name_of(route.path).lower() == "requirements.txt"
-    ):
-        return False
-    return any(route.path in other.paths and other.path not in route.paths for other in includers)
+def _with_files_read(
+    project: Project, blanks: Iterable[Route], folders: set[str], earlier: Project
+) -> tuple[Project, set[str]]:
+    """Read route files into the look-ups. Also return `folders` with the other sub-projects that this bears on."""
+    lookups = project.lookups
+    files = {}
+    for blank in blanks:
+        file = read_route_file(blank, project.context, lookups.listings)
+        files[blank.path] = file.reusing(earlier.lookups.route_files.get(blank.path))
+    route_files = {**lookups.route_files, **files}
+    includes, toggled = lookups.includes.updated(files, project.context.matrix)
+
+    affected = set(folders)
+    for path in toggled:
+        if path in route_files:
+            affected.add(route_files[path].blank.project)
+        if includes.is_installed(path) != lookups.includes.is_installed(path):
+            affected |= lookups.inputs.keys_with(path)
+    return project._replace(lookups=lookups._replace(route_files=route_files, includes=includes)), affected
+
+
+def _with_sub_projects(project: Project, folders: Iterable[str], earlier: Project) -> Project:
+    """Work out the routes and mentions of the sub-projects in `folders` from their route files."""
+    lookups = project.lookups
+    sub_projects, inputs = {}, {}
+    routes_by_file: dict[str, tuple[Route, ...]] = {}
+    for folder in folders:
+        files = [lookups.route_files[path] for path in lookups.paths_by_folder[folder]]
+        kept = without_redundant(files, lookups.includes, project.context.matrix)
+        recorder = RecordingFiles(project.files, lookups.listings)
+        mentions = find_mentions([file.blank for file in files], kept, project.context._replace(files=recorder))
+        sub_project = SubProject(folder, tuple(chain.from_iterable(kept.values())), tuple(mentions))
+        sub_projects[folder] = _reused(sub_project, earlier.sub_projects.get(folder))
+        inputs[folder] = frozenset(recorder.documents).union(*(file.inputs for file in files))
+        routes_by_file.update(kept)
+
+    keys = {path: frozenset(route.key for route in routes) for path, routes in routes_by_file.items()}
+    return project._replace(
+        sub_projects={**project.sub_projects, **sub_projects},
+        routes_by_file={**project.routes_by_file, **routes_by_file},
+        lookups=lookups._replace(inputs=lookups.inputs.updated(inputs), route_keys=lookups.route_keys.updated(keys)),
+    )
+
+
+def _reused(sub_project: SubProject, earlier: SubProject | None) -> SubProject:
+    """Return `earlier` if it has the very same routes, and equal mentions."""
+    if earlier is None or earlier != sub_project or any(map(is_not, earlier.routes, sub_project.routes)):
+        return sub_project
+    return earlier

@@ -1,21 +1,66 @@
 """The routes that start in one file."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from torchready.matrix.matrix import Matrix
-from torchready.model.paths import name_of
+from torchready.model.paths import is_notebook, name_of, suffix_of
 from torchready.model.requirement import DRIVER_CUDA, Manifest
-from torchready.model.text import Span
-from torchready.project.files import Unreadable, optional
+from torchready.model.text import Document, Span
+from torchready.project.files import Files, Listings, RecordingFiles, Unreadable, optional
 from torchready.project.followers import with_followers
 from torchready.project.includes import expanded
-from torchready.project.names import IntendedPlatform, Kind, audience
+from torchready.project.names import IntendedPlatform, Kind, audience, is_script, kind_of
 from torchready.project.reading import ReaderContext, manifests_of
 from torchready.project.route import Route, UnreadableFile, decisive_lines
 
 _LONGEST_CHAIN = 50
 _BRING_MORE = ("image", "conda", "pixi")
 """These may bring a CUDA toolkit, with or without torch."""
+
+
+class RouteFile(NamedTuple):
+    """A file in which routes may start, as it was read."""
+
+    blank: Route
+    """Its path, kind and sub-project, and nothing that was read from it."""
+    routes: tuple[Route, ...]
+    """With those that only repeat the routes of other files."""
+    inputs: frozenset[str]
+    """Every path whose content bears on the routes, whether or not it exists."""
+    documents: dict[str, Document | None]
+    """The text of the routes' `paths`."""
+
+    @property
+    def path(self) -> str:
+        return self.blank.path
+
+    def reusing(self, earlier: "RouteFile | None") -> "RouteFile":
+        """Take the route objects of an earlier reading, if neither they nor their text has changed."""
+        if earlier and earlier.documents == self.documents and earlier.routes == self.routes:
+            return self._replace(routes=earlier.routes)
+        return self
+
+
+def read_route_file(blank: Route, context: ReaderContext, listings: Listings) -> RouteFile:
+    recorder = RecordingFiles(context.files, listings)
+    routes = tuple(routes_of(blank, context._replace(files=recorder)))
+    documents = {path: recorder.documents.get(path) for route in routes for path in route.paths}
+    return RouteFile(blank, routes, frozenset([blank.path, *recorder.documents, *documents]), documents)
+
+
+def file_kind(path: str, files: Files) -> Kind:
+    """Decide how to read a file, also one that the user named and whose name says nothing."""
+    if kind := kind_of(path):
+        return kind
+    if is_notebook(path):
+        return "notebook"
+    if is_script(path):
+        document = optional(files, path)
+        return "launcher" if document and "# /// script" not in document.text else "inline-script"
+    if suffix_of(path) in ("yml", "yaml"):
+        return "conda"
+    return "prose" if suffix_of(path) in ("md", "rst") else "requirements"
 
 
 def routes_of(blank: Route, context: ReaderContext) -> list[Route]:
