@@ -8,9 +8,26 @@ from torchready.model.text import Edit, Span
 Severity = Literal["error", "warning", "info"]
 Topic = Literal["pins", "environment", "machine", "script", "file", "image"]
 """Of these, "image" is for the pins of a Docker image, where the project is installed without it too."""
+Remedy = Literal["install"]
+
+
+class Advice(NamedTuple):
+    """One thing to do, together with the command of ours that does it."""
+
+    text: str
+    remedy: Remedy | None = None
+
+
+class FindingData(NamedTuple):
+    """What a rule saw, for the code that acts on its finding."""
+
+    known_issue: str | None = None
+    """The name of the row of `known-issues.json` that holds."""
 
 
 class Finding(NamedTuple):
+    """One thing that a rule has to say."""
+
     rule: str
     severity: Severity
     fact: str
@@ -26,6 +43,13 @@ class Finding(NamedTuple):
     """The name of the machine that it holds on, where several are checked."""
     origin: Span | None = None
     """The line at fault, where `span` is the Dockerfile's line that installs it."""
+    remedy: Remedy | None = None
+    """The command of ours that the advice says to run, where that cures the fault."""
+    data: FindingData = FindingData()
+
+    def with_advice(self, advice: str, remedy: Remedy | None = None) -> "Finding":
+        """Return the finding with other advice. The remedy belongs to the advice, so it is replaced too."""
+        return self._replace(advice=advice, remedy=remedy)
 
     @property
     def message(self) -> str:

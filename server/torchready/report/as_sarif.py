@@ -7,7 +7,7 @@ from torchready import __version__
 from torchready.model.finding import Finding
 from torchready.model.urls import redacted
 from torchready.report.places import Locations, in_reading_order
-from torchready.rules.registry import documentation, summary
+from torchready.rules.registry import RULES
 from torchready.session.session import Session
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -19,9 +19,9 @@ def render_sarif(session: Session, findings: list[Finding], places: Locations) -
     rules = [
         {
             "id": name,
-            "shortDescription": {"text": summary(name)},
-            "fullDescription": {"text": summary(name)},
-            "help": {"text": documentation(name)},
+            "shortDescription": {"text": RULES[name].summary},
+            "fullDescription": {"text": RULES[name].summary},
+            "help": {"text": RULES[name].documentation},
         }
         for name in names
     ]

@@ -16,7 +16,7 @@ from torchready.report.toolchain import toolchain_rows
 from torchready.report.unjudged import not_judged
 from torchready.rules import companion_mismatch
 from torchready.rules.messages import gpus_with_capability, listed
-from torchready.rules.registry import TOOLCHAIN_RULES
+from torchready.rules.registry import rule_of
 from torchready.session.session import Session
 
 _ROW_OF_RULE = {
@@ -167,7 +167,7 @@ def next_step(session: Session) -> str:
     if problem and _is_only_in_files(problem, session):
         return f"{problem.advice} `torchready check` shows the line and its fix."
     if problem:
-        installs = problem.topic == "pins" and session.report.own_routes and problem.rule not in _NOT_FOR_INSTALL
+        installs = problem.topic == "pins" and session.report.own_routes and rule_of(problem).install_cures
         can_be_had = any(route.install.solution for route in session.report.own_routes[:1])
         return "Run `torchready install`." if installs and can_be_had else problem.advice
     if status == "not-installed":
@@ -181,14 +181,3 @@ def next_step(session: Session) -> str:
     if not (verification and verification.proves_device) and status != "cpu":
         return "Run `torchready verify` to test it on the GPU."
     return "Nothing to do."
-
-
-_NOT_FOR_INSTALL = (
-    "unreadable-file",
-    "invalid-requirement",
-    "ignored-option",
-    "wrong-package-name",
-    "index-shadows-pypi",
-    "platform-unsupported-package",
-    *TOOLCHAIN_RULES,
-)

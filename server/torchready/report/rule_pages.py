@@ -2,11 +2,11 @@
 
 from torchready.model.errors import UserError
 from torchready.report.table import aligned
-from torchready.rules.registry import RULES, documentation, summary
+from torchready.rules.registry import RULES
 
 
 def rule_list() -> str:
-    return "\n".join(aligned([(rule, summary(rule)) for rule in RULES]))
+    return "\n".join(aligned([(rule, RULES[rule].summary) for rule in RULES]))
 
 
 def rule_page(rule: str) -> str:
@@ -16,7 +16,7 @@ def rule_page(rule: str) -> str:
         near = get_close_matches(rule, RULES, n=1)
         hint = f"did you mean {near[0]}?" if near else "`torchready explain` lists them"
         raise UserError(f"there is no rule {rule!r}; {hint}")
-    return f"# {rule}\n\n{documentation(rule)}"
+    return f"# {rule}\n\n{RULES[rule].documentation}"
 
 
 def rules_document() -> str:
@@ -28,6 +28,6 @@ def rules_document() -> str:
         "| Rule | Reported when |",
         "|---|---|",
     ]
-    table = [f"| [`{rule}`](#{rule}) | {summary(rule)} |" for rule in RULES]
-    pages = [f"\n## {rule}\n\n{documentation(rule).replace(chr(10) + '## ', chr(10) + '### ')}" for rule in RULES]
+    table = [f"| [`{rule}`](#{rule}) | {RULES[rule].summary} |" for rule in RULES]
+    pages = [f"\n## {rule}\n\n{RULES[rule].documentation.replace(chr(10) + '## ', chr(10) + '### ')}" for rule in RULES]
     return "\n".join([*head, *table, *pages]) + "\n"

@@ -11,7 +11,8 @@ Make the environment again if its Python is gone. Otherwise run `torchready inst
 
 from collections.abc import Iterator
 
-from torchready.model.finding import Finding
+from torchready.model.commands import commands_in
+from torchready.model.finding import Advice, Finding
 from torchready.model.paths import name_of
 from torchready.model.verification import Verification
 from torchready.rules.context import InstalledEnvironment
@@ -25,13 +26,25 @@ def check(context: InstalledEnvironment) -> Iterator[Finding]:
     for damage in sorted(context.environment.damage, key=lambda damage: not damage.fatal)[:1]:
         if damage.kind == "base-python-gone":
             fact = f"The environment {name} cannot start: {damage.detail}."
-            yield finding_on(context, NAME, "error", fact, "Delete it, and run `torchready install` to make a new one.")
+            yield finding_on(
+                context,
+                NAME,
+                "error",
+                fact,
+                Advice("Delete it, and run `torchready install` to make a new one.", "install"),
+            )
         elif damage.kind == "half-swapped":
             fact = f"In {name}, {damage.detail}, so packages may be missing or mixed."
-            yield finding_on(context, NAME, "error", fact, "Run `torchready install`, which first undoes that one.")
+            yield finding_on(
+                context,
+                NAME,
+                "error",
+                fact,
+                Advice("Run `torchready install`, which first undoes that one.", "install"),
+            )
         elif damage.fatal:
             fact = f"An install in {name} was left half done: {damage.detail}. Importing it will probably fail."
-            yield finding_on(context, NAME, "error", fact, "Run `torchready install`.")
+            yield finding_on(context, NAME, "error", fact, Advice("Run `torchready install`.", "install"))
         else:
             fact = f"An earlier install left something behind in {name}: {damage.detail}."
             yield finding_on(context, NAME, "info", fact, "It can be deleted.")
@@ -41,6 +54,8 @@ def failed_verification(context: InstalledEnvironment, verification: Verificatio
     fact = f"The installed torch failed its last test. {verification.cause}"
     advice = verification.next_step
     # This is reported only where a check finds nothing else, so `doctor` has no more to say.
-    if not advice or "`torchready doctor`" in advice:
+    if not advice or "doctor" in commands_in(advice):
         advice = "A check finds no cause: run `torchready verify` again to see the whole error."
-    return finding_on(context, NAME, "warning", fact, advice)
+    return finding_on(
+        context, NAME, "warning", fact, Advice(advice, "install" if "install" in commands_in(advice) else None)
+    )

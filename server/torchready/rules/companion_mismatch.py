@@ -16,7 +16,7 @@ The fix keeps torch where it can, and moves the companion to the release and var
 from collections.abc import Iterator
 
 from torchready.matrix.values import is_doubtful, satisfies
-from torchready.model.finding import Finding, Severity
+from torchready.model.finding import Advice, Finding, Severity
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
 from torchready.resolve.failures import ResolutionFailure
@@ -29,8 +29,8 @@ from torchready.rules.unmet_dependency import unmet_need
 NAME = "companion-mismatch"
 
 
-def check(context: RuleContext, *, variants: bool = True) -> Iterator[Finding]:
-    """With `variants` false only releases are compared, because torch's own variant must change anyway."""
+def check(context: RuleContext) -> Iterator[Finding]:
+    variants = not context.torch_is_wrong
     if isinstance(context, PredictedInstall) and (failure := context.prediction.failure) and failure.kind == "conflict":
         if unmet := context.prediction.unmet:
             fact = f"{unmet_need(unmet, context)}, so {context.route.tool} will refuse the install."
@@ -133,7 +133,7 @@ def _variant_fault(context: RuleContext, package: StackPackage, torch: StackPack
     return "warning" if matters else "info", f"is CPU-only beside {torch}, so its own operators will fail on the GPU"
 
 
-def _advice(context: RuleContext, name: str) -> str:
+def _advice(context: RuleContext, name: str) -> str | Advice:
     solution = context.solution
     build = solution.builds.get(name) if solution else None
     keeps_torch = solution and satisfies(
@@ -149,4 +149,4 @@ def _advice(context: RuleContext, name: str) -> str:
     wanted = f"{name} {build.release if solution.on_pypi else build.full_version}"
     if isinstance(context, PredictedInstall):
         return f"Use {wanted}, which belongs to torch {solution.torch.release}."
-    return f"Run `torchready install` to get {wanted}."
+    return Advice(f"Run `torchready install` to get {wanted}.", "install")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from torchready.matrix.toolchain import compiled_packages, packages_with_nvcc
 from torchready.model.finding import Finding, Severity
+from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.paths import name_of
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
@@ -58,6 +59,49 @@ def brings_toolkit(context: RuleContext) -> bool:
             return True
         route = route.before
     return False
+
+
+def toolkit_need(context: RuleContext) -> Need | None:
+    """Return the surest need that the machine's toolkit has to meet. None if the toolkit is not to be judged."""
+    if not context.machine.toolkit or not is_toolchain_judged(context):
+        return None
+    needs = compile_needs(context)
+    if not needs or brings_toolkit(context):
+        return None
+    return needs[0]
+
+
+def comparable_toolkit(context: RuleContext) -> Numbers | None:
+    """Return the major and minor version of the machine's toolkit, if there is a point in comparing torch with it."""
+    toolkit = parse_numbers(context.machine.toolkit or "")
+    if toolkit is None or context.stack is None:
+        return None
+    if context.torch_is_wrong or context.stack.torch.accelerator == "cpu":
+        return None
+    return toolkit[:2]
+
+
+def is_toolchain_judged(context: RuleContext) -> bool:
+    """Tell whether this is the torch that the machine's CUDA toolkit and libraries have to suit."""
+    if context.stack is None or context.target.os == "macos":
+        return False
+    return context.stack.torch.accelerator not in ("rocm", "xpu") and not _keeps_another_torch(context)
+
+
+def _keeps_another_torch(context: RuleContext) -> bool:
+    """Tell whether the installer would leave an installed CUDA torch, which satisfies the file, in this one's place."""
+    if not isinstance(context, PredictedInstall) or not context.requirements:
+        return False
+    if context.installed is None or context.stack is None:
+        return False
+    installed, predicted = context.installed.torch, context.stack.torch
+    if installed.accelerator != "cuda" or (installed.release, installed.variant) == (
+        predicted.release,
+        predicted.variant,
+    ):
+        return False
+    requirement = context.requirements["torch"]
+    return not requirement.url and requirement.admits(f"{installed.release}+{installed.variant}")
 
 
 def on_machine(

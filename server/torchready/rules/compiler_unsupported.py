@@ -19,13 +19,16 @@ from torchready.matrix.values import is_doubtful
 from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import Numbers, dotted
 from torchready.model.toolchain import Compiler
-from torchready.rules.compile_need import Need, on_machine
+from torchready.rules.compile_need import comparable_toolkit, on_machine, toolkit_need
 from torchready.rules.context import RuleContext
 
 NAME = "compiler-unsupported"
 
 
-def check(context: RuleContext, need: Need, toolkit: Numbers) -> Iterator[Finding]:
+def check(context: RuleContext) -> Iterator[Finding]:
+    need, toolkit = toolkit_need(context), comparable_toolkit(context)
+    if need is None or toolkit is None:
+        return
     compilers, limits = context.machine.toolchain.compilers, limits_of(context.matrix, toolkit)
     if compilers is None or context.stack is None:
         return

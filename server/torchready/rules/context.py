@@ -1,14 +1,17 @@
 """Everything that a rule may look at: one route, or one environment, on one machine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import required_backend
 from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, Build
+from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.model.environment import Environment
+from torchready.model.finding import Finding
 from torchready.model.requirement import InstallerOption
 from torchready.model.variant import accelerator
 from torchready.project.route import Route
@@ -21,6 +24,7 @@ from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.resolve.sources import Source, pytorch_source
 from torchready.resolve.stack import Stack, predicted_stack
+from torchready.rules.registry import Rule, Stage, rules_in
 
 
 class RuleContext:
@@ -36,6 +40,18 @@ class RuleContext:
         self.compiling = check_context.compiling
         self.stack = stack
         self.requirements = requirements
+        self._findings: dict[str, tuple[Finding, ...]] = {}
+
+    def findings_of(self, rule: Rule) -> tuple[Finding, ...]:
+        """Run a rule on this context, once however often it is asked."""
+        if rule.name not in self._findings:
+            self._findings[rule.name] = tuple(rule.module.check(self))
+        return self._findings[rule.name]
+
+    @property
+    def torch_is_wrong(self) -> bool:
+        """Whether torch is the wrong build for the machine. It must then change, so little is compared with it."""
+        return any(finding.fails for rule in rules_in(Stage.TORCH) for finding in self.findings_of(rule))
 
     @property
     def asks_for_cpu(self) -> bool:
@@ -72,6 +88,11 @@ class PredictedInstall(RuleContext):
         self.installed = installed
         self.prediction: Prediction = predict(route, target, matrix)
         super().__init__(check_context, predicted_stack(self.prediction, target, matrix), self.prediction.requirements)
+
+    @property
+    def torch_is_wrong(self) -> bool:
+        # A step that does not ask for torch takes the one that is there as it is.
+        return bool(self.requirements) and super().torch_is_wrong
 
     @cached_property
     def file_variants(self) -> list[str]:
@@ -227,3 +248,11 @@ class InstalledEnvironment(RuleContext):
         return self._request(
             requirements, torch.release, *(self.route.file_variants if self.route else ()), torch.variant
         )
+
+
+class ProjectInstalls(NamedTuple):
+    """The routes that install a project on this machine, for the rules that speak once for all of them."""
+
+    installs: Sequence[PredictedInstall]
+    matrix: Matrix
+    today: str

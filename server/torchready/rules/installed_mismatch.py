@@ -9,7 +9,7 @@ Run `torchready install`, or change the pin.
 
 from collections.abc import Iterator
 
-from torchready.model.finding import Finding
+from torchready.model.finding import Advice, Finding
 from torchready.model.paths import name_of
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.messages import finding_on, listed
@@ -23,11 +23,13 @@ def check(context: InstalledEnvironment) -> Iterator[Finding]:
         return
     if route.route.installer in ("conda", "pixi") and context.environment.kind != "conda":
         return
-    file, advice = name_of(route.route.path), "Run `torchready install`."
+    file, advice = name_of(route.route.path), Advice("Run `torchready install`.", "install")
     if context.environment.packages["torch"].installer == "conda":
         # `install` never replaces what conda owns.
         update = {"conda": f"Run `conda env update -f {file}`.", "pixi": "Run `pixi install`."}
-        advice = update.get(route.route.installer, "Install the pinned version with conda, which owns this torch.")
+        advice = Advice(
+            update.get(route.route.installer, "Install the pinned version with conda, which owns this torch.")
+        )
     if unmet := context.unmet(route, stack):
         installed = listed(str(stack.packages[requirement.name]) for requirement in unmet)
         asked = listed(

@@ -16,10 +16,11 @@ from collections.abc import Iterator, Mapping
 
 from packaging.version import InvalidVersion
 
+from torchready.matrix.builds import Build
 from torchready.matrix.known_issues import KnownIssue, Setup, brought_by, known_issues, newest_release
 from torchready.matrix.values import specifier, version
 from torchready.model.environment import InstalledPackage
-from torchready.model.finding import Finding
+from torchready.model.finding import Finding, FindingData
 from torchready.model.numbers import dotted, parse_numbers
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
@@ -36,7 +37,31 @@ _LAST = "9999"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    return (finding for _, finding in matches(context))
+    # What a conda file's torch lacks is beside the point while that torch must go.
+    if context.stack and context.stack.torch.channel and context.torch_is_wrong:
+        return
+    for _, finding in matches(context):
+        yield finding
+
+
+def issue_of(finding: Finding, context: RuleContext) -> KnownIssue | None:
+    """Return the known issue that a finding reports, if it holds in this context."""
+    for issue, _ in matches(context):
+        if issue.name == finding.data.known_issue:
+            return issue
+    return None
+
+
+def rules_out(build: Build, context: RuleContext) -> bool:
+    """Tell whether a known issue fails this wheel of torch on this machine, whatever is installed beside it."""
+    setup = setup_of(context)._replace(
+        cuda=cuda_version(build.variant),
+        channel="none",
+        libraries=frozenset(),
+        has=lambda name: name == "torch",
+        release_of=lambda _name: build.release,
+    )
+    return any(issue.severity != "info" and issue.holds(setup) for issue in known_issues(context.matrix))
 
 
 def matches(context: RuleContext) -> Iterator[tuple[KnownIssue, Finding]]:
@@ -51,7 +76,9 @@ def matches(context: RuleContext) -> Iterator[tuple[KnownIssue, Finding]]:
             values |= {"toolkit": dotted(setup.toolkit or ()), "built_for": issue.other_torch(setup) or ""}
             values["gpus"] = gpus_with_capability(issue.affected(setup.gpus))
             span = next(filter(None, map(packages.span_of, [*issue.packages, "torch"])), None)
-            finding = Finding(NAME, issue.severity, issue.fact(values), issue.remedy, span)
+            finding = Finding(
+                NAME, issue.severity, issue.fact(values), issue.remedy, span, data=FindingData(issue.name)
+            )
             yield issue, finding if setup.fresh else finding._replace(topic="environment")
 
 

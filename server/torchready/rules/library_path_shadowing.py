@@ -23,7 +23,7 @@ from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.toolchain import Library
 from torchready.model.variant import cuda_version
 from torchready.resolve.stack import StackPackage
-from torchready.rules.compile_need import on_machine
+from torchready.rules.compile_need import is_toolchain_judged, on_machine
 from torchready.rules.context import InstalledEnvironment, RuleContext
 
 NAME = "library-path-shadowing"
@@ -37,6 +37,8 @@ _OWN_FOLDER = re.compile(r"/(?:site|dist)-packages/nvidia/(\w+)/lib/?$")
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
+    if not context.machine.env.get("LD_LIBRARY_PATH") or context.torch_is_wrong or not is_toolchain_judged(context):
+        return
     torch = context.stack.torch if context.stack else None
     cuda = cuda_version(torch.variant) if torch else None
     if torch is None or cuda is None or context.target.os != "linux" or not torch.official or context.target.jetson:

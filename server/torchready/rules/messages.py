@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from torchready.backends.target import short_name
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
-from torchready.model.finding import Finding, Severity
+from torchready.model.finding import Advice, Finding, Severity
 from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers
 from torchready.resolve.solve import Solution
@@ -14,13 +14,20 @@ from torchready.rules.context import PredictedInstall, RuleContext
 
 
 def finding_on(
-    context: RuleContext, rule: str, severity: Severity, fact: str, advice: str, package: str = "torch"
+    context: RuleContext, rule: str, severity: Severity, fact: str, advice: str | Advice, package: str = "torch"
 ) -> Finding:
     """A finding on the line that asks for `package`."""
     requirement = context.requirements.get(package) or context.requirements.get("torch")
     span = requirement.span if requirement else None
+    text, remedy = Advice(advice) if isinstance(advice, str) else advice
     return Finding(
-        rule, severity, fact, advice, span, "pins" if isinstance(context, PredictedInstall) else "environment"
+        rule,
+        severity,
+        fact,
+        text,
+        span,
+        "pins" if isinstance(context, PredictedInstall) else "environment",
+        remedy=remedy,
     )
 
 

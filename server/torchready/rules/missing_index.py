@@ -18,7 +18,7 @@ torch==2.1.1+cu121
 
 from collections.abc import Iterator
 
-from torchready.model.finding import Finding
+from torchready.model.finding import Advice, Finding
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import finding_on
 from torchready.rules.recommendation import recommendation
@@ -31,6 +31,7 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     failure = context.prediction.failure
     if failure is None or failure.kind != NAME:
         return
+    advice: str | Advice
     requirement, solution = failure.requirement, context.solution
     if unmet := context.prediction.unmet:
         fact = f"{unmet_need(unmet, context)}, so {context.route.tool} will refuse the install."

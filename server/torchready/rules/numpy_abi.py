@@ -16,7 +16,7 @@ package is known to cap it, nothing is reported.
 from collections.abc import Iterator
 
 from torchready.matrix.values import satisfies
-from torchready.model.finding import Finding
+from torchready.model.finding import Advice, Finding
 from torchready.model.numbers import parse_numbers
 from torchready.model.requirement import RequirementLine
 from torchready.project.route import Route
@@ -72,7 +72,9 @@ def _installed(context: InstalledEnvironment) -> Iterator[Finding]:
     rebuilt = torch.installer == "conda" and torch.channel != "pytorch"
     if numpy and (parse_numbers(numpy.version) or ()) >= (2,) and not rebuilt:
         fact = f"The installed torch {torch.version} needs NumPy 1, and NumPy {numpy.version} is installed, {_EFFECT}."
-        yield finding_on(context, NAME, "error", fact, "Run `torchready install`, which moves NumPy below 2.")
+        yield finding_on(
+            context, NAME, "error", fact, Advice("Run `torchready install`, which moves NumPy below 2.", "install")
+        )
 
 
 def _listed(context: PredictedInstall, release: str) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ Use a Python that the pin supports, or let the fix move to the nearest release t
 
 from collections.abc import Iterator
 
-from torchready.model.finding import Finding
+from torchready.model.finding import Advice, Finding
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import finding_on, python_range
 from torchready.rules.recommendation import recommendation
@@ -28,6 +28,7 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
         fact = f"{context.route.tool} cannot lock {failure.requirement}: {failure.cause}."
         yield finding_on(context, NAME, "error", fact, "Raise the lowest Python that the project allows.")
         return
+    advice: str | Advice
     requirement = failure.requirement
     supported = python_range([one for one in failure.builds if one.directory] or failure.builds, "or")
     if python.bits != 64:

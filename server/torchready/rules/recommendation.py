@@ -3,6 +3,7 @@
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
+from torchready.model.finding import Advice
 from torchready.model.numbers import dotted, numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.obstacle import Obstacle, find_obstacle
@@ -11,7 +12,7 @@ from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.messages import build_name, first_to_change, gpus_with_capability, solution_name
 
 
-def recommendation(context: RuleContext, instead: str = "") -> str:
+def recommendation(context: RuleContext, instead: str = "") -> str | Advice:
     """`instead` is a remedy that leaves the files alone, such as "update the driver"."""
     solution = context.solution
     if solution is None:
@@ -20,7 +21,7 @@ def recommendation(context: RuleContext, instead: str = "") -> str:
     name = solution_name(solution, context)
     other = f", or {instead}" if instead else ""
     if not isinstance(context, PredictedInstall):
-        return f"Run `torchready install` to get a build that fits, such as {name}{other}."
+        return Advice(f"Run `torchready install` to get a build that fits, such as {name}{other}.", "install")
     if context.route.installer in ("image", "conda", "pixi"):
         return f"{_without_wheels(context, solution)}{other}."
     if solution.moves:

@@ -1,57 +1,295 @@
-"""The rules by name. Each is a module whose docstring is its documentation."""
+"""The table of rules: when each one runs, and how the rest of torchready treats its findings.
 
+A rule is a row here and a module named after it, with `NAME`, `check` and a docstring that is the rule's page.
+"""
+
+from enum import Enum, auto
+from functools import cache
 from importlib import import_module
+from types import ModuleType
+from typing import Literal, NamedTuple
 
-PIN_RULES = (
-    "invalid-requirement",
-    "ignored-option",
-    "wrong-package-name",
-    "missing-index",
-    "wrong-index",
-    "index-shadows-pypi",
-    "no-such-build",
-    "python-unsupported",
-    "libc-unsupported",
-    "platform-unsupported-package",
-    "cpu-only-build",
-    "wrong-accelerator",
-    "driver-missing",
-    "driver-broken",
-    "driver-too-old",
-    "gpu-unsupported",
-    "companion-mismatch",
-    "numpy-abi",
-    "installed-mismatch",
-    "broken-environment",
+from torchready.model.finding import Finding
+
+
+class Stage(Enum):
+    """When a rule runs, and what its `check` is given. `rules/stages.py` runs them in this order."""
+
+    LINES = auto()
+    """How the files are written. Given a `PredictedInstall`, whether or not it brings torch."""
+    RESOLUTION = auto()
+    """Whether the installer finds wheels. Given a `PredictedInstall`. A finding here ends the route's check."""
+    DRIVER = auto()
+    """Whether the GPU's driver works. This stage and the next five are given either kind of `RuleContext`."""
+    TORCH = auto()
+    """Whether torch is the right build for the machine. A failure here sets `RuleContext.torch_is_wrong`."""
+    COMPANIONS = auto()
+    """Whether torchvision and the like fit torch."""
+    DEPENDENCIES = auto()
+    """Whether other packages and shared libraries fit torch. Also run for a step that only adds to an earlier torch."""
+    TOOLKIT = auto()
+    """Whether CUDA code compiles. Run only where `toolkit_need` finds some. The first failure is kept."""
+    NOTICES = auto()
+    """What is worth knowing about a torch that is not the wrong build."""
+    ENVIRONMENT = auto()
+    """Whether the environment is whole. Given an `InstalledEnvironment`. A failure here ends its check."""
+    PINS = auto()
+    """Whether an `InstalledEnvironment`, whose torch is not the wrong build, is what the files ask for."""
+    PROJECT = auto()
+    """What is said once for a whole project. Given its `ProjectInstalls`."""
+    SCRIPT = auto()
+    """What Python code does. These rules live in `scripts/rules/`, and the script analyser runs them."""
+
+
+class Category(Enum):
+    """What has to change for a finding to go away."""
+
+    LINE = auto()
+    """A line of the route's own files. The fault stays if the route gets its torch from an earlier step."""
+    BUILD = auto()
+    """The build of torch or of a companion, or its source. The solver looks for another."""
+    PACKAGE = auto()
+    """Another package, or what it needs to compile."""
+    MACHINE = auto()
+    ENVIRONMENT = auto()
+    SCRIPT = auto()
+    NOTHING = auto()
+    """The finding is only a notice."""
+
+
+ReportRow = Literal["GPU", "Driver", "Toolkit", "Compiler", "torch", "Python", "Environment"]
+
+
+class Rule(NamedTuple):
+    """One row of the table. A new rule needs only the first three fields."""
+
+    name: str
+    stage: Stage
+    category: Category
+    headline: str | None = None
+    """The editor's status text while this is the worst problem. None for the rule's name in words."""
+    report_row: ReportRow | None = None
+    """The row of `doctor` that a failure marks. None for the row of the files or of torch, whichever has the fault."""
+    install_cures: bool = False
+    """`doctor` advises `torchready install` for a fault of the files, in place of the finding's own advice."""
+    install_edits: bool = False
+    """`install` first fixes this in the files, because the next fresh install would bring the fault back."""
+    hides_requirement: bool = False
+    """While this fails, it is unclear what the file means to install."""
+    per_package: bool = False
+    """Findings on different lines are different faults, so one in the files does not stand for an installed one."""
+    depends_on_python: bool = False
+    """The verdict can change with the Python version even when torch is pinned."""
+    disproved_by: Literal["start", "kernels"] | None = None
+    """What a passed `verify` must show to overrule this: that torch starts on the GPU, or that its kernels run."""
+    order: int = 0
+    """Within a stage, lower runs first. Rules with the same number run in the table's order."""
+
+    @property
+    def status_text(self) -> str:
+        return self.headline or self.name.replace("-", " ").capitalize()
+
+    @property
+    def stops_install(self) -> bool:
+        """Whether a failure means that the installer does not get as far as installing what was meant."""
+        return self.stage in (Stage.LINES, Stage.RESOLUTION)
+
+    @property
+    def module(self) -> ModuleType:
+        """The rule's module, which is imported when it is first needed."""
+        package = "torchready.scripts.rules" if self.stage is Stage.SCRIPT else "torchready.rules"
+        return import_module(f"{package}.{self.name.replace('-', '_')}")
+
+    @property
+    def documentation(self) -> str:
+        """The rule's page in Markdown."""
+        return (self.module.__doc__ or "").strip()
+
+    @property
+    def summary(self) -> str:
+        """The first paragraph of the page, on one line."""
+        return " ".join(self.documentation.partition("\n\n")[0].split())
+
+
+_WILL_NOT_INSTALL = "torch will not install"
+
+_TABLE = (
+    Rule("invalid-requirement", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL, hides_requirement=True),
+    Rule("ignored-option", Stage.LINES, Category.LINE, headline="torch index ignored", install_edits=True),
+    Rule("wrong-package-name", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL, hides_requirement=True),
+    Rule(
+        "missing-index",
+        Stage.RESOLUTION,
+        Category.BUILD,
+        headline=_WILL_NOT_INSTALL,
+        install_cures=True,
+        install_edits=True,
+        order=1,
+    ),
+    Rule(
+        "wrong-index",
+        Stage.RESOLUTION,
+        Category.BUILD,
+        headline=_WILL_NOT_INSTALL,
+        install_cures=True,
+        install_edits=True,
+        order=1,
+    ),
+    Rule("index-shadows-pypi", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL),
+    Rule(
+        "no-such-build",
+        Stage.RESOLUTION,
+        Category.BUILD,
+        headline=_WILL_NOT_INSTALL,
+        install_cures=True,
+        install_edits=True,
+    ),
+    Rule(
+        "python-unsupported",
+        Stage.RESOLUTION,
+        Category.BUILD,
+        headline="No torch for this Python",
+        report_row="Python",
+        install_cures=True,
+        install_edits=True,
+        depends_on_python=True,
+    ),
+    Rule(
+        "libc-unsupported",
+        Stage.RESOLUTION,
+        Category.BUILD,
+        headline=_WILL_NOT_INSTALL,
+        report_row="Environment",
+        install_cures=True,
+        install_edits=True,
+    ),
+    Rule("platform-unsupported-package", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL),
+    Rule(
+        "cpu-only-build",
+        Stage.TORCH,
+        Category.BUILD,
+        headline="CPU-only torch",
+        install_cures=True,
+        install_edits=True,
+        disproved_by="start",
+    ),
+    Rule(
+        "wrong-accelerator",
+        Stage.TORCH,
+        Category.BUILD,
+        headline="torch is for another GPU",
+        install_cures=True,
+        install_edits=True,
+        disproved_by="start",
+    ),
+    Rule("driver-missing", Stage.DRIVER, Category.MACHINE, headline="No NVIDIA driver", report_row="Driver"),
+    Rule("driver-broken", Stage.DRIVER, Category.MACHINE, headline="NVIDIA driver not working", report_row="Driver"),
+    Rule(
+        "driver-too-old",
+        Stage.TORCH,
+        Category.BUILD,
+        headline="Driver too old",
+        report_row="Driver",
+        install_cures=True,
+        install_edits=True,
+        disproved_by="start",
+    ),
+    Rule(
+        "gpu-unsupported",
+        Stage.TORCH,
+        Category.BUILD,
+        headline="GPU not supported by this torch",
+        report_row="GPU",
+        install_cures=True,
+        install_edits=True,
+        disproved_by="kernels",
+    ),
+    Rule(
+        "companion-mismatch",
+        Stage.COMPANIONS,
+        Category.BUILD,
+        headline="torch packages do not match",
+        install_cures=True,
+        install_edits=True,
+        per_package=True,
+    ),
+    Rule(
+        "numpy-abi",
+        Stage.DEPENDENCIES,
+        Category.LINE,
+        headline="NumPy too new for torch",
+        report_row="Environment",
+        install_cures=True,
+        install_edits=True,
+        depends_on_python=True,
+    ),
+    Rule(
+        "installed-mismatch",
+        Stage.PINS,
+        Category.ENVIRONMENT,
+        headline="torch differs from the pins",
+        report_row="Environment",
+        install_cures=True,
+    ),
+    Rule(
+        "broken-environment",
+        Stage.ENVIRONMENT,
+        Category.ENVIRONMENT,
+        headline="Environment broken",
+        report_row="Environment",
+    ),
+    Rule("missing-main-guard", Stage.SCRIPT, Category.SCRIPT),
+    Rule("cuda-ipc-windows", Stage.SCRIPT, Category.SCRIPT),
+    Rule("cuda-after-fork", Stage.SCRIPT, Category.SCRIPT),
+    Rule("unpicklable-worker", Stage.SCRIPT, Category.SCRIPT),
+    Rule("worker-class-not-importable", Stage.SCRIPT, Category.SCRIPT),
+    Rule("nccl-on-windows", Stage.SCRIPT, Category.SCRIPT),
+    Rule("libuv-on-windows", Stage.SCRIPT, Category.SCRIPT),
+    Rule("compile-needs-triton", Stage.SCRIPT, Category.SCRIPT),
+    Rule("import-order-dll", Stage.SCRIPT, Category.SCRIPT),
+    Rule("known-issue", Stage.DEPENDENCIES, Category.PACKAGE, headline="Known bad combination", per_package=True),
+    Rule(
+        "library-path-shadowing",
+        Stage.DEPENDENCIES,
+        Category.MACHINE,
+        headline="CUDA libraries hidden",
+        report_row="torch",
+        disproved_by="start",
+    ),
+    Rule("toolkit-missing", Stage.TOOLKIT, Category.PACKAGE, headline="No CUDA toolkit", report_row="Toolkit"),
+    Rule(
+        "toolkit-mismatch",
+        Stage.TOOLKIT,
+        Category.PACKAGE,
+        headline="CUDA toolkit differs from torch",
+        report_row="Toolkit",
+    ),
+    Rule(
+        "toolkit-too-old-for-gpu",
+        Stage.TOOLKIT,
+        Category.PACKAGE,
+        headline="CUDA toolkit too old",
+        report_row="Toolkit",
+    ),
+    Rule(
+        "compiler-unsupported", Stage.TOOLKIT, Category.PACKAGE, headline="No compiler for nvcc", report_row="Compiler"
+    ),
+    Rule("unreadable-file", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL, order=-1),
+    Rule("unknown-build", Stage.NOTICES, Category.NOTHING, disproved_by="kernels"),
+    Rule("matrix-outdated", Stage.PROJECT, Category.NOTHING),
+    Rule("last-supported-release", Stage.NOTICES, Category.NOTHING),
 )
-SCRIPT_RULES = (
-    "missing-main-guard",
-    "cuda-ipc-windows",
-    "cuda-after-fork",
-    "unpicklable-worker",
-    "worker-class-not-importable",
-    "nccl-on-windows",
-    "libuv-on-windows",
-    "compile-needs-triton",
-    "import-order-dll",
-)
-TOOLCHAIN_RULES = (
-    "known-issue",
-    "library-path-shadowing",
-    "toolkit-missing",
-    "toolkit-mismatch",
-    "toolkit-too-old-for-gpu",
-    "compiler-unsupported",
-)
-NOTICES = ("unreadable-file", "unknown-build", "matrix-outdated", "last-supported-release")
-RULES = (*PIN_RULES, *SCRIPT_RULES, *TOOLCHAIN_RULES, *NOTICES)
+
+RULES = {rule.name: rule for rule in _TABLE}
+"""Every rule by its name, in the order in which `torchready explain` lists them."""
 
 
-def documentation(rule: str) -> str:
-    """Markdown whose first paragraph is a summary."""
-    package = "torchready.scripts.rules" if rule in SCRIPT_RULES else "torchready.rules"
-    return (import_module(f"{package}.{rule.replace('-', '_')}").__doc__ or "").strip()
+def rule_of(finding: Finding) -> Rule:
+    return RULES[finding.rule]
 
 
-def summary(rule: str) -> str:
-    return " ".join(documentation(rule).partition("\n\n")[0].split())
+@cache
+def rules_in(stage: Stage) -> tuple[Rule, ...]:
+    """Return the rules of a stage, in the order in which they run."""
+    rules = [rule for rule in RULES.values() if rule.stage is stage]
+    return tuple(sorted(rules, key=lambda rule: rule.order))

@@ -22,13 +22,16 @@ from torchready.model.variant import cuda_version
 from torchready.resolve.candidates import installable
 from torchready.resolve.fit import wheel_runs
 from torchready.resolve.stack import StackPackage
-from torchready.rules.compile_need import Need, on_machine
+from torchready.rules.compile_need import comparable_toolkit, on_machine, toolkit_need
 from torchready.rules.context import RuleContext
 
 NAME = "toolkit-mismatch"
 
 
-def check(context: RuleContext, need: Need, toolkit: Numbers) -> Iterator[Finding]:
+def check(context: RuleContext) -> Iterator[Finding]:
+    need, toolkit = toolkit_need(context), comparable_toolkit(context)
+    if need is None or toolkit is None:
+        return
     torch = context.stack.torch if context.stack else None
     cuda = cuda_version(torch.variant) if torch else None
     if torch is None or cuda is None or cuda == toolkit:

@@ -16,15 +16,18 @@ toolkit, and for a script on a machine with no GPU. Nothing is reported once the
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
-from torchready.model.numbers import dotted
+from torchready.model.numbers import dotted, parse_numbers
 from torchready.model.variant import cuda_version
-from torchready.rules.compile_need import Need, on_machine
+from torchready.rules.compile_need import on_machine, toolkit_need
 from torchready.rules.context import RuleContext
 
 NAME = "toolkit-missing"
 
 
-def check(context: RuleContext, need: Need) -> Iterator[Finding]:
+def check(context: RuleContext) -> Iterator[Finding]:
+    need = toolkit_need(context)
+    if need is None or parse_numbers(context.machine.toolkit or "") is not None:
+        return
     env = context.machine.env
     variable = next((name for name in ("CUDA_HOME", "CUDA_PATH") if env.get(name)), None)
     seen = f"{variable} is {env[variable]}, which has no nvcc" if variable else "There is no CUDA toolkit (nvcc) here"

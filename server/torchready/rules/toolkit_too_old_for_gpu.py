@@ -19,14 +19,17 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers, dotted, numbers
 from torchready.model.variant import cuda_version
-from torchready.rules.compile_need import Need, on_machine
+from torchready.rules.compile_need import Need, comparable_toolkit, on_machine, toolkit_need
 from torchready.rules.context import RuleContext
 from torchready.rules.messages import gpus_with_capability
 
 NAME = "toolkit-too-old-for-gpu"
 
 
-def check(context: RuleContext, need: Need, toolkit: Numbers) -> Iterator[Finding]:
+def check(context: RuleContext) -> Iterator[Finding]:
+    need, toolkit = toolkit_need(context), comparable_toolkit(context)
+    if need is None or toolkit is None:
+        return
     too_new = [gpu for gpu in context.target.gpus or () if _first_cuda(context, gpu.capability) > toolkit]
     if not too_new or context.stack is None or (need.sets_targets and not need.own_targets):
         return

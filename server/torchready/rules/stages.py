@@ -1,0 +1,58 @@
+"""Runs the rules of the registry, stage by stage."""
+
+from torchready.model.finding import Finding
+from torchready.rules import driver_too_old
+from torchready.rules.compile_need import toolkit_need
+from torchready.rules.context import PredictedInstall, ProjectInstalls, RuleContext
+from torchready.rules.registry import Stage, rules_in
+
+
+def run_stage(stage: Stage, context: RuleContext) -> list[Finding]:
+    return [finding for rule in rules_in(stage) for finding in context.findings_of(rule)]
+
+
+def check_lines(install: PredictedInstall) -> list[Finding]:
+    """Judge how a route's files are written, and what its base image demands."""
+    return [*run_stage(Stage.LINES, install), *driver_too_old.check_image(install)]
+
+
+def check_install(install: PredictedInstall) -> list[Finding]:
+    """Say why a route that asks for torch cannot be installed, or else judge what it installs."""
+    # Most installs resolve, and then those rules need not be imported.
+    may_fail = install.prediction.failure is not None or install.target.glibc == "musl"
+    if may_fail and (failures := run_stage(Stage.RESOLUTION, install)):
+        return failures
+    return check_stack(install)
+
+
+def check_stack(context: RuleContext) -> list[Finding]:
+    """Judge a torch and all that comes with it, whether predicted or installed."""
+    findings = run_stage(Stage.DRIVER, context)
+    findings += run_stage(Stage.TORCH, context)
+    findings += run_stage(Stage.COMPANIONS, context)
+    findings += check_other_packages(context)
+    if not context.torch_is_wrong:
+        findings += run_stage(Stage.NOTICES, context)
+    return findings
+
+
+def check_other_packages(context: RuleContext) -> list[Finding]:
+    """Judge the packages beside torch and its companions, and the toolkit that compiles them."""
+    return [*run_stage(Stage.DEPENDENCIES, context), *_check_toolkit(context)]
+
+
+def check_project_installs(project: ProjectInstalls) -> list[Finding]:
+    return [finding for rule in rules_in(Stage.PROJECT) for finding in rule.module.check(*project)]
+
+
+def _check_toolkit(context: RuleContext) -> list[Finding]:
+    """Return the failure that a build meets first, or every notice if there is none."""
+    need = toolkit_need(context)
+    if need is None:
+        return []
+    findings = run_stage(Stage.TOOLKIT, context)
+    if need.at_run_time:
+        # `cpp_extension.load` does not compare CUDA versions, so nvcc's refusal of the GPU comes first.
+        findings.sort(key=lambda finding: finding.rule != "toolkit-too-old-for-gpu")
+    failures = [finding for finding in findings if finding.fails]
+    return failures[:1] if failures else findings
