@@ -1,4 +1,4 @@
-"""The marks by which a message names one of torchready's commands.
+"""The marks by which a message names one of torchready's commands, and what an editor shows in their place.
 
 A message writes a command between backticks, as in "Run `torchready doctor --build`". That holds for the matrix's
 texts and for stored results too. Only the mark has a meaning to code; the sentence around it has none.
@@ -6,9 +6,27 @@ texts and for stored results too. Only the mark has a meaning to code; the sente
 
 import re
 
-_MARK = r"`torchready ([^`]+)`"
+EDITOR_VARIABLE = "TORCHREADY_EDITOR_COMMANDS"
+"""Set by an editor for the commands that it runs. `torchready` is not on its user's PATH."""
+
+# A short text, such as a row of the readiness report, marks `verify` without the program's name.
+_MARK = r"`(?:torchready (?=[a-z])|(?=verify`))([a-z -]+)`"
+_EDITOR_TITLES = {
+    "install": '"Fix Torch Install"',
+    "verify": '"Verify GPU"',
+    "doctor": '"Show Report"',
+    "doctor --build": '"Show Build Steps"',
+    "matrix update": '"Update Build Data"',
+    "check": "VS Code's Problems view",
+    "fix": "A quick-fix",
+}
 
 
 def commands_in(message: str) -> list[str]:
     """Return the commands that a message marks, such as "install" and "doctor --build"."""
     return re.findall(_MARK, message)
+
+
+def for_editor(message: str) -> str:
+    """Replace each marked command by the title of the editor's command that does the same, if it has one."""
+    return re.sub(_MARK, lambda mark: _EDITOR_TITLES.get(mark[1], mark[0]), message)

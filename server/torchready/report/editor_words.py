@@ -3,25 +3,8 @@
 import io
 from typing import TextIO
 
-EDITOR_VARIABLE = "TORCHREADY_EDITOR_COMMANDS"
-"""Set by an editor for the commands that it runs."""
-
-_TITLES = {
-    "`torchready install`": '"Fix Torch Install"',
-    "`torchready verify`": '"Verify GPU"',
-    "`verify`": '"Verify GPU"',
-    "`torchready doctor`": '"Show Report"',
-    "`torchready doctor --build`": '"Show Build Steps"',
-    "`torchready matrix update`": '"Update Build Data"',
-    "`torchready check`": "VS Code's Problems view",
-    "`torchready fix` may": "A quick-fix may",
-}
-
-
-def for_editor(message: str) -> str:
-    for command, title in _TITLES.items():
-        message = message.replace(command, title)
-    return message
+from torchready.model.commands import EDITOR_VARIABLE as EDITOR_VARIABLE
+from torchready.model.commands import for_editor as for_editor
 
 
 class EditorStream(io.TextIOWrapper):
