@@ -26,7 +26,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.x"
-      - run: python -m pip install -e ".[test]"
+      - run: python -m pip install --require-hashes -r requirements/dev.txt && python -m pip install --no-deps -e .
 
       - name: Read the indexes
         env:

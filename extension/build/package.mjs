@@ -37,7 +37,7 @@ function copy(from, to) {
 
 function stageServer() {
   copy(join(source, "python"), join(stage, "python"));
-  const vendor = [join(source, "build", "vendor.py"), join(root, "pyproject.toml"), libs];
+  const vendor = [join(source, "build", "vendor.py"), join(root, "requirements", "runtime.txt"), libs];
   execFileSync(pythonWithPip(), vendor, { stdio: "inherit" });
   copy(join(root, "server", "torchready"), join(libs, "torchready"));
   copy(join(root, "shared-matrix"), join(libs, "torchready", "shared-matrix"));
