@@ -6,16 +6,19 @@ Without files it measures a generated script of 5,000 lines in which every funct
 """
 
 import ast
-import json
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from torchready.backends.target import target_of
 from torchready.model.encoding import decode
-from torchready.model.script_target import ScriptTarget, script_facts
+from torchready.model.machine import Gpu, Machine, Python
 from torchready.model.text import Document
+from torchready.resolve.context import CheckContext
 from torchready.scripts.check import check_script
+from torchready.scripts.context import ScriptContext
+from torchready.system.matrix_files import bundled_matrix
 
 ROUNDS = 25
 LINES = 5000
@@ -71,7 +74,7 @@ def seconds(action: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def measure(document: Document, target: ScriptTarget) -> str:
+def measure(document: Document, target: ScriptContext) -> str:
     def baseline() -> None:
         for _ in ast.walk(ast.parse(document.text)):
             pass
@@ -86,8 +89,10 @@ def measure(document: Document, target: ScriptTarget) -> str:
 
 
 def main() -> None:
-    data = json.loads((Path(__file__).parents[1] / "shared-matrix/scripts.json").read_text(encoding="utf-8"))
-    target = ScriptTarget("windows", script_facts(data), (3, 12), gpus=((8, 9),), torch=(2, 9, 1), packages={})
+    matrix = bundled_matrix()
+    machine = Machine("windows", gpus=(Gpu("GPU", (8, 9)),))
+    context = CheckContext(matrix, target_of(machine, matrix, Python((3, 12))))
+    target = ScriptContext(context, torch=(2, 9, 1), packages={})
     documents = [decode(name, Path(name).read_bytes()) for name in sys.argv[1:]] or [generated()]
     for document in documents:
         print(measure(document, target))

@@ -112,8 +112,8 @@ async def test_a_file_that_breaks_the_first_check_is_still_followed(sandbox):
 
 async def test_a_script_check_that_raises_shows_in_the_status(sandbox):
     program = (
-        "from torchready.session.scripts import Scripts; from torchready.cli.main import main;"
-        "Scripts.check = lambda *_: 1 / 0; main(['server'])"
+        "from torchready.session.scripts import ScriptCache; from torchready.cli.main import main;"
+        "ScriptCache.check = lambda *_: 1 / 0; main(['server'])"
     )
     async with editor(sandbox, command=[sys.executable, "-c", program]) as ed:
         ed.open("import torch\n", "train.py")

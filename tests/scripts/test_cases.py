@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.scripts.support import FACTS, ROOT, failing, fixes
+from tests.scripts.support import ROOT, UNKNOWN_WINDOWS, failing, fixes, varied
 from torchready.model.numbers import numbers, parse_numbers
-from torchready.model.script_target import ScriptTarget
 from torchready.model.text import apply_edits
+from torchready.scripts.context import ScriptContext
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -18,16 +18,16 @@ else:
 CASES = sorted((ROOT / "tests/cases/scripts").glob("*.toml"))
 
 
-def target_of(case: dict) -> ScriptTarget:
+def target_of(case: dict) -> ScriptContext:
     machine, installed = case["machine"], case.get("installed")
     torch = (installed or {}).get("torch")
-    return ScriptTarget(
-        machine["os"],
-        FACTS,
+    return varied(
+        UNKNOWN_WINDOWS,
+        os=machine["os"],
         python=numbers(machine["python"]),
         gpus=tuple(numbers(gpu["compute_capability"]) for gpu in machine["gpus"]),
         torch=parse_numbers(torch or ""),
-        torch_cuda="+cu" in torch if torch else None,
+        is_cuda_build="+cu" in torch if torch else None,
         packages=installed and {name.lower(): version for name, version in installed.items()},
     )
 

@@ -3,7 +3,7 @@
 import pytest
 
 from torchready.model.text import Document
-from torchready.scripts.compile_sites import compile_sites
+from torchready.scripts.api import compile_sites
 
 IMPORT = "from torch.utils.cpp_extension import CppExtension, CUDAExtension\n"
 

@@ -6,9 +6,9 @@ import re
 import jsonschema
 import pytest
 
-from tests.scripts.support import DATA, LINUX, ROOT, WINDOWS, failing
+from tests.scripts.support import DATA, LINUX, ROOT, WINDOWS, failing, varied
 from torchready.scripts.check import SCRIPT_RULES
-from torchready.scripts.relevance import may_matter
+from torchready.scripts.prefilter import may_have_findings
 
 
 def test_the_data_fits_its_schema_and_names_its_sources() -> None:
@@ -20,6 +20,6 @@ def test_the_data_fits_its_schema_and_names_its_sources() -> None:
 @pytest.mark.parametrize("rule", SCRIPT_RULES, ids=lambda rule: rule.NAME)
 def test_the_example_is_reported_by_its_rule_alone(rule) -> None:
     [example] = re.findall(r"```python\n(.*?)```", rule.__doc__, re.DOTALL)
-    targets = (WINDOWS, WINDOWS._replace(torch=(2, 5, 1)), LINUX)
+    targets = (WINDOWS, varied(WINDOWS, torch=(2, 5, 1)), LINUX)
     assert [rule.NAME] in [failing(example, target) for target in targets]
-    assert may_matter(example.encode())
+    assert may_have_findings(example.encode())

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.scripts.support import LINUX, LINUX_314, MACOS, WINDOWS, document, findings, fixed, fixes
 from torchready.model.text import apply_edits
-from torchready.scripts.fixes import script_fixes
+from torchready.scripts.fixes.propose import script_fixes
 
 HEAD = "from torch.utils.data import DataLoader\n"
 LOADER = "loader = DataLoader([], num_workers=2)\n"

@@ -8,7 +8,7 @@ import pytest
 from tests.scripts.support import WINDOWS
 from tests.scripts.test_modules import Project
 from torchready.model.text import Document
-from torchready.session.scripts import Scripts
+from torchready.session.scripts import ScriptCache
 
 HEAD = """\
 import argparse, glob, json, logging, multiprocessing, os, random, sys, time
@@ -212,6 +212,6 @@ def test_a_module_of_the_same_name_elsewhere_is_another(tmp_path: Path) -> None:
 
 def test_an_importer_that_is_not_saved_yet(tmp_path: Path) -> None:
     project, path = Project(tmp_path, HEAD + POOL.format("abs"), {}), (tmp_path / "new.py").as_posix()
-    scripts = Scripts(tmp_path.as_posix(), lambda: {path: [Document(path, "from main import out")]})
+    scripts = ScriptCache(tmp_path.as_posix(), lambda: {path: [Document(path, "from main import out")]})
     scripts.check(project.document.path, (project.document,), WINDOWS)
-    assert "new.py needs `out`" in scripts.checked[project.document.path].findings[0].advice
+    assert "new.py needs `out`" in scripts.results[project.document.path].findings[0].advice

@@ -12,7 +12,7 @@ import pytest
 from tests.scripts.generated import Generated, generate
 from tests.scripts.support import WINDOWS
 from torchready.model.text import Document, apply_edits
-from torchready.session.scripts import Scripts
+from torchready.session.scripts import ScriptCache
 
 SEEDS = range(int(os.environ.get("TORCHREADY_TEST_SEEDS", "30")))
 # Each runs its argument as Python would, with another default start method.
@@ -34,9 +34,9 @@ def written(folder: Path, files: dict[str, str]) -> Path:
 def repaired(project: Generated, folder: Path) -> str | None:
     """What `torchready fix` makes of the script. None where it makes no edit, and then the finding says why."""
     document = Document((written(folder, project.files) / "train.py").as_posix(), project.files["train.py"])
-    scripts = Scripts()
+    scripts = ScriptCache()
     scripts.check(document.path, (document,), WINDOWS)
-    (finding,) = (one for one in scripts.checked[document.path].findings if one.rule == "missing-main-guard")
+    (finding,) = (one for one in scripts.results[document.path].findings if one.rule == "missing-main-guard")
     automatic = [fix for fix in scripts.fixes(finding) if not fix.changes_behaviour]
     assert bool(automatic) != ("not safe" in finding.advice)
     return apply_edits(document.text, automatic[0].edits) if automatic else None

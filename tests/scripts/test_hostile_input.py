@@ -17,8 +17,8 @@ from tests.scripts.support import WINDOWS, document, failing, fixed, script
 from tests.scripts.test_missing_guard import STARTS_WORKERS
 from torchready.model.encoding import decode, encode
 from torchready.scripts.check import check_script
-from torchready.scripts.fixes import script_fixes
-from torchready.scripts.relevance import may_matter
+from torchready.scripts.fixes.propose import script_fixes
+from torchready.scripts.prefilter import may_have_findings
 
 UNGUARDED = "import multiprocessing\nname = '{}'; multiprocessing.Pool()\n"
 
@@ -107,12 +107,12 @@ def test_a_script_with_arguments_missing(bodies: list[str], data: st.DataObject)
 
 
 def test_files_that_cannot_matter() -> None:
-    assert not may_matter(b"import re, torch\nmodel = torch.nn.Linear(2, 2).cuda()\n")
-    assert not may_matter(b"import re\nre.compile('a')\n")
-    assert may_matter(b"from torch import compile\n")
-    assert may_matter(b"DataLoader(rows, 1, False, None, None, 2)")
+    assert not may_have_findings(b"import re, torch\nmodel = torch.nn.Linear(2, 2).cuda()\n")
+    assert not may_have_findings(b"import re\nre.compile('a')\n")
+    assert may_have_findings(b"from torch import compile\n")
+    assert may_have_findings(b"DataLoader(rows, 1, False, None, None, 2)")
 
 
 def test_the_pre_check_imports_nothing_heavy() -> None:
-    code = "import sys, torchready.scripts.relevance; print('ast' in sys.modules)"
+    code = "import sys, torchready.scripts.api; print('torchready.scripts.source' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"

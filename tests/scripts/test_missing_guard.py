@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scripts.support import LINUX, LINUX_314, MACOS, WINDOWS, failing, findings, marked, script
+from tests.scripts.support import LINUX, LINUX_314, MACOS, WINDOWS, failing, findings, marked, script, varied
 from torchready.model.text import Document
 from torchready.scripts.check import check_script
 
@@ -148,13 +148,13 @@ def test_not_reported(body: str) -> None:
     ("target", "severity"),
     [
         (WINDOWS, "error"),
-        (WINDOWS._replace(python=None), "error"),
+        (varied(WINDOWS, python=None), "error"),
         (MACOS, "error"),
-        (MACOS._replace(python=(3, 7, 9)), "info"),
+        (varied(MACOS, python=(3, 7, 9)), "info"),
         (LINUX, "info"),
-        (LINUX._replace(python=None), "info"),
+        (varied(LINUX, python=None), "info"),
         (LINUX_314, "error"),
-        (LINUX_314._replace(python_assumed_from="PATH"), "warning"),
+        (varied(LINUX_314, python_assumed_from="PATH"), "warning"),
     ],
 )
 def test_severity_follows_the_default_start_method(target, severity: str) -> None:
@@ -162,7 +162,7 @@ def test_severity_follows_the_default_start_method(target, severity: str) -> Non
 
 
 def test_an_assumed_python_is_named() -> None:
-    [finding] = findings(script(LOADER + LOOP), LINUX_314._replace(python_assumed_from="PATH"))
+    [finding] = findings(script(LOADER + LOOP), varied(LINUX_314, python_assumed_from="PATH"))
     assert "Python 3.14 (forkserver, assumed from PATH)" in finding.fact
 
 
@@ -183,7 +183,7 @@ def test_a_chosen_start_method_replaces_the_default(body: str) -> None:
 def test_workers_that_need_a_gpu_are_reported_only_with_one() -> None:
     text = script(with_count("1 if torch.cuda.is_available() else 0"))
     assert failing(text) == [RULE]
-    for target in (WINDOWS._replace(gpus=()), WINDOWS._replace(gpus=None), WINDOWS._replace(torch_cuda=False)):
+    for target in (varied(WINDOWS, gpus=()), varied(WINDOWS, gpus=None), varied(WINDOWS, is_cuda_build=False)):
         assert findings(text, target) == ()
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from tests.scripts.support import MACOS, WINDOWS, marked
 from torchready.model.finding import Finding
-from torchready.model.script_target import ScriptTarget
 from torchready.model.text import Document, apply_edits
-from torchready.session.scripts import Scripts
+from torchready.scripts.context import ScriptContext
+from torchready.session.scripts import ScriptCache
 
 GUARD = "missing-main-guard"
 HEAD = "import os, torch\nfrom torch.utils.data import DataLoader\n"
@@ -20,17 +20,17 @@ BY_CONSTANT = HEAD + "{}\nlist(DataLoader([], num_workers={}))\n"
 
 
 class Project:
-    def __init__(self, folder: Path, text: str, files: Mapping[str, str], target: ScriptTarget = WINDOWS) -> None:
+    def __init__(self, folder: Path, text: str, files: Mapping[str, str], target: ScriptContext = WINDOWS) -> None:
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(content, encoding="utf-8")
         self.document = Document((folder / "main.py").as_posix(), text)
         self.target = target
-        self.scripts = Scripts()
+        self.scripts = ScriptCache()
 
     def findings(self) -> list[Finding]:
         self.scripts.check(self.document.path, (self.document,), self.target)
-        return [finding for finding in self.scripts.checked[self.document.path].findings if finding.fails]
+        return [finding for finding in self.scripts.results[self.document.path].findings if finding.fails]
 
     def rules(self) -> list[str]:
         return [finding.rule for finding in self.findings()]

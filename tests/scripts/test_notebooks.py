@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.scripts.support import LINUX, WINDOWS
+from tests.scripts.support import LINUX, WINDOWS, varied
 from torchready.formats.notebook import Notebook, read_notebook
 from torchready.model.text import Document, Edit, Span, apply_edits
 from torchready.scripts.check import check_cells
-from torchready.scripts.fixes import cell_fixes
+from torchready.scripts.fixes.propose import cell_fixes
 
 IMPORTS = "!pip install torch\n%matplotlib inline\nimport torch\nfrom torch.utils.data import DataLoader"
 ROWS = 'é = "😀"\nclass Rows:\n    def __getitem__(self, i): return i'
@@ -73,7 +73,7 @@ def test_cells_that_are_not_python_are_skipped() -> None:
 
 
 def test_a_variable_set_by_a_magic_counts() -> None:
-    start, target = "torch.distributed.init_process_group('gloo')", WINDOWS._replace(torch=(2, 5))
+    start, target = "torch.distributed.init_process_group('gloo')", varied(WINDOWS, torch=(2, 5))
     assert len(check_cells(cells(IMPORTS, start), target)) == 1
     assert check_cells(cells(IMPORTS, "%env USE_LIBUV=0", start), target) == ()
 

@@ -8,7 +8,7 @@ import pytest
 from tests.scripts.support import WINDOWS, findings, marked, script
 from torchready.model.finding import Finding
 from torchready.model.text import Document
-from torchready.session.scripts import Scripts
+from torchready.session.scripts import ScriptCache
 
 UNGUARDED = "from torch.utils.data import DataLoader\nlist(DataLoader([], num_workers=2))\n"
 BROKEN = UNGUARDED + "x = a ?? b\n"
@@ -19,10 +19,10 @@ def notebook(*cells: str) -> str:
 
 
 def checked(text: str, name: str) -> tuple[Finding, ...]:
-    scripts = Scripts()
+    scripts = ScriptCache()
     scripts.check(f"/p/{name}", (Document(f"/p/{name}", text),), WINDOWS)
-    found = scripts.checked[f"/p/{name}"].findings
-    assert all(scripts.fixes(one) == () for one in found if one.rule == "unreadable-file")
+    found = scripts.results[f"/p/{name}"].findings
+    assert all(scripts.fixes(one) == [] for one in found if one.rule == "unreadable-file")
     return found
 
 
@@ -61,12 +61,12 @@ def test_what_is_no_notebook(text: str, cause: str) -> None:
 
 def test_nothing_comes_and_goes_while_typing(tmp_path: Path) -> None:
     file, buffers = tmp_path / "train.py", {}
-    scripts, path = Scripts(tmp_path.as_posix(), lambda: buffers), file.as_posix()
+    scripts, path = ScriptCache(tmp_path.as_posix(), lambda: buffers), file.as_posix()
 
     def typed(text: str) -> list[str]:
         buffers[path] = (Document(path, text),)
         scripts.check(path, buffers[path], WINDOWS)
-        return [finding.rule for finding in scripts.checked[path].findings]
+        return [finding.rule for finding in scripts.results[path].findings]
 
     file.write_text(UNGUARDED)
     assert typed(UNGUARDED) == typed(BROKEN) == ["missing-main-guard"]

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.scripts.support import LINUX, WINDOWS, failing, findings, fixed, fixes, script
-from torchready.scripts.fixes import triton_requirement
+from tests.scripts.support import LINUX, WINDOWS, failing, findings, fixed, fixes, script, varied
+from torchready.scripts.rules.compile_needs_triton import matching_triton
 
 NCCL, LIBUV, TRITON, DLL = "nccl-on-windows", "libuv-on-windows", "compile-needs-triton", "import-order-dll"
-NEEDS_LIBUV_OFF = WINDOWS._replace(torch=(2, 5, 1))
+NEEDS_LIBUV_OFF = varied(WINDOWS, torch=(2, 5, 1))
 GLOO = "dist.init_process_group('gloo')"
 
 
@@ -71,7 +71,7 @@ def test_no_fix_uses_a_name_that_means_something_else() -> None:
     ("torch", "rules"), [((2, 3, 1), []), ((2, 4, 0), [LIBUV]), ((2, 6), [LIBUV]), ((2, 7, 0), []), (None, [])]
 )
 def test_libuv_by_release(torch, rules: list[str]) -> None:
-    assert failing(script(GLOO), WINDOWS._replace(torch=torch)) == rules
+    assert failing(script(GLOO), varied(WINDOWS, torch=torch)) == rules
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_libuv_avoided(body: str) -> None:
 
 
 def test_libuv_turned_off_by_the_machine() -> None:
-    assert findings(script(GLOO), NEEDS_LIBUV_OFF._replace(env={"USE_LIBUV": "0"})) == ()
+    assert findings(script(GLOO), varied(NEEDS_LIBUV_OFF, env={"USE_LIBUV": "0"})) == ()
 
 
 @pytest.mark.parametrize(
@@ -163,20 +163,18 @@ def test_compiling_without_triton(body: str) -> None:
     ],
 )
 def test_the_triton_that_is_there(packages, severities: list[str]) -> None:
-    assert [
-        finding.severity for finding in findings(script(COMPILE), WINDOWS._replace(packages=packages))
-    ] == severities
+    assert [finding.severity for finding in findings(script(COMPILE), varied(WINDOWS, packages=packages))] == severities
 
 
 def test_a_gpu_too_old_for_triton_fails_on_linux_too() -> None:
-    assert failing(script(COMPILE), LINUX._replace(gpus=((6, 1),))) == [TRITON]
-    assert failing(script(COMPILE), LINUX._replace(gpus=((6, 1), (8, 6)))) == []
+    assert failing(script(COMPILE), varied(LINUX, gpus=((6, 1),))) == [TRITON]
+    assert failing(script(COMPILE), varied(LINUX, gpus=((6, 1), (8, 6)))) == []
 
 
 def test_triton_requirement() -> None:
-    assert triton_requirement(WINDOWS._replace(torch=(2, 7, 0))) == 'triton-windows>=3.3,<3.4; sys_platform == "win32"'
+    assert matching_triton(varied(WINDOWS, torch=(2, 7, 0))) == "triton-windows>=3.3,<3.4"
     for useless in ({"torch": (2, 3, 1)}, {"torch": (9, 0)}, {"torch": None}, {"gpus": ((6, 1),)}, {"os": "linux"}):
-        assert triton_requirement(WINDOWS._replace(**useless)) is None
+        assert matching_triton(varied(WINDOWS, **useless)) is None
 
 
 QT, APP = "from PyQt5 import QtWidgets\n", "QtWidgets.QApplication([])\n"
@@ -196,7 +194,7 @@ QT, APP = "from PyQt5 import QtWidgets\n", "QtWidgets.QApplication([])\n"
 def test_torch_is_imported_before_qt(text: str, repaired: str) -> None:
     assert failing(text) == [DLL]
     assert fixed(text) == repaired
-    assert findings(text, LINUX) == findings(text, WINDOWS._replace(torch=(2, 8, 0))) == ()
+    assert findings(text, LINUX) == findings(text, varied(WINDOWS, torch=(2, 8, 0))) == ()
 
 
 def test_torch_imported_late_in_a_callback() -> None:
@@ -223,7 +221,7 @@ def test_torch_imported_late_in_a_try() -> None:
 )
 def test_pyqt6_by_version(packages, rules: list[str]) -> None:
     text = f"{QT}import torch\n{APP}".replace("PyQt5", "PyQt6")
-    assert failing(text, WINDOWS._replace(packages=packages)) == rules
+    assert failing(text, varied(WINDOWS, packages=packages)) == rules
 
 
 def test_importing_torch_ahead_of_its_settings_is_left_to_the_user() -> None:

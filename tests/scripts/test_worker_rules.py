@@ -4,7 +4,7 @@ from textwrap import dedent, indent
 
 import pytest
 
-from tests.scripts.support import LINUX, LINUX_314, MACOS, WINDOWS, failing, findings, marked, script
+from tests.scripts.support import LINUX, LINUX_314, MACOS, WINDOWS, failing, findings, marked, script, varied
 
 IPC, FORK = "cuda-ipc-windows", "cuda-after-fork"
 PICKLE, IMPORT = "unpicklable-worker", "worker-class-not-importable"
@@ -96,7 +96,7 @@ def test_cuda_in_a_loader_depends_on_the_start_method(text: str) -> None:
     assert failing(text, WINDOWS) == [IPC]
     assert failing(text, LINUX) == [FORK]
     assert failing(text, LINUX_314) == []
-    assert failing(text, WINDOWS._replace(gpus=())) == []
+    assert failing(text, varied(WINDOWS, gpus=())) == []
 
 
 @pytest.mark.parametrize("text", CUDA_TO_PROCESS.values(), ids=CUDA_TO_PROCESS)

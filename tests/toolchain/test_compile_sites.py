@@ -2,18 +2,17 @@ import json
 
 import pytest
 
-from torchready.model.compile_site import traits_of
 from torchready.model.text import Document
-from torchready.scripts.compiling import compiling_spans, may_compile
+from torchready.scripts.api import compile_sites, may_compile
 
 HEAD = "import os, torch\nfrom torch.utils.cpp_extension import *\nfrom torch.utils import cpp_extension as ext\n"
 
 
 def sites(body: str) -> list[tuple[str, set[str]]]:
     text = HEAD + body
-    spans = compiling_spans(Document("/p/setup.py", text))
+    found = compile_sites(Document("/p/setup.py", text))
     assert may_compile(text.encode())
-    return [(text[span.start : span.end], set(traits_of(span))) for span in spans]
+    return [(text[span.start : span.end], set(traits)) for span, traits in found]
 
 
 @pytest.mark.parametrize(
@@ -60,10 +59,10 @@ def test_finds_nothing_in_a_half_typed_script():
 def test_a_notebook_cell_is_found_in_the_files_text():
     source = ["!nvidia-smi\n", "from torch.utils.cpp_extension import load\n", "load('a', ['a.cu'])"]
     text = json.dumps({"cells": [{"cell_type": "code", "source": source}]})
-    [span] = compiling_spans(Document("/p/n.ipynb", text))
+    [(span, _)] = compile_sites(Document("/p/n.ipynb", text))
     assert text[span.start :].startswith("load('a'")
 
 
 def test_an_edit_that_changes_only_how_it_is_compiled_is_a_change():
     before, after = (Document("/p/s.py", f"{HEAD}CUDAExtension('a', [{flag}])") for flag in ("", "'-arch=native'"))
-    assert compiling_spans(before) != compiling_spans(after)
+    assert compile_sites(before) != compile_sites(after)

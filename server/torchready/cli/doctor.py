@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from torchready.cli.opening import open_session, terminal
+from torchready.model.encoding import is_python_source
 from torchready.report.notes import next_lines, note_lines
 from torchready.report.readiness import diagnosis, next_step, rows
 from torchready.report.surroundings import surrounding_notes
@@ -16,6 +17,8 @@ def run(options: Namespace) -> int:
     if options.build:
         return _build(session, screen)
     for _ in session.read_scripts(session.script_paths()):
+        pass
+    for _ in session.analyse_scripts(list(filter(is_python_source, session.script_texts.compiling_paths))):
         pass
     seen = survey(session)
     lines = note_lines([*rows(session, seen.machine), *surrounding_notes(session, seen)], screen)

@@ -6,11 +6,11 @@ from torchready.backends.cuda import with_forward_compatibility
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies
+from torchready.model.compile_site import CompileSite
 from torchready.model.environment import Environment
 from torchready.model.machine import Machine, Python
 from torchready.model.numbers import dotted
 from torchready.model.requirement import InstallerOption, RuntimeOverride, UvConfiguration
-from torchready.model.text import Span
 from torchready.model.verification import Verification
 from torchready.project.route import Route
 from torchready.resolve.stack import Stack, installed_stack
@@ -28,7 +28,7 @@ class CheckContext(NamedTuple):
     pip_options: tuple[InstallerOption, ...] = ()
     """The options from pip's configuration files and variables."""
     uv_configuration: UvConfiguration = UvConfiguration()
-    compiling: tuple[Span, ...] = ()
+    compiling: tuple[CompileSite, ...] = ()
     """The places in the project's scripts that compile CUDA code."""
     name: str | None = None
     """The machine's name, where several machines are checked."""

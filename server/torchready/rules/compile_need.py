@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from torchready.matrix.toolchain import compiled_packages, packages_with_nvcc
+from torchready.model.compile_site import CompileSite
 from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.paths import name_of
@@ -115,15 +116,13 @@ def _is_conda(route: Route) -> bool:
     return route.installer in ("conda", "pixi")
 
 
-def _of_script(span: Span) -> Need | None:
-    from torchready.model.compile_site import traits_of
-
-    traits: frozenset[str] = traits_of(span)
+def _of_script(site: CompileSite) -> Need | None:
+    span, traits = site
     if "no-cuda" in traits:
         return None
     return Need(
         f"the CUDA code in {name_of(span.path)}",
-        Span(*span),
+        span,
         optional="optional" in traits,
         at_run_time="at-run-time" in traits,
         own_targets="own-targets" in traits,

@@ -1,1 +1,1 @@
-"""Python source in; facts about its workers, devices and imports out."""
+"""The script analyser, with its rules and fixes. Other layers import only `api`. See docs/script-analysis.md."""

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from torchready.model.finding import Finding
-from torchready.model.script_target import ScriptTarget
 from torchready.model.text import Document, Span
-from torchready.scripts.analysis import analyse
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis
-from torchready.scripts.modules import Modules
+from torchready.scripts.interpreter.analysis import analyse
+from torchready.scripts.modules import ProjectModules
 from torchready.scripts.rules import (
     compile_needs_triton,
     cuda_after_fork,
@@ -37,7 +37,7 @@ _SEVERITIES = ("error", "warning", "info")
 
 
 def check_script(
-    document: Document, target: ScriptTarget, modules: Modules | None = None
+    document: Document, target: ScriptContext, modules: ProjectModules | None = None
 ) -> tuple[Finding, ...] | None:
     """None when the text does not parse. Never raises."""
     source = parse_script(document)
@@ -45,14 +45,18 @@ def check_script(
 
 
 def check_cells(
-    cells: Sequence[Document], target: ScriptTarget, modules: Modules | None = None, *, skip_broken: bool = False
+    cells: Sequence[Document],
+    target: ScriptContext,
+    modules: ProjectModules | None = None,
+    *,
+    skip_broken: bool = False,
 ) -> tuple[Finding, ...] | None:
     """None when a cell does not parse, unless `skip_broken` says to check the others. Never raises."""
     source = parse_cells(cells, skip_broken=skip_broken)
     return None if source is None else judge(analyse(source, target, modules), target)
 
 
-def judge(analysis: Analysis, target: ScriptTarget) -> tuple[Finding, ...]:
+def judge(analysis: Analysis, target: ScriptContext) -> tuple[Finding, ...]:
     """In the order of the text. A place that is reached in several ways is reported once, at its worst."""
     found: list[Finding] = [finding for rule in SCRIPT_RULES for finding in rule.check(analysis, target)]
     found += unexamined_script.check(analysis, target)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from torchready.formats.notebook import read_notebook
-from torchready.model.compile_site import CompileSite, Trait
+from torchready.model.compile_site import CompileSite, CompileTrait
 from torchready.model.paths import is_notebook
 from torchready.model.text import Document
 from torchready.scripts.source import ScriptSource, parse_cells, parse_script
@@ -18,7 +18,7 @@ _CUDA_FILE = re.compile(r"\.cuh?\b")
 _USUALLY_TRUE = re.compile(r"__name__ == '__main__'|(torch\.)?cuda\.is_available\(\)( or .*)?|[\w.]+ is None")
 
 
-def compile_sites(document: Document) -> tuple[CompileSite, ...]:
+def find_compile_sites(document: Document) -> tuple[CompileSite, ...]:
     notebook = read_notebook(document) if is_notebook(document.path) else None
     if notebook:
         source = parse_cells(notebook.cells, skip_broken=True)
@@ -31,7 +31,7 @@ def compile_sites(document: Document) -> tuple[CompileSite, ...]:
     except RecursionError:
         return ()
     spans = ((source.headline(node), traits) for node, traits in found)
-    return tuple(CompileSite.at(notebook.file_span(span) if notebook else span, traits) for span, traits in spans)
+    return tuple(CompileSite(notebook.file_span(span) if notebook else span, traits) for span, traits in spans)
 
 
 class _Script:
@@ -49,8 +49,8 @@ class _Script:
         self._passed_on = {item for value in returned if isinstance(value, ast.Tuple) for item in value.elts}
         self._may_give_up = any(map(_gives_up_without_toolkit, nodes))
 
-    def sites(self) -> list[tuple[ast.expr | ast.stmt, frozenset[Trait]]]:
-        traits: frozenset[Trait] = frozenset(["own-targets"] if self._own_targets else [])
+    def sites(self) -> list[tuple[ast.expr | ast.stmt, frozenset[CompileTrait]]]:
+        traits: frozenset[CompileTrait] = frozenset(["own-targets"] if self._own_targets else [])
         if self._may_give_up:
             traits |= {"optional"}
         if self._sets_targets:
@@ -60,7 +60,9 @@ class _Script:
         imports = (node for node in self._body if any(name.startswith(_MODULE) for _, name in _imported(node)))
         return [(node, frozenset(["no-cuda"])) for node in islice(imports, 1)]
 
-    def _within(self, node: ast.AST, traits: frozenset[Trait]) -> Iterator[tuple[ast.expr, frozenset[Trait]]]:
+    def _within(
+        self, node: ast.AST, traits: frozenset[CompileTrait]
+    ) -> Iterator[tuple[ast.expr, frozenset[CompileTrait]]]:
         if isinstance(node, ast.Call) and self._name(node.func) in _LOADERS and self._loads_cuda(node):
             yield node.func, traits | {"at-run-time"}
         elif isinstance(node, ast.Name | ast.Attribute) and self._name(node) == f"{_MODULE}.CUDAExtension":
@@ -69,7 +71,7 @@ class _Script:
             if isinstance(node.ctx, ast.Load) and node not in self._passed_on:
                 yield node, traits
         else:
-            inner: frozenset[Trait] = traits | {"optional"} if _can_be_skipped(node) else traits
+            inner: frozenset[CompileTrait] = traits | {"optional"} if _can_be_skipped(node) else traits
             for child in ast.iter_child_nodes(node):
                 yield from self._within(child, inner)
 

@@ -5,9 +5,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from torchready.model.text import Document
-from torchready.scripts.modules import Modules
+from torchready.scripts.interpreter.values import Class, Function, Loader, Value
+from torchready.scripts.modules import ProjectModules
 from torchready.scripts.source import ScriptSource
-from torchready.scripts.values import Class, Function, Loader, Value
 
 
 class Reach(IntEnum):
@@ -129,7 +129,7 @@ class Import(NamedTuple):
 class Analysis:
     def __init__(self, source: ScriptSource) -> None:
         self.source = source
-        self.modules: Modules | None = None
+        self.modules: ProjectModules | None = None
         self.starts: list[Start] = []
         self.handovers: list[Handover] = []
         self.start_method_calls: list[Site] = []

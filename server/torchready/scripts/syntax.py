@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterable, Iterator
 
+from torchready.scripts.interpreter.values import FunctionNode
 from torchready.scripts.source import ScriptSource
-from torchready.scripts.values import FunctionNode
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

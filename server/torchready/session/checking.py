@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchready.check.project import Report, check_project, with_targets
+from torchready.model.compile_site import CompileSite
 from torchready.model.finding import Finding, Fix
-from torchready.model.text import Span
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
 from torchready.session.host import Host
@@ -40,7 +40,7 @@ def check_everywhere(
     host: Host,
     own: CheckContext,
     targets: Sequence[CheckContext],
-    compiling: tuple[Span, ...],
+    compiling: tuple[CompileSite, ...],
     earlier: CheckedProject | None,
 ) -> CheckedProject:
     lines = [line for route in project.routes if route.role != "image" for line in route.lines]

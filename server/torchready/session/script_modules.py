@@ -13,32 +13,34 @@ from torchready.system.workspace.discovery import is_installed, up_to_repository
 from torchready.system.workspace.disk import Stamp, absolute, document_of, read_document, read_stamped, stamp
 
 _LARGEST_IMPORTER = 1 << 30
-_MOST_DATA_ENTRIES = 500
-"""A folder with more entries than this, and no script among them, holds data."""
+# A folder with more entries than this, and no script among them, holds data.
+_MAX_ENTRIES_WITHOUT_SCRIPTS = 500
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "requirements.txt", "environment.yml")
-_LOADING_LINE = re.compile(rb"(?:import|from|run_module|run_path|spec_from_file_location)(?:\s*\([^)]*\)|\\\s+|[^\n])*")
+_LOADING_LINE = rb"(?:import|from|run_module|run_path|spec_from_file_location)(?:\s*\([^)]*\)|\\\s+|[^\n])*"
 
 
-class ModuleFiles:
-    """What one check of one script has looked at."""
+class DiskModuleFinder:
+    """The analyser's `ModuleFinder` for one check of one script. It records what it read, to tell when that changes."""
 
-    def __init__(self, workspace: str | None = None, opened: Mapping[str, Sequence[Document]] = {}) -> None:
-        """`opened` has the editor's text of each file, or its cells."""
+    def __init__(self, workspace: str | None, open_texts: Mapping[str, Sequence[Document]]) -> None:
         self._workspace = workspace
-        self._opened = opened
+        self._open_texts = open_texts
         self._stamps: dict[str, Stamp] = {}
-        self._names: dict[str, Collection[str]] = {}
+        self._listings: dict[str, Collection[str]] = {}
         self._documents: dict[str, Document | None] = {}
 
     @property
     def has_changed(self) -> bool:
-        return any(stamp(path) != known for path, known in self._stamps.items())
+        return any(stamp(path) != read_at for path, read_at in self._stamps.items())
+
+    def keep_only_stamps(self) -> None:
+        self._listings, self._documents, self._open_texts = {}, {}, {}
 
     def names_in(self, folder: str) -> Collection[str]:
-        if folder not in self._names:
+        if folder not in self._listings:
             self._stamps[folder] = stamp(folder)
-            self._names[folder] = _listing(folder)
-        return self._names[folder]
+            self._listings[folder] = _listing(folder)
+        return self._listings[folder]
 
     def read(self, path: str) -> Document | None:
         if path not in self._documents:
@@ -49,53 +51,43 @@ class ModuleFiles:
                 self._documents[path] = None
         return self._documents[path]
 
-    def top_of(self, folder: str) -> str:
-        """The top of the repository. Outside one, the highest folder around that looks like part of the project."""
-        top = up_to_repository(folder)[-1]
-        if not os.path.lexists(f"{top}/.git"):
-            shared = _shared_folders()
-            while parent(top) not in shared and parent(top) != top and _holds_a_project(parent(top)):
-                top = parent(top)
-            if is_within(top, current := absolute(".")) and current not in shared and parent(current) != current:
-                top = current
-        return self._workspace if self._workspace and is_within(top, self._workspace) else top
+    def project_root(self, folder: str) -> str:
+        root = up_to_repository(folder)[-1]
+        if not os.path.lexists(f"{root}/.git"):
+            root = _root_without_repository(root)
+        if self._workspace and is_within(root, self._workspace):
+            return self._workspace
+        return root
 
-    def mentioning(self, name: str, top: str) -> Iterator[tuple[str, Sequence[Document]]]:
-        """Each script and notebook that may import a module of this name, as it is saved and as it is open."""
-        yield from ((path, texts) for path, texts in self._opened.items() if any(name in one.text for one in texts))
-        for path in sorted(_scripts_below(top)):
-            if name.encode(errors="replace") in _loading_lines(path, stamp(path)):
-                self._stamps[path] = stamp(path)
-                try:
-                    yield path, [document_of(path, read_stamped(path, _LARGEST_IMPORTER)[1])]
-                except Unreadable:
-                    continue
-
-    def keep_only_stamps(self) -> None:
-        self._names, self._documents, self._opened = {}, {}, {}
+    def possible_importers(self, module: str, root: str) -> Iterator[tuple[str, Sequence[Document]]]:
+        # An open file is given twice, since either its saved text or the editor's may be the one that runs.
+        for path, documents in self._open_texts.items():
+            if any(module in document.text for document in documents):
+                yield path, documents
+        for path in sorted(_scripts_below(root)):
+            if module.encode(errors="replace") not in _loading_lines(path, stamp(path)):
+                continue
+            self._stamps[path] = stamp(path)
+            try:
+                _, data = read_stamped(path, _LARGEST_IMPORTER)
+                yield path, [document_of(path, data)]
+            except Unreadable:
+                continue
 
 
-def _scripts_below(top: str) -> Iterator[str]:
-    """Also those that git ignores or the settings exclude, which break just the same."""
-    for place, folders, names in os.walk(top):
-        folder = place.replace(os.sep, "/")
-        scripts = list(filter(is_script, names))
-        is_environment = folder != top and ("pyvenv.cfg" in names or "conda-meta" in folders)
-        is_data = not scripts and len(folders) + len(names) > _MOST_DATA_ENTRIES
-        entered = [] if is_environment or is_data else folders
-        folders[:] = [name for name in entered if not name.startswith(".") and not is_installed(name)]
-        yield from (joined(folder, name) for name in scripts if not is_environment)
-
-
-def _listing(folder: str) -> frozenset[str]:
-    try:
-        return frozenset(os.listdir(folder))
-    except (OSError, ValueError):
-        return frozenset()
+def _root_without_repository(folder: str) -> str:
+    """Return the highest folder around that looks like part of the same project."""
+    shared = _shared_folders()
+    while parent(folder) not in shared and parent(folder) != folder and _holds_a_project(parent(folder)):
+        folder = parent(folder)
+    current = absolute(".")
+    if is_within(folder, current) and current not in shared and parent(current) != current:
+        return current
+    return folder
 
 
 def _shared_folders() -> set[str]:
-    """What lies side by side in these is no one project."""
+    """Return the folders that hold unrelated projects side by side."""
     import tempfile
 
     home = absolute(os.path.expanduser("~"))
@@ -106,10 +98,34 @@ def _holds_a_project(folder: str) -> bool:
     return any(name in _PROJECT_FILES or is_script(name) for name in _listing(folder))
 
 
-@lru_cache(maxsize=20_000)
-def _loading_lines(path: str, _: Stamp) -> bytes:
-    """The stamp only keys the cache. A file that cannot be read cannot be run either."""
+def _listing(folder: str) -> frozenset[str]:
     try:
-        return b"\n".join(_LOADING_LINE.findall(read_stamped(path, _LARGEST_IMPORTER)[1]))
+        return frozenset(os.listdir(folder))
+    except (OSError, ValueError):
+        return frozenset()
+
+
+def _scripts_below(root: str) -> Iterator[str]:
+    """Yield every script, even one that git ignores or the settings exclude, which an edit breaks just the same."""
+    for native_folder, folders, names in os.walk(root):
+        folder = native_folder.replace(os.sep, "/")
+        scripts = [name for name in names if is_script(name)]
+        is_environment = folder != root and ("pyvenv.cfg" in names or "conda-meta" in folders)
+        is_data = not scripts and len(folders) + len(names) > _MAX_ENTRIES_WITHOUT_SCRIPTS
+        if is_environment or is_data:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith(".") and not is_installed(name)]
+        for name in scripts:
+            yield joined(folder, name)
+
+
+@lru_cache(maxsize=20_000)
+def _loading_lines(path: str, _stamp: Stamp) -> bytes:
+    """Return the lines of a file that may load a module. The stamp only keys the cache."""
+    try:
+        _, data = read_stamped(path, _LARGEST_IMPORTER)
     except Unreadable:
+        # A file that cannot be read cannot be run either.
         return b""
+    return b"\n".join(re.findall(_LOADING_LINE, data))

@@ -1,85 +1,114 @@
-"""The texts of a workspace's scripts and notebooks. Only those in which something may be found are kept."""
+"""Reading a workspace's scripts and notebooks, each again only when it has changed."""
 
-import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+from torchready.matrix.matrix import Matrix
+from torchready.model.compile_site import CompileSite
 from torchready.model.paths import is_notebook
-from torchready.model.text import Document, Span
-from torchready.project.names import is_launcher, is_test
-from torchready.scripts.compiling import compiling_spans, may_compile
-from torchready.scripts.relevance import may_lack_a_guard, may_matter
+from torchready.model.text import Document
+from torchready.project.files import Unreadable
+from torchready.scripts.api import Documents, compile_sites, imports_torch, is_relevant, may_compile, may_install
 from torchready.system.workspace.disk import LARGEST_FILE, Stamp, document_of, read_stamped, stamp
 
+# Outputs, which are not parsed, make up most of a notebook.
 LARGEST_NOTEBOOK = 20 * LARGEST_FILE
-"""Outputs, which are not parsed, make up most of a notebook."""
-
-Documents = tuple[Document, ...]
-"""A file, or the cells of a notebook that is open in an editor."""
-
-
-def may_install(path: str, data: bytes) -> bool:
-    """Whether a notebook may run an installer, or a script declare its dependencies or launch one."""
-    if is_notebook(path):
-        return b" install " in data and (b"orch" in data or b" -r " in data)
-    if b"# /// script" in data:
-        return True
-    if is_launcher(path):
-        return b"/whl/" in data or _names_an_install(data)
-    return _names_an_install(data) and (b"subprocess" in data or b"os.system" in data) and not is_test(path)
-
-
-def _names_an_install(data: bytes) -> bool:
-    return b"install" in data and b"orch" in data and (b"pip" in data or b"conda" in data)
-
-
-def _is_json(data: bytes) -> bool:
-    try:
-        json.loads(data)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 class ScriptTexts:
+    """The texts of the scripts that may bear on a check. The others are dropped as soon as they are read."""
+
     def __init__(self) -> None:
         self.texts: dict[str, Documents] = {}
         self.installing: dict[str, Documents] = {}
-        self._compiling: dict[str, tuple[Span, ...]] = {}
+        """The texts that may run an installer or declare dependencies."""
+        self._compile_sites: dict[str, tuple[CompileSite, ...]] = {}
         self._on_disk: dict[str, tuple[Stamp, Document | None]] = {}
 
     @property
-    def compiling(self) -> tuple[Span, ...]:
-        return tuple(span for spans in self._compiling.values() for span in spans)
+    def compiling(self) -> tuple[CompileSite, ...]:
+        return tuple(site for sites in self._compile_sites.values() for site in sites)
+
+    @property
+    def compiling_paths(self) -> list[str]:
+        """The scripts and notebooks that may compile an extension."""
+        return list(self._compile_sites)
 
     @property
     def stamps(self) -> dict[str, Stamp]:
-        """The files that are kept, as they were when they were read."""
-        return {path: known for path, (known, document) in self._on_disk.items() if document}
+        """The stamp of each relevant file, from when it was read."""
+        return {path: read_at for path, (read_at, document) in self._on_disk.items() if document}
 
     def from_disk(self, path: str) -> Document | None:
-        """Raises Unreadable."""
-        if path not in self._on_disk or self._on_disk[path][0] != stamp(path):
-            self._on_disk.pop(path, None)
-            known, data = read_stamped(path, LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_FILE)
-            matters = may_matter(data) or may_compile(data) or may_install(path, data) or may_lack_a_guard(data)
-            # A notebook that is damaged may have lost the words that would show it to matter.
-            matters = matters or (is_notebook(path) and b"torch" in data and not _is_json(data))
-            self._on_disk[path] = known, document_of(path, data) if matters else None
-        return self._on_disk[path][1]
+        """Return a file's text, or None if it cannot bear on a check. Raise Unreadable if it cannot be read."""
+        if path in self._on_disk:
+            read_at, document = self._on_disk[path]
+            if read_at == stamp(path):
+                return document
+            del self._on_disk[path]
+        read_at, data = read_stamped(path, LARGEST_NOTEBOOK if is_notebook(path) else LARGEST_FILE)
+        document = document_of(path, data) if is_relevant(path, data) else None
+        self._on_disk[path] = read_at, document
+        return document
 
     def set(self, path: str, documents: Documents | None) -> None:
-        if self.texts.get(path) == (documents or None):
+        """Record a script's text, or with None forget it."""
+        if self.texts.get(path) == documents:
             return
-        for known in (self.texts, self.installing, self._compiling):
-            known.pop(path, None)
-        if documents:
-            self.texts[path] = documents
-            data = "\n".join(document.text for document in documents).encode(errors="replace")
-            self.installing.update({path: documents} if may_install(path, data) else {})
-            if may_compile(data):
-                self._compiling[path] = tuple(span for one in documents for span in compiling_spans(one))
+        self.texts.pop(path, None)
+        self.installing.pop(path, None)
+        self._compile_sites.pop(path, None)
+        if not documents:
+            return
+        self.texts[path] = documents
+        data = _encoded(documents)
+        if may_install(path, data):
+            self.installing[path] = documents
+        if may_compile(data):
+            self._compile_sites[path] = tuple(site for document in documents for site in compile_sites(document))
 
     def keep_only(self, paths: Collection[str]) -> None:
         self._on_disk = {path: entry for path, entry in self._on_disk.items() if path in paths}
-        for path in [path for path in self.texts if path not in paths]:
-            self.set(path, None)
+        for path in list(self.texts):
+            if path not in paths:
+                self.set(path, None)
+
+
+class TorchImports:
+    """The scripts that import torch. They are looked for only in a project whose files do not list it."""
+
+    def __init__(self) -> None:
+        self._importers: set[str] = set()
+        self._stamps: dict[str, Stamp] = {}
+
+    @property
+    def found(self) -> bool:
+        return bool(self._importers)
+
+    def in_order(self, paths: Sequence[str]) -> list[str]:
+        """Put first the script that imported torch last time, since one is enough."""
+        return sorted(paths, key=lambda path: path not in self._importers)
+
+    def look_at(self, path: str, open_text: Documents | None, matrix: Matrix) -> None:
+        """Note whether a script imports torch. `open_text` is its text in an editor, if it is open."""
+        if open_text is None and path in self._stamps and self._stamps[path] == stamp(path):
+            return
+        self._importers.discard(path)
+        self._stamps.pop(path, None)
+        if open_text is not None:
+            data, is_json = _encoded(open_text), False
+        else:
+            try:
+                self._stamps[path], data = read_stamped(path, LARGEST_NOTEBOOK)
+            except Unreadable:
+                return
+            is_json = is_notebook(path)
+        if imports_torch(data, matrix, is_json=is_json):
+            self._importers.add(path)
+
+    def keep_only(self, paths: Collection[str]) -> None:
+        self._importers.intersection_update(paths)
+        self._stamps = {path: read_at for path, read_at in self._stamps.items() if path in paths}
+
+
+def _encoded(documents: Documents) -> bytes:
+    return "\n".join(document.text for document in documents).encode(errors="replace")

@@ -1,14 +1,11 @@
 """One workspace folder: its files, its environment, and the report on them."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from torchready.check.project import Report, only_importing_torch
 from torchready.check.unjudged import Unjudged, of_findings
 from torchready.model.finding import Finding, Fix
 from torchready.model.paths import suffix_of
-from torchready.model.script_target import ScriptFacts, ScriptTarget, script_facts
 from torchready.model.text import Document
 from torchready.project.files import Edited, Unreadable, optional
 from torchready.project.names import is_script, kind_of
@@ -17,15 +14,13 @@ from torchready.project.reading import ReaderContext
 from torchready.project.route import Route
 from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
+from torchready.scripts.api import Documents, requirement_fixes, script_context
 from torchready.session.checking import CheckedProject, check_everywhere
 from torchready.session.host import Host
-from torchready.session.script_texts import Documents, ScriptTexts
-from torchready.session.scripts import Scripts
+from torchready.session.script_texts import ScriptTexts, TorchImports
+from torchready.session.scripts import ScriptCache
 from torchready.system.workspace.discovery import Found, is_excluded
 from torchready.system.workspace.disk import Disk
-
-if TYPE_CHECKING:
-    from torchready.session.torch_imports import TorchImports
 
 
 class Session:
@@ -48,10 +43,10 @@ class Session:
         self.found = found
         self.disk = Disk()
         self.script_texts = ScriptTexts()
-        self._imports: TorchImports | None = None
+        self._imports = TorchImports()
         self.buffers: dict[str, Document] = {}
         self.notebooks: dict[str, Documents] = {}
-        self.scripts = Scripts(folder, self._open_scripts)
+        self.scripts = ScriptCache(folder, self._open_scripts)
         self._targets = targets
         self._named = named
         self._routes: dict[str, list[Route]] = {}
@@ -70,7 +65,7 @@ class Session:
     @property
     def report(self) -> Report:
         report = self._checked().report
-        if report.status == "no-torch" and self._imports and self._imports.found:
+        if report.status == "no-torch" and self._imports.found:
             return only_importing_torch(report, self.context)
         return report
 
@@ -134,8 +129,7 @@ class Session:
         wanted = set(self.script_paths())
         self.script_texts.keep_only(wanted)
         self.scripts.keep_only(wanted)
-        if self._imports:
-            self._imports.keep_only(wanted)
+        self._imports.keep_only(wanted)
 
     def set_context(self, host: Host, context: CheckContext) -> None:
         self.host, self.base_context = host, context
@@ -161,11 +155,16 @@ class Session:
         """Yields after each step, so that a server can attend to other things."""
         paths = self.script_paths() if paths is None else paths
         yield from self.read_scripts(paths)
-        target = None
+        yield from self.analyse_scripts(paths)
+
+    def analyse_scripts(self, paths: Sequence[str]) -> Iterator[str]:
+        """Run the script rules on scripts that `read_scripts` has read, and yield after each."""
+        context = None
         for path in paths:
             if documents := self.script_texts.texts.get(path):
-                target = target or self.script_target()
-                self.scripts.check(path, documents, target)
+                if context is None:
+                    context = script_context(self.report, self.context)
+                self.scripts.check(path, documents, context)
                 yield path
 
     def read_scripts(self, paths: Sequence[str]) -> Iterator[str]:
@@ -181,9 +180,7 @@ class Session:
             yield from self._look_for_imports()
 
     def _look_for_imports(self) -> Iterator[str]:
-        from torchready.session.torch_imports import TorchImports
-
-        imports = self._imports = self._imports or TorchImports()
+        imports = self._imports
         paths, opened = self.script_paths(), self._open_scripts()
         imports.keep_only(set(paths))
         for path in imports.in_order(paths):
@@ -200,28 +197,18 @@ class Session:
             elif documents is None and path in self.found.scripts and (document := self.script_texts.from_disk(path)):
                 documents = (document,)
         except Unreadable as error:
-            self.scripts.refuse(path, error)
+            self.scripts.record_unreadable(path, error)
         else:
             if not documents:
-                self.scripts.checked.pop(path, None)
+                self.scripts.forget(path)
         self.script_texts.set(path, documents)
-
-    def script_target(self) -> ScriptTarget:
-        from torchready.scripts.target import script_target
-
-        return script_target(self.report, self.context, self._script_facts)
-
-    @cached_property
-    def _script_facts(self) -> ScriptFacts:
-        return script_facts(self.host.matrix.data("scripts"))
 
     def findings(self) -> list[Finding]:
         """With those of the scripts that have been checked so far."""
         return [*self.report.findings, *self._script_findings()]
 
     def _script_findings(self) -> list[Finding]:
-        found = (finding for checked in self.scripts.checked.values() for finding in checked.findings)
-        return [finding for finding in found if finding.rule not in self.settings.ignore]
+        return [finding for finding in self.scripts.findings() if finding.rule not in self.settings.ignore]
 
     def unjudged(self) -> list[Unjudged]:
         return list(dict.fromkeys([*self.report.unjudged, *of_findings(self._script_findings())]))
@@ -234,8 +221,4 @@ class Session:
     def fixes(self, finding: Finding) -> list[Fix]:
         if finding.topic != "script":
             return self._checked().fixes(finding) if finding.route else []
-        if finding.rule != "compile-needs-triton":
-            return list(self.scripts.fixes(finding))
-        from torchready.fixes.triton import triton_fixes
-
-        return triton_fixes(finding, self.project, self.report, self.context, self.script_target())
+        return [*self.scripts.fixes(finding), *requirement_fixes(finding, self.project, self.report, self.context)]

@@ -7,7 +7,7 @@ from torchready.model.machine import Machine
 from torchready.model.paths import is_notebook, is_within
 from torchready.model.shell import Shell, shell_of
 from torchready.project.files import Unreadable
-from torchready.scripts.compiling import may_compile
+from torchready.scripts.api import may_compile
 from torchready.session.session import Session
 from torchready.system.toolchain import with_cuda, with_everything
 from torchready.system.toolchain.place import SearchScope
@@ -29,8 +29,7 @@ class Survey(NamedTuple):
 
 
 def survey(session: Session) -> Survey:
-    """Call this before anything asks for the session's report, which it may change."""
-    read_compiling_scripts(session)
+    """Call this after the session has read its scripts, which may change its machine."""
     machine, place = session.context.machine, place_of(session)
     if place is None:
         return Survey(machine, shell_of(machine.os, {}), None)

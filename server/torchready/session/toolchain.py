@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from torchready.matrix.toolchain import compiled_packages
+from torchready.model.compile_site import CompileSite
 from torchready.model.machine import Machine, System
 from torchready.model.requirement import RequirementLine
-from torchready.model.text import Span
 from torchready.session.host import Host
 
 # A server that stays open should notice a toolkit that was installed on its advice.
 _FRESH_FOR_SECONDS = 60
 
 
-def with_toolchain(host: Host, lines: Sequence[RequirementLine], compiling: Sequence[Span]) -> Machine:
+def with_toolchain(host: Host, lines: Sequence[RequirementLine], compiling: Sequence[CompileSite]) -> Machine:
     """No program from PATH is run, since PATH may lead into the workspace."""
     machine = host.machine
     if host.machine_file or machine.toolchain.compilers is not None or machine.os == "macos":

@@ -8,14 +8,14 @@ from torchready.formats.notebook import read_notebook
 from torchready.model.paths import is_notebook, is_within, joined, name_of, parent, relative
 from torchready.model.text import Document
 from torchready.scripts.fixes.guard_plan import NoSafeGuard
-from torchready.scripts.modules import Modules
+from torchready.scripts.modules import ProjectModules
 from torchready.scripts.source import ScriptSource, parse_cells, parse_script
 from torchready.scripts.syntax import FUNCTIONS, bound_names, last_name, root_name
 
 _LOADS_BY_NAME = ("import_module", "__import__", "importorskip", "run_module", "run_path", "spec_from_file_location")
 
 
-def exported_names(modules: Modules, source: ScriptSource) -> dict[str, set[str]]:
+def exported_names(modules: ProjectModules, source: ScriptSource) -> dict[str, set[str]]:
     """For each file that imports the script, the names that it uses. Raises NoSafeGuard."""
     exported: dict[str, set[str]] = {}
     declared = [node for top in source.body for node in ast.walk(top) if isinstance(node, ast.Global)]
@@ -23,10 +23,10 @@ def exported_names(modules: Modules, source: ScriptSource) -> dict[str, set[str]
     # A module that has `from script import *` passes the names on to its own importers.
     stems = [_stem(modules.script)]
     for stem in stems:
-        for path, documents in modules.files.mentioning(name_of(stem), modules.top):
+        for path, documents in modules.finder.possible_importers(name_of(stem), modules.project_root):
             if path == modules.script:
                 continue
-            shown, is_direct = relative(path, modules.top), stem == stems[0]
+            shown, is_direct = relative(path, modules.project_root), stem == stems[0]
             importer = _Importer(path, _statements(shown, documents, name_of(stem)), stem, modules)
             names = set(importer.names(everything))
             if is_direct and importer.runs_it and not names:
@@ -62,7 +62,7 @@ def _statements(shown: str, documents: Sequence[Document], name: str) -> list[as
 class _Importer:
     """One file's use of the module at `stem`."""
 
-    def __init__(self, path: str, body: list[ast.stmt], stem: str, modules: Modules) -> None:
+    def __init__(self, path: str, body: list[ast.stmt], stem: str, modules: ProjectModules) -> None:
         self._path, self._body, self._stem, self._modules = path, body, stem, modules
         self._nodes = [node for top in body for node in ast.walk(top)]
         self.runs_it = False
@@ -105,7 +105,7 @@ class _Importer:
             return False
         # A module of that name beside the importer is the one meant, unless it may be run from the script's folder.
         beside = joined(folder, tail)
-        has_own = beside != self._stem and f"{name_of(beside)}.py" in self._modules.files.names_in(parent(beside))
+        has_own = beside != self._stem and f"{name_of(beside)}.py" in self._modules.finder.names_in(parent(beside))
         return not has_own or is_within(folder, self._stem[: -len(tail) - 1])
 
     def _loads_it(self, call: ast.Call) -> bool:

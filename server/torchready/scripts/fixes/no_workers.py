@@ -8,7 +8,7 @@ from torchready.model.machine import SYSTEM_NAMES
 from torchready.model.text import Edit
 from torchready.scripts.fixes.editing import imports_for, only_on
 from torchready.scripts.fixes.trial import Trial
-from torchready.scripts.values import Loader, truth
+from torchready.scripts.interpreter.values import Loader, truth
 
 # DataLoader refuses the others when it has no workers.
 _WITHOUT_WORKERS = {

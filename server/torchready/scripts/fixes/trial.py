@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from torchready.model.finding import Finding
-from torchready.model.script_target import ScriptTarget
 from torchready.model.text import Edit, apply_edits
-from torchready.scripts.analysis import analyse
 from torchready.scripts.check import judge
-from torchready.scripts.modules import Modules
+from torchready.scripts.context import ScriptContext
+from torchready.scripts.interpreter.analysis import analyse
+from torchready.scripts.modules import ProjectModules
 from torchready.scripts.source import ScriptSource, parse_cells, parse_script
 
 _Identity = tuple[str, str, int]
@@ -16,7 +16,9 @@ _Identity = tuple[str, str, int]
 class Trial:
     """One finding, in the script as it is now."""
 
-    def __init__(self, finding: Finding, source: ScriptSource, target: ScriptTarget, modules: Modules | None) -> None:
+    def __init__(
+        self, finding: Finding, source: ScriptSource, target: ScriptContext, modules: ProjectModules | None
+    ) -> None:
         self.finding = finding
         self.source = source
         self.target = target

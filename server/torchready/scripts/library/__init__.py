@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
-from torchready.scripts.library import arguments, builtin, cuda, distributed, loaders, platforms, processes
-from torchready.scripts.library.names import LOADER, PROCESS
-from torchready.scripts.run import Run
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.run import Run
+from torchready.scripts.interpreter.values import (
     BASE,
     BY_PLATFORM,
     UNKNOWN,
@@ -18,6 +16,8 @@ from torchready.scripts.values import (
     Value,
     unknown,
 )
+from torchready.scripts.library import arguments, builtin, cuda, distributed, loaders, platforms, processes
+from torchready.scripts.library.names import LOADER, PROCESS
 
 _FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
     **builtin.FUNCTIONS,

@@ -3,11 +3,9 @@
 import ast
 from collections.abc import Callable, Sequence
 
-from torchready.scripts.joining import join
-from torchready.scripts.library.builtin import update_table
-from torchready.scripts.run import Flow, Run
-from torchready.scripts.syntax import last_name
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.joining import join
+from torchready.scripts.interpreter.run import Flow, Run
+from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     NONE,
     UNKNOWN,
@@ -24,6 +22,8 @@ from torchready.scripts.values import (
     string_of,
     truth,
 )
+from torchready.scripts.library.builtin import update_table
+from torchready.scripts.syntax import last_name
 
 _PARSER = "argparse.ArgumentParser"
 _SAME_PARSER = frozenset({"add_argument_group", "add_mutually_exclusive_group", "add_subparsers", "add_parser"})

@@ -4,11 +4,10 @@ import ast
 from collections.abc import Callable
 
 from torchready.scripts.events import Reach
-from torchready.scripts.joining import join_all
-from torchready.scripts.library.names import PROCESS
-from torchready.scripts.operators import plain
-from torchready.scripts.run import Run
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.joining import join_all
+from torchready.scripts.interpreter.operators import plain
+from torchready.scripts.interpreter.run import Run
+from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     BY_PLATFORM,
     IN_MAIN,
@@ -36,6 +35,7 @@ from torchready.scripts.values import (
     truth,
     unknown,
 )
+from torchready.scripts.library.names import PROCESS
 
 _Model = Callable[[Run, Call], Value]
 

@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable
 
 from torchready.scripts.events import Compilation
-from torchready.scripts.library.platforms import environment
-from torchready.scripts.run import Run
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.run import Run
+from torchready.scripts.interpreter.values import (
     NONE,
     ON_GPU,
     PLATFORM_UNKNOWN,
@@ -25,6 +24,7 @@ from torchready.scripts.values import (
     string_of,
     truth,
 )
+from torchready.scripts.library.platforms import environment
 
 INITIALISED = "<cuda>"
 
@@ -215,7 +215,7 @@ def _has_accelerator(run: Run, call: Call) -> Value:
 def _device_count(run: Run, call: Call) -> Value:
     if run.target.cuda_available is None or "$CUDA_VISIBLE_DEVICES" in run.process:
         return UNKNOWN
-    return Const(len(run.target.gpus or ()) if run.target.cuda_available else 0)
+    return Const(len(run.target.capabilities or ()) if run.target.cuda_available else 0)
 
 
 def _initialise(run: Run, call: Call) -> Value:
@@ -276,7 +276,9 @@ FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
     "torch.set_default_tensor_type": _set_default_type,
     "torch.cuda.is_available": _is_available,
     "torch.cuda.device_count": _device_count,
-    "torch.accelerator.device_count": lambda run, call: _device_count(run, call) if run.target.gpus else UNKNOWN,
+    "torch.accelerator.device_count": lambda run, call: (
+        _device_count(run, call) if run.target.capabilities else UNKNOWN
+    ),
     "torch.accelerator.is_available": _has_accelerator,
     "torch.accelerator.current_accelerator": lambda run, call: (
         _device_of_type(Const("cuda")) if run.target.cuda_available else UNKNOWN

@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable
 
 from torchready.scripts.events import GroupStart
-from torchready.scripts.library.platforms import environment
-from torchready.scripts.run import Run
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.run import Run
+from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     NONE,
     PLATFORM_UNKNOWN,
@@ -19,6 +18,7 @@ from torchready.scripts.values import (
     string_of,
     truth,
 )
+from torchready.scripts.library.platforms import environment
 
 _STARTED = "<process group>"
 _STRATEGY_BACKEND = "process_group_backend"

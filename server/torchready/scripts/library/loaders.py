@@ -4,13 +4,10 @@ import ast
 import re
 from collections.abc import Callable, Iterable
 
-from torchready.scripts.cargo import inspect
 from torchready.scripts.events import Reach
-from torchready.scripts.library import cuda
-from torchready.scripts.library.names import LOADER
-from torchready.scripts.library.workers import cuda_before_start, describe, hand_over, initialise, note_start
-from torchready.scripts.run import Run
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.pickling import inspect
+from torchready.scripts.interpreter.run import Run
+from torchready.scripts.interpreter.values import (
     SEVERAL,
     UNKNOWN,
     Call,
@@ -24,6 +21,9 @@ from torchready.scripts.values import (
     string_of,
     unknown,
 )
+from torchready.scripts.library import cuda
+from torchready.scripts.library.names import LOADER
+from torchready.scripts.library.workers import cuda_before_start, describe, hand_over, initialise, note_start
 
 _DATA = "torch.utils.data."
 _KEEPERS = (_DATA, "torchvision.transforms.", "torchvision.datasets.", "albumentations.", "monai.transforms.")

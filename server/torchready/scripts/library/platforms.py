@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from torchready.scripts.library.names import canonical
-from torchready.scripts.run import Flow, Run
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.run import Flow, Run
+from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     BY_PLATFORM,
     NONE,
@@ -21,6 +20,7 @@ from torchready.scripts.values import (
     string_of,
     unknown,
 )
+from torchready.scripts.library.names import canonical
 
 SYS_PLATFORM = {"windows": "win32", "macos": "darwin", "linux": "linux"}
 _SYSTEM = {"windows": "Windows", "macos": "Darwin", "linux": "Linux"}

@@ -4,18 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from torchready.scripts.events import Reach, Workers
-from torchready.scripts.library.names import EXECUTOR, POOL, PROCESS
-from torchready.scripts.library.workers import (
-    CONTEXT,
-    START_METHOD,
-    cuda_before_start,
-    describe,
-    hand_over,
-    initialise,
-    note_start,
-)
-from torchready.scripts.run import Run
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.run import Run
+from torchready.scripts.interpreter.values import (
     NONE,
     PLATFORM_UNKNOWN,
     SEVERAL,
@@ -30,6 +20,16 @@ from torchready.scripts.values import (
     is_none,
     string_of,
     truth,
+)
+from torchready.scripts.library.names import EXECUTOR, POOL, PROCESS
+from torchready.scripts.library.workers import (
+    CONTEXT,
+    START_METHOD,
+    cuda_before_start,
+    describe,
+    hand_over,
+    initialise,
+    note_start,
 )
 
 _QUEUE = "multiprocessing.Queue"

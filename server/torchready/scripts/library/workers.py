@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Callable, Iterable
 
-from torchready.scripts.cargo import inspect
 from torchready.scripts.events import Handover, Start, Workers
+from torchready.scripts.interpreter.pickling import inspect
+from torchready.scripts.interpreter.run import Run, WorkerRun
+from torchready.scripts.interpreter.values import UNKNOWN, Call, Instance, Loader, Unknown, Value, string_of
 from torchready.scripts.library import cuda
-from torchready.scripts.run import Run, WorkerRun
-from torchready.scripts.values import UNKNOWN, Call, Instance, Loader, Unknown, Value, string_of
 
 START_METHOD = "<start method>"
 CONTEXT = "multiprocessing.get_context"

@@ -33,17 +33,17 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import dotted, parse_numbers
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis
 from torchready.scripts.rules.messages import script_finding, torch_name
 
 NAME = "compile-needs-triton"
 
-_PACKAGE = "triton-windows"
+PACKAGE = "triton-windows"
 _SKIP = "Skip `torch.compile` on this machine."
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     if not analysis.gpu_compilations or target.cuda_available is False or (fault := _fault(target)) is None:
         return
     sites = [site for site in analysis.gpu_compilations if not site.caught]
@@ -54,16 +54,16 @@ def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
         yield script_finding(NAME, severity if site.runs_by_default else "info", fact, advice, span)
 
 
-def matching_triton(target: ScriptTarget) -> str | None:
+def matching_triton(target: ScriptContext) -> str | None:
     """The requirement, without a marker, for the triton-windows that fits. None where none would help."""
     series = target.triton
     if target.os != "windows" or series is None or not series.on_windows or _too_old_gpu(target):
         return None
     major, minor = series.version
-    return f"{_PACKAGE}>={major}.{minor},<{major}.{minor + 1}"
+    return f"{PACKAGE}>={major}.{minor},<{major}.{minor + 1}"
 
 
-def _fault(target: ScriptTarget) -> tuple[Severity, str, str] | None:
+def _fault(target: ScriptContext) -> tuple[Severity, str, str] | None:
     if capability := _too_old_gpu(target):
         floor = dotted(target.facts.triton_min_capability)
         fact = f"`torch.compile` needs compute capability {floor} for triton, and your GPU has {capability}."
@@ -71,26 +71,24 @@ def _fault(target: ScriptTarget) -> tuple[Severity, str, str] | None:
     if target.os != "windows" or target.packages is None or "triton" in target.packages:
         return None
     requirement = matching_triton(target)
-    install = f"Install `{requirement}`." if requirement else _SKIP if target.torch else f"Install `{_PACKAGE}`."
-    if _PACKAGE not in target.packages:
+    install = f"Install `{requirement}`." if requirement else _SKIP if target.torch else f"Install `{PACKAGE}`."
+    if PACKAGE not in target.packages:
         fact = f"`torch.compile` needs triton on a GPU, and {torch_name(target)} does not bring it on Windows."
         if target.torch and not requirement:
-            fact += f" No release of {_PACKAGE} is known to fit it."
+            fact += f" No release of {PACKAGE} is known to fit it."
         return "warning", f"{fact} The compiled model's first call will fail.", install
-    present = parse_numbers(target.packages[_PACKAGE] or "")
+    present = parse_numbers(target.packages[PACKAGE] or "")
     if present is None or requirement is None or target.triton is None or present[:2] == target.triton.version:
         return None
-    fact = (
-        f"{torch_name(target)} works with triton {dotted(target.triton.version)}, but {_PACKAGE} is {dotted(present)}"
-    )
+    fact = f"{torch_name(target)} works with triton {dotted(target.triton.version)}, but {PACKAGE} is {dotted(present)}"
     if present[:2] < target.triton.version:
         # Owners of older GPUs keep an older series on purpose.
         return "info", f"{fact}, so `torch.compile` may fail.", install
     return "warning", f"{fact}, so expect `torch.compile` to fail with an import error.", install
 
 
-def _too_old_gpu(target: ScriptTarget) -> str | None:
-    known = [capability for capability in target.gpus or () if capability is not None]
-    if known and len(known) == len(target.gpus or ()) and max(known) < target.facts.triton_min_capability:
+def _too_old_gpu(target: ScriptContext) -> str | None:
+    known = [capability for capability in target.capabilities or () if capability is not None]
+    if known and len(known) == len(target.capabilities or ()) and max(known) < target.facts.triton_min_capability:
         return dotted(max(known))
     return None

@@ -39,14 +39,14 @@ editor offers it. Where workers must use the GPU, start them from `multiprocessi
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis
 from torchready.scripts.rules.messages import method_clause, script_finding, subject, worker_severity
 
 NAME = "cuda-after-fork"
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     if target.cuda_available is False:
         return
     source = analysis.source

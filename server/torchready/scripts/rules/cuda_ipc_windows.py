@@ -40,14 +40,14 @@ Send only CPU tensors or file names, and build the model inside each worker, for
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis
 from torchready.scripts.rules.messages import script_finding, subject
 
 NAME = "cuda-ipc-windows"
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     if target.os != "windows" or target.cuda_available is False:
         return
     source = analysis.source

@@ -30,18 +30,19 @@ Import torch first, in the file that starts the program. The fix does that.
 import sys
 from collections.abc import Iterator
 
+from torchready.matrix.scripts import OldRuntime
 from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import parse_numbers
-from torchready.model.script_target import OldRuntime, ScriptTarget
 from torchready.model.text import Document
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis, Import, Reach
+from torchready.scripts.interpreter.values import Class, Function
 from torchready.scripts.rules.messages import script_finding, torch_name
-from torchready.scripts.values import Class, Function
 
 NAME = "import-order-dll"
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     if (clash := clashing_imports(analysis, target)) is None:
         return
     early, late = clash
@@ -56,7 +57,7 @@ def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
     yield script_finding(NAME, severity, fact, f"Import torch before {early.module}.", source.headline(early.node))
 
 
-def clashing_imports(analysis: Analysis, target: ScriptTarget) -> tuple[Import, Import] | None:
+def clashing_imports(analysis: Analysis, target: ScriptContext) -> tuple[Import, Import] | None:
     """The import that loads the old runtime, and the later one that loads torch."""
     facts = target.facts
     if target.os != "windows" or target.torch is None or target.torch < facts.new_runtime_from:
@@ -74,7 +75,7 @@ def clashing_imports(analysis: Analysis, target: ScriptTarget) -> tuple[Import, 
     return None
 
 
-def _loads_torch(package: str, own: Document | None, analysis: Analysis, target: ScriptTarget, depth: int = 2) -> bool:
+def _loads_torch(package: str, own: Document | None, analysis: Analysis, target: ScriptContext, depth: int = 2) -> bool:
     if own is None or analysis.modules is None:
         return package in target.facts.imports_torch
     inner = analysis.modules.imported_by(own.text) if depth else ()
@@ -90,7 +91,7 @@ def _is_run_directly(analysis: Analysis) -> bool:
     return not defines and not source.documents[0].path.endswith("__init__.py")
 
 
-def _is_mended(runtime: OldRuntime, target: ScriptTarget) -> bool:
+def _is_mended(runtime: OldRuntime, target: ScriptContext) -> bool:
     """Where some release has a new runtime, an unknown version counts as that one."""
     if runtime.fixed_in is None:
         return False

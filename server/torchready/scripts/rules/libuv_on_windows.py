@@ -32,14 +32,14 @@ can change: start the script with `python` instead.
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis, GroupStart
 from torchready.scripts.rules.messages import script_finding, torch_name
 
 NAME = "libuv-on-windows"
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     for group in analysis.groups:
         # The fix for NCCL turns libuv off as well, so that call gets one finding.
         if lacks_libuv(group, target) and not group.uses_nccl and not group.site.caught:
@@ -52,7 +52,7 @@ def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
             yield script_finding(NAME, severity, fact, advice, analysis.source.headline(group.site.node))
 
 
-def lacks_libuv(group: GroupStart, target: ScriptTarget) -> bool:
+def lacks_libuv(group: GroupStart, target: ScriptContext) -> bool:
     facts = target.facts
     if target.os != "windows" or target.torch is None or target.torch < facts.libuv_default_from:
         return False

@@ -5,10 +5,10 @@ import ast
 from torchready.model.finding import Finding, Severity
 from torchready.model.machine import SYSTEM_NAMES
 from torchready.model.numbers import dotted
-from torchready.model.script_target import ScriptTarget
 from torchready.model.text import Span
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Site, Workers
-from torchready.scripts.values import Class, Const, Function
+from torchready.scripts.interpreter.values import Class, Const, Function
 
 _SUBJECTS = {
     "Process": "a new process",
@@ -23,7 +23,7 @@ def script_finding(rule: str, severity: Severity, fact: str, advice: str, span: 
     return Finding(rule, severity, fact, advice, span, topic="script")
 
 
-def worker_severity(site: Site, workers: Workers, target: ScriptTarget) -> Severity:
+def worker_severity(site: Site, workers: Workers, target: ScriptContext) -> Severity:
     """A fault in the use of workers is an error only where the script surely gets there."""
     if site.is_remote:
         return "info"
@@ -40,17 +40,17 @@ def subject(workers: Workers) -> str:
     return "the DataLoader's worker" if count.value == 1 else f"the DataLoader's {count.value} workers"
 
 
-def method_clause(workers: Workers, target: ScriptTarget) -> str:
+def method_clause(workers: Workers, target: ScriptContext) -> str:
     """Why the start method is what it is, as the start of a sentence."""
     if workers.chosen:
         return f"With the {workers.method} start method"
     if target.os != "linux" or target.python is None:
         return f"On {SYSTEM_NAMES[target.os]}"
-    assumed = f", assumed from {target.python_assumed_from}" if _assumed(workers, target) else ""
-    return f"On Linux with Python {dotted(target.python[:2])} ({workers.method}{assumed})"
+    assumed = f", assumed from {target.python.assumed_from}" if _assumed(workers, target) else ""
+    return f"On Linux with Python {dotted(target.python.version[:2])} ({workers.method}{assumed})"
 
 
-def torch_name(target: ScriptTarget) -> str:
+def torch_name(target: ScriptContext) -> str:
     return f"torch {dotted(target.torch)}" if target.torch else "torch"
 
 
@@ -61,5 +61,5 @@ def definition_name(definition: Function | Class) -> str:
     return f"{'class' if isinstance(definition, Class) else 'function'} `{definition.node.name}`"
 
 
-def _assumed(workers: Workers, target: ScriptTarget) -> bool:
-    return target.os == "linux" and not workers.chosen and target.python_assumed_from is not None
+def _assumed(workers: Workers, target: ScriptContext) -> bool:
+    return target.os == "linux" and not workers.chosen and bool(target.python and target.python.assumed_from)

@@ -38,7 +38,7 @@ constructor or as an argument of the task, or use `num_workers=0`.
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis, Site, Start
 from torchready.scripts.rules.messages import method_clause, script_finding, subject, worker_severity
 
@@ -48,7 +48,7 @@ _GUARD = '`if __name__ == "__main__":`'
 _ADVICE = f"Put it under {_GUARD}."
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     source = analysis.source
     if starts := unguarded_starts(analysis):
         site, workers = min(starts, key=lambda start: (not start.workers.import_again, start.site.reach))
@@ -71,6 +71,10 @@ def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
         fact = 'Each worker imports the file again, and this call then fails with "context has already been set".'
         severity = worker_severity(site, start.workers, target)
         yield script_finding(NAME, severity, fact, "Pass `force=True`.", source.headline(site.node))
+
+
+def is_failing_guard(finding: Finding) -> bool:
+    return finding.rule == NAME and finding.fails
 
 
 def advice_by_hand(reason: str, remedy: str) -> str:

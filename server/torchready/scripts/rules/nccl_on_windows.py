@@ -27,14 +27,14 @@ Windows too where the torch release needs it (see `libuv-on-windows`).
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis
 from torchready.scripts.rules.messages import script_finding, torch_name
 
 NAME = "nccl-on-windows"
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     if target.os != "windows":
         return
     for group in analysis.groups:

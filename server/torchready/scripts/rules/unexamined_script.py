@@ -8,15 +8,15 @@ from torchready.formats.notebook import notebook_fault
 from torchready.model.encoding import refused_by_python
 from torchready.model.finding import Finding
 from torchready.model.paths import name_of
-from torchready.model.script_target import ScriptTarget
 from torchready.model.text import Document, LineMap, Span
 from torchready.rules.unreadable_file import NAME, refused
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis
 from torchready.scripts.rules.messages import script_finding
 from torchready.scripts.source import SyntaxFault, syntax_fault
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     """Where the analysis met one of its limits."""
     source = analysis.source
     for node, clause in analysis.gaps[:1]:

@@ -32,15 +32,15 @@ import ast
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis
+from torchready.scripts.interpreter.values import is_local
 from torchready.scripts.rules.messages import definition_name, method_clause, script_finding, subject, worker_severity
-from torchready.scripts.values import is_local
 
 NAME = "unpicklable-worker"
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     source = analysis.source
     own_home = "in a .py file that the notebook imports" if source.is_notebook else "at the top level of the file"
     for handover in analysis.handovers:

@@ -39,16 +39,16 @@ import ast
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis, Handover
+from torchready.scripts.interpreter.values import Class, Function, is_local
 from torchready.scripts.rules.messages import definition_name, method_clause, script_finding, subject, worker_severity
 from torchready.scripts.source import Located
-from torchready.scripts.values import Class, Function, is_local
 
 NAME = "worker-class-not-importable"
 
 
-def check(analysis: Analysis, target: ScriptTarget) -> Iterator[Finding]:
+def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
     source = analysis.source
     for handover in analysis.handovers:
         site, workers = handover.site, handover.workers

@@ -25,8 +25,8 @@ from torchready.scripts.fixes.tracing.objects import RESULT, Objects, foreign
 from torchready.scripts.fixes.tracing.program import Program
 from torchready.scripts.fixes.tracing.state import ENVIRONMENT, Scope, key_of
 from torchready.scripts.fixes.tracing.trace import Call
+from torchready.scripts.interpreter.values import FunctionNode
 from torchready.scripts.syntax import COMPREHENSIONS, bound_names, last_name
-from torchready.scripts.values import FunctionNode
 
 _IGNORE_ORDER = ("sorted", "set", "frozenset", "len", "min", "max", "any", "all")
 _DISPLAYS: dict[type, Kind] = {ast.List: "container", ast.Tuple: "tuple", ast.Set: "set"}

@@ -108,7 +108,7 @@ class Heap:
         return list(self._slots.get(owner, ()))
 
     def within(self, things: Iterable[Thing], closed: Collection[Kind] = ()) -> Things:
-        """These and all that they hold. Modules, and the kinds in `closed`, are not looked into."""
+        """These and all that they hold. ProjectModules, and the kinds in `closed`, are not looked into."""
         found: Things = set()
         pending = list(things)
         while pending:

@@ -10,9 +10,9 @@ from torchready.scripts.fixes.tracing.heap import ANY, GAP, NONE, SCALAR, Kind, 
 from torchready.scripts.fixes.tracing.program import Module, Program
 from torchready.scripts.fixes.tracing.state import Node, Scope, State
 from torchready.scripts.fixes.tracing.trace import Call
+from torchready.scripts.interpreter.values import FunctionNode
 from torchready.scripts.library.names import canonical
 from torchready.scripts.syntax import last_name, root_name
-from torchready.scripts.values import FunctionNode
 
 BASES = "<bases>"
 RESULT = "<result>"

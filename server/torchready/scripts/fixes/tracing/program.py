@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from torchready.model.paths import is_within, joined, name_of, parent
-from torchready.scripts.modules import Modules
+from torchready.scripts.modules import ProjectModules
 from torchready.scripts.source import ScriptSource, last_line, parse_script
 from torchready.scripts.syntax import bound_names, in_scope, is_guard
 
@@ -39,7 +39,7 @@ class Unit(NamedTuple):
 
 
 class Program:
-    def __init__(self, source: ScriptSource, modules: Modules | None) -> None:
+    def __init__(self, source: ScriptSource, modules: ProjectModules | None) -> None:
         self._project = modules
         self.script = Module(source.documents[0].path.rpartition(".")[0], source.body)
         self.modules = {self.script.stem: self.script}
@@ -70,14 +70,14 @@ class Program:
         # Scripts add the folders above them to `sys.path`, or run where the project is installed.
         folder = parent(self.script.path)
         yield folder
-        while self._project and folder != self._project.top and is_within(folder, self._project.top):
+        while self._project and folder != self._project.project_root and is_within(folder, self._project.project_root):
             folder = parent(folder)
             yield folder
 
     def _at(self, stem: str) -> Module | None:
         if stem in self.modules or self._project is None:
             return self.modules.get(stem)
-        files = self._project.files
+        files = self._project.finder
         inside = files.names_in(stem)
         if "__init__.py" in inside:
             path = f"{stem}/__init__.py"

@@ -22,8 +22,8 @@ from torchready.scripts.fixes.tracing.heap import (
 )
 from torchready.scripts.fixes.tracing.program import Module, Program
 from torchready.scripts.fixes.tracing.trace import Call, Hazard, Step, Trace
+from torchready.scripts.interpreter.values import FunctionNode
 from torchready.scripts.syntax import root_name
-from torchready.scripts.values import FunctionNode
 
 Node = ast.expr | ast.stmt
 GENERATORS = ("random", "numpy", "torch")

@@ -4,7 +4,7 @@ import ast
 from typing import Literal, NamedTuple
 
 from torchready.scripts.fixes.tracing.heap import Place, Things
-from torchready.scripts.values import FunctionNode
+from torchready.scripts.interpreter.values import FunctionNode
 
 
 class Hazard(NamedTuple):

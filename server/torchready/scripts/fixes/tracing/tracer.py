@@ -9,8 +9,8 @@ from torchready.scripts.fixes.tracing.program import Program, TooLarge, Unit
 from torchready.scripts.fixes.tracing.state import Scope
 from torchready.scripts.fixes.tracing.statements import Statements
 from torchready.scripts.fixes.tracing.trace import Call, Trace
+from torchready.scripts.interpreter.values import FunctionNode
 from torchready.scripts.syntax import DEFINITIONS, IMPORTS, bound_names, in_scope
-from torchready.scripts.values import FunctionNode
 
 _MOST_ROUNDS = 60
 _MOST_WORK = 4_000_000

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.values import (
     IN_MAIN,
     MODULE_NAME,
     SEVERAL,

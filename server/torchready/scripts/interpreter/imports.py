@@ -4,15 +4,15 @@ import ast
 from collections.abc import Sequence
 
 from torchready.model.paths import name_of, parent, relative
-from torchready.model.script_target import ScriptTarget
 from torchready.model.text import Document
-from torchready.scripts.calls import Calls
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Import
+from torchready.scripts.interpreter.calls import Calls
+from torchready.scripts.interpreter.values import UNKNOWN, Const, Imported, Names, Ref, Value
 from torchready.scripts.library import platforms
-from torchready.scripts.modules import Modules
-from torchready.scripts.relevance import mentions_workers
+from torchready.scripts.modules import ProjectModules, parse_imported
+from torchready.scripts.prefilter import mentions_workers
 from torchready.scripts.source import ScriptSource
-from torchready.scripts.values import UNKNOWN, Const, Imported, Names, Ref, Value
 
 # What a module may do for the whole process, merely by being imported.
 _PROCESS_WIDE = ("set_start_method", "USE_LIBUV", "suppress_errors", "TORCHDYNAMO_DISABLE")
@@ -21,7 +21,7 @@ _MOST_HOPS = 8
 
 
 class Imports(Calls):
-    def __init__(self, source: ScriptSource, target: ScriptTarget, modules: Modules | None) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptContext, modules: ProjectModules | None) -> None:
         super().__init__(source, target)
         self._modules = modules
         self._scopes: dict[str, Names | None] = {}
@@ -88,7 +88,7 @@ class Imports(Calls):
 
     def _load(self, document: Document) -> Names | None:
         if document.path not in self._scopes and self._modules and len(self._scopes) < _MOST_MODULES:
-            source = self._modules.parsed.of(document)
+            source = parse_imported(document)
             if source is None:
                 return None
             self._scopes[document.path] = scope = Names()

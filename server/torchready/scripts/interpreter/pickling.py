@@ -4,7 +4,17 @@ import ast
 from collections.abc import Iterable
 
 from torchready.scripts.events import PickledContents
-from torchready.scripts.values import ON_GPU, Class, Function, Instance, Items, Method, Table, Value, placement
+from torchready.scripts.interpreter.values import (
+    ON_GPU,
+    Class,
+    Function,
+    Instance,
+    Items,
+    Method,
+    Table,
+    Value,
+    placement,
+)
 
 _REPLACES_THE_OBJECT = ("__reduce__", "__reduce_ex__")
 

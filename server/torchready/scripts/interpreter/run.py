@@ -6,11 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import Enum
 
-from torchready.model.script_target import ScriptTarget
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis, Compilation, Reach, Site
-from torchready.scripts.joining import join
-from torchready.scripts.source import Located, ScriptSource
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.joining import join
+from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     BY_PLATFORM,
     MODULE_NAME,
@@ -26,6 +25,7 @@ from torchready.scripts.values import (
     flagged,
     truth,
 )
+from torchready.scripts.source import Located, ScriptSource
 
 # Words that make a condition look like a test of the platform or the process, as in `if not is_windows():`.
 _PLATFORM_WORDS = re.compile(
@@ -66,7 +66,7 @@ class WorkerRun:
 
 
 class Run(ABC):
-    def __init__(self, source: ScriptSource, target: ScriptTarget) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptContext) -> None:
         self.source = source
         self.target = target
         self.analysis = Analysis(source)

@@ -5,16 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from torchready.model.script_target import ScriptTarget
-from torchready.scripts.bindings import Bindings
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Reach
-from torchready.scripts.joining import join
-from torchready.scripts.library import platforms
-from torchready.scripts.modules import Modules
-from torchready.scripts.run import Flow
-from torchready.scripts.source import ScriptSource
-from torchready.scripts.syntax import bound_names, last_name
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.bindings import Bindings
+from torchready.scripts.interpreter.joining import join
+from torchready.scripts.interpreter.run import Flow
+from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     IN_MAIN,
     NONE,
@@ -26,6 +22,10 @@ from torchready.scripts.values import (
     Value,
     truth,
 )
+from torchready.scripts.library import platforms
+from torchready.scripts.modules import ProjectModules
+from torchready.scripts.source import ScriptSource
+from torchready.scripts.syntax import bound_names, last_name
 
 _MOST_UNROLLED = 8
 _IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
@@ -34,7 +34,7 @@ _BROAD_ERRORS = ("Exception", "BaseException", "RuntimeError", "NameError", "Val
 
 
 class Interpreter(Bindings):
-    def __init__(self, source: ScriptSource, target: ScriptTarget, modules: Modules | None) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptContext, modules: ProjectModules | None) -> None:
         super().__init__(source, target, modules)
         self._is_unrolling = False
         steering: dict[type, Callable[[Any], object]] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.values import (
     UNKNOWN,
     Const,
     Instance,

@@ -3,17 +3,13 @@
 import ast
 from collections import Counter
 
-from torchready.model.script_target import ScriptTarget
 from torchready.scripts import library
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Reach
-from torchready.scripts.expressions import Expressions
-from torchready.scripts.joining import join_all, sample
-from torchready.scripts.library import loaders
-from torchready.scripts.relevance import mentions_workers
-from torchready.scripts.run import Flow, Frame
-from torchready.scripts.source import ScriptSource, last_line
-from torchready.scripts.syntax import is_generator
-from torchready.scripts.values import (
+from torchready.scripts.interpreter.expressions import Expressions
+from torchready.scripts.interpreter.joining import join_all, sample
+from torchready.scripts.interpreter.run import Flow, Frame
+from torchready.scripts.interpreter.values import (
     BASE,
     NONE,
     UNKNOWN,
@@ -33,6 +29,10 @@ from torchready.scripts.values import (
     Value,
     placement,
 )
+from torchready.scripts.library import loaders
+from torchready.scripts.prefilter import mentions_workers
+from torchready.scripts.source import ScriptSource, last_line
+from torchready.scripts.syntax import is_generator
 
 # A function is always followed once. These bound how often it is followed again, which keeps the cost linear.
 _MAX_DEPTH = 16
@@ -41,7 +41,7 @@ _REPEATED_LINES = 1200
 
 
 class Calls(Expressions):
-    def __init__(self, source: ScriptSource, target: ScriptTarget) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptContext) -> None:
         super().__init__(source, target)
         self.evaluators[ast.Call] = self._call
         self.runs: Counter[FunctionNode] = Counter()

@@ -5,24 +5,24 @@ import re
 from collections import Counter
 from functools import partial
 
-from torchready.model.script_target import ScriptTarget
-from torchready.scripts.cargo import inspect
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Analysis, Reach
+from torchready.scripts.interpreter.pickling import inspect
+from torchready.scripts.interpreter.run import Flow
+from torchready.scripts.interpreter.statements import Interpreter
+from torchready.scripts.interpreter.values import Call, Function, Instance, Value
 from torchready.scripts.library import loaders
-from torchready.scripts.modules import Modules
-from torchready.scripts.relevance import GROUP_WORDS
-from torchready.scripts.run import Flow
+from torchready.scripts.modules import ProjectModules
+from torchready.scripts.prefilter import PROCESS_GROUP_WORDS
 from torchready.scripts.source import ScriptSource, last_line
-from torchready.scripts.statements import Interpreter
 from torchready.scripts.syntax import IMPORTS
-from torchready.scripts.values import Call, Function, Instance, Value
 
 # A function that nothing in the file calls is worth following only if it holds one of these.
-_WORTH_FOLLOWING = (*GROUP_WORDS, "num_workers", "Pool", "Process(", "spawn(")
+_WORTH_FOLLOWING = (*PROCESS_GROUP_WORDS, "num_workers", "Pool", "Process(", "spawn(")
 _MOST_ENTRY_POINTS = 50
 
 
-def analyse(source: ScriptSource, target: ScriptTarget, modules: Modules | None = None) -> Analysis:
+def analyse(source: ScriptSource, target: ScriptContext, modules: ProjectModules | None = None) -> Analysis:
     """Never raises. Nothing is known of a script that is nested too deeply to follow."""
     run = Interpreter(source, target, modules)
     try:

@@ -4,14 +4,10 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from torchready.model.script_target import ScriptTarget
-from torchready.scripts.imports import Imports
-from torchready.scripts.joining import join, join_all
-from torchready.scripts.library import arguments, cuda, platforms
-from torchready.scripts.modules import Modules
-from torchready.scripts.source import ScriptSource
-from torchready.scripts.syntax import last_name
-from torchready.scripts.values import (
+from torchready.scripts.context import ScriptContext
+from torchready.scripts.interpreter.imports import Imports
+from torchready.scripts.interpreter.joining import join, join_all
+from torchready.scripts.interpreter.values import (
     UNKNOWN,
     Call,
     Class,
@@ -27,10 +23,14 @@ from torchready.scripts.values import (
     Value,
     key_of,
 )
+from torchready.scripts.library import arguments, cuda, platforms
+from torchready.scripts.modules import ProjectModules
+from torchready.scripts.source import ScriptSource
+from torchready.scripts.syntax import last_name
 
 
 class Bindings(Imports):
-    def __init__(self, source: ScriptSource, target: ScriptTarget, modules: Modules | None) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptContext, modules: ProjectModules | None) -> None:
         super().__init__(source, target, modules)
         self.functions: list[Function] = []
         """Every `def` that has been executed outside a function."""

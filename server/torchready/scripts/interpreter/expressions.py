@@ -5,14 +5,12 @@ import builtins
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from torchready.model.script_target import ScriptTarget
-from torchready.scripts import operators
+from torchready.scripts.context import ScriptContext
 from torchready.scripts.events import Reach
-from torchready.scripts.joining import join, join_all
-from torchready.scripts.library import builtin, cuda, names, platforms
-from torchready.scripts.run import Run
-from torchready.scripts.source import ScriptSource
-from torchready.scripts.values import (
+from torchready.scripts.interpreter import operators
+from torchready.scripts.interpreter.joining import join, join_all
+from torchready.scripts.interpreter.run import Run
+from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     IN_MAIN,
     UNKNOWN,
@@ -37,6 +35,8 @@ from torchready.scripts.values import (
     truth,
     unknown,
 )
+from torchready.scripts.library import builtin, cuda, names, platforms
+from torchready.scripts.source import ScriptSource
 
 _BUILTINS = frozenset(vars(builtins))
 _MOST_KEYS_UNROLLED = 4
@@ -44,7 +44,7 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
 class Expressions(Run):
-    def __init__(self, source: ScriptSource, target: ScriptTarget) -> None:
+    def __init__(self, source: ScriptSource, target: ScriptContext) -> None:
         super().__init__(source, target)
         self.evaluators: dict[type, Callable[[Any], Value]] = {
             ast.Name: self.lookup,

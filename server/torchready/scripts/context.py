@@ -1,0 +1,138 @@
+"""What the analyser is given: a script's text, the files around it, and what it will run on."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from torchready.check.project import Report
+from torchready.matrix.scripts import ScriptFacts, TritonSeries, script_facts
+from torchready.model.machine import Python, System
+from torchready.model.numbers import Numbers
+from torchready.model.text import Document
+from torchready.model.variant import accelerator
+from torchready.resolve.context import CheckContext
+from torchready.resolve.requirements import exact_version
+from torchready.rules.context import RuleContext
+
+Documents = tuple[Document, ...]
+"""The text of a script: a whole file, or the cells of a notebook that is open in an editor."""
+
+
+class ModuleFinder(Protocol):
+    """The analyser's access to the files around a script."""
+
+    def names_in(self, folder: str) -> Collection[str]:
+        """Return the names of a folder's entries."""
+
+    def read(self, path: str) -> Document | None:
+        """Return a file's saved text, or None if it cannot be read."""
+
+    def project_root(self, folder: str) -> str:
+        """Return the top folder of the project that a folder is in."""
+
+    def possible_importers(self, module: str, root: str) -> Iterator[tuple[str, Sequence[Document]]]:
+        """Yield the path and the text, or the cells, of each file below `root` that may import this module."""
+
+
+class ScriptContext(NamedTuple):
+    """A check's context, with the torch and the packages that the project's scripts will run with.
+
+    None means unknown throughout, and a rule that needs an unknown value stays silent. The analyser reads
+    `check_context` only through the properties here, so that `cache_key` covers all that a result depends on.
+    """
+
+    check_context: CheckContext
+    torch: Numbers | None = None
+    """The release of torch: two or three parts, with no label."""
+    is_cuda_build: bool | None = None
+    packages: Mapping[str, str | None] | None = None
+    """The installed packages, or else the listed ones, by normalised name, each with its version."""
+
+    @property
+    def cache_key(self) -> tuple[object, ...]:
+        """A value that is equal for two contexts if every script has the same findings in both."""
+        machine = self.os, self.python, self.capabilities, self.env
+        return machine, self.facts, self.torch, self.is_cuda_build, self.packages
+
+    @property
+    def facts(self) -> ScriptFacts:
+        return script_facts(self.check_context.matrix)
+
+    @property
+    def os(self) -> System:
+        return self.check_context.machine.os
+
+    @property
+    def python(self) -> Python | None:
+        return self.check_context.target.python
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The machine's environment variables, such as USE_LIBUV."""
+        return self.check_context.machine.env
+
+    @property
+    def capabilities(self) -> tuple[Numbers | None, ...] | None:
+        """The compute capability of each NVIDIA GPU that a script would see."""
+        gpus = self.check_context.target.gpus
+        if gpus is None:
+            return None
+        return tuple(gpu.capability for gpu in gpus)
+
+    @property
+    def cuda_available(self) -> bool | None:
+        """What `torch.cuda.is_available()` will return."""
+        if self.os == "macos" or self.capabilities == () or self.is_cuda_build is False:
+            return False
+        return None if self.capabilities is None else True
+
+    @property
+    def start_method(self) -> str | None:
+        """The default start method of `multiprocessing`. None if it depends on a Python that is not known."""
+        defaults = [default for default in self.facts.start_methods if default.os == self.os]
+        if self.python is None:
+            return defaults[0].method if len(defaults) == 1 else None
+        reached = [default for default in defaults if default.python_from <= self.python.version]
+        return max(reached).method if reached else None
+
+    @property
+    def triton(self) -> TritonSeries | None:
+        """The series of triton that goes with this torch."""
+        return self.facts.triton.get(self.torch[:2]) if self.torch else None
+
+
+def script_context(report: Report, context: CheckContext) -> ScriptContext:
+    """Work out what the project's scripts will run with. An environment that has torch counts before the files."""
+    release, kind = _torch_build(report, context)
+    is_cuda_build = None if kind is None else kind == "cuda"
+    return ScriptContext(context, release, is_cuda_build, _packages(report, context))
+
+
+def _torch_build(report: Report, context: CheckContext) -> tuple[Numbers | None, str | None]:
+    """Return the release of torch and its kind of accelerator."""
+    install: RuleContext | None = None
+    stack = context.installed
+    if stack:
+        install = report.environment
+    elif report.own_routes:
+        route = report.own_routes[0]
+        install = route.install
+        if route.selected or context.target.python:
+            stack = route.install.stack
+    if stack is None:
+        return None, None
+    torch = stack.torch
+    is_cpu_by_mistake = install and torch.accelerator == "cpu" and context.target.gpus and not install.asks_for_cpu
+    if is_cpu_by_mistake and install and install.solution:
+        # That build is a fault of its own, and scripts will run with the one that its fix brings.
+        replacement = install.solution.torch
+        return replacement.version.release, accelerator(replacement.variant)
+    return torch.version.release, torch.accelerator
+
+
+def _packages(report: Report, context: CheckContext) -> Mapping[str, str | None] | None:
+    if context.installed and context.environment:
+        return {name: package.version for name, package in context.environment.packages.items()}
+    if not report.own_routes:
+        return None
+    lines = (line for result in report.own_routes for line in result.install.prediction.lines)
+    return {line.name: exact_version(str(line.specifier)) for line in lines if not line.constraint}

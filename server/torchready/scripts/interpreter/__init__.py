@@ -1,0 +1,1 @@
+"""The abstract interpreter, which runs a script on what is known of its values."""
