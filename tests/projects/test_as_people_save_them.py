@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.samples import SAMPLES
 from torchready.model.text import Document
-from torchready.project.files import Edited
+from torchready.project.files import EditedFiles
 from torchready.project.project import load_project
 from torchready.project.reading import ReaderContext
 from torchready.project.settings import Settings
@@ -125,7 +125,7 @@ MATRIX = bundled_matrix()
 def test_no_text_makes_a_reader_raise(name, text):
     path = f"/nowhere/{name}"
     project = load_project(
-        ReaderContext("/nowhere", Edited(Disk(), {path: Document(path, text)}), MATRIX), Settings(), [path]
+        ReaderContext("/nowhere", EditedFiles(Disk(), {path: Document(path, text)}), MATRIX), Settings(), [path]
     )
     spans = [pin.span for route in project.routes for pin in route.lines]
     assert all(0 <= span.start <= span.end <= len(text) for span in spans)

@@ -106,7 +106,7 @@ class _Alternatives:
             return None
         fitting = next((one for one in self._files if one.is_known_to_fit), None)
         if fitting and names_cuda(result) and not self._working and _any_in_chain(result, self._closest_failing):
-            return Excuse(f"On this machine, use {fitting.install.route.how}.")
+            return Excuse(f"On this machine, use {fitting.install.route.instruction}.")
         return Excuse(None)
 
     def _is_only_way(self, command: RouteResult) -> bool:
@@ -143,7 +143,7 @@ def _is_judged(result: RouteResult) -> bool:
 def _in_favour_of(other: RouteResult, result: RouteResult, words: str) -> Excuse:
     alternative = other.install.route
     installs_it = result.install.route.path in alternative.paths and other.is_known_to_fit
-    return Excuse(f"{words} {alternative.how}.", whole=alternative.role != "command" or installs_it)
+    return Excuse(f"{words} {alternative.instruction}.", whole=alternative.role != "command" or installs_it)
 
 
 def _outside_chain(result: RouteResult, others: Sequence[RouteResult]) -> list[RouteResult]:

@@ -51,7 +51,7 @@ def _compiled(result: RouteResult, results: Sequence[RouteResult]) -> Excuse | N
     route, faults = result.install.route, {finding.rule for finding in result.findings if finding.fails}
     for other in results if route.root.generator and faults else ():
         source = other.install.route
-        if route.path in source.consulted and faults <= {finding.rule for finding in other.findings if finding.fails}:
+        if route.path == source.lock_path and faults <= {finding.rule for finding in other.findings if finding.fails}:
             return Excuse(f"Correct {name_of(source.path)}, and compile it again.")
     return None
 
@@ -107,7 +107,7 @@ def _with_automatic_backend(
             continue
         chosen = _as_uv_chooses(command, context)
         if chosen and _prepares_for(chosen, result):
-            return Excuse(f"On this machine, use {command.how}.", whole=False)
+            return Excuse(f"On this machine, use {command.instruction}.", whole=False)
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from torchready.model.finding import Finding
-from torchready.project.files import optional
+from torchready.project.files import try_read
 from torchready.project.project import Project
 from torchready.project.settings import is_silenced
 
@@ -13,7 +13,7 @@ def unsilenced(findings: Iterable[Finding], project: Project) -> list[Finding]:
 
 
 def _is_silenced(finding: Finding, project: Project) -> bool:
-    document = optional(project.files, finding.span.path) if finding.span else None
+    document = try_read(project.files, finding.span.path) if finding.span else None
     in_comment = document and finding.span and is_silenced(finding.rule, document.text, finding.span.start)
     return finding.rule in project.settings.ignore or bool(in_comment)
 

@@ -4,9 +4,10 @@ import os
 import sys
 from argparse import Namespace
 
+from torchready.formats.file_names import is_script
+from torchready.formats.registry import kind_of
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
-from torchready.project.names import is_script, kind_of
 from torchready.report.places import Locations
 from torchready.report.terminal import Terminal, terminal_of
 from torchready.session.context import load_context

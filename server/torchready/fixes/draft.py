@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torchready.check.route import RouteResult, check_route
 from torchready.model.text import Document, Edit, Span, apply_edits
-from torchready.project.files import Edited
+from torchready.project.files import EditedFiles
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
@@ -51,7 +51,7 @@ class Draft:
             return self
         before = {path: self.document(path) for path in by_path}
         after = {path: old._replace(text=apply_edits(old.text, by_path[path])) for path, old in before.items()}
-        project = self.project.reloaded(Edited(self.project.files, after), after)
+        project = self.project.reloaded(EditedFiles(self.project.files, after), after)
         return Draft(project, self.route.key, self.context, {**before, **self.changed})
 
     def edits(self) -> tuple[Edit, ...]:

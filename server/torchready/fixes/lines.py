@@ -92,7 +92,7 @@ def _cap_numpy(draft: Draft, _finding: Finding) -> Iterator[DraftEdit]:
 
 def declare_cuda(draft: Draft) -> Iterator[DraftEdit]:
     """For pixi, whose solver takes CUDA builds only when the project says that the machine has a driver."""
-    from torchready.project.reading import toml_of
+    from torchready.formats.toml_positions import toml_of
 
     if draft.route.installer != "pixi":
         return

@@ -5,7 +5,7 @@ from torchready.fixes.markers import Split
 from torchready.fixes.toml_edits import TomlFile, both, rendered
 from torchready.fixes.tool_sources import holds_elsewhere, listings
 from torchready.formats.poetry import POETRY, dependency_tables
-from torchready.formats.toml_pins import table_pins
+from torchready.formats.toml_requirements import table_requirements
 from torchready.model.text import Edit
 
 NAME = "a Poetry source"
@@ -21,7 +21,9 @@ def bindings(draft: Draft, packages: list[str], url: str | None, split: Split) -
     source = {"source": existing or f"pytorch-{(url or '').rpartition('/')[2]}"} if url else {}
     extra = draft.route.root.extra
     tables = dependency_tables(toml, extra[1] if extra else None)
-    entries = [(line, key) for table in tables for line, key in table_pins(toml, *table) if target.applies(line.marker)]
+    entries = [
+        (line, key) for table in tables for line, key in table_requirements(toml, *table) if target.applies(line.marker)
+    ]
     edits, new_lines = [], []
     for package in packages:
         own = [(line, key) for line, key in entries if line.name == package]

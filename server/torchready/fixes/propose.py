@@ -113,7 +113,7 @@ class _Repair:
     def _clears(self, draft: Draft) -> bool:
         """Faults are counted as each step is made, which leaves the findings that are only `info`."""
         before, after = (sum(one.rule == self._finding.rule for one in d.result.findings) for d in (self._start, draft))
-        return not draft.route.refusals[len(self._start.route.refusals) :] and (
+        return not draft.route.unreadable_files[len(self._start.route.unreadable_files) :] and (
             after < before or bool(self._start.faults[self._finding.rule])
         )
 

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from torchready.fixes.draft import Draft
 from torchready.fixes.syntax import NotEditable, before
 from torchready.formats.inline_script import inline_toml
-from torchready.formats.toml_positions import Key, Toml
+from torchready.formats.toml_positions import Key, Toml, toml_of
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
 from torchready.model.text import Edit
-from torchready.project.reading import toml_of
 
 
 def rendered(value: object) -> str:

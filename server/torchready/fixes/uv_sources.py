@@ -9,8 +9,8 @@ from torchready.fixes.markers import Split
 from torchready.fixes.syntax import NotEditable
 from torchready.fixes.toml_edits import TomlFile, both, rendered
 from torchready.fixes.tool_sources import holds_elsewhere, listings
-from torchready.formats.toml_pins import all_of
 from torchready.formats.toml_positions import Key
+from torchready.formats.toml_requirements import all_of
 from torchready.formats.uv_settings import UV, source_entries
 from torchready.model.text import Edit
 

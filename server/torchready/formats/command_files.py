@@ -5,10 +5,10 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from torchready.formats.excerpt import Excerpt
 from torchready.formats.install_command import parse_command
 from torchready.formats.limits import MOST_INSTALLS, at_most
 from torchready.formats.shell import Dialect, Word, assignment, expanded, statements
+from torchready.formats.source_text import SourceText
 from torchready.model.requirement import Manifest, RuntimeOverride, Syntax
 from torchready.model.text import Document
 
@@ -81,8 +81,10 @@ def numbered(manifests: Iterable[Manifest], path: str, *, chained: bool) -> list
 def parse_script(document: Document) -> list[Manifest]:
     """Commands with a branch between them are alternatives, since which one runs cannot be told."""
     dialect, system = _DIALECTS.get(document.path.rpartition(".")[2].lower(), ("sh", "posix"))
-    found = commands_in(statements(Excerpt.at(document.path, document.text, 0), dialect), "command", {}, branches=True)
-    commands = [one._replace(hint=system) for one in numbered(found, document.path, chained=False)]
+    found = commands_in(
+        statements(SourceText.at(document.path, document.text, 0), dialect), "command", {}, branches=True
+    )
+    commands = [one._replace(platform_words=system) for one in numbered(found, document.path, chained=False)]
     later = [one._replace(follows=_runs_after(one, earlier, document.text)) for earlier, one in pairwise(commands)]
     return _with_own_python([*commands[:1], *later], document.text)
 
@@ -107,24 +109,24 @@ def _with_own_python(commands: list[Manifest], text: str) -> list[Manifest]:
     return list(map(placed, commands))
 
 
-def parse_cells(path: str, cells: Sequence[Excerpt], syntax: Syntax) -> list[Manifest]:
+def parse_cells(path: str, cells: Sequence[SourceText], syntax: Syntax) -> list[Manifest]:
     sources = []
     for cell in cells:
         lines = [cell.part(*line.span(line.lastindex or 0)) for line in _IN_CELL.finditer(cell.text)]
         sources += [cell] if re.match(r"\s*%%(ba)?sh\b", cell.text) else lines
     found = commands_in((words for one in sources for words in statements(one, "sh")), syntax, {}, branches=False)
     hosted = any(re.search(r"google\.colab|/content/|/kaggle/", cell.text) for cell in cells)
-    return [one._replace(hint="linux" if hosted else "") for one in numbered(found, path, chained=True)]
+    return [one._replace(platform_words="linux" if hosted else "") for one in numbered(found, path, chained=True)]
 
 
 def parse_prose(document: Document) -> list[Manifest]:
     """Commands on lines of their own or in inline code, each with the system that the lines above it name."""
     manifests: list[Manifest] = []
     for found in _IN_PROSE.finditer(document.text):
-        source = Excerpt.at(document.path, found[found.lastindex or 0], found.start(found.lastindex or 0))
+        source = SourceText.at(document.path, found[found.lastindex or 0], found.start(found.lastindex or 0))
         for manifest in commands_in(statements(source, "any"), "command", {}, branches=True):
             system = _system_named(document.text[max(0, found.start() - 2000) : found.start()])
-            manifests.append(manifest._replace(hint=system))
+            manifests.append(manifest._replace(platform_words=system))
         at_most(len(manifests), MOST_INSTALLS, "installs in one file")
     return _with_own_python(numbered(manifests, document.path, chained=False), document.text)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from packaging.specifiers import SpecifierSet
 
-from torchready.formats.excerpt import Excerpt
+from torchready.formats.source_text import SourceText
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.requirement import InstallerOption, RequirementLine
 from torchready.model.text import Span
@@ -14,17 +14,17 @@ _LONGEST = 200
 _RENAMED = {"pytorch": ("torch", ""), "pytorch-cpu": ("torch", "cpu"), "pytorch-gpu": ("torch", "gpu")}
 
 
-def conda_entries(source: Excerpt) -> list[RequirementLine | InstallerOption]:
+def conda_entries(source: SourceText) -> list[RequirementLine | InstallerOption]:
     head = re.match(r"(?:(\S+)::)?([\w.-]+)\s*(.*)", source.text[:_LONGEST])
     if head is None:
         return []
     version, _, build = re.sub(r"(?<=[\w*])[= ]\s*(?=[\w*])", "\0", head[3].strip(), count=1).partition("\0")
-    line = conda_pin(head[2], version, build, source.span())
+    line = conda_requirement(head[2], version, build, source.span())
     line = line._replace(name_span=source.span(*head.span(2)), version_span=source.span(head.start(3)))
     return [line, InstallerOption("channel", head[1], package=line.name)] if head[1] else [line]
 
 
-def conda_pin(name: str, version: str, build: str, span: Span) -> RequirementLine:
+def conda_requirement(name: str, version: str, build: str, span: Span) -> RequirementLine:
     """One equals sign, or none, matches every version that starts so."""
     name, implied = _RENAMED.get(name.lower(), (name.lower(), ""))
     prefix = re.fullmatch(r"=?\s*([0-9]+(?:\.[0-9]+)*)\.?\*?", version)

@@ -8,11 +8,11 @@ from copy import copy
 from packaging.specifiers import SpecifierSet
 
 from torchready.formats.command_files import commands_in, configured, numbered
-from torchready.formats.excerpt import Excerpt
 from torchready.formats.limits import MOST_INSTALLS, at_most
 from torchready.formats.shell import Word, expanded, statements
+from torchready.formats.source_text import SourceText
 from torchready.matrix.images import Images
-from torchready.model.copies import Copies
+from torchready.model.copies import CopiedFiles
 from torchready.model.errors import UserError
 from torchready.model.numbers import dotted
 from torchready.model.paths import name_of
@@ -42,7 +42,7 @@ class _Stage:
         self.variables: dict[str, str | None] = {}
         self.environment: dict[str, str | None] = {}
         """The variables that a container has too, as an ARG is only for the build."""
-        self.copies = Copies()
+        self.copies = CopiedFiles()
         self.installs: list[Manifest] = []
         self.text: list[str] = []
         if self.image.torch is not None:
@@ -101,7 +101,9 @@ def parse_dockerfile(document: Document, images: Images) -> list[Manifest]:
         demand = _demand(one) if one is stage or name not in used else []
         for manifest in (*numbered(one.installs, document.path, chained=True), *demand):
             hint = f"{name} {one.image.vendor}"
-            manifests.append(manifest._replace(name=f"{name} {manifest.name}", runtime=_venue(one), hint=hint))
+            manifests.append(
+                manifest._replace(name=f"{name} {manifest.name}", runtime=_venue(one), platform_words=hint)
+            )
     return manifests
 
 
@@ -127,7 +129,7 @@ def _copy(stage: _Stage, paths: list[str], *, from_context: bool) -> None:
         stage.variables.setdefault("PIP_EXTRA_INDEX_URL", _PIP_CONF)
 
 
-def _run(stage: _Stage, source: Excerpt) -> None:
+def _run(stage: _Stage, source: SourceText) -> None:
     """A shell's variables and its folder end with the instruction, and pip's configuration stays."""
     commands, is_json = list(statements(source, "sh")), source.text.lstrip().startswith('"')
     starts, states = _copies_at(commands, stage)
@@ -138,7 +140,7 @@ def _run(stage: _Stage, source: Excerpt) -> None:
     at_most(len(stage.installs), MOST_INSTALLS, "installs in one file")
 
 
-def _copies_at(commands: list[list[Word]], stage: _Stage) -> tuple[list[int], list[Copies]]:
+def _copies_at(commands: list[list[Word]], stage: _Stage) -> tuple[list[int], list[CopiedFiles]]:
     """Where each command of one RUN starts, and the files that it finds."""
     copies, states = stage.copies, []
     for command in commands:
@@ -162,13 +164,13 @@ def _platform(instruction: str) -> str | None:
     return ("x86_64" if named[1] else "aarch64") if named else None
 
 
-def _instructions(document: Document) -> Iterator[tuple[str, Excerpt]]:
+def _instructions(document: Document) -> Iterator[tuple[str, SourceText]]:
     for found in _INSTRUCTION.finditer(document.text):
         # Docker drops comments and empty lines before the shell sees the command. Spaces keep every position.
         text = found[2] if found[3] else _COMMENT_LINE.sub(lambda line: " " * len(line.group()), found[2])
         if text.startswith("["):
             text = re.sub(r'^\[|\]\s*$|(?<="),', lambda mark: " " * len(mark.group()), text)
-        yield found[1].upper(), Excerpt.at(document.path, text, found.start(2))
+        yield found[1].upper(), SourceText.at(document.path, text, found.start(2))
 
 
 def _assigned(instruction: str, words: list[Word], arguments: dict[str, str | None]) -> dict[str, str | None]:

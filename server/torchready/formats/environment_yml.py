@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchready.formats.conda_specs import conda_entries, pinned_version
-from torchready.formats.excerpt import Excerpt
 from torchready.formats.requirements_txt import entries_of
+from torchready.formats.source_text import SourceText
 from torchready.model.encoding import legible
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
@@ -88,9 +88,9 @@ def _items(node: Node) -> list[Node]:
     return list({id(item): item for item in node.value}.values()) if getattr(node, "id", "") == "sequence" else []
 
 
-def _scalars(document: Document, nodes: list[Node]) -> Iterator[tuple[Excerpt, Span]]:
+def _scalars(document: Document, nodes: list[Node]) -> Iterator[tuple[SourceText, Span]]:
     for node in nodes:
         whole = Span(document.path, node.start_mark.index, node.end_mark.index)
         start = document.text.find(node.value, whole.start, whole.end) if node.id == "scalar" and node.value else -1
         if start >= 0:
-            yield Excerpt.at(document.path, node.value, start), whole
+            yield SourceText.at(document.path, node.value, start), whole

@@ -2,8 +2,8 @@
 
 import re
 
-from torchready.formats.excerpt import Excerpt
-from torchready.formats.pyproject import Neighbours, install_of
+from torchready.formats.pyproject import PyprojectFolder, install_of
+from torchready.formats.source_text import SourceText
 from torchready.formats.toml_positions import Toml
 from torchready.model.paths import name_of
 from torchready.model.requirement import Manifest
@@ -18,11 +18,11 @@ def inline_toml(document: Document) -> Toml | None:
     start = _START.search(document.text)
     block = _BLOCK.match(document.text, start.end()) if start else None
     lines = _LINE.finditer(document.text, *block.span(1)) if block else ()
-    parts = [Excerpt.at(document.path, line[1], line.start(1)) for line in lines]
-    return Toml(Excerpt.joined(parts)) if parts else None
+    parts = [SourceText.at(document.path, line[1], line.start(1)) for line in lines]
+    return Toml(SourceText.joined(parts)) if parts else None
 
 
 def parse_inline_script(document: Document) -> list[Manifest]:
     toml = inline_toml(document)
     command = ("uv", "run", name_of(document.path))
-    return [install_of(toml, Neighbours(), "uv", ())._replace(command=command, locks=False)] if toml else []
+    return [install_of(toml, PyprojectFolder(), "uv", ())._replace(command=command, locks=False)] if toml else []

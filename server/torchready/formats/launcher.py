@@ -9,9 +9,9 @@ from itertools import islice, product
 from typing import NamedTuple
 
 from torchready.formats.command_files import commands_in, numbered
-from torchready.formats.excerpt import Excerpt
 from torchready.formats.limits import LONGEST_LINE
 from torchready.formats.shell import statements
+from torchready.formats.source_text import SourceText
 from torchready.model.requirement import Manifest
 from torchready.model.text import Document, LineMap
 
@@ -66,14 +66,14 @@ class _Script:
         extended = (self._assigned.get(name, []) for name in _extended_names(tree))
         self._extended = {assignment.value for assignments in extended for assignment in assignments}
 
-    def commands(self) -> list[Excerpt]:
-        found: list[tuple[ast.expr, Excerpt]] = []
+    def commands(self) -> list[SourceText]:
+        found: list[tuple[ast.expr, SourceText]] = []
         parts_of_commands: set[ast.expr] = set()
         for node, may_lack_pip in self._candidates(self._tree):
             self._steps, used = 0, set[ast.expr]()
             for text in self._texts(node, used):
                 lacks_pip = may_lack_pip and text.text.startswith("install ")
-                command = Excerpt.joined([self._stand_in("pip ", node), text]) if lacks_pip else text
+                command = SourceText.joined([self._stand_in("pip ", node), text]) if lacks_pip else text
                 if _COMMAND.match(command.text) and not _TEMPLATE.search(command.text):
                     parts_of_commands |= used
                     found.append((node, command))
@@ -98,16 +98,16 @@ class _Script:
         if self._is_launcher or _RUNS_A_PROGRAM.fullmatch(function):
             yield call.args[0], bool(_WRAPS_PIP.fullmatch(function))
 
-    def _texts(self, node: ast.expr, used: set[ast.expr]) -> list[Excerpt]:
+    def _texts(self, node: ast.expr, used: set[ast.expr]) -> list[SourceText]:
         """What `node` may evaluate to when no variable is set. The values of the names in it are added to `used`."""
         self._steps += 1
         texts = self._evaluated(node, used)[:_MOST_VALUES] if self._steps <= _MOST_STEPS else []
         texts = [text for text in texts if len(text.text) <= LONGEST_LINE] or [self._stand_in(_UNKNOWN, node)]
         if node not in self._extended:
             return texts
-        return [Excerpt.joined([text, self._stand_in(f" {_UNKNOWN}", node)]) for text in texts]
+        return [SourceText.joined([text, self._stand_in(f" {_UNKNOWN}", node)]) for text in texts]
 
-    def _evaluated(self, node: ast.expr, used: set[ast.expr]) -> list[Excerpt]:
+    def _evaluated(self, node: ast.expr, used: set[ast.expr]) -> list[SourceText]:
         if isinstance(node, ast.Constant) and isinstance(node.value, str | int):
             return [self._literal(node)]
         if isinstance(node, ast.Name):
@@ -121,7 +121,7 @@ class _Script:
         parts = [self._texts(part, used) for part in _parts(node)]
         if isinstance(node, ast.List | ast.Tuple):
             parts = [texts for item in parts for texts in (item, [self._stand_in(" ", node)])]
-        return [Excerpt.joined(one) for one in islice(product(*parts), _MOST_VALUES)] if parts else []
+        return [SourceText.joined(one) for one in islice(product(*parts), _MOST_VALUES)] if parts else []
 
     def _values_of(self, name: ast.Name) -> list[ast.expr]:
         """Of the assignments above the name, back to one that is sure to have run."""
@@ -134,14 +134,14 @@ class _Script:
                 break
         return values
 
-    def _literal(self, node: ast.Constant) -> Excerpt:
+    def _literal(self, node: ast.Constant) -> SourceText:
         """In its own place, unless it is not written as it reads."""
         text, start = str(node.value), self._offset(node)
         place = self._document.text.find(text, start, start + len(text) + LONGEST_LINE)
-        return Excerpt.at(self._document.path, text, place) if place >= 0 else self._stand_in(text, node)
+        return SourceText.at(self._document.path, text, place) if place >= 0 else self._stand_in(text, node)
 
-    def _stand_in(self, text: str, node: ast.expr) -> Excerpt:
-        return Excerpt(self._document.path, text, [self._offset(node)] * (len(text) + 1))
+    def _stand_in(self, text: str, node: ast.expr) -> SourceText:
+        return SourceText(self._document.path, text, [self._offset(node)] * (len(text) + 1))
 
     def _offset(self, node: ast.expr) -> int:
         before = self._lines.line(node.lineno - 1).encode(errors="replace")[: node.col_offset]

@@ -8,8 +8,8 @@ from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from torchready.formats.excerpt import Excerpt
 from torchready.formats.requirement import parse_marker
+from torchready.formats.source_text import SourceText
 from torchready.formats.toml_positions import Toml
 from torchready.model.requirement import PYPI_BY_NAME, InstallerOption, LockEntry, Manifest, RequirementLine
 from torchready.model.text import Document
@@ -22,7 +22,7 @@ _NAME = re.compile(r"[A-Za-z0-9._-]*")
 
 def parse_lock(document: Document) -> tuple[LockEntry, ...]:
     """uv's, Poetry's and PDM's, which have the same outline."""
-    toml = Toml(Excerpt.at(document.path, _FILE_LIST.sub("", document.text), 0))
+    toml = Toml(SourceText.at(document.path, _FILE_LIST.sub("", document.text), 0))
     return tuple(
         LockEntry(
             canonicalize_name(toml.text(*item, "name")),

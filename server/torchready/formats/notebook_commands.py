@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from torchready.formats.command_files import parse_cells
-from torchready.formats.excerpt import Excerpt
 from torchready.formats.notebook import Notebook, read_notebook
+from torchready.formats.source_text import SourceText
 from torchready.model.requirement import Manifest
 from torchready.model.text import Document, Span
 
@@ -12,7 +12,7 @@ _LONGEST_CELL = 20_000
 
 
 def parse_open_cells(path: str, cells: Sequence[Document]) -> list[Manifest]:
-    return parse_cells(path, [Excerpt.at(cell.path, cell.text, 0) for cell in cells], "command")
+    return parse_cells(path, [SourceText.at(cell.path, cell.text, 0) for cell in cells], "command")
 
 
 def parse_notebook(document: Document) -> list[Manifest]:
@@ -21,10 +21,10 @@ def parse_notebook(document: Document) -> list[Manifest]:
     return parse_cells(document.path, cells, "notebook")
 
 
-def _in_file(notebook: Notebook, cell: Document) -> Excerpt:
+def _in_file(notebook: Notebook, cell: Document) -> SourceText:
     """Only a cell that may hold a command needs its positions, which are slow to work out."""
     path = notebook.document.path
     if "install" not in cell.text or len(cell.text) > _LONGEST_CELL:
-        return Excerpt.at(path, cell.text.replace("install", ""), 0)
+        return SourceText.at(path, cell.text.replace("install", ""), 0)
     offsets = [notebook.file_span(Span(cell.path, place, place)).start for place in range(len(cell.text) + 1)]
-    return Excerpt(path, cell.text, offsets)
+    return SourceText(path, cell.text, offsets)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from torchready.formats.excerpt import Excerpt
+from torchready.formats.source_text import SourceText
 from torchready.model.text import Span
 
 _SHORT = {"-i": "index-url", "-f": "find-links", "-r": "requirement", "-c": "constraint", "-e": "editable"}
@@ -29,7 +29,7 @@ class Argument(NamedTuple):
     value_span: Span
 
 
-def words(source: Excerpt) -> Iterator[Excerpt]:
+def words(source: SourceText) -> Iterator[SourceText]:
     for found in _WORD.finditer(source.text):
         if found["unclosed"]:
             raise ValueError("a quotation mark is not closed")
@@ -40,7 +40,7 @@ def unquoted(text: str) -> str:
     return _QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", text)
 
 
-def parse_arguments(source: Excerpt) -> list[Argument]:
+def parse_arguments(source: SourceText) -> list[Argument]:
     """Raises ValueError, with the reason, for what pip refuses."""
     arguments = []
     remaining = words(source)
@@ -63,7 +63,7 @@ def parse_arguments(source: Excerpt) -> list[Argument]:
     return arguments
 
 
-def _option(word: Excerpt) -> tuple[str, Excerpt | None]:
+def _option(word: SourceText) -> tuple[str, SourceText | None]:
     """The option's name, and its value if that is in the same word. A long name may be cut short."""
     text = word.text
     if text[:2] in _SHORT:

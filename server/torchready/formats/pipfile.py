@@ -1,7 +1,7 @@
 """Pipenv's Pipfile."""
 
-from torchready.formats.toml_pins import table_pins, url_option
 from torchready.formats.toml_positions import Toml
+from torchready.formats.toml_requirements import table_requirements, url_option
 from torchready.model.requirement import Manifest
 
 
@@ -10,7 +10,7 @@ def parse_pipfile(toml: Toml) -> list[Manifest]:
     sources = {toml.text(*item, "name"): item for item in toml.items("source") if toml.text(*item, "url")}
     options = [url_option(toml, "index-url", *item, "url") for item in list(sources.values())[:1]]
     lines = []
-    for line, item in table_pins(toml, "packages"):
+    for line, item in table_requirements(toml, "packages"):
         lines.append(line)
         if source := sources.get(toml.text(*item, "index") or "\0"):
             options.append(

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from torchready.formats.conda_specs import conda_pin, pinned_version
-from torchready.formats.toml_pins import all_of, table_pins, url_option
+from torchready.formats.conda_specs import conda_requirement, pinned_version
 from torchready.formats.toml_positions import Key, Toml
+from torchready.formats.toml_requirements import all_of, table_requirements, url_option
 from torchready.formats.uv_settings import strategy_of
 from torchready.model.requirement import (
     DRIVER_CUDA,
@@ -38,7 +38,7 @@ def _installs(toml: Toml, top: Key, name: str, features: list[Key]) -> list[Mani
     places = [*features, (*top, "workspace"), (*top, "project")]
     for table, condition in _tables(toml, features):
         conda += [line._replace(marker=all_of(condition)) for line in _conda_pins(toml, *table, "dependencies")]
-        for line, item in table_pins(toml, *table, "pypi-dependencies"):
+        for line, item in table_requirements(toml, *table, "pypi-dependencies"):
             wheels.append(line._replace(marker=all_of(condition)))
             if toml.text(*item, "index"):
                 bound = url_option(toml, "bound-index", *item, "index")
@@ -52,12 +52,12 @@ def _installs(toml: Toml, top: Key, name: str, features: list[Key]) -> list[Mani
         links = (item for item in toml.items(*place, "pypi-options", "find-links") if toml.text(*item, "url"))
         indexes += [url_option(toml, "find-links", *item, "url") for item in links]
         if "cuda" in f"{toml.get(*place, 'system-requirements')}{toml.get(*place, 'platforms')}":
-            conda.append(conda_pin(DRIVER_CUDA, "", "", toml.span(*place)))
+            conda.append(conda_requirement(DRIVER_CUDA, "", "", toml.span(*place)))
     shared = Manifest(
         toml.source.path,
         command=("pixi", "install", *(() if name == "default" else ("-e", name))),
         extra=None if name == "default" else ("extra", name),
-        hint=name,
+        platform_words=name,
         runtime=RuntimeOverride(pinned_version(conda, "python")),
     )
     strategy: Strategy = next(
@@ -89,4 +89,4 @@ def _conda_pins(toml: Toml, *table: str | int) -> Iterator[RequirementLine]:
     for name in toml.names(*table):
         key = (*table, name)
         span = toml.key_span(*key)._replace(end=toml.span(*key).end)
-        yield conda_pin(name, toml.text(*key) or toml.text(*key, "version"), toml.text(*key, "build"), span)
+        yield conda_requirement(name, toml.text(*key) or toml.text(*key, "version"), toml.text(*key, "build"), span)

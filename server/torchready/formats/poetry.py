@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
-from torchready.formats.toml_pins import all_of, table_pins, url_option
 from torchready.formats.toml_positions import Key, Toml
+from torchready.formats.toml_requirements import all_of, table_requirements, url_option
 from torchready.model.requirement import PYPI_BY_NAME, InstallerOption, RequirementLine
 
 POETRY: Key = ("tool", "poetry")
@@ -35,7 +35,7 @@ def poetry_entries(
     in_extra = {canonicalize_name(toml.text(*key)) for key in toml.strings(*POETRY, "extras", extra or "")}
     has_standard_list = toml.get("project", "dependencies") is not None
     for table in dependency_tables(toml, group):
-        for line, item in table_pins(toml, *table):
+        for line, item in table_requirements(toml, *table):
             condition = toml.text(*item, "markers")
             line = line._replace(marker=with_extra(line, extra)) if "extra" in condition else line
             enriches = table == (*POETRY, "dependencies") and (

@@ -8,12 +8,12 @@ from packaging.utils import canonicalize_name
 
 from torchready.formats.poetry import POETRY, explicit_sources, optional_groups, poetry_entries, source_options
 from torchready.formats.requirement import parse_marker
-from torchready.formats.toml_pins import as_specifier, listed_pins, url_option, valid_or_any
 from torchready.formats.toml_positions import Key, Toml
-from torchready.formats.uv_settings import UV, bindings, explicit_indexes, steering_pins
+from torchready.formats.toml_requirements import as_specifier, listed_requirements, url_option, valid_or_any
+from torchready.formats.uv_settings import UV, bindings, constraints_and_overrides, explicit_indexes
 from torchready.model.requirement import BadLine, Installer, InstallerOption, Manifest, RequirementLine, Strategy
 
-Choice = tuple[Literal["extra", "group"], str]
+ExtraOrGroup = tuple[Literal["extra", "group"], str]
 Entry = RequirementLine | InstallerOption | BadLine
 
 _PDM: Key = ("tool", "pdm")
@@ -22,7 +22,7 @@ _PDM_BACKEND_KEYS = {"build", "version"}
 _EXTRAS: Key = ("project", "optional-dependencies")
 
 
-class Neighbours(NamedTuple):
+class PyprojectFolder(NamedTuple):
     """What lies beside the file."""
 
     names: Sequence[str] = ()
@@ -31,7 +31,7 @@ class Neighbours(NamedTuple):
     uses_uv: bool = False
 
 
-def installer_of(toml: Toml, beside: Neighbours) -> Installer:
+def installer_of(toml: Toml, beside: PyprojectFolder) -> Installer:
     if "uv.lock" in beside.names or toml.get(*UV, "sources") or beside.workspace:
         return "uv"
     if toml.get(*POETRY) is not None or "poetry.lock" in beside.names:
@@ -42,23 +42,23 @@ def installer_of(toml: Toml, beside: Neighbours) -> Installer:
     return "uv" if toml.get(*UV) is not None or "uv.toml" in beside.names or beside.uses_uv else "pip"
 
 
-def parse_pyproject(toml: Toml, beside: Neighbours) -> list[Manifest]:
+def parse_pyproject(toml: Toml, beside: PyprojectFolder) -> list[Manifest]:
     installer = installer_of(toml, beside)
     extras = dict.fromkeys([*toml.names(*_EXTRAS), *toml.names(*POETRY, "extras")])
     groups = dict.fromkeys([*toml.names("dependency-groups"), *optional_groups(toml)])
-    choices: list[Choice] = [*(("extra", name) for name in extras), *(("group", name) for name in groups)]
+    choices: list[ExtraOrGroup] = [*(("extra", name) for name in extras), *(("group", name) for name in groups)]
     return [install_of(toml, beside, installer, chosen) for chosen in [(), *((choice,) for choice in choices)]]
 
 
-def install_of(toml: Toml, beside: Neighbours, installer: Installer, chosen: Sequence[Choice]) -> Manifest:
+def install_of(toml: Toml, beside: PyprojectFolder, installer: Installer, chosen: Sequence[ExtraOrGroup]) -> Manifest:
     defaults = [toml.text(*key) for key in toml.strings(*UV, "default-groups")] or ["dev"]
-    active: list[Choice] = [*chosen, *(("group", name) for name in defaults if installer == "uv")]
+    active: list[ExtraOrGroup] = [*chosen, *(("group", name) for name in defaults if installer == "uv")]
     entries = list(_standard_entries(toml, active))
     lines = [entry for entry in entries if isinstance(entry, RequirementLine)]
     strategy: Strategy = "merge"
     if installer == "uv":
         tomls = [toml, *filter(None, [beside.workspace])]
-        steering = [line for one in tomls for line in steering_pins(one)]
+        steering = [line for one in tomls for line in constraints_and_overrides(one)]
         entries += steering
         entries += bindings(tomls, [*lines, *steering], active)
     elif installer == "pdm":
@@ -86,7 +86,7 @@ def install_of(toml: Toml, beside: Neighbours, installer: Installer, chosen: Seq
         strategy=strategy,
         command=_command(installer, chosen),
         extra=chosen[0] if chosen else None,
-        hint=" ".join(name for _, name in chosen),
+        platform_words=" ".join(name for _, name in chosen),
         requires_python=valid_or_any(python or as_specifier(toml.text(*POETRY, "dependencies", "python"))),
         locks=installer != "pip",
         locks_for=tuple(_markers(toml, *UV, "environments")),
@@ -95,7 +95,7 @@ def install_of(toml: Toml, beside: Neighbours, installer: Installer, chosen: Seq
     )
 
 
-def _standard_entries(toml: Toml, chosen: Sequence[Choice]) -> Iterator[Entry]:
+def _standard_entries(toml: Toml, chosen: Sequence[ExtraOrGroup]) -> Iterator[Entry]:
     """An extra may ask for the project's other extras, and a group may include other groups."""
     own_name = canonicalize_name(toml.text("project", "name"))
     tables: dict[str, Key] = {"extra": _EXTRAS, "group": ("dependency-groups",)}
@@ -107,7 +107,7 @@ def _standard_entries(toml: Toml, chosen: Sequence[Choice]) -> Iterator[Entry]:
     for key in pending:
         groups = (toml.text(*item, "include-group") for item in toml.items(*key))
         more = [(*tables["group"], name) for name in groups if name]
-        for entry in listed_pins(toml, *key):
+        for entry in listed_requirements(toml, *key):
             if isinstance(entry, RequirementLine) and entry.name == own_name:
                 more += [(*_EXTRAS, name) for name in sorted(entry.extras)]
             else:
@@ -128,7 +128,7 @@ def _markers(toml: Toml, *key: str | int) -> Iterator[Marker]:
             continue
 
 
-def _is_published(toml: Toml, beside: Neighbours) -> bool:
+def _is_published(toml: Toml, beside: PyprojectFolder) -> bool:
     is_built = toml.get("build-system") is not None or "setup.py" in beside.names
     return is_built and toml.get(*UV, "package") is not False and toml.get(*POETRY, "package-mode") is not False
 
@@ -149,7 +149,7 @@ def _pdm_options(toml: Toml, lines: Sequence[RequirementLine]) -> Iterator[Insta
                 yield option._replace(kind="index-url") if toml.text(*item, "name") == "pypi" else option
 
 
-def _command(installer: Installer, chosen: Sequence[Choice]) -> tuple[str, ...]:
+def _command(installer: Installer, chosen: Sequence[ExtraOrGroup]) -> tuple[str, ...]:
     if installer == "pip":
         extras = ",".join(name for kind, name in chosen if kind == "extra")
         groups = [word for kind, name in chosen if kind == "group" for word in ("--group", name)]

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from torchready.formats.excerpt import Excerpt
+from torchready.formats.source_text import SourceText
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 from torchready.model.urls import file_name
@@ -19,7 +19,7 @@ _PATH = re.compile(r"\.|(?!.*://)[^@=<>]*[/\\]|[^@=<>]*\.(whl|zip|tar\.gz)(\[[^\
 _ANY = SpecifierSet()
 
 
-def parse_requirement(source: Excerpt, line: Span) -> RequirementLine | None:
+def parse_requirement(source: SourceText, line: Span) -> RequirementLine | None:
     """None for a folder or an archive whose package has no name here. Raises ValueError for what pip refuses."""
     text = source.text
     is_url = _URL.match(text) is not None

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import cast
 
-from torchready.formats.excerpt import Excerpt
 from torchready.formats.limits import MOST_REQUIREMENTS, at_most
 from torchready.formats.pip_options import Argument, parse_arguments
 from torchready.formats.requirement import local_project, parse_requirement
+from torchready.formats.source_text import SourceText
 from torchready.model.encoding import has_kept_bytes
 from torchready.model.requirement import BadLine, InstallerOption, Manifest, OptionKind, RequirementLine
 from torchready.model.text import Document, Span
@@ -44,22 +44,22 @@ def is_index_page(text: str) -> bool:
     return text.startswith("http") and re.fullmatch(r"https?://\S*/whl(/[\w.]+){0,3}/?(?<!\.whl)", text) is not None
 
 
-def _statements(document: Document) -> Iterator[tuple[Excerpt, Span]]:
+def _statements(document: Document) -> Iterator[tuple[SourceText, Span]]:
     for parts, line in _logical_lines(document):
-        joined = Excerpt.joined(parts)
+        joined = SourceText.joined(parts)
         comment = _COMMENT.search(joined.text)
         statement = (joined.part(0, comment.start()) if comment else joined).stripped()
         if statement.text:
             yield statement, line
 
 
-def _logical_lines(document: Document) -> Iterator[tuple[list[Excerpt], Span]]:
-    parts: list[Excerpt] = []
+def _logical_lines(document: Document) -> Iterator[tuple[list[SourceText], Span]]:
+    parts: list[SourceText] = []
     start = offset = 0
     for with_end, text in zip(document.text.splitlines(keepends=True), document.text.splitlines(), strict=True):
         is_comment = text.lstrip().startswith("#")
         continues = text.endswith("\\") and not is_comment and not _ends_in_half_a_character(text)
-        parts.append(Excerpt.at(document.path, "" if is_comment else text.rstrip("\\"), offset))
+        parts.append(SourceText.at(document.path, "" if is_comment else text.rstrip("\\"), offset))
         end, offset = offset + len(text), offset + len(with_end)
         if not continues or offset == len(document.text):
             yield parts, Span(document.path, start, end)
@@ -71,14 +71,14 @@ def _ends_in_half_a_character(line: str) -> bool:
     return has_kept_bytes(line) and not line[-2].isascii()
 
 
-def entries_of(statement: Excerpt, line: Span) -> list[Entry]:
+def entries_of(statement: SourceText, line: Span) -> list[Entry]:
     try:
         return list(_parse(statement, line))
     except ValueError as error:
         return [refused(statement, error)]
 
 
-def _parse(statement: Excerpt, line: Span) -> Iterator[Entry]:
+def _parse(statement: SourceText, line: Span) -> Iterator[Entry]:
     first_option = _FIRST_OPTION.search(statement.text)
     split = first_option.start() if first_option else len(statement.text)
     arguments = parse_arguments(statement.part(split)) if first_option else []
@@ -97,7 +97,7 @@ def _parse(statement: Excerpt, line: Span) -> Iterator[Entry]:
         yield BadLine("ignored-option", span, statement.text, "", _apart(requirement, arguments), statement.span())
 
 
-def _option_line(statement: Excerpt, arguments: list[Argument], line: Span) -> Iterator[Entry]:
+def _option_line(statement: SourceText, arguments: list[Argument], line: Span) -> Iterator[Entry]:
     named: dict[str | None, list[Argument]] = {}
     for argument in arguments:
         named.setdefault(argument.name, []).append(argument)
@@ -106,7 +106,7 @@ def _option_line(statement: Excerpt, arguments: list[Argument], line: Span) -> I
         if project := local_project(editable.value):
             yield InstallerOption("project", project, editable.span, entry_span=line, syntax="fixed")
         elif requirement_line := parse_requirement(
-            Excerpt.at(line.path, editable.value, editable.value_span.start), line
+            SourceText.at(line.path, editable.value, editable.value_span.start), line
         ):
             yield requirement_line
         return
@@ -124,7 +124,7 @@ def _option_line(statement: Excerpt, arguments: list[Argument], line: Span) -> I
         yield BadLine("ignored-requirement", span, text, "", _apart(None, arguments), statement.span())
 
 
-def _apart(requirement: Excerpt | None, arguments: list[Argument]) -> tuple[str, ...]:
+def _apart(requirement: SourceText | None, arguments: list[Argument]) -> tuple[str, ...]:
     """Each source option on a line of its own, then each requirement."""
     flags = {"find-links": "-f"}
     options, own, requirements = [], [], []
@@ -138,7 +138,7 @@ def _apart(requirement: Excerpt | None, arguments: list[Argument]) -> tuple[str,
     return (*options, *([" ".join([requirement.text, *own])] if requirement else []), *requirements)
 
 
-def refused(statement: Excerpt, error: ValueError) -> BadLine:
+def refused(statement: SourceText, error: ValueError) -> BadLine:
     from torchready.formats.misspellings import respelled
 
     slip, lines = respelled(statement.text) if len(statement.text) < _LONGEST_GUESS else ("", [])
@@ -149,7 +149,7 @@ def refused(statement: Excerpt, error: ValueError) -> BadLine:
 
 
 def _is_valid(text: str) -> bool:
-    statement = Excerpt.at("", text, 0)
+    statement = SourceText.at("", text, 0)
     try:
         return not any(isinstance(entry, BadLine) for entry in _parse(statement, statement.span()))
     except ValueError:

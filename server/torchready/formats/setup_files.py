@@ -6,8 +6,8 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 
-from torchready.formats.excerpt import Excerpt
 from torchready.formats.requirement import parse_requirement
+from torchready.formats.source_text import SourceText
 from torchready.model.encoding import legible
 from torchready.model.errors import UserError
 from torchready.model.requirement import Manifest, RequirementLine, Syntax
@@ -67,12 +67,12 @@ def _strings(node: ast.expr | None, assigned: dict[str, ast.expr]) -> Iterator[a
             pending += [side for side in (one.right, one.left) if not isinstance(side, ast.Constant)]
 
 
-def _literal(document: Document, lines: LineMap, node: ast.Constant) -> tuple[Excerpt, Span] | None:
+def _literal(document: Document, lines: LineMap, node: ast.Constant) -> tuple[SourceText, Span] | None:
     """None for a string that is not written as it reads, such as one in several pieces."""
     column = len(legible(lines.line(node.lineno - 1)).encode()[: node.col_offset].decode(errors="replace"))
     start, text = lines.start(node.lineno - 1) + column + 1, str(node.value)
     whole = Span(document.path, start - 1, start + len(text) + 1)
-    return (Excerpt.at(document.path, text, start), whole) if document.text.startswith(text, start) else None
+    return (SourceText.at(document.path, text, start), whole) if document.text.startswith(text, start) else None
 
 
 def parse_setup_cfg(document: Document) -> list[Manifest]:
@@ -81,7 +81,7 @@ def parse_setup_cfg(document: Document) -> list[Manifest]:
     for section in _SECTION.finditer(document.text):
         for setting in _SETTING.finditer(document.text, *section.span(2)):
             lines = re.compile(r"(?m)(?:#[^\n]*|([^\s#][^\n#]*))").finditer(document.text, *setting.span(2))
-            sources = [Excerpt.at(document.path, line[1], line.start(1)).stripped() for line in lines if line[1]]
+            sources = [SourceText.at(document.path, line[1], line.start(1)).stripped() for line in lines if line[1]]
             requirement_lines = _pins(((source, source.span()) for source in sources), "table")
             if section[1]:
                 extras[setting[1]] = requirement_lines
@@ -90,7 +90,7 @@ def parse_setup_cfg(document: Document) -> list[Manifest]:
     return _manifests(document.path, required, extras)
 
 
-def _pins(sources: Iterable[tuple[Excerpt, Span]], syntax: Syntax) -> list[RequirementLine]:
+def _pins(sources: Iterable[tuple[SourceText, Span]], syntax: Syntax) -> list[RequirementLine]:
     lines = []
     for source, whole in sources:
         try:
@@ -108,7 +108,7 @@ def _manifests(path: str, required: list[RequirementLine], extras: dict[str, lis
             lines=(*required, *lines),
             name=f"extra {name}",
             extra=("extra", name),
-            hint=name,
+            platform_words=name,
             command=("pip", "install", f".[{name}]"),
         )
         for name, lines in extras.items()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from torchready.formats.excerpt import Excerpt
+from torchready.formats.source_text import SourceText
 from torchready.model.text import Span
 
 Dialect = Literal["sh", "batch", "powershell", "any"]
@@ -17,7 +17,7 @@ _LONGEST_VALUE = 1000
 
 
 class Word(NamedTuple):
-    content: Excerpt
+    content: SourceText
     """Without quotes."""
     span: Span
     expanded: bool = False
@@ -36,7 +36,7 @@ def _tokens(dialect: Dialect) -> re.Pattern[str]:
     return re.compile(rf"{comment}|{joins}|(?P<end>[\n;&|()])|(?P<word>(?:{quoted}|\$\([^()\n]*\)|{plain})+)")
 
 
-def statements(source: Excerpt, dialect: Dialect) -> Iterator[list[Word]]:
+def statements(source: SourceText, dialect: Dialect) -> Iterator[list[Word]]:
     words: list[Word] = []
     for token in _tokens(dialect).finditer(source.text):
         if token["word"]:
@@ -48,12 +48,12 @@ def statements(source: Excerpt, dialect: Dialect) -> Iterator[list[Word]]:
         yield words
 
 
-def _word(raw: Excerpt, dialect: Dialect) -> Word:
+def _word(raw: SourceText, dialect: Dialect) -> Word:
     pairs = re.finditer(r'"[^"]*"' if dialect == "batch" else r""""[^"]*"|'[^']*'""", raw.text)
     cuts = [place for pair in pairs for place in (pair.start(), pair.end() - 1)]
     bounds = zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(raw.text)], strict=True)
     parts = [raw.part(start, end) for start, end in bounds if start < end]
-    return Word(Excerpt.joined(parts) if parts else raw.part(0, 0), raw.span())
+    return Word(SourceText.joined(parts) if parts else raw.part(0, 0), raw.span())
 
 
 def expanded(word: Word, variables: Mapping[str, str | None]) -> list[Word]:
@@ -70,7 +70,7 @@ def expanded(word: Word, variables: Mapping[str, str | None]) -> list[Word]:
     pieces = text.split() if _VARIABLE.fullmatch(word.text) else [text]
     first, last = word.span.start, word.span.end - 1
     excerpts = (
-        Excerpt(word.span.path, piece, [first] * (len(piece) - 1) + [last, last + 1]) for piece in pieces if piece
+        SourceText(word.span.path, piece, [first] * (len(piece) - 1) + [last, last + 1]) for piece in pieces if piece
     )
     return [Word(excerpt, word.span, expanded=True) for excerpt in excerpts]
 

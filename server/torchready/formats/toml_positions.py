@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
-from torchready.formats.excerpt import Excerpt
+from torchready.formats.source_text import SourceText
 from torchready.formats.toml import parse_toml
 from torchready.model.paths import name_of
 from torchready.model.text import Document, Span
@@ -17,7 +18,7 @@ _ESCAPE = re.compile(r"""\\(["\\])""")
 
 
 class Toml:
-    def __init__(self, source: Excerpt) -> None:
+    def __init__(self, source: SourceText) -> None:
         """Raises UserError for text that is not TOML."""
         self.source = source
         self.data = parse_toml(source.text, name_of(source.path))
@@ -25,7 +26,7 @@ class Toml:
 
     @classmethod
     def of(cls, document: Document) -> "Toml":
-        return cls(Excerpt.at(document.path, document.text, 0))
+        return cls(SourceText.at(document.path, document.text, 0))
 
     def get(self, *key: str | int) -> Any:
         value: Any = self.data
@@ -74,7 +75,7 @@ class Toml:
         end = rest.end() if rest else end
         return self.source.span(end, end)
 
-    def excerpt(self, *key: str | int) -> Excerpt:
+    def excerpt(self, *key: str | int) -> SourceText:
         """A string's content."""
         start, end = self._range(key)
         quotes = 3 if self.source.text[start : start + 3] in ('"""', "'''") else 1
@@ -83,7 +84,7 @@ class Toml:
             return inner.stripped()
         cuts = [escape.start() for escape in _ESCAPE.finditer(inner.text)]
         bounds = zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(inner.text)], strict=True)
-        return Excerpt.joined([inner.part(*bound) for bound in bounds]).stripped()
+        return SourceText.joined([inner.part(*bound) for bound in bounds]).stripped()
 
     def _range(self, key: Key) -> tuple[int, int]:
         scanned = self._scanned()
@@ -92,6 +93,12 @@ class Toml:
     def _scanned(self) -> "_Scanner":
         self._places = self._places or _Scanner(self.source.text)
         return self._places
+
+
+@lru_cache(maxsize=32)
+def toml_of(document: Document) -> Toml:
+    """Parse a document, or raise FormatError."""
+    return Toml.of(document)
 
 
 class _Scanner:

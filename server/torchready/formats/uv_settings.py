@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from packaging.utils import canonicalize_name
 
-from torchready.formats.toml_pins import all_of, listed_pins, url_option
 from torchready.formats.toml_positions import Key, Toml
+from torchready.formats.toml_requirements import all_of, listed_requirements, url_option
 from torchready.formats.uv_variables import KINDS, uv_option
 from torchready.model.paths import name_of
 from torchready.model.requirement import TORCH_BACKEND, InstallerOption, OptionKind, RequirementLine, Strategy
@@ -82,9 +82,9 @@ def bindings(
             yield option._replace(package=package, marker=marker, name=toml.text(*item, "index"))
 
 
-def steering_pins(toml: Toml) -> list[RequirementLine]:
-    constraints = [(entry, False) for entry in listed_pins(toml, *UV, "constraint-dependencies")]
-    overrides = [(entry, True) for entry in listed_pins(toml, *UV, "override-dependencies")]
+def constraints_and_overrides(toml: Toml) -> list[RequirementLine]:
+    constraints = [(entry, False) for entry in listed_requirements(toml, *UV, "constraint-dependencies")]
+    overrides = [(entry, True) for entry in listed_requirements(toml, *UV, "override-dependencies")]
     return [
         line._replace(constraint=True, override=flag)
         for line, flag in constraints + overrides

@@ -6,13 +6,13 @@ from lsprotocol import types
 from pygls.capabilities import get_capability
 
 from torchready.fixes.silence import silencing
+from torchready.formats.file_names import is_script
 from torchready.lsp.publishing import diagnostic
 from torchready.lsp.state import Server
 from torchready.model.encoding import has_kept_bytes, not_utf8
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document, LineMap
 from torchready.project.files import Unreadable
-from torchready.project.names import is_script
 from torchready.session.session import Session
 from torchready.system.workspace.disk import read_document
 

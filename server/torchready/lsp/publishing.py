@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from torchready.formats.file_names import is_script
 from torchready.lsp.folder import Folder
 from torchready.lsp.options import Options
 from torchready.lsp.positions import BOM, Positions, uri_of
 from torchready.model.finding import Finding
 from torchready.model.paths import is_within
 from torchready.model.urls import redacted
-from torchready.project.names import is_script
 from torchready.report.headline import headline
 from torchready.report.readiness import diagnosis, next_step, rows
 from torchready.session.session import Session

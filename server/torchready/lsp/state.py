@@ -12,6 +12,8 @@ from pygls.lsp.server import LanguageServer
 
 from torchready import __version__
 from torchready.check.project import Report
+from torchready.formats.file_names import is_script
+from torchready.formats.registry import kind_of
 from torchready.lsp.background import in_background
 from torchready.lsp.folder import Folder
 from torchready.lsp.options import Options, from_folder
@@ -22,7 +24,6 @@ from torchready.matrix.builds import Build
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, joined, name_of, parent, relative
 from torchready.model.text import Document
-from torchready.project.names import is_script, kind_of
 from torchready.session.following import WorkspaceScope
 from torchready.session.host import Host, MachineChoice, load_host
 from torchready.session.session import Session

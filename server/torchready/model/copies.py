@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torchready.model.paths import is_within, joined, name_of, parent, relative
 
 
-class Copies(NamedTuple):
+class CopiedFiles(NamedTuple):
     folder: str = "/"
     """The working directory."""
     pairs: tuple[tuple[str, str], ...] = ()
@@ -14,10 +14,10 @@ class Copies(NamedTuple):
     has_clone: bool = False
     """A repository was cloned into the image, so a file that no COPY explains may be another project's."""
 
-    def entered(self, folder: str) -> "Copies":
+    def entered(self, folder: str) -> "CopiedFiles":
         return self._replace(folder=joined(self.folder, folder))
 
-    def with_copy(self, source: str, destination: str) -> "Copies":
+    def with_copy(self, source: str, destination: str) -> "CopiedFiles":
         pair = posixpath.normpath(source.lstrip("/")), joined(self.folder, destination)
         return self._replace(pairs=(pair, *self.pairs))
 

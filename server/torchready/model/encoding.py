@@ -19,14 +19,14 @@ _KEEP = "surrogateescape"
 _KEPT = "[\ud800-\udfff]"
 
 
-class Flaw(NamedTuple):
+class EncodingFault(NamedTuple):
     """What keeps a program from decoding a file."""
 
     line: int
     """From 0."""
     reason: str
     """A clause, such as "it is saved as UTF-16"."""
-    cure: str = "Save it as UTF-8."
+    advice: str = "Save it as UTF-8."
 
 
 def decode(path: str, data: bytes) -> Document:
@@ -73,24 +73,24 @@ def legible(text: str) -> str:
     return text if text.isascii() else re.sub(_KEPT, "\ufffd", text)
 
 
-def undecodable(document: Document) -> Flaw | None:
+def undecodable(document: Document) -> EncodingFault | None:
     """The first byte that was kept."""
     found = None if document.text.isascii() else re.search("[\udc80-\udcff]", document.text)
     if found is None:
         return None
     line = LineMap(document.text).position(found.start())[0]
     byte = ord(found[0]) - 0xDC00
-    return Flaw(line, f"line {line + 1} has the byte 0x{byte:02X}, which is not {document.encoding.upper()}")
+    return EncodingFault(line, f"line {line + 1} has the byte 0x{byte:02X}, which is not {document.encoding.upper()}")
 
 
-def not_utf8(document: Document) -> Flaw | None:
+def not_utf8(document: Document) -> EncodingFault | None:
     """Why a program that reads only UTF-8 would refuse the file."""
     if document.bom and document.encoding != "utf-8":
-        return Flaw(0, f"it is saved as {document.encoding[:6].upper()}")
+        return EncodingFault(0, f"it is saved as {document.encoding[:6].upper()}")
     return undecodable(document._replace(text=encode(document).decode("utf-8", _KEEP), encoding="utf-8"))
 
 
-def refused_by_python(document: Document) -> Flaw | None:
+def refused_by_python(document: Document) -> EncodingFault | None:
     """Why Python would not run this source file."""
     import tokenize
 
@@ -101,5 +101,5 @@ def refused_by_python(document: Document) -> Flaw | None:
     try:
         tokenize.detect_encoding(iter(encode(document).splitlines(True)).__next__)
     except SyntaxError as error:
-        return Flaw(0, f"its `coding` comment is wrong ({error.msg})", "Correct or remove that comment.")
+        return EncodingFault(0, f"its `coding` comment is wrong ({error.msg})", "Correct or remove that comment.")
     return None

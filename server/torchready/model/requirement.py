@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
-from torchready.model.copies import Copies
+from torchready.model.copies import CopiedFiles
 from torchready.model.numbers import Numbers
 from torchready.model.text import Document, Span
 
@@ -163,7 +163,7 @@ class Manifest(NamedTuple):
     command: tuple[str, ...] = ()
     """How to run it, where that is not `pip install -r`."""
     extra: tuple[Literal["extra", "group"], str] | None = None
-    hint: str = ""
+    platform_words: str = ""
     """Words that may say which machines it is for."""
     requires_python: str = ""
     locks: bool = False
@@ -192,5 +192,5 @@ class Manifest(NamedTuple):
     """Which of uv's settings it obeys: those of `uv pip`, or those of `uv sync` and `uv run`."""
     uv_variables: Mapping[str, str | None] = {}
     """uv's variables as its text and flags set them. One is empty where `options` stand in its place."""
-    copies: Copies | None = None
+    copies: CopiedFiles | None = None
     """In an image, the project's files that are there when it runs."""

@@ -31,7 +31,7 @@ class Files(Protocol):
         """As the disk spells it, where names ignore case."""
 
 
-class Edited:
+class EditedFiles:
     """Files with some of their documents replaced: by an editor's buffers, or for trying a fix."""
 
     def __init__(
@@ -93,7 +93,7 @@ def is_listed(files: Files, folder: str, name: str) -> bool:
     return position < len(names) and names[position] == name
 
 
-def optional(files: Files, path: str) -> Document | None:
+def try_read(files: Files, path: str) -> Document | None:
     try:
         return files.read(path)
     except Unreadable:

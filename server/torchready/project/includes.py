@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
+from torchready.formats.registry import Kind
 from torchready.model.paths import is_within, name_of, parent
 from torchready.model.requirement import InstallerOption, Manifest, RequirementLine, UvConfiguration
 from torchready.model.text import Span
 from torchready.model.urls import host_and_path, redacted
-from torchready.project.files import Unreadable, optional
+from torchready.project.encoding_problems import objections_to
+from torchready.project.files import Unreadable, try_read
 from torchready.project.libraries import build_files, is_published
 from torchready.project.locating import Locator
 from torchready.project.locks import lock_path, locked_in
-from torchready.project.names import Kind
-from torchready.project.objections import objections_to
 from torchready.project.reading import ReaderContext, manifests_of, neighbours, toml_of
 from torchready.project.route import Route, UnreadableFile
 
@@ -34,12 +34,12 @@ def expanded(route: Route, context: ReaderContext) -> Route:
         lines=tuple(reader.lines),
         options=_with_defaults_marked(reader.options, [*context.configured, *configured]),
         folders=reader.folders,
-        refusals=tuple(reader.refusals),
+        unreadable_files=tuple(reader.unreadable_files),
         locked=locked_in(lock, context),
-        consulted=(*reader.consulted, *filter(None, [lock])),
+        lock_path=lock,
     )
     return route._replace(
-        objections=tuple(objections_to(route, {**reader.kinds, route.path: route.kind}, context.files))
+        encoding_problems=tuple(objections_to(route, {**reader.kinds, route.path: route.kind}, context.files))
     )
 
 
@@ -55,7 +55,7 @@ def _with_installer(route: Route, context: ReaderContext) -> Manifest:
         return by_uv
     if not (documents := Locator(root, route.kind, context).uv_files(root)):
         return root
-    from torchready.project.uv import UvSettings
+    from torchready.formats.uv_configuration import UvSettings
 
     return by_uv if UvSettings(by_uv, UvConfiguration(), documents).is_for_uv_pip else root
 
@@ -83,17 +83,15 @@ class _Reader:
         self.lines: list[RequirementLine] = []
         self.options: list[InstallerOption] = []
         self.folders: dict[InstallerOption, Sequence[str]] = {}
-        self.refusals: list[UnreadableFile] = []
+        self.unreadable_files: list[UnreadableFile] = []
         self.kinds: dict[str, Kind] = {}
         """How each included file was read."""
-        self.consulted: list[str] = []
 
     def take(self, manifest: Manifest, includers: tuple[str, ...], *, constraint: bool, is_file: bool = False) -> None:
         """`is_file` is for a requirements file."""
         self.manifests.append(manifest)
         lines = manifest.lines
-        if is_file and (builders := build_files(manifest.path, self._context)):
-            self.consulted += builders
+        if is_file and build_files(manifest.path, self._context):
             lines = (
                 tuple(line._replace(published=True) for line in lines)
                 if is_published(manifest, self._context)
@@ -111,7 +109,7 @@ class _Reader:
     def take_uv_settings(self, route: Route) -> list[InstallerOption]:
         """Returns the options that this machine adds."""
         from torchready.formats.inline_script import inline_toml
-        from torchready.project.uv import UvSettings
+        from torchready.formats.uv_configuration import UvSettings
 
         script = inline_toml(self._context.files.read(route.path)) if route.kind == "inline-script" else None
         machine = UvConfiguration() if route.role == "image" else self._context.uv
@@ -134,7 +132,7 @@ class _Reader:
             if not host and option.value and option.kind in ("find-links", "extra-index-url", "index-url"):
                 self._list(option, self._locator.joined(parent(includers[-1]), location))
         elif host and option.span:
-            self.refusals.append(
+            self.unreadable_files.append(
                 UnreadableFile(option.span, redacted(option.value), "it is not on this disk", harmless=True)
             )
         elif not host and (path := self._locator.file(location, includers)):
@@ -144,7 +142,7 @@ class _Reader:
                 self.lines[start:] = [line._replace(override=True) for line in self.lines[start:]]
         elif option.span and self._locator.may_be_cloned:
             reason = "it seems to come from a repository that the image clones"
-            self.refusals.append(UnreadableFile(option.span, name_of(location), reason, harmless=True))
+            self.unreadable_files.append(UnreadableFile(option.span, name_of(location), reason, harmless=True))
 
     def _include(self, path: str, named_at: Span | None, includers: tuple[str, ...], *, constraint: bool) -> None:
         try:
@@ -154,7 +152,7 @@ class _Reader:
                 raise Unreadable(f"includes are nested more than {DEEPEST_INCLUDE} deep")
             manifest = manifests_of(path, "requirements", self._context)[0]
         except Unreadable as error:
-            self.refusals += [UnreadableFile(named_at, name_of(path), str(error))] if named_at else []
+            self.unreadable_files += [UnreadableFile(named_at, name_of(path), str(error))] if named_at else []
             return
         if (path, constraint) not in self._seen:
             self._seen.add((path, constraint))
@@ -172,17 +170,17 @@ class _Reader:
 
     def _project_manifests(self, folder: str, chosen: list[str], installer: str) -> list[Manifest]:
         """`installer` is empty for `pip install .`, which knows nothing of the project's own tool."""
-        from torchready.formats.pyproject import Choice, install_of
+        from torchready.formats.pyproject import ExtraOrGroup, install_of
         from torchready.model.errors import UserError
 
         context, found = self._context, []
         names = (context.files.names_in(folder) or ()) if is_within(folder, context.folder) else ()
         try:
-            if "pyproject.toml" in names and (document := optional(context.files, f"{folder}/pyproject.toml")):
+            if "pyproject.toml" in names and (document := try_read(context.files, f"{folder}/pyproject.toml")):
                 toml = toml_of(document)
                 self.kinds[document.path] = "pyproject"
                 groups = [*toml.names("dependency-groups"), *toml.names("tool", "poetry", "group")]
-                choices: list[Choice] = [
+                choices: list[ExtraOrGroup] = [
                     ("group" if name in groups and installer else "extra", name) for name in chosen
                 ]
                 tool = self.root.installer if installer or self.root.installer == "uv" else "pip"

@@ -2,10 +2,10 @@
 
 import re
 
+from torchready.formats.file_names import project_folder
 from torchready.model.paths import name_of
 from torchready.model.requirement import Manifest
-from torchready.project.files import is_listed, optional
-from torchready.project.names import project_folder
+from torchready.project.files import is_listed, try_read
 from torchready.project.reading import ReaderContext
 
 _READS = {
@@ -25,7 +25,7 @@ def is_published(manifest: Manifest, context: ReaderContext) -> bool:
     if any(option.kind != "requirement" for option in manifest.options):
         return False
     name = name_of(manifest.path)
-    documents = filter(None, (optional(context.files, path) for path in build_files(manifest.path, context)))
+    documents = filter(None, (try_read(context.files, path) for path in build_files(manifest.path, context)))
     return any(
         name in one.text and re.search(_READS[name_of(one.path)].format(name=re.escape(name)), one.text)
         for one in documents

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from torchready.formats.registry import Kind
 from torchready.model.paths import is_within, joined, name_of, parent
 from torchready.model.requirement import Manifest
 from torchready.model.text import Document
-from torchready.project.files import is_listed, optional
-from torchready.project.names import Kind
+from torchready.project.files import is_listed, try_read
 from torchready.project.reading import ReaderContext, uv_workspace
 
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
@@ -60,7 +60,7 @@ class Locator:
             workspace = uv_workspace(parent(project.path), context) if project.locks else None
             folders = _up_to(parent(workspace.source.path if workspace else project.path), context.folder)
             paths = [joined(folder, name) for folder in folders for name in _UV_FILES if self._holds(folder, name)]
-        documents = filter(None, (optional(context.files, path) for path in paths if path))
+        documents = filter(None, (try_read(context.files, path) for path in paths if path))
         return [one for one in documents if name_of(one.path) != "pyproject.toml" or "uv" in one.text]
 
     def _bases(self) -> list[str]:

@@ -6,7 +6,7 @@ from torchready.model.errors import UserError
 from torchready.model.paths import name_of, parent, suffix_of
 from torchready.model.requirement import LockEntry, Manifest
 from torchready.model.text import Document
-from torchready.project.files import Unreadable, optional
+from torchready.project.files import Unreadable, try_read
 from torchready.project.reading import ReaderContext, manifests_of, uv_workspace
 
 
@@ -25,7 +25,7 @@ def lock_path(manifest: Manifest, context: ReaderContext) -> str | None:
 
 
 def locked_in(path: str | None, context: ReaderContext) -> tuple[LockEntry, ...]:
-    document = optional(context.files, path) if path else None
+    document = try_read(context.files, path) if path else None
     if document is None or "torch" not in document.text:
         return ()
     return _compiled(document.path, context) if suffix_of(document.path) == "txt" else _lock(document)

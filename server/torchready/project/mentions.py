@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from torchready.formats.file_names import is_launcher, is_script
 from torchready.model.text import Document
-from torchready.project.files import optional
+from torchready.project.files import try_read
 from torchready.project.includes import expanded
-from torchready.project.names import is_launcher, is_script
 from torchready.project.reading import ReaderContext
 from torchready.project.route import Route
 
@@ -32,7 +32,7 @@ def find_mentions(
     for blank in blanks:
         if is_script(blank.path) and not is_launcher(blank.path):
             continue
-        document = optional(context.files, blank.path)
+        document = try_read(context.files, blank.path)
         if document is None or ("/whl/" not in document.text and "pytorch.org" not in document.text):
             continue
         commands = tuple(route for route in routes_by_file[blank.path] if route.role == "command")

@@ -6,10 +6,11 @@ from itertools import chain, compress
 from operator import is_not
 from typing import NamedTuple
 
+from torchready.formats.file_names import is_constraints_file, project_folder
+from torchready.formats.registry import kind_of
 from torchready.model.paths import ancestors, is_within, parent
 from torchready.project.files import Files, Listings, RecordingFiles
 from torchready.project.mentions import Mention, find_mentions
-from torchready.project.names import is_constraints_file, kind_of, project_folder
 from torchready.project.reading import ReaderContext
 from torchready.project.redundancy import Includes, without_redundant
 from torchready.project.reverse_index import ReverseIndex
@@ -148,7 +149,6 @@ def load_project(
     settings: Settings,
     found: Iterable[str],
     named: Collection[str] = (),
-    known: object = None,
     *,
     earlier: Project | None = None,
 ) -> Project:

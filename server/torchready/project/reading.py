@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from torchready.formats.file_names import is_launcher
 from torchready.formats.limits import within_limits, without_long_lines
+from torchready.formats.registry import Kind
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
 from torchready.model.requirement import InstallerOption, Manifest, UvConfiguration
 from torchready.model.text import Document, LineMap
-from torchready.project.files import Files, Unreadable, optional
-from torchready.project.names import Kind, is_launcher
+from torchready.project.files import Files, Unreadable, try_read
 
 if TYPE_CHECKING:
-    from torchready.formats.pyproject import Neighbours
+    from torchready.formats.pyproject import PyprojectFolder
     from torchready.formats.toml_positions import Toml
 
 _MAY_INSTALL = {
@@ -117,11 +118,10 @@ def _from_toml(toml: "Toml", kind: Kind) -> Sequence[Manifest]:
     return parse_pipfile(toml) if kind == "pipfile" else parse_pixi(toml) if kind == "pixi" else parse_pylock(toml)
 
 
-@lru_cache(maxsize=32)
 def toml_of(document: Document) -> "Toml":
-    from torchready.formats.toml_positions import Toml
+    from torchready.formats import toml_positions
 
-    return Toml.of(document)
+    return toml_positions.toml_of(document)
 
 
 def _pyproject(document: Document, context: ReaderContext) -> Sequence[Manifest]:
@@ -136,11 +136,11 @@ def _pyproject(document: Document, context: ReaderContext) -> Sequence[Manifest]
     return [*manifests, *parse_pixi(toml, "tool", "pixi")]
 
 
-def neighbours(path: str, context: ReaderContext) -> "Neighbours":
-    from torchready.formats.pyproject import Neighbours
+def neighbours(path: str, context: ReaderContext) -> "PyprojectFolder":
+    from torchready.formats.pyproject import PyprojectFolder
 
     folder = parent(path)
-    return Neighbours(context.files.names_in(folder) or (), uv_workspace(folder, context), context.uses_uv)
+    return PyprojectFolder(context.files.names_in(folder) or (), uv_workspace(folder, context), context.uses_uv)
 
 
 def uv_workspace(folder: str, context: ReaderContext) -> "Toml | None":
@@ -157,7 +157,7 @@ def uv_workspace(folder: str, context: ReaderContext) -> "Toml | None":
 
 
 def _optional_toml(path: str, context: ReaderContext) -> "Toml | None":
-    document = optional(context.files, path)
+    document = try_read(context.files, path)
     try:
         return toml_of(document) if document else None
     except UserError:

@@ -1,25 +1,15 @@
 """A route is one way to install a project: one install that a file describes, with everything that it includes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from torchready.formats.registry import FORMATS, Kind, Role
+from torchready.installers import PROFILES, InstallerProfile
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of, relative
 from torchready.model.requirement import BadLine, Installer, InstallerOption, LockEntry, Manifest, RequirementLine
 from torchready.model.text import Span
-from torchready.project.names import IntendedPlatform, Kind
-
-Role = Literal["manifest", "command", "image", "script"]
-
-_ROLES: Mapping[Kind, Role] = {
-    "shell": "command",
-    "prose": "command",
-    "notebook": "command",
-    "launcher": "command",
-    "dockerfile": "image",
-    "inline-script": "script",
-}
-_INSTALLER_NAMES: Mapping[Installer, str] = {"poetry": "Poetry", "pdm": "PDM", "pipenv": "Pipenv"}
+from torchready.project.intended_platform import IntendedPlatform
 
 
 class UnreadableFile(NamedTuple):
@@ -56,10 +46,10 @@ class Route(NamedTuple):
     """In the order in which they take effect, pip's own configuration first."""
     folders: Mapping[InstallerOption, Sequence[str]] = {}
     """The file names in each local folder that an option names."""
-    refusals: tuple[UnreadableFile, ...] = ()
+    unreadable_files: tuple[UnreadableFile, ...] = ()
     locked: tuple[LockEntry, ...] = ()
-    consulted: tuple[str, ...] = ()
-    """Files that have no part in it, but bear on how it is read."""
+    lock_path: str | None = None
+    """Where its lock file, or the compiled form of its `.in` file, would be, whether or not that exists."""
     before: "Route | None" = None
     """The install whose packages are there when this one starts."""
     comes_after: tuple[str, ...] = ()
@@ -68,7 +58,7 @@ class Route(NamedTuple):
     """Those that it installs later."""
     named: bool = False
     """The user asked for this file, so it is judged for this machine whatever else there is."""
-    objections: tuple[EncodingProblem, ...] = ()
+    encoding_problems: tuple[EncodingProblem, ...] = ()
 
     @property
     def path(self) -> str:
@@ -80,15 +70,19 @@ class Route(NamedTuple):
 
     @property
     def role(self) -> Role:
-        return _ROLES.get(self.kind, "manifest")
+        return FORMATS[self.kind].role
 
     @property
     def installer(self) -> Installer:
         return self.root.installer
 
     @property
+    def profile(self) -> InstallerProfile:
+        return PROFILES[self.installer]
+
+    @property
     def tool(self) -> str:
-        return _INSTALLER_NAMES.get(self.installer, self.installer)
+        return self.profile.display_name
 
     @property
     def bad_lines(self) -> list[BadLine]:
@@ -105,7 +99,7 @@ class Route(NamedTuple):
         return self._replace(locked=tuple(entry._replace(version="") for entry in self.locked))
 
     @property
-    def how(self) -> str:
+    def instruction(self) -> str:
         """The route as something to use, in a sentence."""
         if self.root.command:
             return f"`{' '.join(self.root.command)}`"

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from torchready.formats.file_names import is_script
+from torchready.formats.registry import Kind, kind_of
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import is_notebook, name_of, suffix_of
 from torchready.model.requirement import DRIVER_CUDA, Manifest
 from torchready.model.text import Document, Span
-from torchready.project.files import Files, Listings, RecordingFiles, Unreadable, optional
-from torchready.project.followers import with_followers
+from torchready.project.command_chains import with_followers
+from torchready.project.files import Files, Listings, RecordingFiles, Unreadable, try_read
 from torchready.project.includes import expanded
-from torchready.project.names import IntendedPlatform, Kind, audience, is_script, kind_of
+from torchready.project.intended_platform import IntendedPlatform, intended_platform
 from torchready.project.reading import ReaderContext, manifests_of
 from torchready.project.route import Route, UnreadableFile, decisive_lines
 
@@ -56,7 +58,7 @@ def file_kind(path: str, files: Files) -> Kind:
     if is_notebook(path):
         return "notebook"
     if is_script(path):
-        document = optional(files, path)
+        document = try_read(files, path)
         return "launcher" if document and "# /// script" not in document.text else "inline-script"
     if suffix_of(path) in ("yml", "yaml"):
         return "conda"
@@ -72,11 +74,13 @@ def routes_of(blank: Route, context: ReaderContext) -> list[Route]:
             routes = list(with_followers(routes, context))
         return _worth_checking(routes, kind, context.matrix)
     except Unreadable as error:
-        document = optional(context.files, path)
+        document = try_read(context.files, path)
         harmless = "torch" not in document.text.lower().replace("\0", "") if document else blank.role == "command"
         # A setup.py that does not parse may only be newer than our Python.
         harmless = harmless or kind == "setup.py"
-        return [blank._replace(refusals=(UnreadableFile(Span(path, 0, 0), name_of(path), str(error), harmless),))]
+        return [
+            blank._replace(unreadable_files=(UnreadableFile(Span(path, 0, 0), name_of(path), str(error), harmless),))
+        ]
 
 
 def _chained(blank: Route, manifests: Sequence[Manifest], context: ReaderContext) -> Iterator[Route]:
@@ -84,8 +88,8 @@ def _chained(blank: Route, manifests: Sequence[Manifest], context: ReaderContext
     chain: list[Route] = []
     for manifest in manifests:
         # Of a file that the user names, only its own hints still count.
-        named = audience(
-            f"{context.folder}/file" if blank.named else blank.path, blank.kind, manifest.hint, context.folder
+        named = intended_platform(
+            f"{context.folder}/file" if blank.named else blank.path, blank.kind, manifest.platform_words, context.folder
         )
         chain = chain if manifest.follows else []
         route = expanded(
@@ -106,7 +110,7 @@ def _worth_checking(routes: list[Route], kind: Kind, matrix: Matrix) -> list[Rou
         kept = [route for route in routes if adds_something(route, matrix) or decisive_lines(route, matrix)]
         return [_placed(route, routes) for route in kept]
     if kind == "dockerfile":
-        return [route for route in routes if route.lines or route.bad_lines or route.refusals]
+        return [route for route in routes if route.lines or route.bad_lines or route.unreadable_files]
     plain = [_outline(route, matrix) for route in routes if route.root.extra is None]
     return [route for route in routes if route.root.extra is None or _outline(route, matrix) not in plain]
 

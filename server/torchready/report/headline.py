@@ -65,7 +65,7 @@ def summary(session: Session) -> str:
             and not route.install.route.root.extra
         ):
             return f"The files install {stack.torch}{fits}."
-        return f"With {route.install.route.how} you get {stack.torch}{fits}."
+        return f"With {route.install.route.instruction} you get {stack.torch}{fits}."
     if report.status != "no-torch":
         return "torch is not installed."
     return "What was read does not use torch." if session.unjudged() else "This project does not use torch."

@@ -173,7 +173,11 @@ def next_step(session: Session) -> str:
     if status == "not-installed":
         routes = [one.install.route for one in session.report.own_routes]
         by_conda = bool(routes) and all(route.installer in ("conda", "pixi") for route in routes)
-        return f"Run {routes[0].how}." if by_conda and not session.context.environment else "Run `torchready install`."
+        return (
+            f"Run {routes[0].instruction}."
+            if by_conda and not session.context.environment
+            else "Run `torchready install`."
+        )
     if status == "no-torch":
         return "Run `torchready install` to get the newest torch that fits."
     if session.context.target.gpus_hidden:

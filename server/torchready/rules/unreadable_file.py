@@ -25,11 +25,11 @@ NAME = "unreadable-file"
 
 
 def check(context: PredictedInstall) -> Iterator[Finding]:
-    for refusal in context.route.refusals:
+    for refusal in context.route.unreadable_files:
         # A broken include in a project that has no torch is not this tool's business.
         matters = not refusal.harmless and (bool(context.requirements) or not context.route.manifests)
         yield refused(refusal.span, refusal.name, refusal.reason, matters=matters)
-    for objection in context.route.objections if context.requirements else ():
+    for objection in context.route.encoding_problems if context.requirements else ():
         if objection.by_locale and context.target.os == "windows":
             yield Finding(NAME, "info", f"On Linux and macOS, {objection.fact}", objection.advice, objection.span)
         else:

@@ -6,9 +6,9 @@ They run on every script of a workspace, so each starts with the search that rul
 import json
 import re
 
+from torchready.formats.file_names import is_launcher, is_test
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import is_notebook
-from torchready.project.names import is_launcher, is_test
 
 _WORKER_WORDS = ("DataLoader", "num_workers", "multiprocess", "ProcessPoolExecutor", "process_map", "num_proc")
 PROCESS_GROUP_WORDS = ("init_process_group", "new_group", "TCPStore", "process_group_backend")

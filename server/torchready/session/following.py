@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from torchready.formats.file_names import is_script
+from torchready.formats.registry import kind_of
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, name_of, parent
-from torchready.project.names import is_script, kind_of
 from torchready.project.settings import SETTINGS_FILES, Settings
 from torchready.resolve.context import CheckContext
 from torchready.session.context import load_context

@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
+from torchready.formats.file_names import is_script
 from torchready.model.paths import is_within, joined, parent
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
-from torchready.project.names import is_script
 from torchready.system.workspace.discovery import is_installed, up_to_repository
 from torchready.system.workspace.disk import Stamp, absolute, document_of, read_document, read_stamped, stamp
 

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from torchready.check.project import Report, only_importing_torch
 from torchready.check.unjudged import Unjudged, of_findings
+from torchready.formats.file_names import is_script
+from torchready.formats.registry import kind_of
 from torchready.model.finding import Finding, Fix
-from torchready.model.paths import suffix_of
 from torchready.model.text import Document
-from torchready.project.files import Edited, Unreadable, optional
-from torchready.project.names import is_script, kind_of
+from torchready.project.files import EditedFiles, Unreadable, try_read
 from torchready.project.project import Project, load_project
 from torchready.project.reading import ReaderContext
-from torchready.project.route import Route
 from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
 from torchready.scripts.api import Documents, requirement_fixes, script_context
@@ -49,7 +48,8 @@ class Session:
         self.scripts = ScriptCache(folder, self._open_scripts)
         self._targets = targets
         self._named = named
-        self._routes: dict[str, list[Route]] = {}
+        self._edited: set[str] | None = None
+        """The files that were edited since the last check. None when anything may have changed."""
         self._from_scripts: object = ((), {})
         self._last: CheckedProject | None = None
         self._is_current = False
@@ -77,14 +77,16 @@ class Session:
         if self._last is None or not self._is_current:
             own, compiling = self.base_context, self.script_texts.compiling
             self._last = check_everywhere(self._load_project(), self.host, own, self._targets, compiling, self._last)
-            self._is_current = True
+            self._is_current, self._edited = True, set()
         return self._last
 
     def _load_project(self) -> Project:
         installing, environment = self.script_texts.installing, self.base_context.environment
         in_scripts = {document.path: document for documents in installing.values() for document in documents}
         cells = {path: [cell.path for cell in installing[path]] for path in self.notebooks if path in installing}
-        files = Edited(self.disk, {**in_scripts, **self.buffers}, cells)
+        files = EditedFiles(self.disk, {**in_scripts, **self.buffers}, cells)
+        if self._last and self._edited is not None:
+            return self._last.project.updated(files, self._edited)
         uses_uv = environment is not None and environment.kind == "uv"
         context = ReaderContext(
             self.folder,
@@ -96,31 +98,32 @@ class Session:
         )
         opened = [path for path in self.buffers if kind_of(path) and self.takes(path)]
         paths = [*self.found.manifests, *opened, *installing]
-        return load_project(context, self.settings, paths, self._named, self._routes)
+        return load_project(
+            context, self.settings, paths, self._named, earlier=self._last.project if self._last else None
+        )
 
     def _invalidate(self, path: str | None = None) -> None:
-        """With a path, the routes that have nothing to do with that file are kept."""
+        """Check again at the next request. With a path, only the content of that file has changed."""
         self._is_current = False
-        touched = [
-            own
-            for own, routes in self._routes.items()
-            if own == path or any(path in (*one.paths, *one.consulted) for one in routes)
-        ]
-        is_plain = bool(touched) and path is not None and suffix_of(path) != "toml"
-        self._routes = {own: routes for own, routes in self._routes.items() if is_plain and own not in touched}
+        if path is None or self._edited is None:
+            self._edited = None
+        else:
+            self._edited.add(path)
 
     def takes(self, path: str) -> bool:
         return not is_excluded(path, self.folder, self.settings)
 
     def set_buffer(self, path: str, document: Document | None) -> None:
         """Text that stands in for the file's, or None to read the file again."""
+        was_open = path in self.buffers
         if document is None:
             self.buffers.pop(path, None)
             self.refresh()
         else:
             self.buffers[path] = document
         if kind_of(path) or not is_script(path):
-            self._invalidate(path)
+            # Opening or closing a file may add it to the project, or take it away.
+            self._invalidate(path if was_open and document is not None else None)
 
     def set_files(self, settings: Settings, found: Found, targets: tuple[CheckContext, ...]) -> None:
         self.settings, self.found, self._targets = settings, found, targets
@@ -142,7 +145,7 @@ class Session:
     def document(self, path: str, finding: Finding | None = None) -> Document:
         """The text that the finding's span refers to. A script is checked after a pause, so its text may be older."""
         of_script = self.scripts.document(path) if finding is None or finding.route is None else None
-        return of_script or optional(self.project.files, path) or Document(path, "")
+        return of_script or try_read(self.project.files, path) or Document(path, "")
 
     def _open_scripts(self) -> dict[str, Documents]:
         return {path: (document,) for path, document in self.buffers.items() if is_script(path)} | self.notebooks

@@ -113,7 +113,7 @@ def _locked_versions(install: PredictedInstall) -> list[str]:
 
 def _locked_hashes(install: PredictedInstall, texts: Texts) -> Hashes:
     """Nothing for a lock without torch's, as some indexes publish no hashes."""
-    path = install.route.path if install.route.kind == "pylock" else install.route.consulted[-1]
+    path = install.route.path if install.route.kind == "pylock" else str(install.route.lock_path)
     text = texts(path)
     hashes: Hashes = {}
     if suffix_of(path) == "txt":

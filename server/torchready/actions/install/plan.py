@@ -121,7 +121,9 @@ def _with_order(plan: InstallPlan, session: Session) -> InstallPlan:
     for lock in outdated_locks(session.project, plan.edits.after):
         notes.append(f"The edit leaves the lock behind. Run `{lock.command}` afterwards.")
     if of_conda and plan.new_venv:
-        notes.append(f"This takes wheels of torch alone. {of_conda.route.how} makes the project's whole environment.")
+        notes.append(
+            f"This takes wheels of torch alone. {of_conda.route.instruction} makes the project's whole environment."
+        )
     names = tuple(package for package, _ in broken)
     return plan._replace(order=order, notes=tuple(notes), builds=choice.builds, casualties=names)
 

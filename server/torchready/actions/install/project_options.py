@@ -120,7 +120,7 @@ def _files_for_the_installer(route: Route) -> Iterator[str]:
     """The included files that are remote or named by a variable. Other requirements are only constraints here."""
     includes = [one for each in route.manifests for one in each.options if one.kind in ("requirement", "constraint")]
     unread = [one for one in includes if host_and_path(one.value)[0] or "${" in one.value]
-    for refusal in route.refusals:
+    for refusal in route.unreadable_files:
         if not refusal.harmless and refusal.span not in [one.span for one in unread]:
             raise UserError(f"What to install is unclear, as {refusal.name} cannot be read: {refusal.reason}.")
     for option in unread:

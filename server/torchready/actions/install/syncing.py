@@ -32,7 +32,7 @@ def plan_sync(route: RouteResult, reinstall: Sequence[str], relock: bool, enviro
         stale = [name for name in names if name in locked and not _keeps_locked_build(name, route)]
         locking = [program, "update", "--lock", *stale] if stale else [program, "lock"]
         installing = [program, verb, *selection]
-    lock = next(path for path in reversed(own.consulted) if path.endswith(".lock"))
+    lock = str(own.lock_path)
     addresses = [option.value for option in own.options if "://" in option.value]
     return Sync(own.installer, parent(own.path), lock, locking, installing, reinstall, addresses)
 

@@ -50,7 +50,7 @@ def refused_source(document: Document) -> Iterator[Finding]:
     is_manifest = name_of(document.path) == "setup.py" or "# /// script" in document.text
     if not is_manifest and (flaw := refused_by_python(document)):
         fact = f"Python refuses to run {name_of(document.path)}: {flaw.reason}."
-        yield script_finding(NAME, "warning", fact, flaw.cure, _line_span(document, flaw.line + 1))
+        yield script_finding(NAME, "warning", fact, flaw.advice, _line_span(document, flaw.line + 1))
 
 
 def _cause(fault: SyntaxFault) -> str:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from torchready.formats.file_names import is_script
+from torchready.formats.registry import kind_of
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of, parent
 from torchready.project.files import Unreadable
-from torchready.project.names import is_script, kind_of
 from torchready.project.settings import SETTINGS_FILES, Settings, parse_settings
 from torchready.rules.registry import RULES
 from torchready.system.workspace.disk import Stamp, read_document, stamp

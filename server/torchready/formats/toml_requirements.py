@@ -16,7 +16,7 @@ _MARKER_KEYS = ("sys_platform", "platform_system", "platform_machine", "os_name"
 _SHORTHAND = re.compile(r"(\^|~(?!=))\s*([0-9]+(?:\.[0-9]+)*)(\S*)")
 
 
-def listed_pins(toml: Toml, *key: str | int) -> Iterator[RequirementLine | BadLine]:
+def listed_requirements(toml: Toml, *key: str | int) -> Iterator[RequirementLine | BadLine]:
     """From a list of requirement strings."""
     for item in toml.strings(*key):
         source = toml.excerpt(*item)
@@ -27,7 +27,7 @@ def listed_pins(toml: Toml, *key: str | int) -> Iterator[RequirementLine | BadLi
             yield refused(source, error)._replace(statement=toml.span(*item), syntax="array")
 
 
-def table_pins(toml: Toml, *key: str | int) -> Iterator[tuple[RequirementLine, Key]]:
+def table_requirements(toml: Toml, *key: str | int) -> Iterator[tuple[RequirementLine, Key]]:
     """From `name = "version"` and `name = { version = ... }` entries, each with the key of its own value."""
     for name in toml.names(*key):
         for item in toml.items(*key, name):

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from torchready.formats.toml_positions import Key, Toml
-from torchready.formats.uv_settings import STRATEGIES, UV, steering_pins, table_options
+from torchready.formats.toml_positions import Key, Toml, toml_of
+from torchready.formats.uv_settings import STRATEGIES, UV, constraints_and_overrides, table_options
 from torchready.formats.uv_variables import ONLY_FOR_PIP, is_on, variable_of, variable_options
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
 from torchready.model.requirement import TORCH_BACKEND, InstallerOption, Manifest, RequirementLine, UvConfiguration
 from torchready.model.text import Document
-from torchready.project.reading import toml_of
 
 
 class _Table(NamedTuple):
@@ -52,7 +51,7 @@ class UvSettings:
     def steering(self) -> list[RequirementLine]:
         """The project's constraints and overrides, which hold for `uv pip` too."""
         own = self._project
-        return steering_pins(own.toml) if own and self._is_pip and own.key == UV else []
+        return constraints_and_overrides(own.toml) if own and self._is_pip and own.key == UV else []
 
     def _value(self, setting: str) -> object:
         in_files = (table.toml.get(*table.key, setting) for table in self._tables)

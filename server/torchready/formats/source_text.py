@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torchready.model.text import Span
 
 
-class Excerpt:
+class SourceText:
     __slots__ = ("offsets", "path", "text")
 
     def __init__(self, path: str, text: str, offsets: Sequence[int]) -> None:
@@ -15,21 +15,21 @@ class Excerpt:
         self.offsets = offsets
 
     @classmethod
-    def at(cls, path: str, text: str, start: int) -> "Excerpt":
+    def at(cls, path: str, text: str, start: int) -> "SourceText":
         return cls(path, text, range(start, start + len(text) + 1))
 
     @classmethod
-    def joined(cls, parts: Sequence["Excerpt"]) -> "Excerpt":
+    def joined(cls, parts: Sequence["SourceText"]) -> "SourceText":
         if len(parts) == 1:
             return parts[0]
         offsets = [offset for part in parts for offset in part.offsets[:-1]]
         return cls(parts[0].path, "".join(part.text for part in parts), [*offsets, parts[-1].offsets[-1]])
 
-    def part(self, start: int, end: int | None = None) -> "Excerpt":
+    def part(self, start: int, end: int | None = None) -> "SourceText":
         end = len(self.text) if end is None else end
-        return Excerpt(self.path, self.text[start:end], self.offsets[start : end + 1])
+        return SourceText(self.path, self.text[start:end], self.offsets[start : end + 1])
 
-    def stripped(self) -> "Excerpt":
+    def stripped(self) -> "SourceText":
         end = len(self.text.rstrip())
         return self.part(min(len(self.text) - len(self.text.lstrip()), end), end)
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from torchready.project.files import optional
-from torchready.project.names import IntendedPlatform, audience
+from torchready.project.files import try_read
+from torchready.project.intended_platform import IntendedPlatform, intended_platform
 from torchready.project.reading import ReaderContext
 from torchready.project.route import Route, decisive_lines
 
@@ -45,11 +45,11 @@ def _only_installs_a_file(route: Route, context: ReaderContext) -> bool:
         return False
     if any(option.kind not in ("requirement", "constraint", "project") for option in root.options):
         return False
-    return audience(route.manifests[1].path, "requirements", "", context.folder) == IntendedPlatform()
+    return intended_platform(route.manifests[1].path, "requirements", "", context.folder) == IntendedPlatform()
 
 
 def _shares_environment(earlier: Route, later: Route, context: ReaderContext) -> bool:
-    document = optional(context.files, later.path)
+    document = try_read(context.files, later.path)
     if document is None or later.kind == "notebook" or earlier.root.runtime != later.root.runtime:
         return False
     return not _NEW_ENVIRONMENT.search(document.text, earlier.root.offset, later.root.offset)

@@ -6,11 +6,11 @@ The files are read all the same, so that their other faults show at once.
 import re
 from collections.abc import Iterator
 
-from torchready.model.encoding import Flaw, encode, not_utf8, refused_by_python, undecodable
+from torchready.formats.registry import Kind
+from torchready.model.encoding import EncodingFault, encode, not_utf8, refused_by_python, undecodable
 from torchready.model.paths import name_of
 from torchready.model.text import Document, LineMap, Span
 from torchready.project.files import Files, Unreadable
-from torchready.project.names import Kind
 from torchready.project.route import EncodingProblem, Route
 
 _WITHOUT_MARK = "Save it as UTF-8 without that mark."
@@ -56,7 +56,7 @@ def _objection(saved: Document, shown: Document, kind: Kind, route: Route) -> En
     return _placed(shown, flaw, f"{tool} refuses {name_of(saved.path)}")._replace(by_locale=by_locale)
 
 
-def _flaw(document: Document, kind: Kind, tool: str) -> Flaw | None:
+def _flaw(document: Document, kind: Kind, tool: str) -> EncodingFault | None:
     if kind == "setup.py":
         return refused_by_python(document)
     if kind == "requirements" and tool == "pip":
@@ -71,11 +71,11 @@ def _flaw(document: Document, kind: Kind, tool: str) -> Flaw | None:
     refuses_mark = kind == "setup.cfg" or (kind in _TOML and tool in ("pip", "Poetry"))
     flaw = not_utf8(document)
     if flaw is None and refuses_mark and document.bom:
-        return Flaw(0, "it starts with a byte-order mark", _WITHOUT_MARK)
+        return EncodingFault(0, "it starts with a byte-order mark", _WITHOUT_MARK)
     return flaw
 
 
-def _refused_by_pip(document: Document) -> Flaw | None:
+def _refused_by_pip(document: Document) -> EncodingFault | None:
     """pip goes by a byte-order mark, else by a `coding` comment on one of the first two lines, else takes UTF-8."""
     if document.bom or "coding" not in document.text[:1000]:
         return undecodable(document)
@@ -88,9 +88,9 @@ def _refused_by_pip(document: Document) -> Flaw | None:
         data.decode(name)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start)
-        return Flaw(line, f"line {line + 1} is not in {name}, which its `coding` comment names", cure)
+        return EncodingFault(line, f"line {line + 1} is not in {name}, which its `coding` comment names", cure)
     except (LookupError, ValueError):
-        return Flaw(declared[0].count(b"\n"), f"its `coding` comment names {name}, which is no encoding", cure)
+        return EncodingFault(declared[0].count(b"\n"), f"its `coding` comment names {name}, which is no encoding", cure)
     return None
 
 
@@ -105,9 +105,13 @@ def _to_script(saved: Document, shown: Document) -> EncodingProblem | None:
     if flaw := not_utf8(saved):
         return _placed(shown, flaw, refuses)
     if fence[2] == "\r":
-        return _placed(shown, Flaw(line, "its lines end in a bare CR", "Save it with LF or CRLF line ends."), ignores)
+        return _placed(
+            shown, EncodingFault(line, "its lines end in a bare CR", "Save it with LF or CRLF line ends."), ignores
+        )
     if saved.bom and line == 0:
-        return _placed(shown, Flaw(line, "a byte-order mark stands before `# /// script`", _WITHOUT_MARK), ignores)
+        return _placed(
+            shown, EncodingFault(line, "a byte-order mark stands before `# /// script`", _WITHOUT_MARK), ignores
+        )
     if fence[1]:
         return _placed(shown, _trailing_space(line), ignores)
     closing = re.compile(r"(?m)^# ///([ \t]*)\r?$").search(saved.text, fence.end())
@@ -116,12 +120,12 @@ def _to_script(saved: Document, shown: Document) -> EncodingProblem | None:
     return None
 
 
-def _trailing_space(line: int) -> Flaw:
-    return Flaw(line, f"the fence on line {line + 1} ends in white space", "Remove the space.")
+def _trailing_space(line: int) -> EncodingFault:
+    return EncodingFault(line, f"the fence on line {line + 1} ends in white space", "Remove the space.")
 
 
-def _placed(document: Document, flaw: Flaw, outcome: str) -> EncodingProblem:
+def _placed(document: Document, flaw: EncodingFault, outcome: str) -> EncodingProblem:
     lines = LineMap(document.text)
     start = lines.start(flaw.line)
     span = Span(document.path, start, start + len(lines.line(flaw.line)))
-    return EncodingProblem(span, f"{outcome}: {flaw.reason}.", flaw.cure)
+    return EncodingProblem(span, f"{outcome}: {flaw.reason}.", flaw.advice)

@@ -1,0 +1,83 @@
+"""Which machines a file is meant for, going by words such as those in `docker/requirements-rocm.txt`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from torchready.formats.file_names import project_folder
+from torchready.formats.registry import Kind
+from torchready.model.paths import parent
+
+# In these tables `#` stands for a number. "amd64" is no GPU, so there is no "amd#".
+_ACCELERATORS = {
+    "cuda": "cu# cuda cuda# gpu nvidia nv",
+    "cpu": "cpu cpuonly nogpu nocuda",
+    "rocm": "rocm rocm# amd hip zluda",
+    "xpu": "xpu ipex intel arc",
+    "other": "dml directml tpu npu ascend hpu gaudi musa mlu vulkan openvino neuron l4t jetson jetpack jetpack#",
+}
+_SYSTEMS = {
+    "macos": "mac macos macosx osx darwin apple mps metal m1",
+    "windows": "win win# windows",
+    "linux": "linux ubuntu ubuntu# wsl wsl#",
+    "posix": "posix",
+}
+_ELSEWHERE = {
+    "service": "colab kaggle runpod space spaces heroku binder sagemaker",
+    "image": "docker",
+    "build": "ci github rtd readthedocs doc docs",
+}
+_USUAL_WORDS = {"dockerfile": ("docker",), "prose": ("doc", "docs")}
+"""Words that say nothing about a file of that kind, as "docs" does in docs/install.md."""
+_VENDORED = r"(?i)/_?(?:third[_-]?party|3rd[_-]?party|vendor|vendored|externals?|extern|submodules)/"
+
+
+class IntendedPlatform(NamedTuple):
+    """The machines that a file's name suggests. None leaves a field open."""
+
+    accelerator: str | None = None
+    system: str | None = None
+    """Also "posix", for Linux and macOS."""
+    elsewhere: bool = False
+    """The file is for a hosted service, an image or a documentation build."""
+    vendored: bool = False
+    """The file came with a copy of another project."""
+
+    def includes(self, system: str) -> bool:
+        return self.system in (None, system) or (self.system == "posix" and system != "windows")
+
+
+def intended_platform(path: str, kind: Kind, platform_words: str, workspace: str) -> IntendedPlatform:
+    """Read the platform from a manifest's own words, then from its file's name, then from its folders, inner first."""
+    name_words = _words(f"{platform_words} {path[len(project_folder(path)) :]}")
+    folder_words = _words(parent(path)[len(workspace) :]) if path.startswith(workspace) else []
+    words = [word for word in (*name_words, *reversed(folder_words)) if word not in _USUAL_WORDS.get(kind, ())]
+
+    # Every .sh file says "posix", so any other word says more.
+    system = _first_meaning(_SYSTEMS, _moved_to_end(words, "posix"))
+    # "gpu" says less than "amd" beside it.
+    accelerator = _first_meaning(_ACCELERATORS, _moved_to_end(words, "gpu") if "gpu" in name_words else words)
+    return IntendedPlatform(
+        # "intel" on a Mac is the processor.
+        accelerator=None if system == "macos" else accelerator,
+        system=system,
+        elsewhere=_first_meaning(_ELSEWHERE, words) is not None,
+        vendored=bool(folder_words) and re.search(_VENDORED, path[len(workspace) :]) is not None,
+    )
+
+
+def _words(text: str) -> list[str]:
+    return re.findall("[a-z0-9]+", text.lower().replace("no-", "no").replace("no_", "no"))
+
+
+def _moved_to_end(words: Sequence[str], last: str) -> list[str]:
+    return sorted(words, key=lambda word: word == last)
+
+
+def _first_meaning(meanings: Mapping[str, str], words: Sequence[str]) -> str | None:
+    for word in words:
+        spellings = {word, re.sub("[0-9]+$", "#", word)}
+        for meaning, known in meanings.items():
+            if not spellings.isdisjoint(known.split()):
+                return meaning
+    return None
