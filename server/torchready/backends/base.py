@@ -109,6 +109,10 @@ class Backend:
         """Return the vendor's GPUs that a program on the target would see, or None if they could not be listed."""
         return ()
 
+    def single_device_targets(self, target: Target) -> list[Target]:
+        """Return the target with each of its devices alone, the newest first. Empty unless it has several."""
+        return []
+
     def runtime_version(self, variant: str | None) -> Numbers:
         """Return the version by which its variants are ranked, such as (12, 4) for "cu124". Empty if they are not."""
         return ()

@@ -1,5 +1,7 @@
 """NVIDIA's GPUs. A CUDA build runs if it has kernels for the GPU, and the driver is new enough for its CUDA."""
 
+from collections.abc import Iterable
+
 from torchready.backends.base import (
     Backend,
     Compatibility,
@@ -34,6 +36,12 @@ class CudaBackend(Backend):
         if target.gpus is None:
             return None
         return tuple(map(device_of, target.gpus))
+
+    def single_device_targets(self, target: Target) -> list[Target]:
+        if not target.gpus or len(target.gpus) == 1:
+            return []
+        newest_first = sorted(target.gpus, key=lambda gpu: gpu.capability or (), reverse=True)
+        return [target._replace(gpus=(gpu,)) for gpu in newest_first]
 
     def runtime_version(self, variant: str | None) -> Numbers:
         return cuda_version(variant) or ()
@@ -126,6 +134,19 @@ def gpu_newer_than(cuda: Numbers, target: Target, matrix: Matrix) -> tuple[Devic
         if generation and generation.first_cuda > cuda:
             return device_of(gpu), generation.first_cuda
     return None
+
+
+def measured_kernels(arch_list: Iterable[str]) -> Kernels | None:
+    """Parse what `torch.cuda.get_arch_list()` gave, such as "sm_86", "sm_90a" and "compute_90"."""
+    capabilities: dict[str, list[Numbers]] = {"sm": [], "compute": []}
+    for entry in arch_list:
+        kind, _, digits = entry.rstrip("af").partition("_")
+        if kind in capabilities and len(digits) > 1 and digits.isdecimal():
+            capabilities[kind].append((int(digits[:-1]), int(digits[-1])))
+    if not capabilities["sm"]:
+        return None
+    ptx = min(capabilities["compute"], default=None)
+    return Kernels(sass=tuple(capabilities["sm"]), ptx=ptx, ptx_known=True, evidence="seen", source="")
 
 
 def _support(build: TorchBuild, capability: Numbers | None, matrix: Matrix) -> Support:

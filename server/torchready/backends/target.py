@@ -1,4 +1,4 @@
-"""The machine that a project is checked for, as an installer and as CUDA see it."""
+"""The machine that a project is checked for, as the project's installer and programs see it."""
 
 from functools import lru_cache
 from typing import NamedTuple, cast
@@ -16,7 +16,10 @@ _MARKER_NAMES = {
     "windows": ("nt", "win32", "Windows"),
     "macos": ("posix", "darwin", "Darwin"),
 }
+_WINDOWS_MACHINES = {"x86_64": "AMD64", "arm64": "ARM64"}
 _OLDEST_PYTHON = (3, 6)
+# Markers are evaluated for an unknown Python as for a very new one.
+_UNKNOWN_PYTHON = (3, 99)
 
 
 class Target(NamedTuple):
@@ -32,7 +35,7 @@ class Target(NamedTuple):
     jetson: bool = False
     """Whether the machine, or the kind of GPU in it, says that this is a Jetson."""
     oldest_python: Numbers | None = None
-    """Set for a tool that locks, to which a wheel for any Python from this one up to the target's is enough."""
+    """The oldest Python that a lock covers. A tool that locks accepts a wheel for any from here up to `python`."""
 
     @property
     def os(self) -> System:
@@ -57,6 +60,10 @@ class Target(NamedTuple):
     def with_any_libc(self) -> "Target":
         return self._replace(machine=self.machine._replace(glibc=None))
 
+    def platform_only(self) -> "Target":
+        """Return a target on the same platform whose Python, C library, GPUs and driver rule out no build."""
+        return self._replace(python=None, gpus=None).with_any_libc().with_driver(Driver("unknown"))
+
     def on_platform(self, system: System, arch: str) -> "Target":
         return self._replace(machine=self.machine._replace(os=system), arch=arch)
 
@@ -66,6 +73,7 @@ class Target(NamedTuple):
 
     @property
     def platform_name(self) -> str:
+        """The platform in words, such as "Windows" or "Linux on aarch64"."""
         system = SYSTEM_NAMES[self.os]
         if self.os == "macos":
             return "an Intel Mac" if self.arch == "x86_64" else system
@@ -73,6 +81,7 @@ class Target(NamedTuple):
 
     @property
     def driver_system(self) -> str:
+        """The system that the GPU's driver runs on, which under WSL is Windows."""
         return "windows" if self.machine.wsl else self.os
 
     @property
@@ -80,39 +89,44 @@ class Target(NamedTuple):
         return " and ".join(dict.fromkeys(short_name(gpu) for gpu in self.gpus or ()))
 
     def applies(self, marker: Marker | None) -> bool:
+        """Tell whether a requirement with this environment marker is installed here."""
         return marker is None or _evaluate(marker, self.os, self.arch, self.python)
 
     def python_takes(self, build: Build) -> bool:
-        if self.oldest_python and self.python and (supported := build.supported_pythons()):
-            return any(self.oldest_python <= one.version <= self.python.version[:2] for one in supported)
-        return self.python is None or (self.python.bits == 64 and build.supports(self.python))
+        """Tell whether a build has a wheel for the target's Python. An unknown Python takes any."""
+        if self.python is None:
+            return True
+        if self.oldest_python and (supported := build.supported_pythons()):
+            return any(self.oldest_python <= python.version <= self.python.version[:2] for python in supported)
+        return self.python.bits == 64 and build.supports(self.python)
 
     def libc_takes(self, build: Build) -> bool:
+        """Tell whether the C library is new enough for a build's manylinux tag. An unknown one takes any."""
         if self.os != "linux" or build.glibc is None or self.glibc is None:
             return True
-        return self.glibc != "musl" and (parse_numbers(self.glibc) or build.glibc) >= build.glibc
+        if self.glibc == "musl":
+            return False
+        glibc = parse_numbers(self.glibc)
+        return glibc is None or glibc >= build.glibc
 
 
 def short_name(gpu: Gpu) -> str:
+    """Return "RTX 4090" for an NVIDIA GeForce RTX 4090."""
     return gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ") or "NVIDIA GPU"
 
 
 def target_of(machine: Machine, matrix: Matrix, python: Python | None, arch: str | None = None) -> Target:
-    """`python` and `arch` are the project's, where they are known better than from the machine."""
-    gpus = () if machine.os == "macos" else visible_gpus(machine)
-    if gpus:
-        gpus = tuple(gpu._replace(capability=gpu.capability or matrix.gpus.capability_of(gpu.name)) for gpu in gpus)
-    known_arch = arch or machine.arch
-    if known_arch == "x86":
+    """Return a machine as a project sees it. `python` and `arch` are those of the project's interpreter."""
+    gpus = _identified_gpus(machine, matrix)
+    arch = arch or machine.arch
+    has_jetson_gpu = arch == "aarch64" and any(_is_jetson(gpu, matrix) for gpu in gpus or ())
+    if arch == "x86":
         # What stands in the way is then the 32-bit Python, not the processor.
-        known_arch, python = "x86_64", python and python._replace(bits=32)
-    return Target(
-        machine,
-        arch=known_arch or ("arm64" if machine.os == "macos" else "x86_64"),
-        python=python,
-        gpus=gpus,
-        jetson=machine.jetson or any(_is_jetson(gpu, matrix) for gpu in gpus or () if known_arch == "aarch64"),
-    )
+        arch = "x86_64"
+        python = python._replace(bits=32) if python else None
+    elif not arch:
+        arch = "arm64" if machine.os == "macos" else "x86_64"
+    return Target(machine, arch=arch, python=python, gpus=gpus, jetson=machine.jetson or has_jetson_gpu)
 
 
 def platform_target(platform: str, python: Python | None = None) -> Target:
@@ -127,29 +141,39 @@ def split_platform(platform: str) -> tuple[System, str]:
 
 
 def possible_pythons(target: Target, matrix: Matrix) -> list[Python]:
-    """The ordinary Pythons that any torch for this platform supports, newest first."""
+    """Return the Pythons that some torch for the target's platform supports, newest first, free-threaded ones aside."""
     builds = {build.pythons: build for build in matrix.builds("torch", target.platform).all()}
     pythons = {python for build in builds.values() for python in build.supported_pythons()}
     usual = [python for python in pythons if python.version >= _OLDEST_PYTHON and not python.free_threaded]
     return sorted(usual, key=lambda python: python.version, reverse=True)
 
 
+def _identified_gpus(machine: Machine, matrix: Matrix) -> tuple[Gpu, ...] | None:
+    """Return the visible GPUs, with any missing compute capability looked up by name."""
+    if machine.os == "macos":
+        return ()
+    gpus = visible_gpus(machine)
+    if gpus is None:
+        return None
+    return tuple(gpu._replace(capability=gpu.capability or matrix.gpus.capability_of(gpu.name)) for gpu in gpus)
+
+
 def _is_jetson(gpu: Gpu, matrix: Matrix) -> bool:
-    known = matrix.gpus.capability(gpu.capability) if gpu.capability else None
-    return known is not None and known.jetson
+    generation = matrix.gpus.capability(gpu.capability)
+    return generation is not None and generation.jetson
 
 
 @lru_cache(maxsize=1024)
 def _evaluate(marker: Marker, system: str, arch: str, python: Python | None) -> bool:
     os_name, sys_platform, platform_system = _MARKER_NAMES[system]
-    version = python.version if python else (3, 99)
+    version = python.version if python else _UNKNOWN_PYTHON
     full_version = dotted((*version, 0)[:3])
     # Every key is given, because `evaluate` fills the rest from the Python that runs us.
     values = {
         "os_name": os_name,
         "sys_platform": sys_platform,
         "platform_system": platform_system,
-        "platform_machine": {"x86_64": "AMD64", "arm64": "ARM64"}.get(arch, arch) if system == "windows" else arch,
+        "platform_machine": _WINDOWS_MACHINES.get(arch, arch) if system == "windows" else arch,
         "platform_release": "0",
         "platform_version": "0",
         "python_version": dotted(version[:2]),
@@ -162,4 +186,5 @@ def _evaluate(marker: Marker, system: str, arch: str, python: Python | None) -> 
     try:
         return marker.evaluate(values)
     except (ValueError, KeyError, AssertionError):
+        # A marker that cannot be evaluated must not hide its requirement.
         return True

@@ -4,28 +4,34 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from torchready.model.machine import Python
+from torchready.model.numbers import parse_numbers
+from torchready.model.variant import cuda_variant
 
 EnvironmentKind = Literal["venv", "virtualenv", "uv", "conda", "system"]
 JOURNAL = ".torchready/journal.json"
-"""In the environment, or in a system Python's site-packages, for as long as an install's swap is unfinished."""
+"""The file that marks an unfinished install. It lies in the environment, or in a system Python's site-packages."""
 
 
 class InstalledPackage(NamedTuple):
+    """A distribution in an environment, as its metadata and its version.py describe it."""
+
     name: str
-    """Normalised. Conda's `pytorch` is "torch"."""
+    """The normalised name. Conda's `pytorch` is "torch"."""
     version: str
     """What the installer's metadata says, which pins are compared with."""
     runtime_version: str | None = None
     """`__version__` in the package's version.py, which has the label that PyPI's metadata lacks."""
     cuda: str | None = None
-    """From version.py, always dotted ("12.1"), though torchvision writes 12010.
+    """The CUDA version in version.py, always dotted ("12.1"), though torchvision writes 12010.
 
     None means a build without CUDA only for torch, and only when `runtime_version` is known.
     """
     hip: str | None = None
+    """The HIP version in version.py, which marks a ROCm build."""
     xpu: str | None = None
+    """The XPU version in version.py, which marks a build for Intel GPUs."""
     installer: str = ""
-    """"pip", "uv", "conda" and so on. Read only for torch and its companions."""
+    """The tool that installed it, such as "pip", "uv" or "conda". It is read only for torch and its companions."""
     channel: str | None = None
     """The conda channel's name, such as "pytorch" or "conda-forge"."""
     location: str = ""
@@ -34,8 +40,23 @@ class InstalledPackage(NamedTuple):
     patched: tuple[str, ...] = ()
     """The known issues that were mended in its files."""
 
+    @property
+    def variant(self) -> str | None:
+        """The variant that its version.py states, such as "cu121". None if that says nothing."""
+        if self.hip:
+            return "rocm" + ".".join(self.hip.split(".")[:2])
+        if self.xpu:
+            return "xpu"
+        if cuda := parse_numbers(self.cuda or ""):
+            return cuda_variant(cuda)
+        if self.name == "torch" and self.runtime_version:
+            return "cpu"
+        return None
+
 
 class Damage(NamedTuple):
+    """A sign on disk that an environment is broken."""
+
     kind: Literal["base-python-gone", "half-installed", "half-swapped"]
     detail: str
     """The values seen, as a clause with no full stop."""
@@ -44,14 +65,14 @@ class Damage(NamedTuple):
 
 
 class Environment(NamedTuple):
-    """Paths are absolute, with `/` as separator."""
+    """A virtual environment, a conda environment or a system Python. Paths are absolute, with `/` as separator."""
 
     root: str
     kind: EnvironmentKind
     python: Python | None
     interpreter: str | None
     site_packages: tuple[str, ...]
-    """In the order in which imports search them."""
+    """The folders of its packages, in the order in which imports search them."""
     packages: Mapping[str, InstalledPackage]
     damage: tuple[Damage, ...] = ()
     arch: str | None = None

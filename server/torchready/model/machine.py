@@ -32,7 +32,7 @@ _ARCHES = ("x86_64", "x86", "armv7l", "ppc64le", "s390x", "riscv64", "loongarch6
 
 
 def canonical_arch(name: str, system: System) -> str | None:
-    """A processor's name as `Machine.arch` spells it; None for one that is not known."""
+    """Return a processor's name as `Machine.arch` spells it, or None for one that is not known."""
     name = _ARCH_ALIASES.get(name.lower(), name.lower())
     if name in ("aarch64", "arm64"):
         return "aarch64" if system == "linux" else "arm64"
@@ -40,8 +40,10 @@ def canonical_arch(name: str, system: System) -> str | None:
 
 
 class Python(NamedTuple):
+    """A Python interpreter, as far as it decides which wheels install."""
+
     version: Numbers
-    """Two or three parts."""
+    """Its version, in two or three parts."""
     bits: int = 64
     free_threaded: bool = False
     assumed_from: str | None = None
@@ -56,29 +58,33 @@ class Gpu(NamedTuple):
 
     name: str
     capability: Numbers | None = None
+    """Its compute capability, such as (8, 9)."""
     uuid: str | None = None
     memory_mib: int | None = None
     mig: bool = False
+    """Whether it is split into Multi-Instance GPU slices."""
 
 
 class Driver(NamedTuple):
+    """NVIDIA's driver on a machine."""
+
     state: DriverState
     version: str | None = None
-    """As NVIDIA writes it ("535.183.01"). Under WSL2 it is the Windows driver's."""
+    """Its version as NVIDIA writes it ("535.183.01"). Under WSL2 it is the Windows driver's."""
     cuda: Numbers | None = None
     """The CUDA version that the driver reports, which a forward-compatibility package can raise."""
     detail: str = ""
-    """For any state but "ok": what was seen, as a clause with no full stop."""
+    """What the probe saw, as a clause with no full stop. Empty for the state "ok"."""
     remedy: str = ""
-    """One sentence, where the probe knows better than "reinstall the driver"."""
+    """One sentence of advice, where the probe knows better than "reinstall the driver"."""
 
 
 class Machine(NamedTuple):
-    """None means unknown throughout. No NVIDIA GPU is `gpus=()`."""
+    """A computer's system, GPUs and tools. In every field None means unknown, so "no NVIDIA GPU" is `gpus=()`."""
 
     os: System
     arch: str | None = None
-    """"x86_64", or for 64-bit Arm "aarch64" on Linux and "arm64" elsewhere; rarely "x86", "ppc64le" or the like."""
+    """The processor, such as "x86_64". A 64-bit Arm is "aarch64" on Linux and "arm64" elsewhere."""
     python: Python | None = None
     driver: Driver = Driver("unknown")
     gpus: tuple[Gpu, ...] | None = None
@@ -86,13 +92,14 @@ class Machine(NamedTuple):
     other_gpus: tuple[str, ...] = ()
     """The vendors of other GPUs: "amd", "intel". Integrated graphics count."""
     toolkit: str | None = None
-    """The version of the one that torch would compile with, or "none"."""
+    """The version of the CUDA toolkit that torch would compile with, or "none"."""
     glibc: str | None = None
-    """A version, or "musl"."""
+    """The version of glibc, or "musl"."""
     env: Mapping[str, str] = MappingProxyType({})
+    """The values of those `GPU_VARIABLES` that are set."""
     wsl: bool = False
     container: bool = False
     jetson: bool = False
     toolchain: Toolchain = Toolchain()
     libraries: tuple[Library, ...] | None = None
-    """The CUDA libraries on LD_LIBRARY_PATH, in the order in which they are found. On Windows, OpenMP."""
+    """The CUDA libraries on LD_LIBRARY_PATH, in search order. On Windows, the OpenMP libraries."""

@@ -8,13 +8,13 @@ _DOTTED = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})*")
 
 
 def parse_numbers(text: str) -> Numbers | None:
-    """The dotted numbers that `text` starts with."""
-    found = _DOTTED.match(text)
-    return tuple(map(int, found.group().split("."))) if found else None
+    """Parse the dotted numbers that `text` starts with, or return None if it starts with none."""
+    match = _DOTTED.match(text)
+    return tuple(map(int, match.group().split("."))) if match else None
 
 
 def numbers(text: str) -> Numbers:
-    """Like `parse_numbers`, for text that is known to be well formed."""
+    """Parse dotted numbers from text that is known to be well formed."""
     return tuple(map(int, text.split(".")))
 
 

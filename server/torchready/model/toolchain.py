@@ -10,6 +10,8 @@ _COMPILER_NAMES = {"gcc": "GCC", "msvc": "MSVC", "clang": "Clang"}
 
 
 class Toolkit(NamedTuple):
+    """An installed CUDA toolkit."""
+
     root: str
     version: Numbers | None = None
     cupti: str | None = None
@@ -17,25 +19,32 @@ class Toolkit(NamedTuple):
 
 
 class Cudnn(NamedTuple):
+    """An installed cuDNN with its headers."""
+
     include: str
+    """The folder of its headers."""
     version: Numbers | None = None
     library: str | None = None
     """The folder to link against."""
     dlls: str | None = None
+    """The folder of its DLLs, on Windows."""
 
 
 class Compiler(NamedTuple):
+    """A C++ compiler that nvcc could use."""
+
     kind: CompilerKind
     version: Numbers | None = None
-    """For MSVC, the toolset's: (14, 38)."""
+    """Its version. For MSVC it is the toolset's, such as (14, 38)."""
     path: str | None = None
 
     def __str__(self) -> str:
-        return f"{_COMPILER_NAMES[self.kind]} {dotted(self.version[:2]) if self.version else 'of unknown version'}"
+        version = dotted(self.version[:2]) if self.version else "of unknown version"
+        return f"{_COMPILER_NAMES[self.kind]} {version}"
 
 
 class Toolchain(NamedTuple):
-    """None means unknown throughout."""
+    """What a machine has for compiling torch or an extension. In every field None means unknown."""
 
     toolkits: tuple[Toolkit, ...] | None = None
     selected: str | None = None
@@ -44,32 +53,34 @@ class Toolchain(NamedTuple):
     """The root of the toolkit that `nvcc` on PATH belongs to."""
     cudnn: tuple[Cudnn, ...] | None = None
     compilers: tuple[Compiler, ...] | None = None
-    """The first is the one that a build takes."""
+    """The compilers found. A build takes the first unless it is told otherwise."""
     tools: tuple[str, ...] | None = None
     """Those of git, cmake and ninja that are on PATH."""
     path: tuple[str, ...] | None = None
     """The entries of PATH that belong to CUDA or cuDNN, in order."""
     stale_path: tuple[str, ...] | None = None
-    """Those of them that do not exist."""
+    """The entries of `path` that do not exist."""
     mkl: Numbers | None = None
     mkl_root: str | None = None
     cpu_vendor: str | None = None
-    """"amd", "intel" or "other"."""
+    """The maker of the processor: "amd", "intel" or "other"."""
     free_disk_gb: int | None = None
-    """Where the home folder is."""
+    """The free space on the disk that holds the home folder."""
     vc_runtime: str | None = None
     """The version of the Visual C++ runtime, or "none"."""
     long_paths: bool | None = None
+    """Whether Windows allows paths of more than 260 characters."""
 
     @property
     def toolkit(self) -> Toolkit | None:
+        """The toolkit that torch would compile with."""
         return next((toolkit for toolkit in self.toolkits or () if toolkit.root == self.selected), None)
 
 
 class Library(NamedTuple):
-    """One of the machine's own that torch may load."""
+    """A shared library of the machine that torch may load in place of its own."""
 
     name: str
-    """Without "lib" and what follows the first dot."""
+    """Its bare name: "cudnn" for libcudnn.so.9."""
     folder: str
     version: Numbers | None = None

@@ -6,6 +6,8 @@ DeviceKind = Literal["cuda", "rocm", "xpu", "mps", "cpu"]
 
 
 class Verification(NamedTuple):
+    """The result of one run of `torchready verify`."""
+
     passed: bool
     device: DeviceKind | None = None
     """What torch computes on. None when it failed before that was known."""
@@ -13,12 +15,12 @@ class Verification(NamedTuple):
     arch_list: tuple[str, ...] = ()
     """The build's kernels as `torch.cuda.get_arch_list()` gives them: "sm_86", "compute_90", "gfx1100"."""
     cudnn: str | None = None
-    """Dotted, such as "9.1.0"."""
+    """The version of cuDNN, such as "9.1.0"."""
     cause: str = ""
-    """Of a failure, on one line."""
+    """Why it failed, on one line."""
     next_step: str = ""
     ran_kernels: bool = False
-    """Whether torch's own kernels ran. Earlier releases stored passes that ran only those of cuBLAS and cuDNN."""
+    """Whether torch's own kernels ran. A stored pass may have run only those of cuBLAS and cuDNN."""
 
     @property
     def proves_device(self) -> bool:

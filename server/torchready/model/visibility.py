@@ -8,7 +8,7 @@ _LEADING_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
 def visible_gpus(machine: Machine) -> tuple[Gpu, ...] | None:
-    """None when the GPUs are unknown. Where an entry could mean any of several GPUs, all of those."""
+    """Return the visible GPUs, or None if the GPUs are unknown. An ambiguous entry counts as all that it could mean."""
     setting = machine.env.get("CUDA_VISIBLE_DEVICES")
     if setting is None or not machine.gpus:
         return machine.gpus
@@ -17,14 +17,18 @@ def visible_gpus(machine: Machine) -> tuple[Gpu, ...] | None:
         return _by_uuid(machine.gpus, _identifiers(entries, "GPU-"))
     if setting.startswith("MIG-"):
         return _by_slice(machine.gpus, _identifiers(entries, "MIG-"))
-    return _by_index(machine.gpus, _indexes(entries), machine.env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID")
+    bus_order = machine.env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    return _by_index(machine.gpus, _indexes(entries), bus_order=bus_order)
 
 
 def _indexes(entries: list[str]) -> list[int]:
+    """Parse entries such as "0" up to the first invalid one. A repeated entry hides every GPU."""
     indexes: list[int] = []
     for entry in entries:
-        found = _LEADING_INTEGER.match(entry.strip())
-        index = int(found.group()) if found else -1
+        match = _LEADING_INTEGER.match(entry.strip())
+        if match is None:
+            break
+        index = int(match.group())
         if index < 0:
             break
         if index in indexes:
@@ -34,6 +38,7 @@ def _indexes(entries: list[str]) -> list[int]:
 
 
 def _identifiers(entries: list[str], prefix: str) -> list[str]:
+    """Return the entries up to the first that lacks the prefix. A repeated entry hides every GPU."""
     identifiers: list[str] = []
     for entry in entries:
         if not entry.startswith(prefix):
@@ -44,15 +49,17 @@ def _identifiers(entries: list[str], prefix: str) -> list[str]:
     return identifiers
 
 
-def _by_index(gpus: tuple[Gpu, ...], indexes: list[int], bus_order: bool) -> tuple[Gpu, ...]:
+def _by_index(gpus: tuple[Gpu, ...], indexes: list[int], *, bus_order: bool) -> tuple[Gpu, ...]:
     chosen = []
     for index in indexes:
         if index >= len(gpus):
             break
         chosen.append(gpus[index])
     # CUDA numbers the fastest GPU first and NVML goes by bus, so among unlike GPUs a number could mean any.
-    unlike = len({(gpu.name, gpu.capability) for gpu in gpus}) > 1
-    return gpus if chosen and unlike and not bus_order else tuple(chosen)
+    models = {(gpu.name, gpu.capability) for gpu in gpus}
+    if chosen and len(models) > 1 and not bus_order:
+        return gpus
+    return tuple(chosen)
 
 
 def _by_uuid(gpus: tuple[Gpu, ...], prefixes: list[str]) -> tuple[Gpu, ...]:
@@ -73,5 +80,8 @@ def _by_slice(gpus: tuple[Gpu, ...], identifiers: list[str]) -> tuple[Gpu, ...]:
     if not identifiers:
         return ()
     # Only the older form, MIG-GPU-<uuid>/<instance>/<instance>, names the parent.
-    parents = tuple(gpu for gpu in gpus if gpu.uuid and identifiers[0].startswith(f"MIG-{gpu.uuid}/"))
-    return parents or tuple(gpu for gpu in gpus if gpu.mig) or gpus
+    if parents := tuple(gpu for gpu in gpus if gpu.uuid and identifiers[0].startswith(f"MIG-{gpu.uuid}/")):
+        return parents
+    if sliced := tuple(gpu for gpu in gpus if gpu.mig):
+        return sliced
+    return gpus

@@ -15,6 +15,8 @@ from torchready.model.verification import Verification
 from torchready.project.route import Route
 from torchready.resolve.stack import Stack, installed_stack
 
+_LAST_PATCH = 99
+
 
 class CheckContext(NamedTuple):
     """Everything besides a project's own files that a check depends on."""
@@ -89,7 +91,7 @@ def _inside_image(image: RuntimeOverride, host: Target, matrix: Matrix) -> Targe
 
 def allows_python(route: Route, python: Python) -> bool:
     """Tell whether a Python meets the route's requires-python. "3.11" does if its first or its last patch would."""
-    patches = [python.version] if len(python.version) > 2 else [(*python.version, patch) for patch in (0, 99)]
+    patches = [python.version] if len(python.version) > 2 else [(*python.version, patch) for patch in (0, _LAST_PATCH)]
     try:
         return any(satisfies(dotted(patch), route.root.requires_python) for patch in patches)
     except ValueError:

@@ -1,57 +1,67 @@
-"""What stands in the way when no build fits: found by lifting one limit at a time."""
+"""Find out why no build fits, by lifting one limit at a time until the solver finds one."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from torchready.backends.registry import required_backend
 from torchready.backends.target import Target, possible_pythons
 from torchready.matrix.matrix import Matrix
-from torchready.model.machine import Driver
-from torchready.resolve.solve import Solution, SolveRequest, solve
+from torchready.model.machine import Driver, Python
+from torchready.resolve.solve import Solution, SolveRequest, sole_blockers, solve
 
 ObstacleKind = Literal["python", "driver", "libc", "companion", "one-gpu", "gpu", "platform"]
+"""For "one-gpu", no one build runs all the GPUs. For "gpu" and "platform", no published build would help."""
 
 
 class Obstacle(NamedTuple):
+    """What keeps every build from fitting, and what would fit without it."""
+
     kinds: tuple[ObstacleKind, ...]
     target: Target
     """The machine with the obstacles out of the way."""
     solution: Solution | None = None
-    """What would fit there."""
+    """The best solution on that machine."""
     companion: str = ""
+    """The package to drop, for the kind "companion"."""
 
 
 def find_obstacle(request: SolveRequest, target: Target, matrix: Matrix) -> Obstacle:
-    for obstacle, eased in _easings(request, target, matrix):
-        if solution := next(solve(eased, obstacle.target, matrix), None):
+    """Return the smallest obstacle to a request that has no solution."""
+    for obstacle, relaxed in _relaxations(request, target, matrix):
+        if solution := next(solve(relaxed, obstacle.target, matrix), None):
             return obstacle._replace(solution=solution)
-    has_cuda = (
-        request.backend is not None
-        and request.backend.judges_builds
-        and any(solve(request, _any_cuda_machine(target), matrix))
-    )
-    return Obstacle(("gpu" if has_cuda else "platform",), target)
+    wants_gpu = request.backend is not None and request.backend.judges_builds
+    if wants_gpu and any(solve(request, target.platform_only(), matrix)):
+        return Obstacle(("gpu",), target)
+    return Obstacle(("platform",), target)
 
 
-def _easings(request: SolveRequest, target: Target, matrix: Matrix) -> Iterator[tuple[Obstacle, SolveRequest]]:
-    new_driver = target.with_driver(Driver("unknown"))
-    pythons = possible_pythons(target, matrix)
-    if target.python:
-        own = target.python.version[1]
-        pythons.sort(key=lambda python: abs(python.version[1] - own))
-    yield Obstacle(("driver",), new_driver), request
-    for name in list(request.requirements)[1:]:
-        others = {other: requirement for other, requirement in request.requirements.items() if other != name}
-        if name not in matrix.tracked:
+def _relaxations(request: SolveRequest, target: Target, matrix: Matrix) -> Iterator[tuple[Obstacle, SolveRequest]]:
+    """Yield each obstacle with the request that goes with it, the easiest for a user to remove first."""
+    any_driver = target.with_driver(Driver("unknown"))
+    yield Obstacle(("driver",), any_driver), request
+
+    blockers = sole_blockers(request, target, matrix)
+    for name in request.requirements:
+        if name in blockers and not matrix.packages[name].has_index_builds:
+            others = {other: requirement for other, requirement in request.requirements.items() if other != name}
             yield Obstacle(("companion",), target, companion=name), request._replace(requirements=others)
+
+    pythons = _nearest_pythons(target, matrix)
     for python in pythons:
         yield Obstacle(("python",), target._replace(python=python)), request
     yield Obstacle(("libc",), target.with_any_libc()), request
     for python in pythons:
-        yield Obstacle(("python", "driver"), new_driver._replace(python=python)), request
-    if target.gpus and len(target.gpus) > 1:
-        for gpu in sorted(target.gpus, key=lambda gpu: gpu.capability or (), reverse=True):
-            yield Obstacle(("one-gpu",), target._replace(gpus=(gpu,))), request
+        yield Obstacle(("python", "driver"), any_driver._replace(python=python)), request
+
+    if backend := required_backend(target):
+        for single in backend.single_device_targets(target):
+            yield Obstacle(("one-gpu",), single), request
 
 
-def _any_cuda_machine(target: Target) -> Target:
-    return target._replace(python=None, gpus=None).with_any_libc().with_driver(Driver("unknown"))
+def _nearest_pythons(target: Target, matrix: Matrix) -> list[Python]:
+    pythons = possible_pythons(target, matrix)
+    if target.python is None:
+        return pythons
+    minor = target.python.version[1]
+    return sorted(pythons, key=lambda python: abs(python.version[1] - minor))

@@ -1,40 +1,55 @@
-"""The nearest sets of builds that work on a machine, best first."""
+"""Find the sets of builds that work on a machine, the one nearest to what the project asks for first.
 
-from collections.abc import Iterator, Mapping
-from itertools import takewhile
+The search is one loop over the builds of torch. A companion depends only on torch, so each one picks its release for
+that build by itself, nothing backtracks, and the cost is linear in the number of companions.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from torchready.backends.base import Backend
-from torchready.backends.registry import backend_of, required_backend
+from torchready.backends.cpu import CPU
+from torchready.backends.registry import backend_of, required_backend, runtime_version
 from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, Build
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import is_doubtful, satisfies, series, version
-from torchready.model.variant import accelerator, cuda_version
+from torchready.matrix.values import is_doubtful, satisfies, version
+from torchready.model.variant import parse_variant
+from torchready.resolve.anchor import by_distance
 from torchready.resolve.candidates import installable
 from torchready.resolve.requirements import MergedRequirement
 
+_NO_GPU_CODE = "any"
+
 
 class SolveRequest(NamedTuple):
+    """What a solution should satisfy, and what it should stay close to."""
+
     requirements: Mapping[str, MergedRequirement]
+    """Torch and its companions, by name."""
     backend: Backend | None
-    """None takes whatever the file asks for, or else what PyPI has."""
+    """The backend that torch must be built for. None allows that of a preferred variant, the CPU, and PyPI's build."""
     anchor: str | None = None
-    """The torch release to stay near if the pins must move."""
+    """The torch release to stay near if the pins must move. By default it is the newest."""
     variants: tuple[str, ...] = ()
-    """The file's variant, then the installed one."""
+    """The preferred variants, best first: the one that the file names, then the installed one."""
     locked: str | None = None
-    """The release in the project's lock, which is kept if any build of it works."""
+    """The torch release in the project's lock file, which is kept if any build of it works."""
     unavailable: str | None = None
-    """A lesser companion whose pin cannot be installed, so that it may not be left as it is."""
+    """A package such as xformers whose pin is not installable. The solver must move it."""
 
 
 class Solution(NamedTuple):
+    """A build of torch, and a build of each companion that goes with it."""
+
     builds: Mapping[str, Build]
-    """Rows of PyTorch's index where it has them."""
+    """The builds by package. Where both PyTorch's index and PyPI have one, this is the index's."""
     on_pypi: bool
+    """Whether PyPI also has all of them."""
     moves: bool
-    """Whether it lies outside what the pins admit."""
+    """Whether any of them lies outside its requirement's specifier."""
 
     @property
     def torch(self) -> Build:
@@ -42,6 +57,7 @@ class Solution(NamedTuple):
 
     @property
     def is_inferred(self) -> bool:
+        """Whether it needs a build that nobody has seen on the index."""
         return not self.on_pypi and any(is_doubtful(build.evidence) for build in self.builds.values())
 
     def without_labels(self) -> "Solution":
@@ -49,150 +65,267 @@ class Solution(NamedTuple):
 
 
 def solve(request: SolveRequest, target: Target, matrix: Matrix) -> Iterator[Solution]:
+    """Yield every solution, best first: those within the pins, then those that move a companion, then torch."""
     solver = _Solver(request, target, matrix)
-    admitted = [
-        release for release in solver.releases if satisfies(release, request.requirements["torch"].public_specifier)
-    ]
+    specifier = request.requirements["torch"].public_specifier
+    admitted = [release for release in solver.releases if satisfies(release, specifier)]
     yield from solver.within_pins([release for release in admitted if release == request.locked])
     yield from solver.within_pins([release for release in admitted if release != request.locked])
-    yield from solver.nearest(admitted)
-    yield from solver.nearest([release for release in solver.releases if release not in admitted])
+    nearest_first = solver.nearest_first()
+    yield from solver.beyond_pins([release for release in nearest_first if release in admitted])
+    yield from solver.beyond_pins([release for release in nearest_first if release not in admitted])
 
 
 def plain_request(target: Target, *requirements: MergedRequirement) -> SolveRequest:
-    return SolveRequest(
-        {"torch": MergedRequirement("torch"), **{requirement.name: requirement for requirement in requirements}},
-        required_backend(target),
-    )
+    """Return a request for any torch that uses the target's GPU, narrowed by the given requirements."""
+    by_name = {requirement.name: requirement for requirement in (MergedRequirement("torch"), *requirements)}
+    return SolveRequest(by_name, required_backend(target))
 
 
 def fitting(target: Target, matrix: Matrix, *requirements: MergedRequirement) -> Iterator[Solution]:
-    """Newest first, with the builds that were only inferred to exist at the end."""
-    return takewhile(lambda solution: not solution.moves, solve(plain_request(target, *requirements), target, matrix))
+    """Yield the solutions within the given requirements, newest first, and those only inferred to exist last."""
+    solutions = solve(plain_request(target, *requirements), target, matrix)
+    return takewhile(lambda solution: not solution.moves, solutions)
+
+
+def sole_blockers(request: SolveRequest, target: Target, matrix: Matrix) -> set[str]:
+    """Return the companions that alone rule out some build of torch, so that dropping one gives a solution."""
+    return _Solver(request, target, matrix).sole_blockers()
+
+
+class _Companion:
+    """Picks the release of one companion for each build of torch, and remembers what it picked."""
+
+    def __init__(self, requirement: MergedRequirement, target: Target, matrix: Matrix, *, unavailable: bool) -> None:
+        self.name = requirement.name
+        self._requirement = requirement
+        self._target = target
+        self._matrix = matrix
+        self._package = matrix.packages[requirement.name]
+        # Not every wheel of a package such as xformers is known, so one that is missing here may well exist.
+        self._must_have_build = self._package.has_index_builds or unavailable
+        self._is_pinned = bool(requirement.exact)
+        self._picked: dict[tuple[str, str, bool], list[Build] | None] = {}
+
+    def builds_for(self, torch: str, variant: str, *, may_move: bool) -> list[Build] | None:
+        """Return the builds of its best release for a torch, or None if no release suits.
+
+        An empty list means that too little is known, and that the companion is left as it is.
+        """
+        if not self._package.has_index_builds:
+            variant = _NO_GPU_CODE
+        key = (torch, variant, may_move)
+        if key not in self._picked:
+            self._picked[key] = self._pick(torch, variant, may_move)
+        return self._picked[key]
+
+    def admits(self, release: str) -> bool:
+        return release in self._admitted
+
+    @cached_property
+    def _admitted(self) -> list[str]:
+        specifier = self._requirement.public_specifier
+        return [release for release in reversed(self._package.paired_versions) if satisfies(release, specifier)]
+
+    @cached_property
+    def _is_known(self) -> bool:
+        """Whether the matrix knows enough of what the requirement asks for to choose a release in its place."""
+        if self._requirement.url and not self._requirement.specifier:
+            return False
+        if self._must_have_build or (self._is_pinned and self._admitted):
+            return True
+        return any(self._wheels(release, _NO_GPU_CODE, yanked=False) for release in self._admitted)
+
+    def _pick(self, torch: str, variant: str, may_move: bool) -> list[Build] | None:
+        if not self._is_known:
+            return []
+        for release, is_pinned in self._releases(may_move):
+            known = self._package.release(release, self._target.platform)
+            if not known.works_with(torch) or (known.predates_torch_pin and not is_pinned):
+                continue
+            # An installer takes a yanked release only if it is pinned exactly.
+            if wheels := self._wheels(release, variant, yanked=is_pinned):
+                return wheels
+            if is_pinned and not self._must_have_build:
+                return []
+        return None
+
+    def _releases(self, may_move: bool) -> Iterator[tuple[str, bool]]:
+        """Yield the releases to try, each with whether it is pinned: the admitted ones, newest first, then the rest."""
+        for release in self._admitted:
+            yield release, self._is_pinned
+        if may_move:
+            for release in reversed(self._package.paired_versions):
+                if not self.admits(release):
+                    yield release, False
+
+    def _wheels(self, release: str, variant: str, *, yanked: bool) -> list[Build]:
+        builds = self._package.builds(self._target.platform).of(release)
+        return _installable_wheels(builds, variant, self._target, self._matrix, yanked=yanked)
 
 
 class _Solver:
+    """The search for one request on one target."""
+
     def __init__(self, request: SolveRequest, target: Target, matrix: Matrix) -> None:
         self._request = request
         self._target = target
         self._matrix = matrix
         self._torch = matrix.builds("torch", target.platform)
         self.releases = self._torch.releases
+        self._companions = [
+            _Companion(requirement, target, matrix, unavailable=name == request.unavailable)
+            for name, requirement in request.requirements.items()
+            if name != "torch"
+        ]
+        self._likeliest_blockers = list(self._companions)
+        self._usable: dict[str, dict[str, list[Build]]] = {}
 
     def within_pins(self, releases: list[str]) -> Iterator[Solution]:
-        """Where the pins leave a choice: the preferred variant, then what was seen to exist, then the newest."""
-        for variant in (*self._request.variants, None):
-            inferred = []
-            for release in releases:
-                variants = [one for one in self._variants(release) if self._preferred(one) == variant]
-                for solution in self._solutions(release, variants, may_move=False):
-                    if is_doubtful(solution.torch.evidence) and not solution.on_pypi:
-                        inferred.append(solution)
-                    else:
-                        yield solution
-            yield from inferred
+        """Yield the solutions that move nothing: for each preferred variant in turn, then for all the others."""
+        for preference in range(len(self._request.variants) + 1):
+            yield from _seen_first(self._with_preference(releases, preference))
 
-    def nearest(self, releases: list[str]) -> Iterator[Solution]:
-        anchor = version(self._request.anchor or self.releases[0]) if self.releases else None
-        newer = sum(version(release) > anchor for release in self.releases if anchor)
-        exact = any(version(release) == anchor for release in self.releases)
-        # Releases run newest first, and a step up wins a tie with a step down, unless that one stays in the series.
-        below = self.releases[newer : newer + 1]
-        stays = exact or (anchor and below and series(version(below[0])) == series(anchor))
-        place = newer - (0.25 if stays else 0.6)
-        for release in sorted(releases, key=lambda release: abs(self.releases.index(release) - place)):
-            solutions = self._solutions(release, self._variants(release), may_move=True)
-            yield from (solution for solution in solutions if solution.moves)
+    def beyond_pins(self, releases: list[str]) -> Iterator[Solution]:
+        """Yield the solutions that move at least one package."""
+        for release in releases:
+            for solution in self._ranked(release, self._usable_torch(release), may_move=True):
+                if solution.moves:
+                    yield solution
 
-    def _variants(self, release: str) -> list[str]:
-        return sorted({build.variant for build in self._torch.of(release) if self._target.python_takes(build)})
+    def nearest_first(self) -> list[str]:
+        if self._request.anchor:
+            return by_distance(version(self._request.anchor), self.releases)
+        return list(self.releases)
 
-    def _preferred(self, variant: str) -> str | None:
-        return variant if variant in self._request.variants else None
+    def sole_blockers(self) -> set[str]:
+        names = set()
+        for release in self.releases:
+            for variant in self._usable_torch(release):
+                blockers = list(islice(self._blockers(release, variant, may_move=True), 2))
+                if len(blockers) == 1:
+                    names.add(blockers[0].name)
+        return names
 
-    def _solutions(self, release: str, variants: list[str], *, may_move: bool) -> list[Solution]:
-        found = (self._solution(release, variant, may_move) for variant in variants if self._fits(release, variant))
-        return sorted(filter(None, found), key=self._rank)
+    def _preference(self, variant: str) -> int:
+        """Return a variant's place among the preferred ones. All the others share the last place."""
+        preferred = self._request.variants
+        return preferred.index(variant) if variant in preferred else len(preferred)
 
-    def _rank(self, solution: Solution) -> tuple[object, ...]:
-        variant, preferred = solution.torch.variant, self._request.variants
-        place = preferred.index(variant) if variant in preferred else len(preferred)
-        same_kind = accelerator(variant) in map(accelerator, preferred[:1])
-        newest_first = [-part for part in cuda_version(variant) or ()]
-        return place, not same_kind, not solution.on_pypi, solution.is_inferred, self._strays(solution), newest_first
+    def _with_preference(self, releases: list[str], preference: int) -> Iterator[Solution]:
+        for release in releases:
+            variants = [variant for variant in self._usable_torch(release) if self._preference(variant) == preference]
+            yield from self._ranked(release, variants, may_move=False)
 
-    def _strays(self, solution: Solution) -> bool:
-        """A source in a file holds on Linux too. There it should not need a newer driver than PyPI's build does."""
-        torch = solution.torch
-        on_linux = self._matrix.builds("torch", "linux-x86_64").of(torch.release)
-        usual = next((cuda_version(build.variant) for build in on_linux if PYPI in build.where), None)
-        own = cuda_version(torch.variant)
-        if usual is None or own is None:
+    def _ranked(self, release: str, variants: Iterable[str], *, may_move: bool) -> list[Solution]:
+        """Return the solutions for some variants of one torch release, best first."""
+        solutions = (self._solution(release, variant, may_move=may_move) for variant in variants)
+        return sorted(filter(None, solutions), key=self._rank)
+
+    def _usable_torch(self, release: str) -> dict[str, list[Build]]:
+        """Return the wheels of a torch release that the request allows and the target can run, by variant."""
+        if release not in self._usable:
+            builds = self._torch.of(release)
+            usable = {}
+            for variant in sorted({build.variant for build in builds}):
+                if self._allows(release, variant) and self._runs(release, variant):
+                    usable[variant] = _installable_wheels(builds, variant, self._target, self._matrix, yanked=False)
+            self._usable[release] = {variant: wheels for variant, wheels in usable.items() if wheels}
+        return self._usable[release]
+
+    def _allows(self, release: str, variant: str) -> bool:
+        request, backend, parsed = self._request, backend_of(variant), parse_variant(variant)
+        if parsed and parsed.is_special and variant not in request.variants:
             return False
-        # Of the newest releases, only PyPI's variant is sure to be there for every platform and companion.
-        return own[0] > usual[0] or (own != usual and torch.version > self._matrix.complete_through("torch"))
+        if request.backend is not None:
+            return backend is request.backend
+        if backend is CPU or backend in map(backend_of, request.variants):
+            return True
+        return any(build.variant == variant and PYPI in build.where for build in self._torch.of(release))
 
-    def _fits(self, release: str, variant: str) -> bool:
-        kind, wished = accelerator(variant), self._request.backend
-        is_special = kind != "rocm" and "." in variant
-        if (wished and kind != wished.name) or (is_special and variant not in self._request.variants):
-            return False
-        if wished is None and kind != "cpu" and kind not in map(accelerator, self._request.variants):
-            on_pypi = any(build.variant == variant and PYPI in build.where for build in self._torch.of(release))
-            if not on_pypi:
-                return False
+    def _runs(self, release: str, variant: str) -> bool:
         return backend_of(variant).accepts_wheel(release, variant, self._target, self._matrix)
 
-    def _solution(self, release: str, variant: str, may_move: bool) -> Solution | None:
-        rows = {"torch": self._rows("torch", release, variant)}
-        for name, requirement in self._request.requirements.items():
-            if name != "torch" and rows["torch"]:
-                companion = self._companion(requirement, release, variant, may_move)
-                if companion is not None:
-                    rows[name] = companion
-        if not all(rows.values()):
-            return None
-        builds = {
-            name: min(own, key=lambda build: (PYPI in build.where, not build.label)) for name, own in rows.items()
-        }
-        on_pypi = all(any(PYPI in build.where for build in own) for own in rows.values())
-        requirements = self._request.requirements
-        moves = not all(satisfies(build.release, requirements[name].public_specifier) for name, build in builds.items())
-        return Solution(builds, on_pypi, moves)
+    def _blockers(self, release: str, variant: str, *, may_move: bool) -> Iterator[_Companion]:
+        for companion in self._likeliest_blockers:
+            if companion.builds_for(release, variant, may_move=may_move) is None:
+                yield companion
 
-    def _companion(
-        self, requirement: MergedRequirement, torch: str, variant: str, may_move: bool
-    ) -> list[Build] | None:
-        """The rows of its best release for this torch. None if it is to be left as it is, because nothing is known."""
-        matrix, platform = self._matrix, self._target.platform
-        tracked = requirement.name in (*matrix.tracked, self._request.unavailable)
-        known = matrix.companions.releases(requirement.name)[::-1]
-        admitted = [release for release in known if satisfies(release, requirement.public_specifier)]
-        has_wheels = any(self._rows(requirement.name, release, variant) for release in admitted)
-        if (requirement.url and not requirement.specifier) or not (
-            tracked or has_wheels or (requirement.exact and admitted)
-        ):
+    def _solution(self, release: str, variant: str, *, may_move: bool) -> Solution | None:
+        blocker = next(self._blockers(release, variant, may_move=may_move), None)
+        if blocker:
+            # It will probably rule out the next torch too, and asking it first spares asking all the others.
+            self._likeliest_blockers.remove(blocker)
+            self._likeliest_blockers.insert(0, blocker)
             return None
-        for release in [*admitted, *(known if may_move else ())]:
-            pairing = matrix.companions.pairing(requirement.name, release, platform)
-            as_pinned = bool(requirement.exact) and release in admitted
-            if (
-                pairing
-                and pairing.fits(torch)
-                and (as_pinned or not matrix.companions.predates_torch_pin(requirement.name, release))
-            ):
-                if rows := self._rows(requirement.name, release, variant, yanked=as_pinned):
-                    return rows
-                if as_pinned and not tracked:
-                    return None
-        return []
+        wheels = {"torch": self._usable_torch(release)[variant]}
+        moves = not satisfies(release, self._request.requirements["torch"].public_specifier)
+        for companion in self._companions:
+            if builds := companion.builds_for(release, variant, may_move=may_move):
+                wheels[companion.name] = builds
+                moves = moves or not companion.admits(builds[0].release)
+        return Solution(
+            builds={name: min(builds, key=_index_first) for name, builds in wheels.items()},
+            on_pypi=all(any(PYPI in build.where for build in builds) for builds in wheels.values()),
+            moves=moves,
+        )
 
-    def _rows(self, package: str, release: str, variant: str, *, yanked: bool = False) -> list[Build]:
-        return [
-            build
-            for build in self._matrix.builds(package, self._target.platform).of(release)
-            if build.variant in (variant, "any")
-            and not build.from_source
-            and (yanked or not build.yanked)
-            and installable(build, self._target, self._matrix)
+    def _rank(self, solution: Solution) -> tuple[object, ...]:
+        """Return the sort key among the variants of one torch release. The smallest is best."""
+        variant, preferred = solution.torch.variant, self._request.variants
+        keeps_backend = bool(preferred) and backend_of(variant) is backend_of(preferred[0])
+        newest_first = [-part for part in runtime_version(variant)]
+        return (
+            self._preference(variant),
+            not keeps_backend,
+            not solution.on_pypi,
+            solution.is_inferred,
+            self._is_riskier_than_pypi(solution.torch),
+            newest_first,
+        )
+
+    def _is_riskier_than_pypi(self, torch: Build) -> bool:
+        """Tell whether a variant may fail on machines where PyPI's Linux build works, as cu130 may where cu128 does.
+
+        That matters even on Windows, because an index that a file names also applies to its users on Linux.
+        """
+        on_pypi = [
+            build for build in self._matrix.builds("torch", "linux-x86_64").of(torch.release) if PYPI in build.where
         ]
+        if not on_pypi:
+            return False
+        runtime, pypi_runtime = runtime_version(torch.variant), runtime_version(on_pypi[0].variant)
+        if not runtime or not pypi_runtime:
+            return False
+        needs_newer_driver = runtime[0] > pypi_runtime[0]
+        # Of the newest releases, only PyPI's variant is sure to be there for every platform and companion.
+        may_be_missing = runtime != pypi_runtime and torch.version > self._matrix.complete_through("torch")
+        return needs_newer_driver or may_be_missing
+
+
+def _installable_wheels(
+    builds: Sequence[Build], variant: str, target: Target, matrix: Matrix, *, yanked: bool
+) -> list[Build]:
+    return [
+        build
+        for build in builds
+        if build.variant in (variant, _NO_GPU_CODE)
+        and not build.from_source
+        and (yanked or not build.yanked)
+        and installable(build, target, matrix)
+    ]
+
+
+def _index_first(build: Build) -> tuple[bool, bool]:
+    return PYPI in build.where, not build.label
+
+
+def _seen_first(solutions: Iterator[Solution]) -> Iterator[Solution]:
+    """Hold back the solutions whose torch is only inferred to exist, until all the others have been yielded."""
+    inferred = []
+    for solution in solutions:
+        if is_doubtful(solution.torch.evidence) and not solution.on_pypi:
+            inferred.append(solution)
+        else:
+            yield solution
+    yield from inferred

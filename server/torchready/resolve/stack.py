@@ -1,11 +1,12 @@
 """A torch with its companions, whether a fresh install would bring them or an environment holds them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
 from torchready.backends.base import Backend, Compatibility, TorchBuild
+from torchready.backends.cuda import measured_kernels
 from torchready.backends.registry import backend_of, running_backend
 from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, Build
@@ -13,18 +14,20 @@ from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, series, version
 from torchready.model.environment import Environment, InstalledPackage
-from torchready.model.numbers import parse_numbers
-from torchready.model.variant import Accelerator, accelerator, cuda_variant
+from torchready.model.variant import Accelerator, accelerator
 from torchready.model.verification import Verification
 from torchready.resolve.prediction import Prediction
 
 
 class StackPackage(NamedTuple):
+    """Torch or a companion, in the version and variant that is predicted or installed."""
+
     name: str
     release: str
     variant: str | None
-    """None when it is unknown; "any" when it has no GPU code."""
+    """None when it is unknown, and "any" when the package has no GPU code."""
     label: str = ""
+    """The local version label to show, such as "cu124"."""
     official: bool = True
     """False for a nightly or a build from source, of which the matrix knows nothing."""
     channel: str | None = None
@@ -45,12 +48,18 @@ class StackPackage(NamedTuple):
     def __str__(self) -> str:
         if self.label:
             return f"{self.name} {self.release}+{self.label}"
-        return f"{self.name} {self.release}" + (f" ({self.variant})" if self.accelerator == "cuda" else "")
+        if self.backend.judges_builds:
+            return f"{self.name} {self.release} ({self.variant})"
+        return f"{self.name} {self.release}"
 
 
 class Stack(NamedTuple):
+    """Torch and the companions beside it."""
+
     packages: Mapping[str, StackPackage]
+    """The packages by name, torch first."""
     kernels: Kernels | None
+    """The GPU code in its torch. None when that is not known."""
 
     @property
     def torch(self) -> StackPackage:
@@ -66,105 +75,134 @@ class Stack(NamedTuple):
 
 
 def package_of(build: Build) -> StackPackage:
-    channel = next((place.removeprefix("conda:") for place in build.where if place.startswith("conda:")), None)
-    return StackPackage(build.package, build.release, build.variant, build.label, not build.from_source, channel)
+    channels = [place.removeprefix("conda:") for place in build.where if place.startswith("conda:")]
+    return StackPackage(
+        name=build.package,
+        release=build.release,
+        variant=build.variant,
+        label=build.label,
+        official=not build.from_source,
+        channel=channels[0] if channels else None,
+    )
+
+
+# What a fresh install would bring
 
 
 def predicted_stack(prediction: Prediction, target: Target, matrix: Matrix) -> Stack | None:
-    # Whatever an unknown source holds, exact pins still say which releases meet.
-    unpicked = prediction.requirements.items() if prediction.unknown or prediction.channel else ()
-    packages = {
-        name: StackPackage(
-            name, requirement.exact, None, "", not version(requirement.exact).is_prerelease, prediction.channel
-        )
-        for name, requirement in unpicked
-        if requirement.exact and not prediction.failure and not requirement.url
-    }
-    packages |= {name: package_of(candidate.build) for name, candidate in prediction.selected.items()}
-    if "torch" not in packages and prediction.channel and not prediction.failure:
-        packages = _with_series(packages, prediction, matrix)
-    if "torch" not in packages:
-        return None
-    torch = packages["torch"]
-    return Stack({"torch": torch, **packages}, _kernels(torch, target, matrix) if torch.variant else None)
+    """Return the stack that a prediction leads to, or None if its torch is not known."""
+    packages = _exactly_pinned(prediction)
+    for name, candidate in prediction.selected.items():
+        packages[name] = package_of(candidate.build)
+    if "torch" in packages:
+        torch = packages["torch"]
+        return Stack({"torch": torch, **packages}, _predicted_kernels(torch, target, matrix))
+    # The patch release is only a guess then, so the companions are left out rather than compared with it.
+    if prediction.channel and not prediction.failure and (guessed := _newest_of_pinned_series(prediction, matrix)):
+        return Stack({"torch": guessed}, None)
+    return None
 
 
-def _with_series(packages: dict[str, StackPackage], prediction: Prediction, matrix: Matrix) -> dict[str, StackPackage]:
-    """`pytorch=1.13` is nearly exact, though its patch release cannot be compared with a companion's."""
+def _exactly_pinned(prediction: Prediction) -> dict[str, StackPackage]:
+    """Return the packages whose release is known from an exact pin, although their source's builds are not."""
+    if prediction.failure or not (prediction.unknown or prediction.channel):
+        return {}
+    packages = {}
+    for name, requirement in prediction.requirements.items():
+        if (release := requirement.exact) and not requirement.url:
+            official = not version(release).is_prerelease
+            packages[name] = StackPackage(name, release, variant=None, official=official, channel=prediction.channel)
+    return packages
+
+
+def _newest_of_pinned_series(prediction: Prediction, matrix: Matrix) -> StackPackage | None:
+    """Return torch 1.13.1 for conda's `pytorch=1.13`, and None for a specifier that allows several series."""
     specifier = prediction.requirements["torch"].specifier
-    releases = [one for one in matrix.builds("torch", "linux-x86_64").releases if satisfies(one, specifier)]
-    is_series = specifier.startswith("==") and len({series(version(release)) for release in releases}) == 1
-    return {"torch": StackPackage("torch", releases[0], None, channel=prediction.channel)} if is_series else packages
+    if not specifier.startswith("=="):
+        return None
+    releases = [release for release in matrix.builds("torch", "linux-x86_64").releases if satisfies(release, specifier)]
+    if len({series(version(release)) for release in releases}) != 1:
+        return None
+    return StackPackage("torch", releases[0], variant=None, channel=prediction.channel)
 
 
-def _kernels(torch: StackPackage, target: Target, matrix: Matrix) -> Kernels | None:
-    """Conda's builds were opened only for Linux. Elsewhere they came from the same scripts as the wheels."""
-    wheel = matrix.kernels(torch.version, torch.variant or "", target.platform, "wheel")
+def _predicted_kernels(torch: StackPackage, target: Target, matrix: Matrix) -> Kernels | None:
+    if not torch.variant:
+        return None
+    of_wheel = matrix.kernels(torch.version, torch.variant, target.platform, "wheel")
     if torch.channel is None:
-        return wheel
-    own = matrix.kernels(torch.version, torch.variant or "", target.platform, "conda")
-    return own or (wheel and wheel._replace(evidence="inferred"))
+        return of_wheel
+    if of_conda := matrix.kernels(torch.version, torch.variant, target.platform, "conda"):
+        return of_conda
+    # Conda's builds are listed only for Linux. Elsewhere they came from the same scripts as the wheels.
+    return of_wheel._replace(evidence="inferred") if of_wheel else None
+
+
+# What an environment holds
 
 
 def installed_stack(
     environment: Environment, verification: Verification | None, target: Target, matrix: Matrix
 ) -> Stack | None:
-    packages = [environment.packages[name] for name in matrix.family if name in environment.packages]
-    stack_packages = {
-        package.name: stack_package for package in packages if (stack_package := _installed(package, target, matrix))
-    }
-    if "torch" not in stack_packages:
+    """Return the stack in an environment, or None if it has no torch. Kernels that `verify` saw overrule the matrix."""
+    packages = {}
+    for name in matrix.family:
+        if name in environment.packages and (package := _installed(environment.packages[name], target, matrix)):
+            packages[name] = package
+    if "torch" not in packages:
         return None
-    torch, package = stack_packages["torch"], environment.packages["torch"]
-    kernels = _measured_kernels(verification) if verification else None
-    if kernels is None and torch.official and torch.variant:
-        if package.installer == "conda" and package.channel == "pytorch":
-            kernels = matrix.kernels(torch.version, torch.variant, target.platform, "conda")
-        elif package.installer != "conda" and _is_listed(torch, target, matrix):
-            kernels = matrix.kernels(torch.version, torch.variant, target.platform, "wheel")
-    return Stack(stack_packages, kernels)
+    if verification and (kernels := measured_kernels(verification.arch_list)):
+        return Stack(packages, kernels)
+    return Stack(packages, _installed_kernels(packages["torch"], target, matrix))
 
 
 def _installed(package: InstalledPackage, target: Target, matrix: Matrix) -> StackPackage | None:
+    """Describe an installed package by its metadata and its version.py. Return None if either version is invalid."""
     try:
-        recorded, running = version(package.version), version(package.runtime_version or package.version)
+        recorded = version(package.version)
+        running = version(package.runtime_version or package.version)
     except InvalidVersion:
         return None
+    from_conda = package.installer == "conda"
+    official = _is_official(recorded, running, from_conda=from_conda)
     label = running.local or recorded.local or ""
-    cuda = parse_numbers(package.cuda or "")
-    variant: str | None = None
-    if accelerator(label):
-        variant = label
-    elif package.hip or package.xpu:
-        variant = f"rocm{'.'.join(package.hip.split('.')[:2])}" if package.hip else "xpu"
-    elif cuda:
-        variant = cuda_variant(cuda)
-    elif package.name == "torch" and package.runtime_version:
-        variant = "cpu"
-    official = not (recorded.is_prerelease or running.is_prerelease) or _is_conda_release(package, recorded)
-    official = official and (accelerator(recorded.local) is not None or not recorded.local)
-    if variant is None and official and package.installer != "conda" and package.name in matrix.tracked:
-        listed = matrix.builds(package.name, target.platform).of(recorded.public)
-        variant = next((build.variant for build in listed if PYPI in build.where), None)
-    shown_label = label if accelerator(label) or not official else ""
-    channel = (package.channel or "defaults") if package.installer == "conda" else None
-    return StackPackage(package.name, recorded.public, variant, shown_label, official, channel)
+    variant = label if accelerator(label) else package.variant
+    if variant is None and official and not from_conda and matrix.packages[package.name].has_index_builds:
+        variant = _variant_on_pypi(matrix.builds(package.name, target.platform).of(recorded.public))
+    return StackPackage(
+        name=package.name,
+        release=recorded.public,
+        variant=variant,
+        label=label if accelerator(label) or not official else "",
+        official=official,
+        channel=(package.channel or "defaults") if from_conda else None,
+    )
 
 
-def _is_conda_release(package: InstalledPackage, recorded: Version) -> bool:
-    return package.installer == "conda" and not recorded.is_prerelease
+def _is_official(recorded: Version, running: Version, *, from_conda: bool) -> bool:
+    """Tell a published release from a nightly (2.6.0.dev20241112) or a build from source (2.5.0a0+git1a2b3c)."""
+    if recorded.is_prerelease or (recorded.local and not accelerator(recorded.local)):
+        return False
+    # Some conda packages of a release call themselves a pre-release in version.py.
+    return from_conda or not running.is_prerelease
 
 
-def _is_listed(torch: StackPackage, target: Target, matrix: Matrix) -> bool:
-    """NVIDIA's builds for Jetson carry plain version numbers, and have kernels of their own."""
-    listed = matrix.builds("torch", target.platform).of(torch.release)
-    return any(build.variant == torch.variant for build in listed) and bool(torch.label or not target.jetson)
+def _variant_on_pypi(builds: Iterable[Build]) -> str | None:
+    return next((build.variant for build in builds if PYPI in build.where), None)
 
 
-def _measured_kernels(verification: Verification) -> Kernels | None:
-    found: dict[str, list[tuple[int, int]]] = {"sm": [], "compute": []}
-    for entry in verification.arch_list:
-        kind, _, digits = entry.rstrip("af").partition("_")
-        if kind in found and len(digits) > 1 and digits.isdecimal():
-            found[kind].append((int(digits[:-1]), int(digits[-1])))
-    return Kernels(tuple(found["sm"]), min(found["compute"], default=None), True, "seen", "") if found["sm"] else None
+def _installed_kernels(torch: StackPackage, target: Target, matrix: Matrix) -> Kernels | None:
+    if not torch.official or not torch.variant:
+        return None
+    if torch.channel == "pytorch":
+        return matrix.kernels(torch.version, torch.variant, target.platform, "conda")
+    if torch.channel is None and _is_published_wheel(torch, target, matrix):
+        return matrix.kernels(torch.version, torch.variant, target.platform, "wheel")
+    return None
+
+
+def _is_published_wheel(torch: StackPackage, target: Target, matrix: Matrix) -> bool:
+    # NVIDIA's builds for Jetson carry plain version numbers, and have kernels of their own.
+    if target.jetson and not torch.label:
+        return False
+    return any(build.variant == torch.variant for build in matrix.builds("torch", target.platform).of(torch.release))
