@@ -1,44 +1,66 @@
-"""From the findings of every route, of the environment and of every machine to the ones that are shown."""
+"""Leaves one finding for each cause, where routes, the environment or several machines report the same."""
 
 from collections.abc import Iterable, Sequence
 
 from torchready.model.finding import Finding
-from torchready.project.files import try_read
-from torchready.project.project import Project
-from torchready.project.settings import is_silenced
+from torchready.model.text import Span
+from torchready.rules.registry import rule_of
+
+_Cause = tuple[str, Span | None]
 
 
-def unsilenced(findings: Iterable[Finding], project: Project) -> list[Finding]:
-    return [finding for finding in findings if not _is_silenced(finding, project)]
+def dedupe_routes(in_files: Iterable[Finding], in_images: Iterable[Finding]) -> list[Finding]:
+    """Keep one finding for a line that several routes share, and one for a fault of the machine.
+
+    The first that fails is kept. An image's finding is dropped if the file that it installs has the same fault here.
+    """
+    kept: dict[_Cause, Finding] = {}
+    _keep_first_failure(kept, in_files)
+    not_in_files = []
+    for finding in in_images:
+        in_file = kept.get((finding.rule, finding.origin or finding.span))
+        if in_file is None or not in_file.fails:
+            not_in_files.append(finding)
+    _keep_first_failure(kept, not_in_files)
+    return list(kept.values())
 
 
-def _is_silenced(finding: Finding, project: Project) -> bool:
-    document = try_read(project.files, finding.span.path) if finding.span else None
-    in_comment = document and finding.span and is_silenced(finding.rule, document.text, finding.span.start)
-    return finding.rule in project.settings.ignore or bool(in_comment)
+def _keep_first_failure(kept: dict[_Cause, Finding], findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        cause = finding.rule, None if finding.topic == "machine" else finding.span
+        first = kept.setdefault(cause, finding)
+        if first is not finding and finding.fails and not first.fails:
+            kept[cause] = finding
 
 
-def once_each(in_files: list[Finding], installed: list[Finding]) -> list[Finding]:
-    """Routes share files, and a fault of the pins is usually installed too. The one that can be edited is kept."""
-    kept: dict[object, Finding] = {}
-    for finding in in_files:
-        key = finding.rule if finding.topic == "machine" else (finding.rule, finding.span)
-        if key not in kept or (finding.fails and not kept[key].fails):
-            kept[key] = finding
-    others = []
+def merge_installed(in_files: Sequence[Finding], installed: Sequence[Finding]) -> list[Finding]:
+    """Add the environment's findings. Where the files have the same fault, theirs is kept, as it can be edited."""
+    merged, only_installed = list(in_files), []
     for finding in installed:
-        same = [key for key, other in kept.items() if other.rule == finding.rule and other.fails == finding.fails]
-        twin = next((key for key in same if kept[key].span == finding.span), next(iter(same), None))
-        if twin is None or (finding.rule in ("companion-mismatch", "known-issue") and kept[twin].span != finding.span):
-            others.append(finding)
-        elif finding.fails and "`torchready install`" in finding.advice:
-            advice = f"{kept[twin].advice} The environment has this fault too: then run `torchready install`."
-            kept[twin] = kept[twin]._replace(advice=advice)
-    return [*kept.values(), *others]
+        index = _index_of_same_fault(finding, merged)
+        if index is None:
+            only_installed.append(finding)
+        elif finding.fails and finding.remedy == "install":
+            advice = f"{merged[index].advice} The environment has this fault too: then run `torchready install`."
+            merged[index] = merged[index].with_advice(advice, "install")
+    return merged + only_installed
 
 
-def across_targets(own: Sequence[Finding], others: Iterable[Finding]) -> list[Finding]:
-    """Of other machines only the faults are of interest, and one that reads the same everywhere is said once."""
+def _index_of_same_fault(installed: Finding, in_files: Sequence[Finding]) -> int | None:
+    """Find the files' finding of the same rule on the same line, or else on any line if the rule allows."""
+    on_another_line = None
+    for index, finding in enumerate(in_files):
+        if finding.rule != installed.rule or finding.fails != installed.fails:
+            continue
+        if finding.span == installed.span:
+            return index
+        if on_another_line is None:
+            on_another_line = index
+    return None if rule_of(installed).per_package else on_another_line
+
+
+def merge_targets(own: Iterable[Finding], others: Iterable[Finding]) -> list[Finding]:
+    """Add the faults on other machines. One that reads the same on several machines is said once."""
     merged = {(finding.rule, finding.span, finding.fact): finding for finding in own}
     for finding in others:
         key = finding.rule, finding.span, finding.fact

@@ -1,156 +1,116 @@
-"""The whole check of a project's pins and environment, as one pure function."""
+"""Checks a project's routes and its environment on one machine, as one pure function.
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+Sub-projects are judged apart from one another, so that after an edit only those that it bears on are judged again.
+"""
 
-from torchready.check.alternatives import excuses
-from torchready.check.audience import is_for_others
-from torchready.check.dedupe import across_targets, once_each, unsilenced
-from torchready.check.environment import check_environment, downgrade_if_installed_works
-from torchready.check.route import LINE_RULES, RouteResult, check_route
-from torchready.check.status import Status, is_problem, status_of
-from torchready.check.unjudged import Unjudged, of_findings, of_lock, of_machine
-from torchready.model.finding import Finding
+from collections.abc import Collection, Sequence
+
+from torchready.check.environment import check_environment
+from torchready.check.report import CheckedRoute, CheckState, Report, RoutesByFile
+from torchready.check.route import RouteResult, check_route
+from torchready.check.route_findings import ProjectState, shown_findings
+from torchready.check.route_selection import Downgrade, is_for_other_machines, select_routes, summarise
+from torchready.check.sub_projects import SubProjectSummaries
+from torchready.check.unjudged import has_stale_lock
 from torchready.project.project import Project
+from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
-from torchready.rules import matrix_outdated
 from torchready.rules.context import InstalledEnvironment
 
-_LINE_RULES = {rule.NAME for rule in LINE_RULES}
+
+def check_project(
+    project: Project, context: CheckContext, earlier: Report | None = None, other_targets: Sequence[Report] = ()
+) -> Report:
+    """Check a project. `other_targets` are its reports for other machines, whose faults this report includes.
+
+    What the `earlier` report worked out in an equal context is used again, where the files have not changed.
+    """
+    if earlier and earlier.context == context and earlier.project.settings == project.settings:
+        state = earlier.state
+        changed = project.changed_since(earlier.project)
+        changed += earlier.project.sub_projects.keys() - project.sub_projects.keys()
+    else:
+        state = CheckState(SubProjectSummaries(project))
+        changed = list(project.sub_projects)
+
+    state = _with_routes_checked(state, changed, project, context)
+    state = _with_environment_checked(state, project, context)
+    state = _with_findings(state, project, context)
+    return Report(project, context, state, other_targets)
 
 
-class Report(NamedTuple):
-    status: Status
-    findings: tuple[Finding, ...]
-    routes: tuple[RouteResult, ...]
-    own_routes: tuple[RouteResult, ...]
-    """Those that install torch into the project's environment and count on this machine, best first."""
-    environment: InstalledEnvironment | None
-    unjudged: tuple[Unjudged, ...] = ()
+def _with_routes_checked(
+    state: CheckState, changed: Collection[str], project: Project, context: CheckContext
+) -> CheckState:
+    """Judge the routes of the `changed` sub-projects, and select again wherever that can alter which ones count."""
+    results = {folder: _results(folder, state.routes, project, context) for folder in changed}
+    new_summaries = {folder: summarise(results[folder]) for folder in changed}
+    for folder in state.summaries.folders_affected_by(project, new_summaries).difference(changed):
+        results[folder] = _results(folder, state.routes, project, context)
+    summaries = state.summaries.updated(project, new_summaries)
+
+    routes: list[tuple[Route, CheckedRoute]] = []
+    rechecked = [folder for folder in results if folder in project.sub_projects]
+    for folder in rechecked:
+        downgrades = select_routes(results[folder], project.sub_projects[folder].mentions, summaries, context)
+        for result, downgrade in zip(results[folder], downgrades, strict=True):
+            routes.append((result.route, _checked_route(result, downgrade)))
+    return state._replace(summaries=summaries, routes=state.routes.updated(routes), rechecked=tuple(rechecked))
 
 
-def check_project(project: Project, context: CheckContext, earlier: Iterable[RouteResult] = ()) -> Report:
-    """`earlier` are results in the same context, which are used again for the routes that have not changed."""
-    known = {result.install.route.key: result for result in earlier}
-    results = tuple(
-        known[route.key]
-        if route.key in known and known[route.key].install.route == route
-        else check_route(route, context)
-        for route in project.routes
-    )
-    reasons = excuses(results, project.mentions, context)
-    own = _own_routes(
-        [
-            result
-            for result, reason in zip(results, reasons, strict=True)
-            if not reason or reason.is_still_installed or result.is_known_to_fit
-        ]
-    )
-    install, installed = None, []
-    if context.environment:
-        install = InstalledEnvironment(context, context.environment, context.installed, [one.install for one in own])
-        installed = check_environment(install, context)
-    in_files: list[Finding] = []
-    in_images: list[Finding] = []
-    unjudged: list[Unjudged] = []
-    for result, reason in zip(results, reasons, strict=True):
-        found = unsilenced(reason.applied(result) if reason else _counted(result, install, installed), project)
-        if reason is None:
-            unjudged += of_findings(found)
-        elif reason.unjudged and not context.installed:
-            unjudged.append(Unjudged("instructions", reason.unjudged))
-        if not reason and _is_open_range(result) and any(map(_is_about_the_build, found)):
-            found = [_left_to_the_user(one, result) if _is_about_the_build(one) else one for one in found]
-            unjudged.append(Unjudged("open-range", result.install.route.path))
-        (in_images if result.install.route.role == "image" else in_files).extend(found)
-    unjudged += dict.fromkeys(one for result in own for one in of_lock(result.install))
-    if in_images:
-        in_files += _of_images(in_images, in_files, project, is_only_way=not (context.installed or own))
-    if context.today:
-        outdated = matrix_outdated.check([result.install for result in own], context.matrix, context.today)
-        in_files += unsilenced(outdated, project)
-    installed = unsilenced(installed, project)
-    unjudged += of_findings(installed)
-    findings = once_each(in_files, installed)
-    named = tuple(finding._replace(target=context.name) for finding in findings)
-    wants_torch = any(result.install.requirements for result in results) or any(
-        one.installs for one in project.mentions
-    )
-    status = status_of(findings, wants_torch, context)
-    if status == "not-installed" and not unjudged and not _has_route_for_here(results):
-        unjudged.append(Unjudged("no-route"))
-    if status != "no-torch":
-        unjudged += of_machine(context)
-    return Report(status, named, results, own, install, tuple(one._replace(target=context.name) for one in unjudged))
+def _results(
+    folder: str, earlier: RoutesByFile[CheckedRoute], project: Project, context: CheckContext
+) -> list[RouteResult]:
+    """Judge the routes of a sub-project, except those that are equal to ones which were judged `earlier`."""
+    if folder not in project.sub_projects:
+        return []
+    routes = project.sub_projects[folder].routes
+    known = {checked.result.route.key: checked.result for checked in earlier.of(routes)}
+    results = []
+    for route in routes:
+        result = known.get(route.key)
+        if result is None or result.route != route:
+            result = check_route(route, context)
+        results.append(result)
+    return results
 
 
-def only_importing_torch(report: Report, context: CheckContext) -> Report:
-    """For a project whose scripts import torch, though none of its files lists it."""
-    return report._replace(status="not-installed", unjudged=(Unjudged("no-route"), *of_machine(context)))
+def _checked_route(result: RouteResult, downgrade: Downgrade | None) -> CheckedRoute:
+    if not _is_own_route(result, downgrade):
+        return CheckedRoute(result, downgrade)
+    route = result.route
+    is_only_pulled_in = result.install.requirements["torch"].via is not None
+    rank = route.role != "manifest", is_only_pulled_in, route.path.count("/")
+    return CheckedRoute(result, downgrade, rank, has_stale_lock(result.install))
 
 
-def with_targets(report: Report, others: Sequence[Report]) -> Report:
-    findings = across_targets(report.findings, (finding for other in others for finding in other.findings))
-    here = {one._replace(target=None) for one in report.unjudged}
-    elsewhere = [one for other in others for one in other.unjudged if one._replace(target=None) not in here]
-    return report._replace(
-        findings=tuple(findings),
-        status="problem" if any(map(is_problem, findings)) else report.status,
-        unjudged=(*report.unjudged, *elsewhere),
-    )
-
-
-def _own_routes(results: Sequence[RouteResult]) -> tuple[RouteResult, ...]:
-    def rank(result: RouteResult) -> tuple[object, ...]:
-        route = result.install.route
-        return route.role != "manifest", result.install.requirements["torch"].via is not None, route.path.count("/")
-
-    at_home = [one for one in results if one.install.requirements and one.install.route.role in ("manifest", "command")]
-    return tuple(sorted((result for result in at_home if not is_for_others(result)), key=rank))
-
-
-def _counted(
-    result: RouteResult, environment: InstalledEnvironment | None, installed: list[Finding]
-) -> Sequence[Finding]:
-    """The findings of a route that counts here, in the light of what is installed."""
-    role = result.install.route.role
-    if environment is None or role not in ("manifest", "command"):
-        return result.findings
-    if role == "command" and environment.stack and not any(finding.fails for finding in installed):
-        return ()
-    return downgrade_if_installed_works(result, environment, installed)
-
-
-def _has_route_for_here(results: Sequence[RouteResult]) -> bool:
-    return any(result.install.requirements and not is_for_others(result) for result in results)
-
-
-def _of_images(
-    in_images: list[Finding], in_files: list[Finding], project: Project, *, is_only_way: bool
-) -> list[Finding]:
-    from torchready.check.images import in_dockerfiles
-
-    routes = {route.key: route for route in project.routes}
-    return unsilenced(in_dockerfiles(in_images, in_files, routes, is_only_way=is_only_way), project)
-
-
-def _is_open_range(result: RouteResult) -> bool:
-    """Whether only a published library's loose range asks for torch, with no image or earlier command to choose it."""
-    install = result.install
-    if install.prediction.sources.pytorch or install.prediction.inherited or install.route.role == "image":
+def _is_own_route(result: RouteResult, downgrade: Downgrade | None) -> bool:
+    """Tell whether a user of this machine might install torch into the project's environment by a route."""
+    if not result.install.requirements or result.route.role not in ("manifest", "command"):
         return False
-    return bool(install.requirements) and all(
-        requirement.is_published_range for requirement in install.requirements.values()
+    if is_for_other_machines(result):
+        return False
+    return downgrade is None or downgrade.install_uses_route or result.is_known_to_fit
+
+
+def _with_environment_checked(state: CheckState, project: Project, context: CheckContext) -> CheckState:
+    if context.environment is None:
+        return state
+    installs = [checked.result.install for checked in state.own_routes(project)]
+    environment = InstalledEnvironment(context, context.environment, context.installed, installs)
+    return state._replace(environment=environment, installed=tuple(check_environment(environment, context)))
+
+
+def _with_findings(state: CheckState, project: Project, context: CheckContext) -> CheckState:
+    """Work out the shown findings of the rechecked sub-projects, or of all if the `ProjectState` changed."""
+    has_own_route = any(checked.rank for checked in state.routes.in_order(project))
+    project_state = ProjectState(
+        installed_faults=frozenset(finding.rule for finding in state.installed if finding.fails),
+        only_in_images=not context.installed and not has_own_route,
     )
-
-
-def _is_about_the_build(finding: Finding) -> bool:
-    return finding.fails and finding.topic == "pins" and finding.rule not in _LINE_RULES
-
-
-def _left_to_the_user(finding: Finding, result: RouteResult) -> Finding:
-    solution = result.install.solution
-    if solution is None or solution.moves:
-        return finding._replace(severity="info")
-    advice = "A library is right to leave that open: run `torchready install` to get a build that fits."
-    return finding._replace(severity="info", advice=advice)
+    folders = state.rechecked if project_state == state.project_state else tuple(project.sub_projects)
+    findings = []
+    for folder in folders:
+        for result, downgrade, *_ in state.routes.of(project.sub_projects[folder].routes):
+            findings.append((result.route, shown_findings(result, downgrade, project_state, project, context)))
+    return state._replace(project_state=project_state, findings=state.findings.updated(findings), rechecked=folders)

@@ -1,30 +1,44 @@
-"""One word for how ready a project is."""
+"""One word for how ready a project is, and the problem that stands most in its way."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Literal
 
+from torchready.backends.cpu import CPU
+from torchready.backends.registry import backend_named
 from torchready.model.finding import Finding
 from torchready.resolve.context import CheckContext
+from torchready.resolve.stack import Stack
 
 Status = Literal["problem", "ready", "cpu", "not-installed", "unknown", "no-torch"]
 
+_PROBLEM_TOPICS = ("machine", "pins", "environment")
+"""Worst first: nothing else helps until the machine works, and the files decide what gets installed."""
+
 
 def is_problem(finding: Finding) -> bool:
-    return finding.fails and finding.topic in ("pins", "environment", "machine")
+    """Tell whether a finding keeps torch from running. A script's fault fails a check, but leaves the status."""
+    return finding.fails and finding.topic in _PROBLEM_TOPICS
 
 
-def status_of(findings: Iterable[Finding], wants_torch: bool, context: CheckContext) -> Status:
-    stack, target, verification = context.installed, context.target, context.verification
-    if any(map(is_problem, findings)):
-        return "problem"
-    if stack is None:
-        return "not-installed" if wants_torch else "no-torch"
+def worst_problem(findings: Sequence[Finding]) -> Finding | None:
+    """Return the first problem of the worst topic, and an error before a warning."""
+    topics = {finding.topic for finding in findings}
+    for topic in _PROBLEM_TOPICS:
+        if topic not in topics:
+            continue
+        for severity in ("error", "warning"):
+            for finding in findings:
+                if finding.severity == severity and finding.topic == topic:
+                    return finding
+    return None
+
+
+def installed_status(stack: Stack, context: CheckContext) -> Status:
+    """Return the status of an installed torch in which no problem was found."""
+    verification = context.verification
     if verification and verification.proves_device:
-        return "cpu" if verification.device == "cpu" else "ready"
-    if target.platform == "macos-arm64":
-        return "ready" if stack.torch.version >= context.matrix.packages.first_torch_with_mps else "cpu"
-    kind = stack.torch.accelerator
-    if kind == "cpu" or (kind == "cuda" and target.gpus == ()):
+        return "cpu" if backend_named(verification.device) is CPU else "ready"
+    compatibility = stack.compatibility(context.target, context.matrix)
+    if compatibility.cpu_only:
         return "cpu"
-    judged = stack.kernels and target.gpus and all(gpu.capability for gpu in target.gpus)
-    return "ready" if kind == "cuda" and judged and target.driver.state == "ok" else "unknown"
+    return "ready" if compatibility.is_judged else "unknown"

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from torchready.backends.cpu import CPU
+from torchready.backends.registry import backend_named, gpus_are_unknown, required_backend, unjudged_backends
 from torchready.model.finding import Finding
 from torchready.resolve.context import CheckContext
+from torchready.resolve.lockfiles import is_stale
 from torchready.rules import unknown_build, unreadable_file
 from torchready.rules.context import PredictedInstall
 
@@ -14,6 +17,8 @@ Reason = Literal[
 
 
 class Unjudged(NamedTuple):
+    """One thing that the last line of a report names, so that "no problems" is not said of it."""
+
     reason: Reason
     path: str | None = None
     """None for the environment and the machine."""
@@ -21,34 +26,36 @@ class Unjudged(NamedTuple):
     """The machine's name, where several are checked."""
 
 
-def of_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:
+def unjudged_in_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:
+    """Yield an entry for each finding which says that something is unknown or could not be read."""
     for finding in findings:
         path = finding.location.path if finding.location else None
         if finding.rule == unknown_build.NAME:
             yield Unjudged("unknown-build", path)
-        # One about the pins means that the file was read here, and that its installer would refuse it.
+        # With the topic "pins" the file was read here, and it is the installer that would refuse it.
         elif finding.rule == unreadable_file.NAME and finding.topic in ("file", "script"):
             is_on_an_include = finding.route is not None and finding.span is not None and finding.span.end > 0
             yield Unjudged("include" if is_on_an_include else "unreadable", path)
 
 
-def of_lock(install: PredictedInstall) -> Iterator[Unjudged]:
-    """What is judged is what a new lock would hold. `uv sync` makes one, but other tools keep or refuse the old."""
+def has_stale_lock(install: PredictedInstall) -> bool:
+    """Tell whether the installer would keep or refuse an outdated lock, while what was judged is a new one."""
     route = install.route
-    if not route.locked or route.installer not in ("poetry", "pdm", "pipenv"):
-        return
-    from torchready.resolve.lockfiles import is_stale
-
-    if any(is_stale(requirement, route, install.prediction.sources) for requirement in install.requirements.values()):
-        yield Unjudged("stale-lock", route.path)
+    if not route.locked or not route.profile.keeps_stale_lock:
+        return False
+    sources = install.prediction.sources
+    return any(is_stale(requirement, route, sources) for requirement in install.requirements.values())
 
 
-def of_machine(context: CheckContext) -> Iterator[Unjudged]:
-    """Only NVIDIA's and Apple's GPUs are judged. A run of `verify` on the GPU settles the others."""
+def unjudged_in_machine(context: CheckContext) -> list[Unjudged]:
+    """Return what is unknown of the GPU or its driver, unless a run of `verify` on the GPU has settled that."""
     target, verification = context.target, context.verification
-    if verification and verification.proves_device and verification.device != "cpu":
-        return
-    if target.gpus is None or (not target.gpus and target.machine.other_gpus and not target.gpus_hidden):
-        yield Unjudged("gpu")
-    elif target.gpus and target.driver.state == "unknown":
-        yield Unjudged("driver")
+    if verification and verification.proves_device and backend_named(verification.device) is not CPU:
+        return []
+    if gpus_are_unknown(target):
+        return [Unjudged("gpu")]
+    if required_backend(target):
+        return [Unjudged("driver")] if target.driver.state == "unknown" else []
+    if unjudged_backends(target) and not target.gpus_hidden:
+        return [Unjudged("gpu")]
+    return []

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from torchready.check.audience import is_for_others
 from torchready.check.route import BUILD_FAULTS
+from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes.commands import command_for, is_locked, outdated_locks, relock_for
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.known_issues import STEPS
@@ -157,7 +157,7 @@ class _Repair:
         for context in self._manner.targets if self._finding.rule in BUILD_FAULTS else ():
             there = step.draft.on(context)
             fault = next((one for one in there.result.findings if one.fails and one.rule in BUILD_FAULTS), None)
-            if fault is None or is_for_others(there.result) or there.install.solution is None:
+            if fault is None or is_for_other_machines(there.result) or there.install.solution is None:
                 continue
             others = [other for other in contexts if other is not context]
             bystanders = RegressionCheck(there, others, keep_releases=not self._manner.may_move)

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from torchready.backends.target import platform_target
-from torchready.check.audience import is_for_others
 from torchready.check.route import BUILD_FAULTS, check_route
+from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes.addresses import is_users, is_users_file
 from torchready.fixes.draft import Draft
 from torchready.fixes.reach import runs_wherever
@@ -134,12 +134,14 @@ def _installs(install: PredictedInstall) -> bool:
 
 
 def _fails(route: Route, context: CheckContext) -> bool:
-    return not _works(route, context) and not is_for_others(check_route(route, context))
+    return not _works(route, context) and not is_for_other_machines(check_route(route, context))
 
 
 def _works(route: Route, context: CheckContext) -> bool:
     result = check_route(route, context)
-    return not is_for_others(result) and not any(one.fails and one.rule in BUILD_FAULTS for one in result.findings)
+    return not is_for_other_machines(result) and not any(
+        one.fails and one.rule in BUILD_FAULTS for one in result.findings
+    )
 
 
 def _is_used_on(route: Route, platform: str) -> bool:

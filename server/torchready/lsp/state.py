@@ -11,7 +11,7 @@ from pygls.exceptions import JsonRpcException, PyglsError
 from pygls.lsp.server import LanguageServer
 
 from torchready import __version__
-from torchready.check.project import Report
+from torchready.check.report import Report
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
 from torchready.lsp.background import in_background

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from torchready.check.project import Report
+from torchready.check.report import Report
 from torchready.check.stack import BUILD_RULES
 from torchready.model.finding import Finding
 

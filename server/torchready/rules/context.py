@@ -23,7 +23,7 @@ from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.resolve.sources import Source, pytorch_source
-from torchready.resolve.stack import Stack, predicted_stack
+from torchready.resolve.stack import Stack, StackPackage, predicted_stack
 from torchready.rules.registry import Rule, Stage, rules_in
 
 
@@ -86,6 +86,7 @@ class PredictedInstall(RuleContext):
         matrix, target = check_context.matrix, check_context.target
         self.route = route
         self.installed = installed
+        self._unmet: tuple[Stack | None, list[MergedRequirement]] = None, []
         self.prediction: Prediction = predict(route, target, matrix)
         super().__init__(check_context, predicted_stack(self.prediction, target, matrix), self.prediction.requirements)
 
@@ -185,6 +186,35 @@ class PredictedInstall(RuleContext):
         on_pypi = (build.variant for build in builds if PYPI in build.where and build.version == version(torch.exact))
         return torch.label or next(on_pypi, None)
 
+    def unmet_by(self, stack: Stack | None) -> list[MergedRequirement]:
+        """Return the requirements that the installed packages contradict. A package that is absent contradicts none."""
+        # Every route of a project is asked about the same stack after each edit.
+        if stack is not self._unmet[0]:
+            packages = stack.packages if stack else {}
+            present = [requirement for name, requirement in self.requirements.items() if name in packages]
+            self._unmet = (
+                stack,
+                [requirement for requirement in present if not self._admits(requirement, packages[requirement.name])],
+            )
+        return self._unmet[1]
+
+    def _admits(self, requirement: MergedRequirement, package: StackPackage) -> bool:
+        if requirement.url:
+            wheel = CandidateFinder(requirement, self.prediction.sources, self.target, self.matrix).named_wheel
+            if wheel is None:
+                return True
+            return wheel.build.release == package.release and wheel.build.variant in ("", package.variant)
+        # PyPI's and conda's builds are the labelled ones in all but name.
+        labels = {package.label}
+        if package.variant in (None, "any"):
+            labels.add(requirement.label)
+        elif package.variant and package.accelerator:
+            labels.add(package.variant)
+        versions = [package.release, *(f"{package.release}+{label}" for label in labels if label)]
+        if not package.official:
+            versions.append(package.version.base_version)
+        return any(map(requirement.admits, versions))
+
     def _as_version(self, requirement: MergedRequirement) -> MergedRequirement:
         wheel = CandidateFinder(requirement, self.prediction.sources, self.target, self.matrix).named_wheel
         is_official = wheel and self.matrix.builds(requirement.name, self.target.platform).of(wheel.build.release)
@@ -205,34 +235,9 @@ class InstalledEnvironment(RuleContext):
     ) -> None:
         self.environment = environment
         self.routes = [route for route in routes if route.requirements]
-        self.route = next((route for route in self.routes if not self.unmet(route, stack)), None)
+        self.route = next((route for route in self.routes if not route.unmet_by(stack)), None)
         self.route = self.route or next(iter(self.routes), None)
         super().__init__(check_context, stack, self.route.requirements if self.route else {})
-
-    def unmet(self, route: PredictedInstall, stack: Stack | None) -> list[MergedRequirement]:
-        """The route's wants that an installed package contradicts."""
-        packages = stack.packages if stack else {}
-        return [
-            requirement
-            for name, requirement in route.requirements.items()
-            if name in packages and not self._meets(requirement, route, stack)
-        ]
-
-    def _meets(self, requirement: MergedRequirement, route: PredictedInstall, stack: Stack | None) -> bool:
-        assert stack is not None
-        package = stack.packages[requirement.name]
-        if requirement.url:
-            wheel = CandidateFinder(requirement, route.prediction.sources, route.target, route.matrix).named_wheel
-            return wheel is None or (
-                wheel.build.release == package.release and wheel.build.variant in ("", package.variant)
-            )
-        # PyPI's and conda's builds are the labelled ones in all but name.
-        labels = {"", package.label, package.variant if package.accelerator else ""}
-        labels |= {requirement.label} if package.variant in (None, "any") else set()
-        names = [f"{package.release}+{label}" if label else package.release for label in labels]
-        return any(map(requirement.admits, names)) or (
-            not package.official and requirement.admits(package.version.base_version)
-        )
 
     @property
     def asks_for_cpu(self) -> bool:

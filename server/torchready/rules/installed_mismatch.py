@@ -30,7 +30,7 @@ def check(context: InstalledEnvironment) -> Iterator[Finding]:
         advice = Advice(
             update.get(route.route.installer, "Install the pinned version with conda, which owns this torch.")
         )
-    if unmet := context.unmet(route, stack):
+    if unmet := route.unmet_by(stack):
         installed = listed(str(stack.packages[requirement.name]) for requirement in unmet)
         asked = listed(
             f"another {requirement.name} wheel" if requirement.url else str(requirement) for requirement in unmet

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from torchready.check.project import Report
+from torchready.check.report import Report
 from torchready.matrix.scripts import ScriptFacts, TritonSeries, script_facts
 from torchready.model.machine import Python, System
 from torchready.model.numbers import Numbers

@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from torchready.check.project import Report, check_project, with_targets
+from torchready.check.project import check_project
+from torchready.check.report import Report
 from torchready.model.compile_site import CompileSite
 from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
@@ -48,14 +49,13 @@ def check_everywhere(
     own = own.with_machine(with_toolchain(host, lines, compiling))._replace(
         compiling=compiling, name=name, today=today()
     )
-    known = [(earlier.context, earlier.report), *earlier.elsewhere] if earlier else []
-
-    def check(context: CheckContext) -> Report:
-        return check_project(project, context, next((report.routes for old, report in known if old == context), ()))
-
-    others = [_with_python(target, own)._replace(compiling=compiling) for target in targets]
-    elsewhere = tuple((other, check(other)) for other in others)
-    return CheckedProject(project, own, with_targets(check(own), [report for _, report in elsewhere]), elsewhere)
+    earlier_reports = {context.name: report for context, report in earlier.elsewhere} if earlier else {}
+    elsewhere = []
+    for target in targets:
+        context = _with_python(target, own)._replace(compiling=compiling)
+        elsewhere.append((context, check_project(project, context, earlier_reports.get(context.name))))
+    report = check_project(project, own, earlier.report if earlier else None, [report for _, report in elsewhere])
+    return CheckedProject(project, own, report, tuple(elsewhere))
 
 
 def _with_python(target: CheckContext, own: CheckContext) -> CheckContext:

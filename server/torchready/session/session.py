@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from torchready.check.project import Report, only_importing_torch
-from torchready.check.unjudged import Unjudged, of_findings
+from torchready.check.report import Report
+from torchready.check.unjudged import Unjudged, unjudged_in_findings
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
 from torchready.model.finding import Finding, Fix
@@ -66,7 +66,7 @@ class Session:
     def report(self) -> Report:
         report = self._checked().report
         if report.status == "no-torch" and self._imports.found:
-            return only_importing_torch(report, self.context)
+            return report.only_importing_torch()
         return report
 
     @property
@@ -214,7 +214,7 @@ class Session:
         return [finding for finding in self.scripts.findings() if finding.rule not in self.settings.ignore]
 
     def unjudged(self) -> list[Unjudged]:
-        return list(dict.fromkeys([*self.report.unjudged, *of_findings(self._script_findings())]))
+        return list(dict.fromkeys([*self.report.unjudged, *unjudged_in_findings(self._script_findings())]))
 
     def all_findings(self) -> list[Finding]:
         for _ in self.check_scripts():

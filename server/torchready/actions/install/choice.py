@@ -143,9 +143,7 @@ def _keeping_torch(
     if torch is None or torch.variant is None or any(is_fault_of_torch(one, environment) for one in faults):
         return []
     unmet = (
-        [requirement.name for requirement in environment.unmet(environment.route, environment.stack)]
-        if environment.route
-        else []
+        [requirement.name for requirement in environment.route.unmet_by(environment.stack)] if environment.route else []
     )
     return [] if "torch" in unmet else [_exactly(request, torch.release, torch.variant)]
 

@@ -205,6 +205,6 @@ def _route(session: Session) -> RouteResult | None:
     install = report.environment
     return min(
         routes,
-        key=lambda one: (not one.fits, bool(install and install.unmet(one.install, install.stack))),
+        key=lambda one: (not one.fits, bool(install and one.install.unmet_by(install.stack))),
         default=None,
     )

@@ -1,6 +1,6 @@
 """The fix for `compile-needs-triton`, which lies in the project's requirements and not in the script."""
 
-from torchready.check.project import Report
+from torchready.check.report import Report
 from torchready.fixes.commands import is_locked
 from torchready.fixes.draft import Draft
 from torchready.fixes.syntax import NotEditable, after, requirement_edits

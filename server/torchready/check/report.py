@@ -1,0 +1,217 @@
+"""The outcome of a check. What covers the whole project is put together only when it is first asked for."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from itertools import chain, compress
+from operator import attrgetter
+from typing import Generic, NamedTuple, TypeVar
+
+from torchready.check.dedupe import dedupe_routes, merge_installed, merge_targets
+from torchready.check.route import RouteResult
+from torchready.check.route_findings import ProjectState, RouteFindings, unsilenced
+from torchready.check.route_selection import Downgrade, is_for_other_machines
+from torchready.check.status import Status, installed_status, worst_problem
+from torchready.check.sub_projects import SubProjectSummaries
+from torchready.check.unjudged import Unjudged, unjudged_in_findings, unjudged_in_machine
+from torchready.model.finding import Finding
+from torchready.project.project import Project
+from torchready.project.route import Route
+from torchready.resolve.context import CheckContext
+from torchready.rules.context import InstalledEnvironment, ProjectInstalls
+from torchready.rules.stages import check_project_installs
+
+_T = TypeVar("_T")
+
+
+class RoutesByFile(Generic[_T]):
+    """An immutable table with one value for each route, which is cheap to update and to walk in a project's order."""
+
+    def __init__(self, by_file: Mapping[str, Sequence[_T]] | None = None) -> None:
+        self._by_file = by_file or {}
+
+    def updated(self, values: Iterable[tuple[Route, _T]]) -> "RoutesByFile[_T]":
+        """Return a table with new values for all the routes of some files."""
+        changed: dict[str, list[_T]] = {}
+        for route, value in values:
+            changed.setdefault(route.path, []).append(value)
+        return RoutesByFile({**self._by_file, **changed})
+
+    def of(self, routes: Iterable[Route]) -> list[_T]:
+        """Return the values for the files in which these routes start."""
+        paths = dict.fromkeys(route.path for route in routes)
+        return [value for path in paths for value in self._by_file.get(path, ())]
+
+    def in_order(self, project: Project) -> Iterator[_T]:
+        # The table keeps the values of a file that has lost its routes, so the project says which files count.
+        paths = compress(project.routes_by_file, project.routes_by_file.values())
+        return chain.from_iterable(map(self._by_file.__getitem__, paths))
+
+
+class CheckedRoute(NamedTuple):
+    """A route's result, and its standing among the project's other routes."""
+
+    result: RouteResult
+    downgrade: Downgrade | None
+    rank: tuple[int, ...] = ()
+    """The sort key of one of `Report.own_routes`, best first. Empty for any other route."""
+    has_stale_lock: bool = False
+
+
+class CheckState(NamedTuple):
+    """All that a check has worked out, for its report and for the next check to start from."""
+
+    summaries: SubProjectSummaries
+    routes: RoutesByFile[CheckedRoute] = RoutesByFile()
+    environment: InstalledEnvironment | None = None
+    installed: tuple[Finding, ...] = ()
+    """The findings of the environment."""
+    project_state: ProjectState | None = None
+    findings: RoutesByFile[RouteFindings] = RoutesByFile()
+    rechecked: tuple[str, ...] = ()
+    """The sub-projects whose findings were worked out by the last check."""
+
+    def own_routes(self, project: Project) -> list[CheckedRoute]:
+        routes = [checked for checked in self.routes.in_order(project) if checked.rank]
+        routes.sort(key=attrgetter("rank"))
+        return routes
+
+
+class Report:
+    """A project's status and findings on one machine, with the faults that it has on its other targets."""
+
+    def __init__(
+        self, project: Project, context: CheckContext, state: CheckState, other_targets: Sequence["Report"] = ()
+    ) -> None:
+        self.project = project
+        self.context = context
+        self.state = state
+        self.other_targets = other_targets
+
+    @property
+    def environment(self) -> InstalledEnvironment | None:
+        return self.state.environment
+
+    @property
+    def rechecked(self) -> set[str]:
+        """The sub-projects whose `findings_of` may differ from those in the earlier report."""
+        return set(self.state.rechecked).union(*(other.rechecked for other in self.other_targets))
+
+    @cached_property
+    def routes(self) -> tuple[RouteResult, ...]:
+        return tuple([checked.result for checked in self.state.routes.in_order(self.project)])
+
+    @cached_property
+    def own_routes(self) -> tuple[RouteResult, ...]:
+        """The routes that install torch into the project's environment and count on this machine, best first."""
+        return tuple([checked.result for checked in self._own_routes])
+
+    def results_of(self, routes: Iterable[Route]) -> list[RouteResult]:
+        """Return the results for some of the project's routes, without a walk through the others."""
+        routes = list(routes)
+        by_key = {checked.result.route.key: checked.result for checked in self.state.routes.of(routes)}
+        return [by_key[route.key] for route in routes]
+
+    def is_own(self, result: RouteResult) -> bool:
+        """Tell whether a result is among `own_routes`, without a walk through them."""
+        return any(checked.rank and checked.result is result for checked in self.state.routes.of([result.route]))
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        findings = _deduped(self._route_findings)
+        findings += self._project_findings()
+        if self._installed:
+            findings = merge_installed(findings, self._installed)
+        if self.other_targets:
+            findings = merge_targets(findings, chain.from_iterable(other.findings for other in self.other_targets))
+        return tuple(findings)
+
+    def findings_of(self, folder: str) -> list[Finding]:
+        """Return the findings of one sub-project's routes. A fault in a shared file is listed for each that has it."""
+        findings = _deduped(self.state.findings.of(self.project.sub_projects[folder].routes))
+        if not self.other_targets:
+            return findings
+        return merge_targets(findings, chain.from_iterable(other.findings_of(folder) for other in self.other_targets))
+
+    @cached_property
+    def worst_problem(self) -> Finding | None:
+        return worst_problem(self.findings)
+
+    @cached_property
+    def status(self) -> Status:
+        return "problem" if self.worst_problem else self._status_without_problems
+
+    @cached_property
+    def unjudged(self) -> tuple[Unjudged, ...]:
+        """What could not be judged here, and then what could not be judged only on another target."""
+        here = self._unjudged_here()
+        unjudged = [entry._replace(target=self.context.name) for entry in here]
+        known = set(here)
+        for other in self.other_targets:
+            unjudged += [entry for entry in other.unjudged if entry._replace(target=None) not in known]
+        return tuple(unjudged)
+
+    def only_importing_torch(self) -> "Report":
+        """Return the report for a project whose scripts import torch, though none of its files lists it."""
+        report = copy(self)
+        report.status = "not-installed"
+        report.unjudged = (Unjudged("no-route"), *unjudged_in_machine(self.context))
+        return report
+
+    @cached_property
+    def _own_routes(self) -> list[CheckedRoute]:
+        return self.state.own_routes(self.project)
+
+    @cached_property
+    def _route_findings(self) -> list[RouteFindings]:
+        return list(self.state.findings.in_order(self.project))
+
+    @cached_property
+    def _installed(self) -> list[Finding]:
+        return self._shown(self.state.installed)
+
+    def _project_findings(self) -> list[Finding]:
+        if self.context.today is None:
+            return []
+        installs = [result.install for result in self.own_routes]
+        return self._shown(check_project_installs(ProjectInstalls(installs, self.context.matrix, self.context.today)))
+
+    def _shown(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [finding._replace(target=self.context.name) for finding in unsilenced(findings, self.project)]
+
+    @cached_property
+    def _status_without_problems(self) -> Status:
+        if self.context.installed:
+            return installed_status(self.context.installed, self.context)
+        if self.own_routes or any(result.install.requirements for result in self.routes):
+            return "not-installed"
+        return "not-installed" if any(mention.installs for mention in self.project.mentions) else "no-torch"
+
+    def _unjudged_here(self) -> list[Unjudged]:
+        unjudged = [entry for route in self._route_findings for entry in route.unjudged]
+        stale = (checked.result.route.path for checked in self._own_routes if checked.has_stale_lock)
+        unjudged += [Unjudged("stale-lock", path) for path in dict.fromkeys(stale)]
+        unjudged += unjudged_in_findings(self._installed)
+        status = self._status_here()
+        if status == "not-installed" and not unjudged and not self._has_route_for_here():
+            unjudged.append(Unjudged("no-route"))
+        if status != "no-torch":
+            unjudged += unjudged_in_machine(self.context)
+        return unjudged
+
+    def _status_here(self) -> Status:
+        """Return the status without the faults of other targets."""
+        if self.other_targets:
+            return Report(self.project, self.context, self.state).status
+        return self.status
+
+    def _has_route_for_here(self) -> bool:
+        if self.own_routes:
+            return True
+        return any(result.install.requirements and not is_for_other_machines(result) for result in self.routes)
+
+
+def _deduped(routes: Sequence[RouteFindings]) -> list[Finding]:
+    in_files = [finding for route in routes for finding in route.in_files]
+    in_images = [finding for route in routes for finding in route.in_images]
+    return dedupe_routes(in_files, in_images)
