@@ -20,13 +20,15 @@ jobs:
       BRANCH: refresh-matrix
       TITLE: Refresh the matrix
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.x"
-      - run: python -m pip install --require-hashes -r requirements/dev.txt && python -m pip install --no-deps -e .
+      - run: |
+          python tools/dev.py setup
+          echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
 
       - name: Read the indexes
         env:
