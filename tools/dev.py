@@ -49,6 +49,7 @@ JOBS = {
         ["tools/matrix_lint.py"],
         before=(["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]),
     ),
+    "setup": Job("only set up .venv", ["-m", "torchready", "--version"]),
     "docs": Job("write docs/rules.md", ["-c", WRITE_RULES], lock="runtime"),
     "benchmark": Job("measure speed", ["benchmarks/ratios.py"], lock="runtime"),
     "lock": Job("write the files in requirements/", ["tools/locks.py"]),

@@ -50,6 +50,7 @@ class Wine:
         }
 
     def boot(self, wheel: Path) -> None:
+        """The wheels of torchready's dependencies lie beside its own."""
         self._prefix.mkdir()
         # Wine's services outlive the program that starts them, and would keep its pipes open.
         self._without_pipes("wineserver", f"--persistent={PATIENCE}").check_returncode()
@@ -58,7 +59,7 @@ class Wine:
         (self.drive_c / "Python").symlink_to(self._tools / "python")
         nvml.build(self.drive_c / "windows/system32", windows=True)
         self.succeed(PYTHON, "-m", "venv", "--without-pip", _TOOL_VENV, self.path(self.empty_venv))
-        install = ["install", "--no-index", "--no-compile", "-f", self.path(self._tools / "wheels"), self.path(wheel)]
+        install = ["install", "--no-index", "--no-compile", "-f", self.path(wheel.parent), self.path(wheel)]
         self.succeed(PYTHON, "-m", "pip", "--python", TOOL_PYTHON, *install)
 
     def shut_down(self) -> None:
