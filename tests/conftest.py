@@ -1,17 +1,33 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.sandbox import Sandbox, write_machine
+from tests.support.tools import skip_for_lack_of
 from torchready.session.host import read_machine
 from torchready.system.matrix_files import bundled_matrix
+
+pytest_plugins = ["tests.support.skips"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+TESTS = Path(__file__).parent
+MARK_BY_FOLDER = {"differential": "installer", "transaction": "installer", "editor": "editor", "windows": "wine"}
+MARK_BY_FIXTURE = {"shop": "installer", "torch_venv": "torch"}
+
+
+def pytest_itemcollected(item):
+    folder = item.path.relative_to(TESTS).parts[0]
+    if folder in MARK_BY_FOLDER:
+        item.add_marker(MARK_BY_FOLDER[folder])
+    for fixture in MARK_BY_FIXTURE.keys() & item.fixturenames:
+        item.add_marker(MARK_BY_FIXTURE[fixture])
 
 
 @pytest.fixture
@@ -40,3 +56,12 @@ def here(sandbox, monkeypatch):
     monkeypatch.setattr("torchready.system.machine.detect.probe_machine", detected)
     monkeypatch.setattr(sandbox, "run", lambda *arguments, **_: sandbox.bare(*arguments))
     return sandbox.given({".python-version": "3.12"})
+
+
+@pytest.fixture(scope="session")
+def torch_venv() -> str:
+    """The path of a venv with the CPU wheel of torch 2.13.0 and NumPy."""
+    path = os.environ.get("TORCHREADY_TEST_TORCH_VENV")
+    if not path:
+        raise skip_for_lack_of("torch")
+    return path

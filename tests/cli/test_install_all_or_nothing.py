@@ -12,7 +12,7 @@ import pytest
 from tests.support.environments import site_packages, write
 from tests.support.index import PYPI
 from tests.support.workshop import CUDA, MIRROR, TORCH, torch_wheel
-from tests.transaction.project import posix, wheel
+from tests.transaction.project import wheel
 
 OLD, NEW = f"{TORCH}+cu130", CUDA["torch"]
 NEW_WHEEL = torch_wheel(NEW).filename
@@ -99,7 +99,6 @@ def test_after_a_failed_download_the_planned_build_arrives_with_a_lock_that_a_cl
     assert list(site_packages(clone / ".venv").glob(f"torch-{NEW}.dist-info"))
 
 
-@posix
 def test_a_write_that_finds_no_room_leaves_a_uv_project_as_it_was(shop):
     import resource
 
@@ -115,7 +114,6 @@ def test_a_write_that_finds_no_room_leaves_a_uv_project_as_it_was(shop):
     assert (done.returncode, state(shop)) == (2, before)
 
 
-@posix
 @pytest.mark.parametrize("tool", ["uv", "poetry"])
 def test_ctrl_c_during_the_download_undoes_the_edit(shop, tool):
     before = state(project_of(shop, tool))
@@ -126,7 +124,6 @@ def test_ctrl_c_during_the_download_undoes_the_edit(shop, tool):
     assert state(shop) == before
 
 
-@posix
 @pytest.mark.parametrize("tool", ["pip", "uv"])
 def test_a_kill_in_the_swap_is_undone_with_its_edits_by_the_next_run(shop, tool):
     before = state(project_of(shop, tool))
@@ -137,7 +134,6 @@ def test_a_kill_in_the_swap_is_undone_with_its_edits_by_the_next_run(shop, tool)
     succeeds(shop)
 
 
-@posix
 def test_a_save_made_meanwhile_outlives_the_undoing(shop):
     lock = project_of(shop, "uv").sandbox.text("uv.lock")
     with shop.stalled_install(NEW_WHEEL):
@@ -148,7 +144,6 @@ def test_a_save_made_meanwhile_outlives_the_undoing(shop):
     assert (shop.sandbox.text("pyproject.toml"), shop.sandbox.text("uv.lock")) == (saved, lock)
 
 
-@posix
 def test_a_save_during_the_download_calls_off_an_install_that_needs_the_edit(shop):
     before = project_of(shop, "pip").versions()
     with shop.stalled_install(NEW_WHEEL) as process:
@@ -158,7 +153,6 @@ def test_a_save_during_the_download_calls_off_an_install_that_needs_the_edit(sho
     assert (shop.versions(), shop.sandbox.text()) == (before, f"torch=={TORCH}\nflask\n")
 
 
-@posix
 def test_undoing_keeps_links(shop):
     file = project_of(shop, "uv").sandbox.folder / "pyproject.toml"
     os.link(file, twin := shop.sandbox.root / "twin.toml")

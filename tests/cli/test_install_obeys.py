@@ -8,7 +8,7 @@ from tests.support.environments import site_packages, write, write_environment
 from tests.support.index import PYPI, Wheel
 from tests.support.sandbox import INDEX, LINUX
 from tests.support.workshop import CUDA, MIRROR, TORCH, torch_wheel
-from tests.transaction.project import posix, wheel
+from tests.transaction.project import wheel
 
 both = pytest.mark.parametrize("maker", ["venv", "uv"])
 TORCH_WHEEL = torch_wheel(TORCH, "13.0", ["sympy>=1"])
@@ -209,7 +209,6 @@ def test_condas_numpy_is_refused_in_the_plan(sandbox):
     assert outcome.code == 2 and "'numpy<2'`" in outcome.err
 
 
-@posix
 def test_the_users_configuration_reaches_no_file_even_if_the_install_is_killed(shop):
     address = shop.index.url.replace("://", f"://bob:{SECRET}@")
     shop.index.add("/whl/cu126", torch_wheel(CUDA["torch"]))

@@ -1,6 +1,5 @@
 """Real Poetry locks what torchready predicts, and fixed projects lock to a build that fits."""
 
-import os
 import random
 import shutil
 import subprocess
@@ -11,9 +10,8 @@ from tests.differential.generate import poetry_project, sample, seeds
 from tests.differential.verdicts import compare
 from tests.support.index import PYPI, installer_environ
 from tests.support.sandbox import INDEX
+from tests.support.tools import program
 from torchready.formats.toml import parse_toml
-
-POETRY = os.environ.get("TORCHREADY_TEST_POETRY") or shutil.which("poetry")
 
 
 def locked(world, sandbox, one):
@@ -30,7 +28,7 @@ def locked(world, sandbox, one):
         "POETRY_VIRTUALENVS_CREATE": "false",
         "POETRY_KEYRING_ENABLED": "false",
     }
-    done = subprocess.run([POETRY, "lock"], cwd=folder, env=environ, capture_output=True, text=True)
+    done = subprocess.run([program("poetry"), "lock"], cwd=folder, env=environ, capture_output=True, text=True)
     if done.returncode:
         assert "version solving failed" in " ".join(done.stderr.split()), done.stdout + done.stderr
         return None
@@ -47,9 +45,6 @@ def locked(world, sandbox, one):
 
 @pytest.mark.parametrize("seed", seeds(8))
 def test_poetry_agrees(seed, world, sandbox, record_property):
-    if POETRY is None:
-        assert not os.environ.get("CI"), "TORCHREADY_TEST_POETRY must name Poetry"
-        pytest.skip("Poetry is not installed")
     chance = random.Random(seed)
     one = sample(chance, ("3.10", "3.12", "3.13"))
     sandbox.given({"pyproject.toml": poetry_project(chance, one)}, on=one.machine)

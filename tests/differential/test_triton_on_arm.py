@@ -6,10 +6,10 @@ import sys
 import pytest
 from packaging.markers import Marker
 
-from tests.differential.test_poetry import POETRY
 from tests.differential.test_torch_dependencies import MACHINES, MIRROR, index  # noqa: F401
 from tests.support.index import PYPI, installer_environ
 from tests.support.sandbox import INDEX
+from tests.support.tools import program
 from torchready.formats.toml import parse_toml
 
 PROJECT = '[project]\nname = "a"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["torch==2.7.1"]\n'
@@ -31,8 +31,6 @@ def sources_on(arch, packages):
 
 @pytest.mark.parametrize("tool", ["uv", "poetry"])
 def test_the_lock_takes_triton_from_the_index(index, sandbox, tool):  # noqa: F811
-    if tool == "poetry" and POETRY is None:
-        pytest.skip("Poetry is not installed")
     table = "[tool.uv]\npackage = false\n" if tool == "uv" else "[tool.poetry]\npackage-mode = false\n"
     sandbox.given({"pyproject.toml": PROJECT + table}, on=MACHINES["aarch64"]).fix()
     assert not sandbox.faults()
@@ -47,7 +45,7 @@ def test_the_lock_takes_triton_from_the_index(index, sandbox, tool):  # noqa: F8
     }
     del environ["UV_NO_CONFIG"]
     environ |= {"XDG_CONFIG_HOME": str(sandbox.root / "none"), "XDG_CONFIG_DIRS": str(sandbox.root / "none")}
-    command = ["uv", "lock", "--python", sys.executable] if tool == "uv" else [POETRY, "lock"]
+    command = ["uv", "lock", "--python", sys.executable] if tool == "uv" else [program("poetry"), "lock"]
     done = subprocess.run(command, cwd=sandbox.folder, env=environ, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     packages = parse_toml(sandbox.text(f"{tool}.lock"), "lock")["package"]

@@ -13,6 +13,7 @@ import pytest
 from tests.matrix.indexes import LINUX, PYPI, Raw, Site, basic, wheel
 from tests.matrix.proxy import Proxy
 from tests.matrix.support import point_at, publish, rows, update
+from tests.support.tools import program
 from torchready.actions.update.access import package_index, pips_default_index
 from torchready.model.errors import UserError
 from torchready.system.matrix_files import bundled_matrix, stored_matrix_marker
@@ -52,13 +53,11 @@ def store(site):
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     """The file of a self-signed one for the loopback address, and a server's context with it."""
-    if not shutil.which("openssl"):
-        pytest.skip("needs openssl to make a certificate")
     cert, key = (tmp_path_factory.mktemp("tls") / name for name in ("cert.pem", "key.pem"))
     options = ["-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=loopback"]
     options += ["-addext", "subjectAltName=IP:127.0.0.1"]
     options += ["-addext", "extendedKeyUsage=serverAuth", "-keyout", key, "-out", cert]
-    subprocess.run(["openssl", "req", *options], check=True, capture_output=True)
+    subprocess.run([program("openssl"), "req", *options], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(cert, key)
     return str(cert), context

@@ -3,17 +3,16 @@
 import errno
 import os
 import random
-import sys
 
 import pytest
 
+from tests.support.systems import linux_only
 from torchready.model.errors import UserError
 from torchready.session.session import Session
 from torchready.system.workspace import writing
 from torchready.system.workspace.writing import Change, ChangedMeanwhile, write_changes
 
 OLD, NEW, SAVED = b"torch==2.5.1\n", b"-f page\ntorch==2.5.1\n", b"torch==2.5.1\npandas\n"
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file attributes")
 
 
 @pytest.fixture(params=["plain", "hard-linked"])
@@ -42,7 +41,7 @@ def save_by_renaming(path):
     path.with_suffix(".new").replace(path)
 
 
-@linux_only
+@linux_only("file attributes")
 @pytest.mark.parametrize("new", [NEW, b"six\n"])
 def test_attributes_stay(files, new):
     path = files[0]
@@ -63,7 +62,7 @@ def test_attributes_stay(files, new):
     assert (attributes(), contents(files)) == (before, [new, new])
 
 
-@linux_only
+@linux_only("file attributes")
 def test_every_name_of_a_file_gets_the_edit_once(tmp_path):
     path, hard, soft = (tmp_path / name for name in "abc")
     path.write_bytes(OLD)

@@ -14,11 +14,12 @@ import torchready
 from tests.support import nvml
 from tests.support.environments import write
 from tests.support.nvml import H100_MIG, RTX_4090, RTX_5090, stand_in
+from tests.support.systems import linux_only
 from torchready.formats.machine_file import format_machine, parse_machine
 from torchready.model.machine import Driver, Gpu, Machine
 from torchready.system.machine.detect import driver_files, probe_machine
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is found through LD_LIBRARY_PATH")
+pytestmark = linux_only("the stand-in for NVIDIA's driver")
 
 UNNAMED = Gpu("NVIDIA GPU (PCI 10de:2684)")
 PROBE = (

@@ -1,23 +1,24 @@
 """Environments that a tool keeps outside the project are found without being active."""
 
 import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 
 from tests.support.environments import write, write_environment
+from tests.support.systems import linux_only
+from tests.support.tools import program
 from torchready.system.python.discovery import find_environment
 
 PYPROJECT = '[project]\nname = "My.Cats"\nversion = "1"\nrequires-python = ">=3.10"\n'
 
 
+@pytest.mark.installer
+@linux_only("the places of configuration files")
 @pytest.mark.parametrize("settings", ["", '[virtualenvs]\npath = "{cache-dir}/mine"\n'])
 def test_the_one_that_poetry_made_is_found(tmp_path, settings):
-    poetry = os.environ.get("TORCHREADY_TEST_POETRY") or shutil.which("poetry")
-    if not poetry:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Poetry is not installed")
+    poetry = program("poetry")
     project, other = (write(tmp_path / name / "pyproject.toml", PYPROJECT).parent for name in ("one", "other"))
     write(project / "poetry.toml", settings)
     environ = {"HOME": str(tmp_path), "PATH": os.defpath}

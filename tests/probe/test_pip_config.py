@@ -8,6 +8,7 @@ import pytest
 from pip._internal.commands import create_command
 
 from tests.support.environments import write
+from tests.support.systems import linux_only
 from torchready.model.requirement import InstallerOption
 from torchready.system.python import pip_config
 from torchready.system.python.pip_config import pip_config_files, pip_options
@@ -35,7 +36,7 @@ def some_settings(rng: random.Random, most: int) -> dict[str, str]:
     return {key: value(key) for key in rng.sample(KEYS, rng.randint(0, most))}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the files are placed as on Linux")
+@linux_only("the places of configuration files")
 @pytest.mark.parametrize("seed", range(60))
 def test_agrees_with_real_pip(tmp_path, environ, monkeypatch, seed):
     rng = random.Random(seed)

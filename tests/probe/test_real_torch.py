@@ -1,22 +1,10 @@
 """Reads the real CPU wheel of torch 2.13.0, in the venv that TORCHREADY_TEST_TORCH_VENV names."""
 
 import json
-import os
 import subprocess
 import sys
 
-import pytest
-
 from torchready.system.python.environment import read_environment
-
-
-@pytest.fixture
-def torch_venv() -> str:
-    path = os.environ.get("TORCHREADY_TEST_TORCH_VENV")
-    if not path:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("set TORCHREADY_TEST_TORCH_VENV to a venv that has the CPU build of torch 2.13.0")
-    return path
 
 
 def test_the_reading_agrees_with_torch_itself(torch_venv):

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.support.systems import posix_only
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 40))
 
 
@@ -40,7 +42,7 @@ def test_refusal(sandbox, files, words):
     assert words in refusal(sandbox, files)
 
 
-@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+@posix_only("named pipes")
 def test_a_pipe_is_not_opened(sandbox):
     os.mkfifo(sandbox.folder / "requirements.txt")
     assert "not a regular file" in refusal(sandbox, {})

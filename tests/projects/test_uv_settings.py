@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.environments import write, write_environment
 from tests.support.sandbox import INDEX, LINUX
+from tests.support.systems import posix_only
 from torchready.session.following import WorkspaceScope, apply_update, read_update, watched_for
 from torchready.session.host import load_host
 from torchready.session.session import Session
@@ -68,7 +69,7 @@ def test_a_described_machine_has_none_of_this_ones_settings(sandbox, monkeypatch
     }
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the paths are POSIX ones")
+@posix_only("POSIX paths")
 def test_where_uv_keeps_its_settings():
     assert uv_config_files({"HOME": "/h"}, system="macos") == [
         "/h/.config/uv/uv.toml",

@@ -1,6 +1,5 @@
 """Under spawn a fixed script does what it did under fork, or it was left alone. Both are really run."""
 
-import multiprocessing
 import os
 import signal
 import subprocess
@@ -11,6 +10,7 @@ import pytest
 
 from tests.scripts.generated import Generated, generate
 from tests.scripts.support import WINDOWS
+from tests.support.systems import needs_fork
 from torchready.model.text import Document, apply_edits
 from torchready.session.scripts import ScriptCache
 
@@ -20,7 +20,7 @@ METHOD = "import multiprocessing, runpy, sys; multiprocessing.set_start_method(s
 AS_SCRIPT = METHOD + "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
 AS_MODULE = METHOD + "runpy.run_module(sys.argv.pop(1))"
 
-pytestmark = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="compares with fork")
+pytestmark = needs_fork
 
 
 def written(folder: Path, files: dict[str, str]) -> Path:

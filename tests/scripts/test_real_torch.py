@@ -1,6 +1,5 @@
 """Prove the fixes by running them with real torch: they fail under spawn before, and match fork after."""
 
-import multiprocessing
 import os
 import signal
 import subprocess
@@ -9,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.scripts.support import LINUX_314, failing, fixes
+from tests.support.systems import needs_fork
 from torchready.model.text import apply_edits
 
 SHAPES = sorted(Path(__file__).with_name("shapes").glob("*.txt"))
-VARIABLE = "TORCHREADY_TEST_TORCH_VENV"
 # Runs the file as the main module, as `python FILE` does, with another default start method.
 LAUNCHER = (
     "import multiprocessing, runpy, sys; multiprocessing.set_start_method(sys.argv.pop(1)); "
@@ -20,16 +19,7 @@ LAUNCHER = (
 )
 FAILURES = ("bootstrapping phase", "Can't pickle", "Can't get local", "FileExistsError")
 
-pytestmark = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="compares with fork")
-
-
-@pytest.fixture(scope="module")
-def python() -> Path:
-    if not os.environ.get(VARIABLE):
-        if os.environ.get("CI"):
-            pytest.fail(f"{VARIABLE} must name a venv with torch")
-        pytest.skip(f"{VARIABLE} is not set")
-    return Path(os.environ[VARIABLE], "bin", "python")
+each_shape = pytest.mark.parametrize("shape", SHAPES, ids=lambda path: path.stem)
 
 
 def launch(python: Path, folder: Path, text: str, method: str) -> subprocess.Popen[str]:
@@ -64,17 +54,29 @@ def test_there_are_enough_shapes() -> None:
     assert len([shape for shape in SHAPES if not shape.stem.startswith("no_workers")]) >= 10
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=lambda path: path.stem)
-def test_the_fixed_script_prints_under_spawn_what_it_printed_under_fork(
-    shape: Path, python: Path, tmp_path: Path
-) -> None:
+def script_of(shape: Path) -> str:
     text = shape.read_text(encoding="utf-8")
     if "crlf" in shape.stem:
-        text = text.replace("\n", "\r\n").rstrip()
+        return text.replace("\n", "\r\n").rstrip()
+    return text
+
+
+@each_shape
+def test_the_first_fix_leaves_no_finding(shape: Path) -> None:
+    text = script_of(shape)
     fix = fixes(text, LINUX_314)[0]
-    repaired = apply_edits(text, fix.edits)
     assert fix.changes_behaviour == shape.stem.startswith("no_workers")
-    assert failing(repaired, LINUX_314) == []
+    assert failing(apply_edits(text, fix.edits), LINUX_314) == []
+
+
+@needs_fork
+@each_shape
+def test_the_fixed_script_prints_under_spawn_what_it_printed_under_fork(
+    shape: Path, torch_venv: str, tmp_path: Path
+) -> None:
+    python = Path(torch_venv, "bin", "python")
+    text = script_of(shape)
+    repaired = apply_edits(text, fixes(text, LINUX_314)[0].edits)
 
     expected = output(launch(python, tmp_path / "fork", text, "fork"))
     assert expected

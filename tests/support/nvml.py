@@ -4,11 +4,15 @@ import atexit
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+import pytest
+
+from tests.support.tools import program
 from torchready.model.machine import Gpu
 from torchready.model.numbers import dotted
 
@@ -32,20 +36,28 @@ UNKNOWN_ERROR = 999
 def build(folder: Path, *, windows: bool = False) -> Path:
     """Compile the library into `folder`. The Windows one needs mingw, and belongs in %WINDIR%/System32."""
     library = folder / ("nvml.dll" if windows else "libnvidia-ml.so.1")
-    compiler = ["x86_64-w64-mingw32-gcc"] if windows else ["gcc", "-fPIC"]
+    compiler = [program("x86_64-w64-mingw32-gcc")] if windows else [program("gcc"), "-fPIC"]
     subprocess.run([*compiler, "-shared", "-Wall", "-o", str(library), str(SOURCE)], check=True)
     return library
 
 
 @cache
 def library_folder() -> Path:
-    """Where this process has built the Linux library."""
+    """Build the Linux library, once for each process. Skip the test where that cannot be done."""
+    if sys.platform != "linux":
+        pytest.skip("only on Linux: the stand-in for NVIDIA's driver")
     folder = Path(tempfile.mkdtemp(prefix="stand-in-nvml-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return build(folder).parent
 
 
-def stand_in(
+def stand_in(*arguments, **options) -> dict[str, str]:
+    """Return the variables with which a process on Linux finds the driver that `driver_variables` describes."""
+    folders = filter(None, (str(library_folder()), os.environ.get("LD_LIBRARY_PATH")))
+    return driver_variables(*arguments, **options) | {"LD_LIBRARY_PATH": os.pathsep.join(folders)}
+
+
+def driver_variables(
     driver: str | None = "570.86.15",
     gpus: Sequence[Gpu] = (RTX_4090,),
     *,
@@ -54,7 +66,7 @@ def stand_in(
     noise: str | None = None,
     log: Path | None = None,
 ) -> dict[str, str]:
-    """The variables to add to a process's environment so that it finds this driver and these GPUs.
+    """Return the variables that make the library report this driver and these GPUs.
 
     A value that is None is "not supported". `faults` maps a call to an error code, "hang" or "crash". The calls are
     init, shutdown, driver, cuda, cuda_v2, count, handle, name, uuid, capability, memory and mig; "handle_1" is the
@@ -76,6 +88,4 @@ def stand_in(
             f"mig_{index}": 1 if gpu.mig else None,
         }
     settings |= {f"fault_{call}": fault for call, fault in (faults or {}).items()}
-    variables = {f"STAND_IN_NVML_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
-    folders = filter(None, (str(library_folder()), os.environ.get("LD_LIBRARY_PATH")))
-    return {**variables, "LD_LIBRARY_PATH": os.pathsep.join(folders)}
+    return {f"STAND_IN_NVML_{name.upper()}": str(value) for name, value in settings.items() if value is not None}

@@ -1,20 +1,19 @@
 """A project in which `install` really runs, with a loopback index and stand-ins for torch and the driver."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import pip
-import pytest
 
 from tests.support.environments import site_packages
 from tests.support.index import PYPI, Wheel, installer_environ
 from tests.support.nvml import RTX_4090, stand_in
 from tests.support.pythons import make_venv, python_up_to
 from tests.support.stand_in_torch import torch_files, torchvision_files
+from tests.support.tools import program
 from torchready.system.python.environment import read_environment
 
 MIRROR = "/pytorch/whl"
@@ -56,7 +55,9 @@ class Workshop:
             make_venv(self.python, self.venv)
             (site_packages(self.venv) / "pip").symlink_to(os.path.dirname(pip.__file__))
         if requirements:
-            links = ["--find-links", f"{self.index.url}{MIRROR}/cpu/torch/"] * any("+cpu" in r for r in requirements)
+            links = []
+            if any("+cpu" in requirement for requirement in requirements):
+                links = ["--find-links", f"{self.index.url}{MIRROR}/cpu/torch/"]
             self.call("uv", "pip", "install", "-q", "--no-deps", "--python", self.venv, *links, *requirements)
         self.index.requests.clear()
         return self
@@ -72,11 +73,7 @@ class Workshop:
         return self
 
     def with_poetry(self):
-        poetry = os.environ.get("TORCHREADY_TEST_POETRY") or shutil.which("poetry")
-        if poetry is None:
-            assert not os.environ.get("CI"), "TORCHREADY_TEST_POETRY must name Poetry"
-            pytest.skip("Poetry is not installed")
-        self.environ["PATH"] += os.pathsep + os.path.dirname(poetry)
+        self.environ["PATH"] += os.pathsep + os.path.dirname(program("poetry"))
         self.environ |= {"POETRY_KEYRING_ENABLED": "false", "POETRY_CONFIG_DIR": str(self.sandbox.root / "poetry")}
         return self
 

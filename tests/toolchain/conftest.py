@@ -1,7 +1,9 @@
 import os
+import sys
 
 import pytest
 
+from tests.support.tools import program
 from tests.toolchain.support import Project
 
 
@@ -14,3 +16,12 @@ def project(tmp_path, monkeypatch):
     made = Project(tmp_path)
     monkeypatch.chdir(made.folder)
     return made
+
+
+@pytest.fixture
+def cuda_compilers():
+    """Skip the test unless this machine has real nvcc and g++."""
+    if sys.platform != "linux":
+        pytest.skip("only on Linux: a CUDA toolkit with GCC")
+    program("nvcc")
+    program("g++")

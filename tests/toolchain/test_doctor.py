@@ -1,12 +1,11 @@
 import json
 import os
 import re
-import shutil
-import sys
 
 import pytest
 
 from tests.support.environments import write
+from tests.support.systems import linux_only
 from tests.toolchain.support import SETUP, run
 from torchready.actions.build.choice import choose
 from torchready.actions.build.smoke_test import smoke_test
@@ -15,9 +14,6 @@ from torchready.cli.opening import open_session
 from torchready.model.machine import Gpu
 from torchready.session.survey import full_survey
 
-has_nvcc = pytest.mark.skipif(
-    not (sys.platform == "linux" and shutil.which("nvcc") and shutil.which("g++")), reason="needs nvcc and g++"
-)
 READY = {
     "toolkits": [{"root": "/opt/cuda-12.4", "version": "12.4"}],
     "selected": "/opt/cuda-12.4",
@@ -154,7 +150,8 @@ def test_where_no_wheel_fits_the_check_points_here_and_an_old_release_is_chosen(
     assert output.startswith("Building torch 2.7.1 from source with CUDA 11.8 for your GT 730 (sm_35).")
 
 
-@has_nvcc
+@pytest.mark.slow
+@pytest.mark.usefixtures("cuda_compilers")
 @pytest.mark.parametrize(("capability", "verdict", "words"), [((8, 0), "ok", "sm_80"), ((9, 9), "problem", "_99")])
 def test_the_smoke_test_with_the_real_compilers(project, capability, verdict, words):
     session = open_session(parse_arguments(["doctor", "--build"]))
@@ -168,7 +165,7 @@ def test_the_smoke_test_with_the_real_compilers(project, capability, verdict, wo
     assert os.listdir(project.folder) == []
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs shell scripts")
+@linux_only("a CUDA toolkit with GCC")
 def test_check_probes_the_toolchain_and_runs_nothing_of_the_project(project, monkeypatch):
     for name in ("nvcc", "gcc", "g++"):
         write(project.folder / f"tools/bin/{name}", f"#!/bin/sh\necho > '{project.root}/ran'\n").chmod(0o755)

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support.environments import write
+from tests.support.systems import posix_only
 from tests.toolchain.support import SETUP
 
 
@@ -77,7 +78,7 @@ def test_a_build_that_cannot_be_judged_is_not_cleared(project):
     )
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/fd")
+@posix_only("/dev/fd")
 def test_an_error_can_come_through_a_named_pipe(project):
     reading, writing = os.pipe()
     os.write(writing, b"CUDA out of memory")

@@ -1,15 +1,14 @@
 """The probe against layouts built here, and against the real tools where they are installed."""
 
 import os
-import shutil
 import struct
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.environments import write
+from tests.support.systems import posix_only
 from torchready.check.search_path import path_notes
 from torchready.formats.machine_file import format_machine, parse_machine
 from torchready.model.errors import UserError
@@ -21,7 +20,7 @@ from torchready.system.machine.nvcc_output import parse_nvcc
 from torchready.system.toolchain import with_everything
 from torchready.system.toolchain.place import SearchScope
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and shell scripts")
+posix = posix_only("shell scripts")
 CUDA = "Program Files/NVIDIA GPU Computing Toolkit/CUDA"
 STUDIO = "Program Files/Microsoft Visual Studio/2022/Community"
 
@@ -187,7 +186,7 @@ def test_a_bad_toolchain_in_a_machine_file(text, message):
         parse_machine(f'os = "linux"\n{text}', "m.toml")
 
 
-@pytest.mark.skipif(not (sys.platform == "linux" and shutil.which("nvcc") and shutil.which("g++")), reason="no nvcc")
+@pytest.mark.usefixtures("cuda_compilers")
 def test_the_files_agree_with_the_real_programs():
     def output(*command: str) -> str:
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout

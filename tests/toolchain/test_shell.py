@@ -1,15 +1,14 @@
-import shutil
 import subprocess
-import sys
 
 import pytest
 
+from tests.support.systems import posix_only
 from torchready.model.shell import Shell, shell_of
 
 AWKWARD = "/opt/it's $HOME `x`/bin"
 
 
-@pytest.mark.skipif(sys.platform == "win32" or not shutil.which("sh"), reason="needs sh")
+@posix_only("shell scripts")
 def test_the_commands_for_sh_do_what_they_say():
     shell = Shell("sh")
     show = 'printf "%s\\n" "$A" "$PATH"'

@@ -22,7 +22,6 @@ CUDNN = "nvidia_cudnn_cu12-9.1-py3-none-any.whl"
 # For what does not depend on the installer. uv is the quicker one.
 once = pytest.mark.parametrize("project", ["uv"], indirect=True)
 with_pip = pytest.mark.parametrize("project", ["pip"], indirect=True)
-posix = pytest.mark.skipif(os.name != "posix", reason="signals")
 
 
 def wheel(name: str, version: str, *requires: str, files: dict[str, str] | None = None) -> Wheel:

@@ -16,7 +16,8 @@ import pytest
 
 from tests.support.environments import write
 from tests.support.index import PYPI
-from tests.transaction.project import CUDA_TORCH, CUDNN, once, posix, torch_wheel, wheel
+from tests.support.systems import linux_only, needs_signals
+from tests.transaction.project import CUDA_TORCH, CUDNN, once, torch_wheel, wheel
 from torchready.actions.transaction import InstallRequest, carry_out, holders, recover
 from torchready.actions.transaction.files_in_use import locked_libraries
 from torchready.matrix.errors import explain_error, parse_errors
@@ -151,7 +152,7 @@ def test_a_rename_that_fails_at_any_point(project, monkeypatch, from_an_image):
     assert project.imported() == "2.5.1+cu124 0.20.1+cu124 1.0"
 
 
-@posix
+@needs_signals
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_a_signal_during_the_download(project, name):
     stall = project.index.stall(CUDNN)
@@ -165,7 +166,7 @@ def test_a_signal_during_the_download(project, name):
         assert not recover(project.environment, project.out)
 
 
-@posix
+@needs_signals
 @pytest.mark.parametrize(
     ("project", "name"), [("pip", "SIGINT"), ("uv", "SIGINT"), ("uv", "SIGTERM")], indirect=["project"]
 )
@@ -174,7 +175,7 @@ def test_repeated_signals_during_the_swap(project, name):
         assert process.wait(120) == 130
 
 
-@posix
+@needs_signals
 def test_a_kill_during_the_swap_is_undone_by_the_next_run(project):
     with unchanged(project):
         kill_halfway(project)
@@ -184,7 +185,7 @@ def test_a_kill_during_the_swap_is_undone_by_the_next_run(project):
     assert not recover(project.environment, project.out)
 
 
-@posix
+@needs_signals
 @once
 def test_an_install_after_a_kill_recovers_first(project):
     with unchanged(project):
@@ -193,7 +194,7 @@ def test_an_install_after_a_kill_recovers_first(project):
             project.carry_out(InstallRequest(("absent",)))
 
 
-@posix
+@needs_signals
 @once
 def test_recovery_keeps_what_the_user_installed_since(project):
     kill_halfway(project)
@@ -203,7 +204,7 @@ def test_recovery_keeps_what_the_user_installed_since(project):
     assert "except torch" in project.out.getvalue()
 
 
-@posix
+@needs_signals
 @once
 @pytest.mark.parametrize("change", [{"format": 2}, {"out": [["torch", "../taken", ".torchready/old/0"]]}, {"into": 1}])
 def test_a_journal_that_cannot_be_trusted_is_not_followed_or_deleted(project, change):
@@ -237,7 +238,7 @@ def test_a_package_that_would_hide_the_new_one(project, tmp_path):
         carry_out(environment, project.order(), project.environ, io.StringIO())
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="/proc")
+@linux_only("/proc")
 @once
 def test_it_refuses_while_a_program_has_torch_loaded(project):
     library = project.site / "torch/lib/cpu.so"
@@ -252,7 +253,7 @@ def test_it_refuses_while_a_program_has_torch_loaded(project):
     assert holders(project.environment) == ()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Linux locks a running program as Windows locks a loaded DLL")
+@linux_only("the lock on a running program, which stands in for that on a loaded DLL")
 def test_a_dll_that_cannot_be_opened_for_writing_is_held(tmp_path):
     write(tmp_path / "lib/idle.dll")
     loaded = shutil.copy("/bin/sh", tmp_path / "lib/c10.dll")

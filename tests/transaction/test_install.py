@@ -9,7 +9,8 @@ import pytest
 from tests.support.environments import write
 from tests.support.index import PYPI
 from tests.support.pythons import old_python
-from tests.transaction.project import CUDA_TORCH, Project, nvidia_wheel, once, posix, torch_wheel, wheel, with_pip
+from tests.support.systems import posix_only
+from tests.transaction.project import CUDA_TORCH, Project, nvidia_wheel, once, torch_wheel, wheel, with_pip
 from torchready.actions.transaction import InstallRequest, carry_out, describe
 from torchready.model.errors import UserError
 
@@ -290,7 +291,7 @@ def test_a_python_that_the_system_manages_is_refused(project, tmp_path):
     assert project.index.requests == []
 
 
-@posix
+@posix_only("pseudo-terminals")
 @once
 def test_on_a_terminal_the_installer_writes_to_it_directly(project):
     screen, terminal = os.openpty()

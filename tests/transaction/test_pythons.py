@@ -7,11 +7,12 @@ import sys
 import pytest
 
 from tests.support.environments import write, write_environment
+from tests.support.systems import posix_only
 from torchready.actions.transaction import create_venv, installed_pythons
 from torchready.model.errors import UserError
 
 
-@pytest.mark.skipif(os.name != "posix", reason="the folders of a POSIX home")
+@posix_only("POSIX paths")
 def test_each_python_is_found_once_and_the_newest_comes_first(tmp_path):
     home = tmp_path / "home"
     write_environment(tmp_path / "usr", python="3.10.12", kind="system", arch="x86")
@@ -51,7 +52,7 @@ def test_a_folder_in_use_is_not_touched(tmp_path):
     assert os.listdir(kept.parent) == ["notes.txt"]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="a shell script")
+@posix_only("shell scripts")
 def test_a_failure_leaves_no_half_made_venv(tmp_path):
     python = write_environment(tmp_path / "usr", kind="system") / "bin/python3"
     python.write_text('#!/bin/sh\nmkdir -p "$3/bin"; echo ensurepip is not available; exit 1\n')

@@ -17,11 +17,8 @@ ERRORS = parse_errors(json.loads((Path(__file__).parents[2] / "shared-matrix/err
 
 
 @pytest.fixture
-def environment():
-    venv = os.environ.get("TORCHREADY_TEST_TORCH_VENV")
-    if not venv:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("TORCHREADY_TEST_TORCH_VENV is not set")
-    return read_environment(venv)
+def environment(torch_venv):
+    return read_environment(torch_venv)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import pytest
 from tests.support.environments import site_packages, write, write_environment
 from tests.support.pythons import make_venv, old_python
 from tests.support.stand_in_torch import torch_files, torchvision_files
+from tests.support.systems import needs_signals
 from torchready.actions._interpreter import child_environ
 from torchready.actions.verify import verify
 from torchready.actions.verify.watch import describe_exit
@@ -26,7 +27,6 @@ ERRORS = parse_errors(json.loads((Path(__file__).parents[2] / "shared-matrix/err
 RTX_4090 = Gpu("NVIDIA GeForce RTX 4090", (8, 9))
 WITH_GPU = Machine("linux", driver=Driver("ok", "550.54.14", (12, 4)), gpus=(RTX_4090,))
 NO_GPU = Machine("linux", driver=Driver("none"), gpus=())
-POSIX = pytest.mark.skipif(sys.platform == "win32", reason="signals")
 
 
 class Project:
@@ -250,9 +250,11 @@ SIGNAL = "import os, signal\nTensor.mm = lambda *_: os.kill(os.getpid(), signal.
         (NO_BACKWARD, "cuda:0 convolution and backward pass", "wrong result"),
         (OTHER_CUDNN, "cuda:0 convolution and backward pass", "library of another version"),
         ("import os; os.write(2, b'OMP: Error #15 \\xff'); os.abort()", "import torch", "OpenMP"),
-        pytest.param(SIGNAL.format("SIGSEGV"), "cuda:0 matrix product", "crashed in compiled code", marks=POSIX),
-        pytest.param(SIGNAL.format("SIGILL"), "cuda:0 matrix product", "instruction", marks=POSIX),
-        pytest.param(SIGNAL.format("SIGKILL"), "cuda:0 matrix product", "memory ran out", marks=POSIX),
+        pytest.param(
+            SIGNAL.format("SIGSEGV"), "cuda:0 matrix product", "crashed in compiled code", marks=needs_signals
+        ),
+        pytest.param(SIGNAL.format("SIGILL"), "cuda:0 matrix product", "instruction", marks=needs_signals),
+        pytest.param(SIGNAL.format("SIGKILL"), "cuda:0 matrix product", "memory ran out", marks=needs_signals),
     ],
     ids=lambda value: value if len(value) < 40 else "",
 )
@@ -271,7 +273,7 @@ def test_windows_crashes_are_known_to_the_table():
     assert names == ["native-crash", "illegal-instruction"]
 
 
-@POSIX
+@needs_signals
 def test_a_hang_is_stopped(project, tmp_path):
     record = f"open({str(tmp_path / 'pid')!r}, 'w').write(str(os.getpid()))"
     project.add_torch(fault=f"import os, time\n{record}\ncuda.is_available = lambda: time.sleep(600)")

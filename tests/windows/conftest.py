@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.tools import skip_for_lack_of
 from tests.windows.project import FOLDER_NAME, Project
 from tests.windows.wine import CODE_PAGES, Wine
 
@@ -13,7 +14,7 @@ _numbers = count()
 @pytest.fixture(scope="session")
 def wine(tmp_path_factory):
     if "TORCHREADY_TEST_WINDOWS" not in os.environ:
-        pytest.skip(".ci/windows runs these tests")
+        raise skip_for_lack_of("wine")
     machine = Wine(Path(os.environ["TORCHREADY_TEST_WINDOWS"]), tmp_path_factory.mktemp("wine"))
     try:
         machine.boot(Path(os.environ["TORCHREADY_TEST_WHEEL"]))

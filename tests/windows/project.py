@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.environments import install, write
-from tests.support.nvml import stand_in
+from tests.support.nvml import driver_variables
 from tests.windows.wine import TORCHREADY, Wine
 
 # In cp932 the second byte of 表 is a backslash.
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
 def driver(version: str = "581.57", *gpus, **options) -> dict[str, str]:
     """The variables that the stand-in nvml.dll obeys."""
-    return {name: value for name, value in stand_in(version, *gpus, **options).items() if name.startswith("STAND_IN")}
+    return driver_variables(version, *gpus, **options)
 
 
 class Project:
