@@ -32,7 +32,7 @@ class Sample(NamedTuple):
     python: str
     card: Card
     driver: str
-    lines: dict[str, str]
+    specifiers: dict[str, str]
     variant: str
     """The one that the writer had in mind."""
 
@@ -76,13 +76,13 @@ def requirements(chance: random.Random, one: Sample) -> str:
             [f"--index-url {index}"],
             [f"--extra-index-url {index}"],
             [f"--extra-index-url {index}", f"--extra-index-url {INDEX}/{other}"],
-            [f"-f {index}/{name}/" for name in one.lines],
+            [f"-f {index}/{name}/" for name in one.specifiers],
             [f"-f {index}/torch/"],
             [f"-f {INDEX}/torch_stable.html"],
             [f"-f {index}"],
         ]
     )
-    lines = [f"{name}{specifier}" for name, specifier in one.lines.items()] + ["flask"] * (chance.random() < 0.3)
+    lines = [f"{name}{specifier}" for name, specifier in one.specifiers.items()] + ["flask"] * (chance.random() < 0.3)
     chance.shuffle(lines)
     return "".join(f"{line}\n" for line in (sources + lines if chance.random() < 0.8 else lines + sources))
 
@@ -92,13 +92,13 @@ def _index(chance: random.Random, one: Sample) -> str:
 
 
 def uv_project(chance: random.Random, one: Sample) -> str:
-    dependencies = "".join(f'    "{name}{specifier}",\n' for name, specifier in one.lines.items())
+    dependencies = "".join(f'    "{name}{specifier}",\n' for name, specifier in one.specifiers.items())
     text = '[project]\nname = "demo"\nversion = "1"\nrequires-python = ">=3.10"\n'
     text += f"dependencies = [\n{dependencies}]\n\n[tool.uv]\npackage = false\n"
     style = chance.choice(["none", "implicit", "explicit", "explicit", "unused", "torch only", "linux", "no mac"])
     marker = {"linux": "sys_platform == 'linux'", "no mac": "sys_platform != 'darwin'"}.get(style)
     entry = f'[{{ index = "own", marker = "{marker}" }}]' if marker else '{ index = "own" }'
-    bound = [] if style in ("none", "implicit", "unused") else ["torch"] if style == "torch only" else one.lines
+    bound = [] if style in ("none", "implicit", "unused") else ["torch"] if style == "torch only" else one.specifiers
     text += "\n[tool.uv.sources]\n" * bool(bound) + "".join(f"{name} = {entry}\n" for name in bound)
     index = f'\n[[tool.uv.index]]\nname = "own"\nurl = "{_index(chance, one)}"\n'
     return text + ("" if style == "none" else index + "explicit = true\n" * (style != "implicit"))
@@ -109,11 +109,11 @@ def poetry_project(chance: random.Random, one: Sample) -> str:
     source = ', source = "own"' * (style == "explicit")
     text = "[tool.poetry]\npackage-mode = false\n\n[tool.poetry.dependencies]\n" + 'python = ">=3.10,<3.14"\n'
     if style != "explicit" and chance.random() < 0.4:
-        listed = ", ".join(f'"{name}{specifier}"' for name, specifier in one.lines.items())
+        listed = ", ".join(f'"{name}{specifier}"' for name, specifier in one.specifiers.items())
         text = f'[project]\nname = "demo"\nrequires-python = ">=3.10,<3.14"\ndependencies = [{listed}]\n'
         text += "\n[tool.poetry]\npackage-mode = false\n"
     else:
-        for name, specifier in one.lines.items():
+        for name, specifier in one.specifiers.items():
             version = specifier.removeprefix("==") or "*"
             text += f'{name} = {{ version = "{version}"{source} }}\n' if source else f'{name} = "{version}"\n'
     priority = "supplemental" if style == "supplemental" else "explicit"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from tests.support.index import PYPI, LoopbackIndex, Wheel
 from torchready.system.matrix_files import matrix_folder
@@ -156,3 +157,20 @@ def anything_fits(system, python, card, driver, packages) -> bool:
         and all(has_companion(package, row) for package in packages if package != "torch")
         for row in rows(system, "torch")
     )
+
+
+def admits_incomplete_release(system, package, specifier) -> bool:
+    """Tell whether the specifier admits a release of which the matrix may not list every build."""
+    complete = Version(data("meta")["complete_through"][package])
+    releases = {Version(row["version"]) for row in rows(system, package)}
+    unlabelled = SpecifierSet(specifier.partition("+")[0])
+    return any(release > complete and release in unlabelled for release in releases)
+
+
+def depends_on_pip_version(system, release) -> bool:
+    """Tell whether only the tags `linux` and `manylinux` separate two builds of this torch, as for 1.1.0.
+
+    Old versions of pip prefer one tag, and new ones the other.
+    """
+    unlabelled = [row for row in rows(system, "torch") if row["version"] == release and "label" not in row]
+    return len({"glibc" in row for row in unlabelled}) > 1 and len({row["variant"] for row in unlabelled}) > 1
