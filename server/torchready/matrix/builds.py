@@ -10,8 +10,16 @@ from torchready.model.machine import Python
 from torchready.model.numbers import Numbers, numbers
 
 PYPI = "pypi"
+"""The place, in `Build.where`, of a file on PyPI."""
+
 ROOT_DIRECTORY = "whl"
-"""Its files are also listed in every variant's directory."""
+"""The top of PyTorch's index. Its files are also listed in every variant's directory."""
+
+ANY_VARIANT = "any"
+"""The variant of a build that has no GPU code, or of which that is not known."""
+
+EVERY_RELEASE_PLATFORM = "linux-x86_64"
+"""The platform that has a build of every release."""
 
 
 class Build(NamedTuple):
@@ -23,10 +31,12 @@ class Build(NamedTuple):
     label: str
     """The local version label in the file's name. PyPI's files never have one."""
     pythons: str
-    """Tags, separated by spaces."""
+    """Python tags such as "cp312 cp313t", separated by spaces."""
     where: tuple[str, ...]
+    """The places that have it, such as "pypi" or "whl/cu124"."""
     evidence: Evidence
     source: str
+    """The keys in sources.json of where that evidence is from."""
     glibc: Numbers | None = None
     """The floor that its manylinux tag states."""
     yanked: bool = False
@@ -54,19 +64,27 @@ class Build(NamedTuple):
     @property
     def directory(self) -> str | None:
         """The variant's own directory on the PyTorch index, such as "cu124"."""
-        return next((place.removeprefix("whl/") for place in self.where if place.startswith("whl/")), None)
+        for place in self.where:
+            root, _, directory = place.partition("/")
+            if root == ROOT_DIRECTORY and directory:
+                return directory
+        return None
 
     def supports(self, python: Python) -> bool:
         tags = self.pythons.split()
-        tag = f"cp{python.version[0]}{python.version[1]}{'t' if python.free_threaded else ''}"
-        return tag in tags or f"py{python.version[0]}" in tags
+        major, minor = python.version[:2]
+        threading = "t" if python.free_threaded else ""
+        return f"cp{major}{minor}{threading}" in tags or f"py{major}" in tags
 
     def supported_pythons(self) -> list[Python]:
-        return [
-            Python((int(tag[2]), int(tag[3:].rstrip("t"))), free_threaded=tag.endswith("t"))
-            for tag in self.pythons.split()
-            if tag.startswith("cp")
-        ]
+        """Return the Pythons that its tags name. "py3" names none."""
+        return [python_of_tag(tag) for tag in self.pythons.split() if tag.startswith("cp")]
+
+
+def python_of_tag(tag: str) -> Python:
+    """Parse a CPython tag, such as "cp313t" for the free-threaded 3.13."""
+    digits = tag.removeprefix("cp").rstrip("t")
+    return Python((int(digits[0]), int(digits[1:])), free_threaded=tag.endswith("t"))
 
 
 class Builds:
@@ -79,7 +97,7 @@ class Builds:
         for row in reversed(rows):
             self._rows.setdefault(row["version"], []).append(row)
         self.releases = tuple(self._rows)
-        """Newest first."""
+        """The releases that have a build, newest first."""
 
     def of(self, release: str) -> tuple[Build, ...]:
         if release not in self._built:
@@ -90,6 +108,7 @@ class Builds:
         return [build for release in self.releases for build in self.of(release)]
 
     def newest_in(self, place: str) -> str | None:
+        """Return the newest release that has a build in a place, such as "whl/cu118"."""
         for release, rows in self._rows.items():
             if any(place in row["where"].split() for row in rows):
                 return release
@@ -97,16 +116,16 @@ class Builds:
 
     def _build(self, row: Json) -> Build:
         return Build(
-            self._package,
-            row["version"],
-            row["variant"],
-            row.get("label", ""),
-            row["pythons"],
-            tuple(row["where"].split()),
-            row["evidence"],
-            row["source"],
-            numbers(row["glibc"]) if "glibc" in row else None,
-            row.get("yanked", False),
-            row.get("size_mb"),
-            row.get("from_source", False),
+            package=self._package,
+            release=row["version"],
+            variant=row["variant"],
+            label=row.get("label", ""),
+            pythons=row["pythons"],
+            where=tuple(row["where"].split()),
+            evidence=row["evidence"],
+            source=row["source"],
+            glibc=numbers(row["glibc"]) if "glibc" in row else None,
+            yanked=row.get("yanked", False),
+            size_mb=row.get("size_mb"),
+            from_source=row.get("from_source", False),
         )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from packaging.version import Version
 
-from torchready.matrix.builds import PYPI, Build, Builds
+from torchready.matrix.builds import ANY_VARIANT, PYPI, Build, Builds
 from torchready.matrix.releases import BuiltAgainst, Dependency, PackageRelease
 from torchready.matrix.values import Json, matches, satisfies, version
 from torchready.model.numbers import Numbers, numbers
@@ -101,7 +101,7 @@ class Package:
     def _pypi_rows(self, platform: str) -> Iterator[Json]:
         """Yield PyPI's files in the form of the rows in builds/."""
         for release, row in self._companion_rows.items():
-            shared = {"version": release, "variant": "any", "where": PYPI, "evidence": "seen", "source": "pypi"}
+            shared = {"version": release, "variant": ANY_VARIANT, "where": PYPI, "evidence": "seen", "source": PYPI}
             shared["yanked"] = row.get("yanked", False)
             pythons = [row["wheels"][key] for key in (platform, "any") if key in row["wheels"]]
             if pythons:
@@ -124,7 +124,7 @@ class Package:
             version=release,
             requires=tuple(requires),
             built_against=BuiltAgainst(numpy_major=numpy_major, triton=triton),
-            builds=self.builds(platform).of(release),
+            load_builds=lambda: self.builds(platform).of(release),
         )
 
     def _dependent_release(self, release: str, platform: str) -> PackageRelease:
@@ -141,8 +141,8 @@ class Package:
             version=release,
             requires=tuple(requires),
             requires_python=row.get("requires_python", ""),
-            built_against=BuiltAgainst(_torch_built_against(row), row.get("cuda_match")),
-            builds=self.builds(platform).of(release),
+            built_against=_built_against(row),
+            load_builds=lambda: self.builds(platform).of(release),
             evidence=row.get("evidence"),
             predates_torch_pin=release in self._releases_before_torch_pin,
         )
@@ -158,7 +158,7 @@ class Package:
         """The releases that pin no torch, though a later one does."""
         unpinned, later_one_pins = set(), False
         for release, row in reversed(self._companion_rows.items()):
-            if "==" in _torch_built_against(row):
+            if _built_against(row).pins_torch:
                 later_one_pins = True
             elif later_one_pins:
                 unpinned.add(release)
@@ -179,7 +179,7 @@ class Packages:
         pulled = tuple(Dependency(other, extra=row.get("extra")) for other in row.get("pulls", "").split())
         package = Package(name, self._data, pulled)
         # Other names are not kept, since an editor asks about every one that is half typed.
-        if pulled or name in self.family:
+        if pulled or name == "torch" or name in self._data("companions"):
             self._known[name] = package
         return package
 
@@ -283,9 +283,9 @@ def _torch_dependency(row: Json, triton: str | None) -> Dependency:
     )
 
 
-def _torch_built_against(row: Json) -> str:
-    """Return a companion's real need, which its row states only where it differs from what installers see."""
-    return str(row.get("works_with", row.get("requires", "")))
+def _built_against(row: Json) -> BuiltAgainst:
+    """Read a companion's row, which has `works_with` only where that differs from what installers see."""
+    return BuiltAgainst(torch=row.get("works_with", row.get("requires", "")), cuda_match=row.get("cuda_match"))
 
 
 def _system(platform: str) -> str:

@@ -1,6 +1,6 @@
 """One release of one package: what it requires, what it was built against, and its builds."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
 from torchready.matrix.builds import Build
@@ -47,6 +47,11 @@ class BuiltAgainst(NamedTuple):
     triton: str | None = None
     """The release of Triton that goes with this torch, even on a platform where torch does not require it."""
 
+    @property
+    def pins_torch(self) -> bool:
+        """Whether it was built for one release or series of torch, rather than for a range."""
+        return "==" in self.torch
+
 
 class PackageRelease(NamedTuple):
     """One release of a package, as it is on one platform.
@@ -61,11 +66,16 @@ class PackageRelease(NamedTuple):
     """What installers see, as far as it bears on torch."""
     requires_python: str = ""
     built_against: BuiltAgainst = BuiltAgainst()
-    builds: tuple[Build, ...] = ()
+    load_builds: Callable[[], tuple[Build, ...]] = tuple
+    """Gives `builds`, which are read only if they are asked for."""
     evidence: Evidence | None = None
     """How it is known which torch the release goes with. None where that is not known, and for torch itself."""
     predates_torch_pin: bool = False
     """It dates from before the package pinned its torch, so that it only seems to suit a new one."""
+
+    @property
+    def builds(self) -> tuple[Build, ...]:
+        return self.load_builds()
 
     @property
     def is_paired(self) -> bool:

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from torchready.backends.target import Target
-from torchready.matrix.builds import Build
-from torchready.matrix.companions import Pairing
+from torchready.matrix.builds import ANY_VARIANT, Build
 from torchready.matrix.matrix import Matrix
+from torchready.matrix.releases import PackageRelease
 from torchready.matrix.values import satisfies, version
 from torchready.model.numbers import dotted
 from torchready.model.variant import accelerator
@@ -17,6 +17,8 @@ from torchready.resolve.wheel_files import WheelFile, wheel_file
 
 
 class Candidate(NamedTuple):
+    """A build that satisfies a requirement, and the source that offers it."""
+
     requirement: MergedRequirement
     build: Build
     source: Source | None
@@ -28,129 +30,185 @@ def installable(build: Build, target: Target, matrix: Matrix) -> bool:
 
 
 def python_takes(build: Build, target: Target, matrix: Matrix) -> bool:
+    """Tell whether the target's Python meets both the build's tags and its release's Requires-Python."""
     if not target.python_takes(build):
         return False
-    pairing = matrix.companions.pairing(build.package, build.release, target.platform)
-    return not (pairing and target.python) or satisfies(dotted(target.python.version), pairing.requires_python)
+    # Torch has a wheel for each Python, so its tags say it all.
+    if target.python is None or build.package == "torch":
+        return True
+    requires_python = matrix.release(build.package, build.release, target.platform).requires_python
+    return satisfies(dotted(target.python.version), requires_python)
 
 
 class CandidateFinder:
-    def __init__(self, requirement: MergedRequirement, sources: Sources, target: Target, matrix: Matrix) -> None:
+    """Finds the best wheel of each release that a requirement admits. A release is looked at only when asked for."""
+
+    def __init__(
+        self,
+        requirement: MergedRequirement,
+        sources: Sources,
+        target: Target,
+        matrix: Matrix,
+        *,
+        installed: Candidate | None = None,
+        keeps_installed: bool = False,
+        is_rejected: Callable[[Build], bool] | None = None,
+    ) -> None:
         self.requirement = requirement
         self.sources = sources
         self.target = target
         self.matrix = matrix
-        self.builds = matrix.builds(requirement.name, target.platform)
+        self.package = matrix.packages[requirement.name]
+        self.builds = self.package.builds(target.platform)
+        self.keeps_installed = keeps_installed
+        """The installed build comes before every other, even a newer one."""
+        self._installed = installed
+        self._is_rejected = is_rejected
         self._best: dict[str, Candidate | None] = {}
-        self.keeps_what_is_there = False
-        self._is_passed_over: Callable[[Build], object] | None = None
 
-    def without(self, is_passed_over: Callable[[Build], object]) -> "CandidateFinder":
-        """The same offers, less the builds that the installer would try and give up."""
-        rest = CandidateFinder(self.requirement, self.sources, self.target, self.matrix)
-        rest._is_passed_over = is_passed_over
-        return rest
+    def prefer_installed(self, installed: Candidate, *, upgrade: bool) -> "CandidateFinder":
+        """Return a finder that offers the installed build first, or with `upgrade` where no source has a better."""
+        if self.requirement.url or not self.requirement.admits(installed.build.full_version):
+            return self
+        return self._copy(installed, not upgrade, self._is_rejected)
 
-    def prefer_installed(self, present: Candidate | None, *, first: bool) -> "CandidateFinder":
-        """With what an earlier install left. It is taken `first`, or else wherever no source has a better one."""
-        build = present.build if present else None
-        if present and build and not self.requirement.url and self.requirement.admits(build.full_version):
-            offered = self.best(build.release)
-            if first or offered is None or version(offered.build.full_version) <= version(build.full_version):
-                self._best[build.release] = present
-            if first:
-                self.releases = sorted(self.releases, key=lambda release: release != build.release)
-                self.keeps_what_is_there = True
-        return self
+    def without(self, is_rejected: Callable[[Build], bool]) -> "CandidateFinder":
+        """Return a finder that passes over the builds which the installer would try and give up."""
+        return self._copy(self._installed, self.keeps_installed, is_rejected)
+
+    def _copy(
+        self, installed: Candidate | None, keeps_installed: bool, is_rejected: Callable[[Build], bool] | None
+    ) -> "CandidateFinder":
+        return CandidateFinder(
+            self.requirement,
+            self.sources,
+            self.target,
+            self.matrix,
+            installed=installed,
+            keeps_installed=keeps_installed,
+            is_rejected=is_rejected,
+        )
 
     @cached_property
     def named_wheel(self) -> WheelFile | None:
-        return wheel_file(self.requirement.url, self.target, self.matrix) if self.requirement.url else None
+        """The wheel that the requirement's URL or path names."""
+        url = self.requirement.url
+        return wheel_file(url, self.target, self.matrix) if url else None
 
     @cached_property
-    def local(self) -> list[Candidate]:
+    def local_wheels(self) -> list[Candidate]:
         """The wheels in `-f` folders that pip could take."""
-        selected = []
+        candidates = []
         for source in self.sources.all:
             for name in source.files:
-                wheel = (
-                    wheel_file(name, self.target, self.matrix) if name.startswith(f"{self.requirement.name}-") else None
-                )
+                if not name.startswith(f"{self.requirement.name}-"):
+                    continue
+                wheel = wheel_file(name, self.target, self.matrix)
                 if wheel and wheel.for_this_platform and self._takes(wheel.build):
-                    selected.append(Candidate(self.requirement, wheel.build, source))
-        return selected
+                    candidates.append(Candidate(self.requirement, wheel.build, source))
+        return candidates
 
     @cached_property
     def releases(self) -> list[str]:
-        """Those that the specifier admits, whether or not a source has them. Newest first."""
+        """The releases that the requirement admits, whether or not a source has them, in the order they are tried."""
+        releases = self._admitted_releases()
+        if self._installed and self.keeps_installed:
+            installed = self._installed.build.release
+            releases.sort(key=lambda release: release != installed)
+        return releases
+
+    def _admitted_releases(self) -> list[str]:
         if self.requirement.url:
             return [self.named_wheel.build.release] if self.named_wheel else []
-        public = self.requirement.public_specifier
-        listed = (
-            self.builds.releases if self.is_tracked else self.matrix.companions.releases(self.requirement.name)[::-1]
-        )
-        return [release for release in listed if not public or satisfies(release, public)]
+        newest_first = self.builds.releases if self.package.has_index_builds else self.package.paired_versions[::-1]
+        specifier = self.requirement.public_specifier
+        if not specifier:
+            return list(newest_first)
+        return [release for release in newest_first if satisfies(release, specifier)]
 
     @property
-    def is_tracked(self) -> bool:
-        return self.requirement.name in self.matrix.tracked
+    def is_tracked(self) -> bool:  # OLD API, TO BE DELETED
+        return self.package.has_index_builds
 
-    def pairing(self, release: str) -> Pairing | None:
-        return self.matrix.companions.pairing(self.requirement.name, release, self.target.platform)
+    def release(self, release: str) -> PackageRelease:
+        return self.package.release(release, self.target.platform)
 
     def candidates(self) -> Iterator[Candidate]:
-        """The best wheel of each release."""
+        """Yield the best wheel of each release that has one."""
         return filter(None, map(self.best, self.releases))
+
+    @property
+    def has_candidates(self) -> bool:
+        return any(self.candidates())
 
     def best(self, release: str) -> Candidate | None:
         if release not in self._best:
-            candidates = self._candidates(release)
-            if self._is_passed_over:
-                candidates = [candidate for candidate in candidates if not self._is_passed_over(candidate.build)]
-            self._best[release] = max(candidates, key=self._rank, default=None)
+            self._best[release] = self._find_best(release)
         return self._best[release]
 
+    def _find_best(self, release: str) -> Candidate | None:
+        candidates = self._offered(release)
+        if self._is_rejected:
+            candidates = [candidate for candidate in candidates if not self._is_rejected(candidate.build)]
+        offered = max(candidates, key=self._rank, default=None)
+
+        installed = self._installed
+        if installed is None or installed.build.release != release:
+            return offered
+        if offered is None or self.keeps_installed:
+            return installed
+        is_upgrade = version(offered.build.full_version) > version(installed.build.full_version)
+        return offered if is_upgrade else installed
+
     def twin_of(self, candidate: Candidate) -> Candidate | None:
-        """Another variant of the same version, where only one of the two is tagged manylinux.
+        """Return another variant of the same version, where only one of the two is tagged manylinux.
 
         Older versions of pip prefer that tag, and newer ones the plain `linux`.
         """
-        if self.keeps_what_is_there:
+        if self.keeps_installed:
             return None
-        for other in self._candidates(candidate.build.release):
-            one, another = candidate.build, other.build
-            tags_differ = (one.glibc is None) != (another.glibc is None)
-            if tags_differ and one.full_version == another.full_version and one.variant != another.variant:
+        build = candidate.build
+        for other in self._offered(build.release):
+            tags_differ = (build.glibc is None) != (other.build.glibc is None)
+            if tags_differ and build.full_version == other.build.full_version and build.variant != other.build.variant:
                 return other
         return None
 
-    def _candidates(self, release: str) -> list[Candidate]:
-        if self.named_wheel:
-            fits = self.named_wheel.for_this_platform and self._takes(self.named_wheel.build)
-            return [Candidate(self.requirement, self.named_wheel.build, None)] if fits else []
-        found = [candidate for candidate in self.local if candidate.build.release == release]
-        for build in self.builds.of(release):
-            if (source := self.sources.offering(build)) and self._takes(build):
-                found.append(Candidate(self.requirement, build, source))
-        return found if self.is_tracked else self._with_untracked(release, found)
+    def _offered(self, release: str) -> list[Candidate]:
+        """Return every wheel of a release that the sources have and the target takes."""
+        if wheel := self.named_wheel:
+            fits = wheel.for_this_platform and self._takes(wheel.build)
+            return [Candidate(self.requirement, wheel.build, None)] if fits else []
 
-    def _with_untracked(self, release: str, on_pypi: list[Candidate]) -> list[Candidate]:
-        """What PyTorch's index holds of the lesser companions is not known, so an exact pin is taken to be there."""
-        serving = (
-            one for one in self.sources.pytorch if one.page in ("", self.requirement.name) or one.page.endswith(".html")
-        )
-        source = next((source for source in serving if source.kind == "pytorch"), None)
-        if (
-            source is None
-            or not self.requirement.exact
-            or any(not candidate.build.from_source for candidate in on_pypi)
-        ):
-            return on_pypi
-        label = self.requirement.label
-        build = Build(
-            self.requirement.name, release, label if accelerator(label) else "any", label, "py3", (), "inferred", ""
-        )
-        return [Candidate(self.requirement, build, source)]
+        candidates = [candidate for candidate in self.local_wheels if candidate.build.release == release]
+        for build in self.builds.of(release):
+            source = self.sources.offering(build)
+            if source and self._takes(build):
+                candidates.append(Candidate(self.requirement, build, source))
+        if self.package.has_index_builds or any(not candidate.build.from_source for candidate in candidates):
+            return candidates
+        assumed = self._assumed_on_pytorch_index(release)
+        return [assumed] if assumed else candidates
+
+    def _assumed_on_pytorch_index(self, release: str) -> Candidate | None:
+        """Take an exact pin to be on PyTorch's index, for a package such as xformers whose builds there are unknown."""
+        if not self.requirement.exact:
+            return None
+        name, label = self.requirement.name, self.requirement.label
+        for source in self.sources.pytorch:
+            if source.kind == "pytorch" and source.lists(name):
+                build = Build(
+                    package=name,
+                    release=release,
+                    variant=label if accelerator(label) else ANY_VARIANT,
+                    label=label,
+                    pythons="py3",
+                    where=(),
+                    evidence="inferred",
+                    source="",
+                )
+                return Candidate(self.requirement, build, source)
+        return None
 
     def _takes(self, build: Build) -> bool:
         if build.yanked and not self.requirement.exact:
@@ -159,15 +217,20 @@ class CandidateFinder:
 
     def _rank(self, candidate: Candidate) -> tuple[object, ...]:
         build = candidate.build
-        place = self.sources.all.index(candidate.source) if candidate.source else 0
+        source_position = self.sources.all.index(candidate.source) if candidate.source else 0
         # Between two files of one name, pip goes by their platform tags, and uv by where it found them.
-        tag = build.glibc or () if self.sources.strategy == "merge" else ()
-        return not build.yanked, version(build.full_version), not build.from_source, tag, place
+        goes_by_tag = self.sources.strategy == "merge"
+        glibc_floor = build.glibc if build.glibc and goes_by_tag else ()
+        return not build.yanked, version(build.full_version), not build.from_source, glibc_floor, source_position
 
 
 def finder_for(requirement: MergedRequirement, sources: Sources, target: Target, matrix: Matrix) -> CandidateFinder:
-    """From the first tier of sources that has a match."""
+    """Return a finder over the first tier of sources that may have a match, or over them all if none has."""
     tiers = sources.tiers(requirement.name)
-    each = (CandidateFinder(requirement, tier, target, matrix) for tier in tiers if len(tiers) > 1)
-    matching = next((finder for finder in each if finder.sources.unknown or any(finder.candidates())), None)
-    return matching or CandidateFinder(requirement, sources.for_package(requirement.name), target, matrix)
+    if len(tiers) == 1:
+        return CandidateFinder(requirement, tiers[0], target, matrix)
+    for tier in tiers:
+        finder = CandidateFinder(requirement, tier, target, matrix)
+        if tier.unknown or finder.has_candidates:
+            return finder
+    return CandidateFinder(requirement, sources.for_package(requirement.name), target, matrix)

@@ -16,6 +16,8 @@ from torchready.resolve.sources import FROZEN_LISTING, Source, Sources
 
 
 class Unmet(NamedTuple):
+    """A dependency that a build of torch cannot have in this install."""
+
     torch: Build
     dependency: Dependency
     clash: MergedRequirement | None = None
@@ -25,13 +27,13 @@ class Unmet(NamedTuple):
 def unmet_dependencies(
     torch: Build, lines: Sequence[RequirementLine], sources: Sources, target: Target, matrix: Matrix
 ) -> list[Unmet]:
-    """`pins` are all of a route's, whatever their markers."""
+    """Return the dependencies that a build cannot have. `lines` are all of a route's, whatever their markers."""
     python = target.python.version if target.python else None
-    dropped, active = overridden_away(lines, target), active_lines(lines, target)
     unmet = []
     for dependency in matrix.packages.dependencies_of(torch, target.platform, python):
-        requirement = merged_requirement(dependency.name, active)
-        if requirement.url or dependency.name in dropped:
+        own_lines = [line for line in lines if line.name == dependency.name]
+        requirement = merged_requirement(dependency.name, active_lines(own_lines, target))
+        if requirement.url or overridden_away(own_lines, target):
             continue
         if _clashes(requirement, dependency):
             unmet.append(Unmet(torch, dependency, requirement))
@@ -40,22 +42,24 @@ def unmet_dependencies(
     return unmet
 
 
+def may_hold(source: Source, name: str, torch: Build) -> bool:
+    """Tell whether `source` can have a dependency of `torch` that PyPI lacks."""
+    if source.kind == "pytorch":
+        return source.page in ("", name) or (source.page == FROZEN_LISTING and FROZEN_LISTING in torch.where)
+    if source.kind == "files":
+        is_bound_to_it = source.option is not None and source.option.package == name
+        return is_bound_to_it or any(canonicalize_name(file.partition("-")[0]) == name for file in source.files)
+    return source.kind == "unknown"
+
+
 def _clashes(requirement: MergedRequirement, dependency: Dependency) -> bool:
+    """Tell whether no version satisfies both. If one does, so does a version that one of the two starts from."""
     if not requirement.specifier or not dependency.specifier or any(line.override for line in requirement.lines):
         return False
-    named = [*MergedRequirement(dependency.name, dependency.specifier).floors, *requirement.floors]
-    return not any(satisfies(str(one), f"{dependency.specifier},{requirement.public_specifier}") for one in named)
+    floors = [*MergedRequirement(dependency.name, dependency.specifier).floors, *requirement.floors]
+    both = f"{dependency.specifier},{requirement.public_specifier}"
+    return not any(satisfies(str(floor), both) for floor in floors)
 
 
 def _is_offered(name: str, torch: Build, sources: Sources) -> bool:
     return any(may_hold(source, name, torch) for source in sources.for_package(name).all)
-
-
-def may_hold(source: Source, name: str, torch: Build) -> bool:
-    """Whether `source` can have a dependency of `torch` that PyPI lacks."""
-    if source.kind == "pytorch":
-        return source.page in ("", name) or (source.page == FROZEN_LISTING and FROZEN_LISTING in torch.where)
-    if source.kind == "files":
-        is_its_own = source.option is not None and source.option.package == name
-        return is_its_own or any(canonicalize_name(file.partition("-")[0]) == name for file in source.files)
-    return source.kind == "unknown"

@@ -2,12 +2,14 @@
 
 from typing import Literal, NamedTuple
 
+from torchready.backends.registry import runtime_version
 from torchready.matrix.builds import ROOT_DIRECTORY, Build
 from torchready.matrix.values import series, version
 from torchready.model.urls import file_name, host_and_path, redacted
-from torchready.model.variant import accelerator, cuda_version
+from torchready.model.variant import accelerator
 from torchready.resolve.candidates import CandidateFinder, python_takes
 from torchready.resolve.requirements import MergedRequirement
+from torchready.resolve.wheel_files import WheelFile
 
 FailureKind = Literal[
     "no-such-build", "python-unsupported", "libc-unsupported", "missing-index", "wrong-index", "conflict"
@@ -19,11 +21,14 @@ INSTALL_FAILURES: tuple[FailureKind, ...] = (
     "missing-index",
     "wrong-index",
 )
-"""Each is the name of its rule."""
+"""The ways in which one package by itself cannot be installed."""
 PRECEDENCE = (*INSTALL_FAILURES, "conflict")
+"""Where several packages fail, the failure whose kind comes first here is the one to report."""
 
 
 class ResolutionFailure(NamedTuple):
+    """The reason why an installer will refuse an install."""
+
     kind: FailureKind
     requirement: MergedRequirement
     builds: tuple[Build, ...] = ()
@@ -32,155 +37,199 @@ class ResolutionFailure(NamedTuple):
     wheel_for: str = ""
     """The platform tag of a named wheel that is for another platform."""
     cause: str = ""
-    """A clause, where the builds do not show it."""
+    """What is wrong, as a clause, where the builds do not show it."""
 
 
 class Unpredictable(NamedTuple):
+    """The reason why the matrix cannot tell which build an installer will take."""
+
     requirement: MergedRequirement
     reason: str
-    """A clause."""
+    """A clause, such as "conda's solver chooses the build"."""
     newer_than_matrix: bool = False
 
 
-def doubt(finder: CandidateFinder) -> Unpredictable | None:
-    """A reason to think that pip may pick a wheel which the matrix does not hold."""
-    requirement, wheel = finder.requirement, finder.named_wheel
-    if requirement.url:
-        if wheel and (wheel.known or not any(finder.candidates()) or _is_dead_link(finder)):
-            return None
-        name = redacted(file_name(requirement.url) if wheel else requirement.url)
-        return Unpredictable(requirement, f"{name} is not one of the builds in torchready's data")
-    if (source := finder.sources.unknown) and not (requirement.label and any(finder.candidates())):
-        return Unpredictable(requirement, source.note)
-    if strange := next((candidate.build for candidate in finder.local if not candidate.build.variant), None):
-        return Unpredictable(
-            requirement, f"the local wheel of {strange.full_version} is not one of the builds in torchready's data"
-        )
-    named = requirement.floors
-    if any(one.is_prerelease for one in named if requirement.exact) or (
-        requirement.label and not accelerator(requirement.label)
-    ):
-        return (
-            None
-            if any(finder.candidates())
-            else Unpredictable(requirement, f"{requirement} names a nightly or a custom build")
-        )
-    return None
-
-
-def explain(finder: CandidateFinder) -> ResolutionFailure | Unpredictable | None:
-    """None when something can be installed."""
-    requirement, target, matrix = finder.requirement, finder.target, finder.matrix
-    if wheel := finder.named_wheel:
-        if not wheel.for_this_platform:
-            return ResolutionFailure("no-such-build", requirement, (wheel.build,), wheel_for=wheel.platform_tag)
-        if not any(finder.candidates()):
-            return _unfit(finder, [wheel.build])
-        return None if wheel.known else ResolutionFailure("no-such-build", requirement)
-    if any(finder.candidates()):
+def diagnose(finder: CandidateFinder, torch: MergedRequirement) -> ResolutionFailure | Unpredictable | None:
+    """Return what stands in the way of one package, whatever the others need, or None if nothing does."""
+    if not finder.package.has_index_builds:
+        return _diagnose_from_pypi_files(finder)
+    if finder.keeps_installed:
         return None
-    builds = [
+    if unknown := _outside_the_matrix(finder):
+        return unknown
+    problem = explain_no_candidate(finder)
+    if isinstance(problem, Unpredictable) and problem.newer_than_matrix and finder.requirement.name != "torch":
+        # A companion's release comes out with its torch, so one for a torch that is fully known would be known too.
+        torch_is_known = torch.exact and version(torch.exact) <= finder.matrix.complete_through("torch")
+        if torch_is_known:
+            return ResolutionFailure("no-such-build", finder.requirement, certain=False)
+    return problem
+
+
+def explain_no_candidate(finder: CandidateFinder) -> ResolutionFailure | Unpredictable | None:
+    """Return why the finder has nothing that can be installed, or None if it has."""
+    if finder.named_wheel:
+        return _explain_named_wheel(finder, finder.named_wheel)
+    if finder.has_candidates:
+        return None
+    requirement = finder.requirement
+    admitted = [
         build
         for release in finder.releases
         for build in finder.builds.of(release)
         if requirement.admits(build.full_version) and (requirement.exact or not build.yanked)
     ]
-    if not builds:
-        return _unlisted(finder)
-    if offered := [build for build in builds if finder.sources.offering(build)]:
-        return _unfit(finder, offered)
-    fitting = tuple(build for build in builds if python_takes(build, target, matrix))
-    if not fitting:
+    if not admitted:
+        return _explain_unlisted(finder)
+    if offered := [build for build in admitted if finder.sources.offering(build)]:
+        return _explain_unfit(finder, offered)
+    return _explain_not_offered(finder, admitted)
+
+
+def _outside_the_matrix(finder: CandidateFinder) -> Unpredictable | None:
+    """Return a reason to think that the installer may take a wheel which the matrix does not hold."""
+    requirement = finder.requirement
+    if requirement.url:
+        return _unknown_url(finder, requirement.url)
+
+    # A label names one build, so an unknown source could only have the same one.
+    source = finder.sources.unknown
+    if source and not (requirement.label and finder.has_candidates):
+        return Unpredictable(requirement, source.note)
+
+    for candidate in finder.local_wheels:
+        if not candidate.build.variant:
+            name = f"the local wheel of {candidate.build.full_version}"
+            return Unpredictable(requirement, f"{name} is not one of the builds in torchready's data")
+
+    is_nightly = requirement.exact and any(floor.is_prerelease for floor in requirement.floors)
+    is_custom = requirement.label and not accelerator(requirement.label)
+    if (is_nightly or is_custom) and not finder.has_candidates:
+        return Unpredictable(requirement, f"{requirement} names a nightly or a custom build")
+    return None
+
+
+def _unknown_url(finder: CandidateFinder, url: str) -> Unpredictable | None:
+    wheel = finder.named_wheel
+    if wheel and (wheel.known or not finder.has_candidates or _is_dead_link(finder, url, wheel.build)):
+        return None
+    name = redacted(file_name(url) if wheel else url)
+    return Unpredictable(finder.requirement, f"{name} is not one of the builds in torchready's data")
+
+
+def _is_dead_link(finder: CandidateFinder, url: str, build: Build) -> bool:
+    """Tell whether a URL names a file on PyTorch's index that was never there."""
+    host, path = host_and_path(url)
+    if host not in finder.matrix.indexes.hosts or "/nightly/" in path or "/test/" in path:
+        return False
+    if build.version > finder.package.complete_through:
+        return False
+    labels = {listed.label for listed in finder.builds.of(build.release)}
+    return bool(labels) and build.label not in labels
+
+
+def _explain_named_wheel(finder: CandidateFinder, wheel: WheelFile) -> ResolutionFailure | None:
+    if not wheel.for_this_platform:
+        return ResolutionFailure("no-such-build", finder.requirement, (wheel.build,), wheel_for=wheel.platform_tag)
+    if not finder.has_candidates:
+        return _explain_unfit(finder, [wheel.build])
+    if not wheel.known:
+        return ResolutionFailure("no-such-build", finder.requirement)
+    return None
+
+
+def _explain_unfit(finder: CandidateFinder, builds: list[Build]) -> ResolutionFailure:
+    """Explain why the target takes none of the builds that the sources offer."""
+    for_this_python = _for_this_python(finder, builds)
+    if not for_this_python:
+        return ResolutionFailure("python-unsupported", finder.requirement, tuple(builds))
+    for_another_libc = tuple(build for build in for_this_python if not finder.target.libc_takes(build))
+    if for_another_libc:
+        return ResolutionFailure("libc-unsupported", finder.requirement, for_another_libc)
+    return ResolutionFailure("no-such-build", finder.requirement)
+
+
+def _explain_not_offered(finder: CandidateFinder, builds: list[Build]) -> ResolutionFailure | Unpredictable:
+    """Explain a requirement whose builds exist, but in none of its sources."""
+    requirement = finder.requirement
+    for_this_python = _for_this_python(finder, builds)
+    if not for_this_python:
         return ResolutionFailure("python-unsupported", requirement, tuple(builds))
     if not finder.sources.pytorch:
-        return ResolutionFailure("missing-index", requirement, fitting)
-    directories = [source.directory for source in finder.sources.pytorch if source.kind == "pytorch"]
-    incomplete = not requirement.label and builds[0].version > matrix.complete_through(requirement.name)
-    if incomplete and any(name and _is_current(finder, name) for name in directories):
-        return _not_seen(finder)
-    return ResolutionFailure("wrong-index", requirement, fitting)
+        return ResolutionFailure("missing-index", requirement, for_this_python)
+    if not requirement.label and builds[0].version > finder.package.complete_through:
+        directories = [source.directory for source in finder.sources.pytorch if source.kind == "pytorch"]
+        if any(_still_gets_releases(finder, directory) for directory in directories if directory):
+            return _not_seen_yet(finder)
+    return ResolutionFailure("wrong-index", requirement, for_this_python)
 
 
-def lesser_companion_failure(finder: CandidateFinder) -> ResolutionFailure | None:
-    """Only PyPI's files of these are known, so this is for an exact pin that can come from nowhere else."""
-    requirement, listed = finder.requirement, finder.matrix.companions.releases(finder.requirement.name)
-    elsewhere = (one for one in finder.sources.all if one.kind != "pypi" and one.page not in finder.matrix.tracked)
-    if (
-        not requirement.exact
-        or requirement.url
-        or requirement.label
-        or any(elsewhere)
-        or finder.keeps_what_is_there
-        or any(finder.candidates())
-    ):
+def _explain_unlisted(finder: CandidateFinder) -> ResolutionFailure | Unpredictable:
+    """Explain a requirement that admits no build in the matrix. It may ask for one that is newer than the matrix."""
+    requirement, target, matrix = finder.requirement, finder.target, finder.matrix
+    if target.platform not in matrix.platforms:
+        return Unpredictable(requirement, f"torchready has no data for {target.platform_name}")
+    if all(floor <= finder.package.complete_through for floor in requirement.floors):
+        return ResolutionFailure("no-such-build", requirement)
+
+    label = requirement.label
+    if label and target.os == "macos":
+        # No wheel for a Mac has a label, whatever the release.
+        return ResolutionFailure("no-such-build", requirement)
+    if not _platform_still_gets_releases(finder) or (label and not _still_gets_releases(finder, label)):
+        return ResolutionFailure("no-such-build", requirement, certain=False)
+    if label and not finder.sources.pytorch:
+        # Nor has any wheel on PyPI.
+        return ResolutionFailure("missing-index", requirement, certain=False)
+    if finder.releases:
+        return _not_seen_yet(finder)
+    reason = f"{requirement} is newer than torchready's data of {matrix.date}"
+    return Unpredictable(requirement, reason, newer_than_matrix=True)
+
+
+def _not_seen_yet(finder: CandidateFinder) -> Unpredictable:
+    requirement, complete = finder.requirement, finder.package.complete_through
+    reason = f"{requirement} is not listed for this source, but the list is complete only to {complete}"
+    return Unpredictable(requirement, reason)
+
+
+def _platform_still_gets_releases(finder: CandidateFinder) -> bool:
+    releases = finder.builds.releases
+    return bool(releases) and series(version(releases[0])) >= series(finder.package.complete_through)
+
+
+def _still_gets_releases(finder: CandidateFinder, directory: str) -> bool:
+    """Tell whether a directory of PyTorch's index had the last series of which everything is known, or may be new."""
+    matrix = finder.matrix
+    newest = matrix.builds("torch", finder.target.platform).newest_in(f"{ROOT_DIRECTORY}/{directory}")
+    if newest is not None:
+        return series(version(newest)) >= series(matrix.complete_through("torch"))
+    runtime = runtime_version(directory)
+    return not runtime or all(runtime > runtime_version(known) for known in matrix.indexes.directories)
+
+
+def _diagnose_from_pypi_files(finder: CandidateFinder) -> ResolutionFailure | None:
+    """Diagnose a package such as xformers, of which only PyPI's files are known, where no other source counts."""
+    requirement = finder.requirement
+    other_sources = [source for source in finder.sources.all if source.kind != "pypi"]
+    if requirement.label:
+        return None if other_sources else ResolutionFailure("missing-index", requirement)
+    # The page of torch or of torchvision cannot hold it.
+    if any(source.page not in finder.matrix.packages.with_index_builds for source in other_sources):
         return None
+    if not requirement.exact or requirement.url or finder.keeps_installed or finder.has_candidates:
+        return None
+
     pinned = version(requirement.exact)
     if pinned.is_prerelease or finder.target.platform not in finder.matrix.platforms:
         return None
     if builds := [build for release in finder.releases for build in finder.builds.of(release)]:
-        return _unfit(finder, builds)
-    is_in_range = version(listed[0]) <= pinned and (finder.releases or pinned < version(listed[-1]))
-    return ResolutionFailure("no-such-build", requirement) if is_in_range else None
-
-
-def _unfit(finder: CandidateFinder, builds: list[Build]) -> ResolutionFailure:
-    fitting = [build for build in builds if python_takes(build, finder.target, finder.matrix)]
-    if not fitting:
-        return ResolutionFailure("python-unsupported", finder.requirement, tuple(builds))
-    refused = tuple(build for build in fitting if not finder.target.libc_takes(build))
-    return ResolutionFailure("libc-unsupported" if refused else "no-such-build", finder.requirement, refused)
-
-
-def _unlisted(finder: CandidateFinder) -> ResolutionFailure | Unpredictable:
-    requirement, matrix = finder.requirement, finder.matrix
-    complete = matrix.complete_through(requirement.name)
-    if finder.target.platform not in matrix.platforms:
-        return Unpredictable(requirement, f"torchready has no data for {finder.target.platform_name}")
-    if not any(named > complete for named in requirement.floors):
+        return _explain_unfit(finder, builds)
+    known = finder.package.paired_versions
+    if finder.releases or version(known[0]) <= pinned < version(known[-1]):
         return ResolutionFailure("no-such-build", requirement)
-    newest_here = finder.builds.releases[:1]
-    platform_is_current = bool(newest_here) and series(version(newest_here[0])) >= series(complete)
-    label_is_possible = not requirement.label or finder.target.os != "macos"
-    if (
-        not platform_is_current
-        or not label_is_possible
-        or (requirement.label and not _is_current(finder, requirement.label))
-    ):
-        return ResolutionFailure("no-such-build", requirement, certain=not label_is_possible)
-    if requirement.label and not finder.sources.pytorch:
-        # PyPI never has a label, whatever the release.
-        return ResolutionFailure("missing-index", requirement, certain=False)
-    if finder.releases:
-        return _not_seen(finder)
-    return Unpredictable(
-        requirement, f"{requirement} is newer than torchready's data of {matrix.date}", newer_than_matrix=True
-    )
+    return None
 
 
-def _not_seen(finder: CandidateFinder) -> Unpredictable:
-    complete = finder.matrix.complete_through(finder.requirement.name)
-    return Unpredictable(
-        finder.requirement,
-        f"{finder.requirement} is not listed for this source, but the list is complete only to {complete}",
-    )
-
-
-def _is_current(finder: CandidateFinder, directory: str) -> bool:
-    """Whether an index may still get new releases: it had the last series of which everything is known."""
-    matrix = finder.matrix
-    newest = matrix.builds("torch", finder.target.platform).newest_in(f"{ROOT_DIRECTORY}/{directory}")
-    if newest is None:
-        cuda = cuda_version(directory)
-        return cuda is None or all(cuda > (cuda_version(name) or ()) for name in matrix.indexes.directories)
-    return series(version(newest)) >= series(matrix.complete_through("torch"))
-
-
-def _is_dead_link(finder: CandidateFinder) -> bool:
-    """Whether the URL names a file on PyTorch's index that was never there."""
-    host, path = host_and_path(finder.requirement.url or "")
-    wheel = finder.named_wheel
-    if wheel is None or host not in finder.matrix.indexes.hosts or "/nightly/" in path or "/test/" in path:
-        return False
-    listed = finder.builds.of(wheel.build.release)
-    complete = wheel.build.version <= finder.matrix.complete_through(finder.requirement.name)
-    return complete and bool(listed) and all(build.label != wheel.build.label for build in listed)
+def _for_this_python(finder: CandidateFinder, builds: list[Build]) -> tuple[Build, ...]:
+    return tuple(build for build in builds if python_takes(build, finder.target, finder.matrix))

@@ -1,237 +1,135 @@
-"""The wheels that a route's installer picks on a machine."""
+"""Predicts the torch and companions that a route's installer brings on a machine."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from torchready.backends.target import Target
-from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import satisfies, version
 from torchready.project.route import Route
-from torchready.resolve.candidates import Candidate, CandidateFinder, finder_for
-from torchready.resolve.dependencies import Unmet, unmet_dependencies
-from torchready.resolve.failures import (
-    PRECEDENCE,
-    ResolutionFailure,
-    Unpredictable,
-    doubt,
-    explain,
-    lesser_companion_failure,
-)
+from torchready.resolve.base_image import predict_base_image
+from torchready.resolve.candidates import Candidate
+from torchready.resolve.conda import predict_conda
+from torchready.resolve.failures import Unpredictable
+from torchready.resolve.lockfiles import pulled_by_lock, with_locked_versions
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, active_lines, merge_requirements, overridden_away
 from torchready.resolve.sources import Sources, sources_of
+from torchready.resolve.universal import resolve_universally
+from torchready.resolve.wheels import WheelResolver
 
 
 def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:
-    asked = _asked(route, target, matrix)
-    requirements = asked.requirements
-    if route.installer in ("conda", "pixi", "image"):
-        from torchready.resolve.conda import predict_conda, predict_image
-
-        if route.installer == "image" and any(line.name == "torch" for line in asked.lines):
-            return predict_image(asked, route, target, matrix)
-        return predict_conda(asked, route, target, matrix) if requirements else asked
-    if (
-        route.root.prefers_oldest
-        and requirements
-        and not (requirements["torch"].exact or requirements["torch"].url or route.locked)
-    ):
-        return asked._replace(
-            unknown=Unpredictable(requirements["torch"], "uv is told to take the lowest versions that it may")
-        )
-    earlier = predict(route.before, target, matrix) if route.before else None
-    if earlier and route.root.replaces != "all" and (earlier.failure or earlier.unknown or earlier.is_cpu_only):
-        torch = requirements.get("torch")
-        if not (torch and torch.label):
-            # Whatever is there may well satisfy the pins.
-            reason = earlier.unknown.reason if earlier.unknown else "it depends on what the earlier install leaves"
-            return asked._replace(
-                unknown=Unpredictable(torch or MergedRequirement("torch"), reason), inherited=frozenset(["torch"])
-            )
-    present = earlier.selected if earlier else {}
-    kept = {} if route.root.replaces == "all" else present
-
-    def resolve(what: Prediction, settled: Mapping[str, MergedRequirement], on: Target) -> Prediction:
-        return _resolved(what, settled, kept if on is target else {}, route, on, matrix)
-
-    if requirements and route.root.locks:
-        from torchready.resolve.universal import lock_failure, universal_requirements
-
-        found = resolve(asked, universal_requirements(asked, route, target, matrix, resolve), target)
-        failure = found.failure or (lock_failure(asked, route, target, matrix, resolve) if found.selected else None)
-        found = asked._replace(failure=failure, unmet=found.unmet if found.failure else None) if failure else found
-    elif requirements and route.locked:
-        from torchready.resolve.lockfiles import locked_requirements
-
-        found = resolve(
-            asked, {**requirements, **locked_requirements(requirements, route.locked, asked.sources, target)}, target
-        )
-    else:
-        found = resolve(asked, requirements, target) if requirements else asked
-    if found.failure or (found.unknown and not found.selected):
-        return found
-    selected = {**present, **found.selected}
-    return found._replace(
-        selected=selected, inherited=frozenset(name for name in present if selected[name] is present[name])
-    )
+    asked = _read_route(route, target, matrix)
+    if route.profile.is_image and any(line.name == "torch" for line in asked.lines):
+        return predict_base_image(asked, target, matrix)
+    if route.profile.uses_wheels:
+        return _predict_wheels(asked, route, target, matrix)
+    if asked.requirements:
+        return predict_conda(asked, route, target, matrix)
+    return asked
 
 
-def _asked(route: Route, target: Target, matrix: Matrix) -> Prediction:
-    lines, sources = active_lines(route.lines, target), sources_of(route, target, matrix)
-    pulled = {}
-    if route.locked:
-        from torchready.resolve.lockfiles import pulled_by_lock
+def predict_earlier(route: Route, target: Target, matrix: Matrix) -> Prediction | None:
+    """Predict the install that runs before this one in the same environment, if there is one."""
+    if route.before is None:
+        return None
+    return _predict_step(_Step(route.before, target, matrix))
 
-        pulled = pulled_by_lock(lines, route.locked, matrix)
-    requirements = merge_requirements(lines, matrix, pulled, follows_dependencies=route.root.with_dependencies)
+
+class _Step:
+    """The key under which a step of a chain is remembered. A route is too large to hash, so its identity stands in."""
+
+    def __init__(self, route: Route, target: Target, matrix: Matrix) -> None:
+        self.route = route
+        self.target = target
+        self.matrix = matrix
+
+    def __hash__(self) -> int:
+        return id(self.route)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Step):
+            return NotImplemented
+        return self.route is other.route and self.matrix is other.matrix and self.target == other.target
+
+
+@lru_cache(maxsize=64)
+def _predict_step(step: _Step) -> Prediction:
+    """Predict a step once, though every later step of its chain starts from it."""
+    return predict(step.route, step.target, step.matrix)
+
+
+def _read_route(route: Route, target: Target, matrix: Matrix) -> Prediction:
+    """Return a prediction that holds what the route asks for and where it looks, with nothing selected yet."""
+    lines = active_lines(route.lines, target)
+    sources = sources_of(route, target, matrix)
+    pulled = pulled_by_lock(lines, route.locked, matrix)
+    merged = merge_requirements(lines, matrix, pulled, follows_dependencies=route.root.with_dependencies)
     dropped = overridden_away(route.lines, target)
-    requirements = {
-        name: _with_named_wheel(requirement, sources)
-        for name, requirement in requirements.items()
-        if not dropped & {name, "torch"}
-    }
-    newest = matrix.packages.newest_torch_on(route.root.published_before) if route.root.published_before else None
-    if newest and (torch := requirements.get("torch")) and not (torch.exact or torch.url):
-        requirements["torch"] = torch._replace(specifier=f"{torch.specifier},<={newest}".lstrip(","))
+    if not merged or "torch" in dropped:
+        return Prediction(lines, {}, sources)
+    requirements = {name: _with_source_url(merged[name], sources) for name in merged if name not in dropped}
+    requirements["torch"] = _capped_by_date(requirements["torch"], route.root.published_before, matrix)
     return Prediction(lines, requirements, sources)
 
 
-def _with_named_wheel(requirement: MergedRequirement, sources: Sources) -> MergedRequirement:
-    """A uv source may be a wheel, a folder or a repository in place of an index."""
-    bound = sources.bound.get(requirement.name)
-    if bound is None or bound.option is None or bound.kind != "files" or not requirement.lines:
+def _with_source_url(requirement: MergedRequirement, sources: Sources) -> MergedRequirement:
+    """Give a requirement the URL of its source, where that is a wheel, a folder or a repository, as uv allows."""
+    source = sources.bound.get(requirement.name)
+    if source is None or source.option is None or source.kind != "files" or not requirement.lines:
         return requirement
-    return requirement._replace(
-        lines=(requirement.lines[0]._replace(url=bound.option.value, syntax="fixed"), *requirement.lines[1:])
-    )
+    first, *others = requirement.lines
+    return requirement._replace(lines=(first._replace(url=source.option.value, syntax="fixed"), *others))
 
 
-def _resolved(
-    asked: Prediction,
-    requirements: Mapping[str, MergedRequirement],
-    present: Mapping[str, Candidate],
-    route: Route,
-    target: Target,
-    matrix: Matrix,
-) -> Prediction:
-    def keeps(requirement: MergedRequirement) -> bool:
-        """Whether the installer is content with what is there, if that satisfies the pins."""
-        root = route.root
-        return root.replaces == "unsatisfied" or (requirement.via is not None and not root.upgrades_dependencies)
-
-    finder = {
-        name: finder_for(requirement, asked.sources, target, matrix).prefer_installed(
-            present.get(name), first=keeps(requirement)
-        )
-        for name, requirement in requirements.items()
-    }
-    verdicts = {name: _verdict(one, requirements["torch"]) for name, one in finder.items()}
-    if failures := [verdict for verdict in verdicts.values() if isinstance(verdict, ResolutionFailure)]:
-        return asked._replace(failure=min(failures, key=lambda failure: PRECEDENCE.index(failure.kind)))
-    unknown = next((verdict for verdict in verdicts.values() if isinstance(verdict, Unpredictable)), None)
-    torch = finder.pop("torch")
-    if unknown and (verdicts["torch"] or not (torch.requirement.exact or torch.requirement.url)):
-        return asked._replace(unknown=unknown)
-    companions = [one for name, one in finder.items() if verdicts[name] is None and _is_predictable(one)]
-    # pip settles pinned packages first, then bounded ones, then the rest in the order of the file.
-    companions.sort(
-        key=lambda one: (not one.requirement.exact, "<" not in one.requirement.specifier, not one.requirement.specifier)
-    )
-    selected = _choose(torch, torch.releases, companions)
-    if selected is None:
-        return asked._replace(failure=_conflict(torch, companions))
-
-    def unmet(build: Build) -> list[Unmet]:
-        is_there = "torch" in present and build == present["torch"].build
-        if is_there or not route.root.with_dependencies:
-            return []
-        return unmet_dependencies(build, route.lines, asked.sources, target, matrix)
-
-    if first := next(iter(unmet(selected["torch"].build)), None):
-        asked = asked._replace(unmet=first)
-        rest = torch.without(unmet).prefer_installed(present.get("torch"), first=keeps(torch.requirement))
-        selected = _choose(rest, rest.releases, companions)
-        if selected is None:
-            return asked._replace(
-                failure=ResolutionFailure("conflict" if first.clash else "missing-index", torch.requirement)
-            )
-    # With no GPU either of the two will do.
-    if route.installer == "pip" and target.gpus and (twin := torch.twin_of(selected["torch"])):
-        places = " and ".join(candidate.source.name for candidate in (selected["torch"], twin) if candidate.source)
-        reason = f"{places} have different builds of one version, and which is taken depends on pip's version"
-        return asked._replace(unknown=Unpredictable(torch.requirement, reason))
-    return asked._replace(selected={name: selected[name] for name in requirements if name in selected}, unknown=unknown)
+def _capped_by_date(torch: MergedRequirement, published_before: str, matrix: Matrix) -> MergedRequirement:
+    if not published_before or torch.is_pinned:
+        return torch
+    newest = matrix.packages.newest_torch_on(published_before)
+    return torch.narrowed(f"<={newest}") if newest else torch
 
 
-def _verdict(finder: CandidateFinder, torch: MergedRequirement) -> ResolutionFailure | Unpredictable | None:
-    requirement, sources = finder.requirement, finder.sources
-    if not finder.is_tracked:
-        needs_index = requirement.label and not any(source.kind != "pypi" for source in sources.all)
-        return ResolutionFailure("missing-index", requirement) if needs_index else lesser_companion_failure(finder)
-    if finder.keeps_what_is_there:
-        return None
-    verdict = doubt(finder) or explain(finder)
-    # A companion's release comes out with its torch, so one for a torch that is fully known would be known too.
-    torch_is_known = torch.exact and version(torch.exact) <= finder.matrix.complete_through("torch")
-    if (
-        isinstance(verdict, Unpredictable)
-        and verdict.newer_than_matrix
-        and requirement.name != "torch"
-        and torch_is_known
-    ):
-        return ResolutionFailure("no-such-build", requirement, certain=False)
-    return verdict
+def _predict_wheels(asked: Prediction, route: Route, target: Target, matrix: Matrix) -> Prediction:
+    torch = asked.requirements.get("torch")
+    if torch and route.root.prefers_oldest and not torch.is_pinned and not route.locked:
+        return asked._replace(unknown=Unpredictable(torch, "uv is told to take the lowest versions that it may"))
+
+    earlier = predict_earlier(route, target, matrix)
+    if earlier is None:
+        return _resolve(asked, WheelResolver(route, target, matrix))
+
+    if route.root.replaces == "all":
+        prediction = _resolve(asked, WheelResolver(route, target, matrix))
+    elif _may_keep_unknown_torch(earlier, torch):
+        reason = earlier.unknown.reason if earlier.unknown else "it depends on what the earlier install leaves"
+        unknown = Unpredictable(torch or MergedRequirement("torch"), reason)
+        return asked._replace(unknown=unknown, inherited=frozenset(["torch"]))
+    else:
+        prediction = _resolve(asked, WheelResolver(route, target, matrix, installed=earlier.selected))
+    return _on_top_of(earlier.selected, prediction)
 
 
-def _is_predictable(finder: CandidateFinder) -> bool:
-    if finder.is_tracked:
-        return True
-    from_elsewhere = (
-        finder.requirement.url or finder.sources.unknown or not (finder.sources.has_pypi or finder.requirement.exact)
-    )
-    return not from_elsewhere and any(finder.candidates())
+def _may_keep_unknown_torch(earlier: Prediction, torch: MergedRequirement | None) -> bool:
+    """Tell whether the earlier install's torch is not known, and may well satisfy this install's requirement."""
+    if torch and torch.label:
+        return False
+    return earlier.failure is not None or earlier.unknown is not None or earlier.is_cpu_only
 
 
-def _choose(
-    torch: CandidateFinder, allowed: list[str], companions: list[CandidateFinder], paired: bool = False
-) -> dict[str, Candidate] | None:
-    """Each companion's newest release that leaves some torch in `allowed`, then the newest torch that is left."""
-    if not companions:
-        chosen = next(filter(None, map(torch.best, allowed)), None)
-        return {"torch": chosen} if chosen else None
-    first, *others = companions
-    pins_companions = [one.requirement.name in torch.matrix.packages.pin_companions for one in companions]
-    paired = paired or any(pins_companions)
-    for release in first.releases:
-        pairing, chosen = first.pairing(release), first.best(release)
-        if chosen is None:
-            continue
-        needs = "" if pairing is None or chosen.build.from_source else pairing.requires or ""
-        if pairing and paired and first.is_tracked:
-            needs = pairing.works_with
-        needs = "" if any(line.override for line in torch.requirement.lines) else needs
-        left = [candidate for candidate in allowed if satisfies(candidate, needs)] if needs else allowed
-        if any(map(torch.best, left)) and (rest := _choose(torch, left, others, paired)):
-            return {**rest, first.requirement.name: chosen}
-        if left == allowed:
-            # No older release could leave more.
-            break
-    return None
+def _resolve(asked: Prediction, resolver: WheelResolver) -> Prediction:
+    if not asked.requirements:
+        return asked
+    route = resolver.route
+    if route.root.locks:
+        return resolve_universally(asked, resolver)
+    requirements = with_locked_versions(asked.requirements, route.locked, asked.sources, resolver.target)
+    return resolver.resolve(asked, requirements)
 
 
-def _conflict(torch: CandidateFinder, companions: list[CandidateFinder]) -> ResolutionFailure:
-    alone = [one for one in companions if _choose(torch, torch.releases, [one]) is None]
-    if not alone:
-        clashing = next(n for n in range(len(companions)) if not _choose(torch, torch.releases, companions[: n + 1]))
-        newest = [next(one.candidates()).build for one in companions[: clashing + 1]]
-        return ResolutionFailure("conflict", companions[clashing].requirement, (newest[-1], newest[0]))
-    build = next(alone[0].candidates()).build
-    pairing = alone[0].pairing(build.release)
-    needed = torch.requirement._replace(
-        specifier=",".join(filter(None, (torch.requirement.specifier, pairing and pairing.requires)))
-    )
-    narrowed = CandidateFinder(needed, torch.sources, torch.target, torch.matrix)
-    # The two agree on a release, so the fault is that this torch cannot be had.
-    if narrowed.releases and not needed.url and isinstance(cause := explain(narrowed), ResolutionFailure):
-        return cause
-    return ResolutionFailure("conflict", alone[0].requirement, (build,))
+def _on_top_of(installed: Mapping[str, Candidate], prediction: Prediction) -> Prediction:
+    """Add the packages that an earlier install left, and that this one does not replace."""
+    if prediction.failure or (prediction.unknown and not prediction.selected):
+        return prediction
+    selected = {**installed, **prediction.selected}
+    inherited = frozenset(name for name in installed if selected[name] is installed[name])
+    return prediction._replace(selected=selected, inherited=inherited)

@@ -13,12 +13,15 @@ from torchready.resolve.sources import Sources
 
 
 class Prediction(NamedTuple):
+    """What one install asks for on a machine, and what it gets: the selected builds, a failure, or an unknown."""
+
     lines: list[RequirementLine]
-    """Those whose markers hold."""
+    """The lines whose markers hold."""
     requirements: Mapping[str, MergedRequirement]
+    """Those of torch and its companions, torch first. Empty if the install brings no torch."""
     sources: Sources
     selected: Mapping[str, Candidate] = MappingProxyType({})
-    """With those that an earlier install left."""
+    """The builds that are there afterwards, including those that an earlier install left."""
     failure: ResolutionFailure | None = None
     unknown: Unpredictable | None = None
     inherited: frozenset[str] = frozenset()

@@ -1,7 +1,8 @@
 """What a route asks of torch and its companions on one machine, with all its lines taken together."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
@@ -12,10 +13,10 @@ from torchready.matrix.values import satisfies, specifier, version
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 
-_LABEL = re.compile(r"\+([^,]*)")
-
 
 class MergedRequirement(NamedTuple):
+    """All that a route's lines ask of one package."""
+
     name: str
     specifier: str = ""
     lines: tuple[RequirementLine, ...] = ()
@@ -28,76 +29,98 @@ class MergedRequirement(NamedTuple):
 
     @property
     def line(self) -> RequirementLine | None:
-        """The line that decides the most."""
-        versioned = [line for line in self.lines if line.url or exact_version(str(line.specifier))]
-        return next(
-            iter(versioned),
-            self.via or next((line for line in self.lines if line.override or not line.constraint), None),
-        )
+        """The line that decides the most: one that pins it, else the one that pulls it in, else the first to ask."""
+        for line in self.lines:
+            if line.url or exact_version(str(line.specifier)):
+                return line
+        if self.via:
+            return self.via
+        return next((line for line in self.lines if line.override or not line.constraint), None)
 
     @property
     def span(self) -> Span | None:
-        return self.line.span if self.line else None
+        line = self.line
+        return line.span if line else None
 
     @property
     def url(self) -> str | None:
-        return next((line.url for line in self.lines if line.url), None)
+        for line in self.lines:
+            if line.url:
+                return line.url
+        return None
 
     @property
     def exact(self) -> str | None:
+        """The one release that it admits, without its label."""
         return exact_version(self.specifier)
 
     @property
+    def is_pinned(self) -> bool:
+        """Whether it names one release, by its version or by a URL."""
+        return bool(self.exact or self.url)
+
+    @property
     def label(self) -> str:
-        found = _LABEL.search(",".join(part for part in self.specifier.split(",") if part.startswith("==")))
-        return found[1].lower() if found else ""
+        """The local version label that it asks for, such as "cu124"."""
+        for part in self.specifier.split(","):
+            if part.startswith("==") and "+" in part:
+                return part.partition("+")[2].lower()
+        return ""
 
     @property
     def public_specifier(self) -> str:
         """The specifier without what it says about labels."""
-        parts = [part for part in self.specifier.split(",") if not (part.startswith("!=") and "+" in part)]
-        exact = [f"=={found}" if (found := exact_version(part)) else part for part in parts]
-        return ",".join(exact)
+        return _without_labels(self.specifier)
 
     @property
     def floors(self) -> list[Version]:
         """The versions that the specifier asks for at least."""
-        return self._named_with("==", "===", "~=", ">=", ">")
+        return self._versions_after("==", "===", "~=", ">=", ">")
 
     @property
     def aim(self) -> Version | None:
         """The version that the specifier starts from, or its cap if it has nothing else."""
-        return max(self.floors, default=None) or min(self._named_with("<", "<="), default=None)
+        if floors := self.floors:
+            return max(floors)
+        return min(self._versions_after("<", "<="), default=None)
 
-    def _named_with(self, *operators: str) -> list[Version]:
-        named = []
+    def _versions_after(self, *operators: str) -> list[Version]:
+        versions = []
         for part in specifier(self.specifier):
-            if part.operator in operators:
-                try:
-                    named.append(version(version(part.version.removesuffix(".*")).public))
-                except InvalidVersion:
-                    continue
-        return named
-
-    def admits(self, full_version: str) -> bool:
-        return satisfies(full_version, self.specifier)
+            if part.operator not in operators:
+                continue
+            try:
+                written = version(part.version.removesuffix(".*"))
+            except InvalidVersion:
+                continue
+            versions.append(version(written.public))
+        return versions
 
     @property
     def is_published_range(self) -> bool:
         """Whether only a library's loose range asks for it."""
-        lines = [*self.lines, *filter(None, [self.via])]
-        return all(line.published for line in lines) and not any(
-            exact_version(str(line.specifier)) for line in self.lines
-        )
+        if self.via and not self.via.published:
+            return False
+        return all(line.published and not exact_version(str(line.specifier)) for line in self.lines)
+
+    def admits(self, full_version: str) -> bool:
+        return satisfies(full_version, self.specifier)
+
+    def narrowed(self, further: str) -> "MergedRequirement":
+        """Return the requirement with a further specifier, which may be empty."""
+        return self._replace(specifier=",".join(filter(None, (self.specifier, further))))
 
     def __str__(self) -> str:
         if self.settled:
             return f"{self.name} {self.specifier.removeprefix('==')} (the one that is chosen for all platforms)"
-        return f"{self.name}{self.specifier}{' (as locked)' if self.locked else ''}"
+        if self.locked:
+            return f"{self.name}{self.specifier} (as locked)"
+        return f"{self.name}{self.specifier}"
 
 
+@lru_cache(maxsize=1024)
 def exact_version(specifiers: str) -> str | None:
-    """The one release, without its label, that `specifiers` admits."""
+    """Return the one release, without its label, that `specifiers` admits."""
     for part in specifier(specifiers):
         if part.operator in ("==", "===") and not part.version.endswith("*"):
             try:
@@ -107,13 +130,24 @@ def exact_version(specifiers: str) -> str | None:
     return None
 
 
+def _without_labels(specifiers: str) -> str:
+    parts = []
+    for part in specifiers.split(","):
+        if release := exact_version(part):
+            parts.append(f"=={release}")
+        elif not (part.startswith("!=") and "+" in part):
+            parts.append(part)
+    return ",".join(parts)
+
+
 def active_lines(lines: Sequence[RequirementLine], target: Target) -> list[RequirementLine]:
+    """Return the lines that count on a machine."""
     dropped = overridden_away(lines, target)
     return [line for line in lines if target.applies(line.marker) and line.name not in dropped]
 
 
 def overridden_away(lines: Sequence[RequirementLine], target: Target) -> set[str]:
-    """An override whose marker does not hold takes its package out, whoever asks for it."""
+    """Return the packages that are left out, whoever asks for them, because no marker of their overrides holds."""
     overrides = [line for line in lines if line.override]
     return {line.name for line in overrides} - {line.name for line in overrides if target.applies(line.marker)}
 
@@ -121,10 +155,14 @@ def overridden_away(lines: Sequence[RequirementLine], target: Target) -> set[str
 def merged_requirement(
     name: str, lines: Iterable[RequirementLine], via: RequirementLine | None = None
 ) -> MergedRequirement:
-    own = tuple(line for line in lines if line.name == name)
-    deciding = tuple(line for line in own if line.override) or own
-    specifiers = ",".join(filter(None, dict.fromkeys(str(line.specifier) for line in deciding)))
-    return MergedRequirement(name, specifiers, deciding, None if any(not line.constraint for line in own) else via)
+    """Merge the lines that name a package. `via` counts only if none of them asks for it to be installed."""
+    own_lines = tuple(line for line in lines if line.name == name)
+    if any(not line.constraint for line in own_lines):
+        via = None
+    if overrides := tuple(line for line in own_lines if line.override):
+        own_lines = overrides
+    distinct = dict.fromkeys(str(line.specifier) for line in own_lines)
+    return MergedRequirement(name, ",".join(filter(None, distinct)), own_lines, via)
 
 
 def merge_requirements(
@@ -134,18 +172,31 @@ def merge_requirements(
     *,
     follows_dependencies: bool,
 ) -> dict[str, MergedRequirement]:
-    """From the active pins, in the order of the file, with torch first."""
-    listed = [line for line in lines if not line.constraint]
-    reasons: dict[str, RequirementLine] = {line.name: line for line in listed if line.name in matrix.family}
-    for line in sorted(listed, key=lambda line: line.name not in matrix.family) if follows_dependencies else ():
-        pulled = ["torch"] if matrix.companions.requires_torch(line.name) else []
-        for name in pulled or matrix.packages.pulled_in_by(line.name, line.extras):
-            reasons.setdefault(name, line)
+    """Merge the active lines of torch and its companions, torch first. The result is empty if no torch is installed."""
+    causes = _what_brings_each(lines, matrix, follows_dependencies)
     for name, line in pulled_by_lock.items():
-        reasons.setdefault(name, line)
-    if "torch" not in reasons:
+        causes.setdefault(name, line)
+    if "torch" not in causes:
         return {}
-    return {
-        name: merged_requirement(name, lines, reasons[name])
-        for name in sorted(reasons, key=lambda name: name != "torch")
-    }
+
+    lines_by_name: defaultdict[str, list[RequirementLine]] = defaultdict(list)
+    for line in lines:
+        lines_by_name[line.name].append(line)
+    torch_first = sorted(causes, key=lambda name: name != "torch")
+    return {name: merged_requirement(name, lines_by_name[name], causes[name]) for name in torch_first}
+
+
+def _what_brings_each(
+    lines: list[RequirementLine], matrix: Matrix, follows_dependencies: bool
+) -> dict[str, RequirementLine]:
+    """Return, for each package of torch's family that gets installed, a line that names it or pulls it in."""
+    family = set(matrix.family)
+    requested = [line for line in lines if not line.constraint]
+    causes = {line.name: line for line in requested if line.name in family}
+    if not follows_dependencies:
+        return causes
+    # A companion says more about which torch comes than any other package does, so it is asked first.
+    for line in sorted(requested, key=lambda line: line.name not in family):
+        for name in matrix.packages[line.name].pulls_in(line.extras):
+            causes.setdefault(name, line)
+    return causes

@@ -1,27 +1,36 @@
-"""Where pip will look for wheels, and what each place holds."""
+"""Where an installer will look for wheels, and what each place holds."""
 
 import re
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from torchready.backends.registry import runtime_version
 from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY, Build
 from torchready.matrix.matrix import Matrix
 from torchready.model.requirement import PYPI_BY_NAME, TORCH_BACKEND, InstallerOption, Strategy
 from torchready.model.urls import file_name, host_and_path, redacted
-from torchready.model.variant import accelerator, cuda_version
+from torchready.model.variant import accelerator
 from torchready.project.route import Route
 
 FROZEN_LISTING = "torch_stable.html"
+"""PyTorch's old page of links, which gets no new wheels."""
+
 _CHANNELS = ("nightly", "test")
 _SEGMENT = re.compile(r"[^/]+")
 _MIRROR_HOST = re.compile(r"mirror|proxy|^(?:localhost|127\.0\.0\.1|\[::1\])(?::[0-9]+)?$")
+_PLACEHOLDER = r"[$%{<*]|(?i:xx)"
+"""Shows that a directory is still to be filled in, as in "${CUDA}" or "cuXXX"."""
 
 
 class Source(NamedTuple):
+    """One place that packages come from: an index, a page of links, a folder, or whatever installed them already."""
+
     kind: Literal["pypi", "pytorch", "empty", "files", "unknown", "preinstalled"]
     """An empty source is a PyTorch address at which pip finds no wheels."""
     option: InstallerOption | None = None
+    """The option that names it. None for the installer's default index."""
     base: str = ""
     """A PyTorch index's address without the directory."""
     directory: str = ""
@@ -30,7 +39,9 @@ class Source(NamedTuple):
     """A package's name, or the file name of a listing. Empty for a whole directory."""
     files: tuple[str, ...] = ()
     note: str = ""
-    """Why it is empty or unknown, as a clause; or the name of one that is given, such as a base image."""
+    """Why it is empty or unknown, as a clause."""
+    title: str = ""
+    """What to call a preinstalled source, which has no address, such as "the pytorch conda channel"."""
 
     @property
     def is_pytorch(self) -> bool:
@@ -38,39 +49,59 @@ class Source(NamedTuple):
 
     @property
     def is_index(self) -> bool:
+        """Whether it is read as an index, rather than as one page of links."""
         return self.option is None or self.option.kind != "find-links"
 
     @property
+    def is_default_index(self) -> bool:
+        return self.option is None or self.option.kind == "index-url"
+
+    @property
+    def is_listing(self) -> bool:
+        """Whether it is a page that links to the wheels of every package."""
+        return self.page.endswith(".html")
+
+    @property
     def name(self) -> str:
-        if self.kind in ("pypi", "preinstalled"):
-            return self.note or "PyPI"
-        if self.kind == "pytorch" and self.directory and not self.page.endswith(".html"):
+        """What to call it in a sentence."""
+        if self.kind == "pypi":
+            return "PyPI"
+        if self.kind == "preinstalled":
+            return self.title
+        if self.kind == "pytorch" and self.directory and not self.is_listing:
             return f"the {self.directory} index"
         return redacted(self.option.value) if self.option else ""
 
+    def lists(self, package: str) -> bool:
+        """Tell whether it can show a package. The page of another package cannot."""
+        return self.page in ("", package) or self.is_listing
+
     def offers(self, build: Build) -> bool:
-        if self.kind != "pytorch":
-            return self.kind == "pypi" and PYPI in build.where
+        if self.kind == "pypi":
+            return PYPI in build.where
+        if self.kind != "pytorch" or not self.lists(build.package):
+            return False
         if self.page == FROZEN_LISTING and FROZEN_LISTING not in build.where:
             return False
-        if self.page not in ("", build.package) and not self.page.endswith(".html"):
-            return False
-        own = f"{ROOT_DIRECTORY}/{self.directory}".rstrip("/")
-        return any(_shows(own, place) for place in build.where)
+        directory = f"{ROOT_DIRECTORY}/{self.directory}".rstrip("/")
+        return any(_shows(directory, place) for place in build.where)
 
 
-def _shows(own: str, place: str) -> bool:
-    """A directory shows its own files, those of the directory above, and those of the ones below."""
-    return own == place or place == own.rpartition("/")[0] or own == place.rpartition("/")[0]
+def _shows(directory: str, place: str) -> bool:
+    """Tell whether a directory lists a place's files. It lists its own, its parent's and its children's."""
+    return place in (directory, directory.rpartition("/")[0]) or directory == place.rpartition("/")[0]
 
 
 class Sources(NamedTuple):
+    """The sources of one install, and how its installer chooses among them."""
+
     all: tuple[Source, ...]
     """Between two equal files, the one from the later source is taken."""
     strategy: Strategy = "merge"
-    bound: Mapping[str, Source] = {}
+    bound: Mapping[str, Source] = MappingProxyType({})
     """The only source of each of these packages."""
     fallbacks: tuple[Source, ...] = ()
+    """These are asked one after another, and only if no other source has a match."""
 
     @property
     def has_pypi(self) -> bool:
@@ -82,90 +113,132 @@ class Sources(NamedTuple):
 
     @property
     def unknown(self) -> Source | None:
+        """The first source whose contents are not known."""
         return next((source for source in self.all if source.kind == "unknown"), None)
 
     def offering(self, build: Build) -> Source | None:
-        return next((source for source in reversed(self.all) if source.offers(build)), None)
+        """Return the source that a build would be taken from."""
+        for source in reversed(self.all):
+            if source.offers(build):
+                return source
+        return None
 
     def tiers(self, package: str) -> list["Sources"]:
-        """Where a package of the family is looked for, one group after another until one has a match."""
-        links = [source for source in self.all if not source.is_index]
-        if own := self.bound.get(package):
+        """Return where a package of torch's family is looked for: one group after another, until one has a match."""
+        links = tuple(source for source in self.all if not source.is_index)
+        if bound := self.bound.get(package):
             # uv's backend takes the place of the indexes, but not of the pages of links.
-            is_backend = own.option is not None and own.option.setting == TORCH_BACKEND
-            return [Sources((own, *links) if is_backend else (own,))]
+            is_backend = bound.option is not None and bound.option.setting == TORCH_BACKEND
+            return [Sources((bound, *links) if is_backend else (bound,))]
         if self.strategy == "merge":
             return [Sources(self.all), *(Sources((source,)) for source in self.fallbacks)]
+
+        indexes = self._indexes_in_order()
+        if not indexes:
+            return [Sources(links)]
+        if self.strategy == "first-index":
+            indexes = indexes[:1]
+        return [Sources((index, *links), self.strategy) for index in indexes]
+
+    def _indexes_in_order(self) -> list[Source]:
+        """Return the indexes as uv asks them: the default one last, and without those that lack torch's name."""
         indexes = [source for source in self.all if source.is_index]
-        # The default index comes last, and one that lacks the name is passed over.
-        indexes.sort(key=lambda source: source.option is None or source.option.kind == "index-url")
-        having = [source for source in indexes if source.kind not in ("empty", "files")] or indexes
-        tiers = [Sources((source, *links), self.strategy) for source in having] or [Sources(tuple(links))]
-        return tiers if self.strategy == "first-match" else tiers[:1]
+        indexes.sort(key=lambda index: index.is_default_index)
+        with_torch = [index for index in indexes if index.kind not in ("empty", "files")]
+        return with_torch if with_torch else indexes
 
     def for_package(self, package: str) -> "Sources":
+        """Return every source in which a package may be looked for."""
         tiers = self.tiers(package)
-        return tiers[0] if len(tiers) == 1 else Sources(tuple(dict.fromkeys(one for tier in tiers for one in tier.all)))
+        if len(tiers) == 1:
+            return tiers[0]
+        return Sources(tuple(dict.fromkeys(source for tier in tiers for source in tier.all)))
 
 
 def sources_of(route: Route, target: Target, matrix: Matrix) -> Sources:
-    default = [Source("pypi")]
-    extras: list[Source] = []
+    """Apply a route's options in order, as its installer does on a machine."""
+    default_index = Source("pypi")
+    extra_indexes: list[Source] = []
     links: list[Source] = []
     fallbacks: list[Source] = []
     bound: dict[str, Source] = {}
-    no_index = False
     for option in route.options:
-        if option.kind == "no-index":
-            no_index = True
-        elif option.kind in ("pre", "channel") or not target.applies(option.marker):
+        if option.kind in ("no-index", "pre", "channel") or not target.applies(option.marker):
             continue
-        elif option.kind == "bound-index":
-            needed = sorted(matrix.packages.needed_by_torch)
-            if option.package in ("", *matrix.family, *needed):
-                names = [option.package] if option.package else [*matrix.tracked, *needed]
-                bound |= dict.fromkeys(names, _bound(option, matrix))
-        elif option.kind == "index-url":
-            # In a file that pip reads, it also drops the extra indexes that came before it.
-            extras = [] if route.installer == "pip" and option.syntax in ("lines", "yaml") else extras
-            default = [classify(option, route.folders.get(option), matrix)]
+        if option.kind == "bound-index":
+            bound |= _bindings(option, matrix)
+            continue
+        source = classify(option, route.folders.get(option), matrix)
+        if option.kind == "index-url":
+            default_index = source
+            if route.profile.index_url_drops_extra_indexes and option.syntax in ("lines", "yaml"):
+                extra_indexes.clear()
+        elif option.kind == "extra-index-url":
+            extra_indexes.append(source)
+        elif option.kind == "find-links":
+            links.append(source)
         else:
-            group = {"find-links": links, "extra-index-url": extras}.get(option.kind, fallbacks)
-            group.append(classify(option, route.folders.get(option), matrix))
-    found = (*links, *(() if no_index else (*default, *extras)))
-    if no_index and not any(source.is_pytorch or source.files for source in links):
-        found = (*found, Source("unknown", note="--no-index leaves the source to the command line"))
-    return Sources(found, route.root.strategy, bound, tuple(fallbacks))
+            fallbacks.append(source)
+
+    if not any(option.kind == "no-index" for option in route.options):
+        searched = (*links, default_index, *extra_indexes)
+    elif any(source.is_pytorch or source.files for source in links):
+        searched = tuple(links)
+    else:
+        searched = (*links, Source("unknown", note="--no-index leaves the source to the command line"))
+    return Sources(searched, route.root.strategy, bound, tuple(fallbacks))
 
 
-def _bound(option: InstallerOption, matrix: Matrix) -> Source:
+def _bindings(option: InstallerOption, matrix: Matrix) -> dict[str, Source]:
+    """Return the packages that matter here among those that an option ties to its index, each with that source."""
+    packages = matrix.packages
+    if not option.package:
+        names = [*packages.with_index_builds, *sorted(packages.needed_by_torch)]
+        return dict.fromkeys(names, _bound_source(option, matrix))
+    if option.package in packages.family or option.package in packages.needed_by_torch:
+        return {option.package: _bound_source(option, matrix)}
+    return {}
+
+
+def _bound_source(option: InstallerOption, matrix: Matrix) -> Source:
     if option.setting == TORCH_BACKEND:
         if option.value == "auto":
             return Source("unknown", option, note="uv chooses the index from the driver's version")
         return classify(option._replace(value=f"{matrix.indexes.url}/{option.value}"), None, matrix)
-    if host_and_path(option.value)[1].endswith((".whl", ".git")):
+    _, path = host_and_path(option.value)
+    if path.endswith((".whl", ".git")):
         return Source("files", option)
     source = classify(option, None, matrix)
     # Poetry reads a page of links as a source too.
-    is_listing = option.flat or (source.page.endswith(".html") and source.kind == "empty")
-    return classify(option._replace(kind="find-links"), None, matrix) if is_listing else source
+    if option.flat or (source.is_listing and source.kind == "empty"):
+        return classify(option._replace(kind="find-links"), None, matrix)
+    return source
 
 
 def classify(option: InstallerOption, local_names: Sequence[str] | None, matrix: Matrix) -> Source:
+    """Return the source at an option's address. `local_names` are the names in it, if it is a local folder."""
     url = option.value
-    path = host_and_path(url)[1]
-    if option.kind == "find-links" and (local_names is not None or path.endswith(".whl")):
-        return Source("files", option, files=tuple([file_name(url)] if local_names is None else local_names))
+    if option.kind == "find-links":
+        if local_names is not None:
+            return Source("files", option, files=tuple(local_names))
+        if host_and_path(url)[1].endswith(".whl"):
+            return Source("files", option, files=(file_name(url),))
     if matrix.indexes.is_unrelated(url):
         return Source("files", option)
-    if (source := pytorch_source(option, matrix)) is not None:
+    if source := pytorch_source(option, matrix):
         return source
     if _is_pypi(option, matrix):
         return Source("pypi", option)
-    if local_names and option.kind == "extra-index-url" and not set(local_names) & set(matrix.tracked):
+    if (
+        option.kind == "extra-index-url"
+        and local_names
+        and set(local_names).isdisjoint(matrix.packages.with_index_builds)
+    ):
+        # A local index that has no folder for torch.
         return Source("files", option)
-    note = f"{redacted(url)} is a source whose contents torchready cannot know"
-    return Source("unknown", option, note=note if url else "its source names no index that the project defines")
+    if not url:
+        return Source("unknown", option, note="its source names no index that the project defines")
+    return Source("unknown", option, note=f"{redacted(url)} is a source whose contents torchready cannot know")
 
 
 def _is_pypi(option: InstallerOption, matrix: Matrix) -> bool:
@@ -175,78 +248,97 @@ def _is_pypi(option: InstallerOption, matrix: Matrix) -> bool:
 
 
 def pytorch_source(option: InstallerOption, matrix: Matrix) -> Source | None:
-    """What an address on PyTorch's index, or on a mirror of it, holds. None for any other address."""
+    """Return what an address on PyTorch's index, or on a mirror of it, holds. Return None for any other address."""
     host, path = host_and_path(option.value)
-    if matrix.indexes.has_own_builds(option.value):
+    if not host or matrix.indexes.has_own_builds(option.value):
         return None
-    official = host in matrix.indexes.hosts
-    segments = list(_SEGMENT.finditer(path))
-    names = [segment.group() for segment in segments]
-    start = _start_of_index(host, names)
-    if official and names[:1] != [ROOT_DIRECTORY]:
+    segments = _SEGMENT.findall(path)
+    is_official = host in matrix.indexes.hosts
+    if is_official and segments[:1] != [ROOT_DIRECTORY]:
         return Source("empty", option, matrix.indexes.url, note="PyTorch's index has no such address")
-    if official:
-        start = 1
-    if not host or start is None:
+    base_length = 1 if is_official else _length_of_mirror_base(host, segments)
+    if base_length is None:
         return None
-    before_path = option.value.index(path, option.value.index("://") + 3)
-    base = option.value[: before_path + (segments[start - 1].end() if start else 0)]
-    rest = [name for name in names[start:] if name not in ("simple", "+simple", "index.html")]
-    page = rest.pop() if rest and (rest[-1].endswith(".html") or _is_package(rest, matrix)) else ""
-    if not official and page and not _is_page_of_pytorchs(page, matrix):
+
+    directory, page = _directory_and_page(segments[base_length:], matrix)
+    if page and not is_official and not _is_page_of_pytorch_index(page, matrix):
         return None
-    return _judged(Source("pytorch", option, base, "/".join(rest), page), official, matrix)
+    source = Source(
+        "pytorch", option, base=_cut_after_segments(option.value, path, base_length), directory=directory, page=page
+    )
+    return _checked_against_matrix(source, is_official, matrix)
 
 
-def _start_of_index(host: str, names: list[str]) -> int | None:
-    """How many parts of a mirror's path stand before the layout of PyTorch's index begins.
+def _length_of_mirror_base(host: str, segments: list[str]) -> int | None:
+    """Count the segments of a mirror's path that stand before the layout of PyTorch's index. None if it is no mirror.
 
     `/pytorch-wheels/cu124` and `mirror.example.org/whl/cu124` are mirrors. `/wheels/cu124/torch2.4`, with builds for a
     torch, is not. Nor is `/whl/cu124` on any host, since many projects publish their own wheels in that layout.
     """
-    is_mirror = _MIRROR_HOST.search(host) is not None
-
-    def says_torch(before: int) -> bool:
-        return any("torch" in name.lower() for name in (host, *names[:before]))
-
-    for place, name in enumerate(names):
-        is_directory = accelerator(name) or name in (*_CHANNELS, "lts")
-        after_root = is_mirror and place > 0 and names[place - 1] == ROOT_DIRECTORY
-        if name == FROZEN_LISTING or (is_directory and (after_root or says_torch(place) or FROZEN_LISTING in names)):
-            return place
-    if ROOT_DIRECTORY in names and says_torch(len(names)):
-        return names.index(ROOT_DIRECTORY) + 1
+    is_mirror_host = _MIRROR_HOST.search(host) is not None
+    has_frozen_listing = FROZEN_LISTING in segments
+    has_said_torch = "torch" in host.lower()
+    previous = None
+    for position, segment in enumerate(segments):
+        if segment == FROZEN_LISTING:
+            return position
+        is_directory = accelerator(segment) or segment in (*_CHANNELS, "lts")
+        follows_root = is_mirror_host and previous == ROOT_DIRECTORY
+        if is_directory and (follows_root or has_said_torch or has_frozen_listing):
+            return position
+        has_said_torch = has_said_torch or "torch" in segment.lower()
+        previous = segment
+    if has_said_torch and ROOT_DIRECTORY in segments:
+        return segments.index(ROOT_DIRECTORY) + 1
     return None
 
 
-def _is_page_of_pytorchs(page: str, matrix: Matrix) -> bool:
+def _cut_after_segments(url: str, path: str, count: int) -> str:
+    """Return a URL, with its credentials as they are written, up to the end of the first `count` segments of `path`."""
+    path_start = url.index(path, url.index("://") + len("://"))
+    segment_ends = [0, *(match.end() for match in _SEGMENT.finditer(path))]
+    return url[: path_start + segment_ends[count]]
+
+
+def _directory_and_page(segments: list[str], matrix: Matrix) -> tuple[str, str]:
+    """Split a path below the index's base: "nightly/cu124/torch" is the page "torch" of "nightly/cu124"."""
+    names = [name for name in segments if name not in ("simple", "+simple", "index.html")]
+    if not names:
+        return "", ""
+    above, last = "/".join(names[:-1]), names[-1]
+    is_package = last in matrix.family or (accelerator(above) and not accelerator(last))
+    if is_package or last.endswith(".html"):
+        return above, last
+    return "/".join(names), ""
+
+
+def _is_page_of_pytorch_index(page: str, matrix: Matrix) -> bool:
     if page.endswith(".html"):
         return page.startswith("torch_")
     return page in (*matrix.family, *matrix.packages.needed_by_torch, *matrix.indexes.carried_in(""))
 
 
-def _is_package(rest: list[str], matrix: Matrix) -> bool:
-    above = "/".join(rest[:-1])
-    return rest[-1] in matrix.family or (accelerator(above) is not None and not accelerator(rest[-1]))
-
-
-def _judged(source: Source, official: bool, matrix: Matrix) -> Source:
-    directory, known = source.directory, matrix.indexes.directories
+def _checked_against_matrix(source: Source, is_official: bool, matrix: Matrix) -> Source:
+    """Mark a PyTorch address as unknown or empty, where the matrix cannot say what is there or knows of nothing."""
+    directory = source.directory
     channel = directory.partition("/")[0]
     if channel in _CHANNELS:
         return source._replace(kind="unknown", note=f"the {channel} index changes from day to day")
-    if directory and directory not in known:
-        cuda = cuda_version(directory)
-        newest = max(cuda_version(name) or () for name in known)
-        if (
-            not official
-            or re.search(r"[$%{<*]|(?i:xx)", directory)
-            or (cuda > newest if cuda else accelerator(directory))
-        ):
+    if directory and directory not in matrix.indexes.directories:
+        if not is_official or _may_exist(directory, matrix):
             return source._replace(kind="unknown", note=f"the {directory} index is not in torchready's data")
         return source._replace(kind="empty", note=f"PyTorch has no {directory} index")
     if source.is_index and source.page:
         return source._replace(kind="empty", note="that page is not an index, and pip reads it only after -f")
-    if official and not source.is_index and not source.page:
+    if is_official and not source.is_index and not source.page:
         return source._replace(kind="empty", note="that page lists packages, not wheels, so -f finds nothing there")
     return source
+
+
+def _may_exist(directory: str, matrix: Matrix) -> bool:
+    """Tell whether a directory that is not listed may be real: "cu140" may be new, but "cu125" was skipped."""
+    if re.search(_PLACEHOLDER, directory):
+        return True
+    if runtime := runtime_version(directory):
+        return runtime > max(map(runtime_version, matrix.indexes.directories))
+    return accelerator(directory) is not None

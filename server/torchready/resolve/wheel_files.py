@@ -1,7 +1,9 @@
 """Wheels that are named one by one: by URL, by path, or by lying in a `-f` folder."""
 
+import re
 from typing import NamedTuple
 
+from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 
 from torchready.backends.target import Target
@@ -12,9 +14,12 @@ from torchready.model.urls import file_name, host_and_path, is_pypi_file
 
 _ARCHES = {"amd64": "x86_64", "x86_64": "x86_64", "aarch64": "aarch64", "arm64": "arm64"}
 _SYSTEMS = {"win": "windows", "macosx": "macos", "linux": "linux", "manylinux": "linux", "musllinux": "linux"}
+_MANYLINUX = re.compile(r"manylinux_(\d+)_(\d+)(?:_|$)")
 
 
 class WheelFile(NamedTuple):
+    """What a wheel's file name says, with what the matrix knows of that file."""
+
     build: Build
     """Its variant is empty unless the matrix knows the file."""
     for_this_platform: bool
@@ -26,35 +31,57 @@ class WheelFile(NamedTuple):
 
 
 def wheel_file(location: str, target: Target, matrix: Matrix) -> WheelFile | None:
-    """None when `location` does not name a wheel."""
+    """Describe the wheel at a URL or path, or return None if it names no wheel."""
     try:
-        package, version, _, tags = parse_wheel_filename(file_name(location))
+        name, version, _, tags = parse_wheel_filename(file_name(location))
     except ValueError:
         return None
-    pythons = {"py3" if tag.abi == "abi3" else tag.interpreter + "t" * tag.abi.endswith("t") for tag in tags}
-    platforms = sorted(tag.platform for tag in tags)
     label = version.local or ""
-    listed = matrix.builds(package, target.platform).of(version.public) if package in matrix.tracked else ()
-    row = _only_variant([build for build in listed if build.label == label], location)
-    build = row or Build(package, version.public, "", label, "", (), "seen", "")
-    build = build._replace(pythons=" ".join(sorted(pythons)), glibc=_glibc(platforms[0]), yanked=False)
-    return WheelFile(build, any(_is_for(tag, target) for tag in platforms), platforms[0])
+    build = _listed_build(name, version.public, label, location, target, matrix)
+    if build is None:
+        build = Build(name, version.public, variant="", label=label, pythons="", where=(), evidence="seen", source="")
+
+    pythons = " ".join(sorted({_python_tag(tag) for tag in tags}))
+    platform_tags = sorted(tag.platform for tag in tags)
+    return WheelFile(
+        build=build._replace(pythons=pythons, glibc=_glibc_floor(platform_tags[0]), yanked=False),
+        for_this_platform=any(_is_for(tag, target) for tag in platform_tags),
+        platform_tag=platform_tags[0],
+    )
 
 
-def _only_variant(rows: list[Build], location: str) -> Build | None:
-    """Several variants can share a file name with no label, and then only the address tells them apart."""
-    path = host_and_path(location)[1]
-    here = [row for row in rows if f"/{row.directory}/" in path or (PYPI in row.where and is_pypi_file(path))]
-    rows = here or rows
-    return rows[0] if len({row.variant for row in rows}) == 1 else None
+def _listed_build(name: str, release: str, label: str, location: str, target: Target, matrix: Matrix) -> Build | None:
+    """Find a wheel's row. Several variants can share a name with no label, and then only the address tells which."""
+    package = matrix.packages[name]
+    if not package.has_index_builds:
+        return None
+    builds = [build for build in package.builds(target.platform).of(release) if build.label == label]
+    _, path = host_and_path(location)
+    if at_this_address := [build for build in builds if _lies_at(build, path)]:
+        builds = at_this_address
+    variants = {build.variant for build in builds}
+    return builds[0] if len(variants) == 1 else None
 
 
-def _is_for(tag: str, target: Target) -> bool:
-    system = next((system for prefix, system in _SYSTEMS.items() if tag.startswith(prefix)), None)
-    arch = next((arch for suffix, arch in _ARCHES.items() if tag.endswith(suffix)), None)
-    return tag == "any" or (system == target.os and (arch == target.arch or "universal" in tag))
+def _lies_at(build: Build, path: str) -> bool:
+    return f"/{build.directory}/" in path or (PYPI in build.where and is_pypi_file(path))
 
 
-def _glibc(tag: str) -> Numbers | None:
-    parts = tag.split("_")
-    return (int(parts[1]), int(parts[2])) if parts[0] == "manylinux" and "".join(parts[1:3]).isdecimal() else None
+def _python_tag(tag: Tag) -> str:
+    """Return a tag's Python as the matrix writes it, such as "cp313t", or "py3" for the stable ABI."""
+    if tag.abi == "abi3":
+        return "py3"
+    return f"{tag.interpreter}t" if tag.abi.endswith("t") else tag.interpreter
+
+
+def _is_for(platform_tag: str, target: Target) -> bool:
+    if platform_tag == "any":
+        return True
+    systems = [system for prefix, system in _SYSTEMS.items() if platform_tag.startswith(prefix)]
+    arches = [arch for suffix, arch in _ARCHES.items() if platform_tag.endswith(suffix)]
+    return target.os in systems and (target.arch in arches or "universal" in platform_tag)
+
+
+def _glibc_floor(platform_tag: str) -> Numbers | None:
+    match = _MANYLINUX.match(platform_tag)
+    return (int(match[1]), int(match[2])) if match else None
