@@ -1,18 +1,22 @@
 """The invariants that docs/ARCHITECTURE.md names."""
 
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 import torchready
+from torchready.installers import PROFILES
+from torchready.rules.registry import RULES
 
 PACKAGE = Path(torchready.__file__).parent
 ROWS = (
     {"model"},
-    {"matrix"},
+    {"installers", "matrix"},
     {"backends"},
     {"formats"},
     {"project"},
@@ -31,10 +35,39 @@ ROWS = (
 ROW_OF = {layer: place for place, row in enumerate(ROWS) for layer in row}
 PURE = {layer for layer, place in ROW_OF.items() if place <= ROW_OF["scripts"]}
 TOUCH_THE_WORLD = {"os", "subprocess", "socket", "pathlib", "shutil", "tempfile", "urllib", "http", "ctypes", "glob"}
+HEAVY = {"torch", "pygls", "lsprotocol", "watchdog", "pynvml", "ruamel", "urllib3", "pathspec", "asyncio"}
+
+MAY_NAME_CUDA = ("backends", "model", "matrix", "formats", "project.names", "scripts", "system", "agent")
+"""The backends, and the code that reads data, files and machines."""
+MAY_NAME_RULES = ("rules", "scripts.rules", "resolve")
+"""A resolution failure's kind is the name of the rule that reports it."""
+MAY_NAME_INSTALLERS = ("installers", "formats", "system", "actions.transaction", "agent")
+"""The profiles, the readers that produce the name, and the code that finds or runs the program itself."""
+LOADED_ON_DEMAND = ("cli", "formats", "fixes", "scripts", "system", "actions", "lsp")
+"""What is behind a boundary: the commands, the readers, the fixes, the script analyser and the probes."""
 
 
-def modules(layer):
-    return [(path.relative_to(PACKAGE), ast.parse(path.read_text("utf-8"))) for path in (PACKAGE / layer).rglob("*.py")]
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {
+    module_name(path): ast.parse(path.read_text("utf-8"))
+    for path in PACKAGE.rglob("*.py")
+    if path.parent != PACKAGE or not path.name.startswith("__")
+}
+
+
+def is_under(module, *packages):
+    return any(module == package or module.startswith(f"{package}.") for package in packages)
+
+
+def modules_in(*packages):
+    return {name: tree for name, tree in MODULES.items() if is_under(name, *packages)}
+
+
+def modules_outside(*packages):
+    return {name: tree for name, tree in MODULES.items() if not is_under(name, *packages)}
 
 
 def imports(tree):
@@ -46,37 +79,114 @@ def imports(tree):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_every_folder_is_a_layer():
-    folders = {path.name for path in PACKAGE.iterdir() if path.is_dir()} - {"__pycache__", "shared-matrix"}
-    assert folders == set(ROW_OF)
+def own_imports(tree):
+    """The modules of ours that a piece of code imports, wherever the statement stands."""
+    names = {name.removeprefix("torchready.") for name in imports(tree) if name.startswith("torchready.")}
+    return {name if name in MODULES else name.rpartition(".")[0] for name in names - {"__version__"}}
+
+
+def strings(tree):
+    return {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+
+
+def test_every_module_is_in_a_layer():
+    assert {name.partition(".")[0] for name in MODULES} == set(ROW_OF)
 
 
 @pytest.mark.parametrize("layer", sorted(ROW_OF))
 def test_a_layer_imports_only_from_rows_above_it(layer):
-    used = {
-        (str(path), name.split(".")[1])
-        for path, tree in modules(layer)
-        for name in imports(tree)
-        if name.startswith("torchready.") and name != "torchready.__version__"
-    }
-    allowed = set() if layer == "agent" else {layer, *(other for other in ROW_OF if ROW_OF[other] < ROW_OF[layer])}
-    assert {(path, other) for path, other in used if other not in allowed} == set()
+    allowed = [] if layer == "agent" else [layer, *(other for other in ROW_OF if ROW_OF[other] < ROW_OF[layer])]
+    used = {(name, other) for name, tree in modules_in(layer).items() for other in own_imports(tree)}
+    assert {(name, other) for name, other in used if not is_under(other, *allowed)} == set()
+
+
+def test_there_is_no_import_cycle():
+    graph = {name: own_imports(tree) for name, tree in MODULES.items()}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
 @pytest.mark.parametrize("layer", sorted(PURE))
 def test_a_pure_layer_does_no_input_or_output(layer):
-    for path, tree in modules(layer):
-        called = {
-            node.func.id for node in ast.walk(tree) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-        }
-        assert not called & {"open", "print", "input", "exec", "eval"}, path
-        assert not {name.partition(".")[0] for name in imports(tree)} & TOUCH_THE_WORLD, path
+    for name, tree in modules_in(layer).items():
+        calls = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
+        called = {function.id for function in calls if isinstance(function, ast.Name)}
+        assert not called & {"open", "print", "input", "exec", "eval"}, name
+        assert not {module.partition(".")[0] for module in imports(tree)} & TOUCH_THE_WORLD, name
 
 
-@pytest.mark.parametrize("layer", sorted(set(ROW_OF) - {"lsp"}))
-def test_only_the_server_knows_the_protocol(layer):
-    used = {name.partition(".")[0] for _, tree in modules(layer) for name in imports(tree)}
-    assert not used & {"pygls", "lsprotocol"}
+def test_only_the_server_knows_the_protocol():
+    for name, tree in modules_outside("lsp").items():
+        assert not {module.partition(".")[0] for module in imports(tree)} & {"pygls", "lsprotocol"}, name
+
+
+def test_the_script_analyser_has_one_entry_point():
+    used = {other for tree in modules_outside("scripts").values() for other in own_imports(tree)}
+    assert {other for other in used if is_under(other, "scripts")} == {"scripts.api"}
+
+
+def test_an_import_is_deferred_only_at_a_boundary():
+    deferred = set()
+    for name, tree in MODULES.items():
+        for function in ast.walk(tree):
+            if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
+                deferred |= {(name, other) for other in own_imports(function)}
+    assert {(name, other) for name, other in deferred if not is_under(other, *LOADED_ON_DEMAND)} == set()
+
+
+def test_only_the_backends_and_the_readers_name_cuda():
+    assert [name for name, tree in modules_outside(*MAY_NAME_CUDA).items() if "cuda" in strings(tree)] == []
+
+
+def test_only_the_rules_spell_a_rules_name():
+    spelled = {name: strings(tree) & set(RULES) for name, tree in modules_outside(*MAY_NAME_RULES).items()}
+    assert {name: rules for name, rules in spelled.items() if rules} == {}
+
+
+def test_an_installers_name_is_not_compared_outside_its_profile():
+    """`package.installer` and `environment.kind` say what is on disk, and are another matter."""
+    compared = []
+    for name, tree in modules_outside(*MAY_NAME_INSTALLERS).items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Compare) and strings(node) & set(PROFILES):
+                subject = ast.unparse(node.left)
+                if subject.endswith(("installer", "profile.name")) and "package" not in subject:
+                    compared.append((name, ast.unparse(node)))
+    assert compared == []
+
+
+def test_no_code_reads_a_message():
+    """A test such as `"install" in finding.advice` would change its result when the message is reworded."""
+    wording = {"fact", "advice", "message", "title"}
+    readers = []
+    for name, tree in MODULES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
+                text = node.comparators[0]
+            elif isinstance(node, ast.Attribute) and node.attr in ("startswith", "endswith", "partition", "find"):
+                text = node.value
+            else:
+                continue
+            if isinstance(text, ast.Attribute) and text.attr in wording:
+                readers.append((name, ast.unparse(node)))
+    assert readers == []
+
+
+def public_classes():
+    for name, tree in MODULES.items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+                yield name, node
+
+
+def test_each_public_class_has_a_name_of_its_own():
+    modules = defaultdict(list)
+    for name, node in public_classes():
+        modules[node.name].append(name)
+    assert {name: places for name, places in modules.items() if len(places) > 1} == {}
+
+
+def test_each_public_class_has_a_docstring():
+    assert [f"{name}.{node.name}" for name, node in public_classes() if not ast.get_docstring(node)] == []
 
 
 def test_a_check_imports_nothing_heavy(sandbox):
@@ -87,5 +197,5 @@ def test_a_check_imports_nothing_heavy(sandbox):
     command = [sys.executable, "-c", program, "check", "--machine", sandbox.root / "machine.toml"]
     loaded = subprocess.run(command, cwd=sandbox.folder, capture_output=True, text=True).stderr.split()
     assert "torchready.fixes.propose" in loaded
-    heavy = {"torch", "pygls", "lsprotocol", "watchdog", "pynvml", "ruamel", "urllib3", "pathspec", "asyncio"}
-    assert not heavy & {name.partition(".")[0] for name in loaded}
+    assert not HEAVY & {name.partition(".")[0] for name in loaded}
+    assert not [name for name in loaded if name.startswith("torchready.scripts.interpreter")]
