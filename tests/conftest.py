@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -16,6 +17,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# As the installed command sets it. At the default, collecting garbage takes a tenth of the tests' time.
+gc.set_threshold(100_000)
 
 TESTS = Path(__file__).parent
 MARK_BY_FOLDER = {"differential": "installer", "transaction": "installer", "editor": "editor", "windows": "wine"}

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.nvml import stand_in
 from tests.support.sandbox import INDEX, PASCAL, WINDOWS, machine
+from tests.support.systems import posix_only
 from torchready.formats.machine_file import parse_machine
 from torchready.report.terminal import Terminal
 from torchready.rules.registry import RULES
@@ -98,6 +99,7 @@ def test_diff_writes_nothing(sandbox):
     assert f"+-f {INDEX}/cu124/torch/" in outcome.out.splitlines()
 
 
+@posix_only("file modes")
 def test_fix_keeps_a_link_and_its_files_mode(sandbox):
     real = sandbox.given({"pins": "torch==2.5.1\n"}).folder / "pins"
     real.chmod(0o640)

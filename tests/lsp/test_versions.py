@@ -5,6 +5,7 @@ from lsprotocol import types
 from pytest_lsp import client_capabilities
 
 from tests.support.language_client import applied, editor, edits_of
+from tests.support.systems import needs_symlinks
 
 PIN = "torch==2.5.1\n"
 SCRIPT = "from torch.utils.data import DataLoader\nlist(DataLoader(range(9), num_workers=2))\n"
@@ -102,6 +103,7 @@ async def test_bytes_that_an_editor_would_lose_are_left_to_the_command(sandbox):
         await ed.until(lambda: sorted(one.range.start.line for one in ed.client.diagnostics[ed.uri()]) == [1, 2])
 
 
+@needs_symlinks
 @pytest.mark.parametrize("folder_is_linked", [True, False])
 async def test_a_workspace_behind_a_link_is_one_folder(sandbox, folder_is_linked):
     link = sandbox.root / "link"

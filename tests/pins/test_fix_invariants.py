@@ -9,6 +9,7 @@ import pytest
 from tests.differential.generate import CARDS, DRIVERS, poetry_project, requirements, sample, seeds, uv_project
 from tests.differential.world import runs_on
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, WINDOWS, machine, write_machine
+from tests.support.tools import program
 
 
 def as_command(chance, one):
@@ -119,7 +120,13 @@ def test_git_makes_the_same_edit_from_the_diff(sandbox, content):
     described = write_machine(sandbox.root / "windows.toml", WINDOWS)
     command = [sys.executable, "-m", "torchready", "fix", "--diff", "--machine", described]
     patch = subprocess.run(command, cwd=sandbox.folder, capture_output=True).stdout
-    subprocess.run(["git", "apply"], input=patch, cwd=sandbox.folder, check=True, capture_output=True)
+    subprocess.run(
+        [program("git"), "-c", "core.autocrlf=false", "apply"],
+        input=patch,
+        cwd=sandbox.folder,
+        check=True,
+        capture_output=True,
+    )
     patched = path.read_bytes()
     path.write_bytes(content)
     sandbox.fix()

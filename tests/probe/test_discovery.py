@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def find(folder: Path, **environ: object) -> str | None:
 
 
 def on_path(*folders: object, **environ: str) -> tuple[int, ...] | None:
-    python = python_on_path({"PATH": ":".join(map(str, folders)), **environ})
+    python = python_on_path({"PATH": os.pathsep.join(map(str, folders)), **environ})
     assert python is None or python.assumed_from == "PATH"
     return python and python.version
 
@@ -33,18 +34,18 @@ def test_the_projects_own_comes_before_the_active_ones(tmp_path, project):
     write(project / ".env", "SECRET=1")
     (project / "env").mkdir()
     assert find(project, VIRTUAL_ENV=tmp_path / "deleted") is None
-    assert find(project, CONDA_PREFIX=conda) == str(conda)
-    assert find(project, CONDA_PREFIX=conda, VIRTUAL_ENV=active) == str(active)
+    assert find(project, CONDA_PREFIX=conda) == conda.as_posix()
+    assert find(project, CONDA_PREFIX=conda, VIRTUAL_ENV=active) == active.as_posix()
     for name in ("venv", ".venv", "chosen"):
         own = write_environment(project / name)
-        assert find(project, VIRTUAL_ENV=active, UV_PROJECT_ENVIRONMENT="chosen") == str(own)
+        assert find(project, VIRTUAL_ENV=active, UV_PROJECT_ENVIRONMENT="chosen") == own.as_posix()
 
 
 def test_parents_are_searched_only_within_a_repository(tmp_path, project):
     write_environment(tmp_path / ".venv")
     assert find(project / "src") is None
     own = write_environment(project / ".venv")
-    assert find(project / "src") == str(own)
+    assert find(project / "src") == own.as_posix()
 
 
 def test_a_shared_python_counts_only_with_torch_in_it(tmp_path, project):
@@ -52,7 +53,7 @@ def test_a_shared_python_counts_only_with_torch_in_it(tmp_path, project):
     (base / "condabin").mkdir()
     assert find(project, CONDA_PREFIX=base, PATH=base / "bin") is None
     install(site_packages(base), "torch", "2.5.1")
-    assert find(project, CONDA_PREFIX=base, PATH=base / "bin") == f"{base}/bin/python3"
+    assert find(project, CONDA_PREFIX=base, PATH=base / "bin") == (base / "bin/python3").as_posix()
     write(project / ".python-version", "3.9")
     assert find(project, CONDA_PREFIX=base, PATH=base / "bin") is None
 
@@ -60,7 +61,7 @@ def test_a_shared_python_counts_only_with_torch_in_it(tmp_path, project):
 def test_an_environment_named_in_python_version(tmp_path, project):
     named = write_environment(tmp_path / ".pyenv/versions/vision")
     write(project / ".python-version", "vision\n")
-    assert find(project, HOME=tmp_path) == str(named)
+    assert find(project, HOME=tmp_path) == named.as_posix()
 
 
 def test_our_own_venv_is_not_the_projects(tmp_path, project, monkeypatch):
@@ -68,9 +69,9 @@ def test_our_own_venv_is_not_the_projects(tmp_path, project, monkeypatch):
     monkeypatch.setattr(sys, "prefix", str(ours))
     assert find(project, VIRTUAL_ENV=ours) is None
     assert on_path(ours / "bin", installation(tmp_path / "usr")) == (3, 12, 4)
-    assert find(tmp_path / "tool") == str(ours)
+    assert find(tmp_path / "tool") == ours.as_posix()
     install(site_packages(ours), "torch", "2.5.1")
-    assert find(project, VIRTUAL_ENV=ours) == str(ours)
+    assert find(project, VIRTUAL_ENV=ours) == ours.as_posix()
 
 
 @pytest.mark.parametrize(

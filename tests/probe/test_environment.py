@@ -19,6 +19,7 @@ from tests.support.environments import (
     write_conda_record,
     write_environment,
 )
+from tests.support.systems import needs_symlinks, posix_only
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
@@ -47,9 +48,9 @@ def root(tmp_path: Path) -> Path:
 def test_each_kind_in_each_layout(tmp_path, kind, system):
     root = write_environment(tmp_path / "env", {**TORCH, "Typing_Extensions": "4.12.2"}, kind=kind, os=system)
     found = read(root)
-    assert (found.root, found.kind, found.arch, found.damage) == (str(root), kind, "x86_64", ())
+    assert (found.root, found.kind, found.arch, found.damage) == (root.as_posix(), kind, "x86_64", ())
     assert found.python == Python((3, 12, 4))
-    assert found.site_packages == (str(site_packages(root)),)
+    assert found.site_packages == (site_packages(root).as_posix(),)
     assert {name: each.version for name, each in found.packages.items()} == {**TORCH, "typing-extensions": "4.12.2"}
     assert found.packages["torch"].cuda == "12.4"
     assert read(Path(found.interpreter)) == read(root, files_only=True) == found
@@ -85,7 +86,7 @@ def test_a_windows_launcher_does_not_hide_a_32_bit_base(tmp_path):
 def test_version_py_tells_the_variant_that_metadata_hides(tmp_path):
     site = site_packages(write_environment(tmp_path / "env"))
     install(site, "torch", "2.9.1", runtime="2.9.1+cu128")
-    expected = InstalledPackage("torch", "2.9.1", "2.9.1+cu128", "12.8", installer="pip", location=str(site))
+    expected = InstalledPackage("torch", "2.9.1", "2.9.1+cu128", "12.8", installer="pip", location=site.as_posix())
     assert read(tmp_path / "env").packages == {"torch": expected}
 
 
@@ -111,6 +112,7 @@ def test_other_packages_are_known_from_folder_names_alone(root):
     assert versions == {**TORCH, "zope-interface": "7.2", "old-tool": "1.0", "bare": "0.3"}
 
 
+@needs_symlinks
 @pytest.mark.parametrize(
     ("channel", "name"),
     [
@@ -171,6 +173,7 @@ def test_the_users_site_packages_hide_all_but_a_venvs(tmp_path, kind, version):
     assert read(root, HOME=str(tmp_path), PYTHONNOUSERSITE="1").packages["torch"].version == TORCH["torch"]
 
 
+@needs_symlinks
 def test_debians_dist_packages_and_two_pythons_in_one_prefix(tmp_path):
     for version in ("3.10", "3.12"):
         write(tmp_path / f"lib/python{version}/os.py")
@@ -217,6 +220,7 @@ def test_base_python_gone(tmp_path, system):
     assert read(root, files_only=True).damage == ()
 
 
+@needs_symlinks
 @pytest.mark.parametrize(
     ("target", "words"), [("python3.12", "no longer exists"), ("python3.13", "made with Python 3.12")]
 )
@@ -229,6 +233,7 @@ def test_the_interpreters_link_leads_nowhere_or_to_another_python(tmp_path, root
     assert words in fault.detail
 
 
+@needs_symlinks
 def test_files_only_follows_no_link_out_of_the_environment(tmp_path, root):
     (root / "bin/python").unlink()
     (root / "bin/python").symlink_to(write(tmp_path / "python3.12", executable_header("linux", "x86")))
@@ -276,6 +281,7 @@ def test_a_path_that_is_no_environment(tmp_path, name, words):
         read(tmp_path / name)
 
 
+@posix_only("named pipes")
 def test_a_named_pipe_is_not_waited_for(root):
     (site_packages(root) / "torch/version.py").unlink()
     os.mkfifo(site_packages(root) / "torch/version.py")
@@ -297,7 +303,7 @@ def test_no_content_stops_the_reading(tmp_path_factory, content):
     assert read(root).packages["numpy"].version == "2.0.0"
 
 
-@pytest.mark.parametrize("symlinks", [True, False])
+@pytest.mark.parametrize("symlinks", [pytest.param(True, marks=needs_symlinks), False])
 def test_a_real_venv(tmp_path, symlinks):
     venv.create(tmp_path, symlinks=symlinks, system_site_packages=True)
     found = read(tmp_path)

@@ -11,6 +11,7 @@ from tests.support.systems import linux_only
 from tests.support.tools import program
 from torchready.system.python.discovery import find_environment
 
+PIPENV_HOME = ".virtualenvs" if os.name == "nt" else ".local/share/virtualenvs"
 PYPROJECT = '[project]\nname = "My.Cats"\nversion = "1"\nrequires-python = ">=3.10"\n'
 
 
@@ -31,8 +32,9 @@ def test_the_one_that_poetry_made_is_found(tmp_path, settings):
 def test_pipenvs_names_its_project_and_an_active_one_comes_first(tmp_path):
     project = write(tmp_path / "cats/Pipfile", "").parent
     for name, owner in (("a-12345678", tmp_path), ("cats-12345678", project)):
-        made = write_environment(tmp_path / ".local/share/virtualenvs" / name)
+        made = write_environment(tmp_path / PIPENV_HOME / name)
         write(made / ".project", str(owner))
-    assert find_environment(str(project), {"HOME": str(tmp_path)}) == str(made)
-    active = str(write_environment(tmp_path / "active"))
-    assert find_environment(str(project), {"HOME": str(tmp_path), "VIRTUAL_ENV": active}) == active
+    home = {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
+    assert find_environment(str(project), home) == made.as_posix()
+    active = write_environment(tmp_path / "active")
+    assert find_environment(str(project), home | {"VIRTUAL_ENV": str(active)}) == active.as_posix()
