@@ -29,6 +29,14 @@ def backend_of(variant: str | None) -> Backend:
     return backend_named(accelerator(variant))
 
 
+def vendor_name(key: str) -> str:
+    """Return a vendor as messages spell it: "AMD" for the "amd" of `Machine.other_gpus`."""
+    for backend in BACKENDS:
+        if backend.vendor and backend.vendor.lower() == key:
+            return backend.vendor
+    return key
+
+
 def runtime_version(variant: str | None) -> Numbers:
     """Return the version by which a variant is ranked within its backend, such as (12, 4) for "cu124", or ()."""
     return backend_of(variant).runtime_version(variant)

@@ -1,4 +1,4 @@
-"""Names the cause of an error's text, from the table in errors.json and the facts of this machine."""
+"""Name the cause of an error's text, from the table in errors.json and the facts of this machine."""
 
 import re
 from collections.abc import Mapping, Set
@@ -18,38 +18,42 @@ _PACKAGES = ("torch", "torchvision", "torchaudio", "numpy", "setuptools")
 _VARIABLES = ("CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH")
 
 
-class Wording(NamedTuple):
+class ErrorWording(NamedTuple):
+    """The templates that explain a known error under some conditions."""
+
     when: Mapping[str, re.Pattern[str]]
-    """Each of these facts must be known, and match in full."""
+    """The facts that must be known, each with a pattern that it must match in full."""
     cause: str
     next_step: str
 
 
 class KnownError(NamedTuple):
+    """A row of errors.json."""
+
     name: str
     patterns: tuple[re.Pattern[str], ...]
-    wordings: tuple[Wording, ...]
+    wordings: tuple[ErrorWording, ...]
     """The first that applies is used. The last has no condition."""
     source: str
-    evidence: str
     rules: tuple[str, ...]
-    """Those whose findings are this fault, seen in a project."""
+    """The rules that report the same fault when a check sees it in a project."""
 
 
 class Explanation(NamedTuple):
+    """A known error, worded for one machine and environment."""
+
     name: str
     cause: str
     next_step: str
     source: str
-    evidence: str
-    rules: tuple[str, ...] = ()
+    rules: tuple[str, ...]
 
 
 Errors = tuple[KnownError, ...]
 
 
 def parse_errors(data: Any) -> Errors:
-    """`data` is errors.json, decoded."""
+    """Parse the decoded content of errors.json."""
     try:
         if data["schema"] != _SCHEMA:
             raise UserError(f"errors.json has schema {data['schema']}, and only {_SCHEMA} is known. Update torchready.")
@@ -59,93 +63,126 @@ def parse_errors(data: Any) -> Errors:
 
 
 def _known_error(row: Any) -> KnownError:
-    wordings = tuple(
-        Wording(
-            {fact: re.compile(pattern) for fact, pattern in case.get("when", {}).items()},
-            case.get("cause", row["cause"]),
-            case.get("next_step", row["next_step"]),
-        )
-        for case in [*row.get("cases", ()), row]
+    cases = [*row.get("cases", ()), row]
+    return KnownError(
+        wordings=tuple(_wording(case, row) for case in cases),
+        patterns=tuple(re.compile(pattern, re.IGNORECASE) for pattern in row["patterns"]),
+        name=row["name"],
+        source=row["source"],
+        rules=tuple(row.get("rules", ())),
     )
-    patterns = tuple(re.compile(pattern, re.IGNORECASE) for pattern in row["patterns"])
-    return KnownError(row["name"], patterns, wordings, row["source"], row["evidence"], tuple(row.get("rules", ())))
+
+
+def _wording(case: Any, row: Any) -> ErrorWording:
+    when = {fact: re.compile(pattern) for fact, pattern in case.get("when", {}).items()}
+    return ErrorWording(when, case.get("cause", row["cause"]), case.get("next_step", row["next_step"]))
 
 
 def flattened(text: str) -> str:
-    """As the tables' patterns expect it: undecorated, with every run of white space as one space."""
+    """Return text as the patterns expect it: undecorated, with every run of white space as one space."""
     return " ".join(_DECORATION.sub("", text).split())
 
 
 def explain_error(
     errors: Errors, text: str, machine: Machine, environment: Environment | None, faults: Set[str] | None = None
 ) -> Explanation | None:
-    """The first row that matches: the table puts causes ahead of the errors that follow from them.
+    """Explain an error's text by the first row that matches. The table puts causes ahead of the errors they lead to.
 
-    `faults` are the rules that the installed torch fails, where a check can judge it.
+    `faults` are the rules that the installed torch fails, or None if a check cannot judge it.
     """
     flat = flattened(text)
     for error in errors:
         for pattern in error.patterns:
-            if found := pattern.search(flat):
-                facts = _facts(machine, environment)
-                facts.update((name, value) for name, value in found.groupdict().items() if value)
-                if faults is not None and error.rules:
-                    facts["seen_here"] = "no" if faults.isdisjoint(error.rules) else "yes"
-                wording = next(wording for wording in error.wordings if _applies(wording, facts))
-                cause, next_step = _fill(wording.cause, facts), _fill(wording.next_step, facts)
-                return Explanation(error.name, cause, next_step, error.source, error.evidence, error.rules)
+            if match := pattern.search(flat):
+                captured = {name: value for name, value in match.groupdict().items() if value}
+                return _explanation(error, _facts(machine, environment) | captured, faults)
     return None
 
 
-def _applies(wording: Wording, facts: Mapping[str, str]) -> bool:
+def _explanation(error: KnownError, facts: dict[str, str], faults: Set[str] | None) -> Explanation:
+    if faults is not None and error.rules:
+        facts = facts | {"seen_here": _yes_or_no(not faults.isdisjoint(error.rules))}
+    wording = next(wording for wording in error.wordings if _applies(wording, facts))
+    return Explanation(
+        name=error.name,
+        cause=_fill(wording.cause, facts),
+        next_step=_fill(wording.next_step, facts),
+        source=error.source,
+        rules=error.rules,
+    )
+
+
+def _applies(wording: ErrorWording, facts: Mapping[str, str]) -> bool:
     return all(fact in facts and pattern.fullmatch(facts[fact]) for fact, pattern in wording.when.items())
 
 
 def _fill(template: str, facts: Mapping[str, str]) -> str:
-    """A clause in square brackets is left out unless all its facts are known."""
+    """Fill in each `{fact}`. A clause in square brackets is left out unless all its facts are known."""
 
-    def clause(found: re.Match[str]) -> str:
-        return found[1] if all(fact in facts for fact in _FACT.findall(found[1])) else ""
+    def clause_if_known(match: re.Match[str]) -> str:
+        clause = match[1]
+        return clause if all(fact in facts for fact in _FACT.findall(clause)) else ""
 
-    return _FACT.sub(lambda found: facts.get(found[1], "unknown"), _OPTIONAL_CLAUSE.sub(clause, template))
+    text = _OPTIONAL_CLAUSE.sub(clause_if_known, template)
+    return _FACT.sub(lambda match: facts.get(match[1], "unknown"), text)
 
 
 def _facts(machine: Machine, environment: Environment | None) -> dict[str, str]:
-    python = (environment.python if environment else None) or machine.python
-    facts = {
+    """Return the known facts that a template or a condition can name."""
+    facts = _machine_facts(machine)
+    python = machine.python
+    if environment:
+        facts |= _environment_facts(environment)
+        python = environment.python or python
+    if python:
+        facts |= {"python": str(python), "bits": str(python.bits)}
+    return {name: value for name, value in facts.items() if value is not None}
+
+
+def _machine_facts(machine: Machine) -> dict[str, str | None]:
+    driver, compiler = machine.driver, machine.toolchain.default_compiler
+    return {
         "os": SYSTEM_NAMES[machine.os],
         "arch": machine.arch,
         "glibc": machine.glibc,
         "toolkit": None if machine.toolkit == "none" else machine.toolkit,
-        "compiler": next(map(str, machine.toolchain.compilers or ()), None),
-        "python": str(python) if python else None,
-        "bits": str(python.bits) if python else None,
-        "gpus": " and ".join(dict.fromkeys(map(_gpu, machine.gpus or ()))) or None,
-        "nvidia": None if machine.gpus is None else "yes" if machine.gpus else "no",
-        "wsl": "yes" if machine.wsl else "no",
-        "container": "yes" if machine.container else "no",
-        "driver": machine.driver.version,
-        "driver_state": machine.driver.state,
-        "driver_cuda": dotted(machine.driver.cuda) if machine.driver.cuda else None,
-        "driver_detail": machine.driver.detail or None,
-        "driver_remedy": machine.driver.remedy or None,
+        "compiler": str(compiler) if compiler else None,
+        "gpus": " and ".join(dict.fromkeys(map(_gpu_name, machine.gpus or ()))) or None,
+        "nvidia": None if machine.gpus is None else _yes_or_no(bool(machine.gpus)),
+        "wsl": _yes_or_no(machine.wsl),
+        "container": _yes_or_no(machine.container),
+        "driver": driver.version,
+        "driver_state": driver.state,
+        "driver_cuda": dotted(driver.cuda) if driver.cuda else None,
+        "driver_detail": driver.detail or None,
+        "driver_remedy": driver.remedy or None,
         **{name: machine.env.get(name) for name in _VARIABLES},
     }
-    if environment:
-        facts["environment"] = environment.root
-        for name in _PACKAGES:
-            if package := environment.packages.get(name):
-                facts[name] = package.runtime_version or package.version
-        if torch := environment.packages.get("torch"):
-            facts |= {"build": _build(torch), "torch_cuda": torch.cuda}
-    return {name: value for name, value in facts.items() if value is not None}
 
 
-def _gpu(gpu: Gpu) -> str:
+def _environment_facts(environment: Environment) -> dict[str, str | None]:
+    facts: dict[str, str | None] = {"environment": environment.root}
+    for name in _PACKAGES:
+        if package := environment.packages.get(name):
+            facts[name] = package.runtime_version or package.version
+    if torch := environment.packages.get("torch"):
+        facts |= {"build": _built_for(torch), "torch_cuda": torch.cuda}
+    return facts
+
+
+def _yes_or_no(value: bool) -> str:
+    return "yes" if value else "no"
+
+
+def _gpu_name(gpu: Gpu) -> str:
     return f"{gpu.name} (sm_{''.join(map(str, gpu.capability))})" if gpu.capability else gpu.name
 
 
-def _build(torch: InstalledPackage) -> str | None:
+def _built_for(torch: InstalledPackage) -> str | None:
     if torch.runtime_version is None:
         return None
-    return "ROCm" if torch.hip else "CUDA" if torch.cuda else "XPU" if torch.xpu else "CPU"
+    if torch.hip:
+        return "ROCm"
+    if torch.cuda:
+        return "CUDA"
+    return "XPU" if torch.xpu else "CPU"

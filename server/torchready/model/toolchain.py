@@ -72,6 +72,10 @@ class Toolchain(NamedTuple):
     """Whether Windows allows paths of more than 260 characters."""
 
     @property
+    def default_compiler(self) -> Compiler | None:
+        return self.compilers[0] if self.compilers else None
+
+    @property
     def toolkit(self) -> Toolkit | None:
         """The toolkit that torch would compile with."""
         return next((toolkit for toolkit in self.toolkits or () if toolkit.root == self.selected), None)

@@ -1,45 +1,51 @@
-"""Building torch from source: what is missing, and the steps. Nothing is changed."""
+"""A guide to building torch from source: what is missing, and the steps. Nothing is changed."""
 
 from typing import NamedTuple
 
-from torchready.actions.build.choice import BuildTools, choose
+from torchready.actions.build.choice import SourceBuild, choose
 from torchready.actions.build.prerequisites import prerequisites
 from torchready.actions.build.smoke_test import smoke_test
-from torchready.actions.build.steps import BuildStep, steps
+from torchready.actions.build.steps import BuildStep, build_steps
+from torchready.backends.registry import gpu_devices
 from torchready.model.note import Note
 from torchready.model.numbers import dotted
 from torchready.model.shell import Shell
-from torchready.rules.messages import build_name, gpus_with_capability
+from torchready.rules.messages import build_name, listed
 from torchready.session.session import Session
 from torchready.session.survey import Survey
 
 
-class Guide(NamedTuple):
+class BuildGuide(NamedTuple):
+    """What `doctor --build` prints."""
+
     summary: str
     notes: list[Note]
+    """One for each prerequisite."""
     steps: list[BuildStep]
     shell: Shell
+    """The shell that the commands are written for."""
 
 
-def guide_for(session: Session, survey: Survey) -> Guide:
-    choice = choose(session, survey.machine)
-    notes = list(prerequisites(choice, survey.shell))
-    if survey.place and choice.toolkit:
-        notes.append(smoke_test(choice, survey.place))
-    return Guide(_summary(session, choice), notes, steps(choice, session, survey.shell), survey.shell)
+def guide_for(session: Session, survey: Survey) -> BuildGuide:
+    build = choose(session, survey.machine)
+    notes = list(prerequisites(build, survey.shell))
+    if survey.place and build.toolkit:
+        notes.append(smoke_test(build, survey.place))
+    return BuildGuide(_summary(session, build), notes, build_steps(build, session, survey.shell), survey.shell)
 
 
-def _summary(session: Session, choice: BuildTools) -> str:
-    gpus = f" for your {gpus_with_capability(choice.target.gpus)}" if choice.target.gpus else ""
-    kind = f" with CUDA {dotted(choice.cuda)}" if choice.cuda else " without CUDA"
-    text = f"Building torch {choice.release} from source{kind}{gpus}."
-    if not choice.recipe.was_read:
-        text += (
-            " The steps are those of the nearest release whose instructions are known; compare them with its README."
+def _summary(session: Session, build: SourceBuild) -> str:
+    devices = gpu_devices(build.target)
+    for_gpus = f" for your {listed(map(str, devices))}" if devices else ""
+    with_cuda = f"with CUDA {dotted(build.cuda)}" if build.cuda else "without CUDA"
+    sentences = [f"Building torch {build.release} from source {with_cuda}{for_gpus}."]
+    if not build.recipe.was_read:
+        sentences.append(
+            "The steps are those of the nearest release whose instructions are known; compare them with its README."
         )
-    solution = next((route.install.solution for route in session.report.own_routes), None)
+    routes = session.report.own_routes
+    solution = routes[0].install.solution if routes else None
     if solution and not solution.moves:
-        text += (
-            f" You may not need to: the wheel of {build_name(solution.torch)} fits, and `torchready install` gets it."
-        )
-    return text
+        wheel = build_name(solution.torch)
+        sentences.append(f"You may not need to: the wheel of {wheel} fits, and `torchready install` gets it.")
+    return " ".join(sentences)

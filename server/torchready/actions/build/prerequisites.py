@@ -1,120 +1,131 @@
-"""Each thing that a build needs, with what was found."""
+"""One note for each thing that a build from source needs, saying whether this machine has it."""
 
 from collections.abc import Iterator
 
-from torchready.actions.build.choice import BuildTools
+from torchready.actions.build.choice import SourceBuild
+from torchready.backends.cuda import CUDA, sm
 from torchready.check.search_path import path_notes, pointers
-from torchready.matrix.toolchain import can_target, limits_of, oldest_gpu_for_cudnn
+from torchready.matrix.toolchain import Limits, can_target, first_cudnn_without, limits_of
 from torchready.model.note import Note
-from torchready.model.numbers import dotted, numbers
+from torchready.model.numbers import Numbers, dotted, numbers
 from torchready.model.shell import Shell
 from torchready.model.variant import cuda_variant
-from torchready.resolve.fit import driver_gap
 from torchready.rules.compiler_unsupported import accepted, install_compiler
-from torchready.rules.messages import listed, sm
+from torchready.rules.messages import listed
 
 
-def prerequisites(choice: BuildTools, shell: Shell) -> Iterator[Note]:
-    yield _python(choice)
-    if choice.cuda:
-        yield from _gpu(choice)
-        yield _toolkit(choice, shell)
-        yield from pointers(choice.machine, shell)
-    yield _compiler(choice)
-    if choice.cuda:
-        yield _cudnn(choice, shell)
-        yield from path_notes(choice.machine, choice.toolkit, choice.cudnn, shell)
-    yield from (_tools(choice), _disk(choice))
-    yield from _mkl(choice, shell)
-    if choice.machine.os == "windows":
-        yield from _windows(choice)
+def prerequisites(build: SourceBuild, shell: Shell) -> Iterator[Note]:
+    yield _python(build)
+    if build.cuda:
+        yield from _gpu_and_driver(build, build.cuda)
+        yield _toolkit(build, build.cuda, shell)
+        yield from pointers(build.machine, shell)
+    yield _compiler(build)
+    if build.cuda:
+        yield _cudnn(build, build.cuda, shell)
+        yield from path_notes(build.machine, build.toolkit, build.cudnn, shell)
+    yield _tools(build)
+    yield _disk(build)
+    yield from _mkl(build, shell)
+    if build.machine.os == "windows":
+        yield from _windows(build)
 
 
-def _python(choice: BuildTools) -> Note:
-    python, oldest = choice.target.python, dotted(choice.recipe.python)
+def _python(build: SourceBuild) -> Note:
+    python, oldest = build.target.python, dotted(build.recipe.python)
     if python is None:
         return Note("Python", "unknown", f"none was found; {oldest} or later is needed")
-    if python.bits != 64 or python.version < choice.recipe.python:
-        text = f"{python.bits}-bit {python} cannot build torch {choice.release}"
+    if python.bits != 64 or python.version < build.recipe.python:
+        text = f"{python.bits}-bit {python} cannot build torch {build.release}"
         return Note("Python", "problem", text, f"Use 64-bit Python {oldest} or later.")
-    builds = choice.matrix.builds("torch", choice.target.platform).of(choice.release)
-    newest = max((one.version for build in builds for one in build.supported_pythons()), default=None)
+    wheels = build.matrix.builds("torch", build.target.platform).of(build.release)
+    newest = max((supported.version for wheel in wheels for supported in wheel.supported_pythons()), default=None)
     if newest and python.version[:2] > newest:
-        text = f"{python} is newer than torch {choice.release}, whose source may not compile for it"
+        text = f"{python} is newer than torch {build.release}, whose source may not compile for it"
         return Note("Python", "note", text, f"If it does not, use Python {dotted(newest)}.")
     return Note("Python", "ok", dotted(python.version))
 
 
-def _gpu(choice: BuildTools) -> Iterator[Note]:
-    assert choice.cuda is not None
-    if not choice.capabilities:
+def _gpu_and_driver(build: SourceBuild, cuda: Numbers) -> Iterator[Note]:
+    if not build.capabilities:
         advice = "Set TORCH_CUDA_ARCH_LIST to those that will run it, or the build covers many and takes far longer."
         yield Note("GPU", "unknown", "no compute capability is known", advice)
-    if gap := driver_gap(cuda_variant(choice.cuda), choice.target, choice.matrix):
-        text = f"{choice.target.driver.version or 'it'} is too old to run CUDA {dotted(choice.cuda)}"
+    if gap := CUDA.driver_gap(cuda_variant(cuda), build.target, build.matrix):
+        text = f"{build.target.driver.version or 'it'} is too old to run CUDA {dotted(cuda)}"
         yield Note("Driver", "problem", text, f"Update the driver to {gap.needed} or newer.")
 
 
-def _toolkit(choice: BuildTools, shell: Shell) -> Note:
-    assert choice.cuda is not None
-    cuda, toolkit, machine = dotted(choice.cuda), choice.toolkit, choice.machine
-    if toolkit:
-        untried = "" if choice.cuda <= choice.supported[-1] else f", which is newer than torch {choice.release} knows"
-        return Note("Toolkit", "ok", f"{cuda}{f' in {shell.native(toolkit.root)}' if toolkit.root else ''}{untried}")
-    published = f"torch {choice.release} is made for CUDA {listed(map(dotted, choice.supported), 'or')}"
-    if beyond := [one for one in choice.capabilities if can_target(choice.matrix, choice.cuda, one) is False]:
-        text = f"{published}, and no such toolkit serves {listed(map(sm, beyond))} on this driver"
+def _toolkit(build: SourceBuild, cuda: Numbers, shell: Shell) -> Note:
+    if build.toolkit is None:
+        return _missing_toolkit(build, cuda)
+    text = dotted(cuda)
+    if build.toolkit.root:
+        text += f" in {shell.native(build.toolkit.root)}"
+    if cuda > build.published_cuda[-1]:
+        text += f", which is newer than torch {build.release} knows"
+    return Note("Toolkit", "ok", text)
+
+
+def _missing_toolkit(build: SourceBuild, cuda: Numbers) -> Note:
+    published = f"torch {build.release} is made for CUDA {listed(map(dotted, build.published_cuda), 'or')}"
+    unserved = [capability for capability in build.capabilities if can_target(build.matrix, cuda, capability) is False]
+    if unserved:
+        text = f"{published}, and no such toolkit serves {listed(map(sm, unserved))} on this driver"
         return Note("Toolkit", "problem", text, "Loosen the pin on torch, so that another release can be chosen.")
-    present = [dotted(one.version) for one in machine.toolchain.toolkits or () if one.version]
-    if machine.toolkit is None and not present:
-        return Note("Toolkit", "unknown", f"{published}; {cuda} suits this machine")
-    stated = present or [one for one in [machine.toolkit] if one and one != "none"]
-    text = f"{listed(stated)} will not do for this release, GPU and driver: {published}" if stated else "none was found"
-    return Note("Toolkit", "problem", text, f"Install the CUDA {cuda} toolkit, and run this again.")
+    machine = build.machine
+    installed = [dotted(toolkit.version) for toolkit in machine.toolchain.toolkits or () if toolkit.version]
+    if not installed and machine.toolkit is None:
+        return Note("Toolkit", "unknown", f"{published}; {dotted(cuda)} suits this machine")
+    if not installed and machine.toolkit and machine.toolkit != "none":
+        installed = [machine.toolkit]
+    text = "none was found"
+    if installed:
+        text = f"{listed(installed)} will not do for this release, GPU and driver: {published}"
+    return Note("Toolkit", "problem", text, f"Install the CUDA {dotted(cuda)} toolkit, and run this again.")
 
 
-def _compiler(choice: BuildTools) -> Note:
-    compilers, system = choice.machine.toolchain.compilers, choice.machine.os
-    limits = limits_of(choice.matrix, choice.cuda) if choice.cuda else None
-    needs = (
-        [f"torch needs GCC {dotted(choice.recipe.gcc)} or later"]
-        if system == "linux" and any(choice.recipe.gcc)
-        else []
-    )
-    needs += [f"CUDA {dotted(choice.cuda or ())} takes {accepted(limits, system)}"] if limits else []
-    needed = listed(needs) or f"it must support {choice.recipe.standard.upper()}"
-    if compilers is None or (choice.compiler and choice.compiler.version is None):
+def _compiler(build: SourceBuild) -> Note:
+    compilers, system = build.machine.toolchain.compilers, build.machine.os
+    limits = limits_of(build.matrix, build.cuda) if build.cuda else None
+    needed = _compiler_requirements(build, limits)
+    if compilers is None or (build.compiler and build.compiler.version is None):
         return Note("Compiler", "unknown", needed)
-    if choice.compiler:
-        instead = "" if choice.compiler == compilers[0] else f", in place of {compilers[0]}: {needed}"
-        return Note("Compiler", "ok", f"{choice.compiler}{instead}")
+    if build.compiler:
+        instead = "" if build.compiler == compilers[0] else f", in place of {compilers[0]}: {needed}"
+        return Note("Compiler", "ok", f"{build.compiler}{instead}")
     text = f"{listed(map(str, compilers))} will not do: {needed}" if compilers else "none was found"
     advice = "Run `xcode-select --install`." if system == "macos" else install_compiler(limits, system)
     return Note("Compiler", "problem", text, advice)
 
 
-def _cudnn(choice: BuildTools, shell: Shell) -> Note:
-    found, oldest = choice.machine.toolchain.cudnn, dotted(choice.recipe.cudnn)
-    if choice.cudnn:
-        version = dotted(choice.cudnn.version) if choice.cudnn.version else "of unknown version"
-        return Note("cuDNN", "ok", f"{version} in {shell.native(choice.cudnn.include.rpartition('/include')[0])}")
-    caps = [
-        row["cudnn_from"]
-        for row in choice.matrix.data("toolchain")["cudnn_drops"]
-        if any(one < oldest_gpu_for_cudnn(choice.matrix, numbers(row["cudnn_from"])) for one in choice.capabilities)
-    ]
-    wanted = f"cuDNN {oldest} or later{f', but before {caps[0]},' if caps else ''} for CUDA {(choice.cuda or (0,))[0]}"
-    if found is None:
+def _compiler_requirements(build: SourceBuild, limits: Limits | None) -> str:
+    system, clauses = build.machine.os, []
+    if system == "linux" and any(build.recipe.gcc):
+        clauses.append(f"torch needs GCC {dotted(build.recipe.gcc)} or later")
+    if build.cuda and limits:
+        clauses.append(f"CUDA {dotted(build.cuda)} takes {accepted(limits, system)}")
+    return listed(clauses) if clauses else f"it must support {build.recipe.standard.upper()}"
+
+
+def _cudnn(build: SourceBuild, cuda: Numbers, shell: Shell) -> Note:
+    if build.cudnn:
+        version = dotted(build.cudnn.version) if build.cudnn.version else "of unknown version"
+        root = build.cudnn.include.rpartition("/include")[0]
+        return Note("cuDNN", "ok", f"{version} in {shell.native(root)}")
+    too_new = first_cudnn_without(build.matrix, build.capabilities)
+    cap = f", but before {dotted(too_new)}," if too_new else ""
+    wanted = f"cuDNN {dotted(build.recipe.cudnn)} or later{cap} for CUDA {cuda[0]}"
+    installed = build.machine.toolchain.cudnn
+    if installed is None:
         return Note("cuDNN", "unknown", f"{wanted} is needed")
-    versions = listed(dotted(one.version or ()) for one in found)
-    text = (
-        f"{versions} will not do for this release and GPU" if found else "none was found, so convolutions would be slow"
-    )
+    text = "none was found, so convolutions would be slow"
+    if installed:
+        text = f"{listed(dotted(cudnn.version or ()) for cudnn in installed)} will not do for this release and GPU"
     return Note("cuDNN", "problem", text, f"Install {wanted}, with its headers.")
 
 
-def _tools(choice: BuildTools) -> Note:
-    tools = choice.machine.toolchain.tools
+def _tools(build: SourceBuild) -> Note:
+    tools = build.machine.toolchain.tools
     if tools is None:
         return Note("Tools", "unknown", "git is needed; the steps install cmake and ninja")
     if "git" not in tools:
@@ -122,8 +133,8 @@ def _tools(choice: BuildTools) -> Note:
     return Note("Tools", "ok", f"{listed(tools)}; the steps install the cmake and ninja that this release takes")
 
 
-def _disk(choice: BuildTools) -> Note:
-    free, needed = choice.machine.toolchain.free_disk_gb, choice.matrix.data("toolchain")["build"]["disk_gb"]
+def _disk(build: SourceBuild) -> Note:
+    free, needed = build.machine.toolchain.free_disk_gb, build.matrix.data("toolchain")["build"]["disk_gb"]
     if free is None:
         return Note("Disk", "unknown", f"about {needed} GB is needed")
     if free < needed:
@@ -132,10 +143,10 @@ def _disk(choice: BuildTools) -> Note:
     return Note("Disk", "ok", f"{free} GB is free in the home folder")
 
 
-def _mkl(choice: BuildTools, shell: Shell) -> Iterator[Note]:
-    toolchain, on_amd = choice.machine.toolchain, choice.matrix.data("toolchain")["mkl_on_amd"]
+def _mkl(build: SourceBuild, shell: Shell) -> Iterator[Note]:
+    toolchain, on_amd = build.machine.toolchain, build.matrix.data("toolchain")["mkl_on_amd"]
     if toolchain.mkl is None:
-        if choice.target.arch == "x86_64" and choice.machine.os != "macos":
+        if build.installs_mkl:
             yield Note("MKL", "-", "the steps install it")
     elif toolchain.cpu_vendor == "amd" and toolchain.mkl < numbers(on_amd["removed_in"]):
         text = f"{dotted(toolchain.mkl)} takes a slow path on this AMD processor"
@@ -145,8 +156,8 @@ def _mkl(choice: BuildTools, shell: Shell) -> Iterator[Note]:
         yield Note("MKL", "ok", dotted(toolchain.mkl))
 
 
-def _windows(choice: BuildTools) -> Iterator[Note]:
-    toolchain = choice.machine.toolchain
+def _windows(build: SourceBuild) -> Iterator[Note]:
+    toolchain = build.machine.toolchain
     if toolchain.vc_runtime == "none":
         advice = "Install the latest Microsoft Visual C++ Redistributable (x64)."
         yield Note("C++ runtime", "problem", "none was found, so the built torch could not be imported", advice)

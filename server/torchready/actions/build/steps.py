@@ -1,9 +1,8 @@
 """The commands that build torch and torchvision and put them in the project."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchready.actions.build.choice import BuildTools
+from torchready.actions.build.choice import SourceBuild
 from torchready.model.numbers import dotted
 from torchready.model.shell import Shell
 from torchready.model.toolchain import Compiler
@@ -14,53 +13,51 @@ _FOLDER = "torch-build"
 _WHEELS = "wheels"
 # The label still satisfies an exact pin, and keeps the build from being taken for a published one.
 _LABEL = "+local"
+_TOOLSETS_IN_VISUAL_STUDIO = "/VC/Tools/MSVC/"
 
 
 class BuildStep(NamedTuple):
+    """A numbered step of the guide, with the commands to type."""
+
     title: str
     commands: list[str]
 
 
-def steps(choice: BuildTools, session: Session, shell: Shell) -> list[BuildStep]:
-    data, recipe, environment = choice.matrix.data("toolchain")["build"], choice.recipe, session.context.environment
-    # A wheel fits only the Python that made it.
-    interpreter = environment.interpreter if environment else None
-    python = shell.program(interpreter) if interpreter else _usual_python(choice, shell)
-    folder = [shell.change_folder(), f"mkdir {_FOLDER}", f"cd {_FOLDER}"]
-    own_mkl = choice.machine.toolchain.mkl or choice.target.arch != "x86_64" or choice.machine.os == "macos"
-    tools = " ".join(map(shell.quoted, [*recipe.tools, *(() if own_mkl else data["mkl"])]))
-    wheel = recipe.command.format(wheels=shell.native(f"../{_WHEELS}"))
-    found = [
-        BuildStep(
-            "Make a folder and a venv for the build", [*folder, f"{python} -m venv venv", shell.activate("venv")]
-        ),
-        BuildStep(
-            f"Get the source of torch {choice.release}",
-            [*_clone(data["torch"], choice.release, shell), "git submodule update --init --recursive"],
-        ),
-        BuildStep(
-            "Install what the build needs",
-            [f"python -m pip install {words}" for words in ("--upgrade pip", recipe.requirements, tools)],
-        ),
-        BuildStep("Choose what to build, and with what", list(_settings(choice, shell))),
-        BuildStep("Build the wheel, which can take hours", [wheel, "cd .."]),
+def build_steps(build: SourceBuild, session: Session, shell: Shell) -> list[BuildStep]:
+    facts = build.matrix.data("toolchain")["build"]
+    python = _python_command(build, session, shell)
+    prepare = [
+        shell.change_folder(),
+        f"mkdir {_FOLDER}",
+        f"cd {_FOLDER}",
+        f"{python} -m venv venv",
+        shell.activate("venv"),
     ]
-    built = [f"torch=={choice.release}{_LABEL}"]
-    if choice.torchvision:
-        commands = [
-            f"python -m pip install --find-links {_WHEELS} {built[0]} pillow",
-            *_clone(data["torchvision"], choice.torchvision, shell),
-            shell.set("BUILD_VERSION", choice.torchvision + _LABEL),
-            # Without a GPU at hand, torchvision would leave its CUDA operators out.
-            *([shell.set("FORCE_CUDA", "1")] if choice.cuda else []),
-        ]
-        found.append(BuildStep(f"Build torchvision {choice.torchvision} against it", [*commands, wheel, "cd .."]))
-        built.append(f"torchvision=={choice.torchvision}{_LABEL}")
-    return [*found, _install(built, python, session, shell), _verify(session, shell)]
+    fetch = [*_clone(facts["torch"], build.release, shell), "git submodule update --init --recursive"]
+    tools = list(build.recipe.tools)
+    if build.installs_mkl:
+        tools += facts["mkl"]
+    pip_arguments = ["--upgrade pip", build.recipe.requirements, " ".join(map(shell.quoted, tools))]
+    steps = [
+        BuildStep("Make a folder and a venv for the build", prepare),
+        BuildStep(f"Get the source of torch {build.release}", fetch),
+        BuildStep("Install what the build needs", [f"python -m pip install {words}" for words in pip_arguments]),
+        BuildStep("Choose what to build, and with what", _configure(build, shell)),
+        BuildStep("Build the wheel, which can take hours", _make_wheel(build, shell)),
+    ]
+    built = [f"torch=={build.release}{_LABEL}"]
+    if build.torchvision:
+        steps.append(_torchvision_step(build, build.torchvision, facts["torchvision"], shell))
+        built.append(f"torchvision=={build.torchvision}{_LABEL}")
+    return [*steps, _install_step(built, python, session, shell), _verify_step(session, shell)]
 
 
-def _usual_python(choice: BuildTools, shell: Shell) -> str:
-    version = str(choice.target.python or "3")
+def _python_command(build: SourceBuild, session: Session, shell: Shell) -> str:
+    """Return the command for the project's own Python, because a wheel fits only the Python that made it."""
+    environment = session.context.environment
+    if environment and environment.interpreter:
+        return shell.program(environment.interpreter)
+    version = str(build.target.python or "3")
     return f"py -{version}" if shell.on_windows else f"python{version}"
 
 
@@ -69,48 +66,79 @@ def _clone(url: str, release: str, shell: Shell) -> list[str]:
     return [f"git clone {long_paths}--depth 1 --branch v{release} {url}", f"cd {url.rpartition('/')[2]}"]
 
 
-def _settings(choice: BuildTools, shell: Shell) -> Iterator[str]:
-    toolchain, compiler, toolkit, cudnn = choice.machine.toolchain, choice.compiler, choice.toolkit, choice.cudnn
-    values = {"PYTORCH_BUILD_VERSION": choice.release + _LABEL, "PYTORCH_BUILD_NUMBER": "1", "BUILD_TEST": "0"}
-    values["USE_CUDA"] = "1" if choice.cuda else "0"
-    if choice.cuda and choice.capabilities:
-        values["TORCH_CUDA_ARCH_LIST"] = ";".join(map(dotted, choice.capabilities))
-    folders = {"MKLROOT": toolchain.mkl_root}
-    if toolkit and toolkit.root:
-        folders["CUDA_HOME"] = toolkit.root
-        folders["CUDA_PATH"] = toolkit.root if shell.on_windows else None
-    if cudnn:
-        folders |= {"CUDNN_INCLUDE_DIR": cudnn.include, "CUDNN_LIB_DIR": cudnn.library}
+def _make_wheel(build: SourceBuild, shell: Shell) -> list[str]:
+    return [build.recipe.command.format(wheels=shell.native(f"../{_WHEELS}")), "cd .."]
+
+
+def _configure(build: SourceBuild, shell: Shell) -> list[str]:
+    commands = _enter_developer_prompt(build.compiler, shell) if shell.on_windows else []
+    commands += [shell.set(name, value) for name, value in _option_variables(build, shell).items()]
+    commands += [shell.set(name, shell.native(folder)) for name, folder in _folder_variables(build, shell).items()]
+    toolkit = build.toolkit
+    if toolkit and toolkit.root and toolkit.root != build.machine.toolchain.nvcc:
+        commands.append(shell.prepend_to_path([f"{toolkit.root}/bin"]))
+    return commands
+
+
+def _option_variables(build: SourceBuild, shell: Shell) -> dict[str, str]:
+    variables = {
+        "PYTORCH_BUILD_VERSION": build.release + _LABEL,
+        "PYTORCH_BUILD_NUMBER": "1",
+        "BUILD_TEST": "0",
+        "USE_CUDA": "1" if build.cuda else "0",
+    }
+    if build.cuda and build.capabilities:
+        variables["TORCH_CUDA_ARCH_LIST"] = ";".join(map(dotted, build.capabilities))
+    compiler = build.compiler
     if shell.on_windows:
-        yield from _developer_prompt(compiler, shell)
-        values["DISTUTILS_USE_SDK"] = "1"
-    elif compiler and compiler.path and compiler != (toolchain.compilers or (None,))[0]:
-        values |= {"CC": compiler.path, "CXX": cxx_of(compiler), "CUDAHOSTCXX": cxx_of(compiler)}
-    values |= {name: shell.native(folder) for name, folder in folders.items() if folder}
-    yield from (shell.set(name, value) for name, value in values.items())
-    if toolkit and toolkit.root and toolkit.root != toolchain.nvcc:
-        yield shell.prepend_to_path([f"{toolkit.root}/bin"])
+        variables["DISTUTILS_USE_SDK"] = "1"
+    elif compiler and compiler.path and compiler != build.machine.toolchain.default_compiler:
+        variables |= {"CC": compiler.path, "CXX": cxx_of(compiler), "CUDAHOSTCXX": cxx_of(compiler)}
+    return variables
 
 
-def _developer_prompt(compiler: Compiler | None, shell: Shell) -> Iterator[str]:
-    studio, found, _ = (compiler.path or "" if compiler else "").partition("/VC/Tools/MSVC/")
-    if not (compiler and compiler.version and found):
+def _folder_variables(build: SourceBuild, shell: Shell) -> dict[str, str]:
+    folders = {"MKLROOT": build.machine.toolchain.mkl_root}
+    if build.toolkit:
+        folders["CUDA_HOME"] = build.toolkit.root
+        if shell.on_windows:
+            folders["CUDA_PATH"] = build.toolkit.root
+    if build.cudnn:
+        folders |= {"CUDNN_INCLUDE_DIR": build.cudnn.include, "CUDNN_LIB_DIR": build.cudnn.library}
+    return {name: folder for name, folder in folders.items() if folder}
+
+
+def _enter_developer_prompt(compiler: Compiler | None, shell: Shell) -> list[str]:
+    """Return the commands that select a Visual Studio toolset, or a comment if it is not known where it is."""
+    if not (compiler and compiler.version and compiler.path and _TOOLSETS_IN_VISUAL_STUDIO in compiler.path):
         comment = "rem" if shell.name == "cmd" else "#"
-        yield f"{comment} Work in Visual Studio's developer prompt for x64."
-        return
+        return [f"{comment} Work in Visual Studio's developer prompt for x64."]
+    studio = compiler.path.partition(_TOOLSETS_IN_VISUAL_STUDIO)[0]
     toolset = f"-vcvars_ver={dotted(compiler.version[:2])}"
     if shell.name == "cmd":
-        yield f"call {shell.program(f'{studio}/VC/Auxiliary/Build/vcvarsall.bat')} x64 {toolset}"
-        return
+        script = shell.program(f"{studio}/VC/Auxiliary/Build/vcvarsall.bat")
+        return [f"call {script} x64 {toolset}"]
     module = shell.quoted(shell.native(f"{studio}/Common7/Tools/Microsoft.VisualStudio.DevShell.dll"))
-    yield f"Import-Module {module}"
-    yield (
+    enter = (
         f"Enter-VsDevShell -VsInstallPath {shell.quoted(shell.native(studio))} -SkipAutomaticLocation"
         f" -DevCmdArguments '-arch=x64 -host_arch=x64 {toolset}'"
     )
+    return [f"Import-Module {module}", enter]
 
 
-def _install(built: list[str], python: str, session: Session, shell: Shell) -> BuildStep:
+def _torchvision_step(build: SourceBuild, release: str, url: str, shell: Shell) -> BuildStep:
+    commands = [
+        f"python -m pip install --find-links {_WHEELS} torch=={build.release}{_LABEL} pillow",
+        *_clone(url, release, shell),
+        shell.set("BUILD_VERSION", release + _LABEL),
+    ]
+    if build.cuda:
+        # Without a GPU at hand, torchvision would leave its CUDA operators out.
+        commands.append(shell.set("FORCE_CUDA", "1"))
+    return BuildStep(f"Build torchvision {release} against it", commands + _make_wheel(build, shell))
+
+
+def _install_step(built: list[str], python: str, session: Session, shell: Shell) -> BuildStep:
     environment, commands = session.context.environment, ["deactivate"]
     interpreter = environment.interpreter if environment else None
     if interpreter is None:
@@ -125,8 +153,8 @@ def _install(built: list[str], python: str, session: Session, shell: Shell) -> B
     return BuildStep(f"Install {'both' if len(built) > 1 else 'it'} into the project", commands)
 
 
-def _verify(session: Session, shell: Shell) -> BuildStep:
+def _verify_step(session: Session, shell: Shell) -> BuildStep:
     environment = session.context.environment
-    named = f" --env {shell.quoted(shell.native(environment.root))}" if environment else ""
-    commands = [shell.change_folder(session.folder), f"torchready verify{named}"]
+    env_option = f" --env {shell.quoted(shell.native(environment.root))}" if environment else ""
+    commands = [shell.change_folder(session.folder), f"torchready verify{env_option}"]
     return BuildStep('Test it, here or with "Verify GPU" in VS Code', commands)

@@ -1,4 +1,4 @@
-"""Runs the test script in the project's Python, and follows it to its end, however that comes."""
+"""Run the test script in the project's Python, and follow it to its end, however that comes."""
 
 import json
 import os
@@ -15,14 +15,19 @@ from torchready.actions._interpreter import agent_script, cannot_start
 Event = Mapping[str, Any]
 
 _POLL_SECONDS = 0.02
+_KILL_SECONDS = 5
+_FIRST_WINDOWS_CRASH = 0xC0000000
 _MOST_OUTPUT_BYTES = 64_000
 _WINDOWS_CRASHES = {0xC0000005: "access violation", 0xC000001D: "Illegal instruction", 0xC0000135: "DLL load failed"}
 _SIGNALS = {"SIGSEGV": "Segmentation fault", "SIGILL": "Illegal instruction"}
 
 
 class Ending(NamedTuple):
+    """How the test script ended."""
+
     kind: Literal["done", "error", "crash", "hang"]
     summary: str = ""
+    """The exception's message, or a description of the crash or the hang."""
     traceback: str = ""
     output: str = ""
     """What the process wrote from the start of its last step."""
@@ -31,7 +36,7 @@ class Ending(NamedTuple):
 def watch(
     python: str, arguments: Sequence[str], environ: Mapping[str, str], timeout: float, listener: Callable[[Event], None]
 ) -> Ending:
-    """`timeout` is the longest that the script may stay silent."""
+    """Run the script and pass its events to `listener`. Stop it once it has been silent for `timeout` seconds."""
     # An empty working folder, so that no file of the project is imported in place of torch.
     with tempfile.TemporaryDirectory(prefix="torchready-", ignore_cleanup_errors=True) as folder:
         events_path, output_path = os.path.join(folder, "events"), os.path.join(folder, "output")
@@ -53,7 +58,7 @@ def watch(
                 process.kill()
                 # A process that is stuck inside the driver outlives even this.
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(5)
+                    process.wait(_KILL_SECONDS)
         with open(output_path, "rb") as written:
             written.seek(max(step_began, os.path.getsize(output_path) - _MOST_OUTPUT_BYTES))
             return ending._replace(output=written.read(_MOST_OUTPUT_BYTES).decode("utf-8", "replace"))
@@ -62,6 +67,7 @@ def watch(
 def _follow(
     process: "subprocess.Popen[bytes]", events: BinaryIO, timeout: float, listener: Callable[[Event], None]
 ) -> tuple[Ending, int]:
+    """Read events until the script ends. Return how it ended, and where its last step began in the output."""
     pending = b""
     step_began = 0
     deadline = time.monotonic() + timeout
@@ -85,10 +91,15 @@ def _follow(
 
 
 def describe_exit(status: int) -> str:
-    """In the words that a shell would use, which the table of errors knows."""
-    if status >= 0xC0000000:
+    """Describe an exit status in the words that a shell would use, which the table of errors knows."""
+    if status >= _FIRST_WINDOWS_CRASH:
         return f"Python crashed: {_WINDOWS_CRASHES.get(status, 'exception')} (0x{status:08X})"
     if status >= 0:
         return f"Python ended early, with exit status {status}"
-    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-    return f"Python crashed: {_SIGNALS[name]} ({name})" if name in _SIGNALS else f"Python was ended by {name}"
+    try:
+        name = signal.Signals(-status).name
+    except ValueError:
+        name = f"signal {-status}"
+    if name in _SIGNALS:
+        return f"Python crashed: {_SIGNALS[name]} ({name})"
+    return f"Python was ended by {name}"
