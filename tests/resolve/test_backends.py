@@ -1,0 +1,175 @@
+"""The backends' verdicts, and the choice of a backend for a variant and for a machine."""
+
+import pytest
+from packaging.version import Version
+
+from tests.support.targets import ADA, BLACKWELL, HOPPER, KEPLER, MATRIX, PASCAL, target
+from torchready.backends import registry
+from torchready.backends.base import Compatibility, Device, DriverGap, LostSupport, TorchBuild
+from torchready.backends.cpu import CPU
+from torchready.backends.cuda import CUDA, image_driver_gap, measured_kernels
+from torchready.backends.mps import MPS
+from torchready.backends.registry import UNKNOWN
+from torchready.backends.unjudged import ROCM, XPU
+from torchready.model.machine import Driver, Gpu
+from torchready.model.variant import Variant, parse_variant
+
+MAC = target(platform="macos-arm64")
+ORIN = Gpu("Orin", (8, 7))
+
+
+def wheel(release, variant):
+    return TorchBuild(Version(release), variant, MATRIX.kernels(Version(release), variant, "linux-x86_64", "wheel"))
+
+
+def built_for(arch_list, variant="cu124", **changes):
+    return TorchBuild(Version("2.5.1"), variant, measured_kernels(arch_list.split())._replace(**changes))
+
+
+@pytest.mark.parametrize(
+    ("name", "variant", "backend"),
+    [
+        ("cu124", Variant("cuda", (12, 4)), CUDA),
+        ("cu92", Variant("cuda", (9, 2)), CUDA),
+        ("cu121.with.pypi.cudnn", Variant("cuda", (12, 1), is_special=True), CUDA),
+        ("rocm6.2.4", Variant("rocm", (6, 2, 4)), ROCM),
+        ("xpu", Variant("xpu"), XPU),
+        ("cpu.cxx11.abi", Variant("cpu", is_special=True), CPU),
+        ("any", None, UNKNOWN),
+        ("git1a2b3c", None, UNKNOWN),
+        (None, None, UNKNOWN),
+    ],
+)
+def test_a_variant_names_its_backend(name, variant, backend):
+    assert parse_variant(name) == variant
+    assert registry.backend_of(name) is backend
+
+
+@pytest.mark.parametrize(
+    ("machine", "required", "suitable"),
+    [
+        pytest.param(target(ADA), CUDA, [CUDA], id="nvidia"),
+        pytest.param(target(ADA, other_gpus=("amd",)), CUDA, [CUDA], id="nvidia and amd"),
+        pytest.param(target(other_gpus=("amd",)), None, [ROCM, CPU], id="amd"),
+        pytest.param(target(other_gpus=("intel",)), None, [XPU, CPU], id="intel"),
+        pytest.param(MAC, None, [MPS, CPU], id="apple silicon"),
+        pytest.param(target(platform="macos-x86_64"), None, [CPU], id="intel mac"),
+        pytest.param(target(ADA, env={"CUDA_VISIBLE_DEVICES": ""}), None, [CPU], id="hidden"),
+        pytest.param(target(gpus=None), None, [CUDA, CPU], id="not listed"),
+    ],
+)
+def test_the_backends_of_a_machine(machine, required, suitable):
+    assert registry.required_backend(machine) is required
+    assert [backend for backend in registry.BACKENDS if registry.suits_target(backend, machine)] == suitable
+
+
+@pytest.mark.parametrize(
+    ("arch_list", "gpu", "support"),
+    [
+        pytest.param("sm_89", ADA, "native", id="its own kernels"),
+        pytest.param("sm_86", ADA, "native", id="an older minor"),
+        pytest.param("sm_90a", HOPPER, "native", id="a suffix"),
+        pytest.param("sm_86", HOPPER, "none", id="an older major"),
+        pytest.param("sm_86 compute_86", HOPPER, "compiled-by-driver", id="older ptx"),
+        pytest.param("sm_86 compute_86", PASCAL, "none", id="newer ptx"),
+        pytest.param("sm_37 compute_37", ADA, "none", id="ptx that is too old"),
+        pytest.param("sm_86", ORIN, "none", id="an older minor on a jetson"),
+        pytest.param("sm_86", Gpu("Prototype"), "unknown", id="an unknown gpu"),
+    ],
+)
+def test_cuda_judges_a_gpu_by_the_kernels(arch_list, gpu, support):
+    (verdict,) = CUDA.judge(built_for(arch_list), target(gpu), MATRIX).verdicts
+    assert verdict.support == support
+
+
+def test_each_gpu_gets_a_verdict_of_its_own():
+    compatibility = CUDA.judge(wheel("2.5.1", "cu124"), target(ADA, BLACKWELL), MATRIX)
+    assert compatibility.devices("native") == [Device("RTX 4090", "sm_89")]
+    assert compatibility.devices("none") == [Device("RTX 5090", "sm_120")]
+    assert compatibility.is_judged
+
+
+@pytest.mark.parametrize(
+    ("changes", "gpu", "certain"),
+    [
+        pytest.param({}, HOPPER, True, id="a list that was seen"),
+        pytest.param({"evidence": "inferred"}, HOPPER, False, id="an inferred list"),
+        pytest.param({"ptx_known": False}, HOPPER, False, id="unknown ptx might help"),
+        pytest.param({"ptx_known": False}, PASCAL, True, id="no ptx helps an older gpu"),
+    ],
+)
+def test_how_certain_missing_kernels_are(changes, gpu, certain):
+    assert CUDA.judge(built_for("sm_86", **changes), target(gpu), MATRIX).certain is certain
+
+
+@pytest.mark.parametrize(
+    ("build", "machine"),
+    [
+        pytest.param(TorchBuild(Version("2.5.1"), "cu124", None), target(ADA), id="kernels"),
+        pytest.param(wheel("2.5.1", "cu124"), target(ADA, Gpu("Prototype")), id="one gpu"),
+        pytest.param(wheel("2.5.1", "cu124"), target(gpus=None), id="all gpus"),
+        pytest.param(wheel("2.5.1", "cu124"), target(ADA, driver=Driver("unknown")), id="driver"),
+    ],
+)
+def test_what_is_unknown_is_no_verdict(build, machine):
+    compatibility = CUDA.judge(build, machine, MATRIX)
+    assert not (compatibility.is_judged or compatibility.cpu_only or compatibility.devices("none"))
+
+
+@pytest.mark.parametrize(
+    ("machine", "gap"),
+    [
+        pytest.param(target(ADA, driver="525.60.13"), None, id="at the floor"),
+        pytest.param(target(ADA, driver="525"), None, id="the branch of the floor"),
+        pytest.param(target(ADA, driver="520.61.05"), DriverGap("525.60.13", True), id="below it"),
+        pytest.param(target(ADA, driver="520.06", wsl=True), DriverGap("528.33", True), id="wsl"),
+        pytest.param(target(HOPPER, driver=Driver("ok", "470.1", (12, 4))), None, id="forward compatibility"),
+        pytest.param(
+            target(ADA, driver=Driver("ok", "470.1", (12, 4))), DriverGap("525.60.13", True), id="not on a geforce"
+        ),
+        pytest.param(target(ORIN, platform="linux-aarch64", driver="470.1"), None, id="jetson"),
+    ],
+)
+def test_the_driver_gap(machine, gap):
+    assert CUDA.judge(wheel("2.5.1", "cu124"), machine, MATRIX).driver_gap == gap
+
+
+def test_an_image_demands_more_of_the_driver_than_its_torch():
+    machine = target(ADA, driver="550.54")
+    assert CUDA.driver_gap("cu128", machine, MATRIX) is None
+    assert image_driver_gap((12, 8), machine, MATRIX) == DriverGap("570", True)
+
+
+def test_a_driver_cannot_be_updated_past_a_gpus_last():
+    assert CUDA.can_update_driver("525.60.13", target(ADA), MATRIX)
+    assert not CUDA.can_update_driver("525.60.13", target(ADA, KEPLER), MATRIX)
+
+
+def test_what_a_newer_build_gives_up():
+    old, new = built_for("sm_70 sm_75", "cu118"), built_for("sm_75", "cu124")
+    assert CUDA.lost_support(old, new, target(), MATRIX) == LostSupport((Device("Volta", "sm_70"),), "525.60.13")
+    assert not CUDA.can_replace(old, new, target(), MATRIX)
+    assert CUDA.can_replace(new, old, target(), MATRIX)
+
+
+def test_any_build_replaces_a_cpu_build_and_not_the_reverse():
+    cpu, cuda = wheel("2.5.1", "cpu"), wheel("2.5.1", "cu124")
+    assert CPU.can_replace(cpu, cuda, target(), MATRIX)
+    assert not CUDA.can_replace(cuda, cpu, target(), MATRIX)
+
+
+def test_a_gpu_build_falls_back_to_the_cpu():
+    assert CUDA.judge(wheel("2.5.1", "cu124"), target(), MATRIX).cpu_only
+
+
+def test_apple_silicon_is_used_from_the_first_torch_with_mps():
+    assert registry.running_backend("cpu", MAC) is MPS
+    assert MPS.judge(wheel("2.5.1", "cpu"), MAC, MATRIX).is_judged
+    assert MPS.judge(wheel("1.11.0", "cpu"), MAC, MATRIX).cpu_only
+
+
+@pytest.mark.parametrize(("backend", "variant", "vendor"), [(ROCM, "rocm6.2", "amd"), (XPU, "xpu", "intel")])
+def test_amd_and_intel_are_recognised_but_not_judged(backend, variant, vendor):
+    machine = target(other_gpus=(vendor,))
+    assert registry.unjudged_backends(machine) == [backend]
+    assert backend.judge(wheel("2.5.1", variant), machine, MATRIX) == Compatibility()
