@@ -12,8 +12,8 @@ from torchready.project.files import EditedFiles
 from torchready.project.project import load_project
 from torchready.project.reading import ReaderContext
 from torchready.project.settings import Settings
+from torchready.system.fs import Disk
 from torchready.system.matrix_files import bundled_matrix
-from torchready.system.workspace.disk import Disk
 
 SAVINGS = {
     "plain": lambda text: text.encode(),

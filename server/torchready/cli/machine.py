@@ -8,12 +8,12 @@ from torchready.cli.pasted import read_pasted, source_name
 from torchready.formats.machine_file import format_machine
 from torchready.model.errors import UserError
 from torchready.session.context import load_context
+from torchready.system.fs import project_path
 from torchready.system.machine.collect_env import reported_torch
 from torchready.system.machine.pasted import machine_from, unquoted
 from torchready.system.matrix_files import current_matrix
 from torchready.system.toolchain import with_everything
 from torchready.system.toolchain.place import SearchScope
-from torchready.system.workspace.disk import absolute
 
 
 def run(options: Namespace) -> int:
@@ -22,7 +22,7 @@ def run(options: Namespace) -> int:
 
 
 def _of_host(options: Namespace) -> str:
-    host, folder = open_host(options), absolute(".")
+    host, folder = open_host(options), project_path(".")
     machine = host.machine._replace(python=load_context(host, folder, options.env).target.python)
     if host.machine_file is None:
         machine = with_everything(machine, SearchScope(machine.os, host.environ, folder))

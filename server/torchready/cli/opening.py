@@ -14,8 +14,8 @@ from torchready.session.context import load_context
 from torchready.session.host import Host, MachineChoice, load_host
 from torchready.session.session import Session
 from torchready.session.targets import load_targets
+from torchready.system.fs import project_path
 from torchready.system.workspace.discovery import discover, find_files, find_settings, stamp_settings, up_to_repository
-from torchready.system.workspace.disk import absolute
 
 _READ_WITH_THEIR_PROJECT = (".lock", "/uv.toml", "/torchready.toml")
 
@@ -24,10 +24,10 @@ def chosen_paths(options: Namespace) -> list[str]:
     for path in options.paths:
         if not os.path.exists(path):
             raise UserError(f"{path}: no such file or folder")
-        is_other = path.lower().endswith((".toml", ".json", ".cfg")) and not kind_of(absolute(path))
-        if is_other and not os.path.isdir(path) and not absolute(path).endswith(_READ_WITH_THEIR_PROJECT):
+        is_other = path.lower().endswith((".toml", ".json", ".cfg")) and not kind_of(project_path(path))
+        if is_other and not os.path.isdir(path) and not project_path(path).endswith(_READ_WITH_THEIR_PROJECT):
             raise UserError(f"{path}: not a kind of file that torchready checks")
-    paths = [absolute(path) for path in options.paths or ["."]]
+    paths = [project_path(path) for path in options.paths or ["."]]
     return [parent(path) if path.endswith(_READ_WITH_THEIR_PROJECT) else path for path in paths]
 
 
@@ -54,12 +54,12 @@ def open_session(options: Namespace) -> Session:
 
 
 def places_for(session: Session) -> Locations:
-    return Locations(session, absolute("."))
+    return Locations(session, project_path("."))
 
 
 def places_in_repository(session: Session) -> Locations:
     """GitHub takes a path to start from the top of the repository, whichever folder the step ran in."""
-    return Locations(session, up_to_repository(absolute("."))[-1])
+    return Locations(session, up_to_repository(project_path("."))[-1])
 
 
 def terminal() -> Terminal:

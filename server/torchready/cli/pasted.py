@@ -9,7 +9,7 @@ from typing import BinaryIO
 from torchready.model.encoding import decode, legible
 from torchready.model.errors import UserError
 from torchready.project.files import Unreadable
-from torchready.system.workspace.disk import LARGEST_FILE, read_bytes
+from torchready.system.fs import LARGEST_FILE, read_file
 
 # Colours and cursor moves (CSI), titles and links (OSC), and the choice of character set that `tput sgr0` prints.
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])|[\x0e\x0f]")
@@ -36,7 +36,7 @@ def _read(path: str) -> bytes:
     if Path(path).is_fifo():
         with open(path, "rb") as pipe:
             return _within_limit(pipe)
-    return read_bytes(path)
+    return read_file(path)
 
 
 def _within_limit(stream: BinaryIO) -> bytes:

@@ -14,7 +14,7 @@ from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document, LineMap
 from torchready.project.files import Unreadable
 from torchready.session.session import Session
-from torchready.system.workspace.disk import read_document
+from torchready.system.fs import read_document
 
 SHOW_COMMAND = "torchready.showCommand"
 EDITOR_INSTALL = "torchready.fixInstall"

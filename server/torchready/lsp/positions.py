@@ -7,7 +7,7 @@ from lsprotocol import types
 from pygls.uris import from_fs_path, to_fs_path
 
 from torchready.model.text import LineMap, Span
-from torchready.system.workspace.disk import absolute
+from torchready.system.fs import project_path
 
 BOM = "\ufeff"
 
@@ -16,7 +16,7 @@ BOM = "\ufeff"
 @lru_cache(maxsize=1024)
 def path_of(uri: str) -> str | None:
     path = to_fs_path(uri) if uri.startswith("file:") else None
-    return absolute(path) if path else None
+    return project_path(path) if path else None
 
 
 def uri_of(path: str) -> str:

@@ -14,6 +14,7 @@ from torchready.session.context import load_context
 from torchready.session.host import Host, load_host
 from torchready.session.session import Session
 from torchready.session.targets import load_targets, target_files
+from torchready.system.fs import project_path
 from torchready.system.machine.detect import driver_files
 from torchready.system.matrix_files import stored_matrix_marker
 from torchready.system.python.discovery import usual_places
@@ -22,7 +23,6 @@ from torchready.system.python.pip_config import pip_config_files
 from torchready.system.python.uv_config import uv_config_files
 from torchready.system.python.verifications import store_path
 from torchready.system.workspace.discovery import Found, find_files, find_settings, stamp_settings, up_to_repository
-from torchready.system.workspace.disk import absolute
 from torchready.system.workspace.watch import Change, Watched, Watcher
 
 _ALL_CHANGES: tuple[Change, ...] = ("machine", "environment", "files")
@@ -112,7 +112,7 @@ def watched_for(session: Session, scope: WorkspaceScope) -> Watched:
     roots = [environment.root] if environment else []
     polled = [f"{folder}/.python-version" for folder in up_to_repository(scope.folder)]
     if scope.environment:
-        roots.append(absolute(scope.environment))
+        roots.append(project_path(scope.environment))
         polled += [] if os.path.isdir(scope.environment) else [scope.environment]
     if not host.machine_file:
         places = [place for folder in up_to_repository(scope.folder) for place in usual_places(folder, host.environ)]

@@ -9,8 +9,8 @@ from torchready.model.errors import UserError
 from torchready.model.machine import Driver, Gpu, Machine
 from torchready.model.numbers import dotted, parse_numbers
 from torchready.project.files import Unreadable
+from torchready.system.fs import project_path, read_document
 from torchready.system.matrix_files import current_matrix
-from torchready.system.workspace.disk import absolute, read_document
 
 
 class MachineChoice(NamedTuple):
@@ -31,7 +31,7 @@ class Host(NamedTuple):
     @property
     def machine_file(self) -> str | None:
         """With one, nothing about the computer that we run on is used."""
-        return absolute(self.choice.files[0]) if self.choice.files else None
+        return project_path(self.choice.files[0]) if self.choice.files else None
 
 
 def load_host(choice: MachineChoice | str | None, environ: Mapping[str, str]) -> Host:

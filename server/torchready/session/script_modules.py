@@ -9,8 +9,8 @@ from torchready.formats.file_names import is_script
 from torchready.model.paths import is_within, joined, parent
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
+from torchready.system.fs import Stamp, document_of, project_path, read_document, read_stamped, stamp
 from torchready.system.workspace.discovery import is_installed, up_to_repository
-from torchready.system.workspace.disk import Stamp, absolute, document_of, read_document, read_stamped, stamp
 
 _LARGEST_IMPORTER = 1 << 30
 # A folder with more entries than this, and no script among them, holds data.
@@ -80,7 +80,7 @@ def _root_without_repository(folder: str) -> str:
     shared = _shared_folders()
     while parent(folder) not in shared and parent(folder) != folder and _holds_a_project(parent(folder)):
         folder = parent(folder)
-    current = absolute(".")
+    current = project_path(".")
     if is_within(folder, current) and current not in shared and parent(current) != current:
         return current
     return folder
@@ -90,8 +90,8 @@ def _shared_folders() -> set[str]:
     """Return the folders that hold unrelated projects side by side."""
     import tempfile
 
-    home = absolute(os.path.expanduser("~"))
-    return {home, parent(home), absolute(tempfile.gettempdir())}
+    home = project_path(os.path.expanduser("~"))
+    return {home, parent(home), project_path(tempfile.gettempdir())}
 
 
 def _holds_a_project(folder: str) -> bool:

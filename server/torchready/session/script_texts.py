@@ -8,7 +8,7 @@ from torchready.model.paths import is_notebook
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
 from torchready.scripts.api import Documents, compile_sites, imports_torch, is_relevant, may_compile, may_install
-from torchready.system.workspace.disk import LARGEST_FILE, Stamp, document_of, read_stamped, stamp
+from torchready.system.fs import LARGEST_FILE, Stamp, document_of, read_stamped, stamp
 
 # Outputs, which are not parsed, make up most of a notebook.
 LARGEST_NOTEBOOK = 20 * LARGEST_FILE

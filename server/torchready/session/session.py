@@ -18,8 +18,8 @@ from torchready.session.checking import CheckedProject, check_everywhere
 from torchready.session.host import Host
 from torchready.session.script_texts import ScriptTexts, TorchImports
 from torchready.session.scripts import ScriptCache
+from torchready.system.fs import Disk
 from torchready.system.workspace.discovery import Found, is_excluded
-from torchready.system.workspace.disk import Disk
 
 
 class Session:

@@ -9,9 +9,9 @@ from torchready.model.shell import Shell, shell_of
 from torchready.project.files import Unreadable
 from torchready.scripts.api import may_compile
 from torchready.session.session import Session
+from torchready.system.fs import read_file
 from torchready.system.toolchain import with_cuda, with_everything
 from torchready.system.toolchain.place import SearchScope
-from torchready.system.workspace.disk import read_bytes
 
 
 class ForeignKernel(NamedTuple):
@@ -62,7 +62,7 @@ def read_compiling_scripts(session: Session) -> None:
 
 def _may_compile(path: str) -> bool:
     try:
-        return may_compile(read_bytes(path))
+        return may_compile(read_file(path))
     except Unreadable:
         return False
 

@@ -5,11 +5,11 @@ from torchready.model.paths import joined, name_of
 from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
 from torchready.session.host import Host, read_machine
-from torchready.system.workspace.disk import absolute
+from torchready.system.fs import project_path
 
 
 def target_files(host: Host, settings: Settings) -> list[str]:
-    listed = [*map(absolute, host.choice.files[1:]), *(joined(settings.folder, path) for path in settings.machines)]
+    listed = [*map(project_path, host.choice.files[1:]), *(joined(settings.folder, path) for path in settings.machines)]
     return [path for path in dict.fromkeys(listed) if path != host.machine_file]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from torchready.model.environment import JOURNAL, Damage, Environment, InstalledPackage
 from torchready.model.errors import UserError
-from torchready.system.fs import is_within, resolved
+from torchready.system.fs import resolved, resolves_within
 from torchready.system.python.conda import read_records
 from torchready.system.python.installation import (
     Installation,
@@ -34,7 +34,9 @@ def read_environment(path: str, *, files_only: bool = False, environ: Mapping[st
         raise UserError(f"{path}: not a virtual environment, a conda prefix or a Python interpreter")
 
     if files_only:
-        sites = {site: installation for site in own_site_packages(installation) if is_within(site, installation.root)}
+        sites = {
+            site: installation for site in own_site_packages(installation) if resolves_within(site, installation.root)
+        }
         damage = []
     else:
         sites = import_path(installation, environ)
@@ -45,7 +47,7 @@ def read_environment(path: str, *, files_only: bool = False, environ: Mapping[st
         damage.append(Damage("half-swapped", "`torchready install` was stopped half way"))
     packages: dict[str, InstalledPackage] = {}
     for site, owner in sites.items():
-        conda = read_records(owner.root) if owner.kind == "conda" and is_within(site, owner.root) else {}
+        conda = read_records(owner.root) if owner.kind == "conda" and resolves_within(site, owner.root) else {}
         found, faults = read_site_packages(site, conda, files_only=files_only)
         # What is wrong behind a torch that imports first does no harm.
         damage += [fault._replace(fatal=False) for fault in faults] if "torch" in packages else faults

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torchready.model.environment import EnvironmentKind
 from torchready.model.machine import Python
 from torchready.model.numbers import dotted, numbers, parse_numbers
-from torchready.system.fs import absolute, is_within, names_in, read_text, resolved
+from torchready.system.fs import absolute, names_in, read_text, resolved, resolves_within
 from torchready.system.python.conda import read_records
 from torchready.system.python.executable import ExecutableHeader, read_target
 
@@ -135,7 +135,7 @@ def _read(root: str, interpreter: str | None, files_only: bool) -> Installation 
 
 
 def _target(root: str, interpreter: str | None, config: Mapping[str, str], files_only: bool) -> ExecutableHeader | None:
-    if interpreter is None or (files_only and not is_within(interpreter, root)):
+    if interpreter is None or (files_only and not resolves_within(interpreter, root)):
         return None
     # On Windows a venv holds a launcher, which need not be built for the base Python's processor.
     home = config.get("home", "")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from torchready.model.machine import System
-from torchready.system.fs import absolute, is_within, names_in, resolved, search_path
+from torchready.system.fs import absolute, names_in, resolved, resolves_within, search_path
 
 _TIMEOUT = 10.0
 
@@ -51,7 +51,7 @@ class SearchScope(NamedTuple):
             return False
         # A container often starts in the root folder, which is nobody's project.
         is_root = os.path.dirname(resolved(self.workspace)) == resolved(self.workspace)
-        return is_root or not any(is_within(path, self.workspace) for path in (program, os.path.dirname(program)))
+        return is_root or not any(resolves_within(path, self.workspace) for path in (program, os.path.dirname(program)))
 
     def output_of(self, *command: str) -> str:
         """Empty where the program may not be run, or fails."""

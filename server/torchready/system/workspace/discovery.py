@@ -12,7 +12,7 @@ from torchready.model.paths import name_of, parent
 from torchready.project.files import Unreadable
 from torchready.project.settings import SETTINGS_FILES, Settings, parse_settings
 from torchready.rules.registry import RULES
-from torchready.system.workspace.disk import Stamp, read_document, stamp
+from torchready.system.fs import Stamp, read_document, stamp
 from torchready.system.workspace.patterns import Patterns
 
 _NEVER_ENTERED = frozenset(("node_modules", "site-packages", "dist-packages", "__pycache__"))

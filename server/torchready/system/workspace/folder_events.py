@@ -10,7 +10,7 @@ from watchdog import events
 from watchdog.observers.api import BaseObserver, ObservedWatch
 
 from torchready.model.paths import is_within, parent
-from torchready.system.workspace.disk import stamp
+from torchready.system.fs import stamp
 
 # Opening and closing are left out, or our own reading would wake us.
 _KINDS = [

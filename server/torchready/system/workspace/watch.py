@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from torchready.system.fs import Stamp, stamp
 from torchready.system.workspace.activity import footprint
-from torchready.system.workspace.disk import Stamp, stamp
 
 if TYPE_CHECKING:
     from torchready.system.workspace.folder_events import FolderEvents

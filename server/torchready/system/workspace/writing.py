@@ -8,8 +8,8 @@ from typing import BinaryIO, NamedTuple
 from torchready.model.encoding import encode
 from torchready.model.errors import UserError
 from torchready.model.text import Document
+from torchready.system.sharing import stays_held
 from torchready.system.workspace.exchange import copy_attributes, exchange
-from torchready.system.workspace.sharing import stays_held
 
 _HELD_SECONDS = 3
 
