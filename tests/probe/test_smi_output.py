@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchready.model.machine import Gpu
-from torchready.system.machine.driver_answer import Answer
+from torchready.system.machine.driver_answer import DriverAnswer
 from torchready.system.machine.smi_output import parse_fault, parse_list, parse_query, parse_versions
 
 
@@ -29,7 +29,7 @@ def test_a_query_with_gaps_and_a_warning():
         "WARNING: infoROM is corrupted\r\n"
     )
     gpus = (Gpu("NVIDIA A30", (8, 0), "GPU-30", 24576, mig=True), Gpu("NVIDIA GPU"))
-    assert parse_query(text) == Answer(version="550.54.14", gpus=gpus)
+    assert parse_query(text) == DriverAnswer(version="550.54.14", gpus=gpus)
 
 
 def test_a_list_counts_gpus_and_not_their_slices():
@@ -48,7 +48,7 @@ def test_a_list_counts_gpus_and_not_their_slices():
     ],
 )
 def test_faults(text, fault):
-    assert (parse_fault(text) or Answer()).fault == fault
+    assert (parse_fault(text) or DriverAnswer()).fault == fault
 
 
 pieces = ["name", ", ", "\n", "compute_cap", "memory.total", "8.9", "²", "GPU 0: ", "Driver Version: ", "GPU is lost"]
@@ -59,5 +59,5 @@ pieces = ["name", ", ", "\n", "compute_cap", "memory.total", "8.9", "²", "GPU 0
 def test_any_text_gives_well_formed_values(text):
     version, _ = parse_versions(text)
     assert version is None or version.replace(".", "").isdecimal()
-    assert all(gpu.name for gpu in (*parse_list(text), *((parse_query(text) or Answer()).gpus or ())))
-    assert "\n" not in (parse_fault(text) or Answer()).detail
+    assert all(gpu.name for gpu in (*parse_list(text), *((parse_query(text) or DriverAnswer()).gpus or ())))
+    assert "\n" not in (parse_fault(text) or DriverAnswer()).detail

@@ -5,9 +5,9 @@ import pytest
 from tests.support.environments import write
 from torchready.model.machine import Gpu
 from torchready.system.machine.diagnosis import diagnose
-from torchready.system.machine.driver_answer import Answer
-from torchready.system.machine.operating_system import windows_host
-from torchready.system.machine.pci import Card, windows_cards
+from torchready.system.machine.driver_answer import DriverAnswer
+from torchready.system.machine.operating_system import windows_system
+from torchready.system.machine.pci import PciCard, windows_cards
 from torchready.system.machine.smi import find_smi
 
 
@@ -17,7 +17,7 @@ def test_only_graphics_devices_count():
         r"PCI\VEN_10DE&DEV_22BE&SUBSYS_0&REV_A1\4&2": [r"PCI\CC_0403"],
         r"PCI\VEN_8086&DEV_A788&SUBSYS_0&REV_04\3&1": [r"PCI\CC_0300"],
     }
-    assert windows_cards(devices) == (Card("nvidia", "28a0"), Card("intel", "a788"))
+    assert windows_cards(devices) == (PciCard("nvidia", "28a0"), PciCard("intel", "a788"))
     assert windows_cards({}) is None
 
 
@@ -31,15 +31,15 @@ def test_only_graphics_devices_count():
     ],
 )
 def test_the_processor_is_the_machines_not_the_processs(environ, arch):
-    assert windows_host(environ, None).arch == arch
+    assert windows_system(environ, None).arch == arch
 
 
 def test_a_driver_that_a_32_bit_python_cannot_load_is_not_missing(tmp_path):
-    environ, cards = {"WINDIR": str(tmp_path)}, (Card("nvidia", "2684"),)
-    driver, gpus = diagnose(Answer("absent"), windows_host(environ, cards))
+    environ, cards = {"WINDIR": str(tmp_path)}, (PciCard("nvidia", "2684"),)
+    driver, gpus = diagnose(DriverAnswer("absent"), windows_system(environ, cards))
     assert (driver.state, gpus) == ("none", (Gpu(gpus[0].name),))
     write(tmp_path / "Sysnative/nvcuda.dll")
-    assert diagnose(Answer("absent"), windows_host(environ, cards))[0].state == "unknown"
+    assert diagnose(DriverAnswer("absent"), windows_system(environ, cards))[0].state == "unknown"
 
 
 @pytest.mark.parametrize(

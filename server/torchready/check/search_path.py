@@ -10,39 +10,49 @@ from torchready.model.toolchain import Cudnn, Toolkit
 
 
 def path_notes(machine: Machine, toolkit: Toolkit | None, cudnn: Cudnn | None, shell: Shell) -> list[Note]:
+    """Return the report's lines on PATH, for a build with this toolkit and cuDNN."""
     if machine.toolchain.path is None:
         return []
-    stale = [
-        Note("PATH", "note", f"{shell.native(folder)} does not exist", command=shell.drop_from_path(folder))
-        for folder in machine.toolchain.stale_path or ()
-    ]
-    notes = [*(_for_toolkit(machine, toolkit, cudnn, shell) if toolkit else ()), *stale]
-    return notes or ([Note("PATH", "ok", "has the folders that a build needs")] if toolkit else [])
+    notes = list(_missing_folders(machine, toolkit, cudnn, shell)) if toolkit else []
+    for folder in machine.toolchain.stale_path or ():
+        text = f"{shell.native(folder)} does not exist"
+        notes.append(Note("PATH", "note", text, command=shell.drop_from_path(folder)))
+    if toolkit and not notes:
+        return [Note("PATH", "ok", "has the folders that a build needs")]
+    return notes
 
 
 def pointers(machine: Machine, shell: Shell) -> Iterator[Note]:
-    """Where there is a choice of toolkits, which one each of the ways to find it leads to."""
+    """Where the choice of toolkit is not obvious, list them all, and what each way of finding one points to."""
     toolchain = machine.toolchain
-    variables = {name: machine.env[name] for name in ("CUDA_HOME", "CUDA_PATH") if machine.env.get(name)}
     toolkits = toolchain.toolkits or ()
-    if len(toolkits) > 1 or (toolkits and toolchain.toolkit is None):
-        names = (f"{dotted(one.version or ())} in {shell.native(one.root)}".removeprefix(" in ") for one in toolkits)
-        yield Note("Installed", "-", ", ".join(names))
-        nvcc = f"nvcc is from {shell.native(toolchain.nvcc)}" if toolchain.nvcc else "nvcc is not on PATH"
-        yield Note("Chosen by", "-", "; ".join([*(f"{name} is {value}" for name, value in variables.items()), nvcc]))
+    if not toolkits or (len(toolkits) == 1 and toolchain.toolkit):
+        return
+    yield Note("Installed", "-", ", ".join(_describe(toolkit, shell) for toolkit in toolkits))
+    ways = [f"{name} is {machine.env[name]}" for name in ("CUDA_HOME", "CUDA_PATH") if machine.env.get(name)]
+    ways.append(f"nvcc is from {shell.native(toolchain.nvcc)}" if toolchain.nvcc else "nvcc is not on PATH")
+    yield Note("Chosen by", "-", "; ".join(ways))
 
 
-def _for_toolkit(machine: Machine, toolkit: Toolkit, cudnn: Cudnn | None, shell: Shell) -> Iterator[Note]:
-    toolchain, own = machine.toolchain, f"{toolkit.root}/bin"
-    if toolchain.nvcc != toolkit.root:
-        other = toolchain.nvcc and f"{shell.native(toolchain.nvcc)}'s nvcc comes first, and hides {shell.native(own)}"
-        text = other or f"lacks the toolkit's {shell.native(own)}"
-        yield Note("PATH", "note", text, command=shell.prepend_to_path([own]))
+def _describe(toolkit: Toolkit, shell: Shell) -> str:
+    root = shell.native(toolkit.root)
+    return f"{dotted(toolkit.version)} in {root}" if toolkit.version else root
+
+
+def _missing_folders(machine: Machine, toolkit: Toolkit, cudnn: Cudnn | None, shell: Shell) -> Iterator[Note]:
+    def add_to_path(folder: str, text: str) -> Note:
+        return Note("PATH", "note", text, command=shell.prepend_to_path([folder]))
+
+    nvcc, programs = machine.toolchain.nvcc, f"{toolkit.root}/bin"
+    if not nvcc:
+        yield add_to_path(programs, f"lacks the toolkit's {shell.native(programs)}")
+    elif nvcc != toolkit.root:
+        yield add_to_path(programs, f"{shell.native(nvcc)}'s nvcc comes first, and hides {shell.native(programs)}")
     # Linux finds libraries by other means than PATH.
     if machine.os != "windows":
         return
-    present = {folder.casefold() for folder in (own, *(toolchain.path or ()))}
-    for folder, what in ((cudnn and cudnn.dlls, "cuDNN's {}"), (toolkit.cupti, "CUPTI's {}, needed only to profile")):
-        if folder and folder.casefold() not in present:
-            text = "lacks " + what.format(shell.native(folder))
-            yield Note("PATH", "note", text, command=shell.prepend_to_path([folder]))
+    present = {folder.casefold() for folder in (programs, *(machine.toolchain.path or ()))}
+    if cudnn and cudnn.dlls and cudnn.dlls.casefold() not in present:
+        yield add_to_path(cudnn.dlls, f"lacks cuDNN's {shell.native(cudnn.dlls)}")
+    if toolkit.cupti and toolkit.cupti.casefold() not in present:
+        yield add_to_path(toolkit.cupti, f"lacks CUPTI's {shell.native(toolkit.cupti)}, needed only to profile")

@@ -36,7 +36,7 @@ def survey(session: Session) -> Survey:
     if machine.toolchain.toolkits is None:
         machine = with_cuda(machine, place._replace(workspace=None))
     if machine.os == "windows":
-        from torchready.system.toolchain.system import vc_runtime
+        from torchready.system.toolchain.build_host import vc_runtime
 
         machine = machine._replace(toolchain=machine.toolchain._replace(vc_runtime=vc_runtime(place)))
     return Survey(machine, shell_of(machine.os, place.environ), place, _foreign_kernels(session))

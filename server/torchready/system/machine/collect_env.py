@@ -14,13 +14,12 @@ _SYSTEMS: dict[System, str] = {
 
 
 def parse_collect_env(text: str) -> Machine | None:
-    """None when the text is not such a report, or does not say its system."""
+    """Return the machine of a report. None when the text is not such a report, or does not say its system."""
     system = stated_system(text)
     if system is None or not _field(text, "(?:PyTorch version|Python version|Is CUDA available)"):
         return None
     platform = _field(text, "Python platform")
     driver = _first(r"^([0-9]{3,4}(?:\.[0-9]{1,4}){1,2})$", _field(text, "Nvidia driver version"))
-    gcc = _first(r"(?:^|\) )([0-9]{1,2}\.[0-9]{1,2})\.", _field(text, "GCC version")) if system == "linux" else None
     machine = Machine(
         system,
         arch=_arch(text, system),
@@ -32,9 +31,11 @@ def parse_collect_env(text: str) -> Machine | None:
         glibc=_first(r"^glibc-([0-9]\.[0-9]{1,2})\b", _field(text, "Libc version")),
         wsl=system == "linux" and "microsoft" in platform.lower(),
         jetson="tegra" in platform,
-        toolchain=Toolchain(compilers=(Compiler("gcc", numbers(gcc)),) if gcc else None),
+        toolchain=_toolchain(text, system),
     )
-    return machine._replace(driver=Driver("none"), gpus=(), toolkit="none") if system == "macos" else machine
+    if system == "macos":
+        return machine._replace(driver=Driver("none"), gpus=(), toolkit="none")
+    return machine
 
 
 def stated_system(text: str) -> System | None:
@@ -64,13 +65,25 @@ def _arch(text: str, system: System) -> str | None:
         _first(r"-(x86_64|aarch64|arm64)-", _field(text, "Python platform")),
         _first(r"bit \((AMD64|ARM64)\)", _field(text, "Python version")),
     )
-    return next((arch for name in named if name and (arch := canonical_arch(name, system))), None)
+    for name in filter(None, named):
+        if arch := canonical_arch(name, system):
+            return arch
+    return None
+
+
+def _toolchain(text: str, system: System) -> Toolchain:
+    gcc = _first(r"(?:^|\) )([0-9]{1,2}\.[0-9]{1,2})\.", _field(text, "GCC version"))
+    if gcc is None or system != "linux":
+        return Toolchain()
+    return Toolchain(compilers=(Compiler("gcc", numbers(gcc)),))
 
 
 def _python(value: str) -> Python | None:
     version = _first(r"^([23]\.[0-9]{1,2}(?:\.[0-9]{1,3})?)", value)
+    if version is None:
+        return None
     bits = 32 if "32-bit runtime" in value else 64
-    return Python(numbers(version), bits, "free-threading" in value) if version else None
+    return Python(numbers(version), bits=bits, free_threaded="free-threading" in value)
 
 
 def _gpus(text: str) -> tuple[Gpu, ...]:

@@ -1,17 +1,20 @@
-"""This machine, as a value."""
+"""Detects the machine that we run on."""
 
+import logging
 import os
 import time
 from collections.abc import Mapping
 
 from torchready.model.machine import GPU_VARIABLES, Driver, Machine
 from torchready.system.machine.diagnosis import diagnose
-from torchready.system.machine.driver_answer import Answer
+from torchready.system.machine.driver_answer import DriverAnswer
 from torchready.system.machine.driver_paths import WSL_LIBRARIES, linux_library_folders, windows_driver_folders
 from torchready.system.machine.libraries import cuda_libraries, windows_libraries
 from torchready.system.machine.nvml import ask_nvml
-from torchready.system.machine.operating_system import OperatingSystem, current_system, read_host
+from torchready.system.machine.operating_system import OperatingSystem, current_system, read_operating_system
 from torchready.system.machine.smi import ask_smi, find_smi
+
+logger = logging.getLogger(__name__)
 
 # A driver that is not kept loaded takes about a second to wake each GPU.
 TIMEOUT = 15.0
@@ -19,32 +22,50 @@ _NVML_SHARE = 2 / 3
 
 
 def probe_machine(environ: Mapping[str, str], *, timeout: float = TIMEOUT, root: str = "") -> Machine:
-    """Everything but the Python and the toolkit. A failure is an unknown driver, never an exception.
+    """Detect everything but the Python and the toolkit. A failure gives an unknown driver, never an exception.
 
     `timeout` is in seconds, for NVML and nvidia-smi together. `root` is put before Linux's system paths.
     """
-    host = read_host(environ, root)
-    if host.os == "macos":
-        driver, gpus = Driver("none"), host.gpus
+    system = read_operating_system(environ, root)
+    _log_system(system)
+    if system.os == "macos":
+        driver, gpus = Driver("none"), system.gpus
     else:
-        driver, gpus = diagnose(_ask_driver(host, environ, timeout, root), host)
+        driver, gpus = diagnose(_ask_driver(system, environ, timeout, root), system)
+    logger.debug("driver: %s%s", driver.version or driver.state, f" ({driver.detail})" if driver.detail else "")
     return Machine(
-        os=host.os,
-        arch=host.arch,
+        os=system.os,
+        arch=system.arch,
         driver=driver,
         gpus=gpus,
-        other_gpus=tuple(sorted({card.vendor for card in host.cards or ()} - {"nvidia"})),
-        glibc=host.glibc,
+        other_gpus=tuple(sorted({card.vendor for card in system.cards or ()} - {"nvidia"})),
+        glibc=system.glibc,
         env={name: environ[name] for name in GPU_VARIABLES if name in environ},
-        wsl=host.wsl,
-        container=host.container,
-        jetson=host.jetson,
-        libraries=windows_libraries(environ) if host.os == "windows" else cuda_libraries(environ),
+        wsl=system.wsl,
+        container=system.container,
+        jetson=system.jetson,
+        libraries=windows_libraries(environ) if system.os == "windows" else cuda_libraries(environ),
     )
 
 
+def _log_system(system: OperatingSystem) -> None:
+    kinds = {
+        "WSL": system.wsl,
+        "a container": system.container,
+        "a Jetson": system.jetson,
+        "a batch job": system.batch_job,
+    }
+    inside = "".join(f", in {name}" for name, holds in kinds.items() if holds)
+    logger.debug("system: %s on %s, glibc %s%s", system.os, system.arch, system.glibc or "none", inside)
+    if system.cards is None:
+        logger.debug("PCI: the bus cannot be read, or would not show the GPU")
+        return
+    cards = ", ".join(f"{card.vendor} {card.device}" for card in system.cards)
+    logger.debug("PCI: %s", cards or "no graphics device of NVIDIA, AMD or Intel")
+
+
 def driver_files() -> tuple[str, ...]:
-    """Files whose `stat` changes when the driver is installed, updated, loaded or removed. Most do not exist."""
+    """Return the files whose `stat` changes when the driver is installed, loaded or removed. Most do not exist."""
     system = current_system()
     if system == "macos":
         return ()
@@ -56,19 +77,26 @@ def driver_files() -> tuple[str, ...]:
     return (*dict.fromkeys(libraries), "/etc/ld.so.cache", "/dev/nvidiactl")
 
 
-def _ask_driver(host: OperatingSystem, environ: Mapping[str, str], timeout: float, root: str) -> Answer:
+def _ask_driver(system: OperatingSystem, environ: Mapping[str, str], timeout: float, root: str) -> DriverAnswer:
+    """Ask NVML, and then nvidia-smi if that may know more."""
     deadline = time.monotonic() + timeout
-    if host.wsl:
+    if system.wsl:
         folders = filter(None, (environ.get("LD_LIBRARY_PATH"), root + WSL_LIBRARIES))
         environ = {**environ, "LD_LIBRARY_PATH": ":".join(folders)}
-    first = ask_nvml(environ, timeout * _NVML_SHARE)
+    nvml = ask_nvml(environ, timeout * _NVML_SHARE)
+    logger.debug("NVML: %s", nvml)
     # nvidia-smi is built on NVML, and would only repeat these.
-    if first.fault in ("mismatch", "lost") or (first.fault is None and first.version):
-        return first
-    program = find_smi(host.os, environ, root)
+    if nvml.fault in ("mismatch", "lost") or (nvml.fault is None and nvml.version):
+        return nvml
+
+    program = find_smi(system.os, environ, root)
     if program is None:
-        return first
-    second = ask_smi(program, environ, deadline - time.monotonic())
-    if first.fault is None:
-        return first._replace(version=second.version, cuda=first.cuda or second.cuda)
-    return first if second.fault == "failed" and first.fault != "absent" else second
+        logger.debug("nvidia-smi: not found")
+        return nvml
+    smi = ask_smi(program, environ, deadline - time.monotonic())
+    logger.debug("%s: %s", program, smi)
+    if nvml.fault is None:
+        return nvml._replace(version=smi.version, cuda=nvml.cuda or smi.cuda)
+    if smi.fault == "failed" and nvml.fault != "absent":
+        return nvml
+    return smi

@@ -14,7 +14,7 @@ def linux_library_folders(environ: Mapping[str, str], root: str = "") -> list[st
 
 
 def windows_driver_folders(environ: Mapping[str, str]) -> list[str]:
-    """The folders that may hold nvml.dll and nvidia-smi.exe."""
+    """Return the folders that may hold nvml.dll and nvidia-smi.exe."""
     windows = (environ.get("WINDIR") or environ.get("SYSTEMROOT") or "C:/Windows").replace("\\", "/")
     programs = (environ.get("PROGRAMW6432") or environ.get("PROGRAMFILES") or "C:/Program Files").replace("\\", "/")
     store = f"{windows}/System32/DriverStore/FileRepository"

@@ -13,28 +13,32 @@ _SONAME = r"lib(nvJitLink|cublasLt|cudnn|cuda)\.so\.[0-9]{1,3}"
 
 
 def cuda_libraries(environ: Mapping[str, str]) -> tuple[Library, ...] | None:
-    """None where the variable is not set, so that a machine file stays short."""
+    """Return CUDA's libraries on LD_LIBRARY_PATH. None where that is not set, so that a machine file stays short."""
     if not environ.get("LD_LIBRARY_PATH"):
         return None
-    found = []
+    libraries = []
     for folder in dict.fromkeys(search_path(environ["LD_LIBRARY_PATH"])):
         names = [name for name in names_in(folder) if name.startswith(("libcu", "libnvJ"))]
         for name in names:
             if (named := re.fullmatch(_SONAME, name)) and os.path.exists(f"{folder}/{name}"):
-                found.append(Library(named[1], folder, _version(folder, name, names)))
-    return tuple(found)
+                libraries.append(Library(named[1], folder, _version(folder, name, names)))
+    return tuple(libraries)
 
 
 def windows_libraries(environ: Mapping[str, str]) -> tuple[Library, ...] | None:
-    """Visual Studio installs the OpenMP runtime that one release of torch needs and lacks."""
+    """Return Visual Studio's OpenMP runtime if it is there. One release of torch needs it and lacks it."""
     folder = (environ.get("WINDIR") or "C:/Windows").replace("\\", "/") + "/System32"
     return (Library("omp140", folder),) if os.path.isfile(f"{folder}/libomp140.x86_64.dll") else None
 
 
 def _version(folder: str, soname: str, names: list[str]) -> Numbers:
-    """From the file that the name links to or, where links were copied as files, from the one longer name."""
+    """Read a library's version from the file that it links to, such as `libcudnn.so.9.1.0` for `libcudnn.so.9`."""
+    candidates = [os.path.basename(resolved(f"{folder}/{soname}"))]
+    # Where links were copied as files, the only longer name is taken to be the same library.
     longer = [name for name in names if name.startswith(f"{soname}.")]
-    for name in (os.path.basename(resolved(f"{folder}/{soname}")), *(longer if len(longer) == 1 else ())):
+    if len(longer) == 1:
+        candidates += longer
+    for name in candidates:
         if full := re.search(r"\.so\.([0-9]{1,4}(?:\.[0-9]{1,6}){1,3})$", name):
             return numbers(full[1])
     return numbers(soname.rpartition(".")[2])

@@ -9,17 +9,19 @@ from typing import NamedTuple
 from torchready.model.machine import Gpu, System, canonical_arch
 from torchready.system.fs import names_in, read_text
 from torchready.system.machine.driver_paths import linux_library_folders, windows_driver_folders
-from torchready.system.machine.pci import Card, linux_cards, nvidia_name, windows_cards, windows_devices
+from torchready.system.machine.pci import PciCard, linux_cards, nvidia_name, windows_cards, windows_devices
 
 
 class OperatingSystem(NamedTuple):
+    """What the system's own files say of the machine. The driver's answers are weighed against it."""
+
     os: System
     arch: str | None = None
     glibc: str | None = None
     wsl: bool = False
     container: bool = False
     jetson: bool = False
-    cards: tuple[Card, ...] | None = None
+    cards: tuple[PciCard, ...] | None = None
     """None when the PCI bus does not tell."""
     gpus: tuple[Gpu, ...] | None = None
     """The NVIDIA GPUs, by name alone."""
@@ -37,47 +39,45 @@ def current_system() -> System:
     return systems.get(sys.platform, "linux")
 
 
-def read_host(environ: Mapping[str, str], root: str = "") -> OperatingSystem:
-    """`root` is put before every system path on Linux."""
+def read_operating_system(environ: Mapping[str, str], root: str = "") -> OperatingSystem:
+    """Read the running system. `root` is put before every system path on Linux."""
     system = current_system()
     if system == "windows":
-        return windows_host(environ, windows_cards(windows_devices()))
-    arch, glibc = _posix_arch(system), _glibc(root)
-    return OperatingSystem("macos", arch, gpus=()) if system == "macos" else _linux_host(environ, root, arch, glibc)
+        return windows_system(environ, windows_cards(windows_devices()))
+    if system == "macos":
+        return OperatingSystem("macos", _posix_arch(system), gpus=())
+    return _linux_system(environ, root)
 
 
-def windows_host(environ: Mapping[str, str], cards: tuple[Card, ...] | None) -> OperatingSystem:
+def windows_system(environ: Mapping[str, str], cards: tuple[PciCard, ...] | None) -> OperatingSystem:
     # An emulated or 32-bit process is told its own processor, except in these two variables.
     name = environ.get("PROCESSOR_ARCHITEW6432") or environ.get("PROCESSOR_ARCHITECTURE", "")
     arch = "arm64" if environ.get("PROCESSOR_IDENTIFIER", "").startswith("ARMv") else canonical_arch(name, "windows")
     libcuda = any(os.path.isfile(f"{folder}/nvcuda.dll") for folder in windows_driver_folders(environ))
-    return OperatingSystem("windows", arch, cards=cards, gpus=_named(cards, ""), libcuda=libcuda)
+    return OperatingSystem("windows", arch, cards=cards, gpus=_nvidia_gpus(cards, ""), libcuda=libcuda)
 
 
-def _linux_host(environ: Mapping[str, str], root: str, arch: str | None, glibc: str | None) -> OperatingSystem:
+def _linux_system(environ: Mapping[str, str], root: str) -> OperatingSystem:
     wsl = "microsoft" in read_text(f"{root}/proc/sys/kernel/osrelease").lower()
     board = read_text(f"{root}/proc/device-tree/model").strip("\0\n ")
     jetson = os.path.exists(f"{root}/etc/nv_tegra_release") or "jetson" in board.lower()
-    container = (
-        any(os.path.exists(root + mark) for mark in ("/.dockerenv", "/run/.containerenv", "/.singularity.d"))
-        or any(name in environ for name in ("container", "KUBERNETES_SERVICE_HOST"))
-        or bool(re.search(r"/(docker|kubepods|lxc)\b", read_text(f"{root}/proc/1/cgroup")))
-    )
     # WSL2's GPU is a virtual device and Jetson's is part of the chip, so the bus shows neither.
     cards = None if wsl or jetson else linux_cards(root)
-    gpus = (Gpu(board or "NVIDIA Jetson"),) if jetson else _known_to_kernel(root) or _named(cards, root)
+    gpus: tuple[Gpu, ...] | None = (Gpu(board or "NVIDIA Jetson"),)
+    if not jetson:
+        gpus = _known_to_kernel(root) or _nvidia_gpus(cards, root)
     loaded = re.search(
         r"^NVRM.*?\s([0-9]{3,4}(?:\.[0-9]{1,4}){1,2})\s", read_text(f"{root}/proc/driver/nvidia/version")
     )
     return OperatingSystem(
         "linux",
-        arch,
-        glibc,
-        wsl,
-        container,
-        jetson,
-        cards,
-        gpus,
+        arch=_posix_arch("linux"),
+        glibc=_glibc(root),
+        wsl=wsl,
+        container=_is_container(environ, root),
+        jetson=jetson,
+        cards=cards,
+        gpus=gpus,
         kernel_driver=loaded[1] if loaded else None,
         device_node=os.path.exists(root + ("/dev/dxg" if wsl else "/dev/nvidiactl")),
         libcuda=any(os.path.exists(f"{folder}/libcuda.so.1") for folder in linux_library_folders(environ, root)),
@@ -85,7 +85,15 @@ def _linux_host(environ: Mapping[str, str], root: str, arch: str | None, glibc: 
     )
 
 
-def _named(cards: tuple[Card, ...] | None, root: str) -> tuple[Gpu, ...] | None:
+def _is_container(environ: Mapping[str, str], root: str) -> bool:
+    if any(os.path.exists(root + mark) for mark in ("/.dockerenv", "/run/.containerenv", "/.singularity.d")):
+        return True
+    if "container" in environ or "KUBERNETES_SERVICE_HOST" in environ:
+        return True
+    return re.search(r"/(docker|kubepods|lxc)\b", read_text(f"{root}/proc/1/cgroup")) is not None
+
+
+def _nvidia_gpus(cards: tuple[PciCard, ...] | None, root: str) -> tuple[Gpu, ...] | None:
     if cards is None:
         return None
     nvidia = [card for card in cards if card.vendor == "nvidia"]

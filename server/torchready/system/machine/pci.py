@@ -14,7 +14,9 @@ _GRAPHICS_CLASSES = ("0300", "0302", "0380")
 _NAME_LISTS = ("/usr/share/misc/pci.ids", "/usr/share/hwdata/pci.ids")
 
 
-class Card(NamedTuple):
+class PciCard(NamedTuple):
+    """A graphics device on the PCI bus."""
+
     vendor: str
     """"nvidia", "amd" or "intel"."""
     device: str
@@ -23,35 +25,36 @@ class Card(NamedTuple):
     """The Linux kernel driver that holds it."""
 
 
-def linux_cards(root: str = "") -> tuple[Card, ...] | None:
-    """None when the bus cannot be seen."""
+def linux_cards(root: str = "") -> tuple[PciCard, ...] | None:
+    """Return the cards in sysfs, or None when the bus cannot be seen."""
     bus = f"{root}/sys/bus/pci/devices"
     addresses = names_in(bus)
     cards = []
     for folder in (f"{bus}/{address}" for address in addresses):
         vendor = _VENDORS.get(_digits(f"{folder}/vendor"))
-        if vendor and _digits(f"{folder}/class") in _GRAPHICS_CLASSES:
-            link = f"{folder}/driver"
-            driver = os.path.basename(resolved(link)) if os.path.islink(link) else None
-            # vfio holds a card for a virtual machine, on purpose.
-            if driver not in ("vfio-pci", "pci-stub"):
-                cards.append(Card(vendor, _digits(f"{folder}/device"), driver))
+        if vendor is None or _digits(f"{folder}/class") not in _GRAPHICS_CLASSES:
+            continue
+        link = f"{folder}/driver"
+        driver = os.path.basename(resolved(link)) if os.path.islink(link) else None
+        # vfio holds a card for a virtual machine, on purpose.
+        if driver not in ("vfio-pci", "pci-stub"):
+            cards.append(PciCard(vendor, _digits(f"{folder}/device"), driver))
     return tuple(cards) if addresses else None
 
 
-def windows_cards(devices: Mapping[str, Sequence[str]]) -> tuple[Card, ...] | None:
-    """From each present device's instance ID and compatible IDs, which name its class with or without a driver."""
+def windows_cards(devices: Mapping[str, Sequence[str]]) -> tuple[PciCard, ...] | None:
+    """Return the cards among devices, given as instance IDs with the compatible IDs that name their class."""
     cards = []
     for instance, compatible in devices.items():
         found = re.search(r"ven_(\w{4})&dev_(\w{4})", instance.lower())
         graphics = any(f"CC_{code}" in each.upper() for each in compatible for code in _GRAPHICS_CLASSES)
         if found and found[1] in _VENDORS and graphics:
-            cards.append(Card(_VENDORS[found[1]], found[2]))
+            cards.append(PciCard(_VENDORS[found[1]], found[2]))
     return tuple(cards) if devices else None
 
 
 def windows_devices() -> dict[str, list[str]]:
-    """Empty when they cannot be listed. The registry alone would not do, as it keeps removed cards."""
+    """List the PCI devices that are present, or none if that fails. The registry alone keeps removed cards too."""
     devices: dict[str, list[str]] = {}
     if sys.platform == "win32":
         import ctypes
@@ -70,8 +73,8 @@ def windows_devices() -> dict[str, list[str]]:
     return devices
 
 
-def nvidia_name(card: Card, root: str = "") -> str:
-    """The product's name where the system has a list of them, else the PCI identifier."""
+def nvidia_name(card: PciCard, root: str = "") -> str:
+    """Return the product's name where the system has a list of them, and otherwise the PCI identifier."""
     for path in _NAME_LISTS:
         section = re.search(r"^10de .*\n((?:[\t#].*\n)*)", read_text(root + path, 1 << 23), re.M)
         product = re.search(rf"^\t{re.escape(card.device)} .*\[(.+)\]", section[1], re.M) if section else None

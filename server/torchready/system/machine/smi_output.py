@@ -4,7 +4,7 @@ import re
 
 from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers, numbers
-from torchready.system.machine.driver_answer import Answer, Fault
+from torchready.system.machine.driver_answer import DriverAnswer, DriverFault
 
 _DRIVER_VERSION = r"[0-9]{3,4}(?:\.[0-9]{1,4}){0,2}"
 _TABLE_ROW = re.compile(
@@ -12,7 +12,7 @@ _TABLE_ROW = re.compile(
     r"(?:\n[^|\n]*\|[^|\n]*\|[^|\n]*/ *([0-9]{1,9})MiB.*)?(\n[ |]*Enabled)?",
     re.M,
 )
-_FAULTS: dict[str, Fault] = {
+_FAULTS: dict[str, DriverFault] = {
     "driver/library version mismatch": "mismatch",
     "couldn't communicate with the nvidia driver": "not-loaded",
     "driver not loaded": "not-loaded",
@@ -25,14 +25,14 @@ _FAULTS: dict[str, Fault] = {
 
 
 def parse_versions(text: str) -> tuple[str | None, Numbers | None]:
-    """The driver's and CUDA's versions, from the banner, `-q` or `--version`. Branch 610 renamed both fields."""
+    """Read the driver's and CUDA's versions from the banner, `-q` or `--version`. Branch 610 renamed both fields."""
     driver = re.search(rf"\b(?:Driver|KMD) Version *: *({_DRIVER_VERSION})\b", text, re.I)
     cuda = re.search(r"\bCUDA(?: UMD)? Version *: *([0-9]{1,3}\.[0-9]{1,3})", text, re.I)
     return driver[1] if driver else None, numbers(cuda[1]) if cuda else None
 
 
-def parse_query(text: str) -> Answer | None:
-    """The output of `--query-gpu=... --format=csv`. None when it has no table."""
+def parse_query(text: str) -> DriverAnswer | None:
+    """Read the output of `--query-gpu=... --format=csv`. None when it has no table."""
     header: list[str] = []
     rows = []
     for line in text.splitlines():
@@ -44,17 +44,17 @@ def parse_query(text: str) -> Answer | None:
     if not rows:
         return None
     version = _valid(_DRIVER_VERSION, rows[0].get("driver_version") or rows[0].get("kmd_version"))
-    return Answer(version=version, gpus=tuple(map(_gpu, rows)))
+    return DriverAnswer(version=version, gpus=tuple(map(_gpu, rows)))
 
 
 def parse_list(text: str) -> tuple[Gpu, ...]:
-    """The output of `-L`, where a GPU's MIG slices follow it, indented."""
+    """Read the output of `-L`, where a GPU's MIG slices follow it, indented."""
     found = re.findall(r"^GPU [0-9]+: (.+?)(?: \(UUID: (\S+)\))?\r?$(\n +MIG )?", text, re.M)
     return tuple(Gpu(name, uuid=_valid("GPU-.+", uuid), mig=bool(slices)) for name, uuid, slices in found)
 
 
 def parse_table(text: str) -> tuple[Gpu, ...]:
-    """The GPUs of the table that plain nvidia-smi prints. Each has two or three lines."""
+    """Read the GPUs of the table that plain nvidia-smi prints. Each has two or three lines."""
     return tuple(
         Gpu(_without_cut_word(name), memory_mib=int(total) if total else None, mig=bool(mig))
         for name, total, mig in _TABLE_ROW.findall(text)
@@ -62,12 +62,12 @@ def parse_table(text: str) -> tuple[Gpu, ...]:
 
 
 def parse_log(text: str) -> tuple[Gpu, ...]:
-    """The output of `-q`."""
+    """Read the output of `-q`."""
     return tuple(map(Gpu, re.findall(r"^ *Product Name *: (.+?)\r?$", text, re.M)))
 
 
 def _without_cut_word(name: str) -> str:
-    """What is left of A100 in "NVIDIA A10..." would name another card."""
+    """Drop a word that the table has cut short: "NVIDIA A10..." is an A100, and would name another card."""
     return re.sub(r"[A-Za-z0-9]+\.\.\.$", "...", name)
 
 
@@ -76,12 +76,12 @@ def rejected_field(text: str) -> str | None:
     return found[1] if found else None
 
 
-def parse_fault(text: str) -> Answer | None:
+def parse_fault(text: str) -> DriverAnswer | None:
     # Rows of the table are skipped: a process there could have any name.
     for line in (line.strip() for line in text.splitlines() if not line.startswith("|")):
         for phrase, fault in _FAULTS.items():
             if phrase in line.lower():
-                return Answer(fault, f'nvidia-smi reports "{line.partition(". ")[0][:120]}"')
+                return DriverAnswer(fault, f'nvidia-smi reports "{line.partition(". ")[0][:120]}"')
     return None
 
 
@@ -98,5 +98,5 @@ def _gpu(row: dict[str, str]) -> Gpu:
 
 
 def _valid(pattern: str, value: str | None) -> str | None:
-    """Any value may be "[N/A]" or "Not Supported" instead."""
+    """Return a value if it has the expected form. Any field may hold "[N/A]" or "Not Supported" instead."""
     return value if value and re.fullmatch(pattern, value) else None

@@ -12,32 +12,33 @@ from torchready.system.toolchain.place import SearchScope, children, first_folde
 _LINUX_LIBRARIES = ("lib64", "lib", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
 
 
-def find_cudnn(place: SearchScope, toolchain: Toolchain) -> tuple[Cudnn, ...]:
-    """The one that a build is told to use comes first, then the selected toolkit's."""
-    found: dict[str, Cudnn] = {}
-    for root in dict.fromkeys(_roots(place, toolchain)):
-        if root and os.path.isabs(root):
-            for cudnn in _within(place, root, toolchain):
-                found.setdefault(identity(cudnn.include), cudnn)
-    return tuple(found.values())
+def find_cudnn(scope: SearchScope, toolchain: Toolchain) -> tuple[Cudnn, ...]:
+    """Return every cuDNN: first the one that a build is told to use, then the selected toolkit's."""
+    by_folder: dict[str, Cudnn] = {}
+    for root in dict.fromkeys(_roots(scope, toolchain)):
+        if not root or not os.path.isabs(root):
+            continue
+        for cudnn in _within(scope, root, toolchain):
+            by_folder.setdefault(identity(cudnn.include), cudnn)
+    return tuple(by_folder.values())
 
 
-def _roots(place: SearchScope, toolchain: Toolchain) -> Iterator[str | None]:
-    yield from map(place.folder, ("CUDNN_ROOT", "CUDNN_ROOT_DIR", "CUDNN_PATH", "CUDNN_HOME"))
-    yield os.path.dirname(place.folder("CUDNN_INCLUDE_DIR"))
+def _roots(scope: SearchScope, toolchain: Toolchain) -> Iterator[str | None]:
+    yield from map(scope.folder, ("CUDNN_ROOT", "CUDNN_ROOT_DIR", "CUDNN_PATH", "CUDNN_HOME"))
+    yield os.path.dirname(scope.folder("CUDNN_INCLUDE_DIR"))
     yield toolchain.selected
-    if place.system == "windows":
-        yield from reversed(children(f"{place.program_files}/NVIDIA/CUDNN", "v.*"))
-        yield from children(f"{place.folder('SYSTEMDRIVE', default='C:')}/tools", "cuda|cudnn.*")
-        named = (folder for folder in place.path if re.search("cuda|cudnn", folder, re.IGNORECASE))
+    if scope.system == "windows":
+        yield from reversed(children(f"{scope.program_files}/NVIDIA/CUDNN", "v.*"))
+        yield from children(f"{scope.folder('SYSTEMDRIVE', default='C:')}/tools", "cuda|cudnn.*")
+        named = (folder for folder in scope.path if re.search("cuda|cudnn", folder, re.IGNORECASE))
         others = {toolkit.root for toolkit in toolchain.toolkits or ()}
         yield from (root for folder in named if (root := folder.rpartition("/bin")[0]) not in others)
         return
-    yield from (f"{place.root}/usr", f"{place.root}/usr/local", place.folder("CONDA_PREFIX"))
-    yield from (*children(f"{place.root}/usr/local", "cudnn.*"), *children(f"{place.root}/opt", "cudnn.*"))
+    yield from (f"{scope.root}/usr", f"{scope.root}/usr/local", scope.folder("CONDA_PREFIX"))
+    yield from (*children(f"{scope.root}/usr/local", "cudnn.*"), *children(f"{scope.root}/opt", "cudnn.*"))
 
 
-def _within(place: SearchScope, root: str, toolchain: Toolchain) -> Iterator[Cudnn]:
+def _within(scope: SearchScope, root: str, toolchain: Toolchain) -> Iterator[Cudnn]:
     # The installer of cuDNN 9 makes a folder for each CUDA version in include, lib and bin.
     variants = [path.rpartition("/")[2] for path in children(f"{root}/include", r"[0-9]+\.[0-9]+")]
     cuda = toolchain.toolkit.version if toolchain.toolkit else None
@@ -46,7 +47,7 @@ def _within(place: SearchScope, root: str, toolchain: Toolchain) -> Iterator[Cud
         include = f"{root}/include{variant}"
         if not os.path.isfile(f"{include}/cudnn.h"):
             continue
-        if place.system == "windows":
+        if scope.system == "windows":
             library = first_folder([f"{root}/lib{variant}/x64", f"{root}/lib{variant}"], r"cudnn\.lib")
             dlls = first_folder([f"{root}/bin{variant}", f"{root}/bin{variant}/x64"], r"cudnn64_.*\.dll")
         else:

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from torchready.model.machine import System
 from torchready.system.fs import absolute, names_in, resolved, resolves_within, search_path
+from torchready.system.process import run_bounded
 
 _TIMEOUT = 10.0
 
 
 class SearchScope(NamedTuple):
+    """The system, variables and folders in which the toolchain is looked for."""
+
     system: System
     environ: Mapping[str, str]
     workspace: str | None = None
@@ -20,9 +23,9 @@ class SearchScope(NamedTuple):
     """Put before Linux's system paths."""
 
     def folder(self, *variables: str, default: str = "") -> str:
-        """The first of the variables that is set, as a path."""
+        """Return the first of the variables that is set, as a path."""
         value = next(filter(None, map(self.environ.get, variables)), default).strip('"')
-        return tidy(value) if value else ""
+        return with_forward_slashes(value) if value else ""
 
     @property
     def program_files(self) -> str:
@@ -40,7 +43,7 @@ class SearchScope(NamedTuple):
         return f"{name}.exe" if self.system == "windows" else name
 
     def which(self, name: str) -> str | None:
-        """Unlike `shutil.which`, never in the current folder."""
+        """Find a program on PATH. Unlike `shutil.which`, never look in the current folder."""
         if os.path.isabs(name):
             return absolute(name) if os.path.isfile(name) else None
         paths = (f"{folder}/{self.executable(name)}" for folder in self.path if "/" not in name)
@@ -54,18 +57,16 @@ class SearchScope(NamedTuple):
         return is_root or not any(resolves_within(path, self.workspace) for path in (program, os.path.dirname(program)))
 
     def output_of(self, *command: str) -> str:
-        """Empty where the program may not be run, or fails."""
+        """Run a program and return its output. Return "" if it may not be run, or fails."""
         return self.system_output_of(*command) if self.may_run(command[0]) else ""
 
     def system_output_of(self, *command: str) -> str:
-        """For a program at a place where only an administrator can put one."""
-        from torchready.system.process import run_bounded
-
-        outcome = run_bounded(command, self.environ, _TIMEOUT)
-        return outcome.output if outcome.status == 0 else ""
+        """Run a program from a folder that only an administrator can write to, and return its output."""
+        result = run_bounded(command, self.environ, _TIMEOUT)
+        return result.output if result.status == 0 else ""
 
 
-def tidy(path: str) -> str:
+def with_forward_slashes(path: str) -> str:
     path = path.replace("\\", "/")
     return path.rstrip("/") or path
 
@@ -75,10 +76,10 @@ def children(folder: str, pattern: str = ".*") -> list[str]:
 
 
 def first_folder(candidates: Iterable[str], holding: str) -> str | None:
-    """The first that has a file whose name matches."""
+    """Return the first folder that has a file whose name matches the pattern `holding`."""
     return next((folder for folder in candidates if children(folder, holding)), None)
 
 
 def identity(path: str) -> str:
-    """Equal for two names of one folder."""
+    """Return a key that is equal for two names of one folder."""
     return os.path.normcase(resolved(path))

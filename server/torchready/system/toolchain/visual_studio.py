@@ -5,37 +5,48 @@ import os
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.toolchain import Compiler
 from torchready.system.fs import read_text
-from torchready.system.toolchain.place import SearchScope, children, identity, tidy
+from torchready.system.toolchain.place import SearchScope, children, identity, with_forward_slashes
 
 
-def find_msvc(place: SearchScope) -> tuple[Compiler, ...]:
-    """The one that a build would take, then the others, newest first."""
+def find_msvc(scope: SearchScope) -> tuple[Compiler, ...]:
+    """Return the toolset that a build would take, then the others, newest first."""
     toolsets: list[Compiler] = []
-    defaults = []
-    for studio in _installations(place):
-        own = [compiler for folder in children(f"{studio}/VC/Tools/MSVC") if (compiler := _toolset(folder))]
-        stated = parse_numbers(read_text(f"{studio}/VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt").strip())
-        toolsets += own
-        defaults += [one for one in own if one.version == stated] or sorted(own, key=_version)[-1:]
+    defaults: list[Compiler] = []
+    for studio in _installations(scope):
+        installed = list(filter(None, map(_toolset, children(f"{studio}/VC/Tools/MSVC"))))
+        toolsets += installed
+        defaults += _default_toolsets(studio, installed)
     # A developer prompt has chosen already. Otherwise setuptools takes the newest Visual Studio's default.
-    prompt = place.folder("VCTOOLSINSTALLDIR")
-    chosen = (_toolset(prompt) if prompt else None) or max(defaults, key=_version, default=None)
-    rest = sorted((one for one in toolsets if not chosen or one.version != chosen.version), key=_version, reverse=True)
-    return (chosen, *rest) if chosen else ()
+    prompt = scope.folder("VCTOOLSINSTALLDIR")
+    chosen = _toolset(prompt) if prompt else None
+    if chosen is None:
+        chosen = max(defaults, key=_version, default=None)
+    if chosen is None:
+        return ()
+    others = [toolset for toolset in toolsets if toolset.version != chosen.version]
+    return (chosen, *sorted(others, key=_version, reverse=True))
 
 
-def _installations(place: SearchScope) -> list[str]:
-    """vswhere knows those on other drives. The usual folders are there for when it is missing or fails."""
-    vswhere = f"{place.program_files_x86}/Microsoft Visual Studio/Installer/vswhere.exe"
+def _default_toolsets(studio: str, installed: list[Compiler]) -> list[Compiler]:
+    """Return the toolsets of the version that a Visual Studio names as its default, or else its newest."""
+    stated = parse_numbers(read_text(f"{studio}/VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt").strip())
+    if named := [toolset for toolset in installed if toolset.version == stated]:
+        return named
+    return sorted(installed, key=_version)[-1:]
+
+
+def _installations(scope: SearchScope) -> list[str]:
+    """Find every Visual Studio: by vswhere, which knows other drives, and in the usual folders, should that fail."""
+    vswhere = f"{scope.program_files_x86}/Microsoft Visual Studio/Installer/vswhere.exe"
     arguments = ("-products", "*", "-prerelease", "-utf8", "-property", "installationPath")
-    listed = place.system_output_of(vswhere, *arguments).splitlines() if os.path.isfile(vswhere) else []
+    listed = scope.system_output_of(vswhere, *arguments).splitlines() if os.path.isfile(vswhere) else []
     usual = [
         edition
-        for programs in (place.program_files, place.program_files_x86)
+        for programs in (scope.program_files, scope.program_files_x86)
         for release in children(f"{programs}/Microsoft Visual Studio", "[0-9]+")
         for edition in children(release)
     ]
-    folders = [*(tidy(line.strip()) for line in listed if line.strip()), *usual]
+    folders = [*(with_forward_slashes(line.strip()) for line in listed if line.strip()), *usual]
     return list({identity(folder): folder for folder in folders}.values())
 
 
