@@ -42,6 +42,7 @@ jobs:
         run: |
           python tools/matrix_lint.py >> "$RUNNER_TEMP/report.txt"
           python -m pytest -q tests/matrix/test_schemas.py
+          TORCHREADY_TEST_UPDATE_SNAPSHOTS=1 python -m pytest -q tests/test_snapshots.py
 
       - name: Propose it
         env:
@@ -53,7 +54,7 @@ jobs:
           { sed 's/^/- /' "$RUNNER_TEMP/report.txt"; echo "- Schemas and lints: $CHECKS"; } > "$body"
           git switch -c "$BRANCH"
           git -c user.name="github-actions[bot]" -c user.email="github-actions[bot]@users.noreply.github.com" \
-            commit -m "$TITLE" -m "$(cat "$body")" -- shared-matrix
+            commit -m "$TITLE" -m "$(cat "$body")" -- shared-matrix tests/snapshots
           gh auth setup-git
           git push --force origin "$BRANCH"
           if [ -n "$(gh pr list --head "$BRANCH" --state open --json number --jq '.[].number')" ]; then

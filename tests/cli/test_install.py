@@ -8,6 +8,7 @@ import pytest
 from tests.support.environments import site_packages, write, write_environment
 from tests.support.index import PYPI
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, WINDOWS, machine, write_machine
+from tests.support.systems import linux_only
 from tests.support.workshop import CPU, CUDA, MIRROR, TORCH, VISION
 from torchready.actions.transaction import InstalledPython
 from torchready.system.python.environment import read_environment
@@ -126,6 +127,7 @@ def test_what_is_refused(sandbox):
     assert "Python is in the way" in planned(sandbox, "torch", machine("linux", "RTX 5090", python="3.8.10"), None)
 
 
+@linux_only("an install for a machine that is described as Linux")
 def test_the_python_to_get_is_named(sandbox, monkeypatch):
     monkeypatch.setattr("torchready.actions.install.target_environment.installed_pythons", lambda _environ: ())
     outcome = sandbox.given("torch==2.0.1\n", on=LINUX).run("install", "--yes")

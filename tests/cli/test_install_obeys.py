@@ -1,6 +1,7 @@
 """`install` takes the sources, options, pins and hashes that the project's own installer would."""
 
 import json
+import re
 
 import pytest
 
@@ -206,7 +207,7 @@ def test_condas_numpy_is_refused_in_the_plan(sandbox):
     sandbox.environment = write_environment(sandbox.root / "env", {"numpy": "2.0.0"}, kind="conda")
     write(site_packages(sandbox.environment) / "pip/__main__.py")
     outcome = sandbox.run("install", "--dry-run")
-    assert outcome.code == 2 and "'numpy<2'`" in outcome.err
+    assert outcome.code == 2 and re.search("""['"]numpy<2['"]`""", outcome.err)
 
 
 def test_the_users_configuration_reaches_no_file_even_if_the_install_is_killed(shop):

@@ -311,5 +311,6 @@ def test_a_real_venv(tmp_path, symlinks):
     assert found.damage == ()
     program = "import json, site; print(json.dumps(site.getsitepackages([site.sys.prefix, site.sys.base_prefix])))"
     searched = json.loads(subprocess.check_output([found.interpreter, "-c", program]))
-    real = [os.path.realpath(folder) for folder in searched if os.path.isdir(folder)]
+    # On Windows the list also has the prefixes themselves.
+    real = [os.path.realpath(folder) for folder in searched if os.path.isdir(folder) and folder.endswith("-packages")]
     assert [os.path.realpath(folder) for folder in found.site_packages] == list(dict.fromkeys(real))

@@ -8,12 +8,13 @@ import pytest
 from pip._internal.commands import create_command
 
 from tests.support.environments import write
-from tests.support.systems import linux_only
+from tests.support.systems import linux_only, posix_only
 from torchready.model.requirement import InstallerOption
 from torchready.system.python import pip_config
 from torchready.system.python.pip_config import pip_config_files, pip_options
 
 FILES = ["xdg/pip/pip.conf", ".pip/pip.conf", ".config/pip/pip.conf", "venv/pip.conf", "named.conf"]
+FILE_NAME = "pip.ini" if os.name == "nt" else "pip.conf"
 KEYS = ["index-url", "pypi-url", "extra_index_url", "Find-Links", "no-index", "pre", "constraint"]
 
 
@@ -64,9 +65,9 @@ def test_agrees_with_real_pip(tmp_path, environ, monkeypatch, seed):
 
 
 def test_each_option_names_its_origin(tmp_path, environ):
-    path = write(tmp_path / "venv/pip.conf", "[global]\r\nindex-url =\r\n  https://mirror.example\r\n")
+    path = write(tmp_path / "venv" / FILE_NAME, "[global]\r\nindex-url =\r\n  https://mirror.example\r\n")
     assert pip_options({**environ, "PIP_PRE": "1"}, f"{tmp_path}/venv") == (
-        InstallerOption("index-url", "https://mirror.example", origin=str(path)),
+        InstallerOption("index-url", "https://mirror.example", origin=path.as_posix()),
         InstallerOption("pre", origin="PIP_PRE"),
     )
 
@@ -75,18 +76,20 @@ def test_each_option_names_its_origin(tmp_path, environ):
     "content", ["index-url = x", "[global]\n[global]\n", "[global]\n=\n x\n", b"\xff\0[", "[global]\npre=?"]
 )
 def test_a_bad_file_hides_no_other(tmp_path, environ, content):
-    write(tmp_path / ".pip/pip.conf", "[global]\nno-index = on\n")
-    write(tmp_path / "venv/pip.conf", content)
+    environ["PIP_CONFIG_FILE"] = str(write(tmp_path / "named.conf", "[global]\nno-index = on\n"))
+    write(tmp_path / "venv" / FILE_NAME, content)
     assert [option.kind for option in pip_options(environ, f"{tmp_path}/venv")] == ["no-index"]
 
 
-def test_the_files_on_windows():
-    environ = {"PROGRAMDATA": "/data", "USERPROFILE": "/me", "APPDATA": "/roaming"}
-    expected = ("/data/pip/pip.ini", "/me/pip/pip.ini", "/roaming/pip/pip.ini", "/venv/pip.ini")
-    assert pip_config_files(environ, "/venv", system="windows") == expected
-    assert pip_config_files({**environ, "PIP_CONFIG_FILE": "nul"}, "/venv", system="windows") == ()
+def test_the_files_on_windows(tmp_path):
+    top = tmp_path.as_posix()
+    environ = {"PROGRAMDATA": f"{top}/data", "USERPROFILE": f"{top}/me", "APPDATA": f"{top}/roaming"}
+    expected = tuple(f"{top}/{folder}/pip.ini" for folder in ("data/pip", "me/pip", "roaming/pip", "venv"))
+    assert pip_config_files(environ, f"{top}/venv", system="windows") == expected
+    assert pip_config_files({**environ, "PIP_CONFIG_FILE": "nul"}, f"{top}/venv", system="windows") == ()
 
 
+@posix_only("POSIX paths")
 def test_the_files_on_macos(tmp_path):
     def files() -> tuple[str, ...]:
         return pip_config_files({"HOME": str(tmp_path)}, None, system="macos")

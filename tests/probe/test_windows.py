@@ -49,4 +49,6 @@ def test_a_driver_that_a_32_bit_python_cannot_load_is_not_missing(tmp_path):
 def test_nvidia_smi_is_found_off_the_path(tmp_path, folder):
     program = write(tmp_path / folder / "nvidia-smi.exe")
     program.chmod(0o755)
-    assert find_smi("windows", {"WINDIR": f"{tmp_path}/win", "PROGRAMFILES": f"{tmp_path}/programs"}) == str(program)
+    assert (
+        find_smi("windows", {"WINDIR": f"{tmp_path}/win", "PROGRAMFILES": f"{tmp_path}/programs"}) == program.as_posix()
+    )

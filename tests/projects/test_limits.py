@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support.systems import posix_only
+from tests.support.systems import needs_symlinks, posix_only
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 40))
 
@@ -66,6 +66,7 @@ def test_includes_that_multiply_are_read_once(sandbox):
     }
 
 
+@needs_symlinks
 def test_discovery_leaves_out_what_is_not_the_projects(sandbox):
     places = ("build", "keep/out", "node_modules/x", "env", ".github", "vendor")
     files = {f"{place}/requirements.txt": "torch==2.5.1\n" for place in (*places, "keep/in")}
