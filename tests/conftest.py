@@ -21,6 +21,7 @@ settings.load_profile("seeded")
 # As the installed command sets it. At the default, collecting garbage takes a tenth of the tests' time.
 gc.set_threshold(100_000)
 
+MATRIX = bundled_matrix()
 TESTS = Path(__file__).parent
 MARK_BY_FOLDER = {"differential": "installer", "transaction": "installer", "editor": "editor", "windows": "wine"}
 MARK_BY_FIXTURE = {"shop": "installer", "torch_venv": "torch"}
@@ -46,8 +47,14 @@ def sandbox(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHREADY_DEBUG", "1")
     for name in ("XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
-    monkeypatch.setattr("torchready.session.checking.today", lambda: bundled_matrix().date)
+    monkeypatch.setattr("torchready.session.checking.today", lambda: MATRIX.date)
     return Sandbox(tmp_path)
+
+
+@pytest.fixture
+def warm_matrix(monkeypatch):
+    """Let each command use the same matrix, and what is cached for it. For files that run many commands."""
+    monkeypatch.setattr("torchready.system.matrix_files.bundled_matrix", lambda: MATRIX)
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ _QUIET = {
     "files.autoSave": "off",
     "editor.hover.above": False,
     "editor.minimap.enabled": False,
+    "editor.cursorBlinking": "solid",
     "extensions.autoCheckUpdates": False,
     "extensions.ignoreRecommendations": True,
     "telemetry.telemetryLevel": "off",

@@ -3,6 +3,7 @@
 `.ci/extension` installs the tools and runs these tests. A plain `pytest` leaves them out, and need not have Playwright.
 """
 
+import compileall
 import json
 import os
 import shutil
@@ -32,11 +33,21 @@ def code_server_prefix() -> Path:
 
 
 @pytest.fixture(scope="session")
-def installed(code_server_prefix: Path, vsix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+def installed(code_server_prefix: Path, vsix: Path, node_cache: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     """The extension's folder, as VS Code unpacks it."""
-    server = CodeServer(code_server_prefix, tmp_path_factory.mktemp("installing"), {"PATH": os.defpath})
+    environ = {"PATH": os.defpath, "NODE_COMPILE_CACHE": str(node_cache)}
+    server = CodeServer(code_server_prefix, tmp_path_factory.mktemp("installing"), environ)
     server.install(vsix)
-    return next(server.extensions.glob("torchready.torchready-*"))
+    folder = next(server.extensions.glob("torchready.torchready-*"))
+    # Each test gets a copy, whose server would otherwise compile it again.
+    compileall.compile_dir(folder / "python/libs", quiet=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def node_cache(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Where Node keeps VS Code's compiled code from one test to the next."""
+    return tmp_path_factory.mktemp("node-cache")
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +78,7 @@ def project(tmp_path: Path) -> Path:
 
 
 @pytest.fixture
-def environ(index: LoopbackIndex, tmp_path: Path) -> dict[str, str]:
+def environ(index: LoopbackIndex, tmp_path: Path, node_cache: Path) -> dict[str, str]:
     """A machine with an RTX 4090, whose PATH has one Python and no torchready."""
     programs = tmp_path / "bin"
     programs.mkdir()
@@ -75,7 +86,8 @@ def environ(index: LoopbackIndex, tmp_path: Path) -> dict[str, str]:
     for name in ("bash", "sh", "cat", "env", "ps", "sed", "uname"):
         (programs / name).symlink_to(shutil.which(name) or f"/bin/{name}")
     pip = {name: value for name, value in installer_environ(index, tmp_path).items() if name.startswith("PIP_")}
-    return {**pip, **stand_in(cuda=(12, 8)), "PATH": str(programs), "SHELL": str(programs / "bash"), "LANG": "C.UTF-8"}
+    shell = {"PATH": str(programs), "SHELL": str(programs / "bash"), "LANG": "C.UTF-8"}
+    return {**pip, **stand_in(cuda=(12, 8)), **shell, "NODE_COMPILE_CACHE": str(node_cache)}
 
 
 @pytest.fixture
@@ -97,7 +109,10 @@ def vscode(browser, installed: Path, code_server_prefix: Path, environ: dict[str
     from tests.editor.vscode.window import Window
 
     context = browser.new_context(
-        viewport={"width": 1100, "height": 640}, permissions=["clipboard-read", "clipboard-write"]
+        viewport={"width": 1100, "height": 640},
+        permissions=["clipboard-read", "clipboard-write"],
+        # code-server would otherwise compress all of VS Code for each window.
+        extra_http_headers={"Accept-Encoding": "identity"},
     )
     context.set_default_timeout(PATIENCE_SECONDS * 1000)
     page = context.new_page()
