@@ -15,6 +15,8 @@ from tests.support.cases import CASES, set_up_case
 from tests.support.environments import write
 from torchready import __version__
 
+pytestmark = pytest.mark.usefixtures("warm_matrix")
+
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 UPDATE_VARIABLE = "TORCHREADY_TEST_UPDATE_SNAPSHOTS"
 TOOL_VERSION = re.compile(rf'("torchready",\s+"version": "){re.escape(__version__)}')

@@ -6,6 +6,8 @@ from tests.support.environments import write
 from tests.support.samples import notebook
 from tests.support.sandbox import INDEX, LINUX, WINDOWS, machine, write_machine
 
+pytestmark = pytest.mark.usefixtures("warm_matrix")
+
 LIBRARY = '[build-system]\nrequires = ["hatchling"]\n[project]\nname = "a"\nversion = "1"\ndependencies = ["torch"]\n'
 HEALTHY = {"requirements.txt": "torch==2.9.1\n"}
 

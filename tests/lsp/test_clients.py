@@ -8,6 +8,8 @@ from tests.support.language_client import applied, editor, edits_of
 from tests.support.samples import SAMPLES
 from tests.support.sandbox import BLACKWELL, INDEX
 
+pytestmark = pytest.mark.slow
+
 PIN = "torch==2.5.1\n"
 
 

@@ -6,6 +6,8 @@ from lsprotocol import types
 from tests.support.language_client import applied, editor, edits_of
 from tests.support.sandbox import INDEX, PASCAL
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = (
     "from torch.utils.data import DataLoader\n\nfor batch in DataLoader(range(4), num_workers=2):\n    print(batch)\n"
 )

@@ -3,12 +3,15 @@
 import json
 import os
 
+import pytest
 from lsprotocol import types
 
 from tests.support.environments import write
 from tests.support.language_client import editor
 from tests.support.nvml import stand_in
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, write_machine
+
+pytestmark = pytest.mark.slow
 
 PIN = "torch==2.5.1\n"
 SOURCE = f"-f {INDEX}/cu124/torch/\n"

@@ -12,6 +12,8 @@ from lsprotocol import types
 from tests.support.language_client import PATIENCE, editor
 from tests.support.nvml import stand_in
 
+pytestmark = pytest.mark.slow
+
 SERVER = [sys.executable, "-m", "torchready", "server"]
 FAILS_ON_TWO_PINS = [
     sys.executable,

@@ -7,6 +7,8 @@ from pytest_lsp import client_capabilities
 from tests.support.language_client import applied, editor, edits_of
 from tests.support.systems import needs_symlinks
 
+pytestmark = pytest.mark.slow
+
 PIN = "torch==2.5.1\n"
 SCRIPT = "from torch.utils.data import DataLoader\nlist(DataLoader(range(9), num_workers=2))\n"
 

@@ -18,6 +18,8 @@ from torchready.session.following import WorkspaceScope, read_update, start_watc
 from torchready.session.host import MachineChoice, load_host
 from torchready.session.session import Session
 
+pytestmark = pytest.mark.slow
+
 
 async def test_an_environment_is_made_filled_deleted_and_made_again(sandbox):
     root = sandbox.given("torch\n").folder / ".venv"

@@ -11,6 +11,8 @@ from torchready.actions.update import update_folder
 from torchready.actions.update.folder import read_folder
 from torchready.system.matrix_files import stored_matrix_marker
 
+pytestmark = pytest.mark.slow
+
 
 def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

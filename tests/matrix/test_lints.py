@@ -6,6 +6,8 @@ from tools.matrix_lint import LINTS, faults, main
 from torchready.actions.update.folder import read_folder, write_folder
 from torchready.system.matrix_files import matrix_folder
 
+pytestmark = pytest.mark.slow
+
 LINUX, MAC = "builds/linux-x86_64", "builds/macos-arm64"
 
 

@@ -18,6 +18,8 @@ from torchready.actions.update.access import package_index, pips_default_index
 from torchready.model.errors import UserError
 from torchready.system.matrix_files import bundled_matrix, stored_matrix_marker
 
+pytestmark = pytest.mark.slow
+
 SPOILERS = {
     "cut off": lambda body: Raw(body[: len(body) // 2], length=len(body)),
     "cut off with no length": lambda body: Raw(body[: len(body) // 2]),

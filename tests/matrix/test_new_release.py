@@ -11,6 +11,8 @@ from tests.support import sandbox as machines
 from tests.support.index import Wheel
 from torchready.system.matrix_files import bundled_matrix, current_matrix, stored_matrix_marker
 
+pytestmark = pytest.mark.slow
+
 CU190 = f"-f {machines.INDEX}/cu190/torch/\n"
 
 

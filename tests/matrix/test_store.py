@@ -14,6 +14,8 @@ from torchready.matrix.matrix import Matrix
 from torchready.system.matrix_files import bundled_matrix, current_matrix, matrix_folder, stored_matrix_marker
 from torchready.system.matrix_store import read_store
 
+pytestmark = pytest.mark.slow
+
 # As the first release wrote it, with few rows. Never regenerate it: a new format gets a new file beside it.
 FORMAT_1 = Path(__file__).with_name("store-format-1.jsonl")
 

@@ -11,6 +11,8 @@ from tests.differential.world import runs_on
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, WINDOWS, machine, write_machine
 from tests.support.tools import program
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_matrix")]
+
 
 def as_command(chance, one):
     words = (

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, PASCAL, WINDOWS, machine
 
+pytestmark = pytest.mark.usefixtures("warm_matrix")
+
 MIRROR = "https://mirror.example.edu/pytorch-wheels"
 OLD_DRIVER = machine(driver="576.28")
 HERE = 'sys_platform == "linux" and platform_machine == "x86_64"'

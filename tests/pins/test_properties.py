@@ -10,6 +10,8 @@ from tests.differential.generate import requirements, sample
 from tests.support.sandbox import MAC
 from torchready.model.encoding import decode, encode
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_matrix")]
+
 BYSTANDERS = ("# caf\u00e9 \\", "", "  six >= 1.0 ;python_version>'3'\t# tab", "--prefer-binary", "\t")
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "latin-1")
 

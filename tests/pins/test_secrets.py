@@ -11,6 +11,8 @@ from torchready.model.requirement import InstallerOption, UvConfiguration
 from torchready.model.urls import host_and_path, redacted
 from torchready.resolve.context import CheckContext
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_matrix")]
+
 HOST = "mirror.corp.example"
 PROJECT = '[project]\nname = "a"\nversion = "1"\ndependencies = ["torch==2.7.1"]\n'
 FORMATS = {

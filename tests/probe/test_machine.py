@@ -19,7 +19,7 @@ from torchready.formats.machine_file import format_machine, parse_machine
 from torchready.model.machine import Driver, Gpu, Machine
 from torchready.system.machine.detect import driver_files, probe_machine
 
-pytestmark = linux_only("the stand-in for NVIDIA's driver")
+pytestmark = [linux_only("the stand-in for NVIDIA's driver"), pytest.mark.slow]
 
 UNNAMED = Gpu("NVIDIA GPU (PCI 10de:2684)")
 PROBE = (

@@ -15,6 +15,8 @@ from torchready.project.settings import Settings
 from torchready.system.fs import Disk
 from torchready.system.matrix_files import bundled_matrix
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_matrix")]
+
 SAVINGS = {
     "plain": lambda text: text.encode(),
     "utf-16": lambda text: text.encode("utf-16"),

@@ -10,6 +10,8 @@ import pytest
 from tests.support.samples import SAMPLES
 from tests.support.sandbox import LINUX, WINDOWS
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_matrix")]
+
 PIN = "# caf\u00e9\ntorch==2.5.1\n"
 REQUIREMENTS = {
     "utf-8": PIN.encode(),

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.sandbox import INDEX, LINUX, MAC, WINDOWS, machine
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_matrix")]
+
 CPU = {"cpu-only-build"}
 GPU = {"gpu-unsupported"}
 COMPANION = {"companion-mismatch"}

@@ -5,6 +5,8 @@ import pytest
 from tests.support.samples import notebook
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, PASCAL, WINDOWS, machine
 
+pytestmark = pytest.mark.usefixtures("warm_matrix")
+
 CPU = {"cpu-only-build"}
 GPU = {"gpu-unsupported"}
 LIBRARY = '[build-system]\nrequires = ["hatchling"]\n[project]\nname = "a"\nversion = "1"\n'

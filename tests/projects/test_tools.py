@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, PYPI_ADDRESS, WINDOWS, machine
 
+pytestmark = pytest.mark.usefixtures("warm_matrix")
+
 
 def project(*dependencies, python=">=3.12"):
     listed = ", ".join(f'"{one}"' for one in dependencies)

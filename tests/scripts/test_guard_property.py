@@ -20,7 +20,7 @@ METHOD = "import multiprocessing, runpy, sys; multiprocessing.set_start_method(s
 AS_SCRIPT = METHOD + "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
 AS_MODULE = METHOD + "runpy.run_module(sys.argv.pop(1))"
 
-pytestmark = needs_fork
+pytestmark = [needs_fork, pytest.mark.slow]
 
 
 def written(folder: Path, files: dict[str, str]) -> Path:

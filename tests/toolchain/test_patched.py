@@ -5,6 +5,8 @@ import pytest
 from tests.support.environments import site_packages, write
 from tests.support.sandbox import LINUX
 
+pytestmark = pytest.mark.slow
+
 INSTALLED = {"torch": "2.5.1+cu124", "torchvision": "0.20.1+cu124", "basicsr": "1.4.2"}
 BROKEN = "from torchvision.transforms.functional_tensor import rgb_to_grayscale\n"
 MENDED = BROKEN.replace("_tensor", "")

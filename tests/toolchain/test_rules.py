@@ -3,6 +3,8 @@ import pytest
 from tests.support.environments import write_conda_record
 from tests.toolchain.support import SETUP
 
+pytestmark = pytest.mark.usefixtures("warm_matrix")
+
 GCC_13, GCC_12 = {"kind": "gcc", "version": "13.2"}, {"kind": "gcc", "version": "12", "path": "/usr/bin/gcc-12"}
 JIT = "from torch.utils.cpp_extension import load\nload('a', ['a.cu'])\n"
 

@@ -15,6 +15,8 @@ from tests.support.stand_in_torch import torch_files
 from torchready.model.machine import Gpu
 from torchready.system.python.verifications import store_path
 
+pytestmark = pytest.mark.slow
+
 
 def passed_earlier(folder: Path, version: str, gpu: Gpu):
     """Stores a pass as format 1 first had it, and gives a function that runs a command there."""

@@ -23,6 +23,8 @@ from torchready.model.verification import Verification
 from torchready.system.python.environment import read_environment
 from torchready.system.python.verifications import remembered
 
+pytestmark = pytest.mark.slow
+
 ERRORS = parse_errors(json.loads((Path(__file__).parents[2] / "shared-matrix/errors.json").read_bytes()))
 RTX_4090 = Gpu("NVIDIA GeForce RTX 4090", (8, 9))
 WITH_GPU = Machine("linux", driver=Driver("ok", "550.54.14", (12, 4)), gpus=(RTX_4090,))
