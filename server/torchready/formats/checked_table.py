@@ -1,29 +1,33 @@
-"""TOML values that are checked as they are read, and written in ASCII."""
+"""TOML values that are checked as they are read."""
 
 import re
 from typing import Any, TypeVar
 
+from torchready.formats.toml import as_toml
 from torchready.model.numbers import Numbers, numbers
 
 MAJOR_MINOR = r"[0-9]{1,4}\.[0-9]{1,4}"
 
 _T = TypeVar("_T")
 _TYPE_NAMES = {str: "a string in quotes", int: "a whole number", bool: "true or false", list: "a list", dict: "a table"}
+_LONGEST_SHOWN_STRING = 60
+_MOST_SHOWN_BITS = 64
 
 
-class Invalid(Exception):
-    """What is wrong, without the file's name."""
+class InvalidValue(Exception):
+    """A key or a value is wrong. The message does not name the file."""
 
 
 class CheckedTable:
     """A TOML table whose values are checked as they are taken."""
 
     def __init__(self, values: dict[str, Any], keys: tuple[str, ...], prefix: str = "") -> None:
+        """Refuse any key but `keys`. In messages, `prefix` stands before a key, as "gpus[0]." does."""
         self._values = values
-        self._prefix = prefix
+        self.prefix = prefix
         for key in values:
             if key not in keys:
-                raise Invalid(f"unknown key {quoted(prefix + key)}; {_hint(key, keys)}")
+                raise InvalidValue(f"unknown key {as_toml(prefix + key, ascii_only=True)}; {_suggestion(key, keys)}")
 
     def get(self, key: str, kind: type[_T]) -> _T | None:
         value = self._values.get(key)
@@ -32,7 +36,7 @@ class CheckedTable:
         return value
 
     def matching(self, key: str, pattern: str, expected: str) -> str | None:
-        """A string of the given form. None when it is left out or "unknown"."""
+        """Return a string of the given form, or None when it is left out or "unknown"."""
         value = self.get(key, str)
         if value is None or value == "unknown":
             return None
@@ -44,13 +48,13 @@ class CheckedTable:
         value = self.matching(key, MAJOR_MINOR, f'a version such as "{example}"')
         return numbers(value) if value else None
 
-    def invalid(self, key: str, expected: str) -> Invalid:
+    def invalid(self, key: str, expected: str) -> InvalidValue:
         if key not in self._values:
-            return Invalid(f"{self._prefix}{key} is missing; it must be {expected}")
-        return Invalid(f"{self._prefix}{key} must be {expected}, not {shown(self._values[key])}")
+            return InvalidValue(f"{self.prefix}{key} is missing; it must be {expected}")
+        return InvalidValue(f"{self.prefix}{key} must be {expected}, not {shown(self._values[key])}")
 
 
-def _hint(key: str, keys: tuple[str, ...]) -> str:
+def _suggestion(key: str, keys: tuple[str, ...]) -> str:
     from difflib import get_close_matches
 
     close = get_close_matches(key, keys, n=1)
@@ -58,35 +62,11 @@ def _hint(key: str, keys: tuple[str, ...]) -> str:
 
 
 def shown(value: object) -> str:
+    """Describe a wrong value briefly."""
     if isinstance(value, list | dict):
         return _TYPE_NAMES[type(value)]
-    if isinstance(value, int) and value.bit_length() > 64:
-        return "a huge number"
-    return as_toml(value[:60] if isinstance(value, str) else value)
-
-
-def as_toml(value: object) -> str:
     if isinstance(value, str):
-        return quoted(value)
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {as_toml(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        if len(value) > 1 and isinstance(value[0], dict):
-            return "[\n" + "".join(f"    {as_toml(item)},\n" for item in value) + "]"
-        return "[" + ", ".join(map(as_toml, value)) + "]"
+        return as_toml(value[:_LONGEST_SHOWN_STRING], ascii_only=True)
+    if isinstance(value, int) and value.bit_length() > _MOST_SHOWN_BITS:
+        return "a huge number"
     return str(value).lower()
-
-
-def quoted(text: str) -> str:
-    """In ASCII, so that the file survives a console or a redirection in any code page."""
-    return '"' + "".join(map(_escaped, text)) + '"'
-
-
-def _escaped(character: str) -> str:
-    if character in '"\\':
-        return "\\" + character
-    if " " <= character <= "~":
-        return character
-    # TOML cannot hold the surrogates that stand for undecodable bytes in a variable.
-    code = 0xFFFD if "\ud800" <= character <= "\udfff" else ord(character)
-    return f"\\u{code:04X}" if code <= 0xFFFF else f"\\U{code:08X}"

@@ -15,14 +15,18 @@ _LINE = re.compile(r"(?m)^# ?([^\n]*\n)")
 
 
 def inline_toml(document: Document) -> Toml | None:
+    """Parse a script's block, if it has one, or raise FormatError."""
     start = _START.search(document.text)
     block = _BLOCK.match(document.text, start.end()) if start else None
-    lines = _LINE.finditer(document.text, *block.span(1)) if block else ()
-    parts = [SourceText.at(document.path, line[1], line.start(1)) for line in lines]
-    return Toml(SourceText.joined(parts)) if parts else None
+    if block is None:
+        return None
+    lines = _LINE.finditer(document.text, *block.span(1))
+    return Toml(SourceText.joined([SourceText.at(document.path, line[1], line.start(1)) for line in lines]))
 
 
 def parse_inline_script(document: Document) -> list[Manifest]:
     toml = inline_toml(document)
-    command = ("uv", "run", name_of(document.path))
-    return [install_of(toml, PyprojectFolder(), "uv", ())._replace(command=command, locks=False)] if toml else []
+    if toml is None:
+        return []
+    install = install_of(toml, PyprojectFolder(), "uv", ())
+    return [install._replace(command=("uv", "run", name_of(document.path)), locks=False)]

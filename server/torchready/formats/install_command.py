@@ -1,35 +1,18 @@
-"""One `pip install`, `uv` or `conda install` command."""
+"""One `pip install`, `uv`, `poetry install` or `conda install` command."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
+from torchready.formats import uv_variables
 from torchready.formats.conda_specs import conda_entries, pinned_version
-from torchready.formats.requirement import local_project, parse_requirement
-from torchready.formats.requirements_txt import is_index_page, refused
-from torchready.formats.shell import UNEXPANDED, Word
-from torchready.formats.uv_variables import (
-    KINDS,
-    ONLY_FOR_PIP,
-    SWITCHES,
-    VALUES,
-    is_on,
-    uv_option,
-    variable_of,
-    variable_options,
-)
-from torchready.model.requirement import (
-    BadLine,
-    Installer,
-    InstallerOption,
-    Manifest,
-    OptionKind,
-    RequirementLine,
-    RuntimeOverride,
-    Syntax,
-)
+from torchready.formats.requirement import Entry, is_local_project, manifest_of, parse_requirement
+from torchready.formats.requirements_txt import invalid_line, is_index_page
+from torchready.formats.shell import UNEXPANDED, Variables, Word
+from torchready.formats.uv_variables import is_on, uv_option, variable_of, variable_options
+from torchready.model.requirement import Installer, InstallerOption, Manifest, OptionKind, RuntimeOverride, Syntax
 
-_KINDS: Mapping[str, OptionKind] = {
+_OPTION_KINDS: Mapping[str, OptionKind] = {
     **dict.fromkeys(("-i", "--index-url", "--default-index"), "index-url"),
     **dict.fromkeys(("--extra-index-url", "--index", "--extra-index"), "extra-index-url"),
     **dict.fromkeys(("-f", "--find-links"), "find-links"),
@@ -50,29 +33,30 @@ _OTHER_FLAGS_WITH_VALUES = re.compile(
     r"|use-deprecated|config-settings|root-user-action|link-mode|prerelease|log|name|extras?|group|with|only|without"
     r"|(?:reinstall|upgrade|no-install)-package|channel|file|exclude-newer(?:-package)?|resolution|config-file)"
 )
-_TOOLS: tuple[tuple[str, Installer], ...] = (
-    (r"\buv (?:-\S+ )*(?:pip (?:install|sync)|add|sync) ", "uv"),
-    (r"(?:\bpip[0-9.]*|[$%!{(]\w*pip\w*[%!})]?) (?:-\S+ )*install ", "pip"),
-    (r"\bpoetry (?:install|sync) ", "poetry"),
-    (r"(?:conda|mamba)\w*[%!}]? (?:install|create) ", "conda"),
-)
-_NOT_RUN = ("echo", "echo.", "printf", "write-host", "write-output", "print", "log", "grep", "sed")
+_INSTALL_COMMANDS: Mapping[Installer, str] = {
+    "uv": r"\buv (?:-\S+ )*(?:pip (?:install|sync)|add|sync) ",
+    "pip": r"(?:\bpip[0-9.]*|[$%!{(]\w*pip\w*[%!})]?) (?:-\S+ )*install ",
+    "poetry": r"\bpoetry (?:install|sync) ",
+    "conda": r"(?:conda|mamba)\w*[%!}]? (?:install|create) ",
+}
+_ONLY_PRINTING = ("echo", "echo.", "printf", "write-host", "write-output", "print", "log", "grep", "sed")
+_REDIRECTION = r"[0-9&*]?[<>]"
 
 
-def parse_command(words: list[Word], variables: Mapping[str, str | None], syntax: Syntax) -> Manifest | None:
-    """None for a statement that installs nothing."""
-    names = [re.sub(r"(?i)^.*[/\\]|\.(exe|bat)$| ", "", word.text).lower() for word in words]
-    if names[0].lstrip("@") in _NOT_RUN:
+def parse_command(words: Sequence[Word], variables: Variables, syntax: Syntax) -> Manifest | None:
+    """Parse a statement, or return None if it installs nothing."""
+    names = [_program_name(word) for word in words]
+    if names[0].lstrip("@") in _ONLY_PRINTING:
         return None
-    line = "".join(f"{name} " for name in names)
-    found = next(((match, tool) for pattern, tool in _TOOLS if (match := re.search(pattern, line))), None)
-    if found is None and not _wraps_pip(words):
+    invocation = _find_installer(words, names)
+    if invocation is None:
         return None
-    start, installer = (line.count(" ", 0, found[0].end()), found[1]) if found else (1, "pip")
-    prefixes = dict(word.text.split("=", 1) for word in words[:start] if "=" in word.text)
+
+    installer, start = invocation
+    assigned = dict(word.text.split("=", 1) for word in words[:start] if "=" in word.text)
     # uv takes --no-config before its subcommand too.
-    early = [word for word in words[:start] if word.text == "--no-config"]
-    command = _Command([*early, *words[start:]], installer, syntax, {**variables, **prefixes})
+    early_flags = [word for word in words[:start] if word.text == "--no-config"]
+    command = _Command([*early_flags, *words[start:]], installer, syntax, {**variables, **assigned})
     if installer == "conda":
         return command.as_conda()
     if installer == "poetry":
@@ -80,141 +64,176 @@ def parse_command(words: list[Word], variables: Mapping[str, str | None], syntax
     if installer == "pip":
         return command.as_pip()
     if "pip" in names[:start]:
-        return command.by_uv(command.as_pip(), "pip")
-    return command.by_uv(command.as_project_install() if names[start - 1] == "sync" else command.as_pip(), "project")
+        return command.with_uv_variables(command.as_pip(), "pip")
+    if names[start - 1] == "sync":
+        return command.with_uv_variables(command.as_project_install(), "project")
+    return command.with_uv_variables(command.as_pip(), "project")
 
 
-def _wraps_pip(words: list[Word]) -> bool:
-    """A function such as `run_pip_quiet -r requirements.txt` gives itself away by its name and its arguments."""
-    name, kinds = words[0].text, {_KINDS.get(word.text) for word in words[1:]} - {None}
+def _program_name(word: Word) -> str:
+    """Return "pip" for `venv\\Scripts\\PIP.exe`."""
+    return re.sub(r"(?i)^.*[/\\]|\.(exe|bat)$| ", "", word.text).lower()
+
+
+def _find_installer(words: Sequence[Word], names: Sequence[str]) -> tuple[Installer, int] | None:
+    """Return the installer that a statement runs, and the index of the first word after its subcommand."""
+    line = "".join(f"{name} " for name in names)
+    for installer, pattern in _INSTALL_COMMANDS.items():
+        if match := re.search(pattern, line):
+            return installer, line.count(" ", 0, match.end())
+    return ("pip", 1) if _wraps_pip(words) else None
+
+
+def _wraps_pip(words: Sequence[Word]) -> bool:
+    """Tell by its name and arguments whether a function runs pip, as `run_pip_quiet -r requirements.txt` does."""
+    name = words[0].text
+    kinds = {_OPTION_KINDS[word.text] for word in words[1:] if word.text in _OPTION_KINDS}
     if kinds and any("/whl" in word.text for word in words):
         return re.search(r"(?i)pip|install", name) is not None
-    # Neither `pip download -r` nor `pip-compile` is one.
-    is_wrapper = re.fullmatch(r"(?i)(?:\w+[_-])+pip3?(?:[_-]\w+)*|pip3?_\w+", name) is not None
-    return is_wrapper and "requirement" in kinds and not re.search("(?i)uninstall|download|compile|wheel", name)
+    if "requirement" not in kinds or re.search("(?i)uninstall|download|compile|wheel", name):
+        return False
+    return re.fullmatch(r"(?i)(?:\w+[_-])+pip3?(?:[_-]\w+)*|pip3?_\w+", name) is not None
+
+
+class _Flag(NamedTuple):
+    name: str
+    word: Word
+    value: Word
+    """The flag's own word where it has no value."""
+
+
+def _flags_and_arguments(words: Sequence[Word]) -> tuple[list[_Flag], list[Word]]:
+    flags, arguments = [], []
+    remaining = iter(words)
+    for word in remaining:
+        if re.match(_REDIRECTION, word.text):
+            break
+        name, equals, _ = word.text.partition("=")
+        if not name.startswith("-"):
+            arguments.append(word)
+        elif equals:
+            flags.append(_Flag(name, word, word._replace(content=word.content.part(len(name) + 1))))
+        elif name in _OPTION_KINDS or _OTHER_FLAGS_WITH_VALUES.fullmatch(name):
+            flags.append(_Flag(name, word, next(remaining, word)))
+        else:
+            flags.append(_Flag(name, word, word))
+    return flags, arguments
 
 
 class _Command:
-    def __init__(
-        self, words: list[Word], installer: Installer, syntax: Syntax, variables: Mapping[str, str | None]
-    ) -> None:
+    """The words after an installer's subcommand."""
+
+    def __init__(self, words: Sequence[Word], installer: Installer, syntax: Syntax, variables: Variables) -> None:
         self._variables = variables
         self._installer = installer
         self._syntax = syntax
-        self._flags: list[tuple[str, Word, Word]] = []
-        self._arguments: list[Word] = []
         self._path = words[0].span.path if words else ""
-        remaining = iter(words)
-        for word in remaining:
-            flag, equals, _ = word.text.partition("=")
-            if re.match(r"[0-9&*]?[<>]", word.text):
-                break
-            if not flag.startswith("-"):
-                self._arguments.append(word)
-            elif equals:
-                self._flags.append((flag, word, word._replace(content=word.content.part(len(flag) + 1))))
-            else:
-                takes_value = flag in _KINDS or _OTHER_FLAGS_WITH_VALUES.fullmatch(flag)
-                self._flags.append((flag, word, next(remaining, word) if takes_value else word))
-
-    def _values(self, *flags: str) -> list[str]:
-        return [value.text for flag, _, value in self._flags if flag in flags]
+        self._flags, self._arguments = _flags_and_arguments(words)
 
     def as_pip(self) -> Manifest:
-        entries = [entry for word in self._arguments for entry in self._argument(word)]
-        options = [*self._options(), *(entry for entry in entries if isinstance(entry, InstallerOption))]
+        manifest = manifest_of(self._path, [entry for word in self._arguments for entry in self._entries(word)])
+        options = [*self._options(), *manifest.options]
         if self._installer == "pip":
             has_index = any(option.kind == "index-url" for option in options)
-            options += [one for one in self._from_pips_variables() if not (has_index and one.kind == "index-url")]
-        forced, upgrades = self._values("--force-reinstall", "--reinstall", "-I"), self._values("-U", "--upgrade")
-        return Manifest(
-            self._path,
-            tuple(entry for entry in entries if isinstance(entry, RequirementLine)),
-            # On a command line the order of the options does not matter.
-            tuple(sorted(options, key=lambda option: (option.kind != "index-url", option.kind == "requirement"))),
-            tuple(entry for entry in entries if isinstance(entry, BadLine)),
+            options += [option for option in self._pip_variables() if option.kind != "index-url" or not has_index]
+        # On a command line the order of the options does not matter, so put them as a file would need them.
+        options.sort(key=lambda option: (option.kind != "index-url", option.kind == "requirement"))
+        return manifest._replace(
+            options=tuple(options),
             installer=self._installer,
-            replaces="all" if forced else "older" if upgrades else "unsatisfied",
+            replaces=self._replaces(),
             upgrades_dependencies=self._installer == "uv" or "eager" in self._values("--upgrade-strategy"),
-            with_dependencies=not self._values("--no-deps", "--no-dependencies"),
+            with_dependencies=not self._has("--no-deps", "--no-dependencies"),
         )
 
-    def _from_pips_variables(self) -> Iterator[InstallerOption]:
+    def as_conda(self) -> Manifest:
+        channels = [InstallerOption("channel", name) for name in self._values("-c", "--channel")]
+        entries = [entry for word in self._arguments for entry in conda_entries(word.content)]
+        manifest = manifest_of(self._path, [*channels, *entries])
+        python = pinned_version(manifest.lines, "python")
+        return manifest._replace(installer="conda", runtime=RuntimeOverride(python) if python else None)
+
+    def as_project_install(self) -> Manifest:
+        """Read `uv sync` or `poetry install`, which install the project in the current folder."""
+        if "torch" in self._values("--no-install-package"):
+            return Manifest(self._path, installer=self._installer)
+        extras_and_groups = [*self._values("--extra", "-E", "--extras"), *self._values("--group", "--with")]
+        names = " ".join(extras_and_groups).replace(",", " ").split()
+        project = InstallerOption("project", f".[{','.join(names)}]", syntax="fixed", origin=self._installer)
+        return Manifest(self._path, options=(*self._options(), project), installer=self._installer)
+
+    def with_uv_variables(self, manifest: Manifest, interface: Literal["pip", "project"]) -> Manifest:
+        """Add what uv's variables say. A flag takes the place of the variable of its name."""
+        variables = {name: value for name, value in self._variables.items() if name.startswith("UV_")}
+        variables |= {variable_of(name): value for name in uv_variables.VALUES for value in self._values(f"--{name}")}
+        variables |= {variable_of(name): "1" for name in uv_variables.SWITCHES if self._has(f"--{name}")}
+        variables |= {variable_of(option.setting): "" for option in manifest.options if option.setting}
+        options = [*manifest.options, *variable_options(variables)]
+        if interface == "project":
+            options = [option for option in options if option.setting not in uv_variables.ONLY_FOR_PIP]
+        # These have become options. They stay, empty, to hide this machine's variables of the same names.
+        variables |= {name: "" for name in map(variable_of, uv_variables.KINDS) if name in variables}
+        return manifest._replace(options=tuple(options), uv_interface=interface, uv_variables=variables)
+
+    def _has(self, *names: str) -> bool:
+        return any(flag.name in names for flag in self._flags)
+
+    def _values(self, *names: str) -> list[str]:
+        return [flag.value.text for flag in self._flags if flag.name in names]
+
+    def _replaces(self) -> Literal["unsatisfied", "older", "all"]:
+        if self._has("--force-reinstall", "--reinstall", "-I"):
+            return "all"
+        return "older" if self._has("-U", "--upgrade") else "unsatisfied"
+
+    def _pip_variables(self) -> Iterator[InstallerOption]:
         for name, kind in _PIP_VARIABLES.items():
             value = self._variables.get(name, "")
-            for part in [f"${name}"] if value is None else value.split():
+            if value is None:
+                value = f"${name}"
+            for part in value.split():
                 yield InstallerOption(kind, part, origin=name, syntax="fixed")
         if is_on(self._variables.get("PIP_NO_INDEX")):
             yield InstallerOption("no-index", origin="PIP_NO_INDEX")
 
-    def by_uv(self, manifest: Manifest, interface: Literal["pip", "project"]) -> Manifest:
-        """With uv's variables. A flag takes the place of the variable of its name."""
-        variables = {name: value for name, value in self._variables.items() if name.startswith("UV_")}
-        variables |= {variable_of(name): value for name in VALUES for value in self._values(f"--{name}")}
-        variables |= {variable_of(name): "1" for name in SWITCHES if self._values(f"--{name}")}
-        variables |= {variable_of(option.setting): "" for option in manifest.options if option.setting}
-        options = [*manifest.options, *variable_options(variables)]
-        if interface == "project":
-            options = [option for option in options if option.setting not in ONLY_FOR_PIP]
-        variables |= {variable_of(setting): "" for setting in KINDS if variable_of(setting) in variables}
-        return manifest._replace(options=tuple(options), uv_interface=interface, uv_variables=variables)
-
     def _options(self) -> Iterator[InstallerOption]:
-        for flag, word, value in self._flags:
-            if flag in _KINDS:
-                span = word.span._replace(end=value.span.end)
-                syntax = "fixed" if value.expanded or flag == "--torch-backend" else self._syntax
-                option = self._option(flag, value.text)
-                yield option._replace(span=span, value_span=value.content.span(), entry_span=span, syntax=syntax)
-            elif flag == "--no-index":
+        for flag in self._flags:
+            if flag.name == "--no-index":
                 yield InstallerOption("no-index")
+            elif flag.name in _OPTION_KINDS:
+                span = flag.word.span._replace(end=flag.value.span.end)
+                syntax = "fixed" if flag.value.expanded or flag.name == "--torch-backend" else self._syntax
+                option = self._option(flag)
+                yield option._replace(span=span, value_span=flag.value.content.span(), entry_span=span, syntax=syntax)
 
-    def _option(self, flag: str, value: str) -> InstallerOption:
-        kind = _KINDS[flag]
-        setting = flag[2:] if flag[2:] in KINDS else kind
-        return (
-            uv_option(setting, value) if self._installer == "uv" and setting in KINDS else InstallerOption(kind, value)
-        )
+    def _option(self, flag: _Flag) -> InstallerOption:
+        kind = _OPTION_KINDS[flag.name]
+        if self._installer == "uv":
+            for setting in (flag.name.removeprefix("--"), kind):
+                if setting in uv_variables.KINDS:
+                    return uv_option(setting, flag.value.text)
+        return InstallerOption(kind, flag.value.text)
 
-    def _argument(self, word: Word) -> Iterator[RequirementLine | InstallerOption | BadLine]:
+    def _entries(self, word: Word) -> Iterator[Entry]:
         syntax = "fixed" if word.expanded else self._syntax
-        head = re.match(r"[A-Za-z][\w.-]*", word.text)
         try:
-            if project := local_project(word.text):
-                yield InstallerOption("project", project, word.span, syntax="fixed")
+            if is_local_project(word.text):
+                yield InstallerOption("project", word.text, word.span, syntax="fixed")
             elif is_index_page(word.text):
                 raise ValueError("it is the address of an index, not of a package")
-            elif UNEXPANDED.search(word.text) and head:
-                line = parse_requirement(word.content.part(0, head.end()), word.span)
-                yield from [line._replace(span=word.span, url=word.text, syntax="fixed")] if line else ()
             elif UNEXPANDED.search(word.text):
-                # It may hold any option, an index among them.
-                yield InstallerOption("extra-index-url", word.text, word.span, syntax="fixed")
+                yield from _entries_with_variable(word)
             elif line := parse_requirement(word.content, word.span):
                 yield line._replace(syntax=syntax)
         except ValueError as error:
-            yield refused(word.content, error)._replace(statement=word.span, syntax=syntax)
+            yield invalid_line(word.content, error)._replace(statement=word.span, syntax=syntax)
 
-    def as_conda(self) -> Manifest:
-        entries = [entry for word in self._arguments for entry in conda_entries(word.content)]
-        lines = tuple(entry for entry in entries if isinstance(entry, RequirementLine))
-        channels = [InstallerOption("channel", name) for name in self._values("-c", "--channel")]
-        options = (*channels, *(entry for entry in entries if isinstance(entry, InstallerOption)))
-        python = pinned_version(lines, "python")
-        return Manifest(
-            self._path, lines, options, installer="conda", runtime=RuntimeOverride(python) if python else None
-        )
 
-    def as_project_install(self) -> Manifest:
-        kinds: Mapping[Literal["extra", "group"], list[str]] = {
-            "extra": self._values("--extra", "-E", "--extras"),
-            "group": self._values("--group", "--with"),
-        }
-        chosen = ",".join(
-            name for names in kinds.values() for value in names for name in value.replace(",", " ").split()
-        )
-        skips_torch = "torch" in self._values("--no-install-package")
-        project = InstallerOption("project", f".[{chosen}]", syntax="fixed", origin=self._installer)
-        return Manifest(
-            self._path, options=() if skips_torch else (*self._options(), project), installer=self._installer
-        )
+def _entries_with_variable(word: Word) -> Iterator[Entry]:
+    """Read a word such as `torch==$VERSION` or `$ARGS`, whose variable has no known value."""
+    name = re.match(r"[A-Za-z][\w.-]*", word.text)
+    if name is None:
+        # It may hold any option, an index among them.
+        yield InstallerOption("extra-index-url", word.text, word.span, syntax="fixed")
+    elif line := parse_requirement(word.content.part(0, name.end()), word.span):
+        yield line._replace(span=word.span, url=word.text, syntax="fixed")

@@ -4,52 +4,51 @@ import json
 import re
 from collections.abc import Iterator
 
-from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from torchready.formats.requirement import parse_marker
+from torchready.formats.requirement import fixed_requirement, parse_marker
 from torchready.formats.source_text import SourceText
-from torchready.formats.toml_positions import Toml
-from torchready.model.requirement import PYPI_BY_NAME, InstallerOption, LockEntry, Manifest, RequirementLine
+from torchready.formats.toml_positions import Key, Toml, toml_of
+from torchready.formats.toml_requirements import valid_markers
+from torchready.model.requirement import PYPI_BY_NAME, InstallerOption, LockEntry, Manifest
 from torchready.model.text import Document
 from torchready.model.urls import is_pypi_file
 
 # The lists of files are nearly all of a lock's text, and parsing them would take most of a second.
 _FILE_LIST = re.compile(r"(?m)^(?:wheels|files) = \[\r?\n(?:[ \t]+\{[^\n]*\n)*\]")
 _NAME = re.compile(r"[A-Za-z0-9._-]*")
+_PYLOCK_LOCATIONS = ("index", "wheels", "vcs", "directory", "archive")
 
 
 def parse_lock(document: Document) -> tuple[LockEntry, ...]:
-    """uv's, Poetry's and PDM's, which have the same outline."""
+    """Read uv's, Poetry's or PDM's lock, which have the same outline."""
     toml = Toml(SourceText.at(document.path, _FILE_LIST.sub("", document.text), 0))
-    return tuple(
-        LockEntry(
-            canonicalize_name(toml.text(*item, "name")),
-            toml.text(*item, "version"),
-            toml.text(*item, "source", "registry") or toml.text(*item, "source", "url") or None,
-            tuple(_markers(toml, *item)),
-            tuple(map(canonicalize_name, _needs(toml, *item, "dependencies"))),
-        )
-        for item in toml.items("package")
+    return tuple(_lock_entry(toml, package) for package in toml.items("package"))
+
+
+def _lock_entry(toml: Toml, package: Key) -> LockEntry:
+    sources = filter(None, (toml.text(*package, "source", name) for name in ("registry", "url")))
+    conditions = [*toml.texts(*package, "resolution-markers"), *toml.texts(*package, "markers")]
+    return LockEntry(
+        name=canonicalize_name(toml.text(*package, "name")),
+        version=toml.text(*package, "version"),
+        source=next(sources, None),
+        # What turns on an extra is settled by the source that the extra has.
+        markers=tuple(valid_markers(condition for condition in conditions if "extra" not in condition)),
+        needs=tuple(map(canonicalize_name, _dependency_names(toml, (*package, "dependencies")))),
     )
 
 
-def _markers(toml: Toml, *item: str | int) -> Iterator[Marker]:
-    for key in (*toml.strings(*item, "resolution-markers"), *toml.strings(*item, "markers")):
-        try:
-            # What turns on an extra is settled by the source that the extra has.
-            if "extra" not in toml.text(*key):
-                yield parse_marker(toml.text(*key))
-        except ValueError:
-            continue
-
-
-def _needs(toml: Toml, *key: str | int) -> Iterator[str]:
-    yield from (name for name in toml.names(*key) if not toml.get(*key, name, "optional"))
-    for item in toml.items(*key) if isinstance(toml.get(*key), list) else ():
-        named = _NAME.match(toml.text(*item, "name") or toml.text(*item))
-        yield named.group() if named else ""
+def _dependency_names(toml: Toml, key: Key) -> Iterator[str]:
+    """Read Poetry's table, uv's list of tables, or PDM's list of requirement strings."""
+    if not isinstance(toml.get(*key), list):
+        yield from (name for name in toml.names(*key) if not toml.get(*key, name, "optional"))
+        return
+    for item in toml.items(*key):
+        text = toml.text(*item) if isinstance(toml.get(*item), str) else toml.text(*item, "name")
+        name = _NAME.match(text)
+        yield name.group() if name else ""
 
 
 def parse_pipenv_lock(document: Document) -> tuple[LockEntry, ...]:
@@ -65,22 +64,28 @@ def parse_pipenv_lock(document: Document) -> tuple[LockEntry, ...]:
         return ()
 
 
-def parse_pylock(toml: Toml) -> list[Manifest]:
-    """PEP 751's file is installed by itself, so it is a route of its own."""
+def parse_pylock(document: Document) -> list[Manifest]:
+    """Read PEP 751's file, which is installed by itself and so is a route of its own."""
+    toml = toml_of(document)
     lines, options = [], []
-    for item in toml.items("packages"):
-        name, version = canonicalize_name(toml.text(*item, "name")), toml.text(*item, "version")
+    for package in toml.items("packages"):
+        name, condition = canonicalize_name(toml.text(*package, "name")), toml.text(*package, "marker")
         try:
-            marker = parse_marker(toml.text(*item, "marker")) if toml.text(*item, "marker") else None
-            exact = SpecifierSet(f"=={version}")
+            marker = parse_marker(condition) if condition else None
+            specifier = SpecifierSet(f"=={toml.text(*package, 'version')}")
         except ValueError:
             continue
-        span = toml.span(*item, "version")
-        lines.append(RequirementLine(name, exact, span, span, span, span, span, marker=marker, syntax="fixed"))
-        wheel = next((toml.text(*one, "url") for one in toml.items(*item, "wheels")), "")
-        names_a_place = any(toml.get(*item, key) for key in ("index", "wheels", "vcs", "directory", "archive"))
-        index = toml.text(*item, "index") or wheel.rpartition("/")[0]
-        index = PYPI_BY_NAME if is_pypi_file(wheel) or not names_a_place else index
-        options.append(InstallerOption("bound-index", index, package=name, marker=marker))
+        lines.append(fixed_requirement(name, specifier, toml.span(*package, "version"))._replace(marker=marker))
+        options.append(InstallerOption("bound-index", _pylock_index(toml, package), package=name, marker=marker))
     generator = toml.text("created-by") or "a locking tool"
-    return [Manifest(toml.source.path, tuple(lines), tuple(options), generator=generator, installer="uv")]
+    return [Manifest(document.path, lines=tuple(lines), options=tuple(options), generator=generator, installer="uv")]
+
+
+def _pylock_index(toml: Toml, package: Key) -> str:
+    wheels = toml.items(*package, "wheels")
+    wheel = toml.text(*wheels[0], "url") if wheels else ""
+    if is_pypi_file(wheel) or not any(toml.get(*package, name) for name in _PYLOCK_LOCATIONS):
+        return PYPI_BY_NAME
+    if index := toml.text(*package, "index"):
+        return index
+    return wheel.rpartition("/")[0]

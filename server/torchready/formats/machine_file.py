@@ -1,13 +1,14 @@
 """The machine file: a machine described in TOML."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from torchready.formats.checked_table import MAJOR_MINOR, CheckedTable, Invalid, as_toml, quoted, shown
-from torchready.formats.toml import parse_toml
-from torchready.model.errors import UserError
+from torchready.formats.checked_table import MAJOR_MINOR, CheckedTable, InvalidValue, shown
+from torchready.formats.errors import FormatError
+from torchready.formats.machine_toolchain import as_table, read_libraries, read_toolchain
+from torchready.formats.toml import as_toml, parse_toml
 from torchready.model.machine import GPU_VARIABLES, Driver, DriverState, Gpu, Machine, Python, System, canonical_arch
 from torchready.model.numbers import dotted, numbers
-from torchready.model.toolchain import Toolchain
 
 SCHEMA = 1
 
@@ -26,47 +27,85 @@ _VERSION = MAJOR_MINOR + r"(?:\.[0-9]{1,6})?"
 
 
 def parse_machine(text: str, name: str) -> Machine:
-    """`name` is the file's, for the message of the `UserError` that a bad file raises."""
+    """Parse a machine file, or raise a FormatError that gives its `name`."""
     try:
         return _machine(parse_toml(text.removeprefix("\ufeff"), name))
-    except Invalid as error:
-        raise UserError(f"{name}: {error}") from None
+    except InvalidValue as error:
+        raise FormatError(name, str(error)) from None
 
 
 def format_machine(machine: Machine) -> str:
-    """Text that `parse_machine` reads back as `machine`, less the variables that do not concern the GPU."""
-    driver, python = machine.driver, machine.python
-    values = {
-        "schema": SCHEMA,
-        "os": machine.os,
-        "arch": machine.arch,
-        "python": python and dotted(python.version) + ("t" if python.free_threaded else ""),
-        "python_bits": python and python.bits,
-        "python_assumed_from": python and python.assumed_from,
-        "driver": (driver.version or "unknown") if driver.state == "ok" else driver.state,
-        "driver_cuda": driver.cuda and dotted(driver.cuda),
+    """Write text that `parse_machine` reads back as `machine`, less the variables that do not concern the GPU."""
+    variables = {name: machine.env[name] for name in GPU_VARIABLES if name in machine.env}
+    text = _format_table(
+        {
+            "schema": SCHEMA,
+            "os": machine.os,
+            "arch": machine.arch,
+            **_python_values(machine.python),
+            **_driver_values(machine.driver),
+            "gpus": None if machine.gpus is None else [_gpu_values(gpu) for gpu in machine.gpus],
+            "other_gpus": list(machine.other_gpus) or None,
+            "toolkit": machine.toolkit or "unknown",
+            "glibc": machine.glibc,
+            **{flag: True for flag in _FLAGS if getattr(machine, flag)},
+            "env": variables or None,
+            "libraries": None if machine.libraries is None else [as_table(library) for library in machine.libraries],
+        }
+    )
+    if toolchain := as_table(machine.toolchain):
+        text += f"\n[toolchain]\n{_format_table(toolchain)}"
+    return text
+
+
+def _format_table(values: Mapping[str, object]) -> str:
+    return "".join(f"{key} = {_format_value(value)}\n" for key, value in values.items() if value is not None)
+
+
+def _format_value(value: object) -> str:
+    """Write a value in ASCII, and a list of several tables with a line for each."""
+    if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict):
+        return "[\n" + "".join(f"    {as_toml(item, ascii_only=True)},\n" for item in value) + "]"
+    return as_toml(value, ascii_only=True)
+
+
+def _python_values(python: Python | None) -> dict[str, object]:
+    if python is None:
+        return {}
+    suffix = "t" if python.free_threaded else ""
+    return {
+        "python": dotted(python.version) + suffix,
+        "python_bits": python.bits,
+        "python_assumed_from": python.assumed_from,
+    }
+
+
+def _driver_values(driver: Driver) -> dict[str, object]:
+    version = driver.version or "unknown"
+    return {
+        "driver": version if driver.state == "ok" else driver.state,
+        "driver_cuda": dotted(driver.cuda) if driver.cuda else None,
         "driver_detail": driver.detail or None,
         "driver_remedy": driver.remedy or None,
-        "gpus": None if machine.gpus is None else [_gpu_table(gpu) for gpu in machine.gpus],
-        "other_gpus": list(machine.other_gpus) or None,
-        "toolkit": machine.toolkit or "unknown",
-        "glibc": machine.glibc,
-        **{flag: getattr(machine, flag) or None for flag in _FLAGS},
-        "env": {name: machine.env[name] for name in GPU_VARIABLES if name in machine.env} or None,
     }
-    text = "".join(f"{key} = {as_toml(value)}\n" for key, value in values.items() if value is not None)
-    if machine.libraries is None and machine.toolchain == Toolchain():
-        return text
-    from torchready.formats.machine_toolchain import format_toolchain
 
-    return text + format_toolchain(machine)
+
+def _gpu_values(gpu: Gpu) -> dict[str, object]:
+    values = {
+        "name": gpu.name,
+        "compute_capability": dotted(gpu.capability) if gpu.capability else None,
+        "uuid": gpu.uuid,
+        "memory_mib": gpu.memory_mib,
+        "mig": gpu.mig or None,
+    }
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _machine(values: dict[str, Any]) -> Machine:
     # First, because a newer file's new keys are not mistakes.
     schema = values.get("schema")
     if type(schema) is int and schema > SCHEMA:
-        raise Invalid(f"its schema is {shown(schema)} and this torchready reads {SCHEMA}; upgrade torchready")
+        raise InvalidValue(f"its schema is {shown(schema)} and this torchready reads {SCHEMA}; upgrade torchready")
     table = CheckedTable(values, _KEYS)
     if table.get("schema", int) not in (None, SCHEMA):
         raise table.invalid("schema", str(SCHEMA))
@@ -74,7 +113,7 @@ def _machine(values: dict[str, Any]) -> Machine:
     if system is None:
         raise table.invalid("os", '"linux", "windows" or "macos"')
     toolkit = table.matching("toolkit", _VERSION + "|none", 'a version such as "12.1", "none" or "unknown"')
-    machine = Machine(
+    return Machine(
         os=system,
         arch=_arch(table, system),
         python=_python(table),
@@ -87,12 +126,9 @@ def _machine(values: dict[str, Any]) -> Machine:
         wsl=bool(table.get("wsl", bool)),
         container=bool(table.get("container", bool)),
         jetson=bool(table.get("jetson", bool)),
+        libraries=read_libraries(table),
+        toolchain=read_toolchain(table),
     )
-    if "libraries" not in values and "toolchain" not in values:
-        return machine
-    from torchready.formats.machine_toolchain import read_libraries, read_toolchain
-
-    return machine._replace(libraries=read_libraries(table), toolchain=read_toolchain(table))
 
 
 def _arch(table: CheckedTable, system: System) -> str | None:
@@ -112,9 +148,14 @@ def _python(table: CheckedTable) -> Python | None:
         raise table.invalid("python_bits", "32 or 64")
     if version is None:
         if bits == 32:
-            raise Invalid('python_bits = 32 needs a version too, such as python = "3.12"')
+            raise InvalidValue('python_bits = 32 needs a version too, such as python = "3.12"')
         return None
-    return Python(numbers(version.removesuffix("t")), bits or 64, version.endswith("t"), assumed_from)
+    return Python(
+        version=numbers(version.removesuffix("t")),
+        bits=bits or 64,
+        free_threaded=version.endswith("t"),
+        assumed_from=assumed_from,
+    )
 
 
 def _driver(table: CheckedTable) -> Driver:
@@ -122,11 +163,11 @@ def _driver(table: CheckedTable) -> Driver:
     state = "none" if value is None else _DRIVER_STATES.get(value, "ok")
     expected = 'a version such as "551.23", "none", "broken" or "unknown"'
     return Driver(
-        state,
-        table.matching("driver", r"[0-9]{3,4}(\.[0-9]{1,4}){0,2}", expected) if state == "ok" else None,
-        table.major_minor("driver_cuda", "12.4"),
-        table.get("driver_detail", str) or "",
-        table.get("driver_remedy", str) or "",
+        state=state,
+        version=table.matching("driver", r"[0-9]{3,4}(\.[0-9]{1,4}){0,2}", expected) if state == "ok" else None,
+        cuda=table.major_minor("driver_cuda", "12.4"),
+        detail=table.get("driver_detail", str) or "",
+        remedy=table.get("driver_remedy", str) or "",
     )
 
 
@@ -139,7 +180,7 @@ def _gpu(entry: object, place: str) -> Gpu:
     if isinstance(entry, str):
         entry = {"name": entry}
     if not isinstance(entry, dict):
-        raise Invalid(f'{place} must be a table such as {{ name = "RTX 4090" }}, not {shown(entry)}')
+        raise InvalidValue(f'{place} must be a table such as {{ name = "RTX 4090" }}, not {shown(entry)}')
     table = CheckedTable(entry, _GPU_KEYS, place + ".")
     name = table.get("name", str)
     if not name or name.isspace():
@@ -147,15 +188,20 @@ def _gpu(entry: object, place: str) -> Gpu:
     memory = table.get("memory_mib", int)
     if memory is not None and memory < 0:
         raise table.invalid("memory_mib", "0 or more")
-    capability = table.major_minor("compute_capability", "8.9")
-    return Gpu(name, capability, table.get("uuid", str), memory, bool(table.get("mig", bool)))
+    return Gpu(
+        name=name,
+        capability=table.major_minor("compute_capability", "8.9"),
+        uuid=table.get("uuid", str),
+        memory_mib=memory,
+        mig=bool(table.get("mig", bool)),
+    )
 
 
 def _other_gpus(table: CheckedTable) -> tuple[str, ...]:
     vendors = table.get("other_gpus", list) or []
     for vendor in vendors:
         if vendor not in ("amd", "intel"):
-            raise Invalid(f'other_gpus may hold "amd" and "intel", not {shown(vendor)}')
+            raise InvalidValue(f'other_gpus may hold "amd" and "intel", not {shown(vendor)}')
     return tuple(vendors)
 
 
@@ -163,10 +209,5 @@ def _env(table: CheckedTable) -> dict[str, str]:
     variables = table.get("env", dict) or {}
     for name, value in variables.items():
         if not isinstance(value, str):
-            raise Invalid(f"the variable {quoted(name)} in env must be a string in quotes")
+            raise InvalidValue(f"the variable {as_toml(name, ascii_only=True)} in env must be a string in quotes")
     return variables
-
-
-def _gpu_table(gpu: Gpu) -> dict[str, object]:
-    values = (gpu.name, gpu.capability and dotted(gpu.capability), gpu.uuid, gpu.memory_mib, gpu.mig or None)
-    return {key: value for key, value in zip(_GPU_KEYS, values, strict=True) if value is not None}

@@ -1,10 +1,9 @@
 """The machine file's `libraries` and `[toolchain]`, which most files lack."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TypeVar
 
-from torchready.formats.checked_table import CheckedTable, Invalid, as_toml, shown
-from torchready.model.machine import Machine
+from torchready.formats.checked_table import CheckedTable, InvalidValue, shown
 from torchready.model.numbers import Numbers, dotted, numbers
 from torchready.model.toolchain import Compiler, CompilerKind, Cudnn, Library, Toolchain, Toolkit
 
@@ -13,29 +12,18 @@ _DOTTED = r"[0-9]{1,9}(\.[0-9]{1,9}){0,3}"
 _KINDS: dict[str, CompilerKind] = {"gcc": "gcc", "msvc": "msvc", "clang": "clang"}
 
 
-def format_toolchain(machine: Machine) -> str:
-    """To follow every other key, since it opens a table."""
-    libraries = "" if machine.libraries is None else f"libraries = {as_toml(_rows(machine.libraries))}\n"
-    keys = "".join(f"{key} = {as_toml(value)}\n" for key, value in _plain(machine.toolchain).items())
-    return libraries + (f"\n[toolchain]\n{keys}" if keys else "")
-
-
 def read_libraries(machine: CheckedTable) -> tuple[Library, ...] | None:
-    def library(row: CheckedTable) -> Library:
-        return Library(_needed(row, "name"), _needed(row, "folder"), _version(row, "version"))
-
-    return _tables(machine, "", "libraries", Library._fields, library)
+    return _tables(machine, "libraries", Library._fields, _library)
 
 
 def read_toolchain(machine: CheckedTable) -> Toolchain:
-    prefix = "toolchain."
-    table = CheckedTable(machine.get("toolchain", dict) or {}, Toolchain._fields, prefix)
+    table = CheckedTable(machine.get("toolchain", dict) or {}, Toolchain._fields, "toolchain.")
     return Toolchain(
-        toolkits=_tables(table, prefix, "toolkits", Toolkit._fields, _toolkit),
+        toolkits=_tables(table, "toolkits", Toolkit._fields, _toolkit),
         selected=table.get("selected", str),
         nvcc=table.get("nvcc", str),
-        cudnn=_tables(table, prefix, "cudnn", Cudnn._fields, _cudnn),
-        compilers=_tables(table, prefix, "compilers", Compiler._fields, _compiler),
+        cudnn=_tables(table, "cudnn", Cudnn._fields, _cudnn),
+        compilers=_tables(table, "compilers", Compiler._fields, _compiler),
         tools=_strings(table, "tools"),
         path=_strings(table, "path"),
         stale_path=_strings(table, "stale_path"),
@@ -48,12 +36,21 @@ def read_toolchain(machine: CheckedTable) -> Toolchain:
     )
 
 
+def _library(row: CheckedTable) -> Library:
+    return Library(_required(row, "name"), _required(row, "folder"), _version(row, "version"))
+
+
 def _toolkit(row: CheckedTable) -> Toolkit:
-    return Toolkit(_needed(row, "root"), row.major_minor("version", "12.4"), row.get("cupti", str))
+    return Toolkit(_required(row, "root"), row.major_minor("version", "12.4"), row.get("cupti", str))
 
 
 def _cudnn(row: CheckedTable) -> Cudnn:
-    return Cudnn(_needed(row, "include"), _version(row, "version"), row.get("library", str), row.get("dlls", str))
+    return Cudnn(
+        include=_required(row, "include"),
+        version=_version(row, "version"),
+        library=row.get("library", str),
+        dlls=row.get("dlls", str),
+    )
 
 
 def _compiler(row: CheckedTable) -> Compiler:
@@ -64,15 +61,17 @@ def _compiler(row: CheckedTable) -> Compiler:
 
 
 def _tables(
-    table: CheckedTable, prefix: str, key: str, keys: tuple[str, ...], read: Callable[[CheckedTable], _T]
+    table: CheckedTable, key: str, keys: tuple[str, ...], read: Callable[[CheckedTable], _T]
 ) -> tuple[_T, ...] | None:
     entries = table.get(key, list)
     if entries is None:
         return None
     for index, entry in enumerate(entries):
         if not isinstance(entry, dict):
-            raise Invalid(f"{prefix}{key}[{index}] must be a table, not {shown(entry)}")
-    return tuple(read(CheckedTable(entry, keys, f"{prefix}{key}[{index}].")) for index, entry in enumerate(entries))
+            raise InvalidValue(f"{table.prefix}{key}[{index}] must be a table, not {shown(entry)}")
+    return tuple(
+        read(CheckedTable(entry, keys, f"{table.prefix}{key}[{index}].")) for index, entry in enumerate(entries)
+    )
 
 
 def _strings(table: CheckedTable, key: str) -> tuple[str, ...] | None:
@@ -82,7 +81,7 @@ def _strings(table: CheckedTable, key: str) -> tuple[str, ...] | None:
     return None if entries is None else tuple(entries)
 
 
-def _needed(table: CheckedTable, key: str) -> str:
+def _required(table: CheckedTable, key: str) -> str:
     if value := table.get(key, str):
         return value
     raise table.invalid(key, "a string in quotes")
@@ -93,13 +92,16 @@ def _version(table: CheckedTable, key: str) -> Numbers | None:
     return numbers(value) if value else None
 
 
-def _rows(rows: Iterable[str | Library | Toolkit | Cudnn | Compiler]) -> list[object]:
-    return [row if isinstance(row, str) else _plain(row) for row in rows]
-
-
-def _plain(value: Library | Toolkit | Cudnn | Compiler | Toolchain) -> dict[str, object]:
-    return {
-        key: dotted(item) if key in ("version", "mkl") else _rows(item) if isinstance(item, tuple) else item
-        for key, item in value._asdict().items()
-        if item is not None
-    }
+def as_table(record: Library | Toolkit | Cudnn | Compiler | Toolchain) -> dict[str, object]:
+    """Return the values that the readers above turn back into `record`."""
+    table: dict[str, object] = {}
+    for key, value in record._asdict().items():
+        if value is None:
+            continue
+        if key in ("version", "mkl"):
+            table[key] = dotted(value)
+        elif isinstance(value, tuple):
+            table[key] = [item if isinstance(item, str) else as_table(item) for item in value]
+        else:
+            table[key] = value
+    return table

@@ -12,7 +12,7 @@ _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _TOKEN = re.compile(_STRING + r"|[][{},:]")
 _STRINGS = re.compile(_STRING)
 _CONFLICT_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
-_CHARACTER = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.|.", re.DOTALL)
+_CHARACTER_IN_STRING = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.|.", re.DOTALL)
 
 
 class _Piece(NamedTuple):
@@ -25,22 +25,27 @@ class _Piece(NamedTuple):
 
 
 class Notebook:
-    """Each cell's path is the notebook's followed by `#` and the cell's number, counting every kind from 1."""
+    """The code cells of a notebook, as documents.
+
+    Each cell's path is the notebook's followed by `#` and the cell's number, counting every kind from 1.
+    """
 
     def __init__(self, document: Document, sources: Iterable[tuple[int, int, int]]) -> None:
+        """`sources` has each code cell's number, and the start and end of its `source` value in the file."""
         self.document = document
         self._pieces: dict[str, list[_Piece]] = {}
         self._separators: dict[str, str] = {}
+        """The text that stands between two strings of a cell's source."""
         self.cells = tuple(self._read_cell(*source) for source in sources)
 
     def file_span(self, span: Span) -> Span:
-        """Where a span of a cell is written in the file."""
+        """Return where a span of a cell is written in the file."""
         start = self._file_offset(span.path, span.start)
         end = self._file_offset(span.path, span.end, is_end=True) if span.end > span.start else start
         return Span(self.document.path, start, end)
 
     def file_edits(self, edits: Iterable[Edit]) -> tuple[Edit, ...]:
-        """Edits of the file's text that make these edits of its cells, and change nothing else."""
+        """Return edits of the file's text that make these edits of its cells, and change nothing else."""
         return tuple(Edit(self.file_span(edit.span), self._escape(edit.span.path, edit.text)) for edit in edits)
 
     def _read_cell(self, number: int, start: int, end: int) -> Document:
@@ -60,8 +65,9 @@ class Notebook:
     def _file_offset(self, path: str, offset: int, *, is_end: bool = False) -> int:
         pieces = self._pieces[path]
         # Between two strings, an end belongs to the first and a start to the second.
-        piece = pieces[bisect_right(pieces, offset - is_end, key=lambda piece: piece.cell_start) - 1]
-        characters = _CHARACTER.finditer(self.document.text, piece.file_start, piece.file_end)
+        character_offset = offset - 1 if is_end else offset
+        piece = pieces[bisect_right(pieces, character_offset, key=lambda piece: piece.cell_start) - 1]
+        characters = _CHARACTER_IN_STRING.finditer(self.document.text, piece.file_start, piece.file_end)
         for position, character in enumerate(characters, piece.cell_start):
             if position == offset:
                 return character.start()
@@ -74,7 +80,7 @@ class Notebook:
 
 
 def read_notebook(document: Document) -> Notebook | None:
-    """None when the text is not a notebook in format 4. One for another language has no cells."""
+    """Parse a notebook in format 4, or return None. One for another language has no cells."""
     try:
         data = json.loads(document.text)
     except (ValueError, RecursionError):
@@ -83,16 +89,17 @@ def read_notebook(document: Document) -> Notebook | None:
         return None
     if _language(data) not in (None, "python"):
         return Notebook(document, ())
-    places = dict(_source_places(document.text))
-    code = [index for index, cell in enumerate(data["cells"]) if _is_code(cell) and index in places]
-    return Notebook(document, ((index + 1, *places[index]) for index in code))
+    ranges = dict(_source_ranges(document.text))
+    code = [index for index, cell in enumerate(data["cells"]) if _is_code(cell) and index in ranges]
+    return Notebook(document, ((index + 1, *ranges[index]) for index in code))
 
 
 def notebook_fault(document: Document) -> tuple[int, str]:
-    """Where and why a text is no notebook, as a clause."""
+    """Return the offset at which a text fails to be a notebook, and the reason as a clause."""
     text = document.text
     if marker := _CONFLICT_MARKER.search(text):
-        return marker.start(), f"line {text.count(chr(10), 0, marker.start()) + 1} has a merge-conflict marker"
+        line = text.count("\n", 0, marker.start()) + 1
+        return marker.start(), f"line {line} has a merge-conflict marker"
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
@@ -108,8 +115,10 @@ def notebook_fault(document: Document) -> tuple[int, str]:
 
 def _language(data: dict[str, object]) -> str | None:
     metadata = data.get("metadata")
+    if not isinstance(metadata, dict):
+        return None
     for table, key in (("kernelspec", "language"), ("language_info", "name")):
-        entry = metadata.get(table) if isinstance(metadata, dict) else None
+        entry = metadata.get(table)
         if isinstance(entry, dict) and isinstance(name := entry.get(key), str) and name:
             return "python" if "python" in name.lower() else name
     return None
@@ -122,24 +131,27 @@ def _is_code(cell: object) -> bool:
     return isinstance(source, str) or (isinstance(source, list) and all(isinstance(line, str) for line in source))
 
 
-def _source_places(text: str) -> Iterator[tuple[int, tuple[int, int]]]:
-    """Each cell's index with the offsets of its `source` value. The text is valid JSON."""
+def _source_ranges(text: str) -> Iterator[tuple[int, tuple[int, int]]]:
+    """Yield each cell's index with the start and end of its `source` value. The text is valid JSON."""
+    # The way to the current token: the key, with its quotes, in each object and the index in each array.
     trail: list[str | int] = []
     previous, start = "", 0
     for token in _TOKEN.finditer(text):
         mark = text[token.start()]
         if mark in "]}":
             trail.pop()
-        at_source = len(trail) == 3 and trail[0] == '"cells"' and trail[2] == '"source"'
-        if at_source and previous == ":":
-            start = token.start()
-        if at_source and (mark == "]" or (mark == '"' and previous == ":")) and isinstance(trail[1], int):
-            yield trail[1], (start, token.end())
+        match trail:
+            case ['"cells"', int(index), '"source"']:
+                if previous == ":":
+                    start = token.start()
+                if mark == "]" or (mark == '"' and previous == ":"):
+                    yield index, (start, token.end())
+
         if mark in "[{":
             trail.append(0 if mark == "[" else "")
-        elif isinstance(trail[-1] if trail else None, int):
+        elif trail and isinstance(trail[-1], int):
             if mark == ",":
-                trail[-1] = int(trail[-1]) + 1
+                trail[-1] += 1
         elif mark == '"' and previous != ":":
             trail[-1] = token.group()
         previous = mark

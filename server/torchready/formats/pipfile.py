@@ -1,29 +1,33 @@
 """Pipenv's Pipfile."""
 
-from torchready.formats.toml_positions import Toml
+from torchready.formats.toml_positions import toml_of
 from torchready.formats.toml_requirements import table_requirements, url_option
 from torchready.model.requirement import Manifest
+from torchready.model.text import Document
 
 
-def parse_pipfile(toml: Toml) -> list[Manifest]:
-    """A package comes from the source that it names, or else from the first."""
-    sources = {toml.text(*item, "name"): item for item in toml.items("source") if toml.text(*item, "url")}
-    options = [url_option(toml, "index-url", *item, "url") for item in list(sources.values())[:1]]
-    lines = []
+def parse_pipfile(document: Document) -> list[Manifest]:
+    """Read the default packages. Each comes from the source that it names, or else from the first."""
+    toml = toml_of(document)
+    sources = {toml.text(*source, "name"): source for source in toml.items("source") if toml.text(*source, "url")}
+    lines, options = [], []
+    if sources:
+        first_source = next(iter(sources.values()))
+        options.append(url_option(toml, "index-url", *first_source, "url"))
     for line, item in table_requirements(toml, "packages"):
         lines.append(line)
-        if source := sources.get(toml.text(*item, "index") or "\0"):
-            options.append(
-                url_option(toml, "bound-index", *source, "url")._replace(package=line.name, marker=line.marker)
-            )
+        index = toml.text(*item, "index")
+        if index and index in sources:
+            option = url_option(toml, "bound-index", *sources[index], "url")
+            options.append(option._replace(package=line.name, marker=line.marker))
+
     python = toml.text("requires", "python_version")
-    return [
-        Manifest(
-            toml.source.path,
-            tuple(lines),
-            tuple(options),
-            installer="pipenv",
-            command=("pipenv", "install"),
-            requires_python=f"=={python}.*" if python else "",
-        )
-    ]
+    manifest = Manifest(
+        document.path,
+        lines=tuple(lines),
+        options=tuple(options),
+        installer="pipenv",
+        command=("pipenv", "install"),
+        requires_python=f"=={python}.*" if python else "",
+    )
+    return [manifest]

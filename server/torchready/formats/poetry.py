@@ -1,7 +1,7 @@
 """Poetry's own tables in pyproject.toml."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from packaging.markers import Marker
 from packaging.utils import canonicalize_name
@@ -12,12 +12,14 @@ from torchready.model.requirement import PYPI_BY_NAME, InstallerOption, Requirem
 
 POETRY: Key = ("tool", "poetry")
 
+_MAIN_DEPENDENCIES = (*POETRY, "dependencies")
+
 
 def dependency_tables(toml: Toml, group: str | None) -> list[Key]:
-    """Those that `poetry install` reads, with an optional group if one is chosen."""
+    """Return the tables that `poetry install` reads, with an optional group if one is chosen."""
     groups = [name for name in toml.names(*POETRY, "group") if name == group or not _is_optional(toml, name)]
-    own = [(*POETRY, "dependencies"), (*POETRY, "dev-dependencies")]
-    return own + [(*POETRY, "group", name, "dependencies") for name in groups]
+    group_tables = [(*POETRY, "group", name, "dependencies") for name in groups]
+    return [_MAIN_DEPENDENCIES, (*POETRY, "dev-dependencies"), *group_tables]
 
 
 def optional_groups(toml: Toml) -> list[str]:
@@ -29,70 +31,69 @@ def _is_optional(toml: Toml, group: str) -> bool:
 
 
 def poetry_entries(
-    toml: Toml, standard: list[RequirementLine], extra: str | None, group: str | None
+    toml: Toml, standard: Sequence[RequirementLine], extra: str | None, group: str | None
 ) -> Iterator[RequirementLine | InstallerOption]:
-    """Beside the `standard` pins of [project], an entry in Poetry's table only adds its source."""
-    in_extra = {canonicalize_name(toml.text(*key)) for key in toml.strings(*POETRY, "extras", extra or "")}
+    """Yield the dependencies and their sources. For one that is `standard`, in [project], yield only its source."""
+    in_extra = set(map(canonicalize_name, toml.texts(*POETRY, "extras", extra or "")))
+    standard_names = {line.name for line in standard}
     has_standard_list = toml.get("project", "dependencies") is not None
     for table in dependency_tables(toml, group):
         for line, item in table_requirements(toml, *table):
-            condition = toml.text(*item, "markers")
-            line = line._replace(marker=with_extra(line, extra)) if "extra" in condition else line
-            enriches = table == (*POETRY, "dependencies") and (
-                has_standard_list or line.name in {p.name for p in standard}
-            )
-            if line.name == "python" or (toml.get(*item, "optional") and line.name not in in_extra and not enriches):
+            if line.name == "python":
                 continue
-            if not enriches:
+            if "extra" in toml.text(*item, "markers"):
+                line = line._replace(marker=_marker_for_extra(line, extra))
+            only_adds_source = table == _MAIN_DEPENDENCIES and (has_standard_list or line.name in standard_names)
+            if not only_adds_source:
+                if toml.get(*item, "optional") and line.name not in in_extra:
+                    continue
                 yield line
             if source := toml.text(*item, "source"):
-                yield _bound(toml, source)._replace(package=line.name, marker=line.marker)
+                yield _bound_index(toml, source)._replace(package=line.name, marker=line.marker)
 
 
-def with_extra(line: RequirementLine, extra: str | None) -> Marker | None:
-    """Poetry lets a marker test for the project's own extras, which is settled here."""
+def _marker_for_extra(line: RequirementLine, extra: str | None) -> Marker | None:
+    """Settle a marker's tests of the project's own extras, by putting in a test that is always true or always false."""
 
-    def settled(test: re.Match[str]) -> str:
-        holds = (canonicalize_name(test[2]) == canonicalize_name(extra or "")) == (test[1] == "==")
-        return f'os_name {"!=" if holds else "=="} ""'
+    def settle(test: re.Match[str]) -> str:
+        operator, name = test.groups()
+        is_chosen = canonicalize_name(name) == canonicalize_name(extra or "")
+        holds = is_chosen if operator == "==" else not is_chosen
+        return 'os_name != ""' if holds else 'os_name == ""'
 
-    return all_of(re.sub(r"""extra (==|!=) ["']([^"']*)["']""", settled, str(line.marker or "")))
-
-
-def source_key(toml: Toml, name: str) -> Key | None:
-    return next(
-        (item for item in toml.items(*POETRY, "source") if toml.text(*item, "name").lower() == name.lower()), None
-    )
+    return all_of(re.sub(r"""extra (==|!=) ["']([^"']*)["']""", settle, str(line.marker or "")))
 
 
-def _bound(toml: Toml, name: str) -> InstallerOption:
-    key = source_key(toml, name)
-    if key and toml.text(*key, "url"):
-        return url_option(toml, "bound-index", *key, "url")
+def _bound_index(toml: Toml, name: str) -> InstallerOption:
+    sources = [key for key in toml.items(*POETRY, "source") if toml.text(*key, "name").lower() == name.lower()]
+    if sources and toml.text(*sources[0], "url"):
+        return url_option(toml, "bound-index", *sources[0], "url")
     return InstallerOption("bound-index", PYPI_BY_NAME if name.lower() == PYPI_BY_NAME else name)
 
 
 def explicit_sources(toml: Toml) -> list[str]:
-    return [
-        toml.text(*key, "url") for key in toml.items(*POETRY, "source") if toml.text(*key, "priority") == "explicit"
-    ]
+    return [toml.text(*key, "url") for key in toml.items(*POETRY, "source") if _priority(toml, key) == "explicit"]
 
 
 def source_options(toml: Toml) -> list[InstallerOption]:
-    """Any primary source turns PyPI off, unless PyPI is listed too."""
+    """Return the sources as pip's options. Any primary source turns PyPI off, unless PyPI is listed too."""
     options: list[InstallerOption] = []
-    for item in toml.items(*POETRY, "source"):
-        priority = toml.text(*item, "priority") or ("secondary" if toml.get(*item, "secondary") else "primary")
-        has_url = bool(toml.text(*item, "url"))
-        option = (
-            url_option(toml, "extra-index-url", *item, "url")
-            if has_url
-            else InstallerOption("extra-index-url", PYPI_BY_NAME)
-        )
+    for source in toml.items(*POETRY, "source"):
+        if toml.text(*source, "url"):
+            option = url_option(toml, "extra-index-url", *source, "url")
+        else:
+            option = InstallerOption("extra-index-url", PYPI_BY_NAME)
+        priority = _priority(toml, source)
         if priority == "supplemental":
             options.append(option._replace(kind="fallback-index"))
-        elif priority in ("primary", "default") and not any(one.kind == "index-url" for one in options):
+        elif priority in ("primary", "default") and not any(other.kind == "index-url" for other in options):
             options.insert(0, option._replace(kind="index-url"))
         elif priority != "explicit":
             options.append(option)
     return options
+
+
+def _priority(toml: Toml, source: Key) -> str:
+    if priority := toml.text(*source, "priority"):
+        return priority
+    return "secondary" if toml.get(*source, "secondary") else "primary"

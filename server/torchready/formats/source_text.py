@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from torchready.model.text import Span
+from torchready.model.text import Document, Span
 
 
 class SourceText:
+    """A piece of a file. Its characters need not have been adjacent there, as in a line that a backslash continues."""
+
     __slots__ = ("offsets", "path", "text")
 
     def __init__(self, path: str, text: str, offsets: Sequence[int]) -> None:
@@ -16,7 +18,12 @@ class SourceText:
 
     @classmethod
     def at(cls, path: str, text: str, start: int) -> "SourceText":
+        """Take text that stands in one piece in the file, from the offset `start`."""
         return cls(path, text, range(start, start + len(text) + 1))
+
+    @classmethod
+    def of(cls, document: Document) -> "SourceText":
+        return cls.at(document.path, document.text, 0)
 
     @classmethod
     def joined(cls, parts: Sequence["SourceText"]) -> "SourceText":
@@ -29,13 +36,21 @@ class SourceText:
         end = len(self.text) if end is None else end
         return SourceText(self.path, self.text[start:end], self.offsets[start : end + 1])
 
+    def around(self, positions: Sequence[int]) -> list["SourceText"]:
+        """Return the parts that are left when the characters at `positions` are cut out."""
+        starts = [0, *(position + 1 for position in positions)]
+        ends = [*positions, len(self.text)]
+        return [self.part(start, end) for start, end in zip(starts, ends, strict=True)]
+
     def stripped(self) -> "SourceText":
+        start = len(self.text) - len(self.text.lstrip())
         end = len(self.text.rstrip())
-        return self.part(min(len(self.text) - len(self.text.lstrip()), end), end)
+        return self.part(min(start, end), end)
 
     def span(self, start: int = 0, end: int | None = None) -> Span:
+        """Return where a part stands in the file. An empty part stands just after the character before it."""
         end = len(self.text) if end is None else end
         if start < end:
             return Span(self.path, self.offsets[start], self.offsets[end - 1] + 1)
-        place = self.offsets[start - 1] + 1 if start else self.offsets[0]
-        return Span(self.path, place, place)
+        offset = self.offsets[start - 1] + 1 if start else self.offsets[0]
+        return Span(self.path, offset, offset)

@@ -1,130 +1,157 @@
 """The settings that uv obeys in one install: its flags and variables, then the project's, user's and system's files."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.formats.toml_positions import Key, Toml, toml_of
+from torchready.formats.toml_positions import Key, Toml, valid_toml_of
 from torchready.formats.uv_settings import STRATEGIES, UV, constraints_and_overrides, table_options
-from torchready.formats.uv_variables import ONLY_FOR_PIP, is_on, variable_of, variable_options
-from torchready.model.errors import UserError
+from torchready.formats.uv_variables import NAMED_INDEX_SETTINGS, ONLY_FOR_PIP, is_on, variable_of, variable_options
 from torchready.model.paths import name_of
 from torchready.model.requirement import TORCH_BACKEND, InstallerOption, Manifest, RequirementLine, UvConfiguration
 from torchready.model.text import Document
 
 
 class _Table(NamedTuple):
+    """A table of uv's settings."""
+
     toml: Toml
     key: Key
-    is_the_machines: bool = False
+    is_machine_wide: bool = False
+
+    def get(self, *key: str) -> object:
+        return self.toml.get(*self.key, *key)
 
 
 class UvSettings:
+    """The settings of one install by uv, from all the places where uv looks."""
+
     def __init__(
         self, manifest: Manifest, machine: UvConfiguration, project: Sequence[Document], script: Toml | None = None
     ) -> None:
         """`project` has the files in which uv would look for the project's settings, nearest first."""
         self._is_pip = manifest.uv_interface == "pip"
         self._variables = {**machine.variables, **manifest.uv_variables}
-        own = next(filter(None, map(_table_in, project)), None)
-        tables = [own, *(_table_in(document, is_the_machines=True) for document in machine.files)]
+
+        # A file that UV_CONFIG_FILE names stands alone. It is the project's if the command names it.
         if manifest.uv_variables.get("UV_CONFIG_FILE"):
-            tables = tables[:1]
+            reads_project, reads_machine = True, False
         elif self._variables.get("UV_CONFIG_FILE"):
-            tables = tables[1:]
-        elif is_on(self._variables.get("UV_NO_CONFIG")):
-            tables = []
-        self._project = own if own in tables else None
-        general = [*([_Table(script, UV)] if script else []), *filter(None, tables)]
-        # Any file's [pip] table comes before every file's top level.
-        for_pip = [table._replace(key=(*table.key, "pip")) for table in general if self._is_pip]
-        self._tables = [*for_pip, *general]
+            reads_project, reads_machine = False, True
+        else:
+            reads_project = reads_machine = not is_on(self._variables.get("UV_NO_CONFIG"))
+        self._project = _project_table(project) if reads_project else None
+
+        tables = [_Table(script, UV)] if script else []
+        if self._project:
+            tables.append(self._project)
+        if reads_machine:
+            tables += [_Table(toml, (), is_machine_wide=True) for toml in map(valid_toml_of, machine.files) if toml]
+        if self._is_pip:
+            # Any file's [pip] table comes before every file's top level.
+            tables = [*(table._replace(key=(*table.key, "pip")) for table in tables), *tables]
+        self._tables = tables
 
     @property
     def is_for_uv_pip(self) -> bool:
         """Whether the project has settings that only `uv pip` reads, so that it is meant to be installed with it."""
-        own = self._project
-        return own is not None and any(own.toml.get(*own.key, name) for name in ("pip", TORCH_BACKEND))
+        return self._project is not None and any(map(self._project.get, ("pip", TORCH_BACKEND)))
 
     @property
-    def steering(self) -> list[RequirementLine]:
-        """The project's constraints and overrides, which hold for `uv pip` too."""
-        own = self._project
-        return constraints_and_overrides(own.toml) if own and self._is_pip and own.key == UV else []
-
-    def _value(self, setting: str) -> object:
-        in_files = (table.toml.get(*table.key, setting) for table in self._tables)
-        return self._variables.get(variable_of(setting)) or next((one for one in in_files if one is not None), None)
+    def constraints_and_overrides(self) -> list[RequirementLine]:
+        """Those of the project's pyproject.toml, which hold for `uv pip` too."""
+        if self._is_pip and self._project and self._project.key == UV:
+            return constraints_and_overrides(self._project.toml)
+        return []
 
     def applied_to(self, manifest: Manifest) -> Manifest:
-        # A span of time, such as "1 week", is too short to matter.
-        date = re.match("[0-9]{4}-[0-9]{2}-[0-9]{2}", str(self._cut_off()))
         return manifest._replace(
             strategy=STRATEGIES.get(str(self._value("index-strategy")), "first-index"),
-            published_before=date.group() if date else "",
+            published_before=self._cut_off_date(),
             prefers_oldest=self._value("resolution") in ("lowest", "lowest-direct"),
         )
 
-    def _cut_off(self) -> object:
-        own = (table.toml.get(*table.key, "exclude-newer-package", "torch") for table in self._tables)
-        return next((one for one in own if one is not None), self._value("exclude-newer"))
-
-    def options(self) -> Iterator[tuple[InstallerOption, str | None]]:
-        """Those that the command does not give itself, strongest first, each with the file that it stands in."""
-        found: list[tuple[InstallerOption, str | None]] = [
-            (option, None) for option in variable_options(self._variables)
+    def options(self) -> list[tuple[InstallerOption, str | None]]:
+        """Return the options that the command does not give itself, strongest first, each with its file's path."""
+        return [
+            (option, path) for option, path in self._options() if self._is_pip or option.setting not in ONLY_FOR_PIP
         ]
-        for table in self._tables:
-            path = table.toml.source.path
-            for option in table_options(table.toml, *table.key):
-                unplaced = option._replace(span=None, value_span=None, entry_span=None, origin=path, syntax="fixed")
-                found.append((unplaced if table.is_the_machines else option, path))
-        return (one for one in found if self._is_pip or one[0].setting not in ONLY_FOR_PIP)
 
     def in_order(self, options: Sequence[InstallerOption]) -> list[InstallerOption]:
-        """As `resolve.sources` reads them: extra indexes in the order of the search, and the default that wins last."""
-        settings = sorted((option for option in options if option.setting), key=self._rank)
-        settings = [option for place, option in enumerate(settings) if not _is_shadowed(option, settings[:place])]
+        """Order options as pip would need them: extra indexes in the order of the search, and the default last."""
+        ranked = sorted((option for option in options if option.setting), key=self._rank)
+        settings = [option for position, option in enumerate(ranked) if not _is_shadowed(option, ranked[:position])]
         others = [option for option in options if not option.setting]
         if is_on(self._value("no-sources")):
             others = [option for option in others if option.kind != "bound-index"]
-        given = {one.name: one for one in settings if one.name and _is_from_command(one)}
+        named_by_command = {option.name: option for option in settings if option.name and _is_from_command(option)}
         return [
             *(option for option in settings if option.kind != "index-url"),
-            *(_redirected(option, given) for option in others),
+            *(_redirected(option, named_by_command) for option in others),
             *(option for option in settings if option.kind == "index-url"),
         ]
 
+    def _value(self, setting: str) -> object:
+        if value := self._variables.get(variable_of(setting)):
+            return value
+        return self._value_in_files(setting)
+
+    def _value_in_files(self, *key: str) -> object:
+        for table in self._tables:
+            if (value := table.get(*key)) is not None:
+                return value
+        return None
+
+    def _cut_off_date(self) -> str:
+        cut_off = self._value_in_files("exclude-newer-package", "torch")
+        if cut_off is None:
+            cut_off = self._value("exclude-newer")
+        # A span of time, such as "1 week", is too short to matter.
+        date = re.match("[0-9]{4}-[0-9]{2}-[0-9]{2}", str(cut_off))
+        return date.group() if date else ""
+
+    def _options(self) -> Iterator[tuple[InstallerOption, str | None]]:
+        for option in variable_options(self._variables):
+            yield option, None
+        for table in self._tables:
+            path = table.toml.source.path
+            for option in table_options(table.toml, *table.key):
+                if table.is_machine_wide:
+                    option = option._replace(span=None, value_span=None, entry_span=None, origin=path, syntax="fixed")
+                yield option, path
+
     def _rank(self, option: InstallerOption) -> tuple[bool, bool]:
-        """`index` entries come before the options in pip's style, except that `uv pip` puts its command's first."""
-        return self._is_pip and not _is_from_command(option), option.setting not in ("index", "default-index")
+        """Put `index` entries before the options in pip's style, except that `uv pip` puts its command's first."""
+        return self._is_pip and not _is_from_command(option), option.setting not in NAMED_INDEX_SETTINGS
 
 
-def _table_in(document: Document, *, is_the_machines: bool = False) -> _Table | None:
-    with suppress(UserError):
-        toml = toml_of(document)
-        if is_the_machines or name_of(document.path) != "pyproject.toml":
-            return _Table(toml, (), is_the_machines)
+def _project_table(documents: Iterable[Document]) -> _Table | None:
+    """Return the settings of the first file that has any."""
+    for document in documents:
+        toml = valid_toml_of(document)
+        if toml is None:
+            continue
+        if name_of(document.path) != "pyproject.toml":
+            return _Table(toml, ())
         if toml.get(*UV) is not None:
             return _Table(toml, UV)
     return None
 
 
 def _is_from_command(option: InstallerOption) -> bool:
-    """From a flag or a variable, and not from a file of settings."""
+    """Tell whether an option is from a flag or a variable, and not from a file of settings."""
     return option.origin.startswith("UV_") or (not option.origin and option.syntax != "table")
 
 
 def _is_shadowed(option: InstallerOption, stronger: Sequence[InstallerOption]) -> bool:
-    """There is one default index, one backend, and one index of each name."""
+    """Tell whether uv drops an option, as it keeps one default index, one backend, and one index of each name."""
     if option.name and any(other.name == option.name for other in stronger):
         return True
     return option.kind in ("index-url", "bound-index") and any(other.kind == option.kind for other in stronger)
 
 
-def _redirected(option: InstallerOption, given: Mapping[str, InstallerOption]) -> InstallerOption:
-    """`--index name=address` also moves the packages whose source is the index of that name."""
-    if option.kind != "bound-index" or option.name not in given:
+def _redirected(option: InstallerOption, indexes: Mapping[str, InstallerOption]) -> InstallerOption:
+    """Apply `--index name=address`, which also moves the packages whose source is the index of that name."""
+    if option.kind != "bound-index" or option.name not in indexes:
         return option
-    return given[option.name]._replace(kind="bound-index", package=option.package, marker=option.marker, setting="")
+    return indexes[option.name]._replace(kind="bound-index", package=option.package, marker=option.marker, setting="")

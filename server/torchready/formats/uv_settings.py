@@ -1,6 +1,11 @@
 """uv's indexes and sources, from a `[tool.uv]` table or from uv.toml."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatch
+from functools import lru_cache
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -15,15 +20,12 @@ STRATEGIES: dict[str, Strategy] = {"unsafe-best-match": "merge", "unsafe-first-m
 
 
 def table_options(toml: Toml, *table: str | int) -> list[InstallerOption]:
-    """What one table of settings says about where packages are looked for."""
+    """Return what one table of settings says about where packages are looked for."""
     options = []
-    for item in toml.items(*table, "index"):
-        if toml.text(*item, "url") and not toml.get(*item, "explicit"):
-            flat, default = toml.get(*item, "format") == "flat", toml.get(*item, "default")
-            kind: OptionKind = "find-links" if flat else "index-url" if default else "extra-index-url"
-            options.append(
-                url_option(toml, kind, *item, "url")._replace(setting="index", name=toml.text(*item, "name"))
-            )
+    for index in toml.items(*table, "index"):
+        if toml.text(*index, "url") and not toml.get(*index, "explicit"):
+            option = url_option(toml, _kind_of_index(toml, index), *index, "url")
+            options.append(option._replace(setting="index", name=toml.text(*index, "name")))
     for setting in ("index-url", "extra-index-url", "find-links"):
         keys = toml.strings(*table, setting)
         options += [url_option(toml, KINDS[setting], *key)._replace(setting=setting) for key in keys]
@@ -35,58 +37,113 @@ def table_options(toml: Toml, *table: str | int) -> list[InstallerOption]:
     return options
 
 
+def _kind_of_index(toml: Toml, index: Key) -> OptionKind:
+    if toml.get(*index, "format") == "flat":
+        return "find-links"
+    return "index-url" if toml.get(*index, "default") else "extra-index-url"
+
+
 def explicit_indexes(toml: Toml) -> list[str]:
-    return [toml.text(*item, "url") for item in toml.items(*UV, "index") if toml.get(*item, "explicit")]
+    return [toml.text(*index, "url") for index in toml.items(*UV, "index") if toml.get(*index, "explicit")]
 
 
 def strategy_of(toml: Toml, *table: str | int) -> Strategy | None:
-    named = toml.text(*table, "index-strategy")
-    return STRATEGIES.get(named, "first-index") if named else None
-
-
-def named_index(toml: Toml, name: str) -> Key | None:
-    return next((item for item in toml.items(*UV, "index") if toml.text(*item, "name") == name), None)
+    name = toml.text(*table, "index-strategy")
+    return STRATEGIES.get(name, "first-index") if name else None
 
 
 def source_entries(toml: Toml, package: str, chosen: Sequence[tuple[str, str]]) -> list[Key]:
-    """The package's sources that hold when the `chosen` extras and groups are installed."""
-    keys = [(*UV, "sources", name) for name in toml.names(*UV, "sources") if canonicalize_name(name) == package]
-    return [
-        item
-        for key in keys
-        for item in toml.items(*key)
-        if all((kind, toml.text(*item, kind)) in chosen for kind in ("extra", "group") if toml.text(*item, kind))
-    ]
+    """Return a package's sources that hold when the `chosen` extras and groups are installed."""
+
+    def holds(source: Key) -> bool:
+        conditions = [(kind, toml.text(*source, kind)) for kind in ("extra", "group") if toml.text(*source, kind)]
+        return all(condition in chosen for condition in conditions)
+
+    return list(filter(holds, _sources_by_package(toml).get(package, ())))
 
 
-def bindings(
+# A workspace's root has a source for each member, and each member asks.
+@lru_cache(maxsize=32)
+def _sources_by_package(toml: Toml) -> Mapping[str, Sequence[Key]]:
+    sources: defaultdict[str, list[Key]] = defaultdict(list)
+    for name in toml.names(*UV, "sources"):
+        sources[canonicalize_name(name)] += toml.items(*UV, "sources", name)
+    return sources
+
+
+def bound_indexes(
     tomls: Sequence[Toml], lines: Sequence[RequirementLine], chosen: Sequence[tuple[str, str]]
 ) -> Iterator[InstallerOption]:
-    """Sources hold only for direct dependencies. `tomls` is the project's file, then its workspace's."""
+    """Yield the sources of the direct dependencies. `tomls` is the project's file, then its workspace's."""
     for package in dict.fromkeys(line.name for line in lines if line.override or not line.constraint):
-        toml = next((one for one in tomls if source_entries(one, package, chosen)), None)
-        for item in source_entries(toml, package, chosen) if toml else ():
-            assert toml is not None
+        for toml, source in _nearest_sources(tomls, package, chosen):
             try:
-                marker = all_of(toml.text(*item, "marker"))
+                marker = all_of(toml.text(*source, "marker"))
             except ValueError:
                 continue
-            indexes = ((one, named_index(one, toml.text(*item, "index"))) for one in tomls)
-            holder, index = next(((one, key) for one, key in indexes if key and one.text(*key, "url")), (toml, None))
-            located = next((kind for kind in ("url", "path", "git") if toml.text(*item, kind)), None)
-            if index and toml.text(*item, "index"):
-                option = url_option(holder, "bound-index", *index, "url")
-                option = option._replace(flat=holder.get(*index, "format") == "flat")
-            else:
-                option = url_option(toml, "bound-index", *item, located) if located else InstallerOption("bound-index")
-            yield option._replace(package=package, marker=marker, name=toml.text(*item, "index"))
+            option = _source_option(toml, source, tomls)
+            yield option._replace(package=package, marker=marker, name=toml.text(*source, "index"))
+
+
+def _nearest_sources(tomls: Sequence[Toml], package: str, chosen: Sequence[tuple[str, str]]) -> list[tuple[Toml, Key]]:
+    for toml in tomls:
+        if sources := source_entries(toml, package, chosen):
+            return [(toml, source) for source in sources]
+    return []
+
+
+def _source_option(toml: Toml, source: Key, tomls: Sequence[Toml]) -> InstallerOption:
+    """Read a source in `toml`, whose index may be declared in any of `tomls`."""
+    name = toml.text(*source, "index")
+    for declaring in tomls:
+        index = _named_index(declaring, name)
+        if name and index and declaring.text(*index, "url"):
+            option = url_option(declaring, "bound-index", *index, "url")
+            return option._replace(flat=declaring.get(*index, "format") == "flat")
+    for location in ("url", "path", "git"):
+        if toml.text(*source, location):
+            return url_option(toml, "bound-index", *source, location)
+    return InstallerOption("bound-index")
+
+
+def _named_index(toml: Toml, name: str) -> Key | None:
+    return next((index for index in toml.items(*UV, "index") if toml.text(*index, "name") == name), None)
 
 
 def constraints_and_overrides(toml: Toml) -> list[RequirementLine]:
-    constraints = [(entry, False) for entry in listed_requirements(toml, *UV, "constraint-dependencies")]
-    overrides = [(entry, True) for entry in listed_requirements(toml, *UV, "override-dependencies")]
-    return [
-        line._replace(constraint=True, override=flag)
-        for line, flag in constraints + overrides
-        if isinstance(line, RequirementLine)
-    ]
+    lines = []
+    for setting, is_override in (("constraint-dependencies", False), ("override-dependencies", True)):
+        for entry in listed_requirements(toml, *UV, setting):
+            if isinstance(entry, RequirementLine):
+                lines.append(entry._replace(constraint=True, override=is_override))
+    return lines
+
+
+def is_workspace_member(folder: str, root: Toml) -> bool:
+    """Tell whether the pyproject.toml `root` lists a folder among its workspace's members."""
+    members = _members(root)
+    return any(fnmatch(folder, member) for member in (*members.plain.get(_folded(folder), ()), *members.globs))
+
+
+class _Members(NamedTuple):
+    plain: Mapping[str, Sequence[str]]
+    """The paths without wildcards, of which there may be thousands, by their `_folded` form."""
+    globs: Sequence[str]
+
+
+@lru_cache(maxsize=32)
+def _members(root: Toml) -> _Members:
+    folder = root.source.path.rpartition("/")[0]
+    plain, globs = defaultdict(list), []
+    for member in root.texts(*UV, "workspace", "members"):
+        path = f"{folder}/{member.removeprefix('./').rstrip('/')}"
+        if re.search(r"[*?[]", path):
+            globs.append(path)
+        else:
+            plain[_folded(path)].append(path)
+    return _Members(plain, globs)
+
+
+def _folded(path: str) -> str:
+    """Return one spelling for all that `fnmatch` takes to be the same on Windows."""
+    return path.lower().replace("\\", "/")

@@ -16,11 +16,16 @@ KINDS: Mapping[str, OptionKind] = {
     TORCH_BACKEND: "bound-index",
 }
 """The settings that become options."""
-ONLY_FOR_PIP = (TORCH_BACKEND, "constraint", "override")
-"""`uv sync` and `uv run` do not read these."""
 VALUES = ("index-strategy", "exclude-newer", "resolution", "config-file")
+"""The other settings that take a value."""
 SWITCHES = ("no-config", "no-sources")
-_NAMED_INDEX = re.compile(r"([\w.-]+)=(.+)")
+"""The settings that are on or off."""
+ONLY_FOR_PIP = (TORCH_BACKEND, "constraint", "override")
+"""The settings that `uv sync` and `uv run` do not read."""
+NAMED_INDEX_SETTINGS = ("index", "default-index")
+"""The settings whose indexes may have names, as opposed to those in pip's style."""
+
+_NAMED_INDEX = re.compile(r"(?P<name>[\w.-]+)=(?P<address>.+)")
 
 
 def variable_of(setting: str) -> str:
@@ -32,18 +37,22 @@ def is_on(value: object) -> bool:
 
 
 def uv_option(setting: str, value: str) -> InstallerOption:
-    """An index may be given as `name=address`."""
-    named = _NAMED_INDEX.fullmatch(value) if setting in ("index", "default-index") else None
-    name, address = named.groups() if named else ("", value)
-    return InstallerOption(KINDS[setting], address, syntax="fixed", setting=setting, name=name)
+    """Make the option for a setting's value. An index may be given as `name=address`."""
+    option = InstallerOption(KINDS[setting], value, syntax="fixed", setting=setting)
+    if setting in NAMED_INDEX_SETTINGS and (index := _NAMED_INDEX.fullmatch(value)):
+        return option._replace(value=index["address"], name=index["name"])
+    return option
 
 
 def variable_options(variables: Mapping[str, str | None]) -> Iterator[InstallerOption]:
+    """Yield the options that uv's variables give. None stands for a value that is not known."""
     for setting in KINDS:
         name = variable_of(setting)
         value = variables.get(name, "")
-        text = f"${name}" if value is None else value
-        for part in filter(None, text.split(",")) if setting == "find-links" else text.split():
+        if value is None:
+            value = f"${name}"
+        separator = "," if setting == "find-links" else None
+        for part in filter(None, value.split(separator)):
             yield uv_option(setting, part)._replace(origin=name)
     for name in map(variable_of, (*VALUES, *SWITCHES)):
         if variables.get(name, "") is None:

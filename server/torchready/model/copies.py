@@ -1,12 +1,15 @@
 """Which files of a build context an image holds, and where."""
 
 import posixpath
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from torchready.model.paths import is_within, joined, name_of, parent, relative
 
 
 class CopiedFiles(NamedTuple):
+    """What the COPY instructions and the mounts of a Dockerfile have put in reach of one command."""
+
     folder: str = "/"
     """The working directory."""
     pairs: tuple[tuple[str, str], ...] = ()
@@ -22,15 +25,14 @@ class CopiedFiles(NamedTuple):
         return self._replace(pairs=(pair, *self.pairs))
 
     def origins(self, path: str) -> list[str]:
-        """Where in the build context a file may come from. Only the context shows whether a source is a folder."""
-        from fnmatch import fnmatchcase
-
-        path, found = joined(self.folder, path), []
+        """Return where in the build context a file may come from. Only the context shows which source is a folder."""
+        path = joined(self.folder, path)
+        origins = []
         for source, destination in self.pairs:
             if path == destination:
-                found.append(source)
+                origins.append(source)
             elif parent(path) == destination and fnmatchcase(name_of(path), name_of(source)):
-                found.append(posixpath.join(posixpath.dirname(source), name_of(path)))
+                origins.append(posixpath.join(posixpath.dirname(source), name_of(path)))
             elif is_within(path, destination):
-                found.append(posixpath.join(source, relative(path, destination)))
-        return found
+                origins.append(posixpath.join(source, relative(path, destination)))
+        return origins

@@ -8,9 +8,9 @@ _ROOT = re.compile(r"[A-Za-z]:(?=/|$)|//[^/]+/[^/]+")
 
 
 def root_of(path: str) -> str:
-    """The drive or the network share, as "C:" or "//server/share". Empty where there is none."""
-    found = _ROOT.match(path)
-    return found[0] if found else ""
+    """Return the drive or the network share, as "C:" or "//server/share", or "" where there is none."""
+    root = _ROOT.match(path)
+    return root[0] if root else ""
 
 
 def parent(path: str) -> str:
@@ -31,8 +31,9 @@ def name_of(path: str) -> str:
 
 
 def suffix_of(path: str) -> str:
-    """In lower case and without its dot: "ipynb" for "Train.IPYNB"."""
-    return path.rpartition(".")[2].lower() if "." in path.rpartition("/")[2] else ""
+    """Return the suffix in lower case and without its dot: "ipynb" for "Train.IPYNB"."""
+    _, dot, suffix = path.rpartition("/")[2].rpartition(".")
+    return suffix.lower() if dot else ""
 
 
 def is_notebook(path: str) -> bool:
@@ -40,6 +41,7 @@ def is_notebook(path: str) -> bool:
 
 
 def joined(folder: str, path: str) -> str:
+    """Return the absolute form of a path that is written in `folder`, with either kind of slash."""
     path = path.replace("\\", "/")
     if not root_of(path):
         path = root_of(folder) + path if path.startswith("/") else f"{folder.rstrip('/')}/{path}"
@@ -53,9 +55,16 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def relative(path: str, folder: str) -> str:
-    """`path` itself where the two are on different drives."""
+    """Return the way from `folder` to `path`, or `path` itself where the two are on different drives."""
     if root_of(path) != root_of(folder):
         return path
-    own, other = path.split("/"), folder.rstrip("/").split("/")
-    shared = next((n for n, (a, b) in enumerate(zip(own, other, strict=False)) if a != b), min(len(own), len(other)))
-    return "/".join([".."] * (len(other) - shared) + own[shared:]) or "." if shared else path
+    path_parts, folder_parts = path.split("/"), folder.rstrip("/").split("/")
+    shared = 0
+    for path_part, folder_part in zip(path_parts, folder_parts, strict=False):
+        if path_part != folder_part:
+            break
+        shared += 1
+    if shared == 0:
+        return path
+    parts = [".."] * (len(folder_parts) - shared) + path_parts[shared:]
+    return "/".join(parts) or "."

@@ -31,6 +31,8 @@ class Span(NamedTuple):
 
 
 class Edit(NamedTuple):
+    """New text in place of a span. An empty span makes it an insertion."""
+
     span: Span
     text: str
 
@@ -38,11 +40,11 @@ class Edit(NamedTuple):
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     """Apply edits that do not overlap. Insertions at one offset keep their order."""
     pieces = []
-    done = 0
+    offset = 0
     for edit in sorted(edits, key=lambda edit: edit.span):
-        pieces += [text[done : edit.span.start], edit.text]
-        done = edit.span.end
-    return "".join(pieces) + text[done:]
+        pieces += [text[offset : edit.span.start], edit.text]
+        offset = edit.span.end
+    return "".join(pieces) + text[offset:]
 
 
 class LineMap:

@@ -21,7 +21,7 @@ _OTHER_SECRETS = (
 
 
 def host_and_path(url: str) -> tuple[str, str]:
-    """The host is empty for a local path."""
+    """Split an address, leaving out its credentials and query. The host is empty for a local path."""
     if not (scheme := _SCHEME.match(url)):
         return "", url.replace("\\", "/")
     rest = url[scheme.end() :]
@@ -31,7 +31,7 @@ def host_and_path(url: str) -> tuple[str, str]:
 
 
 def _host_start(rest: str) -> int:
-    """Where the host begins in what follows `://`.
+    """Return where the host begins in what follows `://`.
 
     People leave any character of a password unescaped, and a path may hold an @ too. So past a /, ? or #, an @ ends
     the credentials if two of these hold: a colon comes before it, no host does, and a host follows it. That is so in
@@ -39,21 +39,28 @@ def _host_start(rest: str) -> int:
     """
     if "@" not in rest or rest.startswith("/"):
         return 0
-    start, first_word = 0, re.split(r"\s", rest, maxsplit=1)[0]
-    colon, end_of_authority = first_word.find(":"), len(re.split("[/?#]", first_word, maxsplit=1)[0])
+    start = 0
+    first_word = _first_word(rest)
+    colon = first_word.find(":")
+    end_of_authority = len(re.split("[/?#]", first_word, maxsplit=1)[0])
     host_with_path, host = re.compile(f"{_CLEAR_HOST}/"), re.compile(rf"{_CLEAR_HOST}(?![\w.-])")
     follows_a_host = bool(host_with_path.match(rest))
     for at in re.finditer(r"@(?=\S)", rest):
-        follows_a_colon, leads_to_a_host = 0 <= colon < at.start(), bool(host.match(rest, at.end()))
+        follows_a_colon = 0 <= colon < at.start()
+        leads_to_a_host = bool(host.match(rest, at.end()))
         if at.start() < len(first_word):
-            signs = follows_a_colon + (not follows_a_host) + leads_to_a_host
-            ends_credentials = at.start() < end_of_authority or signs >= 2
+            signs = [follows_a_colon, not follows_a_host, leads_to_a_host]
+            ends_credentials = at.start() < end_of_authority or signs.count(True) > 1
         else:
             # Past a space there may be a comment with someone's mail address.
             ends_credentials = follows_a_colon and not follows_a_host
         if ends_credentials:
             start, follows_a_host = at.end(), bool(host_with_path.match(rest, at.end()))
     return start
+
+
+def _first_word(text: str) -> str:
+    return re.split(r"\s", text, maxsplit=1)[0]
 
 
 def unescaped(path: str) -> str:
@@ -65,12 +72,12 @@ def file_name(url: str) -> str:
 
 
 def is_pypi_file(url: str) -> bool:
-    """By the layout of its path, which PyPI's mirrors share."""
+    """Tell whether an address is of a file on PyPI, by the layout of its path, which mirrors share."""
     return re.search("/packages/[0-9a-f]{2}/[0-9a-f]{2}/", url) is not None
 
 
 def redacted(text: str) -> str:
-    """`text` with its passwords hidden, and the credentials, tokens and queries of its URLs."""
+    """Hide the passwords in a text, and the credentials, tokens and queries of its URLs."""
     if "://" in text:
         # Each match runs to the end of the line, or to the word that holds the next URL.
         text = re.sub(r"(?<=://)\S+(?:[^\S\n]+(?!\S*://)\S+)*", _hidden, text)
@@ -86,7 +93,7 @@ def redacted(text: str) -> str:
 def _hidden(after_scheme: re.Match[str]) -> str:
     rest = after_scheme.group()
     start = _host_start(rest)
-    word = re.split(r"\s", rest[start:], maxsplit=1)[0]
+    word = _first_word(rest[start:])
     tail = rest[start + len(word) :]
     # A shell cuts an address short at the ; or & in its password, which leaves `me:abc`.
     if not start and re.match(r"[^/:\[]+:(?![0-9]+\b|[$%{<])\S", word):
@@ -94,4 +101,5 @@ def _hidden(after_scheme: re.Match[str]) -> str:
     address, _, query = re.sub(r"(?<=://).{0,999}@", "***@", word).partition("?")
     address = re.sub(_TOKEN_IN_PATH, "***", address)
     credentials = rest[:start] if re.fullmatch(_ONLY_VARIABLES, rest[:start]) else "***@"
-    return f"{credentials}{address}{'?***' if query else ''}{tail}"
+    hidden_query = "?***" if query else ""
+    return f"{credentials}{address}{hidden_query}{tail}"

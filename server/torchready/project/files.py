@@ -1,6 +1,6 @@
 """How the pure layers see the disk: through an object that someone else fills."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -11,24 +11,26 @@ Listings = dict[str, Sequence[str] | None]
 
 
 class Unreadable(Exception):
-    """The message is a clause, such as "it does not exist"."""
+    """A file cannot be read. The message is a clause, such as "it does not exist"."""
 
 
 class Files(Protocol):
+    """Read-only access to files and folders."""
+
     def read(self, path: str) -> Document:
-        """Raises Unreadable."""
+        """Return a file's text, or raise Unreadable."""
 
     def saved(self, path: str) -> Document:
-        """As it is on disk, whatever an editor holds. Raises Unreadable."""
+        """Return the text on disk, whatever an editor holds, or raise Unreadable."""
 
     def names_in(self, folder: str) -> Sequence[str] | None:
         """Return a folder's names in sorted order, or None when there is no such folder."""
 
     def cells_of(self, path: str) -> Sequence[str]:
-        """For a notebook that is open in an editor, the paths under which its cells can be read."""
+        """Return the paths under which a notebook's cells can be read, if it is open in an editor."""
 
     def spelled(self, path: str) -> str:
-        """As the disk spells it, where names ignore case."""
+        """Return a path as the disk spells it, where names ignore case."""
 
 
 class EditedFiles:
@@ -42,7 +44,9 @@ class EditedFiles:
         self._cells = cells
 
     def read(self, path: str) -> Document:
-        return self._documents.get(path) or self._files.read(path)
+        if path in self._documents:
+            return self._documents[path]
+        return self._files.read(path)
 
     def saved(self, path: str) -> Document:
         return self._files.saved(path)
@@ -51,7 +55,9 @@ class EditedFiles:
         return self._files.names_in(folder)
 
     def cells_of(self, path: str) -> Sequence[str]:
-        return self._cells.get(path) or self._files.cells_of(path)
+        if cells := self._cells.get(path):
+            return cells
+        return self._files.cells_of(path)
 
     def spelled(self, path: str) -> str:
         return self._files.spelled(path)
@@ -86,11 +92,16 @@ class RecordingFiles:
         return self._files.spelled(path)
 
 
-def is_listed(files: Files, folder: str, name: str) -> bool:
-    """Tell whether a folder has an entry of this name, without a walk through what may be thousands."""
+def names_starting_with(files: Files, folder: str, start: str) -> Sequence[str]:
+    """Search a folder's names, without a walk through what may be thousands."""
     names = files.names_in(folder) or ()
-    position = bisect_left(names, name)
-    return position < len(names) and names[position] == name
+    first = bisect_left(names, start)
+    last = bisect_right(names, start, first, key=lambda name: name[: len(start)])
+    return names[first:last]
+
+
+def is_listed(files: Files, folder: str, name: str) -> bool:
+    return name in names_starting_with(files, folder, name)
 
 
 def try_read(files: Files, path: str) -> Document | None:

@@ -1,50 +1,54 @@
 """Following one install through the files and projects that it includes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from torchready.formats.errors import FormatError
 from torchready.formats.registry import Kind
+from torchready.installers import PROFILES
 from torchready.model.paths import is_within, name_of, parent
 from torchready.model.requirement import InstallerOption, Manifest, RequirementLine, UvConfiguration
-from torchready.model.text import Span
+from torchready.model.text import Document, Span
 from torchready.model.urls import host_and_path, redacted
-from torchready.project.encoding_problems import objections_to
-from torchready.project.files import Unreadable, try_read
-from torchready.project.libraries import build_files, is_published
+from torchready.project.encoding_problems import find_encoding_problems
+from torchready.project.files import Unreadable, is_listed, try_read
+from torchready.project.libraries import is_published
 from torchready.project.locating import Locator
 from torchready.project.locks import lock_path, locked_in
-from torchready.project.reading import ReaderContext, manifests_of, neighbours, toml_of
+from torchready.project.reading import ReaderContext, manifests_of, pyproject_folder
 from torchready.project.route import Route, UnreadableFile
 
-DEEPEST_INCLUDE = 50
+_DEEPEST_INCLUDE = 50
 _SETUP_FILES: tuple[Kind, ...] = ("setup.cfg", "setup.py")
 
 
-def expanded(route: Route, context: ReaderContext) -> Route:
+def with_includes(route: Route, context: ReaderContext) -> Route:
+    """Complete a route that has only its root: add what that includes, its installer's settings and its lock."""
     root = _with_installer(route, context)
-    reader = _Reader(root, route.kind, context)
-    uses_pip = root.installer == "pip" and root.uv_interface is None
-    for option in context.configured if uses_pip and route.role != "image" else ():
-        reader.apply(option, (root.path,), constraint=False)
-    reader.take(route.root, (), constraint=False, is_file=route.kind == "requirements")
-    configured = reader.take_uv_settings(route) if root.uv_interface else []
-    lock = lock_path(reader.locking, context)
+    collector = _Collector(root, route.kind, context)
+    if PROFILES[root.installer].reads_pip_configuration and not root.uv_interface and route.role != "image":
+        for option in context.configured:
+            collector.add_option(option, (root.path,))
+    collector.add_manifest(route.root, (), is_requirements_file=route.kind == "requirements")
+    from_machine = collector.add_uv_settings(route) if root.uv_interface else []
+
+    lock = lock_path(collector.locked_manifest, context)
     route = route._replace(
-        root=reader.root,
-        manifests=(route.root, *(one for one in reader.manifests if one is not route.root)),
-        lines=tuple(reader.lines),
-        options=_with_defaults_marked(reader.options, [*context.configured, *configured]),
-        folders=reader.folders,
-        unreadable_files=tuple(reader.unreadable_files),
+        root=collector.root,
+        manifests=(route.root, *(manifest for manifest in collector.manifests if manifest is not route.root)),
+        lines=tuple(collector.lines),
+        options=_with_defaults_marked(collector.options, [*context.configured, *from_machine]),
+        folders=collector.folders,
+        unreadable_files=tuple(collector.unreadable_files),
         locked=locked_in(lock, context),
         lock_path=lock,
     )
-    return route._replace(
-        encoding_problems=tuple(objections_to(route, {**reader.kinds, route.path: route.kind}, context.files))
-    )
+    kinds = {**collector.kinds, route.path: route.kind}
+    return route._replace(encoding_problems=tuple(find_encoding_problems(route, kinds, context.files)))
 
 
 def _with_installer(route: Route, context: ReaderContext) -> Manifest:
-    """A file that pip could install is taken to be installed by `uv pip` where the project or its venv shows that."""
+    """Take a file that pip could install to be installed by `uv pip`, where the project or its venv shows that."""
     root = route.root
     if route.kind in _SETUP_FILES and context.uses_uv:
         return root._replace(uv_interface="pip")
@@ -53,32 +57,44 @@ def _with_installer(route: Route, context: ReaderContext) -> Manifest:
     by_uv = root._replace(installer="uv", uv_interface="pip")
     if context.uses_uv or root.generator == "uv":
         return by_uv
-    if not (documents := Locator(root, route.kind, context).uv_files(root)):
+    uv_files = Locator(root, route.kind, context).uv_files(root)
+    if not uv_files:
         return root
     from torchready.formats.uv_configuration import UvSettings
 
-    return by_uv if UvSettings(by_uv, UvConfiguration(), documents).is_for_uv_pip else root
+    return by_uv if UvSettings(by_uv, UvConfiguration(), uv_files).is_for_uv_pip else root
 
 
 def _with_defaults_marked(
-    options: Sequence[InstallerOption], configured: Sequence[InstallerOption]
+    options: Sequence[InstallerOption], from_machine: Sequence[InstallerOption]
 ) -> tuple[InstallerOption, ...]:
-    """A project that names this machine's own default index means the same place."""
-    defaults = {_place(one) for one in configured if one.kind == "index-url" and "://" in one.value}
-    return tuple(one._replace(is_machine_default=True) if _place(one) in defaults else one for one in options)
+    """Mark the options that name this machine's own default index, whoever wrote them."""
+    defaults = {_address(option) for option in from_machine if option.kind == "index-url" and "://" in option.value}
+    return tuple(
+        option._replace(is_machine_default=True) if _address(option) in defaults else option for option in options
+    )
 
 
-def _place(option: InstallerOption) -> tuple[str, str]:
+def _address(option: InstallerOption) -> tuple[str, str]:
     host, path = host_and_path(option.value)
     return host, path.rstrip("/")
 
 
-class _Reader:
+def _in_order(manifest: Manifest, lines: Sequence[RequirementLine]) -> list[RequirementLine | InstallerOption]:
+    """Put options and lines in the order in which they take effect: as written in a list, else the options first."""
+    entries: list[RequirementLine | InstallerOption] = [*manifest.options, *lines]
+    if all(option.syntax in ("lines", "yaml") or option.kind == "project" for option in manifest.options):
+        entries.sort(key=lambda entry: entry.entry_span.start if entry.entry_span else 0)
+    return entries
+
+
+class _Collector:
+    """Gathers the parts of one route. `includers` are the files that lead to a part, the root first."""
+
     def __init__(self, root: Manifest, kind: Kind, context: ReaderContext) -> None:
-        self.root = self.locking = root
-        self._context = context
-        self._locator = Locator(root, kind, context)
-        self._seen: set[tuple[str, bool]] = set()
+        self.root = root
+        self.locked_manifest = root
+        """The manifest whose lock holds: the root, or the project that a `uv sync` in it installs."""
         self.manifests: list[Manifest] = []
         self.lines: list[RequirementLine] = []
         self.options: list[InstallerOption] = []
@@ -86,120 +102,145 @@ class _Reader:
         self.unreadable_files: list[UnreadableFile] = []
         self.kinds: dict[str, Kind] = {}
         """How each included file was read."""
+        self._context = context
+        self._locator = Locator(root, kind, context)
+        self._included: set[tuple[str, bool]] = set()
+        """Each included path, and whether that was as constraints."""
 
-    def take(self, manifest: Manifest, includers: tuple[str, ...], *, constraint: bool, is_file: bool = False) -> None:
-        """`is_file` is for a requirements file."""
+    def add_manifest(
+        self,
+        manifest: Manifest,
+        includers: tuple[str, ...],
+        *,
+        as_constraints: bool = False,
+        is_requirements_file: bool = False,
+    ) -> None:
         self.manifests.append(manifest)
         lines = manifest.lines
-        if is_file and build_files(manifest.path, self._context):
-            lines = (
-                tuple(line._replace(published=True) for line in lines)
-                if is_published(manifest, self._context)
-                else lines
-            )
-        entries: list[RequirementLine | InstallerOption] = [*manifest.options, *lines]
-        if all(option.syntax in ("lines", "yaml") or option.kind == "project" for option in manifest.options):
-            entries.sort(key=lambda entry: entry.entry_span.start if entry.entry_span else 0)
-        for entry in entries:
+        if is_requirements_file and is_published(manifest, self._context.files):
+            lines = tuple(line._replace(published=True) for line in lines)
+        for entry in _in_order(manifest, lines):
             if isinstance(entry, RequirementLine):
-                self.lines.append(entry._replace(constraint=True) if constraint else entry)
+                self.lines.append(entry._replace(constraint=True) if as_constraints else entry)
             else:
-                self.apply(entry, (*includers, manifest.path), constraint=constraint)
+                self.add_option(entry, (*includers, manifest.path))
 
-    def take_uv_settings(self, route: Route) -> list[InstallerOption]:
-        """Returns the options that this machine adds."""
+    def add_option(self, option: InstallerOption, includers: tuple[str, ...]) -> None:
+        if option.kind == "project":
+            self._add_project(option, includers)
+        elif option.kind in ("requirement", "constraint", "override"):
+            self._add_included_file(option, includers)
+        else:
+            self.options.append(option)
+            self._list_local_folder(option, includers)
+
+    def add_uv_settings(self, route: Route) -> list[InstallerOption]:
+        """Apply uv's settings, and return the options among them that come from this machine."""
         from torchready.formats.inline_script import inline_toml
         from torchready.formats.uv_configuration import UvSettings
 
         script = inline_toml(self._context.files.read(route.path)) if route.kind == "inline-script" else None
         machine = UvConfiguration() if route.role == "image" else self._context.uv
-        settings = UvSettings(self.root, machine, self._locator.uv_files(self.locking), script)
-        added = list(settings.options())
-        for option, path in added:
-            self.apply(option, (path or self.root.path,), constraint=False)
-        if steering := [line for line in settings.steering if line not in self.lines]:
-            self.take(Manifest(steering[0].span.path, tuple(steering)), (), constraint=False)
+        settings = UvSettings(self.root, machine, self._locator.uv_files(self.locked_manifest), script)
+        options = settings.options()
+        for option, path in options:
+            self.add_option(option, (path or self.root.path,))
+        if constraints := [line for line in settings.constraints_and_overrides if line not in self.lines]:
+            self.add_manifest(Manifest(constraints[0].span.path, tuple(constraints)), ())
         self.options = settings.in_order(self.options)
         self.root = settings.applied_to(self.root)
-        return [option for option, _ in added if option.span is None]
+        return [option for option, _ in options if option.span is None]
 
-    def apply(self, option: InstallerOption, includers: tuple[str, ...], *, constraint: bool) -> None:
+    def _list_local_folder(self, option: InstallerOption, includers: tuple[str, ...]) -> None:
         host, location = host_and_path(option.value)
-        if option.kind == "project":
-            self._include_project(option, includers)
-        elif option.kind not in ("requirement", "constraint", "override"):
-            self.options.append(option)
-            if not host and option.value and option.kind in ("find-links", "extra-index-url", "index-url"):
-                self._list(option, self._locator.joined(parent(includers[-1]), location))
-        elif host and option.span:
-            self.unreadable_files.append(
-                UnreadableFile(option.span, redacted(option.value), "it is not on this disk", harmless=True)
-            )
-        elif not host and (path := self._locator.file(location, includers)):
-            start = len(self.lines)
-            self._include(path, option.span, includers, constraint=option.kind != "requirement")
-            if option.kind == "override":
-                self.lines[start:] = [line._replace(override=True) for line in self.lines[start:]]
-        elif option.span and self._locator.may_be_cloned:
-            reason = "it seems to come from a repository that the image clones"
-            self.unreadable_files.append(UnreadableFile(option.span, name_of(location), reason, harmless=True))
-
-    def _include(self, path: str, named_at: Span | None, includers: tuple[str, ...], *, constraint: bool) -> None:
-        try:
-            if named_at and path in includers:
-                raise Unreadable("it includes itself")
-            if len(includers) > DEEPEST_INCLUDE:
-                raise Unreadable(f"includes are nested more than {DEEPEST_INCLUDE} deep")
-            manifest = manifests_of(path, "requirements", self._context)[0]
-        except Unreadable as error:
-            self.unreadable_files += [UnreadableFile(named_at, name_of(path), str(error))] if named_at else []
+        if host or not option.value or option.kind not in ("find-links", "extra-index-url", "index-url"):
             return
-        if (path, constraint) not in self._seen:
-            self._seen.add((path, constraint))
-            self.kinds[path] = "requirements"
-            self.take(manifest, includers, constraint=constraint, is_file=True)
+        folder = self._locator.joined(parent(includers[-1]), location)
+        names = self._context.files.names_in(folder)
+        if option.kind != "find-links":
+            # A local index has a folder for each package, so its names say whether torch can be there.
+            self.folders[option] = names or ()
+        elif names is not None and not folder.endswith((".html", ".htm")):
+            self.folders[option] = names
 
-    def _include_project(self, option: InstallerOption, includers: tuple[str, ...]) -> None:
+    def _add_included_file(self, option: InstallerOption, includers: tuple[str, ...]) -> None:
+        host, location = host_and_path(option.value)
+        if host:
+            self._add_unreadable(option.span, redacted(option.value), "it is not on this disk", harmless=True)
+            return
+        path = self._locator.file(location, includers)
+        if path is None:
+            if self._locator.may_be_cloned:
+                reason = "it seems to come from a repository that the image clones"
+                self._add_unreadable(option.span, name_of(location), reason, harmless=True)
+            return
+        try:
+            manifest = self._read_included(path, option, includers)
+        except Unreadable as error:
+            self._add_unreadable(option.span, name_of(path), str(error))
+            return
+
+        as_constraints = option.kind != "requirement"
+        if (path, as_constraints) in self._included:
+            return
+        self._included.add((path, as_constraints))
+        self.kinds[path] = "requirements"
+        first_new = len(self.lines)
+        self.add_manifest(manifest, includers, as_constraints=as_constraints, is_requirements_file=True)
+        if option.kind == "override":
+            self.lines[first_new:] = [line._replace(override=True) for line in self.lines[first_new:]]
+
+    def _read_included(self, path: str, option: InstallerOption, includers: tuple[str, ...]) -> Manifest:
+        # An option without a span is the user's configuration, which may well name the file that is being read.
+        if option.span and path in includers:
+            raise Unreadable("it includes itself")
+        if len(includers) > _DEEPEST_INCLUDE:
+            raise Unreadable(f"includes are nested more than {_DEEPEST_INCLUDE} deep")
+        return manifests_of(path, "requirements", self._context)[0]
+
+    def _add_unreadable(self, span: Span | None, name: str, reason: str, *, harmless: bool = False) -> None:
+        """Note a file that cannot be read, unless only the user's configuration names it."""
+        if span:
+            self.unreadable_files.append(UnreadableFile(span, name, reason, harmless=harmless))
+
+    def _add_project(self, option: InstallerOption, includers: tuple[str, ...]) -> None:
+        """Add a local project such as `.[gpu]`. The option has an origin if the project's own tool installs it."""
         location, _, extras = option.value.removesuffix("]").partition("[")
         chosen = [name.strip() for name in extras.split(",") if name.strip()]
         for folder in self._locator.project_folders(location, includers):
-            if found := self._project_manifests(folder, chosen, option.origin):
-                for manifest in found:
-                    self.take(manifest, includers, constraint=False)
+            if manifests := self._project_manifests(folder, chosen, by_own_tool=bool(option.origin)):
+                for manifest in manifests:
+                    self.add_manifest(manifest, includers)
                 return
 
-    def _project_manifests(self, folder: str, chosen: list[str], installer: str) -> list[Manifest]:
-        """`installer` is empty for `pip install .`, which knows nothing of the project's own tool."""
-        from torchready.formats.pyproject import ExtraOrGroup, install_of
-        from torchready.model.errors import UserError
+    def _project_manifests(self, folder: str, chosen: Sequence[str], *, by_own_tool: bool) -> list[Manifest]:
+        """Read a project's files, up to the first that is broken."""
+        context = self._context
+        if not is_within(folder, context.folder):
+            return []
+        manifests = []
+        with suppress(FormatError, Unreadable):
+            has_pyproject = is_listed(context.files, folder, "pyproject.toml")
+            if has_pyproject and (document := try_read(context.files, f"{folder}/pyproject.toml")):
+                manifests.append(self._pyproject_manifest(document, chosen, by_own_tool=by_own_tool))
+            for kind in _SETUP_FILES:
+                if is_listed(context.files, folder, kind):
+                    installs = manifests_of(f"{folder}/{kind}", kind, context)
+                    manifests += [install for install in installs if not install.extra or install.extra[1] in chosen]
+        return manifests
 
-        context, found = self._context, []
-        names = (context.files.names_in(folder) or ()) if is_within(folder, context.folder) else ()
-        try:
-            if "pyproject.toml" in names and (document := try_read(context.files, f"{folder}/pyproject.toml")):
-                toml = toml_of(document)
-                self.kinds[document.path] = "pyproject"
-                groups = [*toml.names("dependency-groups"), *toml.names("tool", "poetry", "group")]
-                choices: list[ExtraOrGroup] = [
-                    ("group" if name in groups and installer else "extra", name) for name in chosen
-                ]
-                tool = self.root.installer if installer or self.root.installer == "uv" else "pip"
-                own = install_of(toml, neighbours(document.path, context), tool, choices)
-                found.append(own)
-                if installer:
-                    self.locking = own
-                    self.root = self.root._replace(strategy=own.strategy, locks=True, extra=own.extra)
-            for kind in (kind for kind in _SETUP_FILES if kind in names):
-                described = manifests_of(f"{folder}/{kind}", kind, context)
-                found += [one for one in described if one.extra is None or one.extra[1] in chosen]
-        except (UserError, Unreadable):
-            return found
-        return found
+    def _pyproject_manifest(self, document: Document, chosen: Sequence[str], *, by_own_tool: bool) -> Manifest:
+        """Read a project as `uv sync` does, or else as `pip install .` does, which knows neither groups nor locks."""
+        from torchready.formats.pyproject import ExtraOrGroup, group_names, install_of
+        from torchready.formats.toml_positions import toml_of
 
-    def _list(self, option: InstallerOption, folder: str) -> None:
-        files = self._context.files
-        if option.kind != "find-links":
-            # A local index has a folder for each package, so its names say whether torch can be there.
-            self.folders[option] = files.names_in(folder) or ()
-        elif not folder.endswith((".html", ".htm")) and (names := files.names_in(folder)) is not None:
-            self.folders[option] = names
+        toml = toml_of(document)
+        self.kinds[document.path] = "pyproject"
+        groups = group_names(toml) if by_own_tool else []
+        extras_and_groups: list[ExtraOrGroup] = [("group" if name in groups else "extra", name) for name in chosen]
+        installer = self.root.installer if by_own_tool or self.root.uv_interface else "pip"
+        manifest = install_of(toml, pyproject_folder(document.path, self._context), installer, extras_and_groups)
+        if by_own_tool:
+            self.locked_manifest = manifest
+            self.root = self.root._replace(strategy=manifest.strategy, locks=True, extra=manifest.extra)
+        return manifest

@@ -2,54 +2,79 @@
 
 from functools import lru_cache
 
-from torchready.model.errors import UserError
+from torchready.formats.errors import FormatError
+from torchready.formats.registry import kind_of
+from torchready.installers import PROFILES
 from torchready.model.paths import name_of, parent, suffix_of
 from torchready.model.requirement import LockEntry, Manifest
 from torchready.model.text import Document
-from torchready.project.files import Unreadable, try_read
+from torchready.project.files import Files, Unreadable, names_starting_with, try_read
 from torchready.project.reading import ReaderContext, manifests_of, uv_workspace
 
 
 def lock_path(manifest: Manifest, context: ReaderContext) -> str | None:
-    """Where it would be, whether or not it exists."""
-    if manifest.installer == "pipenv":
+    """Return where a manifest's lock would be, whether or not it exists."""
+    kind = kind_of(manifest.path)
+    if kind == "pipfile":
         return f"{manifest.path}.lock"
     if suffix_of(manifest.path) == "in":
-        compiled = f"{manifest.path[:-3]}.txt"
-        beside = (f"{parent(compiled)}/{name}" for name in context.files.names_in(parent(compiled)) or ())
-        return next((path for path in beside if path[:-3] == compiled[:-3] and suffix_of(path) == "txt"), compiled)
-    if not manifest.locks or name_of(manifest.path).lower() != "pyproject.toml":
+        return _compiled_path(manifest.path, context.files)
+    if kind != "pyproject" or not manifest.locks:
         return None
-    workspace = uv_workspace(parent(manifest.path), context) if manifest.installer == "uv" else None
-    return f"{parent(workspace.source.path if workspace else manifest.path)}/{manifest.installer}.lock"
+    folder = parent(manifest.path)
+    if manifest.uv_interface and (workspace := uv_workspace(folder, context)):
+        folder = parent(workspace.source.path)
+    return f"{folder}/{PROFILES[manifest.installer].lock_file}"
+
+
+def _compiled_path(path: str, files: Files) -> str:
+    """Return requirements.txt for requirements.in, with the suffix in the case that the folder has it."""
+    start = path.rpartition(".")[0] + "."
+    for name in names_starting_with(files, parent(path), name_of(start)):
+        suffix = name.removeprefix(name_of(start))
+        if suffix.lower() == "txt":
+            return start + suffix
+    return start + "txt"
 
 
 def locked_in(path: str | None, context: ReaderContext) -> tuple[LockEntry, ...]:
+    """Return the entries of a lock, or none if it is missing, cannot be read, or has no torch."""
     document = try_read(context.files, path) if path else None
-    if document is None or "torch" not in document.text:
+    if document is None:
         return ()
-    return _compiled(document.path, context) if suffix_of(document.path) == "txt" else _lock(document)
+    if suffix_of(document.path) == "txt":
+        return _compiled_entries(document, context)
+    return _lock_entries(document)
 
 
-def _compiled(path: str, context: ReaderContext) -> tuple[LockEntry, ...]:
+def _compiled_entries(document: Document, context: ReaderContext) -> tuple[LockEntry, ...]:
+    if "torch" not in document.text:
+        return ()
     try:
-        manifest = manifests_of(path, "requirements", context)[0]
+        (manifest,) = manifests_of(document.path, "requirements", context)
     except Unreadable:
+        return ()
+    if not manifest.generator:
         return ()
     index = next((option.value for option in manifest.options if option.kind == "index-url"), None)
     return tuple(
-        LockEntry(line.name, part.version, index, (line.marker,) if line.marker else ())
-        for line in (manifest.lines if manifest.generator else ())
+        LockEntry(line.name, part.version, source=index, markers=(line.marker,) if line.marker else ())
+        for line in manifest.lines
         for part in line.specifier
         if part.operator == "=="
     )
 
 
+# The members of a workspace share one lock.
 @lru_cache(maxsize=8)
-def _lock(document: Document) -> tuple[LockEntry, ...]:
+def _lock_entries(document: Document) -> tuple[LockEntry, ...]:
+    if "torch" not in document.text:
+        return ()
     from torchready.formats.lockfiles import parse_lock, parse_pipenv_lock
 
+    if name_of(document.path).lower() == "pipfile.lock":
+        return parse_pipenv_lock(document)
     try:
-        return parse_pipenv_lock(document) if name_of(document.path).lower() == "pipfile.lock" else parse_lock(document)
-    except UserError:
+        return parse_lock(document)
+    except FormatError:
         return ()

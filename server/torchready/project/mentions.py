@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from torchready.formats.file_names import is_launcher, is_script
+from torchready.formats.registry import FORMATS
 from torchready.model.text import Document
 from torchready.project.files import try_read
-from torchready.project.includes import expanded
+from torchready.project.includes import with_includes
 from torchready.project.reading import ReaderContext
 from torchready.project.route import Route
 
@@ -15,13 +16,16 @@ _CUDA_INDEX = r"https?://[^\s\"'<>()]{1,200}/whl/(?:nightly/)?cu[0-9]+"
 _INSTALL_PAGE = r"(?i)pytorch\.org/?(?:get-started|[)>\s\"'])"
 _EXACT_PIN = r"\btorch==[0-9][0-9.]{0,12}[0-9]"
 _MOST_OF_EACH = 4
+_PROGRAMS = ("shell", "launcher", "inline-script")
 
 
 class Mention(NamedTuple):
+    """A file that names one of PyTorch's CUDA indexes, or links to its install instructions."""
+
     path: str
     project: str
     installs: bool
-    """A program that names a CUDA index, rather than text that tells the reader to install torch first."""
+    """The file is a program that installs torch, rather than text that tells the reader to install it first."""
     routes: tuple[Route, ...]
     """The installs that it stands for. There are none for a link to PyTorch's own instructions."""
 
@@ -35,37 +39,49 @@ def find_mentions(
         document = try_read(context.files, blank.path)
         if document is None or ("/whl/" not in document.text and "pytorch.org" not in document.text):
             continue
-        commands = tuple(route for route in routes_by_file[blank.path] if route.role == "command")
-        if blank.kind in ("shell", "launcher", "inline-script"):
-            if not any(route.root.options for route in commands) and (
-                implied := _implied(blank, document.text, context)
-            ):
-                yield Mention(blank.path, blank.project, True, implied)
-            continue
-        prose = _prose(blank, document.text)
-        with_cuda = tuple(route for route in commands if any("/cu" in option.value for option in route.root.options))
-        implied = with_cuda or _implied(blank, prose, context)
-        if implied or re.search(_INSTALL_PAGE, prose):
-            yield Mention(blank.path, blank.project, False, implied)
+        commands = [route for route in routes_by_file[blank.path] if route.role == "command"]
+        find = _in_program if blank.kind in _PROGRAMS else _in_prose
+        if mention := find(blank, document.text, commands, context):
+            yield mention
 
 
-def _prose(blank: Route, text: str) -> str:
+def _in_program(blank: Route, text: str, commands: Sequence[Route], context: ReaderContext) -> Mention | None:
+    """Find a CUDA index that none of the program's commands was seen to use."""
+    if any(command.root.options for command in commands):
+        return None
+    routes = _implied_routes(blank, text, context)
+    return Mention(blank.path, blank.project, installs=True, routes=routes) if routes else None
+
+
+def _in_prose(blank: Route, text: str, commands: Sequence[Route], context: ReaderContext) -> Mention | None:
+    prose = _prose_of(blank, text)
+    routes = tuple(command for command in commands if any("/cu" in option.value for option in command.root.options))
+    if not routes:
+        routes = _implied_routes(blank, prose, context)
+    if not routes and not re.search(_INSTALL_PAGE, prose):
+        return None
+    return Mention(blank.path, blank.project, installs=False, routes=routes)
+
+
+def _prose_of(blank: Route, text: str) -> str:
     if blank.kind == "requirements":
         return "\n".join(re.findall("#.*", text))
     return text if blank.kind == "prose" else ""
 
 
-def _implied(blank: Route, text: str, context: ReaderContext) -> tuple[Route, ...]:
-    """An install from each CUDA index that the text names, of each torch that it pins."""
-    indexes = list(dict.fromkeys(re.findall(_CUDA_INDEX, text)))[:_MOST_OF_EACH]
+def _implied_routes(blank: Route, text: str, context: ReaderContext) -> tuple[Route, ...]:
+    """Make up an install from each CUDA index that the text names, of each torch that it pins."""
+    indexes = _first_few(_CUDA_INDEX, text)
     if not indexes:
         return ()
-    from torchready.formats.command_files import parse_prose
-
-    lines = list(dict.fromkeys(re.findall(_EXACT_PIN, text)))[:_MOST_OF_EACH] or ["torch"]
+    pins = _first_few(_EXACT_PIN, text) or ["torch"]
     # Which companions come with it is not said, so each choice is allowed for.
-    companions = context.matrix.tracked[1:]
-    packages = [" ".join([line, *companions[:count]]) for line in lines for count in range(len(companions) + 1)]
-    commands = "".join(f"pip install {one} --index-url {index}\n" for index in indexes for one in packages)
-    manifests = parse_prose(Document(blank.path, commands))
-    return tuple(expanded(blank._replace(root=manifest, kind="prose", named=False), context) for manifest in manifests)
+    companions = context.matrix.packages.companions_with_index_builds
+    choices = [" ".join([pin, *companions[:count]]) for pin in pins for count in range(len(companions) + 1)]
+    commands = "".join(f"pip install {packages} --index-url {index}\n" for index in indexes for packages in choices)
+    manifests = FORMATS["prose"].load_reader()(Document(blank.path, commands))
+    return tuple(with_includes(blank._replace(root=root, kind="prose", named=False), context) for root in manifests)
+
+
+def _first_few(pattern: str, text: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(pattern, text)))[:_MOST_OF_EACH]

@@ -27,7 +27,7 @@ class SubProject(NamedTuple):
     mentions: tuple[Mention, ...]
 
 
-class _Lookups(NamedTuple):
+class Lookups(NamedTuple):
     """What lets a project be searched and updated without a walk through all of it."""
 
     positions: Mapping[str, int]
@@ -56,7 +56,7 @@ class Project(NamedTuple):
     """By folder, which is each route's `project`. A sub-project may have no routes."""
     routes_by_file: Mapping[str, tuple[Route, ...]]
     """By the file in which they start. Manifests come first, and among equals the shallow and plainly named."""
-    lookups: _Lookups
+    lookups: Lookups
 
     @property
     def folder(self) -> str:
@@ -107,7 +107,7 @@ class Project(NamedTuple):
     def updated(self, files: Files, changed: Collection[str]) -> "Project":
         """Return what `load_project` would, after a change to the content of the `changed` files alone."""
         lookups = self.lookups
-        # The folders above a file may hold thousands of sub-projects. Any other is listed again.
+        # The folders above a file's own may hold thousands of sub-projects. Any other is listed again.
         above = {folder for path in changed for folder in ancestors(parent(path))}
         listings = {folder: lookups.listings[folder] for folder in above if folder in lookups.listings}
         project = self._replace(context=self.context._replace(files=files), lookups=lookups._replace(listings=listings))
@@ -116,7 +116,8 @@ class Project(NamedTuple):
         route_files = [lookups.route_files[path] for folder in folders for path in lookups.paths_by_folder[folder]]
         stale = [file for file in route_files if not file.inputs.isdisjoint(changed)]
         blanks = [file.blank._replace(kind=file_kind(file.path, files)) for file in stale]
-        return _with_sub_projects(*_with_files_read(project, blanks, folders, self), self)
+        project, also_affected = _with_files_read(project, blanks, earlier=self)
+        return _with_sub_projects(project, folders | also_affected, earlier=self)
 
     def reloaded(self, files: Files, changed: Iterable[str]) -> "Project":
         """Return the same routes in the same order, read from `files`, for comparing them before and after a fix.
@@ -166,10 +167,12 @@ def load_project(
         settings=settings,
         sub_projects={folder: SubProject(folder, (), ()) for folder in paths_by_folder},
         routes_by_file=dict.fromkeys(positions, ()),
-        lookups=_Lookups(positions, dict(paths_by_folder), route_files={}, listings={}),
+        lookups=Lookups(positions, dict(paths_by_folder), route_files={}, listings={}),
     )
-    earlier = earlier or empty
-    return _with_sub_projects(*_with_files_read(empty, blanks, set(paths_by_folder), earlier), earlier)
+    if earlier is None:
+        earlier = empty
+    project, _ = _with_files_read(empty, blanks, earlier)
+    return _with_sub_projects(project, paths_by_folder, earlier)
 
 
 def _blank_routes(found: Iterable[str], named: set[str], context: ReaderContext) -> list[Route]:
@@ -198,10 +201,8 @@ def _in_nearest_project(blank: Route, folders: set[str], workspace: str) -> Rout
     return blank._replace(project=workspace if is_within(blank.path, workspace) else parent(blank.path))
 
 
-def _with_files_read(
-    project: Project, blanks: Iterable[Route], folders: set[str], earlier: Project
-) -> tuple[Project, set[str]]:
-    """Read route files into the look-ups. Also return `folders` with the other sub-projects that this bears on."""
+def _with_files_read(project: Project, blanks: Iterable[Route], earlier: Project) -> tuple[Project, set[str]]:
+    """Read route files into the look-ups. Also return the sub-projects whose redundant routes this may change."""
     lookups = project.lookups
     files = {}
     for blank in blanks:
@@ -210,7 +211,7 @@ def _with_files_read(
     route_files = {**lookups.route_files, **files}
     includes, toggled = lookups.includes.updated(files, project.context.matrix)
 
-    affected = set(folders)
+    affected: set[str] = set()
     for path in toggled:
         if path in route_files:
             affected.add(route_files[path].blank.project)

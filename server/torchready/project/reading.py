@@ -5,27 +5,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchready.formats.file_names import is_launcher
-from torchready.formats.limits import within_limits, without_long_lines
-from torchready.formats.registry import Kind
+from torchready.formats.errors import FormatError
+from torchready.formats.limits import check_manifests, without_long_lines
+from torchready.formats.registry import FORMATS, Format, Kind
 from torchready.matrix.matrix import Matrix
-from torchready.model.errors import UserError
-from torchready.model.paths import is_within, parent
+from torchready.model.paths import ancestors, is_within, parent
 from torchready.model.requirement import InstallerOption, Manifest, UvConfiguration
 from torchready.model.text import Document, LineMap
-from torchready.project.files import Files, Unreadable, try_read
+from torchready.project.files import Files, Unreadable, is_listed, try_read
 
 if TYPE_CHECKING:
     from torchready.formats.pyproject import PyprojectFolder
     from torchready.formats.toml_positions import Toml
-
-_MAY_INSTALL = {
-    "shell": r"(?i)pip|conda|mamba|uv ",
-    # Most READMEs only install a file that is found by its name, which says no more than the file does.
-    "prose": r"(?:install|add) (?:[\\^`][ \t]*\r?\n|[^\n]){0,2000}?(?:[Tt]orch|index|links| -[fi] |-r (?!\S*req))",
-}
-_ENDS_LINES_AT_CR = ("setup.cfg", "conda", "shell", "prose", "inline-script")
-"""Their readers know only LF and CRLF. TOML forbids a bare CR."""
 
 
 class ReaderContext(NamedTuple):
@@ -42,123 +33,68 @@ class ReaderContext(NamedTuple):
 
 
 def manifests_of(path: str, kind: Kind, context: ReaderContext) -> Sequence[Manifest]:
-    """Raises Unreadable."""
+    """Read a file as the format `kind`, or raise Unreadable."""
     try:
-        return within_limits(_read(path, kind, context), context.matrix.family)
-    except UserError as error:
-        raise Unreadable(f"it is {str(error).partition(': ')[2]}") from error
+        manifests = _read(path, FORMATS[kind], context)
+        check_manifests(manifests, context.matrix.family)
+    except FormatError as error:
+        raise Unreadable(f"it is {error.reason}") from error
+    return manifests
 
 
-def _read(path: str, kind: Kind, context: ReaderContext) -> Sequence[Manifest]:
-    if kind == "notebook" and (cells := context.files.cells_of(path)):
+def _read(path: str, file_format: Format, context: ReaderContext) -> Sequence[Manifest]:
+    if file_format.kind == "notebook" and (cells := context.files.cells_of(path)):
         from torchready.formats.notebook_commands import parse_open_cells
 
         return parse_open_cells(path, [context.files.read(cell) for cell in cells])
-    document = context.files.read(path)
-    if kind not in ("shell", "prose") and "\0" in document.text:
-        raise Unreadable(_has_nul(document))
-    if kind in _ENDS_LINES_AT_CR and "\r" in document.text:
-        # One character for another, so that every position stays.
+
+    document = _prepared(context.files.read(path), file_format)
+    if file_format.reader_takes == "folder":
+        return file_format.load_reader()(document, pyproject_folder(path, context))
+    return _parsed(document, file_format, context.matrix)
+
+
+def _prepared(document: Document, file_format: Format) -> Document:
+    """Return the text as the format's reader needs it. Every position stays."""
+    if not file_format.allows_nul and "\0" in document.text:
+        line, _ = LineMap(document.text).position(document.text.index("\0"))
+        raise Unreadable(
+            f"line {line + 1} has NUL bytes, as UTF-16 without a byte-order mark does, and it must be saved as UTF-8"
+        )
+    if file_format.converts_bare_cr and "\r" in document.text:
         document = document._replace(text=re.sub("\r(?!\n)", "\n", document.text))
-    if kind in ("dockerfile", "shell", "prose"):
+    if file_format.skips_long_lines:
         document = without_long_lines(document)
-    return _pyproject(document, context) if kind == "pyproject" else _parsed(document, kind, context.matrix)
+    return document
 
 
-def _has_nul(document: Document) -> str:
-    line = LineMap(document.text).position(document.text.index("\0"))[0] + 1
-    return f"line {line} has NUL bytes, as UTF-16 without a byte-order mark does, and it must be saved as UTF-8"
-
-
+# A file that many others include is parsed once.
 @lru_cache(maxsize=32)
-def _parsed(document: Document, kind: Kind, matrix: Matrix) -> Sequence[Manifest]:
-    if kind == "requirements":
-        from torchready.formats.requirements_txt import parse_requirements
-
-        return [parse_requirements(document)]
-    if kind == "conda":
-        from torchready.formats.environment_yml import parse_environment_yml
-
-        return parse_environment_yml(document) if "dependencies" in document.text else []
-    if kind == "dockerfile":
-        from torchready.formats.dockerfile import parse_dockerfile
-        from torchready.matrix.images import Images
-
-        return parse_dockerfile(document, Images(matrix.data("images")))
-    if kind in ("shell", "prose"):
-        if not re.search(_MAY_INSTALL[kind], document.text):
-            return []
-        from torchready.formats.command_files import parse_prose, parse_script
-
-        return parse_script(document) if kind == "shell" else parse_prose(document)
-    if kind in ("setup.py", "setup.cfg"):
-        from torchready.formats.setup_files import parse_setup_cfg, parse_setup_py
-
-        return parse_setup_py(document) if kind == "setup.py" else parse_setup_cfg(document)
-    if kind == "notebook":
-        from torchready.formats.notebook_commands import parse_notebook
-
-        return parse_notebook(document)
-    if kind == "launcher":
-        from torchready.formats.launcher import parse_launcher
-
-        return parse_launcher(document, is_launcher=is_launcher(document.path))
-    if kind == "inline-script":
-        from torchready.formats.inline_script import parse_inline_script
-
-        return parse_inline_script(document)
-    return _from_toml(toml_of(document), kind)
+def _parsed(document: Document, file_format: Format, matrix: Matrix) -> Sequence[Manifest]:
+    if file_format.prefilter and not re.search(file_format.prefilter, document.text):
+        return []
+    reader = file_format.load_reader()
+    return reader(document, matrix) if file_format.reader_takes == "matrix" else reader(document)
 
 
-def _from_toml(toml: "Toml", kind: Kind) -> Sequence[Manifest]:
-    from torchready.formats.lockfiles import parse_pylock
-    from torchready.formats.pipfile import parse_pipfile
-    from torchready.formats.pixi import parse_pixi
-
-    return parse_pipfile(toml) if kind == "pipfile" else parse_pixi(toml) if kind == "pixi" else parse_pylock(toml)
-
-
-def toml_of(document: Document) -> "Toml":
-    from torchready.formats import toml_positions
-
-    return toml_positions.toml_of(document)
-
-
-def _pyproject(document: Document, context: ReaderContext) -> Sequence[Manifest]:
-    from torchready.formats.pyproject import parse_pyproject
-
-    toml = toml_of(document)
-    manifests = parse_pyproject(toml, neighbours(document.path, context))
-    if toml.get("tool", "pixi") is None:
-        return manifests
-    from torchready.formats.pixi import parse_pixi
-
-    return [*manifests, *parse_pixi(toml, "tool", "pixi")]
-
-
-def neighbours(path: str, context: ReaderContext) -> "PyprojectFolder":
-    from torchready.formats.pyproject import PyprojectFolder
+def pyproject_folder(path: str, context: ReaderContext) -> "PyprojectFolder":
+    from torchready.formats.pyproject import TELLING_FILES, PyprojectFolder
 
     folder = parent(path)
-    return PyprojectFolder(context.files.names_in(folder) or (), uv_workspace(folder, context), context.uses_uv)
+    names = [name for name in TELLING_FILES if is_listed(context.files, folder, name)]
+    return PyprojectFolder(names, uv_workspace(folder, context), context.uses_uv)
 
 
 def uv_workspace(folder: str, context: ReaderContext) -> "Toml | None":
-    from fnmatch import fnmatch
+    """Return the pyproject.toml of the nearest uv workspace that has `folder` as a member."""
+    from torchready.formats.toml_positions import valid_toml_of
+    from torchready.formats.uv_settings import is_workspace_member
 
-    above = folder
-    while above != context.folder and is_within(above, context.folder):
-        above = parent(above)
-        toml = _optional_toml(f"{above}/pyproject.toml", context)
-        members = [toml.text(*key) for key in toml.strings("tool", "uv", "workspace", "members")] if toml else []
-        if any(fnmatch(folder, f"{above}/{member.removeprefix('./').rstrip('/')}") for member in members):
-            return toml
+    for above in ancestors(folder):
+        if not is_within(above, context.folder):
+            break
+        document = try_read(context.files, f"{above}/pyproject.toml")
+        root = valid_toml_of(document) if document else None
+        if root and is_workspace_member(folder, root):
+            return root
     return None
-
-
-def _optional_toml(path: str, context: ReaderContext) -> "Toml | None":
-    document = try_read(context.files, path)
-    try:
-        return toml_of(document) if document else None
-    except UserError:
-        return None

@@ -7,7 +7,7 @@ from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of
 from torchready.project.reverse_index import ReverseIndex
 from torchready.project.route import Route, decisive_lines
-from torchready.project.routes import RouteFile, adds_something
+from torchready.project.routes import RouteFile, adds_to_its_files
 
 
 class Includes(NamedTuple):
@@ -47,7 +47,9 @@ def without_redundant(files: Sequence[RouteFile], includes: Includes, matrix: Ma
 def _plain_commands(routes: Iterable[Route], matrix: Matrix) -> set[str]:
     """Return the keys of the commands that name neither torch nor an index, such as `pip install -r deps.txt`."""
     return {
-        route.key for route in routes if route.role == "command" and route.lines and not adds_something(route, matrix)
+        route.key
+        for route in routes
+        if route.role == "command" and route.lines and not adds_to_its_files(route, matrix)
     }
 
 

@@ -11,9 +11,12 @@ from torchready.model.requirement import BadLine, Installer, InstallerOption, Lo
 from torchready.model.text import Span
 from torchready.project.intended_platform import IntendedPlatform
 
+INCLUDING_OPTIONS = ("requirement", "constraint", "project")
+"""The kinds of option that only name a file or a project to install."""
+
 
 class UnreadableFile(NamedTuple):
-    """A file that could not be read."""
+    """A file of a route that could not be read."""
 
     span: Span
     """The line that includes it, or the start of the file itself."""
@@ -34,7 +37,10 @@ class EncodingProblem(NamedTuple):
 
 
 class Route(NamedTuple):
+    """One install, such as a requirements file, an extra of a pyproject.toml, or a command in a README."""
+
     root: Manifest
+    """The install as its own file describes it, with the installer and the settings that apply to it."""
     kind: Kind
     intended_for: IntendedPlatform = IntendedPlatform()
     project: str = ""
@@ -43,7 +49,7 @@ class Route(NamedTuple):
     """The root as it was written, then what it includes."""
     lines: tuple[RequirementLine, ...] = ()
     options: tuple[InstallerOption, ...] = ()
-    """In the order in which they take effect, pip's own configuration first."""
+    """The options in the order in which they take effect, pip's own configuration first."""
     folders: Mapping[InstallerOption, Sequence[str]] = {}
     """The file names in each local folder that an option names."""
     unreadable_files: tuple[UnreadableFile, ...] = ()
@@ -55,7 +61,7 @@ class Route(NamedTuple):
     comes_after: tuple[str, ...] = ()
     """The requirement files that the same document installs earlier, and not later."""
     comes_before: tuple[str, ...] = ()
-    """Those that it installs later."""
+    """The requirement files that the same document installs later."""
     named: bool = False
     """The user asked for this file, so it is judged for this machine whatever else there is."""
     encoding_problems: tuple[EncodingProblem, ...] = ()
@@ -66,6 +72,7 @@ class Route(NamedTuple):
 
     @property
     def key(self) -> str:
+        """What tells it from the project's other routes."""
         return f"{self.path}#{self.root.name}" if self.root.name else self.path
 
     @property
@@ -82,6 +89,7 @@ class Route(NamedTuple):
 
     @property
     def tool(self) -> str:
+        """The installer's name in a sentence."""
         return self.profile.display_name
 
     @property
@@ -90,17 +98,19 @@ class Route(NamedTuple):
 
     @property
     def paths(self) -> list[str]:
-        """Every document with a part in it."""
-        spans = [*(line.span for line in self.root.lines), *(option.span for option in self.options if option.span)]
-        return list(dict.fromkeys([self.path, *(one.path for one in self.manifests), *(span.path for span in spans)]))
+        """Every document with a part in it, starting with its own."""
+        paths = [self.path, *(manifest.path for manifest in self.manifests)]
+        paths += [line.span.path for line in self.root.lines]
+        paths += [option.span.path for option in self.options if option.span]
+        return list(dict.fromkeys(paths))
 
     def unlocked(self) -> "Route":
-        """As it would be after locking again. The lock still tells which packages pull torch in."""
+        """Return the route as it would be after locking again. The lock still tells which packages pull torch in."""
         return self._replace(locked=tuple(entry._replace(version="") for entry in self.locked))
 
     @property
     def instruction(self) -> str:
-        """The route as something to use, in a sentence."""
+        """The route as something to use, in a sentence: "`uv sync`" or "requirements-gpu.txt"."""
         if self.root.command:
             return f"`{' '.join(self.root.command)}`"
         name = relative(self.path, self.project)
@@ -110,6 +120,6 @@ class Route(NamedTuple):
 
 
 def decisive_lines(route: Route, matrix: Matrix) -> list[RequirementLine]:
-    """Those of torch, of its companions and of the packages that pull it in."""
+    """Return the lines for torch, for its companions and for the packages that pull it in."""
     packages = matrix.packages
-    return [line for line in route.lines if line.name in matrix.family or packages.pulled_in_by(line.name, line.extras)]
+    return [line for line in route.lines if line.name in matrix.family or packages[line.name].pulls_in(line.extras)]

@@ -9,16 +9,14 @@ from torchready.matrix.matrix import Matrix
 from torchready.model.paths import is_notebook, name_of, suffix_of
 from torchready.model.requirement import DRIVER_CUDA, Manifest
 from torchready.model.text import Document, Span
-from torchready.project.command_chains import with_followers
+from torchready.project.command_chains import with_command_chains
 from torchready.project.files import Files, Listings, RecordingFiles, Unreadable, try_read
-from torchready.project.includes import expanded
-from torchready.project.intended_platform import IntendedPlatform, intended_platform
+from torchready.project.includes import with_includes
+from torchready.project.intended_platform import intended_platform
 from torchready.project.reading import ReaderContext, manifests_of
-from torchready.project.route import Route, UnreadableFile, decisive_lines
+from torchready.project.route import INCLUDING_OPTIONS, Route, UnreadableFile, decisive_lines
 
 _LONGEST_CHAIN = 50
-_BRING_MORE = ("image", "conda", "pixi")
-"""These may bring a CUDA toolkit, with or without torch."""
 
 
 class RouteFile(NamedTuple):
@@ -46,7 +44,7 @@ class RouteFile(NamedTuple):
 
 def read_route_file(blank: Route, context: ReaderContext, listings: Listings) -> RouteFile:
     recorder = RecordingFiles(context.files, listings)
-    routes = tuple(routes_of(blank, context._replace(files=recorder)))
+    routes = tuple(_routes_of(blank, context._replace(files=recorder)))
     documents = {path: recorder.documents.get(path) for route in routes for path in route.paths}
     return RouteFile(blank, routes, frozenset([blank.path, *recorder.documents, *documents]), documents)
 
@@ -65,93 +63,102 @@ def file_kind(path: str, files: Files) -> Kind:
     return "prose" if suffix_of(path) in ("md", "rst") else "requirements"
 
 
-def routes_of(blank: Route, context: ReaderContext) -> list[Route]:
-    """`blank` has the file's path, kind and project, and nothing that was read from it."""
-    path, kind = blank.path, blank.kind
+def blank_route(path: str, kind: Kind, project: str, *, named: bool) -> Route:
+    """Make the route of a file that has not been read yet."""
+    return Route(Manifest(path), kind, project=project, named=named)
+
+
+def _routes_of(blank: Route, context: ReaderContext) -> list[Route]:
     try:
-        routes = list(_chained(blank, manifests_of(path, kind, context), context))
-        if blank.role == "command":
-            routes = list(with_followers(routes, context))
-        return _worth_checking(routes, kind, context.matrix)
+        routes = list(_in_sequence(blank, manifests_of(blank.path, blank.kind, context), context))
     except Unreadable as error:
-        document = try_read(context.files, path)
-        harmless = "torch" not in document.text.lower().replace("\0", "") if document else blank.role == "command"
-        # A setup.py that does not parse may only be newer than our Python.
-        harmless = harmless or kind == "setup.py"
-        return [
-            blank._replace(unreadable_files=(UnreadableFile(Span(path, 0, 0), name_of(path), str(error), harmless),))
-        ]
+        span, harmless = Span(blank.path, 0, 0), _is_harmless_if_unreadable(blank, context.files)
+        return [blank._replace(unreadable_files=(UnreadableFile(span, name_of(blank.path), str(error), harmless),))]
+
+    if blank.role == "command":
+        return _commands_about_torch(list(with_command_chains(routes, context)), context.matrix)
+    if blank.role == "image":
+        return [route for route in routes if route.lines or route.bad_lines or route.unreadable_files]
+    return _without_idle_extras(routes, context.matrix)
 
 
-def _chained(blank: Route, manifests: Sequence[Manifest], context: ReaderContext) -> Iterator[Route]:
-    """Each with the last one before it that brought torch."""
+def _is_harmless_if_unreadable(blank: Route, files: Files) -> bool:
+    # A setup.py that does not parse may only be newer than our Python.
+    if blank.kind == "setup.py":
+        return True
+    document = try_read(files, blank.path)
+    if document is None:
+        return blank.role == "command"
+    # The NULs are those of UTF-16 without a byte-order mark.
+    return "torch" not in document.text.lower().replace("\0", "")
+
+
+def _in_sequence(blank: Route, manifests: Sequence[Manifest], context: ReaderContext) -> Iterator[Route]:
+    """Yield a route for each manifest. Its `before` is the last one in the same environment that brought torch."""
+    # For a file that the user names, neither its name nor its folders count.
+    path = f"{context.folder}/file" if blank.named else blank.path
     chain: list[Route] = []
     for manifest in manifests:
-        # Of a file that the user names, only its own hints still count.
-        named = intended_platform(
-            f"{context.folder}/file" if blank.named else blank.path, blank.kind, manifest.platform_words, context.folder
-        )
-        chain = chain if manifest.follows else []
-        route = expanded(
-            blank._replace(root=manifest, intended_for=named, before=chain[-1] if chain else None), context
-        )
-        chain += [route] if decisive_lines(route, context.matrix) or manifest.installer in _BRING_MORE else []
+        if not manifest.follows:
+            chain = []
+        intended_for = intended_platform(path, blank.kind, manifest.platform_words, context.folder)
+        route = blank._replace(root=manifest, intended_for=intended_for, before=chain[-1] if chain else None)
+        route = with_includes(route, context)
+        # Conda or an image may bring a CUDA toolkit, with or without torch.
+        if not route.profile.uses_wheels or decisive_lines(route, context.matrix):
+            chain.append(route)
         if len(chain) > _LONGEST_CHAIN:
             raise Unreadable(f"it is past the limit of {_LONGEST_CHAIN} installs of torch in a row")
         yield route
 
 
-def blank_route(path: str, kind: Kind, project: str, *, named: bool) -> Route:
-    return Route(Manifest(path), kind, IntendedPlatform(), project, named=named)
+def _commands_about_torch(commands: Sequence[Route], matrix: Matrix) -> list[Route]:
+    """Keep the commands that bear on torch, each with the files that the other commands install."""
+    installed = [command.paths[1:] for command in commands]
+    kept = []
+    for position, command in enumerate(commands):
+        if not adds_to_its_files(command, matrix) and not decisive_lines(command, matrix):
+            continue
+        later = dict.fromkeys(path for paths in installed[position + 1 :] for path in paths)
+        earlier = [path for paths in installed[:position] for path in paths if path not in later]
+        kept.append(command._replace(comes_after=tuple(earlier), comes_before=tuple(later)))
+    return kept
 
 
-def _worth_checking(routes: list[Route], kind: Kind, matrix: Matrix) -> list[Route]:
-    if routes and routes[0].role == "command":
-        kept = [route for route in routes if adds_something(route, matrix) or decisive_lines(route, matrix)]
-        return [_placed(route, routes) for route in kept]
-    if kind == "dockerfile":
-        return [route for route in routes if route.lines or route.bad_lines or route.unreadable_files]
+def adds_to_its_files(command: Route, matrix: Matrix) -> bool:
+    """Tell whether a command says more than the files that it installs.
+
+    It does if it names torch itself, gives an index, or runs where torch is installed already.
+    """
+    root = command.root
+    if any(line.name in matrix.family or line.name in matrix.packages.misnamed for line in root.lines):
+        return True
+    if any("torch" in line.text for line in root.bad_lines):
+        return True
+    options = list(root.options)
+    if root.uv_interface:
+        # uv's settings count for its command, though the file by itself is taken to be pip's.
+        options += [option for option in command.options if option.span is None]
+    gives_source = any(option.kind not in INCLUDING_OPTIONS for option in options)
+    return (gives_source or command.before is not None) and bool(decisive_lines(command, matrix))
+
+
+def _without_idle_extras(routes: list[Route], matrix: Matrix) -> list[Route]:
+    """Drop the extras and groups that cannot have other findings than the project has without them."""
+    if not any(route.root.extra for route in routes):
+        return routes
     plain = [_outline(route, matrix) for route in routes if route.root.extra is None]
     return [route for route in routes if route.root.extra is None or _outline(route, matrix) not in plain]
 
 
-def adds_something(route: Route, matrix: Matrix) -> bool:
-    """A command that only installs a file says no more than the file does, unless torch is there already."""
-    names_torch = any(
-        requirement_line.name in (*matrix.family, *matrix.packages.misnamed) for requirement_line in route.root.lines
-    )
-    # uv's settings count for its command, though the file by itself is taken to be pip's.
-    options = [one for one in route.options if one.span is None] if route.root.uv_interface else []
-    has_source = any(
-        one.kind not in ("requirement", "constraint", "project") for one in (*route.root.options, *options)
-    )
-    return (
-        names_torch
-        or any("torch" in line.text for line in route.root.bad_lines)
-        or ((has_source or route.before is not None) and bool(decisive_lines(route, matrix)))
-    )
-
-
-def _placed(route: Route, routes: Sequence[Route]) -> Route:
-    """With the files that the other commands of its document install."""
-    place = next(place for place, other in enumerate(routes) if other is route)
-    later = dict.fromkeys(path for other in routes[place + 1 :] for path in other.paths[1:])
-    earlier = tuple(path for other in routes[:place] for path in other.paths[1:] if path not in later)
-    return route._replace(comes_after=earlier, comes_before=tuple(later))
-
-
 def _outline(route: Route, matrix: Matrix) -> object:
-    """What could make an extra's findings differ from those of the project without it."""
-    packages = matrix.packages
-    notable = (*matrix.family, *packages.misnamed, "numpy", DRIVER_CUDA)
-    has_torch = any(line.name == "torch" for line in route.lines)
-    lines = [line for line in route.lines if line.name in notable or packages.systems_of(line.name)]
-    pulled = {name for line in route.lines for name in packages.pulled_in_by(line.name, line.extras)}
-    bound = [option for option in route.options if option.package in ("", *matrix.family)]
-    return (
-        route.installer,
-        [line.span for line in lines],
-        pulled - ({"torch"} if has_torch else set()),
-        bound,
-        route.bad_lines,
-    )
+    """Return the parts of a route on which its findings can depend."""
+    packages, family = matrix.packages, matrix.family
+    notable = (*family, *packages.misnamed, "numpy", DRIVER_CUDA)
+    spans = [line.span for line in route.lines if line.name in notable or packages[line.name].only_systems()]
+    others = [line for line in route.lines if line.name not in family]
+    pulled_in = {name for line in others for name in packages[line.name].pulls_in(line.extras)}
+    if any(line.name == "torch" for line in route.lines):
+        pulled_in.discard("torch")
+    options = [option for option in route.options if option.package in ("", *family)]
+    return route.installer, spans, pulled_in, options, route.bad_lines
