@@ -7,7 +7,7 @@ import { plainLabel, plainMarkdown } from "./text";
 
 const MOST_REJECTED = 8;
 
-export interface Situation {
+export interface StatusBarState {
   readonly health: Health;
   readonly status: Status | undefined;
   /** A guess, for when there is no status. */
@@ -43,9 +43,9 @@ const VERDICT_ICONS: Record<Row["verdict"], string> = {
 };
 
 /** Undefined hides the item. */
-export function appearance(situation: Situation): Appearance | undefined {
-  const { health, status } = situation;
-  if (health.kind === "idle" || (status ? status.status === "no-torch" : !situation.mentionsTorch)) {
+export function appearance(state: StatusBarState): Appearance | undefined {
+  const { health, status } = state;
+  if (health.kind === "idle" || (status ? status.status === "no-torch" : !state.mentionsTorch)) {
     return undefined;
   }
   if (health.kind === "no-python") {
@@ -60,7 +60,7 @@ export function appearance(situation: Situation): Appearance | undefined {
     return { icon: "loading~spin", text: "torch: checking", tooltip: "Reading the project and asking the driver." };
   }
   const text = plainLabel(/torch/i.test(status.text) ? status.text : `torch: ${status.text}`);
-  const look = { icon: STATUS_ICONS[status.status], text, tooltip: report(status, situation) };
+  const look = { icon: STATUS_ICONS[status.status], text, tooltip: report(status, state) };
   return status.status === "problem" ? { ...look, background: "warning" } : look;
 }
 
@@ -68,7 +68,7 @@ function paragraphs(texts: readonly string[]): string {
   return texts.map(plainMarkdown).join("\n\n");
 }
 
-function report(status: Status, { folderName, selectedBy, trusted }: Situation): string {
+function report(status: Status, { folderName, selectedBy, trusted }: StatusBarState): string {
   const rows = status.rows.map(
     (row) =>
       `| $(${VERDICT_ICONS[row.verdict]}) | **${plainMarkdown(row.label)}**&emsp; | ${plainMarkdown(row.text)} |`,

@@ -3,7 +3,7 @@ import * as vscode from "vscode";
 import { CloseAction, ErrorAction, LanguageClient, type Middleware } from "vscode-languageclient/node";
 import { provideCompletionItem } from "./completion";
 import { SYNCED_FILES } from "./files";
-import { guardingFixes } from "./fixes";
+import { withVersionChecks } from "./fixes";
 import { SHOW_COMMAND } from "./protocol";
 import { machineFile } from "./settings";
 import { plainMessage } from "./text";
@@ -26,7 +26,7 @@ export class Client extends LanguageClient {
         editorCommands: true,
       },
       outputChannel: log,
-      middleware: { ...withoutDataFiles(), executeCommand, provideCompletionItem, sendRequest: guardingFixes },
+      middleware: { ...withoutDataFiles(), executeCommand, provideCompletionItem, sendRequest: withVersionChecks },
       // Whoever started the process watches it, and starts another.
       initializationFailedHandler: () => false,
       errorHandler: {

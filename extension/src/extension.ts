@@ -2,13 +2,13 @@
 
 import * as vscode from "vscode";
 import { registerCommands } from "./commands";
-import { Pages } from "./commands/pages";
+import { OutputEditors } from "./commands/outputEditors";
 import { Tasks } from "./commands/tasks";
 import { registerApplyFix } from "./fixes";
 import { Bundle } from "./host/bundle";
+import { ProjectDetector } from "./projectDetector";
 import { Environments } from "./python/environments";
-import { environmentsIn } from "./python/nearby";
-import { Relevance } from "./relevance";
+import { environmentsIn } from "./python/onDisk";
 import { Server } from "./server";
 import { needsRestart } from "./settings";
 import { showStatusBar } from "./statusBar";
@@ -20,26 +20,26 @@ export function activate(context: vscode.ExtensionContext): void {
   const environments = new Environments(log);
   const bundle = new Bundle(context, log, () => everyEnvironment(environments));
   const server = new Server(bundle, environments, log);
-  const relevance = new Relevance();
-  const pages = new Pages();
+  const detector = new ProjectDetector();
+  const outputEditors = new OutputEditors();
   const restartIfStarted = () => server.health.kind !== "idle" && server.restart();
   stopServer = () => server.stop();
 
   context.subscriptions.push(
     log,
     environments,
-    relevance,
-    pages,
-    showStatusBar(server, environments, relevance),
-    ...registerCommands({ bundle, server, environments, pages, log, tasks: new Tasks() }),
+    detector,
+    outputEditors,
+    showStatusBar(server, environments, detector),
+    ...registerCommands({ bundle, server, environments, outputEditors, log, tasks: new Tasks() }),
     registerApplyFix(),
-    relevance.onDidGrow(() => server.ensureStarted()),
+    detector.onDidDetect(() => server.ensureStarted()),
     environments.onDidChange(() => server.sendEnvironments()),
     vscode.workspace.onDidChangeWorkspaceFolders((event) => server.forgetFolders(event.removed)),
     vscode.workspace.onDidChangeConfiguration((event) => needsRestart(event) && restartIfStarted()),
     vscode.workspace.onDidGrantWorkspaceTrust(restartIfStarted),
   );
-  void relevance.survey();
+  void detector.scanWorkspace();
 }
 
 export async function deactivate(): Promise<void> {

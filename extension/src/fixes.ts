@@ -18,16 +18,16 @@ interface Change extends TextDocumentEdit {
   readonly stamp: string | undefined;
 }
 
-export const guardingFixes: Middleware["sendRequest"] = async (type, params, token, next) => {
+export const withVersionChecks: Middleware["sendRequest"] = async (type, params, token, next) => {
   const result = await next(type, params, token);
   const method = typeof type === "string" ? type : type.method;
   if (method === CodeActionRequest.method && Array.isArray(result)) {
-    await Promise.all(result.filter(CodeAction.is).map(guard));
+    await Promise.all(result.filter(CodeAction.is).map(addVersionCheck));
   }
   return result;
 };
 
-async function guard(action: CodeAction): Promise<void> {
+async function addVersionCheck(action: CodeAction): Promise<void> {
   const edits = action.edit?.documentChanges?.filter(TextDocumentEdit.is);
   if (edits) {
     const changes = await Promise.all(edits.map(async (edit) => ({ ...edit, stamp: await stampOf(edit) })));

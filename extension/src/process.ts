@@ -25,8 +25,13 @@ export function capture({ program, args, cwd, env }: Invocation, seconds: number
       if (!error) {
         resolve({ stdout, stderr, code: 0, failure: undefined });
       } else if (typeof error.code === "number") {
-        const lastWords = stderr.trim().split(/\r?\n/).at(-1)?.slice(0, 300);
-        resolve({ stdout, stderr, code: error.code, failure: `failed (${lastWords || `exit code ${error.code}`})` });
+        const lastErrorLine = stderr.trim().split(/\r?\n/).at(-1)?.slice(0, 300);
+        resolve({
+          stdout,
+          stderr,
+          code: error.code,
+          failure: `failed (${lastErrorLine || `exit code ${error.code}`})`,
+        });
       } else {
         const ended = error.killed ? "did not answer in time" : `crashed (${error.signal})`;
         resolve({ stdout, stderr, code: undefined, failure: error.code ? `could not be run (${error.code})` : ended });

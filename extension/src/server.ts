@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import * as vscode from "vscode";
 import { ExecuteCommandRequest } from "vscode-languageclient/node";
 import { Client } from "./client";
-import { Crashes } from "./crashes";
+import { CrashCounter } from "./crashCounter";
 import type { Health } from "./health";
 import type { Bundle } from "./host/bundle";
 import type { Host } from "./host/search";
@@ -25,7 +25,7 @@ export class Server {
   readonly statuses = new Map<string, Status>();
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
-  private readonly crashes = new Crashes();
+  private readonly crashes = new CrashCounter();
   private run: Run | undefined;
   private queue: Promise<void> = Promise.resolve();
   private restartIsQueued = false;
@@ -133,13 +133,15 @@ export class Server {
       this.statuses.set(vscode.Uri.parse(status.folder).fsPath, status);
       this.changed.fire();
     });
-    let lastWords = "";
+    let lastErrorLine = "";
     child.stderr.on("data", (chunk) => {
-      lastWords = String(chunk).trim().split("\n").at(-1) || lastWords;
+      lastErrorLine = String(chunk).trim().split("\n").at(-1) || lastErrorLine;
     });
     const ended = new Promise<string>((resolve) => {
       child.on("error", (error) => resolve(error.message));
-      child.on("close", (code, signal) => resolve(signal ?? `exit code ${code}${lastWords && `, ${lastWords}`}`));
+      child.on("close", (code, signal) =>
+        resolve(signal ?? `exit code ${code}${lastErrorLine && `, ${lastErrorLine}`}`),
+      );
     });
     return { run, ended: ended.then((cause) => this.afterEnd(run, cause)) };
   }

@@ -1,22 +1,26 @@
 import * as vscode from "vscode";
-import { appearance, type Situation } from "./appearance";
+import { appearance, type StatusBarState } from "./appearance";
 import { focusedFolder } from "./focus";
+import type { ProjectDetector } from "./projectDetector";
 import type { Environments } from "./python/environments";
-import type { Relevance } from "./relevance";
 import type { Server } from "./server";
 
-export function showStatusBar(server: Server, environments: Environments, relevance: Relevance): vscode.Disposable {
+export function showStatusBar(
+  server: Server,
+  environments: Environments,
+  detector: ProjectDetector,
+): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Left);
   item.name = "torchready";
 
-  function situation(folder: vscode.Uri | undefined): Situation {
+  function currentState(folder: vscode.Uri | undefined): StatusBarState {
     const selection = folder && environments.of(folder);
     const hasSeveral = (vscode.workspace.workspaceFolders?.length ?? 0) > 1;
     return {
       health: server.health,
       status: folder && server.statuses.get(folder.fsPath),
       // With no folder, a running server has nothing to check.
-      mentionsTorch: relevance.mentionsTorch && (folder !== undefined || server.health.kind !== "running"),
+      mentionsTorch: detector.mentionsTorch && (folder !== undefined || server.health.kind !== "running"),
       folderName: folder && hasSeveral ? vscode.workspace.getWorkspaceFolder(folder)?.name : undefined,
       selectedBy: selection && (selection.extension?.name ?? "the setting torchready.environment"),
       trusted: vscode.workspace.isTrusted,
@@ -25,11 +29,11 @@ export function showStatusBar(server: Server, environments: Environments, releva
 
   function update(): void {
     const folder = focusedFolder(server);
-    const look = appearance(situation(folder));
+    const look = appearance(currentState(folder));
     void vscode.commands.executeCommand(
       "setContext",
       "torchready.usesTorch",
-      look !== undefined || relevance.mentionsTorch,
+      look !== undefined || detector.mentionsTorch,
     );
     if (!look) {
       item.hide();
@@ -48,7 +52,7 @@ export function showStatusBar(server: Server, environments: Environments, releva
     item,
     server.onDidChange(update),
     environments.onDidChange(update),
-    relevance.onDidGrow(update),
+    detector.onDidDetect(update),
     vscode.window.onDidChangeActiveTextEditor(update),
     vscode.window.onDidChangeActiveNotebookEditor(update),
   );

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { appearance, type Situation } from "../src/appearance";
+import { appearance, type StatusBarState } from "../src/appearance";
 import type { Status } from "../src/protocol";
 
 function status(kind: Status["status"], text: string): Status {
@@ -8,7 +8,7 @@ function status(kind: Status["status"], text: string): Status {
   return { status: kind, text, folder: "file:///p", rows, notes: ["Nothing to do"], environment: null };
 }
 
-function look(changes: Partial<Situation>) {
+function look(changes: Partial<StatusBarState>) {
   return appearance({ health: { kind: "running" }, status: undefined, mentionsTorch: true, trusted: true, ...changes });
 }
 

@@ -22,7 +22,7 @@ export function environmentOf({ server, environments }: Services, folder: vscode
   return server.statuses.get(folder.fsPath)?.environment ?? environments.of(folder)?.environment;
 }
 
-export function surroundings(environment: string | undefined): string[] {
+export function targetArguments(environment: string | undefined): string[] {
   const machine = machineFile();
   return [...(environment ? [`--env=${environment}`] : []), ...(machine ? [`--machine=${machine}`] : [])];
 }
@@ -31,7 +31,7 @@ export function surroundings(environment: string | undefined): string[] {
 export async function outputOf(services: Services, args: string[], folder?: vscode.Uri, input = ""): Promise<string> {
   const call = await invocation(
     services,
-    [...args, ...surroundings(folder && environmentOf(services, folder))],
+    [...args, ...targetArguments(folder && environmentOf(services, folder))],
     folder,
   );
   const progress = { location: vscode.ProgressLocation.Window, title: `torchready ${args[0]}` };

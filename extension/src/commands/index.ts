@@ -1,9 +1,9 @@
 import * as vscode from "vscode";
 import { plainMessage } from "../text";
 import { showActions } from "./actions";
-import { chooseServerPython, selectEnvironment } from "./choosing";
-import { copyMachineFile, explainError, explainTerminalError, showReport } from "./reading";
-import { fixInstall, showBuildSteps, updateMatrix, verifyGpu } from "./running";
+import { chooseServerPython, selectEnvironment } from "./configure";
+import { copyMachineFile, explainError, explainTerminalError, showReport } from "./readOnly";
+import { fixInstall, showBuildSteps, updateMatrix, verifyGpu } from "./runPrograms";
 import type { Services } from "./services";
 
 /** The argument, where it is a string, is a folder's URI. */

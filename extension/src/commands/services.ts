@@ -2,7 +2,7 @@ import type * as vscode from "vscode";
 import type { Bundle } from "../host/bundle";
 import type { Environments } from "../python/environments";
 import type { Server } from "../server";
-import type { Pages } from "./pages";
+import type { OutputEditors } from "./outputEditors";
 import type { Tasks } from "./tasks";
 
 /** What commands work with. */
@@ -11,6 +11,6 @@ export interface Services {
   readonly server: Server;
   readonly environments: Environments;
   readonly tasks: Tasks;
-  readonly pages: Pages;
+  readonly outputEditors: OutputEditors;
   readonly log: vscode.LogOutputChannel;
 }

@@ -5,14 +5,14 @@ import * as vscode from "vscode";
 import type { Invocation } from "../process";
 import { mirrorVariables, serverPython } from "../settings";
 import { plainMessage } from "../text";
-import { type Found, findHost, type Host, ISOLATED } from "./search";
+import { findHost, type Host, ISOLATED, type SearchResult } from "./search";
 
 const REMEMBERED = "serverPython";
 
 /** The torchready that ships in the extension, and the Python that runs it. */
 export class Bundle {
   private readonly scripts: string;
-  private found: Promise<Found> | undefined;
+  private found: Promise<SearchResult> | undefined;
 
   constructor(
     private readonly context: vscode.ExtensionContext,
@@ -22,7 +22,7 @@ export class Bundle {
     this.scripts = context.asAbsolutePath("python");
   }
 
-  find(): Promise<Found> {
+  find(): Promise<SearchResult> {
     this.found ??= this.search();
     return this.found;
   }
@@ -45,7 +45,7 @@ export class Bundle {
     };
   }
 
-  private async search(): Promise<Found> {
+  private async search(): Promise<SearchResult> {
     await mkdir(this.context.globalStorageUri.fsPath, { recursive: true });
     const found = await findHost({
       system: { platform: process.platform, home: homedir(), env: process.env },

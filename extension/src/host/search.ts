@@ -9,7 +9,7 @@ import { baseInterpreters, installed, isInVenv, launchers, onPath, parseLauncher
 export const OLDEST_PYTHON = "3.10";
 export const ISOLATED = ["-I", "-S"];
 const SECONDS = 20;
-const AT_ONCE = 6;
+const MOST_AT_ONCE = 6;
 
 export interface Host {
   readonly executable: string;
@@ -30,18 +30,18 @@ export interface Search {
   readonly environments: () => Promise<readonly string[]>;
 }
 
-export interface Found {
+export interface SearchResult {
   readonly host: Host | undefined;
   /** One sentence for each Python that was passed over. */
   readonly rejected: readonly string[];
   readonly settingFailed: boolean;
 }
 
-export async function findHost(search: Search): Promise<Found> {
-  const trial = new Trial(search);
-  const chosen = search.setting ? await trial.chosen(search.setting) : undefined;
-  const host = chosen ?? (await trial.searched());
-  return { host, rejected: trial.rejected, settingFailed: search.setting !== undefined && !chosen };
+export async function findHost(search: Search): Promise<SearchResult> {
+  const finder = new HostFinder(search);
+  const chosen = search.setting ? await finder.chosen(search.setting) : undefined;
+  const host = chosen ?? (await finder.searched());
+  return { host, rejected: finder.rejected, settingFailed: search.setting !== undefined && !chosen };
 }
 
 /** A 32-bit Python cannot load NVIDIA's library, and the newest reads the most syntax. */
@@ -51,7 +51,7 @@ export function bestFirst(a: Host, b: Host): number {
   return differences.find((difference) => difference !== 0) ?? 0;
 }
 
-class Trial {
+class HostFinder {
   readonly rejected: string[] = [];
   private readonly seen = new Set<string>();
 
@@ -103,7 +103,7 @@ class Trial {
     }
     const hosts: Host[] = [];
     while (waiting.length > 0) {
-      const described = await Promise.all(waiting.splice(0, AT_ONCE).map((one) => this.describe(one)));
+      const described = await Promise.all(waiting.splice(0, MOST_AT_ONCE).map((one) => this.describe(one)));
       hosts.push(...described.filter((host) => host !== undefined));
     }
     return hosts.sort(bestFirst)[0];

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import { environmentSetting, SECTION } from "../settings";
-import { Choices } from "./choices";
 import { connect, PYTHON, PYTHON_ENVIRONMENTS, type PythonExtension } from "./extensions";
+import { Selections } from "./selections";
 
 export interface Selection {
   readonly environment: string;
@@ -12,7 +12,7 @@ export interface Selection {
 /** The environment that the user has selected for each folder. With none, the server looks for one. */
 export class Environments implements vscode.Disposable {
   private readonly extensions = new Map<string, PythonExtension>();
-  private readonly choices = new Map<string, Choices>();
+  private readonly selections = new Map<string, Selections>();
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
   private readonly subscriptions: vscode.Disposable[] = [this.changed];
@@ -20,7 +20,7 @@ export class Environments implements vscode.Disposable {
 
   constructor(private readonly log: vscode.LogOutputChannel) {}
 
-  /** This wakes the Python extensions. Nothing waits for them: their answers arrive as changes. */
+  /** This activates the Python extensions. Nothing waits for them: their answers arrive as changes. */
   follow(): void {
     if (this.connecting) {
       return;
@@ -45,8 +45,8 @@ export class Environments implements vscode.Disposable {
     // The older extension runs the user's code, and defers to the newer one only under this setting.
     const defers = vscode.workspace.getConfiguration("python").get("useEnvironmentsExtension") === true;
     const preference = defers ? [PYTHON_ENVIRONMENTS, PYTHON] : [PYTHON, PYTHON_ENVIRONMENTS];
-    const winner = this.choices.get(folder.toString())?.winner(preference);
-    return winner && { environment: winner.environment, extension: this.extensions.get(winner.extension) };
+    const current = this.selections.get(folder.toString())?.current(preference);
+    return current && { environment: current.environment, extension: this.extensions.get(current.extension) };
   }
 
   /** Every environment that the Python extensions have found. */
@@ -77,9 +77,9 @@ export class Environments implements vscode.Disposable {
 
   private async ask(id: string, extension: PythonExtension): Promise<void> {
     for (const { uri } of vscode.workspace.workspaceFolders ?? []) {
-      const choices = this.choices.get(uri.toString()) ?? new Choices();
-      this.choices.set(uri.toString(), choices);
-      choices.note(id, await extension.selected(uri).catch((error) => this.failed(error)));
+      const selections = this.selections.get(uri.toString()) ?? new Selections();
+      this.selections.set(uri.toString(), selections);
+      selections.note(id, await extension.selected(uri).catch((error) => this.failed(error)));
     }
     this.changed.fire();
   }

@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import { commandFolder } from "../focus";
 import { OLDEST_PYTHON } from "../host/search";
 import { exists, expand, shorten } from "../paths";
-import { environmentsIn } from "../python/nearby";
+import { environmentsIn } from "../python/onDisk";
 import { SECTION, serverPython } from "../settings";
 import { plainLabel } from "../text";
 import { environmentOf } from "./commandLine";

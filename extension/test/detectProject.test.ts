@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { glanceAt } from "../src/glance";
+import { detectProject } from "../src/detectProject";
 
 const CASES: [string, Record<string, string | Buffer>, string[]][] = [
   ["a web project is neither", { "README.md": "A site", Dockerfile: "FROM node", "index.js": "torch" }, []],
@@ -17,7 +17,7 @@ const CASES: [string, Record<string, string | Buffer>, string[]][] = [
 
 for (const [name, files, expected] of CASES) {
   test(name, async (t) => {
-    const root = mkdtempSync(join(tmpdir(), "glance-"));
+    const root = mkdtempSync(join(tmpdir(), "project-"));
     t.after(() => rmSync(root, { recursive: true }));
     symlinkSync(root, join(root, "loop"));
     for (const [file, content] of Object.entries(files)) {
@@ -25,7 +25,7 @@ for (const [name, files, expected] of CASES) {
       writeFileSync(join(root, file), content);
     }
     const seen = new Set<string | false>();
-    for await (const { isPython, mentionsTorch } of glanceAt(root)) {
+    for await (const { isPython, mentionsTorch } of detectProject(root)) {
       seen.add(isPython && "python").add(mentionsTorch && "torch");
     }
     assert.deepEqual([...seen].filter(Boolean), expected);

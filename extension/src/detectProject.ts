@@ -8,14 +8,14 @@ const PYTHON_FILE =
 /** Projects of every language have these, and they matter only where they mention torch. */
 const INSTRUCTIONS = /^(readme|install)|(docker|container)file|env.*\.ya?ml$|\.(sh|bat|cmd|ps1)$/i;
 const REQUIREMENT_FOLDER = /^(requirements|constraints|reqs)$/i;
-const FOREIGN_FOLDER = /^\.(?!devcontainer)|^(node_modules|site-packages)$/;
+const SKIPPED_FOLDER = /^\.(?!devcontainer)|^(node_modules|site-packages)$/;
 const MOST_FOLDERS = 100;
 const MOST_FILES = 200;
 const LARGEST_FILE = 1_000_000;
 
 export const TORCH = /torch/i;
 
-export interface Glance {
+export interface Detection {
   readonly isPython: boolean;
   readonly mentionsTorch: boolean;
 }
@@ -26,7 +26,7 @@ export function isPythonFile(file: string): boolean {
 }
 
 /** From the top down, and bounded, since a project may hold a data set of millions of files. */
-export async function* glanceAt(root: string): AsyncGenerator<Glance> {
+export async function* detectProject(root: string): AsyncGenerator<Detection> {
   const folders = [root];
   let filesLeft = MOST_FILES;
   for (const folder of folders) {
@@ -38,7 +38,7 @@ export async function* glanceAt(root: string): AsyncGenerator<Glance> {
     for (const entry of entries) {
       const file = path.join(folder, entry.name);
       if (entry.isDirectory()) {
-        if (folders.length < MOST_FOLDERS && !FOREIGN_FOLDER.test(entry.name)) {
+        if (folders.length < MOST_FOLDERS && !SKIPPED_FOLDER.test(entry.name)) {
           folders.push(file);
         }
       } else if (isPythonFile(file) || INSTRUCTIONS.test(entry.name)) {

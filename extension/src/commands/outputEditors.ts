@@ -3,7 +3,7 @@ import * as vscode from "vscode";
 const SCHEME = "torchready";
 
 /** Read-only editors for the command line's output. */
-export class Pages implements vscode.Disposable {
+export class OutputEditors implements vscode.Disposable {
   private readonly texts = new Map<string, string>();
   private readonly changed = new vscode.EventEmitter<vscode.Uri>();
   private readonly provider = vscode.workspace.registerTextDocumentContentProvider(SCHEME, {

@@ -8,7 +8,7 @@ import type { Services } from "./services";
 export async function showReport(services: Services, argument: unknown): Promise<void> {
   const folder = await commandFolder(services.server, argument);
   if (folder) {
-    await services.pages.show("torchready report", await outputOf(services, ["doctor", folder.fsPath], folder));
+    await services.outputEditors.show("torchready report", await outputOf(services, ["doctor", folder.fsPath], folder));
   }
 }
 
@@ -34,7 +34,7 @@ async function explain(services: Services, error: string | undefined): Promise<v
     throw new Error("Select the error's text in an editor or a terminal first.");
   }
   const explanation = await outputOf(services, ["explain", "--error", "-"], focusedFolder(services.server), error);
-  await services.pages.show("torchready explanation", explanation);
+  await services.outputEditors.show("torchready explanation", explanation);
 }
 
 /** VS Code gives extensions a terminal's selection only by way of the clipboard. Undefined if the user declines. */

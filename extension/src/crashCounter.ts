@@ -2,7 +2,7 @@ const ALLOWED = 4;
 const WINDOW_MS = 3 * 60 * 1000;
 
 /** Tells a server that was killed from one that cannot stay up. */
-export class Crashes {
+export class CrashCounter {
   private times: number[] = [];
 
   /** Notes a crash, and says whether to start the server again. */

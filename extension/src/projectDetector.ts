@@ -1,30 +1,30 @@
 import * as vscode from "vscode";
+import { type Detection, detectProject, isPythonFile, TORCH } from "./detectProject";
 import { SYNCED_FILES } from "./files";
-import { type Glance, glanceAt, isPythonFile, TORCH } from "./glance";
 
 /**
  * What the workspace looks like before the server has spoken. This keeps the server from starting in projects of other
  * languages, and "checking" or "no Python" from showing in projects that have no torch.
  */
-export class Relevance implements vscode.Disposable {
+export class ProjectDetector implements vscode.Disposable {
   mentionsTorch = false;
   private isPython = false;
-  private readonly grew = new vscode.EventEmitter<void>();
-  readonly onDidGrow = this.grew.event;
+  private readonly detected = new vscode.EventEmitter<void>();
+  readonly onDidDetect = this.detected.event;
   private readonly subscriptions = vscode.Disposable.from(
-    this.grew,
-    vscode.workspace.onDidOpenTextDocument((document) => this.lookAt(document)),
-    vscode.workspace.onDidSaveTextDocument((document) => this.lookAt(document)),
-    vscode.workspace.onDidChangeWorkspaceFolders(() => this.survey()),
+    this.detected,
+    vscode.workspace.onDidOpenTextDocument((document) => this.scanDocument(document)),
+    vscode.workspace.onDidSaveTextDocument((document) => this.scanDocument(document)),
+    vscode.workspace.onDidChangeWorkspaceFolders(() => this.scanWorkspace()),
   );
 
-  async survey(): Promise<void> {
+  async scanWorkspace(): Promise<void> {
     for (const document of vscode.workspace.textDocuments) {
-      this.lookAt(document);
+      this.scanDocument(document);
     }
     for (const folder of vscode.workspace.workspaceFolders ?? []) {
-      for await (const glance of glanceAt(folder.uri.fsPath)) {
-        this.note(glance);
+      for await (const detection of detectProject(folder.uri.fsPath)) {
+        this.note(detection);
         if (this.mentionsTorch) {
           return;
         }
@@ -32,18 +32,18 @@ export class Relevance implements vscode.Disposable {
     }
   }
 
-  private lookAt(document: vscode.TextDocument): void {
+  private scanDocument(document: vscode.TextDocument): void {
     const isPython = document.languageId === "python" || isPythonFile(document.uri.fsPath);
     if (!this.mentionsTorch && (isPython || vscode.languages.match(SYNCED_FILES, document) > 0)) {
       this.note({ isPython, mentionsTorch: TORCH.test(document.getText()) });
     }
   }
 
-  private note({ isPython, mentionsTorch }: Glance): void {
+  private note({ isPython, mentionsTorch }: Detection): void {
     if ((isPython && !this.isPython) || (mentionsTorch && !this.mentionsTorch)) {
       this.isPython ||= isPython;
       this.mentionsTorch ||= mentionsTorch;
-      this.grew.fire();
+      this.detected.fire();
     }
   }
 

@@ -1,5 +1,5 @@
 /** What each Python extension has selected for one folder. They can disagree, and then the latest choice counts. */
-export class Choices {
+export class Selections {
   private readonly selected = new Map<string, string>();
   private latest: string | undefined;
 
@@ -16,7 +16,7 @@ export class Choices {
     }
   }
 
-  winner(preference: readonly string[]): { extension: string; environment: string } | undefined {
+  current(preference: readonly string[]): { extension: string; environment: string } | undefined {
     for (const extension of this.latest ? [this.latest, ...preference] : preference) {
       const environment = this.selected.get(extension);
       if (environment !== undefined) {

@@ -6,8 +6,8 @@ import { SYNCED_FILES } from "../files";
 import { commandFolder } from "../focus";
 import { exists, isWithin } from "../paths";
 import type { PythonExtension } from "../python/extensions";
-import { interpreterOf, isShared } from "../python/nearby";
-import { environmentOf, invocation, outputOf, surroundings } from "./commandLine";
+import { interpreterOf, isShared } from "../python/onDisk";
+import { environmentOf, invocation, outputOf, targetArguments } from "./commandLine";
 import type { Services } from "./services";
 import { isTrustedFor } from "./trust";
 
@@ -23,7 +23,7 @@ export async function fixInstall(services: Services, argument: unknown): Promise
   const isOurSetting = selection !== undefined && selection.extension === undefined;
   const named = environment && (isOurSetting || !(await isShared(environment))) ? environment : undefined;
   const venvPython = interpreterOf(path.join(folder.fsPath, ".venv"));
-  await run(services, title, ["install", folder.fsPath, ...surroundings(named)], folder);
+  await run(services, title, ["install", folder.fsPath, ...targetArguments(named)], folder);
   if (!named && (await exists(venvPython))) {
     await offerSelection(selection?.extension, folder, venvPython);
   }
@@ -33,7 +33,7 @@ export async function verifyGpu(services: Services, argument: unknown): Promise<
   const title = "Verify GPU";
   const folder = await preparedFolder(services, title, argument);
   if (folder) {
-    await run(services, title, ["verify", folder.fsPath, ...surroundings(environmentOf(services, folder))], folder);
+    await run(services, title, ["verify", folder.fsPath, ...targetArguments(environmentOf(services, folder))], folder);
   }
 }
 
@@ -42,7 +42,7 @@ export async function showBuildSteps(services: Services, argument: unknown): Pro
   const folder = await preparedFolder(services, "Show Build Steps", argument);
   if (folder) {
     const steps = await outputOf(services, ["doctor", "--build", folder.fsPath], folder);
-    await services.pages.show("torchready build steps", steps);
+    await services.outputEditors.show("torchready build steps", steps);
   }
 }
 
