@@ -8,3 +8,8 @@ from tests.support.index import LoopbackIndex
 def world():
     with LoopbackIndex() as index:
         yield World(index)
+
+
+@pytest.fixture(autouse=True)
+def _with_warm_matrix(warm_matrix):
+    """Every comparison runs several commands."""

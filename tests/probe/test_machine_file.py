@@ -132,6 +132,7 @@ machines = st.builds(
 )
 
 
+@pytest.mark.slow
 @seeded
 @given(machines)
 def test_a_machine_survives_writing_and_reading(machine):

@@ -18,6 +18,7 @@ from tests.editor.vscode.code_server import PATIENCE_SECONDS, CodeServer, until
 from tests.editor.vscode.projects import publish
 from tests.support.index import LoopbackIndex, installer_environ
 from tests.support.nvml import stand_in
+from tests.support.tools import program
 
 collect_ignore_glob = [] if os.environ.get("TORCHREADY_TEST_VSIX") else ["test_*.py"]
 
@@ -54,8 +55,7 @@ def node_cache(tmp_path_factory: pytest.TempPathFactory) -> Path:
 def browser(installed: Path):
     from playwright.sync_api import expect, sync_playwright
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "Chromium is not on PATH"
+    chromium = program("chromium-headless-shell")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     offline = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
