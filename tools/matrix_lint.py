@@ -15,19 +15,22 @@ from typing import Any, NamedTuple
 from torchready.actions.update.bookkeeping import cited, directories_with_builds, known_gaps, shares_sources
 from torchready.actions.update.draft import build_order, directories_of
 from torchready.actions.update.folder import canonical_text, read_folder, write_folder
-from torchready.actions.update.wheel_names import ANY, python_tags
+from torchready.actions.update.wheel_names import ANY_PLATFORM, python_tags
 from torchready.matrix.builds import PYPI
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import Json, satisfies, version
 from torchready.model.errors import UserError
 from torchready.model.numbers import numbers
 from torchready.model.variant import accelerator, cuda_version
+from torchready.resolve.sources import FROZEN_LISTING
 from torchready.system.matrix_files import matrix_folder
 
 _ONE_FACT_A_LINE = ("meta", "sources", "builds", "kernels", "companions", "drivers", "gpus", "indexes", "packages")
 
 
 class Data(NamedTuple):
+    """A shared-matrix folder, both as parsed files and as a matrix."""
+
     folder: str
     files: Mapping[str, Json]
     matrix: Matrix
@@ -37,13 +40,13 @@ class Data(NamedTuple):
         return {name: data for name, data in self.files.items() if name.partition("/")[0] in _ONE_FACT_A_LINE}
 
     def build_tables(self) -> Iterator[tuple[str, str, list[Json]]]:
-        """Platform, package and rows."""
+        """Yield each table in builds/ with its platform and package."""
         for name, tables in self.files.items():
             if name.startswith("builds/"):
                 yield from ((name.removeprefix("builds/"), package, rows) for package, rows in tables.items())
 
     def builds(self) -> Iterator[tuple[str, str, Json]]:
-        """A name for messages, the platform and the row."""
+        """Yield each row in builds/ with a name for messages and its platform."""
         for platform, package, rows in self.build_tables():
             for row in rows:
                 yield f"builds/{platform}: {package} {row['version']} in {row['where']}", platform, row
@@ -53,7 +56,7 @@ class Data(NamedTuple):
 
 
 def canonical_format(data: Data) -> Iterator[str]:
-    """This also finds a key that is written twice, since parsing keeps only one."""
+    """Check the layout. This also finds a key that is written twice, since parsing keeps only one."""
     for name, content in data.formatted.items():
         if Path(data.folder, f"{name}.json").read_text(encoding="utf-8") != canonical_text(content):
             yield f"{name}: not in canonical format; run this tool with --format"
@@ -63,7 +66,7 @@ def canonical_format(data: Data) -> Iterator[str]:
 
 
 def order(data: Data) -> Iterator[str]:
-    """The readers take the last row for the newest."""
+    """Check that rows run oldest first, since the readers take the last for the newest."""
     files = data.files
     for platform, package, rows in data.build_tables():
         yield from _out_of_order(f"builds/{platform}: {package}", rows, "version", build_order)
@@ -95,28 +98,30 @@ def duplicates(data: Data) -> Iterator[str]:
         tables[f"kernels: {platform}"] = [f"{row['torch']} {row['variant']} {row['form']}" for row in rows]
     for platform, package, rows in data.build_tables():
         tables[f"builds/{platform}: {package}"] = [
-            f"{row['version']}{'+' + row['label'] if 'label' in row else ''} in {place}"
+            f"{_full_version(row)} in {place}"
             for row in rows
             for place in row["where"].split()
             # Unlabelled files of several variants share a name on this page.
-            if place != "torch_stable.html"
+            if place != FROZEN_LISTING
         ]
     for name, keys in tables.items():
         yield from (f"{name}: {key} is listed {count} times" for key, count in Counter(keys).items() if count > 1)
 
 
 def sources(data: Data) -> Iterator[str]:
-    """Every key is defined and used."""
+    """Check that every source key is defined and used."""
     shared = [content for name, content in data.files.items() if shares_sources(name, content)]
-    own = {name: (content["sources"], content) for name, content in data.files.items() if "sources" in content}
-    for name, (defined, citing) in {"sources": (data.files["sources"], shared), **own}.items():
+    with_own_table = {
+        name: (content["sources"], content) for name, content in data.files.items() if "sources" in content
+    }
+    for name, (defined, citing) in {"sources": (data.files["sources"], shared), **with_own_table}.items():
         used = set(cited(citing))
         yield from (f"{name}: {key} is cited but not defined" for key in sorted(used - set(defined)))
         yield from (f"{name}: {key} is defined but never cited" for key in sorted(set(defined) - used))
 
 
 def labels(data: Data) -> Iterator[str]:
-    """They agree with the variant, and so does the directory."""
+    """Check that a build's label and directory agree with its variant."""
     for name, _, row in data.builds():
         label, variant = row.get("label"), row["variant"]
         if label and row["where"] == PYPI:
@@ -136,35 +141,35 @@ def directories(data: Data) -> Iterator[str]:
 
 
 def platforms(data: Data) -> Iterator[str]:
-    known = {ANY, *data.matrix.platforms}
+    known = {ANY_PLATFORM, *data.matrix.platforms}
     with_files = {name.removeprefix("builds/") for name in data.files if name.startswith("builds/")}
     yield from (f"meta: the platform {name} and its file in builds/ must come together" for name in known ^ with_files)
-    pairings = [row for rows in data.files["companions"].values() for row in rows]
-    named = {name for row in pairings for name in (*row.get("wheels", ()), *row.get("any_torch_on", "").split())}
+    companions = [row for rows in data.files["companions"].values() for row in rows]
+    named = {name for row in companions for name in (*row.get("wheels", ()), *row.get("any_torch_on", "").split())}
     yield from (f"{name} is not among meta's platforms" for name in sorted({*named, *data.files["kernels"]} - known))
     for name, platform, row in data.builds():
         if "glibc" in row and not platform.startswith("linux"):
             yield f"{name}: only Linux has glibc"
-        if platform.startswith(("macos", ANY)) and row["variant"] not in ("cpu", ANY):
+        if platform.startswith(("macos", ANY_PLATFORM)) and row["variant"] not in ("cpu", ANY_PLATFORM):
             yield f"{name}: this platform has no {row['variant']} builds"
 
 
 def gaps(data: Data) -> Iterator[str]:
-    """Every CUDA build of torch has kernels and a driver floor, unless meta's `unknown` admits that it has not."""
+    """Check that every CUDA build of torch has kernels and a driver floor, unless meta's `unknown` admits the gap."""
     found, admitted = _gap_names(known_gaps(data.matrix)), _gap_names(data.files["meta"]["unknown"])
     yield from (f"{gap} is missing: add it, or list it under `unknown` in meta" for gap in sorted(found - admitted))
     yield from (f"meta: {gap} is no gap, so take it out of `unknown`" for gap in sorted(admitted - found))
 
 
 def pairings(data: Data) -> Iterator[str]:
-    """Every release of a companion has a torch to go with it."""
+    """Check that every release of a companion has a torch to go with it."""
     torches = data.releases("torch")
     for package, rows in data.files["companions"].items():
         for row in rows:
             needs = ",".join(filter(None, (row.get("requires"), row.get("works_with"))))
             if not any(satisfies(torch, needs) for torch in torches):
                 yield f"companions: {package} {row['version']} needs torch{needs}, which does not exist"
-            if ("wheels" in row) == (package in data.matrix.tracked):
+            if ("wheels" in row) == (package in data.matrix.packages.with_index_builds):
                 yield f"companions: {package} {row['version']} must have its wheels either here or in builds/"
     # The root of the index has a few stray files whose metadata has never been read.
     offered = {
@@ -174,7 +179,7 @@ def pairings(data: Data) -> Iterator[str]:
         if package != "torch" and (row["where"] == PYPI or directories_of(row))
     }
     for package, release in sorted(offered):
-        if release not in data.matrix.companions.releases(package):
+        if release not in data.matrix.packages[package].paired_versions:
             yield f"companions: {package} {release} has builds but no row"
     for row in data.files["packages"]["triton"]:
         for torch in sorted(set(row["torch"].split()) - torches):
@@ -187,17 +192,19 @@ def completeness(data: Data) -> Iterator[str]:
         date.fromisoformat(meta["date"])
     except ValueError:
         yield f"meta: {meta['date']} is not a date"
-    if data.matrix.tracked[0] != "torch":
+    if data.matrix.packages.with_index_builds[0] != "torch":
         yield "meta: torch must come first in complete_through"
     for package, release in meta["complete_through"].items():
         if release not in data.releases(package):
             yield f"meta: complete_through names {package} {release}, which has no build"
-    for package in sorted({package for _, package, _ in data.build_tables()} - set(data.matrix.tracked)):
+    for package in sorted(
+        {package for _, package, _ in data.build_tables()} - set(data.matrix.packages.with_index_builds)
+    ):
         yield f"meta: {package} has builds but is not in complete_through"
 
 
 def capabilities(data: Data) -> Iterator[str]:
-    """Each one that is named is listed, and no build has code that its CUDA could not compile."""
+    """Check that each capability is listed, and that no build has code which its CUDA could not compile."""
     gpus = data.matrix.gpus
     for row in data.files["gpus"]["names"]:
         if gpus.capability(numbers(row["capability"])) is None:
@@ -205,7 +212,7 @@ def capabilities(data: Data) -> Iterator[str]:
     for platform, rows in data.files["kernels"].items():
         for row in rows:
             name = f"kernels: {platform} {row['torch']} {row['variant']}"
-            for code in (*row["sass"].split(), *([row["ptx"]] if row["ptx"][0].isdigit() else ())):
+            for code in _capabilities_in(row):
                 if (known := gpus.capability(numbers(code))) is None:
                     yield f"{name}: the capability {code} is not listed"
                 elif known.first_cuda > (cuda_version(row["variant"]) or ()):
@@ -213,7 +220,7 @@ def capabilities(data: Data) -> Iterator[str]:
 
 
 def driver_floors(data: Data) -> Iterator[str]:
-    """A newer CUDA never needs an older driver."""
+    """Check that a newer CUDA never needs an older driver."""
     floors = sorted(data.files["drivers"]["floors"], key=lambda row: numbers(row["cuda"]))
     for system in ("linux", "windows"):
         for before, row in pairwise(floors):
@@ -247,7 +254,7 @@ def load(folder: str) -> Data:
 
 
 def faults(folder: str) -> list[tuple[str, str]]:
-    """The lint's name and its message, for data that its schemas accept."""
+    """Return each fault as the lint's name and its message. The data must already pass its schemas."""
     data = load(folder)
     return [(lint.__name__.replace("_", "-"), message) for lint in LINTS for message in lint(data)]
 
@@ -267,13 +274,25 @@ def main(arguments: Sequence[str]) -> int:
         parser.error(f"the data breaks its schemas ({error!r}); `pytest tests/matrix/test_schemas.py` says where")
     for lint, message in found:
         print(f"{message} [{lint}]")
-    return int(bool(found))
+    return 1 if found else 0
 
 
 def _out_of_order(name: str, rows: list[Json], field: str, key: Callable[[Json], Any]) -> Iterator[str]:
     for before, row in pairwise(rows):
         if key(row) < key(before):
             yield f"{name}: the row of {row[field]} belongs before that of {before[field]}"
+
+
+def _full_version(row: Json) -> str:
+    return f"{row['version']}+{row['label']}" if "label" in row else str(row["version"])
+
+
+def _capabilities_in(kernels: Json) -> list[str]:
+    capabilities: list[str] = kernels["sass"].split()
+    # A row with no PTX has a word in its place.
+    if kernels["ptx"][0].isdigit():
+        capabilities.append(kernels["ptx"])
+    return capabilities
 
 
 def _gap_names(unknown: Json) -> set[str]:

@@ -66,7 +66,7 @@ def _known_files():
                 one = wheel(package, version, tag, python=row["pythons"].split()[-1])
                 if row["evidence"] == "seen" or row["where"] == "pypi":
                     files += [(place, one, row.get("yanked")) for place in row["where"].split()]
-    for package in set(matrix.family) - set(matrix.tracked):
+    for package in set(matrix.family) - set(matrix.packages.with_index_builds):
         row = matrix.data("companions")[package][-1]
         files += [
             ("pypi", wheel(package, row["version"], _TAGS[platform], python=pythons.split()[-1]), row.get("yanked"))

@@ -20,6 +20,10 @@ def matrix():
     return current_matrix(os.environ)
 
 
+def needs(release):
+    return release.specifier_for("torch"), release.built_against.torch, release.requires_python
+
+
 def complete(package="torch"):
     return str(matrix().complete_through(package))
 
@@ -45,9 +49,10 @@ def test_a_new_release_is_learnt_whole(site, sandbox):
     assert windows["whl/cu190"][2:5] == ("cu190", "cu190", "cp312 cp314")
     assert windows["pypi"].variant == rows("torch", "9.0.0", "macos-arm64")["pypi"].variant == "cpu"
     assert rows("torchvision", "9.0.0", "linux-x86_64")["pypi"].variant == "cu190"
-    pairing = matrix().companions.pairing("torchvision", "9.0.0", "linux-x86_64")
-    assert pairing == ("==9.0.0", "==9.0.0", ">=3.12", "major", "seen")
-    assert matrix().packages.triton_for("9.0.0") == "12.0.0"
+    vision = matrix().release("torchvision", "9.0.0", "linux-x86_64")
+    assert needs(vision) == ("==9.0.0", "==9.0.0", ">=3.12")
+    assert (vision.built_against.cuda_match, vision.evidence) == ("major", "seen")
+    assert matrix().release("torch", "9.0.0", "linux-x86_64").built_against.triton == "12.0.0"
     assert "cu190" in matrix().indexes.directories
     assert complete() == complete("torchvision") == "9.0.0"
     assert matrix().describe_sources(windows["whl/cu190"].source)
@@ -194,7 +199,7 @@ def test_a_companion_whose_needs_cannot_be_read_stays_unknown(site):
 def test_a_companion_that_only_pytorchs_index_has_is_read_there(site):
     publish_on_index(site)
     update()
-    assert matrix().companions.pairing("torchvision", "9.0.0", "linux-x86_64").requires == "==9.0.0"
+    assert matrix().release("torchvision", "9.0.0", "linux-x86_64").specifier_for("torch") == "==9.0.0"
     assert complete() != "9.0.0"
 
 
@@ -207,21 +212,20 @@ def test_the_lesser_companions_get_their_wheels_and_needs(site):
         wheel("torchcodec", "9.0.0", "macosx_14_0_universal2"),
     ]
     update()
-    companions = matrix().companions
-    assert companions.pairing("xformers", "9.0", "linux-x86_64")[:3] == ("==9.0.0", "==9.0.0", ">=3.12")
-    assert companions.pairing("xformers", "9.0", "windows-x86_64")[:2] == ("", "==9.0.0")
+    assert needs(matrix().release("xformers", "9.0", "linux-x86_64")) == ("==9.0.0", "==9.0.0", ">=3.12")
+    assert needs(matrix().release("xformers", "9.0", "windows-x86_64"))[:2] == ("", "==9.0.0")
     builds = matrix().builds("xformers", "windows-x86_64").of("9.0")
     assert [(build.pythons, build.from_source) for build in builds] == [("py3", False), ("py3", True)]
-    codec = companions.pairing("torchcodec", "9.0.0", "macos-arm64")
-    assert (codec.requires, codec.evidence) == (None, "inferred")
-    assert codec.fits("9.0.0") and not codec.fits("2.5.1")
+    codec = matrix().release("torchcodec", "9.0.0", "macos-arm64")
+    assert (codec.requires, codec.evidence) == ((), "inferred")
+    assert codec.works_with("9.0.0") and not codec.works_with("2.5.1")
     assert rows("torchcodec", "9.0.0", "macos-arm64") and rows("torchcodec", "9.0.0", "macos-x86_64")
 
 
 def test_a_companion_that_follows_one_bound_to_a_series_is_left_out(site):
     site.pypi.append(wheel("torchcodec", "0.9.7", LINUX))
     assert "torchcodec 0.9.7 was left out, because it does not say which torch" in update()
-    assert "0.9.7" not in matrix().companions.releases("torchcodec")
+    assert "0.9.7" not in matrix().packages["torchcodec"].paired_versions
 
 
 def test_files_that_are_not_covered_are_ignored(site):
@@ -267,5 +271,5 @@ def test_a_later_update_keeps_what_its_indexes_no_longer_show(site):
     site.pypi, site.directories = old
     update()
     assert rows("torch", "9.0.0", "linux-x86_64") == learnt
-    assert matrix().companions.pairing("torchvision", "9.0.0", "linux-x86_64")
-    assert (matrix().packages.triton_for("9.0.0"), complete()) == ("12.0.0", "9.0.0")
+    assert matrix().release("torchvision", "9.0.0", "linux-x86_64").is_paired
+    assert (matrix().release("torch", "9.0.0", "linux-x86_64").built_against.triton, complete()) == ("12.0.0", "9.0.0")

@@ -31,7 +31,7 @@ def test_a_store_of_the_first_format_opens_whole(store, sandbox):
     matrix = current_matrix(os.environ)
     assert (matrix.date, str(matrix.complete_through("torch"))) == ("2090-06-15", "9.0.0")
     assert rows("torch", "9.0.0", "windows-x86_64").keys() == {"pypi", "whl/cpu", "whl/cu190"}
-    assert matrix.packages.triton_for("9.0.0") == "12.0.0"
+    assert matrix.release("torch", "9.0.0", "linux-x86_64").built_against.triton == "12.0.0"
     for name, bundled in read_folder(matrix_folder()).items():
         assert matrix.data(name).keys() >= bundled.keys()
     sandbox.given("--extra-index-url https://download.pytorch.org/whl/cu190\ntorch==9.0.0\ntorchvision\n")
@@ -52,7 +52,7 @@ def test_a_later_release_supplies_the_files_and_fields_that_a_store_lacks():
     assert matrix.data("sizes") == {"torch": 1}
     assert (matrix.date, matrix.data("meta")["channel"]) == ("2090-06-15", "stable")
     assert matrix.builds("torch", "linux-riscv64").releases == ("0.4.0",)
-    assert matrix.companions.releases("torchao") == ["1.0"]
+    assert matrix.packages["torchao"].paired_versions == ("1.0",)
     table = matrix.data("builds/windows-x86_64")["torch"]
     assert {row.get("signed") == row["variant"] for row in table if row["version"] == "2.5.1"} == {True}
     assert "9.0.0" in {row["version"] for row in table}

@@ -18,6 +18,8 @@ from torchready.model.numbers import Numbers
 
 
 class Matrix:
+    """The compatibility data: which builds exist, what they need, and which hardware they run on."""
+
     def __init__(self, load: Callable[[str], Json]) -> None:
         """`load` gives the parsed content of a data file from its name without `.json`."""
         self._load = load
@@ -85,5 +87,6 @@ class Matrix:
         return self.drivers.floor(cuda, system)
 
     def describe_sources(self, keys: str) -> list[str]:
+        """Return what each of a row's source keys stands for."""
         known = self.data("sources")
         return [known[key]["what"] for key in keys.split() if key in known]

@@ -10,7 +10,8 @@ Json = Any
 Evidence = Literal["seen", "reported", "inferred", "recalled"]
 
 
-def is_doubtful(evidence: Evidence) -> bool:
+def is_doubtful(evidence: Evidence | None) -> bool:
+    """Tell whether a fact was concluded or remembered, and never observed."""
     return evidence in ("inferred", "recalled")
 
 
@@ -26,10 +27,12 @@ def specifier(text: str) -> SpecifierSet:
 
 @lru_cache(maxsize=16384)
 def satisfies(version_text: str, specifier_text: str) -> bool:
+    """Tell whether a specifier admits a version, which may be a pre-release."""
     return specifier(specifier_text).contains(version(version_text), prereleases=True)
 
 
 def series(release: Version) -> tuple[int, int]:
+    """Return the major and minor version: (2, 5) for 2.5.1."""
     return release.major, release.minor
 
 

@@ -34,17 +34,21 @@ PYPI_BY_NAME = "pypi"
 """In place of an address, where a file asks for PyPI without giving one."""
 
 DRIVER_CUDA = "__cuda"
-"""Conda's name for the driver, without which it takes only CPU builds. An image's demand is held as a pin on it."""
+"""Conda's name for the driver, without which it takes only CPU builds. An image's demand is a requirement on it."""
 
 TORCH_BACKEND = "torch-backend"
 """The `setting` of a bound index whose value is uv's name for one of PyTorch's indexes."""
 
 Installer = Literal["pip", "uv", "poetry", "pdm", "pipenv", "conda", "pixi", "image"]
+"""Each has a profile in `torchready.installers`, which tells how it behaves."""
+
 Strategy = Literal["merge", "first-index", "first-match"]
+"""How an installer chooses among indexes: the best version on any, only the first that has the name, or the first that
+has a version which fits."""
 
 
 class RequirementLine(NamedTuple):
-    """One requirement."""
+    """One requirement as a file writes it, pinned or not, with the places of its parts."""
 
     name: str
     """Normalised. Conda's `pytorch` is "torch"."""
@@ -63,6 +67,7 @@ class RequirementLine(NamedTuple):
     url: str | None = None
     hashed: bool = False
     constraint: bool = False
+    """It limits the version of a package, but does not ask for it to be installed."""
     syntax: Syntax = "lines"
     published: bool = False
     """It is a library's dependency, which is right to be loose and cannot name an index."""
@@ -89,6 +94,7 @@ class InstallerOption(NamedTuple):
     """The configuration file or variable that sets it."""
     syntax: Syntax = "lines"
     package: str = ""
+    """The only package that it is for, if it is not for all."""
     marker: Marker | None = None
     flat: bool = False
     """For a bound index: it is one page of links."""
@@ -114,11 +120,11 @@ class BadLine(NamedTuple):
 
 
 class RuntimeOverride(NamedTuple):
-    """Where an install happens, when that is not the project's own environment."""
+    """The Python or the image that an install brings with it, in place of the project's own environment."""
 
     python: Numbers | None = None
     is_image: bool = False
-    """Then it is Linux, and what is None here is unknown rather than as on this machine."""
+    """The install runs on Linux, and what is None here is unknown rather than as on this machine."""
     glibc: str | None = None
     toolkit: str | None = None
     arch: str | None = None
@@ -134,8 +140,9 @@ class LockEntry(NamedTuple):
     source: str | None = None
     """The address of its index. None for PyPI."""
     markers: tuple[Marker, ...] = ()
-    """It holds where any of them does, or everywhere if there are none."""
+    """The entry holds where any of these does, or everywhere if there are none."""
     needs: tuple[str, ...] = ()
+    """The names of its own dependencies."""
 
 
 class UvConfiguration(NamedTuple):
@@ -163,6 +170,7 @@ class Manifest(NamedTuple):
     command: tuple[str, ...] = ()
     """How to run it, where that is not `pip install -r`."""
     extra: tuple[Literal["extra", "group"], str] | None = None
+    """The extra or dependency group that it adds to the project's own dependencies."""
     platform_words: str = ""
     """Words that may say which machines it is for."""
     requires_python: str = ""
@@ -174,8 +182,9 @@ class Manifest(NamedTuple):
     follows: bool = False
     """Whether it runs in the environment that the file's previous install left."""
     with_dependencies: bool = True
+    """False with --no-deps."""
     replaces: Literal["unsatisfied", "older", "all"] = "unsatisfied"
-    """Which of the packages that are there already."""
+    """Which installed packages it replaces: those that fail its requirements, older ones too, or all."""
     upgrades_dependencies: bool = True
     """False where only the packages that it names are replaced for being older, as with pip's --upgrade."""
     offset: int = 0
@@ -187,7 +196,7 @@ class Manifest(NamedTuple):
     published_before: str = ""
     """A date, after which the installer is told to ignore every release."""
     prefers_oldest: bool = False
-    """The installer is told to take the lowest versions that the pins allow."""
+    """The installer is told to take the lowest versions that the requirements allow."""
     uv_interface: Literal["pip", "project"] | None = None
     """Which of uv's settings it obeys: those of `uv pip`, or those of `uv sync` and `uv run`."""
     uv_variables: Mapping[str, str | None] = {}

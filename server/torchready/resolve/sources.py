@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
@@ -83,13 +84,15 @@ class Source(NamedTuple):
             return False
         if self.page == FROZEN_LISTING and FROZEN_LISTING not in build.where:
             return False
-        directory = f"{ROOT_DIRECTORY}/{self.directory}".rstrip("/")
-        return any(_shows(directory, place) for place in build.where)
+        return _lists_files_in(self.directory, build.where)
 
 
-def _shows(directory: str, place: str) -> bool:
-    """Tell whether a directory lists a place's files. It lists its own, its parent's and its children's."""
-    return place in (directory, directory.rpartition("/")[0]) or directory == place.rpartition("/")[0]
+@lru_cache(maxsize=1024)
+def _lists_files_in(directory: str, places: tuple[str, ...]) -> bool:
+    """Tell whether a directory lists the files in one of the places: its own, its parent's and its children's."""
+    path = f"{ROOT_DIRECTORY}/{directory}".rstrip("/")
+    parent = path.rpartition("/")[0]
+    return any(place in (path, parent) or place.rpartition("/")[0] == path for place in places)
 
 
 class Sources(NamedTuple):

@@ -3,58 +3,71 @@
 from collections.abc import Iterator, Mapping
 
 from torchready.actions.update.draft import SOURCES, MatrixDraft, directories_of
+from torchready.actions.update.wheel_names import ANY_PLATFORM
+from torchready.backends.target import split_platform
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import Json, version
-from torchready.model.numbers import dotted
+from torchready.matrix.values import Json
+from torchready.model.numbers import Numbers, dotted
 from torchready.model.variant import cuda_version
 
 
-def close_books(draft: MatrixDraft, date: str, every_file: Mapping[str, Json]) -> Matrix:
-    """`every_file` includes those that an update leaves alone, because they cite sources too."""
+def finalize(draft: MatrixDraft, date: str, every_file: Mapping[str, Json]) -> Matrix:
+    """Sort the draft, work out the parts that follow from its rows, and return it as a matrix.
+
+    `every_file` includes the files that an update leaves alone, because they cite sources too.
+    """
     draft.put_in_order()
     files = draft.files
-    result = Matrix(lambda name: files[name] if name in files else draft.base.data(name))
-    files["meta"] |= {"date": date, "unknown": known_gaps(result)}
-    listing = files["indexes"]["directories"]
-    listing["names"] = " ".join(sorted(directories_with_builds(result)))
-    used = {key for name, data in {**every_file, **files}.items() if shares_sources(name, data) for key in cited(data)}
+    matrix = Matrix(lambda name: files[name] if name in files else draft.base.data(name))
+    files["meta"] |= {"date": date, "unknown": known_gaps(matrix)}
+    files["indexes"]["directories"]["names"] = " ".join(sorted(directories_with_builds(matrix)))
+
+    citing = [data for name, data in {**every_file, **files}.items() if shares_sources(name, data)]
+    used = set(cited(citing))
     defined = {key: {"what": what} for key, what in SOURCES.items()} | files["sources"]
     files["sources"] = {key: defined[key] for key in sorted(defined) if key in used}
-    return result
+    return matrix
 
 
 def known_gaps(matrix: Matrix) -> Json:
-    """The CUDA builds of torch that have no list of kernels, and the CUDA versions that have no driver floor."""
-    kernels: dict[str, set[tuple[str, str]]] = {}
-    floors = set()
+    """Return the CUDA builds of torch that have no list of kernels, and the CUDA versions that have no driver floor."""
+    without_kernels: dict[str, str] = {}
+    without_floor: set[Numbers] = set()
     for platform in matrix.platforms:
+        system, _ = split_platform(platform)
+        gaps = set()
         for build in matrix.builds("torch", platform).all():
-            if cuda := cuda_version(build.variant):
-                if matrix.kernels(build.version, build.variant, platform, "wheel") is None:
-                    kernels.setdefault(platform, set()).add((build.release, build.variant))
-                if matrix.driver_floor(cuda, platform.partition("-")[0]) is None:
-                    floors.add(cuda)
-    return {
-        "kernels": {
-            platform: " ".join(map("+".join, sorted(builds, key=lambda build: (version(build[0]), build[1]))))
-            for platform, builds in kernels.items()
-        },
-        "driver_floors": " ".join(map(dotted, sorted(floors))),
-    }
+            cuda = cuda_version(build.variant)
+            if cuda is None:
+                continue
+            if matrix.kernels(build.version, build.variant, platform, "wheel") is None:
+                gaps.add((build.version, build.variant, f"{build.release}+{build.variant}"))
+            if matrix.driver_floor(cuda, system) is None:
+                without_floor.add(cuda)
+        if gaps:
+            without_kernels[platform] = " ".join(name for _, _, name in sorted(gaps))
+    return {"kernels": without_kernels, "driver_floors": " ".join(map(dotted, sorted(without_floor)))}
 
 
 def directories_with_builds(matrix: Matrix) -> set[str]:
-    tables = (rows for platform in ("any", *matrix.platforms) for rows in matrix.data(f"builds/{platform}").values())
-    return {directory for rows in tables for row in rows for directory in directories_of(row)}
+    directories = set()
+    for platform in (ANY_PLATFORM, *matrix.platforms):
+        for rows in matrix.data(f"builds/{platform}").values():
+            directories |= {directory for row in rows for directory in directories_of(row)}
+    return directories
 
 
 def shares_sources(name: str, data: Json) -> bool:
-    """errors.json cites in free text, and some files have a table of sources of their own."""
+    """Tell whether a file cites sources.json. errors.json cites in free text, and some have a table of their own."""
     return name != "errors" and "sources" not in data
 
 
 def cited(data: Json) -> Iterator[str]:
-    if isinstance(data, dict) and isinstance(data.get("source"), str):
-        yield from data["source"].split()
-    for child in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from cited(child)
+    """Yield the source keys of every row, at any depth."""
+    if isinstance(data, dict):
+        if isinstance(data.get("source"), str):
+            yield from data["source"].split()
+        yield from cited(list(data.values()))
+    elif isinstance(data, list):
+        for child in data:
+            yield from cited(child)

@@ -15,38 +15,43 @@ def describe_changes(before: Matrix, after: Matrix) -> Iterator[str]:
             yield f"New releases of {package}: {', '.join(new)}"
     if directories := [name for name in after.indexes.directories if name not in before.indexes.directories]:
         yield f"New directories on PyTorch's index: {', '.join(directories)}"
-    old, now = _builds(before), _builds(after)
-    kept = old.keys() & now.keys()
-    counts = {
-        "added": len(now) - len(kept),
-        "confirmed": sum(old[key].evidence != "seen" == now[key].evidence for key in kept),
-        "revised": sum(old[key] != now[key] and old[key].evidence == now[key].evidence for key in kept),
-        "dropped as wrong guesses": len(old) - len(kept),
-    }
-    if any(counts.values()):
-        yield f"Builds: {', '.join(f'{count} {what}' for what, count in counts.items() if count)}"
-    else:
-        yield "No build of torch, torchvision or torchaudio has changed."
-    yield f"Complete up to {listed(f'{name} {after.complete_through(name)}' for name in after.tracked)}."
+    yield _describe_builds(before, after)
+    complete = (f"{name} {after.complete_through(name)}" for name in after.packages.with_index_builds)
+    yield f"Complete up to {listed(complete)}."
     if unknown := _without_kernels(after) - _without_kernels(before):
         names = listed(sorted(unknown, key=version))
         yield f"The kernels of torch {names} are not known, so there is no verdict on whether a GPU can run them."
 
 
+def _describe_builds(before: Matrix, after: Matrix) -> str:
+    old_builds, new_builds = _builds(before), _builds(after)
+    kept = [(old_builds[key], new_builds[key]) for key in old_builds.keys() & new_builds.keys()]
+    counts = {
+        "added": len(new_builds) - len(kept),
+        "confirmed": sum(old.evidence != "seen" and new.evidence == "seen" for old, new in kept),
+        "revised": sum(old != new and old.evidence == new.evidence for old, new in kept),
+        "dropped as wrong guesses": len(old_builds) - len(kept),
+    }
+    if not any(counts.values()):
+        return "No build of torch, torchvision or torchaudio has changed."
+    return f"Builds: {', '.join(f'{count} {what}' for what, count in counts.items() if count)}"
+
+
 def _releases(matrix: Matrix, package: str) -> set[str]:
     if package != "torch":
-        return set(matrix.companions.releases(package))
+        return set(matrix.packages[package].paired_versions)
     return {release for platform in matrix.platforms for release in matrix.builds(package, platform).releases}
 
 
 def _builds(matrix: Matrix) -> dict[tuple[object, ...], Build]:
+    """Return every build, under a key that stays the same when an update confirms or revises it."""
     return {
         (package, platform, build.full_version, build.where): build
-        for package in matrix.tracked
+        for package in matrix.packages.with_index_builds
         for platform in matrix.platforms
         for build in matrix.builds(package, platform).all()
     }
 
 
 def _without_kernels(matrix: Matrix) -> set[str]:
-    return set(" ".join(known_gaps(matrix)["kernels"].values()).split())
+    return {build for builds in known_gaps(matrix)["kernels"].values() for build in builds.split()}

@@ -1,4 +1,4 @@
-"""GET requests with pip's manners: its proxies, certificates and credentials, and retries.
+"""GET requests as pip makes them: with its proxies, certificates and credentials, and with retries.
 
 Errors name a host and never an address, because credentials can stand in any part of one.
 """
@@ -10,6 +10,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from http import HTTPStatus
 from typing import NamedTuple, TypeVar
 from urllib.parse import unquote, urljoin
 
@@ -19,7 +20,7 @@ from urllib3 import exceptions
 from urllib3.util import Url
 
 from torchready import __version__
-from torchready.actions.update.access import Connection
+from torchready.actions.update.access import NetworkSettings
 from torchready.model.errors import UserError
 
 T = TypeVar("T")
@@ -28,9 +29,14 @@ MOST_BYTES = 64 << 20
 _MOST_REDIRECTS = 10
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
+_CHUNK_BYTES = 1 << 20
+_REDIRECTS = range(300, 400)
+_CLIENT_ERRORS = range(400, 500)
 
 
 class Reply(NamedTuple):
+    """A server's answer to one request."""
+
     url: str
     """Where the redirects ended."""
     status: int
@@ -48,13 +54,15 @@ class BadReply(Exception):
 
 
 def host_of(url: str, owner: str = "an address") -> str:
-    """With its port. Raises UserError for an address that cannot be asked."""
+    """Return an address's host and port. Raise UserError, naming `owner`, for an address that cannot be asked."""
     return str(_parsed(url, owner).netloc)
 
 
-class Client:
-    def __init__(self, connection: Connection, environ: Mapping[str, str], say: Callable[[str], None]) -> None:
-        self._connection = connection
+class IndexClient:
+    """Fetches pages and files from package indexes."""
+
+    def __init__(self, settings: NetworkSettings, environ: Mapping[str, str], say: Callable[[str], None]) -> None:
+        self._settings = settings
         self._netrc = environ.get("NETRC")
         self._say = say
         self._logins: dict[tuple[object, ...], str] = {}
@@ -65,55 +73,48 @@ class Client:
             manager.clear()
 
     def get(self, url: str, what: str, read: Callable[[Reply], T], headers: Mapping[str, str]) -> T | None:
-        """What `read` makes of the reply, or None where the server has no such thing. `read` may raise BadReply."""
-        host, tries = host_of(url, f"the address of {what}"), 0
+        """Return what `read` makes of the reply, or None if the server has no such thing.
+
+        `what` names the thing in messages. `read` may raise BadReply to have the request tried again.
+        """
+        host = host_of(url, f"the address of {what}")
+        retries_left, pause = self._settings.retries, _FIRST_PAUSE
         while True:
-            tries += 1
             try:
-                reply = self._followed(url, headers)
+                reply = self._follow_redirects(url, headers)
                 return read(reply) if reply else None
             except BadReply as fault:
-                if tries > self._connection.retries:
+                if retries_left == 0:
                     raise UserError(f"cannot read {what} from {host}: {fault}") from None
                 self._say(f"  {what}: {fault}; trying again")
-                time.sleep(min(max(fault.pause, _FIRST_PAUSE * 2 ** min(tries - 1, 10)), _LONGEST_PAUSE))
+                time.sleep(min(max(fault.pause, pause), _LONGEST_PAUSE))
+            retries_left -= 1
+            pause *= 2
 
-    def _followed(self, url: str, headers: Mapping[str, str]) -> Reply | None:
-        """Redirects are followed here, because each host has its own proxy and credentials."""
+    def _follow_redirects(self, url: str, headers: Mapping[str, str]) -> Reply | None:
+        """Follow redirects here and not in urllib3, because each host has its own proxy and credentials."""
         for _ in range(_MOST_REDIRECTS):
             reply = self._request(_parsed(url, "a redirect"), headers)
-            status = reply.status
-            if status in (200, 206):
-                return reply
-            if 300 <= status < 400 and "Location" in reply.headers:
-                try:
-                    url = urljoin(reply.url, reply.headers["Location"])
-                except ValueError:
-                    raise BadReply("it redirects to a malformed address") from None
-            elif status == 401:
-                raise UserError(f"{host_of(url)} wants valid credentials; put them in its address or in .netrc")
-            elif status == 407:
-                raise UserError("the proxy wants valid credentials; put them in its address")
-            elif 400 <= status < 500 and status not in (408, 429):
-                # PyTorch's index answers 403 for what it does not have.
-                return None
-            else:
-                asked = reply.headers.get("Retry-After", "")
-                raise BadReply(f"it answered HTTP {status}", float(asked) if asked.isdecimal() else 0)
+            if reply.status not in _REDIRECTS or "Location" not in reply.headers:
+                return _if_found(reply, url)
+            try:
+                url = urljoin(reply.url, reply.headers["Location"])
+            except ValueError:
+                raise BadReply("it redirects to a malformed address") from None
         raise BadReply("it redirects without end")
 
     def _request(self, url: Url, headers: Mapping[str, str]) -> Reply:
-        bare = url._replace(auth=None, fragment=None).url
-        usual = urllib3.make_headers(
+        without_login = url._replace(auth=None, fragment=None).url
+        standard_headers = urllib3.make_headers(
             user_agent=f"torchready/{__version__}", accept_encoding="gzip", basic_auth=self._login(url)
         )
-        sent = urllib3.HTTPHeaderDict(usual)
+        sent = urllib3.HTTPHeaderDict(standard_headers)
         sent.update(headers)
         try:
             response = self._manager(url).request(
-                "GET", bare, headers=sent, redirect=False, retries=False, preload_content=False
+                "GET", without_login, headers=sent, redirect=False, retries=False, preload_content=False
             )
-            return Reply(bare, response.status, response.headers, _body(response))
+            return Reply(without_login, response.status, response.headers, _body(response))
         except (exceptions.HTTPError, OSError) as error:
             cause = error.original_error if isinstance(error, exceptions.ProxyError) else error
             if isinstance(cause, exceptions.SSLError) and isinstance(cause.args[0], ssl.SSLCertVerificationError):
@@ -121,60 +122,90 @@ class Client:
             raise BadReply(_clause(error)) from None
 
     def _login(self, url: Url) -> str | None:
-        """An index's credentials also open the files that it serves itself, and go to no other server."""
+        """Return a server's credentials. An index's also open the files that it serves, and go to no other server."""
         origin = url.scheme, url.host, url.port
         if url.auth:
-            self._logins[origin] = _as_login(url.auth)
-        elif origin not in self._logins:
-            home = os.path.expanduser("~")
-            for path in [self._netrc] if self._netrc else [f"{home}/.netrc", f"{home}/_netrc"]:
-                with suppress(OSError, ValueError, netrc.NetrcParseError):
-                    if entry := netrc.netrc(path).authenticators(url.host or ""):
-                        self._logins.setdefault(origin, _as_login(f"{entry[0]}:{entry[2]}", escaped=False))
+            self._logins[origin] = _login_in_url(url.auth)
+        elif origin not in self._logins and (login := self._login_in_netrc(url.host or "")):
+            self._logins[origin] = login
         return self._logins.get(origin)
+
+    def _login_in_netrc(self, host: str) -> str | None:
+        home = os.path.expanduser("~")
+        paths = [self._netrc] if self._netrc else [f"{home}/.netrc", f"{home}/_netrc"]
+        for path in paths:
+            with suppress(OSError, ValueError, netrc.NetrcParseError):
+                if entry := netrc.netrc(path).authenticators(host):
+                    user, _, password = entry
+                    # urllib3 encodes a login as Latin-1, so this gives it the bytes of UTF-8.
+                    return f"{user}:{password}".encode().decode("latin-1")
+        return None
 
     def _manager(self, url: Url) -> urllib3.PoolManager:
         proxy = self._proxy(url)
-        secure = url.scheme == "https" or bool(proxy and proxy.scheme == "https")
-        trusted = not {url.host, url.netloc}.isdisjoint(self._connection.trusted_hosts)
-        if (proxy, secure, trusted) not in self._managers:
-            timeout, tls = self._connection.timeout, self._tls(trusted) if secure else None
-            self._managers[proxy, secure, trusted] = (
-                urllib3.ProxyManager(
-                    proxy._replace(auth=None).url,
-                    proxy_headers=urllib3.make_headers(proxy_basic_auth=proxy.auth and _as_login(proxy.auth)),
-                    proxy_ssl_context=tls,
-                    ssl_context=tls,
-                    timeout=timeout,
-                )
-                if proxy
-                else urllib3.PoolManager(ssl_context=tls, timeout=timeout)
-            )
-        return self._managers[proxy, secure, trusted]
+        needs_tls = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
+        is_trusted = not {url.host, url.netloc}.isdisjoint(self._settings.trusted_hosts)
+        key = (proxy, needs_tls, is_trusted)
+        if key not in self._managers:
+            self._managers[key] = self._new_manager(proxy, self._tls(is_trusted) if needs_tls else None)
+        return self._managers[key]
+
+    def _new_manager(self, proxy: Url | None, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
+        if proxy is None:
+            return urllib3.PoolManager(ssl_context=tls, timeout=self._settings.timeout)
+        login = _login_in_url(proxy.auth) if proxy.auth else None
+        return urllib3.ProxyManager(
+            proxy._replace(auth=None).url,
+            proxy_headers=urllib3.make_headers(proxy_basic_auth=login),
+            proxy_ssl_context=tls,
+            ssl_context=tls,
+            timeout=self._settings.timeout,
+        )
 
     def _proxy(self, url: Url) -> Url | None:
-        """pip's own setting, else the variables, else the system's settings on Windows and macOS."""
-        proxy = self._connection.proxy
+        """Return the proxy from pip's own setting, else the variables, else the system's on Windows and macOS."""
+        proxy = self._settings.proxy
         if not proxy and not urllib.request.proxy_bypass(str(url.netloc)):
             proxies = urllib.request.getproxies()
             proxy = proxies.get(str(url.scheme)) or proxies.get("all")
-        return _parsed(proxy if "://" in proxy else f"http://{proxy}", "the proxy's address") if proxy else None
+        if not proxy:
+            return None
+        return _parsed(proxy if "://" in proxy else f"http://{proxy}", "the proxy's address")
 
-    def _tls(self, trusted: bool) -> ssl.SSLContext:
+    def _tls(self, is_trusted: bool) -> ssl.SSLContext:
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if trusted:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if is_trusted:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
             urllib3.disable_warnings(exceptions.InsecureRequestWarning)
-        cert, own = self._connection.cert, self._connection.client_cert
+        cert, client_cert = self._settings.cert, self._settings.client_cert
         try:
-            if cert:
-                context.load_verify_locations(*((None, cert) if os.path.isdir(cert) else (cert, None)))
-            if own:
-                context.load_cert_chain(own)
+            if cert and os.path.isdir(cert):
+                context.load_verify_locations(capath=cert)
+            elif cert:
+                context.load_verify_locations(cafile=cert)
+            if client_cert:
+                context.load_cert_chain(client_cert)
         except OSError as error:
-            named = " or ".join(filter(None, (cert, own)))
-            raise UserError(f"cannot load pip's certificates from {named}: {error.strerror}") from None
+            paths = " or ".join(filter(None, (cert, client_cert)))
+            raise UserError(f"cannot load pip's certificates from {paths}: {error.strerror}") from None
         return context
+
+
+def _if_found(reply: Reply, url: str) -> Reply | None:
+    """Return a reply that has the thing asked for, or None if there is no such thing. Raise for any other."""
+    status = reply.status
+    if status in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
+        return reply
+    if status == HTTPStatus.UNAUTHORIZED:
+        raise UserError(f"{host_of(url)} wants valid credentials; put them in its address or in .netrc")
+    if status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+        raise UserError("the proxy wants valid credentials; put them in its address")
+    if status in _CLIENT_ERRORS and status not in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
+        # PyTorch's index answers 403 for what it does not have.
+        return None
+    retry_after = reply.headers.get("Retry-After", "")
+    raise BadReply(f"it answered HTTP {status}", pause=float(retry_after) if retry_after.isdecimal() else 0)
 
 
 def _parsed(url: str, owner: str) -> Url:
@@ -185,26 +216,30 @@ def _parsed(url: str, owner: str) -> Url:
     raise UserError(f"{owner} is not a well-formed http:// or https:// address")
 
 
-def _as_login(auth: str, *, escaped: bool = True) -> str:
-    """urllib3 encodes it as Latin-1, so this gives it the bytes of UTF-8. A token alone is a user's name."""
-    login = unquote(auth, "latin-1") if escaped else auth.encode().decode("latin-1")
+def _login_in_url(auth: str) -> str:
+    """Return "user:password" in Latin-1, as urllib3 encodes it. A token alone is a user's name."""
+    login = unquote(auth, "latin-1")
     return login if ":" in login else f"{login}:"
 
 
 def _body(response: urllib3.BaseHTTPResponse) -> bytes | None:
-    stated, body = response.headers.get("Content-Length", ""), bytearray()
-    if not stated.isdecimal() or float(stated) <= MOST_BYTES:
-        while len(body) <= MOST_BYTES:
-            if not (piece := response.read(1 << 20)):
-                response.release_conn()
-                return bytes(body)
-            body += piece
+    """Read a response to its end, or give up with None as soon as it proves longer than `MOST_BYTES`."""
+    stated_length = response.headers.get("Content-Length", "")
+    is_too_long = stated_length.isdecimal() and float(stated_length) > MOST_BYTES
+    body = bytearray()
+    while not is_too_long:
+        chunk = response.read(_CHUNK_BYTES)
+        if not chunk:
+            response.release_conn()
+            return bytes(body)
+        body += chunk
+        is_too_long = len(body) > MOST_BYTES
     response.close()
     return None
 
 
 def _clause(error: Exception) -> str:
-    """In our own words, because urllib3's quote the address."""
+    """Describe a network error in our own words, because urllib3's quote the address."""
     clauses: tuple[tuple[type[Exception], str], ...] = (
         (exceptions.ProxyError, "the proxy cannot be reached, or refused the request"),
         (exceptions.NameResolutionError, "its name is not known"),

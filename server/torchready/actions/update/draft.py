@@ -5,8 +5,8 @@ from copy import deepcopy
 
 from packaging.version import Version
 
-from torchready.actions.update.pages import File
-from torchready.actions.update.wheel_names import ANY, python_order, python_tags
+from torchready.actions.update.pages import ListedFile
+from torchready.actions.update.wheel_names import ANY_PLATFORM, python_order, python_tags
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import Json, version
@@ -26,87 +26,104 @@ _FIELD_ORDER = (
 
 
 class MatrixDraft:
+    """A copy of the files that an update rewrites, with the ways to change their rows."""
+
     def __init__(self, base: Matrix) -> None:
         self.base = base
-        self.tracked = base.tracked
-        self.platforms = (ANY, *base.platforms)
-        names = ["meta", "sources", "indexes", "companions", "packages", *(f"builds/{one}" for one in self.platforms)]
+        self.index_packages = base.packages.with_index_builds
+        self.platforms = (ANY_PLATFORM, *base.platforms)
+        names = ["meta", "sources", "indexes", "companions", "packages"]
+        names += [f"builds/{platform}" for platform in self.platforms]
         self.files: dict[str, Json] = {name: deepcopy(base.data(name)) for name in names}
         self.notes: list[str] = []
         """What the user should know about the result, in sentences."""
 
     def rows(self, package: str, platform: str) -> list[Json]:
-        """The table itself, to be changed in place."""
+        """Return a table of builds itself, to be changed in place."""
         table: list[Json] = self.files[f"builds/{platform}"].setdefault(package, [])
         return table
 
     def every_row(self, package: str) -> Iterator[tuple[str, Json]]:
+        """Yield each build of a package with its platform."""
         return ((platform, row) for platform in self.platforms for row in self.rows(package, platform))
 
-    def pairings(self, package: str) -> list[Json]:
+    def companion_rows(self, package: str) -> list[Json]:
         table: list[Json] = self.files["companions"][package]
         return table
 
     def releases(self, package: str) -> list[Version]:
-        """Oldest first."""
+        """Return the releases that have a build, oldest first."""
         return sorted({version(row["version"]) for _, row in self.every_row(package)})
 
     def complete_through(self, package: str) -> Version:
         return version(self.files["meta"]["complete_through"][package])
 
+    def set_complete_through(self, package: str, release: Version) -> None:
+        self.files["meta"]["complete_through"][package] = str(release)
+
     def carry_over(self, stored: Matrix) -> None:
-        """Takes from an earlier update what the base cannot know. The rest stays, with any corrections it has had."""
-        for package in self.tracked:
-            complete = self.complete_through(package)
-            for platform in self.platforms:
-                later = stored.data(f"builds/{platform}").get(package, [])
-                rows = self.rows(package, platform)
-                rows[:] = [row for row in rows if version(row["version"]) <= complete]
-                rows += [deepcopy(row) for row in later if version(row["version"]) > complete]
-            self.files["meta"]["complete_through"][package] = str(max(complete, stored.complete_through(package)))
-        for package in self.base.companions.names:
-            known = {row["version"] for row in self.pairings(package)}
-            later = stored.data("companions")[package]
-            self.pairings(package).extend(deepcopy(row) for row in later if row["version"] not in known)
+        """Take from an earlier update what the base cannot know. The rest stays, with any corrections it has had."""
+        for package in self.index_packages:
+            self._carry_over_builds(package, stored)
+        for package, rows in self.files["companions"].items():
+            known = {row["version"] for row in rows}
+            rows += [deepcopy(row) for row in stored.data("companions")[package] if row["version"] not in known]
         for row in stored.data("packages")["triton"]:
             for torch in row["torch"].split():
                 self.pair_triton(row["version"], torch)
 
+    def _carry_over_builds(self, package: str, stored: Matrix) -> None:
+        complete = self.complete_through(package)
+        for platform in self.platforms:
+            stored_rows = stored.data(f"builds/{platform}").get(package, [])
+            rows = self.rows(package, platform)
+            rows[:] = [row for row in rows if version(row["version"]) <= complete]
+            rows += [deepcopy(row) for row in stored_rows if version(row["version"]) > complete]
+        self.set_complete_through(package, max(complete, stored.complete_through(package)))
+
     def pair_triton(self, triton: str, torch: str) -> None:
+        """Record which triton goes with a torch, unless that is known."""
         rows = self.files["packages"]["triton"]
         if any(torch in row["torch"].split() for row in rows):
             return
-        if row := next((row for row in rows if row["version"] == triton), None):
-            row["torch"] = " ".join(sorted([*row["torch"].split(), torch], key=version))
-        else:
-            rows.append({"version": triton, "torch": torch, "evidence": "seen", "source": FROM_PYPI})
+        for row in rows:
+            if row["version"] == triton:
+                row["torch"] = " ".join(sorted([*row["torch"].split(), torch], key=version))
+                return
+        rows.append({"version": triton, "torch": torch, "evidence": "seen", "source": FROM_PYPI})
 
-    def pythons(self, files: Iterable[File]) -> set[str]:
-        """torch has no row among the companions to hold an abi3 wheel's floor, so its Pythons are spelt out."""
+    def _pythons_of(self, files: Iterable[ListedFile]) -> set[str]:
         tags: set[str] = set()
-        for _, name in files:
-            if name.package == "torch" and name.stable_abi_from:
-                known = {tag for _, row in self.every_row("torch") for tag in row["pythons"].split() if tag[-1] != "t"}
-                floor = python_order(name.stable_abi_from)
-                tags |= {name.stable_abi_from, *(tag for tag in known if tag[0] == "c" and python_order(tag) > floor)}
+        for file in files:
+            # torch has no row among the companions to hold an abi3 wheel's floor, so its Pythons are spelt out.
+            if file.name.package == "torch" and file.name.stable_abi_from:
+                tags |= self._pythons_from(file.name.stable_abi_from)
             else:
-                tags |= name.pythons
+                tags |= file.name.pythons
         return tags
 
-    def described(self, files: list[File]) -> Json:
-        """The fields of a build's row that its files' names give."""
-        floors = [file.name.glibc for file in files if file.name.glibc]
-        glibc = {"glibc": dotted(min(floors))} if floors else {}
-        return {"version": str(files[0].name.version), "pythons": python_tags(self.pythons(files)), **glibc}
+    def _pythons_from(self, oldest: str) -> set[str]:
+        """Return a Python's tag and those of the later ones that any torch supports, without the free-threaded."""
+        known = {tag for _, row in self.every_row("torch") for tag in row["pythons"].split()}
+        ordinary = {tag for tag in known if tag.startswith("cp") and not tag.endswith("t")}
+        return {oldest, *(tag for tag in ordinary if python_order(tag) > python_order(oldest))}
 
-    def add_pythons(self, row: Json, files: list[File]) -> None:
-        """None is taken away, because a mirror may carry only some."""
-        if not (tags := self.pythons(files)) <= set(row["pythons"].split()):
-            row["pythons"] = python_tags([*row["pythons"].split(), *tags])
+    def fields_from_names(self, files: list[ListedFile]) -> Json:
+        """Return the fields of a build's row that its files' names give."""
+        fields = {"version": str(files[0].name.version), "pythons": python_tags(self._pythons_of(files))}
+        if floors := [file.name.glibc for file in files if file.name.glibc]:
+            fields["glibc"] = dotted(min(floors))
+        return fields
+
+    def add_pythons(self, row: Json, files: list[ListedFile]) -> None:
+        """Add the files' Pythons to a row. None is taken away, because a mirror may carry only some."""
+        known = set(row["pythons"].split())
+        if new := self._pythons_of(files) - known:
+            row["pythons"] = python_tags(known | new)
 
     def put_in_order(self) -> None:
         for platform in self.platforms:
-            tables = {package: sorted(self.rows(package, platform), key=build_order) for package in self.tracked}
+            tables = {package: sorted(self.rows(package, platform), key=build_order) for package in self.index_packages}
             self.files[f"builds/{platform}"] = {
                 name: _with_ordered_fields(rows) for name, rows in tables.items() if rows
             }
@@ -115,10 +132,12 @@ class MatrixDraft:
 
 
 def build_order(row: Json) -> tuple[Version, bool, str, str]:
+    """Return the key by which builds are sorted: oldest first, and PyPI's before the index's."""
     return version(row["version"]), row["where"] != PYPI, row["variant"], row.get("label", "")
 
 
 def directories_of(row: Json) -> list[str]:
+    """Return the directories of PyTorch's index that hold a build, such as "cu124"."""
     prefix = f"{ROOT_DIRECTORY}/"
     return [place.removeprefix(prefix) for place in row["where"].split() if place.startswith(prefix)]
 

@@ -12,7 +12,7 @@ from torchready.system.workspace.writing import Change, write_changes
 
 
 def read_folder(folder: str) -> dict[str, Json]:
-    """Every data file, by its name without `.json`."""
+    """Parse every data file, and return each under its name without `.json`."""
     if not os.path.isfile(os.path.join(folder, "meta.json")):
         raise UserError(f"{folder} is not a shared-matrix folder: it has no meta.json")
     files = {}
@@ -27,7 +27,7 @@ def read_folder(folder: str) -> dict[str, Json]:
 
 
 def write_folder(folder: str, files: Mapping[str, Json]) -> None:
-    """Each file keeps its line ends, which git may have changed."""
+    """Rewrite data files. Each keeps its line ends, which git may have changed."""
     changes = []
     for name, data in files.items():
         path = os.path.join(folder, f"{name}.json")
@@ -43,9 +43,13 @@ def canonical_text(data: Json) -> str:
 
 def _text(value: Json, indent: str) -> str:
     inner = f"{indent} "
-    if isinstance(value, dict) and value and not (indent and ("evidence" in value or "what" in value)):
+    if isinstance(value, dict) and value and not (indent and _is_one_fact(value)):
         lines = [f"{inner}{json.dumps(key)}: {_text(child, inner)}" for key, child in value.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return "[\n" + ",\n".join(inner + _text(child, inner) for child in value) + f"\n{indent}]"
     return json.dumps(value)
+
+
+def _is_one_fact(row: Json) -> bool:
+    return "evidence" in row or "what" in row

@@ -4,143 +4,175 @@ A file that is listed exists. One that is not listed may only be missing from a 
 only in a directory that is whole, and for a release that the index has reached.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from itertools import pairwise
+from typing import NamedTuple
 
 from packaging.version import Version
 
-from torchready.actions.update.client import Client
+from torchready.actions.update.client import IndexClient
+from torchready.actions.update.companion_rows import ReleaseWheels, add_companion_row
 from torchready.actions.update.draft import FROM_EARLIER, FROM_INDEX, MatrixDraft, directories_of
-from torchready.actions.update.pages import File
-from torchready.actions.update.pairings import Wheels, add_pairing
-from torchready.actions.update.pypi import by_release
-from torchready.actions.update.survey import IndexListing
+from torchready.actions.update.listing import IndexListing
+from torchready.actions.update.pages import ListedFile, by_release
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY
 from torchready.matrix.values import Json, version
 
 # Files are sometimes withdrawn, and a few rows rest on names that users pasted.
-WHOLE_SHARE = 0.9
+_WHOLE_SHARE = 0.9
 
-_Key = tuple[str, str, Version, str]
-"""Package, platform, release and label."""
+
+class _BuildKey(NamedTuple):
+    """What tells one row from the others in its directory."""
+
+    package: str
+    platform: str
+    release: Version
+    label: str
 
 
 class IndexCoverage:
-    """How far the index's silence can be trusted. It is measured before the draft takes the new files."""
+    """How far a file's absence from the index can be trusted. It is measured before the draft takes the new files."""
 
-    def __init__(self, survey: IndexListing, draft: MatrixDraft) -> None:
-        known: dict[str, set[_Key]] = {}
-        for package in draft.tracked:
-            for platform, row in draft.every_row(package):
-                for directory in directories_of(row) if row["evidence"] == "seen" else ():
-                    known.setdefault(directory, set()).add(_key(package, platform, row))
+    def __init__(self, listing: IndexListing, draft: MatrixDraft) -> None:
+        seen_before: dict[str, set[_BuildKey]] = {}
+        for (directory, key), row in _index_rows(draft).items():
+            if row["evidence"] == "seen":
+                seen_before.setdefault(directory, set()).add(key)
         self.whole = {
             directory
-            for directory, files in survey.files.items()
-            if _has_most(known.get(directory, set()), set(_builds(files)))
+            for directory, files in listing.files.items()
+            if is_whole(seen_before.get(directory, set()), _by_build(files).keys())
         }
+        """The directories that list nearly all that they are known to hold."""
+
         # Every release has a CPU build, so that directory shows best how fresh a mirror is.
-        witnesses = survey.files.get("cpu") or [file for files in survey.files.values() for file in files]
+        sample = listing.files.get("cpu")
+        if not sample:
+            sample = [file for files in listing.files.values() for file in files]
         self.newest = {
-            package: max((name.version for _, name in witnesses if name.package == package), default=Version("0"))
-            for package in draft.tracked
+            package: max((file.name.version for file in sample if file.name.package == package), default=Version("0"))
+            for package in draft.index_packages
         }
+        """The newest release of each package that the index has reached."""
 
     def settles(self, package: str, release: Version, directory: str) -> bool:
+        """Tell whether a release would be listed in a directory if it existed there."""
         return directory in self.whole and release <= self.newest[package]
 
 
+def is_whole(known: Set[object], listed: Set[object]) -> bool:
+    """Tell whether an index lists nearly all the builds that it is known to have."""
+    return len(known & listed) >= _WHOLE_SHARE * len(known)
+
+
 def add_index_rows(
-    draft: MatrixDraft, survey: IndexListing, reach: IndexCoverage, client: Client, say: Callable[[str], None]
+    draft: MatrixDraft, listing: IndexListing, coverage: IndexCoverage, client: IndexClient, say: Callable[[str], None]
 ) -> None:
-    unreadable = _add_pairings(draft, survey, client, say)
-    known = {
-        (directory, _key(package, platform, row)): row
-        for package in draft.tracked
-        for platform, row in draft.every_row(package)
-        for directory in directories_of(row)
-    }
-    for directory, listed in survey.files.items():
-        for key, files in _builds(listed).items():
-            if (key[0], key[2]) not in unreadable:
-                _add_build(draft, key, directory, files, known.get((directory, key)))
-    for package in draft.tracked:
-        _drop_disproved(draft, package, reach)
-        _guess_unsettled(draft, package, reach)
+    unreadable = _add_companion_rows(draft, listing, client, say)
+    known = _index_rows(draft)
+    for directory, listed in listing.files.items():
+        for key, files in _by_build(listed).items():
+            if (key.package, key.release) not in unreadable:
+                _record_build(draft, key, directory, files, known.get((directory, key)))
+    for package in draft.index_packages:
+        _drop_disproved(draft, package, coverage)
+        _guess_unsettled(draft, package, coverage)
 
 
-def _add_pairings(
-    draft: MatrixDraft, survey: IndexListing, client: Client, say: Callable[[str], None]
+def _add_companion_rows(
+    draft: MatrixDraft, listing: IndexListing, client: IndexClient, say: Callable[[str], None]
 ) -> set[tuple[str, Version]]:
-    """For companions that the package index lacks. Returns those whose needs cannot be read."""
+    """Add the companions' releases that the package index lacks. Return those whose requirements cannot be read."""
     unreadable = set()
-    for package in draft.tracked[1:]:
-        own = (file for files in survey.files.values() for file in files if file.name.package == package)
-        for release, files in by_release(own).items():
-            if add_pairing(draft, package, release, Wheels(client, files, say), FROM_INDEX) is None:
+    for package in draft.base.packages.companions_with_index_builds:
+        package_files = (file for files in listing.files.values() for file in files if file.name.package == package)
+        for release, files in by_release(package_files).items():
+            if add_companion_row(draft, package, release, ReleaseWheels(client, files, say), FROM_INDEX) is None:
                 unreadable.add((package, release))
     return unreadable
 
 
-def _add_build(draft: MatrixDraft, key: _Key, directory: str, files: list[File], known: Json) -> None:
-    package, platform, _, label = key
-    seen = {**draft.described(files), "evidence": "seen", "source": FROM_INDEX}
-    if known is None:
-        place = {"variant": directory, "where": f"{ROOT_DIRECTORY}/{directory}", **({"label": label} if label else {})}
-        draft.rows(package, platform).append(seen | place)
-    elif known["evidence"] == "seen":
-        draft.add_pythons(known, files)
-    else:
-        known.pop("glibc", None)
-        known.update(seen)
+def _record_build(
+    draft: MatrixDraft, key: _BuildKey, directory: str, files: list[ListedFile], row: Json | None
+) -> None:
+    """Add a row for a build that the index lists, or bring up to date the `row` that it has."""
+    if row is not None and row["evidence"] == "seen":
+        draft.add_pythons(row, files)
+        return
+    seen = {**draft.fields_from_names(files), "evidence": "seen", "source": FROM_INDEX}
+    if row is not None:
+        row.pop("glibc", None)
+        row.update(seen)
+        return
+    seen |= {"variant": directory, "where": f"{ROOT_DIRECTORY}/{directory}"}
+    if key.label:
+        seen["label"] = key.label
+    draft.rows(key.package, key.platform).append(seen)
 
 
-def _drop_disproved(draft: MatrixDraft, package: str, reach: IndexCoverage) -> None:
+def _drop_disproved(draft: MatrixDraft, package: str, coverage: IndexCoverage) -> None:
     def is_disproved(row: Json) -> bool:
+        if row["evidence"] == "seen":
+            return False
         release = version(row["version"])
-        return row["evidence"] != "seen" and any(reach.settles(package, release, one) for one in directories_of(row))
+        return any(coverage.settles(package, release, directory) for directory in directories_of(row))
 
     for platform in draft.platforms:
         rows = draft.rows(package, platform)
         rows[:] = [row for row in rows if not is_disproved(row)]
 
 
-def _guess_unsettled(draft: MatrixDraft, package: str, reach: IndexCoverage) -> None:
-    """With only PyPI's row, a pin beside a CUDA index would seem to get PyPI's build, and raise a false alarm."""
-    releases, old = draft.releases(package), {version(one) for one in _base_releases(draft, package)}
-    for before, release in pairwise(releases):
+def _guess_unsettled(draft: MatrixDraft, package: str, coverage: IndexCoverage) -> None:
+    """Give each new release the variants of the one before it, wherever the index does not settle that.
+
+    With only PyPI's row, a pin beside a CUDA index would seem to get PyPI's build, and raise a false alarm.
+    """
+    base = draft.base
+    old = {version(release) for platform in base.platforms for release in base.builds(package, platform).releases}
+    for previous, release in pairwise(draft.releases(package)):
         if release in old or release <= draft.complete_through(package):
             continue
         for platform in draft.platforms:
             rows = draft.rows(package, platform)
-            own = [row for row in rows if version(row["version"]) == release]
-            present = {directory for row in own for directory in directories_of(row)}
-            pythons = next(({"pythons": row["pythons"]} for row in own if row["where"] == PYPI), {})
-            rows += [
-                row | pythons | {"version": str(release), "evidence": "inferred", "source": FROM_EARLIER}
-                for row in rows
-                if version(row["version"]) == before
-                and directories_of(row) == [row["variant"]] == [row.get("label", row["variant"])]
-                and row["variant"] not in present
-                and not reach.settles(package, release, row["variant"])
-            ]
+            guesses = _like_previous(rows, previous, release)
+            rows += [row for row in guesses if not coverage.settles(package, release, row["variant"])]
 
 
-def _base_releases(draft: MatrixDraft, package: str) -> set[str]:
-    return {release for platform in draft.base.platforms for release in draft.base.builds(package, platform).releases}
+def _like_previous(rows: list[Json], previous: Version, release: Version) -> list[Json]:
+    """Return copies of the previous release's rows, for the directories in which `release` has none."""
+    known = [row for row in rows if version(row["version"]) == release]
+    known_directories = {directory for row in known for directory in directories_of(row)}
+    changes = {"version": str(release), "evidence": "inferred", "source": FROM_EARLIER}
+    if on_pypi := [row for row in known if row["where"] == PYPI]:
+        changes["pythons"] = on_pypi[0]["pythons"]
+    return [
+        row | changes
+        for row in rows
+        if version(row["version"]) == previous and _is_ordinary(row) and row["variant"] not in known_directories
+    ]
 
 
-def _has_most(known: set[_Key], listed: set[_Key]) -> bool:
-    return len(known & listed) >= WHOLE_SHARE * len(known)
+def _is_ordinary(row: Json) -> bool:
+    """Tell whether a build lies only in its variant's directory, with that variant or nothing as its label."""
+    variant = row["variant"]
+    return directories_of(row) == [variant] and row.get("label", variant) == variant
 
 
-def _builds(files: list[File]) -> dict[_Key, list[File]]:
-    builds: dict[_Key, list[File]] = {}
+def _index_rows(draft: MatrixDraft) -> dict[tuple[str, _BuildKey], Json]:
+    """Return the draft's rows by their directory and key."""
+    return {
+        (directory, _BuildKey(package, platform, version(row["version"]), row.get("label", ""))): row
+        for package in draft.index_packages
+        for platform, row in draft.every_row(package)
+        for directory in directories_of(row)
+    }
+
+
+def _by_build(files: list[ListedFile]) -> dict[_BuildKey, list[ListedFile]]:
+    builds: dict[_BuildKey, list[ListedFile]] = {}
     for file in files:
-        for platform in file.name.platforms:
-            builds.setdefault((file.name.package, platform, file.name.version, file.name.label), []).append(file)
+        name = file.name
+        for platform in name.platforms:
+            builds.setdefault(_BuildKey(name.package, platform, name.version, name.label), []).append(file)
     return builds
-
-
-def _key(package: str, platform: str, row: Json) -> _Key:
-    return package, platform, version(row["version"]), row.get("label", "")

@@ -1,17 +1,23 @@
 """The pages of a simple package index, in HTML or JSON."""
 
 import json
+from collections.abc import Iterable, Mapping
 from html.parser import HTMLParser
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
-from torchready.actions.update.client import BadReply, Client, Reply
+from packaging.version import Version
+
+from torchready.actions.update.client import BadReply, IndexClient, Reply
 from torchready.actions.update.wheel_names import DistributionFile, distribution
+from torchready.matrix.values import Json
 
 _ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.5, */*;q=0.1"}
 
 
-class Link(NamedTuple):
+class IndexLink(NamedTuple):
+    """A link on an index page."""
+
     url: str
     yanked: bool = False
     has_metadata: bool = False
@@ -33,20 +39,25 @@ class Link(NamedTuple):
         return ["", *unquote(urlsplit(self.url).path).rstrip("/").split("/")]
 
 
-class File(NamedTuple):
-    link: Link
+class ListedFile(NamedTuple):
+    """A wheel or source distribution that an index lists."""
+
+    link: IndexLink
     name: DistributionFile
 
 
-def read_links(client: Client, url: str, what: str) -> list[Link] | None:
-    """None where there is no such page."""
+FilesByRelease = Mapping[Version, list[ListedFile]]
+
+
+def read_links(client: IndexClient, url: str, what: str) -> list[IndexLink] | None:
+    """Return the links on a page, or None if there is no such page."""
     return client.get(url, what, _links, _ACCEPT)
 
 
-def read_files(client: Client, url: str, what: str, package: str, *, expected: bool) -> list[File] | None:
-    """The final releases on a package's page. Where some are `expected`, a page without any is a bad reply."""
+def read_files(client: IndexClient, url: str, what: str, package: str, *, expected: bool) -> list[ListedFile] | None:
+    """Return the files of the final releases on a package's page. If some are `expected`, none is a bad reply."""
 
-    def read(reply: Reply) -> list[File]:
+    def read(reply: Reply) -> list[ListedFile]:
         files = files_of(_links(reply), package)
         if expected and not files:
             raise BadReply(f"the page lists no release of {package}")
@@ -55,11 +66,19 @@ def read_files(client: Client, url: str, what: str, package: str, *, expected: b
     return client.get(url, what, read, _ACCEPT)
 
 
-def files_of(links: list[Link], package: str) -> list[File]:
-    return [File(link, name) for link in links if (name := distribution(link.name)) and name.package == package]
+def files_of(links: list[IndexLink], package: str) -> list[ListedFile]:
+    return [ListedFile(link, name) for link in links if (name := distribution(link.name)) and name.package == package]
 
 
-def _links(reply: Reply) -> list[Link]:
+def by_release(files: Iterable[ListedFile]) -> FilesByRelease:
+    """Group files by their release, oldest first."""
+    releases: dict[Version, list[ListedFile]] = {}
+    for file in sorted(files, key=lambda file: file.name.version):
+        releases.setdefault(file.name.version, []).append(file)
+    return releases
+
+
+def _links(reply: Reply) -> list[IndexLink]:
     if reply.body is None:
         raise BadReply("the reply is too long to be an index page")
     text = reply.body.decode("utf-8-sig", "replace").strip()
@@ -72,23 +91,29 @@ def _links(reply: Reply) -> list[Link]:
         raise BadReply("the reply is cut off or malformed") from None
 
 
-def _from_json(text: str, base: str) -> list[Link]:
+def _from_json(text: str, base: str) -> list[IndexLink]:
     page = json.loads(text)
     if "projects" in page:
-        return [Link(urljoin(base, f"{project['name']}/")) for project in page["projects"]]
-    return [
-        Link(
-            urljoin(base, file["url"]),
-            bool(file.get("yanked")),
-            bool(file.get("core-metadata") or file.get("dist-info-metadata")),
-            file["size"] if isinstance(file.get("size"), int) else None,
-            str(file.get("upload-time") or "")[:10],
-        )
-        for file in page["files"]
-    ]
+        return [IndexLink(urljoin(base, f"{project['name']}/")) for project in page["projects"]]
+    return [_json_link(file, base) for file in page["files"]]
 
 
-def _from_html(text: str, base: str) -> list[Link]:
+def _json_link(file: Json, base: str) -> IndexLink:
+    size = file.get("size")
+    return IndexLink(
+        url=urljoin(base, file["url"]),
+        yanked=bool(file.get("yanked")),
+        has_metadata=bool(file.get("core-metadata") or file.get("dist-info-metadata")),
+        size=size if isinstance(size, int) else None,
+        uploaded=_date_of(file.get("upload-time")),
+    )
+
+
+def _date_of(timestamp: object) -> str:
+    return str(timestamp)[: len("YYYY-MM-DD")] if timestamp else ""
+
+
+def _from_html(text: str, base: str) -> list[IndexLink]:
     page = _Page(base)
     page.feed(text)
     # A server that states no length can stop anywhere, and only the markup then shows it.
@@ -100,10 +125,12 @@ def _from_html(text: str, base: str) -> list[Link]:
 
 
 class _Page(HTMLParser):
+    """Collects a page's links, and notes whether it has an <html> or <body> tag and whether that was closed."""
+
     def __init__(self, base: str) -> None:
         super().__init__()
         self._base = base
-        self.links: list[Link] = []
+        self.links: list[IndexLink] = []
         self.is_document = self.is_open = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -113,9 +140,13 @@ class _Page(HTMLParser):
         elif tag == "base" and (target := values.get("href")):
             self._base = urljoin(self._base, target)
         elif tag == "a" and (target := values.get("href")):
-            has_metadata = "data-core-metadata" in values or "data-dist-info-metadata" in values
-            uploaded = (values.get("data-upload-time") or "")[:10]
-            self.links.append(Link(urljoin(self._base, target), "data-yanked" in values, has_metadata, None, uploaded))
+            link = IndexLink(
+                url=urljoin(self._base, target),
+                yanked="data-yanked" in values,
+                has_metadata="data-core-metadata" in values or "data-dist-info-metadata" in values,
+                uploaded=_date_of(values.get("data-upload-time")),
+            )
+            self.links.append(link)
 
     def handle_endtag(self, tag: str) -> None:
         if tag in ("html", "body"):

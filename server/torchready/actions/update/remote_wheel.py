@@ -11,9 +11,11 @@ from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from torchready.actions.update.client import MOST_BYTES, BadReply, Client, Reply, host_of
-from torchready.actions.update.pages import File
+from torchready.actions.update.client import MOST_BYTES, BadReply, IndexClient, Reply, host_of
+from torchready.actions.update.pages import ListedFile
+from torchready.actions.update.wheel_names import ANY_PLATFORM
 from torchready.backends.target import platform_target
+from torchready.matrix.builds import EVERY_RELEASE_PLATFORM
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
 from torchready.system.python.version_file import VersionFile, parse_version_file
@@ -21,38 +23,47 @@ from torchready.system.python.version_file import VersionFile, parse_version_fil
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-_CONTENT_RANGE = re.compile(r"bytes ([0-9]{1,15})-[0-9]+/([0-9]{1,15})")
+_CONTENT_RANGE = re.compile(r"bytes (?P<start>[0-9]{1,15})-[0-9]+/(?P<size>[0-9]{1,15})")
 _MOST_MEMBER_BYTES = 4 << 20
+_BUFFER_BYTES = 1 << 16
 
 
-class Metadata(NamedTuple):
+class WheelMetadata(NamedTuple):
+    """What a wheel's METADATA requires."""
+
     requirements: tuple[Requirement, ...]
     requires_python: str
     python: Python | None = None
-    """The one for which markers are evaluated."""
+    """The Python for which markers are evaluated."""
 
     def specifier(self, package: str, platform: str) -> str | None:
-        """Without labels. None where it does not ask for the package on this platform."""
-        system, _, arch = platform.partition("-")
-        target = platform_target(f"{system}-{arch}" if arch else "linux-x86_64", self.python)
-        own = [one for one in self.requirements if one.name.lower() == package and target.applies(one.marker)]
-        return re.sub(r"\+[^,]*", "", ",".join(str(one.specifier) for one in own if one.specifier)) if own else None
+        """Return its specifier for a package, without labels, or None if it does not require it on this platform."""
+        target = platform_target(EVERY_RELEASE_PLATFORM if platform == ANY_PLATFORM else platform, self.python)
+        specifiers = [
+            str(requirement.specifier)
+            for requirement in self.requirements
+            if requirement.name.lower() == package and target.applies(requirement.marker)
+        ]
+        if not specifiers:
+            return None
+        return re.sub(r"\+[^,]*", "", ",".join(filter(None, specifiers)))
 
 
 class RemoteWheel:
-    """Its properties are None where the server offers no way to read them. A bad reply raises UserError."""
+    """A wheel on a server. A property is None if the server offers no way to read it; a bad reply raises UserError."""
 
-    def __init__(self, client: Client, file: File) -> None:
+    def __init__(self, client: IndexClient, file: ListedFile) -> None:
         self._client = client
         self._file = file
         self._url = file.link.url.partition("#")[0]
 
     @cached_property
-    def metadata(self) -> Metadata | None:
-        found, python = self._read_metadata(), self._file.name.oldest_python
-        return found._replace(python=Python(python)) if found and python else found
+    def metadata(self) -> WheelMetadata | None:
+        metadata = self._read_metadata()
+        python = self._file.name.oldest_python
+        return metadata._replace(python=Python(python)) if metadata and python else metadata
 
-    def _read_metadata(self) -> Metadata | None:
+    def _read_metadata(self) -> WheelMetadata | None:
         if self._file.link.has_metadata:
             address, mark, query = self._url.partition("?")
             what = f"the metadata of {self._file.link.name}"
@@ -67,30 +78,39 @@ class RemoteWheel:
         return parse_version_file(content.decode("utf-8", "replace")) if content else None
 
     def _member(self, pattern: str) -> bytes | None:
+        """Return the content of the first file in the wheel whose name matches."""
         try:
-            archive = self._archive
-            name = next((name for name in archive.namelist() if re.fullmatch(pattern, name)), None) if archive else None
-            if archive is None or name is None:
+            if self._archive is None:
                 return None
-            with archive.open(name) as member:
-                return member.read(_MOST_MEMBER_BYTES)
+            for name in self._archive.namelist():
+                if re.fullmatch(pattern, name):
+                    with self._archive.open(name) as member:
+                        return member.read(_MOST_MEMBER_BYTES)
+            return None
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError):
             raise UserError(f"cannot read {self._file.link.name} from {host_of(self._url)}: it is damaged") from None
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile | None:
         reply = self._client.get(self._url, self._file.link.name, lambda reply: reply, _range(0, 1))
-        if reply and (part := _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", ""))):
-            remote = _RemoteFile(self._client, self._url, self._file.link.name, int(part[2]))
-            return zipfile.ZipFile(io.BufferedReader(remote, 1 << 16))
+        if reply is None:
+            return None
+        if part := _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", "")):
+            remote = _RemoteFile(self._client, self._url, self._file.link.name, int(part["size"]))
+            return zipfile.ZipFile(io.BufferedReader(remote, _BUFFER_BYTES))
         # A server that ignores ranges sends the whole wheel, which is taken if it is small.
-        return zipfile.ZipFile(io.BytesIO(reply.body)) if reply and reply.body is not None else None
+        return zipfile.ZipFile(io.BytesIO(reply.body)) if reply.body is not None else None
 
 
 class _RemoteFile(io.RawIOBase):
-    def __init__(self, client: Client, url: str, what: str, size: int) -> None:
-        self._client, self._url, self._what, self._size = client, url, what, size
-        self._place = 0
+    """A file on a server, read in parts by range requests."""
+
+    def __init__(self, client: IndexClient, url: str, what: str, size: int) -> None:
+        self._client = client
+        self._url = url
+        self._what = what
+        self._size = size
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -99,18 +119,19 @@ class _RemoteFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._place = max(0, (0, self._place, self._size)[whence] + offset)
-        return self._place
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = max(0, origins[whence] + offset)
+        return self._position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        view, start = memoryview(buffer), self._place
+        view, start = memoryview(buffer), self._position
         count = min(len(view), self._size - start, MOST_BYTES)
         if count <= 0:
             return 0
 
         def read(reply: Reply) -> bytes:
             part = _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", ""))
-            if not part or int(part[1]) != start or reply.body is None or len(reply.body) != count:
+            if not part or int(part["start"]) != start or reply.body is None or len(reply.body) != count:
                 raise BadReply("the reply is not the part that was asked for")
             return reply.body
 
@@ -118,7 +139,7 @@ class _RemoteFile(io.RawIOBase):
         if content is None:
             raise EOFError
         view[:count] = content
-        self._place += count
+        self._position += count
         return count
 
 
@@ -126,17 +147,17 @@ def _range(start: int, count: int) -> dict[str, str]:
     return {"Range": f"bytes={start}-{start + count - 1}", "Accept-Encoding": "identity"}
 
 
-def _metadata_reply(reply: Reply) -> Metadata:
-    if found := _metadata(reply.body or b""):
-        return found
+def _metadata_reply(reply: Reply) -> WheelMetadata:
+    if reply.body and (metadata := _metadata(reply.body)):
+        return metadata
     raise BadReply("the reply is not a wheel's metadata")
 
 
-def _metadata(content: bytes) -> Metadata | None:
-    fields = parse_email(content)[0]
+def _metadata(content: bytes) -> WheelMetadata | None:
+    fields, _ = parse_email(content)
     try:
         requirements = tuple(map(Requirement, fields.get("requires_dist", ())))
         pythons = SpecifierSet(fields.get("requires_python", ""))
     except ValueError:
         return None
-    return Metadata(requirements, str(pythons)) if "version" in fields else None
+    return WheelMetadata(requirements, str(pythons)) if "version" in fields else None

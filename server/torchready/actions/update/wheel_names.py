@@ -8,12 +8,14 @@ from packaging.tags import Tag
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
+from torchready.matrix.builds import python_of_tag
 from torchready.model.numbers import Numbers
 
-ANY = "any"
+ANY_PLATFORM = "any"
+"""The platform of a pure Python wheel."""
 
 _PLATFORMS = {
-    ANY: "any",
+    ANY_PLATFORM: "any",
     "linux-aarch64": r"(many)?linux\w*_aarch64",
     "linux-x86_64": r"(many)?linux\w*_x86_64",
     "macos-arm64": r"macosx\w*_(arm64|universal2)",
@@ -27,9 +29,11 @@ _PYTHON = re.compile(r"cp[23][0-9]{1,2}|py2|py3[0-9]{0,2}")
 
 
 class DistributionFile(NamedTuple):
+    """What the name of a wheel or source distribution says."""
+
     package: str
     version: Version
-    """Without its label."""
+    """The release, without its label."""
     label: str = ""
     platforms: tuple[str, ...] = ()
     """Empty for a source distribution."""
@@ -40,49 +44,65 @@ class DistributionFile(NamedTuple):
 
     @property
     def oldest_python(self) -> Numbers | None:
-        """None for a wheel whose name sets no limit."""
-        tags = [tag.rstrip("t") for tag in (*self.pythons, self.stable_abi_from or "") if tag.startswith("cp")]
-        return min(((int(tag[2]), int(tag[3:])) for tag in tags), default=None)
+        """The oldest Python that it is for, or None if its name sets no limit."""
+        tags = [self.stable_abi_from] if self.stable_abi_from else []
+        tags += self.pythons
+        return min((python_of_tag(tag).version for tag in tags if tag.startswith("cp")), default=None)
 
 
 def distribution(name: str) -> DistributionFile | None:
-    """None for anything but a final release, and for a wheel whose platform or Python is not covered."""
+    """Parse a file's name. Return None unless it is a final release, for a platform and Python that are covered."""
     try:
-        if not name.endswith(".whl"):
-            package, version = parse_sdist_filename(name)
-            return None if version.is_prerelease or version.local else DistributionFile(package, version)
-        package, version, _, every_tag = parse_wheel_filename(name)
+        return _wheel(name) if name.endswith(".whl") else _source_distribution(name)
     except ValueError:
         return None
+
+
+def _source_distribution(name: str) -> DistributionFile | None:
+    package, version = parse_sdist_filename(name)
+    if version.is_prerelease or version.local:
+        return None
+    return DistributionFile(package, version)
+
+
+def _wheel(name: str) -> DistributionFile | None:
+    package, version, _, every_tag = parse_wheel_filename(name)
     tags = [tag for tag in every_tag if _PYTHON.fullmatch(tag.interpreter)]
-    platforms = [one for one, pattern in _PLATFORMS.items() if any(re.fullmatch(pattern, tag.platform) for tag in tags)]
+    platforms = [
+        platform for platform, pattern in _PLATFORMS.items() if any(re.fullmatch(pattern, tag.platform) for tag in tags)
+    ]
     if version.is_prerelease or version.epoch or not platforms:
         return None
+    stable_abi_pythons = [tag.interpreter for tag in tags if tag.abi.startswith("abi3")]
+    glibc_floors = filter(None, (_glibc_floor(tag.platform) for tag in tags))
     return DistributionFile(
-        package,
-        Version(version.public),
-        version.local or "",
-        tuple(platforms),
-        frozenset(map(_python, tags)),
-        min((tag.interpreter for tag in tags if tag.abi.startswith("abi3")), key=python_order, default=None),
-        min(filter(None, (_glibc(tag.platform) for tag in tags)), default=None),
+        package=package,
+        version=Version(version.public),
+        label=version.local or "",
+        platforms=tuple(platforms),
+        pythons=frozenset(map(_python_tag, tags)),
+        stable_abi_from=min(stable_abi_pythons, key=python_order, default=None),
+        glibc=min(glibc_floors, default=None),
     )
 
 
 def python_order(tag: str) -> tuple[bool, int, str]:
+    """Return the key that sorts tags as in "cp39 cp310 cp310t py3"."""
     return tag.startswith("py"), len(tag.rstrip("t")), tag
 
 
 def python_tags(tags: Iterable[str]) -> str:
+    """Write tags as the `pythons` of a row."""
     return " ".join(sorted(set(tags), key=python_order))
 
 
-def _python(tag: Tag) -> str:
+def _python_tag(tag: Tag) -> str:
     if tag.abi.startswith("abi3") or tag.interpreter.startswith("py3"):
         return "py3"
-    return tag.interpreter + "t" * tag.abi.endswith("t")
+    return f"{tag.interpreter}t" if tag.abi.endswith("t") else tag.interpreter
 
 
-def _glibc(platform: str) -> Numbers | None:
-    found = _MANYLINUX.match(platform)
-    return (int(found[1]), int(found[2])) if found else _OLD_MANYLINUX.get(platform.partition("_")[0])
+def _glibc_floor(platform_tag: str) -> Numbers | None:
+    if match := _MANYLINUX.match(platform_tag):
+        return int(match[1]), int(match[2])
+    return _OLD_MANYLINUX.get(platform_tag.partition("_")[0])
