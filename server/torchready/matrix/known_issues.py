@@ -1,84 +1,57 @@
-"""The table of combinations that are known to fail, and whether a row holds for a set-up."""
+"""The table of combinations that are known to fail. `rules/known_issue.py` tests their conditions."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import TypedDict
 
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import Json, satisfies
+from torchready.matrix.values import Json
 from torchready.model.finding import Severity
-from torchready.model.machine import Gpu
-from torchready.model.numbers import Numbers, dotted
 
 
-class Setup(NamedTuple):
-    """What the conditions are tested against. None is unknown, and then no condition on it holds."""
+class IssueConditions(TypedDict, total=False):
+    """A row's `when`. All that it names must hold, and a condition on an unknown value does not."""
 
+    packages: Mapping[str, str]
+    """The packages that must be there, each with a specifier, which is empty for any release."""
+    without: list[str]
+    """The packages that must not be there."""
+    other_torch_in_label: str
+    """A pattern for the torch series in the first package's label, which must differ from torch's own."""
+    cuda: str
+    channel: str
+    """The conda channel of torch, or "none" for a wheel."""
     os: str
     arch: str
-    python: Numbers | None
-    gpus: tuple[Gpu, ...]
-    cuda: Numbers | None
-    toolkit: Numbers | None
-    """The machine's, where something that is yet to be built would use it."""
-    channel: str | None
-    """The conda channel of torch, or "none" for a wheel."""
+    python: str
+    capability: str
+    toolkit: str
+    without_library: str
     fresh: bool
-    libraries: frozenset[str]
-    has: Callable[[str], bool]
-    release_of: Callable[[str], str | None]
-    label_of: Callable[[str], str]
-    compiles: Callable[[], bool]
+    """Whether it holds only for a fresh install, or only for an environment."""
+    compiles: bool
 
 
 class KnownIssue:
-    """A row. Nothing is parsed until it is asked about, because every check goes through all of them."""
+    """One row of the table. Nothing is parsed until it is asked about, because every check goes through all rows."""
 
     def __init__(self, row: Json) -> None:
         self._row = row
         self.name: str = row["name"]
         self.severity: Severity = row["severity"]
+        self.when: IssueConditions = row["when"]
         self.packages: Mapping[str, str] = row["when"]["packages"]
         self.remedy: str = row["remedy"]
         self.fix: Mapping[str, str] = row.get("fix", {})
         self.patch: Mapping[str, str] | None = row.get("patch")
         self.source: str = row["source"]
 
-    def holds(self, setup: Setup) -> bool:
-        when = self._row["when"]
-        if not all(map(setup.has, self.packages)) or any(map(setup.has, when.get("without", ()))):
-            return False
-        if when.get("without_library") in setup.libraries:
-            return False
-        if any(key in when and when[key] != getattr(setup, key) for key in ("os", "arch", "channel", "fresh")):
-            return False
-        for key in ("python", "cuda", "toolkit"):
-            if key in when and not _within(getattr(setup, key), when[key]):
-                return False
-        if "capability" in when and not self.affected(setup.gpus):
-            return False
-        for name, wanted in self.packages.items():
-            if wanted and not ((release := setup.release_of(name)) and satisfies(release, wanted)):
-                return False
-        if "other_torch_in_label" in when and not self.other_torch(setup):
-            return False
-        return "compiles" not in when or setup.compiles()
-
-    def other_torch(self, setup: Setup) -> str | None:
-        """The series of torch that the first package's label names, where that is not the one that it meets."""
-        pattern, torch = self._row["when"].get("other_torch_in_label"), setup.release_of("torch")
-        found = re.search(pattern, setup.label_of(next(iter(self.packages)))) if pattern and torch else None
-        series = f"{found[1]}.{found[2]}" if found else None
-        return series if series and torch and not satisfies(torch, f"=={series}.*") else None
-
-    def affected(self, gpus: tuple[Gpu, ...]) -> list[Gpu]:
-        return [gpu for gpu in gpus if _within(gpu.capability, self._row["when"].get("capability", ""))]
-
     def fact(self, values: Mapping[str, str]) -> str:
-        return re.sub(r"\{([\w-]+)\}", lambda found: values.get(found[1], found[1]), self._row["fact"])
+        """Fill in the row's sentence. A placeholder without a value is left as its name."""
+        return re.sub(r"\{([\w-]+)\}", lambda match: values.get(match[1], match[1]), self._row["fact"])
 
     def is_told_by(self, text: str) -> bool:
-        """`text` has every run of white space as one space."""
+        """Tell whether an error text, with each run of white space as one space, is this issue's."""
         return re.search(self._row["error"], text, re.IGNORECASE) is not None
 
 
@@ -87,22 +60,25 @@ def known_issues(matrix: Matrix) -> Iterator[KnownIssue]:
 
 
 def newest_release(matrix: Matrix, package: str) -> str | None:
-    newest: str | None = _package(matrix, package).get("newest")
+    """Return the release that an unpinned line for a package gets, if the table names it."""
+    newest: str | None = _package_row(matrix, package).get("newest")
     return newest
 
 
 def brought_by(matrix: Matrix, package: str) -> list[str]:
-    return list(_package(matrix, package).get("brought_by", ()))
+    """Return the packages that are known to depend on this one."""
+    return list(_package_row(matrix, package).get("brought_by", ()))
 
 
 def source_of(matrix: Matrix, issue: KnownIssue) -> str:
+    """Return the address of an issue's first source, or its description if it has none."""
     source = matrix.data("known-issues")["sources"][issue.source.split()[0]]
     return str(source.get("location", source["what"]))
 
 
-def _package(matrix: Matrix, name: str) -> Json:
-    return next((row for row in matrix.data("known-issues")["packages"] if row["name"] == name), {})
-
-
-def _within(value: Numbers | None, specifier: str) -> bool:
-    return value is not None and satisfies(dotted(value), specifier)
+def _package_row(matrix: Matrix, name: str) -> Json:
+    rows: list[Json] = matrix.data("known-issues")["packages"]
+    for row in rows:
+        if row["name"] == name:
+            return row
+    return {}

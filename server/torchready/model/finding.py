@@ -7,8 +7,12 @@ from torchready.model.text import Edit, Span
 
 Severity = Literal["error", "warning", "info"]
 Topic = Literal["pins", "environment", "machine", "script", "file", "image"]
-"""Of these, "image" is for the pins of a Docker image, where the project is installed without it too."""
+"""What a finding is about. "pins" is what the files would install, and "file" is a file that could not be read.
+
+"image" is the pins of a Docker image, in a project that is also installed without it.
+"""
 Remedy = Literal["install"]
+"""A command of torchready's that cures a fault."""
 
 
 class Advice(NamedTuple):
@@ -33,9 +37,9 @@ class Finding(NamedTuple):
     fact: str
     """The values seen and their consequence, in whole sentences."""
     advice: str
-    """One thing to do. Commands are written `torchready <name>`, and editors rename them."""
+    """One thing to do. Commands are marked as `model.commands` describes."""
     span: Span | None
-    """For a finding about the environment or the machine, the pin on which an editor shows it."""
+    """Where an editor shows it. For a finding about the environment or the machine, that is a requirement's line."""
     topic: Topic = "pins"
     route: str | None = None
     """The key of the install route whose check found it."""
@@ -44,7 +48,7 @@ class Finding(NamedTuple):
     origin: Span | None = None
     """The line at fault, where `span` is the Dockerfile's line that installs it."""
     remedy: Remedy | None = None
-    """The command of ours that the advice says to run, where that cures the fault."""
+    """The command that the advice says to run, where that cures the fault."""
     data: FindingData = FindingData()
 
     def with_advice(self, advice: str, remedy: Remedy | None = None) -> "Finding":
@@ -53,7 +57,8 @@ class Finding(NamedTuple):
 
     @property
     def message(self) -> str:
-        return legible(f"{f'On {self.target}: ' if self.target else ''}{self.fact} {self.advice}".strip())
+        machine = f"On {self.target}: " if self.target else ""
+        return legible(f"{machine}{self.fact} {self.advice}".strip())
 
     @property
     def fails(self) -> bool:
@@ -61,11 +66,13 @@ class Finding(NamedTuple):
 
     @property
     def location(self) -> Span | None:
-        """Where the fault is written; None when no file is at fault."""
+        """Where the fault is written. None when no file is at fault."""
         return None if self.topic == "environment" else self.span
 
 
 class Fix(NamedTuple):
+    """The edits, or the command, that would make a finding go away."""
+
     title: str
     edits: tuple[Edit, ...]
     changes_version: bool = False

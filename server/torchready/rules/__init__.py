@@ -1,1 +1,1 @@
-"""Findings only. One rule a file, and its docstring is its documentation."""
+"""The rules, which only report. Each is one module, whose docstring is its page, and one row in `registry.py`."""

@@ -16,46 +16,38 @@ from torchready.model.finding import Advice, Finding
 from torchready.model.paths import name_of
 from torchready.model.verification import Verification
 from torchready.rules.context import InstalledEnvironment
-from torchready.rules.messages import finding_on
 
 NAME = "broken-environment"
 
 
 def check(context: InstalledEnvironment) -> Iterator[Finding]:
+    if not context.environment.damage:
+        return
+    damage = max(context.environment.damage, key=lambda damage: damage.fatal)
     name = name_of(context.environment.root)
-    for damage in sorted(context.environment.damage, key=lambda damage: not damage.fatal)[:1]:
-        if damage.kind == "base-python-gone":
-            fact = f"The environment {name} cannot start: {damage.detail}."
-            yield finding_on(
-                context,
-                NAME,
-                "error",
-                fact,
-                Advice("Delete it, and run `torchready install` to make a new one.", "install"),
-            )
-        elif damage.kind == "half-swapped":
-            fact = f"In {name}, {damage.detail}, so packages may be missing or mixed."
-            yield finding_on(
-                context,
-                NAME,
-                "error",
-                fact,
-                Advice("Run `torchready install`, which first undoes that one.", "install"),
-            )
-        elif damage.fatal:
-            fact = f"An install in {name} was left half done: {damage.detail}. Importing it will probably fail."
-            yield finding_on(context, NAME, "error", fact, Advice("Run `torchready install`.", "install"))
-        else:
-            fact = f"An earlier install left something behind in {name}: {damage.detail}."
-            yield finding_on(context, NAME, "info", fact, "It can be deleted.")
+    if damage.kind == "base-python-gone":
+        fact = f"The environment {name} cannot start: {damage.detail}."
+        advice = "Delete it, and run `torchready install` to make a new one."
+    elif damage.kind == "half-swapped":
+        fact = f"In {name}, {damage.detail}, so packages may be missing or mixed."
+        advice = "Run `torchready install`, which first undoes that one."
+    elif damage.fatal:
+        fact = f"An install in {name} was left half done: {damage.detail}. Importing it will probably fail."
+        advice = "Run `torchready install`."
+    else:
+        fact = f"An earlier install left something behind in {name}: {damage.detail}."
+        yield context.finding(NAME, "info", fact, "It can be deleted.")
+        return
+    yield context.finding(NAME, "error", fact, Advice(advice, "install"))
 
 
 def failed_verification(context: InstalledEnvironment, verification: Verification) -> Finding:
+    """Report a failure of `verify` that no rule explains."""
     fact = f"The installed torch failed its last test. {verification.cause}"
-    advice = verification.next_step
-    # This is reported only where a check finds nothing else, so `doctor` has no more to say.
-    if not advice or "doctor" in commands_in(advice):
-        advice = "A check finds no cause: run `torchready verify` again to see the whole error."
-    return finding_on(
-        context, NAME, "warning", fact, Advice(advice, "install" if "install" in commands_in(advice) else None)
-    )
+    commands = commands_in(verification.next_step)
+    # `doctor` runs this same check, so it has no more to say.
+    if not verification.next_step or "doctor" in commands:
+        advice = Advice("A check finds no cause: run `torchready verify` again to see the whole error.")
+    else:
+        advice = Advice(verification.next_step, "install" if "install" in commands else None)
+    return context.finding(NAME, "warning", fact, advice)

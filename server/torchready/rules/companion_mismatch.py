@@ -1,9 +1,9 @@
-"""torchvision, torchaudio, torchtext, torchcodec or xformers does not fit torch's version or variant.
+"""A package that is built for one torch, such as torchvision, xformers or vllm, does not fit its version or variant.
 
-Each is compiled against one torch. Where it says so, pip refuses the install. Where it does not, as with torchaudio
-2.11.0, torchtext 0.18 and torchcodec, pip installs it and the import fails with an undefined symbol. A companion
-for another CUDA version refuses to be imported, and a CPU-only torchvision has no `nms` for the GPU. A pin
-on another triton than torch's own is refused too.
+The others are torchaudio, torchtext, torchdata and torchcodec. Where such a package says which torch it needs, pip
+refuses the install. Where it does not, as with torchaudio 2.11.0, torchtext 0.18 and torchcodec, pip installs it and
+the import fails with an undefined symbol. A companion for another CUDA version refuses to be imported, and a CPU-only
+torchvision has no `nms` for the GPU. A pin on another triton than torch's own is refused too.
 
 ```
 torch==2.4.0
@@ -14,139 +14,175 @@ The fix keeps torch where it can, and moves the companion to the release and var
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from torchready.backends.cpu import CPU
+from torchready.backends.registry import may_require_backend, runtime_version
+from torchready.matrix.builds import ANY_VARIANT, Build
+from torchready.matrix.releases import PackageRelease
 from torchready.matrix.values import is_doubtful, satisfies
 from torchready.model.finding import Advice, Finding, Severity
 from torchready.model.numbers import dotted
-from torchready.model.variant import cuda_version
 from torchready.resolve.failures import ResolutionFailure
 from torchready.resolve.stack import StackPackage
 from torchready.rules.context import PredictedInstall, RuleContext
-from torchready.rules.messages import finding_on, subject
+from torchready.rules.messages import describe_unmet
 from torchready.rules.recommendation import recommendation
-from torchready.rules.unmet_dependency import unmet_need
 
 NAME = "companion-mismatch"
 
+_PATCHES_IN_A_SERIES = 3
+
+
+class _Mismatch(NamedTuple):
+    severity: Severity
+    predicate: str
+    """The rest of a sentence whose subject is the companion."""
+
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    variants = not context.torch_is_wrong
-    if isinstance(context, PredictedInstall) and (failure := context.prediction.failure) and failure.kind == "conflict":
-        if unmet := context.prediction.unmet:
-            fact = f"{unmet_need(unmet, context)}, so {context.route.tool} will refuse the install."
-            yield finding_on(context, NAME, "error", fact, f"Use {unmet.dependency}, or leave it to torch.")
-        else:
-            name = failure.requirement.name
-            yield finding_on(context, NAME, "error", _conflict(context, failure), _advice(context, name), name)
+    if isinstance(context, PredictedInstall):
+        yield from _check_conflict(context)
     if context.stack is None or not context.stack.torch.official:
         return
     torch = context.stack.torch
     for name, package in context.stack.packages.items():
-        if name != "torch" and package.official:
-            fault = _release_fault(context, package, torch) or (variants and _variant_fault(context, package, torch))
-            if fault:
-                yield finding_on(
-                    context, NAME, fault[0], f"{subject(context, name)} {fault[1]}.", _advice(context, name), name
-                )
+        if name == "torch" or not package.official:
+            continue
+        if mismatch := _mismatch(context, package, torch):
+            fact = f"{context.subject(name)} {mismatch.predicate}."
+            yield context.finding(NAME, mismatch.severity, fact, _advice(context, name), package=name)
 
 
 def companions_agree(context: RuleContext) -> bool:
-    """By their releases alone."""
-    packages = context.stack.packages if context.stack else {}
-    pairings = (
-        context.matrix.companions.pairing(name, one.release, context.target.platform) for name, one in packages.items()
-    )
-    return all(pairing.fits(packages["torch"].release) for pairing in pairings if pairing)
+    """Tell whether each companion's release goes with torch's, whatever their variants."""
+    if context.stack is None:
+        return True
+    torch = context.stack.torch
+    return all(_release_of(package, context).works_with(torch.release) for package in context.stack.packages.values())
 
 
-def _needs(works_with: str) -> str:
-    return (
-        f"torch {works_with.removeprefix('==').replace('.*', '').replace('>=', '')}{' or later' * ('>=' in works_with)}"
-    )
+def _release_of(package: StackPackage, context: RuleContext) -> PackageRelease:
+    return context.matrix.release(package.name, package.release, context.target.platform)
 
 
-def _conflict(context: PredictedInstall, failure: ResolutionFailure) -> str:
+def _check_conflict(install: PredictedInstall) -> Iterator[Finding]:
+    """Report the requirements that the installer itself sees to contradict each other."""
+    failure, unmet = install.prediction.failure, install.prediction.unmet
+    if failure is None or failure.kind != "conflict":
+        return
+    refusal = f"so {install.tool} will refuse the install"
+    if unmet:
+        fact = f"{describe_unmet(unmet, install)}, {refusal}."
+        yield install.finding(NAME, "error", fact, f"Use {unmet.dependency}, or leave it to torch.")
+    else:
+        name = failure.requirement.name
+        fact = f"{_describe_conflict(install, failure)}, {refusal}."
+        yield install.finding(NAME, "error", fact, _advice(install, name), package=name)
+
+
+def _describe_conflict(install: PredictedInstall, failure: ResolutionFailure) -> str:
     clauses = []
     for build in failure.builds:
-        pairing = context.matrix.companions.pairing(build.package, build.release, context.target.platform)
-        clauses.append(f"{build.package} {build.release} needs {_needs(pairing.works_with if pairing else '')}")
+        release = install.matrix.release(build.package, build.release, install.target.platform)
+        clauses.append(f"{build.package} {build.release} needs {_needed_torch(release)}")
     if len(clauses) == 1:
-        torch = context.requirements["torch"]
+        torch = install.requirements["torch"]
         clauses.append(f"the file asks for {torch if torch.specifier else 'another'}")
-    return f"{clauses[0]}, and {clauses[1]}, so {context.route.tool} will refuse the install."
+    return f"{clauses[0]}, and {clauses[1]}"
 
 
-def _release_fault(context: RuleContext, package: StackPackage, torch: StackPackage) -> tuple[Severity, str] | None:
-    companions, requirement = context.matrix.companions, context.requirements.get(package.name)
-    pairing = companions.pairing(package.name, package.release, context.target.platform)
-    if pairing is None:
+def _needed_torch(release: PackageRelease) -> str:
+    """Word the torch that a release is built for: "torch 2.3" for ==2.3.*, and "torch 2.1 or later" for >=2.1."""
+    specifier = release.built_against.torch
+    name = "torch " + specifier.removeprefix("==").replace(".*", "").replace(">=", "")
+    return f"{name} or later" if ">=" in specifier else name
+
+
+def _mismatch(context: RuleContext, package: StackPackage, torch: StackPackage) -> _Mismatch | None:
+    release = _release_of(package, context)
+    if not release.is_paired:
         return None
-    if not pairing.fits(torch.release):
-        same_series = any(
-            satisfies(f"{torch.version.major}.{torch.version.minor}.{n}", pairing.works_with) for n in range(3)
-        )
-        fact = f"is built for {_needs(pairing.works_with)}, not {torch.release}"
-        if same_series or is_doubtful(pairing.evidence):
-            return "warning", f"{fact}, so its compiled parts may fail to load"
-        return "error", f"{fact}, so its compiled parts will fail to load"
-    fell_back = (
-        isinstance(context, PredictedInstall)
-        and requirement
-        and not requirement.specifier
-        and package.name in context.matrix.tracked
-    )
-    if (
-        fell_back
-        and package.variant == "any"
-        and not pairing.works_with
-        and context.solution
-        and not context.solution.moves
-    ):
-        return "warning", f"is years older than {torch}, and is all that the sources have for it on this Python"
+    if not release.works_with(torch.release):
+        return _release_mismatch(release, torch)
+    if _is_ancient_fallback(context, package, release):
+        return _Mismatch("warning", f"is years older than {torch}, and is all that the sources have for it on this Python")
+    if context.torch_is_wrong or package.accelerator is None or torch.accelerator is None:
+        return None
+    return _variant_mismatch(context, package, release, torch)
+
+
+def _release_mismatch(release: PackageRelease, torch: StackPackage) -> _Mismatch:
+    series = f"{torch.version.major}.{torch.version.minor}"
+    is_same_series = any(release.works_with(f"{series}.{patch}") for patch in range(_PATCHES_IN_A_SERIES))
+    built_for = f"is built for {_needed_torch(release)}, not {torch.release}"
+    if is_same_series or (release.evidence and is_doubtful(release.evidence)):
+        return _Mismatch("warning", f"{built_for}, so its compiled parts may fail to load")
+    return _Mismatch("error", f"{built_for}, so its compiled parts will fail to load")
+
+
+def _is_ancient_fallback(context: RuleContext, package: StackPackage, release: PackageRelease) -> bool:
+    """Tell whether an unpinned companion fell back to a release from before it had compiled code or pinned torch."""
+    requirement = context.requirements.get(package.name)
+    if context.prediction is None or requirement is None or requirement.specifier:
+        return False
+    if package.variant != ANY_VARIANT or release.built_against.torch:
+        return False
+    if not context.matrix.packages[package.name].has_index_builds:
+        return False
+    return context.solution is not None and not context.solution.moves
+
+
+def _variant_mismatch(
+    context: RuleContext, package: StackPackage, release: PackageRelease, torch: StackPackage
+) -> _Mismatch | None:
+    if runtime_version(package.variant) and runtime_version(torch.variant):
+        return _runtime_mismatch(context, package, release, torch)
+    if release.built_against.cuda_match is None or package.backend is torch.backend:
+        return None
+    if package.backend is not CPU:
+        return _Mismatch("error", f"needs GPU libraries that {torch} does not bring, so its compiled parts will fail to load")
+    # torchaudio's GPU code is rarely used, whereas most detection models need torchvision's.
+    matters = package.name == "torchvision" and may_require_backend(context.target)
+    predicate = f"is CPU-only beside {torch}, so its own operators will fail on the GPU"
+    return _Mismatch("warning" if matters else "info", predicate)
+
+
+def _runtime_mismatch(
+    context: RuleContext, package: StackPackage, release: PackageRelease, torch: StackPackage
+) -> _Mismatch | None:
+    """Compare the CUDA versions of a companion and of torch."""
+    runtime, torch_runtime = runtime_version(package.variant), runtime_version(torch.variant)
+    majors_differ = runtime[0] != torch_runtime[0]
+    must_match, title = release.built_against.cuda_match, package.backend.title
+    if must_match is None:
+        # It makes no test of its own, as xformers makes none, so only a label of another major is a sign.
+        if majors_differ and package.label and not context.matrix.packages[package.name].has_index_builds:
+            return _Mismatch("warning", f"is built for another {title} than {torch}, so its compiled parts may fail to load")
+        return None
+    if majors_differ or (must_match == "minor" and runtime != torch_runtime):
+        built_for = f"is built for {title} {dotted(runtime)} and torch for {dotted(torch_runtime)}"
+        return _Mismatch("error", f"{built_for}, so importing it will fail")
     return None
 
 
-def _variant_fault(context: RuleContext, package: StackPackage, torch: StackPackage) -> tuple[Severity, str] | None:
-    pairing = context.matrix.companions.pairing(package.name, package.release, context.target.platform)
-    if pairing is None or package.accelerator is None or torch.accelerator is None:
-        return None
-    own, needed = cuda_version(package.variant), cuda_version(torch.variant)
-    if pairing.cuda_match is None:
-        differs = (
-            package.label and package.name not in context.matrix.tracked and own and needed and own[0] != needed[0]
-        )
-        return (
-            ("warning", f"is built for another CUDA than {torch}, so its compiled parts may fail to load")
-            if differs
-            else None
-        )
-    if own and needed:
-        parts = 2 if pairing.cuda_match == "minor" else 1
-        fact = f"is built for CUDA {dotted(own)} and torch for {dotted(needed)}, so importing it will fail"
-        return ("error", fact) if own[:parts] != needed[:parts] else None
-    if package.accelerator == torch.accelerator:
-        return None
-    if package.accelerator != "cpu":
-        return "error", f"needs GPU libraries that {torch} does not bring, so its compiled parts will fail to load"
-    # torchaudio's GPU code is rarely used, whereas most detection models need torchvision's.
-    matters = package.name == "torchvision" and context.target.gpus != ()
-    return "warning" if matters else "info", f"is CPU-only beside {torch}, so its own operators will fail on the GPU"
-
-
-def _advice(context: RuleContext, name: str) -> str | Advice:
+def _advice(context: RuleContext, name: str) -> Advice:
+    """Name the companion's right build if changing that alone is enough. Otherwise recommend a whole set."""
     solution = context.solution
-    build = solution.builds.get(name) if solution else None
-    keeps_torch = solution and satisfies(
-        solution.torch.release, context.solve_request.requirements["torch"].public_specifier
-    )
-    own = context.stack.packages.get(name) if context.stack else None
-    stays = own and build and own.release == build.release and build.variant in (own.variant, "any")
-    stays = stays or (
-        own is None and build and name in context.requirements and context.requirements[name].exact == build.release
-    )
-    if solution is None or build is None or not keeps_torch or stays:
+    if solution is None or name not in solution.builds:
+        return recommendation(context)
+    build = solution.builds[name]
+    keeps_torch = satisfies(solution.torch.release, context.solve_request.requirements["torch"].public_specifier)
+    if not keeps_torch or _is_already_chosen(context, name, build):
         return recommendation(context)
     wanted = f"{name} {build.release if solution.on_pypi else build.full_version}"
-    if isinstance(context, PredictedInstall):
-        return f"Use {wanted}, which belongs to torch {solution.torch.release}."
-    return Advice(f"Run `torchready install` to get {wanted}.", "install")
+    if context.environment:
+        return Advice(f"Run `torchready install` to get {wanted}.", "install")
+    return Advice(f"Use {wanted}, which belongs to torch {solution.torch.release}.")
+
+
+def _is_already_chosen(context: RuleContext, name: str, build: Build) -> bool:
+    if context.stack and name in context.stack.packages:
+        package = context.stack.packages[name]
+        return package.release == build.release and build.variant in (package.variant, ANY_VARIANT)
+    return name in context.requirements and context.requirements[name].exact == build.release

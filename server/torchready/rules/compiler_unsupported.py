@@ -19,67 +19,81 @@ from torchready.matrix.values import is_doubtful
 from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import Numbers, dotted
 from torchready.model.toolchain import Compiler
-from torchready.rules.compile_need import comparable_toolkit, on_machine, toolkit_need
+from torchready.rules.compile_need import CompileNeed, comparable_toolkit, toolchain_finding, toolkit_need
 from torchready.rules.context import RuleContext
 
 NAME = "compiler-unsupported"
 
+_CXX_NAMES = {"clang": "clang++", "gcc": "g++", "cc": "c++"}
+
 
 def check(context: RuleContext) -> Iterator[Finding]:
     need, toolkit = toolkit_need(context), comparable_toolkit(context)
-    if need is None or toolkit is None:
+    compilers = context.machine.toolchain.compilers
+    if need is None or toolkit is None or compilers is None or context.torch is None:
         return
-    compilers, limits = context.machine.toolchain.compilers, limits_of(context.matrix, toolkit)
-    if compilers is None or context.stack is None:
-        return
-    oldest = (oldest_gcc_for_headers(context.matrix, context.stack.torch.version),)
-    doubtful = False
+    limits = limits_of(context.matrix, toolkit)
+    oldest_gcc = (oldest_gcc_for_headers(context.matrix, context.torch.version),)
     if not compilers:
         seen = "No C++ compiler was found"
         # One may come with an environment that is not activated.
-        doubtful = True
+        is_certain = False
     elif limits and limits.accepts(compilers[0]) is False:
         seen = f"CUDA {dotted(toolkit)} takes {accepted(limits, context.target.os)} and the compiler is {compilers[0]}"
-        doubtful = is_doubtful(limits.evidence)
-    elif not suits(compilers[0], None, oldest):
-        seen = f"{context.stack.torch} needs GCC {oldest[0]} or later and the compiler is {compilers[0]}"
+        is_certain = not is_doubtful(limits.evidence)
+    elif not suits(compilers[0], None, oldest_gcc):
+        seen = f"{context.torch} needs GCC {dotted(oldest_gcc)} or later and the compiler is {compilers[0]}"
+        is_certain = True
     else:
         return
-    severity: Severity = "info" if need.prebuilt else "warning" if doubtful or need.optional else "error"
+    severity = _severity(need, is_certain=is_certain)
     fact = f"{seen}, so compiling {need.what} {'will' if severity == 'error' else 'is likely to'} fail."
-    other = next((one for one in compilers if one.version and one.path and suits(one, limits, oldest)), None)
-    advice = _choose(other) if other else install_compiler(limits, context.target.os)
-    yield on_machine(context, NAME, severity, fact, advice, need.span)
+    usable = [other for other in compilers if other.version and other.path and suits(other, limits, oldest_gcc)]
+    advice = _how_to_choose(usable[0]) if usable else install_compiler(limits, context.target.os)
+    yield toolchain_finding(context, NAME, severity, fact, advice, span=need.span)
 
 
 def suits(compiler: Compiler, limits: Limits | None, oldest_gcc: Numbers) -> bool:
-    """As far as is known. A version that names only its major stands for the last of that major."""
+    """Tell whether nothing is known against a compiler. A version such as 9 stands for the last GCC 9."""
     version = compiler.version
-    too_old = compiler.kind == "gcc" and version is not None and version < oldest_gcc[: len(version)]
-    return not too_old and (limits is None or limits.accepts(compiler) is not False)
+    if compiler.kind == "gcc" and version is not None and version < oldest_gcc[: len(version)]:
+        return False
+    return limits is None or limits.accepts(compiler) is not False
 
 
 def accepted(limits: Limits, system: str) -> str:
+    """Name the compilers that a toolkit takes."""
     return f"Visual Studio {limits.visual_studio}" if system == "windows" else f"GCC up to {limits.newest_gcc}"
 
 
 def install_compiler(limits: Limits | None, system: str) -> str:
+    """Advise installing the newest compiler that a toolkit takes."""
     if system == "windows":
         release = f" {limits.visual_studio.rpartition(' to ')[2]}" if limits else ""
         return f"Install the C++ build tools of Visual Studio{release}."
-    return f"Install GCC {limits.newest_gcc} with g++, and set CC and CXX to it." if limits else "Install GCC with g++."
+    if limits:
+        return f"Install GCC {limits.newest_gcc} with g++, and set CC and CXX to it."
+    return "Install GCC with g++."
 
 
-def _choose(compiler: Compiler) -> str:
+def cxx_of(compiler: Compiler) -> str:
+    """Return the path of the C++ compiler beside a C compiler: /usr/bin/g++-12 for /usr/bin/gcc-12."""
+    folder, slash, name = (compiler.path or "").rpartition("/")
+    for c_name, cxx_name in _CXX_NAMES.items():
+        before, match, after = name.rpartition(c_name)
+        if match:
+            return f"{folder}{slash}{before}{cxx_name}{after}"
+    return f"{folder}{slash}{name}"
+
+
+def _severity(need: CompileNeed, *, is_certain: bool) -> Severity:
+    if need.prebuilt:
+        return "info"
+    return "error" if is_certain and not need.optional else "warning"
+
+
+def _how_to_choose(compiler: Compiler) -> str:
     if compiler.kind == "msvc":
         toolset = dotted((compiler.version or ())[:2])
         return f"Build after `vcvarsall.bat x64 -vcvars_ver={toolset}`, with DISTUTILS_USE_SDK set to 1."
     return f"Set CC to {compiler.path} and CXX to {cxx_of(compiler)}."
-
-
-def cxx_of(compiler: Compiler) -> str:
-    folder, slash, name = (compiler.path or "").rpartition("/")
-    for c, cxx in (("clang", "clang++"), ("gcc", "g++"), ("cc", "c++")):
-        if c in name:
-            return folder + slash + cxx.join(name.rsplit(c, 1))
-    return folder + slash + name

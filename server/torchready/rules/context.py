@@ -1,24 +1,25 @@
-"""Everything that a rule may look at: one route, or one environment, on one machine."""
+"""Everything that a rule may look at: one route's install, or one environment, on one machine."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from torchready.backends.base import Backend, Compatibility
 from torchready.backends.cpu import CPU
-from torchready.backends.registry import required_backend
+from torchready.backends.registry import backend_of, required_backend
 from torchready.backends.target import Target
-from torchready.matrix.builds import PYPI, Build
+from torchready.matrix.builds import ANY_VARIANT, EVERY_RELEASE_PLATFORM, PYPI, Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
-from torchready.model.environment import Environment
-from torchready.model.finding import Finding
+from torchready.model.environment import Environment, InstalledPackage
+from torchready.model.finding import Advice, Finding, Severity, Topic
 from torchready.model.requirement import InstallerOption
 from torchready.model.variant import accelerator
 from torchready.project.route import Route
 from torchready.resolve.anchor import intended_torch
 from torchready.resolve.candidates import CandidateFinder
 from torchready.resolve.context import CheckContext
-from torchready.resolve.predict import predict
+from torchready.resolve.predict import predict, predict_earlier
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
@@ -28,19 +29,76 @@ from torchready.rules.registry import Rule, Stage, rules_in
 
 
 class RuleContext:
-    """What the two kinds of scene share."""
+    """A torch and the packages beside it on one machine: a `PredictedInstall` or an `InstalledEnvironment`."""
+
+    topic: Topic
+    """What its findings are about: "pins" for a predicted install, or "environment"."""
+    prediction: Prediction | None = None
+    """What the installer will do. None for an environment."""
+    environment: Environment | None = None
+    """What is on disk. None for a predicted install."""
 
     def __init__(
         self, check_context: CheckContext, stack: Stack | None, requirements: Mapping[str, MergedRequirement]
     ) -> None:
-        self.check_context = check_context
         self.matrix = check_context.matrix
         self.target = check_context.target
         self.machine = check_context.machine
         self.compiling = check_context.compiling
         self.stack = stack
+        """Torch and its companions. None if there is no torch, or it is not known which."""
         self.requirements = requirements
+        """What the files ask of torch and its companions. Empty if they do not bring torch."""
         self._findings: dict[str, tuple[Finding, ...]] = {}
+
+    @property
+    def install(self) -> "PredictedInstall | None":
+        """The install whose lines the findings stand on: this one, or the one that an environment is compared with."""
+        raise NotImplementedError
+
+    @property
+    def asks_for_cpu(self) -> bool:
+        """Whether the project wants a CPU-only torch."""
+        raise NotImplementedError
+
+    @property
+    def solve_request(self) -> SolveRequest:
+        raise NotImplementedError
+
+    def subject(self, package: str = "torch") -> str:
+        """Name a package of the stack as the subject of a sentence, such as "The installed torch 2.5.1+cpu"."""
+        raise NotImplementedError
+
+    @property
+    def torch(self) -> StackPackage | None:
+        return self.stack.torch if self.stack else None
+
+    @property
+    def installed_packages(self) -> Mapping[str, InstalledPackage]:
+        """The environment's packages. Empty for a predicted install."""
+        return self.environment.packages if self.environment else {}
+
+    @cached_property
+    def required_backend(self) -> Backend | None:
+        """The backend that torch must be built for to use the machine's GPU. None if the default build will do."""
+        return required_backend(self.target)
+
+    @cached_property
+    def compatibility(self) -> Compatibility:
+        """How torch runs on the machine's GPUs and driver."""
+        if self.stack is None:
+            return Compatibility()
+        return self.stack.compatibility(self.target, self.matrix)
+
+    @cached_property
+    def solution(self) -> Solution | None:
+        """The nearest set of builds that works on the machine."""
+        return next(solve(self.solve_request, self._target_to_solve_for(), self.matrix), None)
+
+    @property
+    def torch_is_wrong(self) -> bool:
+        """Whether torch is the wrong build for the machine. It must then change, so little is compared with it."""
+        return any(finding.fails for rule in rules_in(Stage.TORCH) for finding in self.findings_of(rule))
 
     def findings_of(self, rule: Rule) -> tuple[Finding, ...]:
         """Run a rule on this context, once however often it is asked."""
@@ -48,122 +106,154 @@ class RuleContext:
             self._findings[rule.name] = tuple(rule.module.check(self))
         return self._findings[rule.name]
 
-    @property
-    def torch_is_wrong(self) -> bool:
-        """Whether torch is the wrong build for the machine. It must then change, so little is compared with it."""
-        return any(finding.fails for rule in rules_in(Stage.TORCH) for finding in self.findings_of(rule))
+    def finding(
+        self,
+        rule: str,
+        severity: Severity,
+        fact: str,
+        advice: str | Advice,
+        *,
+        package: str = "torch",
+        topic: Topic | None = None,
+    ) -> Finding:
+        """Make a finding on the line that asks for `package`, or on torch's if none does."""
+        if isinstance(advice, str):
+            advice = Advice(advice)
+        requirement = self.requirements.get(package, self.requirements.get("torch"))
+        span = requirement.span if requirement else None
+        return Finding(rule, severity, fact, advice.text, span=span, topic=topic or self.topic, remedy=advice.remedy)
 
-    @property
-    def asks_for_cpu(self) -> bool:
-        raise NotImplementedError
-
-    @property
-    def solve_request(self) -> SolveRequest:
-        raise NotImplementedError
-
-    @cached_property
-    def solution(self) -> Solution | None:
-        return next(solve(self.solve_request, self._free_target, self.matrix), None)
-
-    @property
-    def _free_target(self) -> Target:
-        """The machine, without what would change along with torch."""
+    def _target_to_solve_for(self) -> Target:
         return self.target
 
     def _request(
-        self, requirements: Mapping[str, MergedRequirement], anchor: str | None, *variants: str | None
+        self, requirements: Mapping[str, MergedRequirement], anchor: str | None, variants: Sequence[str | None]
     ) -> SolveRequest:
-        preferred = tuple(dict.fromkeys(variant for variant in variants if variant and accelerator(variant)))
-        if self.asks_for_cpu:
-            return SolveRequest(requirements, CPU, anchor, preferred)
-        return SolveRequest(requirements, required_backend(self.target), anchor, preferred)
+        preferred = dict.fromkeys(variant for variant in variants if variant and accelerator(variant))
+        backend = CPU if self.asks_for_cpu else self.required_backend
+        return SolveRequest(requirements, backend, anchor, tuple(preferred))
 
 
 class PredictedInstall(RuleContext):
     """What a fresh install of a route would bring."""
 
+    topic = "pins"
+    prediction: Prediction
+
     def __init__(self, check_context: CheckContext, route: Route, installed: Stack | None = None) -> None:
+        """`installed` is what the environment that the route installs into holds today."""
         matrix, target = check_context.matrix, check_context.target
         self.route = route
+        self.installer = route.profile
         self.installed = installed
-        self._unmet: tuple[Stack | None, list[MergedRequirement]] = None, []
-        self.prediction: Prediction = predict(route, target, matrix)
+        self.prediction = predict(route, target, matrix)
+        self._compared_with: Stack | None = None
+        self._unmet: list[MergedRequirement] = []
         super().__init__(check_context, predicted_stack(self.prediction, target, matrix), self.prediction.requirements)
+
+    @property
+    def install(self) -> "PredictedInstall":
+        return self
+
+    @property
+    def tool(self) -> str:
+        """The installer's name in a sentence."""
+        return self.installer.display_name
 
     @property
     def torch_is_wrong(self) -> bool:
         # A step that does not ask for torch takes the one that is there as it is.
         return bool(self.requirements) and super().torch_is_wrong
 
+    def subject(self, package: str = "torch") -> str:
+        assert self.stack is not None
+        name = str(self.stack.packages[package])
+        if package in self.prediction.inherited:
+            return f"The {name} that is there already"
+        candidate = self.prediction.selected.get(package)
+        if candidate is None:
+            return name
+        requirement = candidate.requirement
+        if requirement.locked:
+            return f"The locked {name}"
+        if candidate.source is None or (requirement.label and not requirement.settled):
+            return name
+        if self.requirements.get(package, requirement).exact and not requirement.via:
+            return f"{name} from {candidate.source.name}"
+        chooser = f"{requirement.via.name} brings" if requirement.via else f"{self.tool} picks here"
+        return f"The {package} that {chooser}, {name.removeprefix(f'{package} ')} from {candidate.source.name},"
+
+    def finder_for(self, requirement: MergedRequirement) -> CandidateFinder:
+        """Return what searches this route's sources for the builds that a requirement admits."""
+        return CandidateFinder(requirement, self.prediction.sources, self.target, self.matrix)
+
+    def unmet_by(self, stack: Stack | None) -> list[MergedRequirement]:
+        """Return the requirements that the installed packages contradict. A package that is absent contradicts none."""
+        if stack is None:
+            return []
+        # Every route of a project is asked about the same stack after each edit.
+        if stack is not self._compared_with:
+            self._unmet = [
+                requirement
+                for name, requirement in self.requirements.items()
+                if name in stack.packages and not _meets(stack.packages[name], requirement, self)
+            ]
+            self._compared_with = stack
+        return self._unmet
+
+    # What the files say about the variant
+
     @cached_property
     def file_variants(self) -> list[str]:
-        """The variants that the file names: by a label, by a wheel's URL, or by its PyTorch sources."""
-        torch, sources = self.requirements.get("torch"), self.prediction.sources
-        wheel = CandidateFinder(torch, sources, self.target, self.matrix).named_wheel if torch else None
-        labels = [requirement.label for requirement in self.requirements.values()]
-        directories = [source.directory.rpartition("/")[2] for source in reversed(sources.pytorch)]
-        given = self.prediction.selected.get("torch")
-        given_variant = given.build.variant if given and given.source and given.source.kind == "preinstalled" else ""
-        named = [wheel.build.variant if wheel else "", *labels, *directories, given_variant]
-        return [variant for variant in named if accelerator(variant)]
+        """The variants that the files name, the most telling first: by a wheel's URL, a label, a source or an image."""
+        names = []
+        torch = self.requirements.get("torch")
+        if torch and (wheel := self.finder_for(torch).named_wheel):
+            names.append(wheel.build.variant)
+        names += [requirement.label for requirement in self.requirements.values()]
+        names += [source.directory.rpartition("/")[2] for source in reversed(self.prediction.sources.pytorch)]
+        selected = self.prediction.selected.get("torch")
+        if selected and selected.source and selected.source.kind == "preinstalled":
+            names.append(selected.build.variant)
+        return [name for name in names if accelerator(name)]
 
     @property
     def unused_sources(self) -> list[Source]:
-        """The CUDA indexes that serve other platforms only, or no package at all."""
+        """The indexes of GPU builds that the project defines, though they may serve other platforms or no package."""
         options = [option for option in self.route.options if option.package == "torch"]
         options += [InstallerOption("bound-index", url) for url in self.route.root.explicit_indexes]
-        sources = filter(None, (pytorch_source(option, self.matrix) for option in options))
-        return [source for source in sources if accelerator(source.directory) == "cuda"]
+        sources = [pytorch_source(option, self.matrix) for option in options]
+        return [source for source in sources if source and backend_of(source.directory).judges_builds]
+
+    @cached_property
+    def frozen_variant(self) -> str | None:
+        """The variant whose Linux libraries, such as nvidia-cublas-cu12, a `pip freeze` has pinned in the file."""
+        torch, packages = self.requirements["torch"], self.matrix.packages
+        is_frozen = any(packages[line.name].is_pinned_by_torch(release_changes=False) for line in self.route.lines)
+        if not is_frozen or not torch.exact:
+            return None
+        if torch.label:
+            return torch.label
+        for build in self.matrix.builds("torch", EVERY_RELEASE_PLATFORM).all():
+            if PYPI in build.where and build.version == version(torch.exact):
+                return build.variant
+        return None
 
     @property
     def asks_for_cpu(self) -> bool:
-        torch = self.requirements.get("torch")
-        if self.prediction.cpu_because == "" or any(
-            self.matrix.packages.sits_on_cpu_torch(line.name) for line in self.prediction.lines
-        ):
+        if self.prediction.asks_for_cpu:
             return True
+        if any(self.matrix.packages[line.name].sits_on_cpu_torch for line in self.prediction.lines):
+            return True
+        torch = self.requirements.get("torch")
+        backends = [backend_of(variant) for variant in self.file_variants]
         if torch and (torch.label or torch.url):
-            return accelerator(next(iter(self.file_variants), None)) == "cpu"
-        kinds = set(map(accelerator, self.file_variants))
-        return kinds == {"cpu"} or (not kinds and self.route.intended_for.accelerator == "cpu")
+            return backends[:1] == [CPU]
+        if backends:
+            return all(backend is CPU for backend in backends)
+        return self.route.intended_for.accelerator == CPU.name
 
-    @property
-    def solve_request(self) -> SolveRequest:
-        installed = self.installed.torch.variant if self.installed and self.target.gpus else None
-        requirements = {name: self._as_version(requirement) for name, requirement in self.requirements.items()}
-        failure = self.prediction.failure
-        failed = failure.requirement.exact if failure and failure.requirement.name == "torch" else None
-        anchor = (
-            self.stack.torch.release if self.stack else requirements["torch"].exact or failed or self._intended_torch()
-        )
-        if kept := self._earlier_torch():
-            requirements["torch"] = MergedRequirement("torch", f"=={kept.release}")
-            return self._request(requirements, kept.release, kept.variant)
-        requirements |= {name: MergedRequirement(name) for name in self.matrix.tracked if name in self.stranded}
-        elsewhere = [source.directory for source in self.unused_sources if self.target.gpus]
-        request = self._request(requirements, anchor, *self.file_variants, *elsewhere, self.frozen_variant, installed)
-        unavailable = (
-            failure.requirement.name
-            if failure and failure.kind != "conflict" and not failure.requirement.label
-            else None
-        )
-        return request._replace(locked=self.locked_release, unavailable=unavailable)
-
-    def _earlier_torch(self) -> Build | None:
-        """The one that an earlier install left, if this one keeps it, or replaces it only by the way."""
-        before, torch = self.route.before, self.requirements["torch"]
-        if "torch" in self.prediction.inherited:
-            candidate = self.prediction.selected.get("torch")
-        else:
-            is_by_the_way = torch.via and not any(requirement.specifier for requirement in self.requirements.values())
-            candidate = (
-                predict(before, self.target, self.matrix).selected.get("torch") if before and is_by_the_way else None
-            )
-        return candidate.build if candidate else None
-
-    @property
-    def _free_target(self) -> Target:
-        return self.target._replace(python=None).with_any_libc() if self.route.installer == "image" else self.target
+    # What the solver is asked
 
     @property
     def locked_release(self) -> str | None:
@@ -172,87 +262,125 @@ class PredictedInstall(RuleContext):
 
     @property
     def stranded(self) -> frozenset[str]:
-        """The companions of an earlier torch, which this install does not ask for."""
+        """The packages that an earlier step installed with its torch, and that this one does not ask for."""
         return self.prediction.inherited.difference(self.requirements)
-
-    @cached_property
-    def frozen_variant(self) -> str | None:
-        """The variant whose Linux libraries a `pip freeze` has pinned in the file."""
-        torch, packages = self.requirements["torch"], self.matrix.packages
-        frozen = any(packages.is_pinned_by_torch(line.name, release_changes=False) for line in self.route.lines)
-        if not frozen or not torch.exact:
-            return None
-        builds = self.matrix.builds("torch", "linux-x86_64").all()
-        on_pypi = (build.variant for build in builds if PYPI in build.where and build.version == version(torch.exact))
-        return torch.label or next(on_pypi, None)
-
-    def unmet_by(self, stack: Stack | None) -> list[MergedRequirement]:
-        """Return the requirements that the installed packages contradict. A package that is absent contradicts none."""
-        # Every route of a project is asked about the same stack after each edit.
-        if stack is not self._unmet[0]:
-            packages = stack.packages if stack else {}
-            present = [requirement for name, requirement in self.requirements.items() if name in packages]
-            self._unmet = (
-                stack,
-                [requirement for requirement in present if not self._admits(requirement, packages[requirement.name])],
-            )
-        return self._unmet[1]
-
-    def _admits(self, requirement: MergedRequirement, package: StackPackage) -> bool:
-        if requirement.url:
-            wheel = CandidateFinder(requirement, self.prediction.sources, self.target, self.matrix).named_wheel
-            if wheel is None:
-                return True
-            return wheel.build.release == package.release and wheel.build.variant in ("", package.variant)
-        # PyPI's and conda's builds are the labelled ones in all but name.
-        labels = {package.label}
-        if package.variant in (None, "any"):
-            labels.add(requirement.label)
-        elif package.variant and package.accelerator:
-            labels.add(package.variant)
-        versions = [package.release, *(f"{package.release}+{label}" for label in labels if label)]
-        if not package.official:
-            versions.append(package.version.base_version)
-        return any(map(requirement.admits, versions))
-
-    def _as_version(self, requirement: MergedRequirement) -> MergedRequirement:
-        wheel = CandidateFinder(requirement, self.prediction.sources, self.target, self.matrix).named_wheel
-        is_official = wheel and self.matrix.builds(requirement.name, self.target.platform).of(wheel.build.release)
-        return requirement._replace(specifier=f"=={wheel.build.release}") if wheel and is_official else requirement
-
-    def _intended_torch(self) -> str | None:
-        admitted = CandidateFinder(
-            self.requirements["torch"], self.prediction.sources, self.target, self.matrix
-        ).releases
-        return intended_torch(self.requirements, admitted, self.target.platform, self.matrix)
-
-
-class InstalledEnvironment(RuleContext):
-    """What is installed. `routes` are the ways to install the project that are meant for this machine."""
-
-    def __init__(
-        self, check_context: CheckContext, environment: Environment, stack: Stack | None, routes: list[PredictedInstall]
-    ) -> None:
-        self.environment = environment
-        self.routes = [route for route in routes if route.requirements]
-        self.route = next((route for route in self.routes if not route.unmet_by(stack)), None)
-        self.route = self.route or next(iter(self.routes), None)
-        super().__init__(check_context, stack, self.route.requirements if self.route else {})
-
-    @property
-    def asks_for_cpu(self) -> bool:
-        return self.route is not None and self.route.asks_for_cpu
 
     @property
     def solve_request(self) -> SolveRequest:
-        """To keep the installed release where that can be done."""
+        """Ask for the files' requirements, near the release and in the variant that the files suggest."""
+        requirements = {name: self._without_url(requirement) for name, requirement in self.requirements.items()}
+        if earlier := self._earlier_torch():
+            requirements["torch"] = MergedRequirement("torch", f"=={earlier.release}")
+            return self._request(requirements, earlier.release, [earlier.variant])
+        anchor = self._anchor(requirements["torch"])
+        for name in self.matrix.packages.with_index_builds:
+            if name in self.stranded:
+                requirements[name] = MergedRequirement(name)
+        request = self._request(requirements, anchor, self._preferred_variants())
+        return request._replace(locked=self.locked_release, unavailable=self._unavailable_package())
+
+    def _without_url(self, requirement: MergedRequirement) -> MergedRequirement:
+        """Turn a requirement for the URL of an official wheel into one for that wheel's release."""
+        wheel = self.finder_for(requirement).named_wheel
+        if wheel and self.matrix.builds(requirement.name, self.target.platform).of(wheel.build.release):
+            return requirement._replace(specifier=f"=={wheel.build.release}")
+        return requirement
+
+    def _earlier_torch(self) -> Build | None:
+        """Return the previous step's torch, if this step keeps it or pulls torch in only as an unpinned dependency."""
+        is_unpinned = not any(requirement.specifier for requirement in self.requirements.values())
+        prediction: Prediction | None = None
+        if "torch" in self.prediction.inherited:
+            prediction = self.prediction
+        elif self.requirements["torch"].via and is_unpinned:
+            prediction = predict_earlier(self.route, self.target, self.matrix)
+        candidate = prediction.selected.get("torch") if prediction else None
+        return candidate.build if candidate else None
+
+    def _anchor(self, torch: MergedRequirement) -> str | None:
+        """Return the release of torch to stay near: the one that comes, or else the one that was meant."""
+        if self.stack:
+            return self.stack.torch.release
+        if torch.exact:
+            return torch.exact
+        failure = self.prediction.failure
+        if failure and failure.requirement.name == "torch" and failure.requirement.exact:
+            return failure.requirement.exact
+        admitted = self.finder_for(self.requirements["torch"]).releases
+        return intended_torch(self.requirements, admitted, self.target.platform, self.matrix)
+
+    def _preferred_variants(self) -> list[str | None]:
+        if self.required_backend is None:
+            return [*self.file_variants, self.frozen_variant]
+        unused = [source.directory for source in self.unused_sources]
+        installed = self.installed.torch.variant if self.installed else None
+        return [*self.file_variants, *unused, self.frozen_variant, installed]
+
+    def _unavailable_package(self) -> str | None:
+        """Return the package whose pinned release cannot be installed, whatever its label."""
+        failure = self.prediction.failure
+        if failure is None or failure.kind == "conflict" or failure.requirement.label:
+            return None
+        return failure.requirement.name
+
+    def _target_to_solve_for(self) -> Target:
+        if self.installer.is_image:
+            # Another torch means another image, which brings its own Python and C library.
+            return self.target._replace(python=None).with_any_libc()
+        return self.target
+
+
+class InstalledEnvironment(RuleContext):
+    """What is installed."""
+
+    topic = "environment"
+    environment: Environment
+
+    def __init__(
+        self,
+        check_context: CheckContext,
+        environment: Environment,
+        stack: Stack | None,
+        installs: Sequence[PredictedInstall],
+    ) -> None:
+        """`installs` are the ways to install the project that are meant for this machine, best first."""
+        self.environment = environment
+        self.installs = [install for install in installs if install.requirements]
+        self._install = _closest_install(self.installs, stack)
+        super().__init__(check_context, stack, self._install.requirements if self._install else {})
+
+    @property
+    def install(self) -> PredictedInstall | None:
+        return self._install
+
+    # OLD API
+    @property
+    def route(self) -> PredictedInstall | None:
+        return self._install
+
+    @property
+    def routes(self) -> list[PredictedInstall]:
+        return self.installs
+
+    # END OLD API
+
+    def subject(self, package: str = "torch") -> str:
+        assert self.stack is not None
+        return f"The installed {self.stack.packages[package]}"
+
+    @property
+    def asks_for_cpu(self) -> bool:
+        return self.install is not None and self.install.asks_for_cpu
+
+    @property
+    def solve_request(self) -> SolveRequest:
+        """Ask for the installed packages, keeping the release of torch where that can be done."""
         assert self.stack is not None
         torch = self.stack.torch
         requirements = {name: MergedRequirement(name) for name in self.stack.packages}
         requirements["torch"] = MergedRequirement("torch", f"=={torch.version.base_version}")
-        return self._request(
-            requirements, torch.release, *(self.route.file_variants if self.route else ()), torch.variant
-        )
+        file_variants = self.install.file_variants if self.install else []
+        return self._request(requirements, torch.release, [*file_variants, torch.variant])
 
 
 class ProjectInstalls(NamedTuple):
@@ -261,3 +389,30 @@ class ProjectInstalls(NamedTuple):
     installs: Sequence[PredictedInstall]
     matrix: Matrix
     today: str
+
+
+def _closest_install(installs: Sequence[PredictedInstall], stack: Stack | None) -> PredictedInstall | None:
+    """Return the first install that the installed stack satisfies, or else the first of all."""
+    for install in installs:
+        if not install.unmet_by(stack):
+            return install
+    return installs[0] if installs else None
+
+
+def _meets(package: StackPackage, requirement: MergedRequirement, install: PredictedInstall) -> bool:
+    if requirement.url:
+        wheel = install.finder_for(requirement).named_wheel
+        if wheel is None:
+            return True
+        return wheel.build.release == package.release and wheel.build.variant in ("", package.variant)
+    if requirement.admits(package.release):
+        return True
+    # PyPI's and conda's builds are the labelled ones in all but name: PyPI's 2.5.1 satisfies ==2.5.1+cu124.
+    labels = [package.label]
+    if package.accelerator:
+        labels.append(package.variant or "")
+    elif package.variant in (None, ANY_VARIANT):
+        labels.append(requirement.label)
+    if any(requirement.admits(f"{package.release}+{label}") for label in labels if label):
+        return True
+    return not package.official and requirement.admits(package.version.base_version)

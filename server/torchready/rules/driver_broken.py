@@ -12,15 +12,15 @@ from collections.abc import Iterator
 from torchready.model.finding import Finding
 from torchready.rules.context import RuleContext
 from torchready.rules.driver_missing import needs_driver
-from torchready.rules.messages import finding_on
 
 NAME = "driver-broken"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
     driver = context.target.driver
-    if driver.state == "broken" and context.stack and needs_driver(context) and not context.target.gpus_hidden:
-        seen = f" ({driver.detail})" if driver.detail else ""
-        fact = f"The NVIDIA driver does not answer properly{seen}, so torch cannot use the GPU."
-        advice = driver.remedy or "Reboot, and install the driver again if that does not help."
-        yield finding_on(context, NAME, "error", fact, advice)._replace(topic="machine")
+    if driver.state != "broken" or context.target.gpus_hidden or not needs_driver(context):
+        return
+    detail = f" ({driver.detail})" if driver.detail else ""
+    fact = f"The NVIDIA driver does not answer properly{detail}, so torch cannot use the GPU."
+    advice = driver.remedy or "Reboot, and install the driver again if that does not help."
+    yield context.finding(NAME, "error", fact, advice, topic="machine")

@@ -8,25 +8,31 @@ Install the driver. The CUDA toolkit is not needed.
 
 from collections.abc import Iterator
 
+from torchready.backends.cuda import CUDA
 from torchready.model.finding import Finding
-from torchready.model.variant import cuda_version
 from torchready.rules.context import RuleContext
-from torchready.rules.messages import finding_on
 
 NAME = "driver-missing"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    target = context.target
-    if target.driver.state != "none" or not target.gpus or not context.stack or not needs_driver(context):
+    target, driver, torch = context.target, context.target.driver, context.torch
+    if driver.state != "none" or torch is None or not CUDA.devices(target) or not needs_driver(context):
         return
-    floor = context.matrix.driver_floor(cuda_version(context.stack.torch.variant) or (0,), target.driver_system)
-    seen = f" ({target.driver.detail})" if target.driver.detail else ""
-    fact = f"Your {target.gpu_names} has no NVIDIA driver{seen}, so torch cannot use it."
-    advice = f"Install NVIDIA's driver{f', version {floor.version} or newer' if floor else ''}."
-    yield finding_on(context, NAME, "error", fact, target.driver.remedy or advice)._replace(topic="machine")
+    detail = f" ({driver.detail})" if driver.detail else ""
+    fact = f"Your {target.gpu_names} has no NVIDIA driver{detail}, so torch cannot use it."
+    if driver.remedy:
+        advice = driver.remedy
+    elif floor := CUDA.driver_floor(torch.variant, target, context.matrix):
+        advice = f"Install NVIDIA's driver, version {floor} or newer."
+    else:
+        advice = "Install NVIDIA's driver."
+    yield context.finding(NAME, "error", fact, advice, topic="machine")
 
 
 def needs_driver(context: RuleContext) -> bool:
-    kind = context.stack.torch.accelerator if context.stack else None
-    return kind == "cuda" or (kind in ("cpu", None) and not context.asks_for_cpu)
+    """Tell whether torch is a CUDA build, or would be one if the project got what it wants."""
+    if context.torch is None:
+        return False
+    backend = context.torch.backend
+    return backend is CUDA or (backend.vendor is None and not context.asks_for_cpu)

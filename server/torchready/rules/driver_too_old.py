@@ -17,52 +17,58 @@ Dockerfile sets `NVIDIA_DISABLE_REQUIRE`. Forward compatibility counts only for 
 
 from collections.abc import Iterator
 
+from torchready.backends.base import DriverGap
+from torchready.backends.cuda import CUDA, image_driver_gap
 from torchready.model.finding import Finding
+from torchready.model.machine import Driver
 from torchready.model.numbers import dotted, numbers
 from torchready.model.requirement import DRIVER_CUDA
-from torchready.resolve.fit import driver_gap, image_gap
 from torchready.rules.context import PredictedInstall, RuleContext
-from torchready.rules.messages import finding_on, subject
-from torchready.rules.recommendation import driver_can_reach, recommendation
+from torchready.rules.recommendation import recommendation
 
 NAME = "driver-too-old"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    target = context.target
-    gap = driver_gap(context.stack.torch.variant, target, context.matrix) if context.stack else None
+    gap = context.compatibility.driver_gap
     if gap is None:
         return
-    present = target.driver.version or f"one for CUDA {dotted(target.driver.cuda or ())}"
-    effect = "CUDA will not start" if gap.certain else "CUDA may not start"
-    fact = f"{subject(context)} needs NVIDIA driver {gap.needed} or newer, and this machine has {present}, so {effect}."
-    update = (
-        f"update the driver{' in Windows' if target.machine.wsl else ''}"
-        if driver_can_reach(context, gap.needed)
-        else ""
+    fact = (
+        f"{context.subject()} needs NVIDIA driver {gap.needed} or newer, and this machine has"
+        f" {_driver_name(context.target.driver)}, so CUDA {'will' if gap.certain else 'may'} not start."
     )
-    yield finding_on(context, NAME, "error" if gap.certain else "warning", fact, recommendation(context, update))
+    advice = recommendation(context, instead=_driver_update(context, gap))
+    yield context.finding(NAME, "error" if gap.certain else "warning", fact, advice)
 
 
-def check_image(context: PredictedInstall) -> Iterator[Finding]:
-    """What a base image demands of the driver, whichever torch is installed in it."""
-    line = next((line for line in context.route.lines if line.name == DRIVER_CUDA), None)
-    if line is None or context.route.installer != "image":
+def check_image(install: PredictedInstall) -> Iterator[Finding]:
+    """Judge what a base image demands of the driver, whichever torch is installed in it."""
+    if not install.installer.is_image:
         return
-    target, cuda = context.target, str(line.specifier).removeprefix(">=")
-    gap = image_gap(numbers(cuda), target, context.matrix)
+    demands = [line for line in install.route.lines if line.name == DRIVER_CUDA]
+    if not demands:
+        return
+    line, target = demands[0], install.target
+    cuda = str(line.specifier).removeprefix(">=")
+    gap = image_driver_gap(numbers(cuda), target, install.matrix)
     if gap is None:
         return
-    present = target.driver.version or f"one for CUDA {dotted(target.driver.cuda or ())}"
     fact = (
         f"The image {line.image} demands CUDA {cuda}, which takes NVIDIA driver {gap.needed} or newer, and this machine"
-        f" has {present}, so its container {'will' if gap.certain else 'may'} not start on your {target.gpu_names}."
+        f" has {_driver_name(target.driver)}, so its container {'will' if gap.certain else 'may'} not start on your"
+        f" {target.gpu_names}."
     )
-    update = (
-        f", or update the driver{' in Windows' if target.machine.wsl else ''}"
-        if driver_can_reach(context, gap.needed)
-        else ""
-    )
-    yield Finding(
-        NAME, "error" if gap.certain else "warning", fact, f"Use an image for an older CUDA{update}.", line.span
-    )
+    update = _driver_update(install, gap)
+    advice = f"Use an image for an older CUDA, or {update}." if update else "Use an image for an older CUDA."
+    yield Finding(NAME, "error" if gap.certain else "warning", fact, advice, span=line.span)
+
+
+def _driver_name(driver: Driver) -> str:
+    return driver.version or f"one for CUDA {dotted(driver.cuda or ())}"
+
+
+def _driver_update(context: RuleContext, gap: DriverGap) -> str:
+    """Advise a newer driver, as a clause. Return "" if such a driver has dropped one of the GPUs."""
+    if not CUDA.can_update_driver(gap.needed, context.target, context.matrix):
+        return ""
+    return "update the driver in Windows" if context.machine.wsl else "update the driver"

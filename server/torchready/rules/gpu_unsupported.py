@@ -15,57 +15,51 @@ another GPU still works, or where the driver can compile the kernels itself.
 
 from collections.abc import Iterator
 
-from torchready.matrix.hardware import Kernels
-from torchready.matrix.values import is_doubtful
+from torchready.backends.base import Device
+from torchready.backends.cuda import gpu_newer_than
+from torchready.backends.registry import runtime_version
 from torchready.model.finding import Finding
-from torchready.model.machine import Gpu
-from torchready.model.numbers import dotted
-from torchready.model.variant import cuda_version
-from torchready.resolve.fit import gpu_support
+from torchready.model.numbers import Numbers, dotted
 from torchready.rules.context import RuleContext
-from torchready.rules.messages import finding_on, gpus_with_capability, subject
+from torchready.rules.messages import device_names
 from torchready.rules.recommendation import recommendation
 
 NAME = "gpu-unsupported"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    stack, gpus = context.stack, context.target.gpus or ()
-    if stack is None or stack.kernels is None or stack.torch.accelerator != "cuda":
+    stack = context.stack
+    if stack is None or stack.kernels is None or not stack.torch.backend.judges_builds:
         return
-    support = {gpu: gpu_support(stack.kernels, stack.torch.variant, gpu, context.matrix) for gpu in gpus}
-    if failing := [gpu for gpu in gpus if support[gpu] == "none"]:
-        others_work = "native" in support.values()
-        certain = _is_certain(stack.kernels, failing)
-        effect = f"every CUDA call{' on it' if others_work else ''} {'will' if certain else 'is likely to'} fail"
-        fact = f"{subject(context)} has no kernels for your {gpus_with_capability(failing)}, so {effect}."
-        advice = recommendation(context, "hide it with CUDA_VISIBLE_DEVICES" if others_work else "")
-        yield finding_on(context, NAME, "error" if certain and not others_work else "warning", fact, advice)
-    elif compiled := [gpu for gpu in gpus if support[gpu] == "compiled-by-driver"]:
+    if unsupported := context.compatibility.devices("none"):
+        yield _no_kernels(context, unsupported)
+    elif compiled := context.compatibility.devices("compiled-by-driver"):
         fact = (
-            f"{subject(context)} has no kernels for your {gpus_with_capability(compiled)}, so the driver must compile"
+            f"{context.subject()} has no kernels for your {device_names(compiled)}, so the driver must compile"
             " them at the first start, and cuDNN or cuBLAS may still fail."
         )
-        yield finding_on(context, NAME, "warning", fact, recommendation(context))
+        yield context.finding(NAME, "warning", fact, recommendation(context))
     else:
-        yield from _newer_than_cuda(context, [gpu for gpu in gpus if support[gpu]])
+        yield from _check_age_of_cuda(context, runtime_version(stack.torch.variant))
 
 
-def _is_certain(kernels: Kernels, failing: list[Gpu]) -> bool:
-    too_old = any(gpu.capability and gpu.capability < min(kernels.sass) for gpu in failing)
-    return not is_doubtful(kernels.evidence) and (kernels.ptx_known or too_old)
+def _no_kernels(context: RuleContext, devices: list[Device]) -> Finding:
+    is_certain = context.compatibility.certain
+    start = f"{context.subject()} has no kernels for your {device_names(devices)}, so every CUDA call"
+    fails = "will fail" if is_certain else "is likely to fail"
+    if context.compatibility.devices("native"):
+        advice = recommendation(context, instead="hide it with CUDA_VISIBLE_DEVICES")
+        return context.finding(NAME, "warning", f"{start} on it {fails}.", advice)
+    return context.finding(NAME, "error" if is_certain else "warning", f"{start} {fails}.", recommendation(context))
 
 
-def _newer_than_cuda(context: RuleContext, gpus: list[Gpu]) -> Iterator[Finding]:
-    cuda = cuda_version(context.stack.torch.variant if context.stack else None) or ()
-    for gpu in gpus:
-        known = context.matrix.gpus.capability(gpu.capability or ())
-        if known and known.first_cuda > cuda:
-            fact = (
-                f"{subject(context)} runs on your {gpus_with_capability([gpu])}, but its CUDA {dotted(cuda)} is older"
-                " than that GPU, so code that is compiled at run time may fail."
-            )
-            yield finding_on(
-                context, NAME, "info", fact, f"If it does, use a build for CUDA {dotted(known.first_cuda)} or later."
-            )
-            return
+def _check_age_of_cuda(context: RuleContext, cuda: Numbers) -> Iterator[Finding]:
+    newer_gpu = gpu_newer_than(cuda, context.target, context.matrix)
+    if newer_gpu is None:
+        return
+    device, first_cuda = newer_gpu
+    fact = (
+        f"{context.subject()} runs on your {device}, but its CUDA {dotted(cuda)} is older"
+        " than that GPU, so code that is compiled at run time may fail."
+    )
+    yield context.finding(NAME, "info", fact, f"If it does, use a build for CUDA {dotted(first_cuda)} or later.")

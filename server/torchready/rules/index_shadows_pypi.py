@@ -16,7 +16,7 @@ also gets a cap. In a uv or Poetry project the fix makes the index explicit, and
 
 from collections.abc import Iterator
 
-from torchready.model.finding import Finding
+from torchready.model.finding import Finding, Severity
 from torchready.model.requirement import RequirementLine
 from torchready.resolve.sources import Source
 from torchready.rules.context import PredictedInstall
@@ -26,66 +26,88 @@ NAME = "index-shadows-pypi"
 
 
 def check(context: PredictedInstall) -> Iterator[Finding]:
-    missing, stale = shadowed(context), too_old(context)
     index = first_index(context)
-    if not (missing or stale) or index is None or index.option is None:
+    if index is None or index.option is None:
         return
-    origin = f" in {index.option.origin}" if index.option.origin else ""
-    is_flag, tool = index.option.syntax != "table", context.route.tool
+    option, tool = index.option, context.tool
+    missing, stale = shadowed(context), _stale_lines(context, index)
+    is_flag = option.syntax != "table"
+    origin = f" in {option.origin}" if option.origin else ""
+    severity: Severity
     if missing:
+        severity = "error"
         fact = (
             f"{'--index-url' if is_flag else 'This source'}{origin} replaces PyPI with {index.name} for the whole"
             f" install, so {tool} will not find {listed(missing)}."
         )
-    else:
-        old = context.matrix.indexes.stale_release(stale[0].name)
+    elif stale:
+        severity = "warning"
+        name = stale[0].name
         fact = (
-            f"{tool} looks for {stale[0].name} only on {index.name}{origin}, which had nothing newer than {old},"
-            f" so {stale[0].name}{stale[0].specifier} is likely to fail."
+            f"{tool} looks for {name} only on {index.name}{origin}, which had nothing newer than"
+            f" {context.matrix.indexes.stale_release(name)}, so {name}{stale[0].specifier} is likely to fail."
         )
-    span = index.option.span or next(
-        line.span for line in context.prediction.lines if line.name in missing or line in stale
-    )
-    by_flag = "Use -f for torch instead." if stale and tool == "uv" else "Use --extra-index-url instead."
-    advice = by_flag if is_flag else "Make it explicit, and name it as the source of torch."
-    yield Finding(NAME, "error" if missing else "warning", fact, advice, span)
+    else:
+        return
+
+    if not is_flag:
+        advice = "Make it explicit, and name it as the source of torch."
+    elif stale and context.installer.index_strategy == "first-index":
+        advice = "Use -f for torch instead."
+    else:
+        advice = "Use --extra-index-url instead."
+    span = option.span
+    if span is None:
+        # The option is from the user's own configuration, so the first line that suffers stands in for it.
+        span = next(line.span for line in context.prediction.lines if line.name in missing or line in stale)
+    yield Finding(NAME, severity, fact, advice, span=span)
 
 
-def first_index(context: PredictedInstall) -> Source | None:
-    """The PyTorch index at which the search for an ordinary package ends, if it has the name."""
-    sources = context.prediction.sources
+def first_index(install: PredictedInstall) -> Source | None:
+    """Return the PyTorch index at which the search for an ordinary package ends, if the index has that name."""
+    sources = install.prediction.sources
     if sources.strategy == "first-match" and sources.has_pypi:
         return None
     indexes = [source for source in sources.tiers("")[0].all if source.is_index]
-    return indexes[0] if indexes and all(source.is_pytorch for source in indexes) else None
+    if indexes and all(source.is_pytorch for source in indexes):
+        return indexes[0]
+    return None
 
 
-def too_old(context: PredictedInstall) -> list[RequirementLine]:
-    """The lines that the old release on a PyTorch index does not satisfy."""
-    sources, index = context.prediction.sources, first_index(context)
-    if index is None or index.kind != "pytorch" or sources.unknown or sources.fallbacks or context.route.locked:
-        return []
-    own_source = {option.package for option in context.route.options}
-    return [
-        line
-        for line in context.prediction.lines
-        if (old := context.matrix.indexes.stale_release(line.name))
-        and not (line.url or line.constraint or line.name in own_source or line.specifier.contains(old))
-    ]
-
-
-def shadowed(context: PredictedInstall) -> list[str]:
-    """The listed packages that none of the sources has."""
-    sources, matrix = context.prediction.sources, context.matrix
+def shadowed(install: PredictedInstall) -> list[str]:
+    """Return the listed packages that none of the sources has."""
+    sources, matrix = install.prediction.sources, install.matrix
     indexes = [source for source in sources.all if source.is_index]
     if not indexes or not all(source.is_pytorch for source in indexes) or sources.unknown or sources.fallbacks:
         return []
+    # The project's own folder of wheels may hold anything.
     if any(source.kind == "files" and source.option and not source.option.origin for source in sources.all):
         return []
-    failure = context.prediction.failure
+    # An address with nothing behind it is reported as the wrong index.
+    failure = install.prediction.failure
     if failure and failure.kind == "wrong-index" and all(source.kind == "empty" for source in indexes):
         return []
     carried = {name for source in indexes for name in matrix.indexes.carried_in(source.directory)}
-    carried |= {option.package for option in context.route.options}
-    lines = [line for line in context.prediction.lines if not line.url and not line.constraint]
-    return [line.name for line in lines if line.name not in (*carried, *matrix.tracked, *matrix.packages.misnamed)]
+    with_own_source = {option.package for option in install.route.options}
+    not_shadowed = {*carried, *with_own_source, *matrix.packages.with_index_builds, *matrix.packages.misnamed}
+    return [
+        line.name
+        for line in install.prediction.lines
+        if not line.url and not line.constraint and line.name not in not_shadowed
+    ]
+
+
+def _stale_lines(install: PredictedInstall, index: Source) -> list[RequirementLine]:
+    """Return the lines that the old release on a PyTorch index does not satisfy."""
+    sources = install.prediction.sources
+    if index.kind != "pytorch" or sources.unknown or sources.fallbacks or install.route.locked:
+        return []
+    with_own_source = {option.package for option in install.route.options}
+    stale = []
+    for line in install.prediction.lines:
+        if line.url or line.constraint or line.name in with_own_source:
+            continue
+        release = install.matrix.indexes.stale_release(line.name)
+        if release and not line.specifier.contains(release):
+            stale.append(line)
+    return stale

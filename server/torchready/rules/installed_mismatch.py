@@ -11,34 +11,43 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Advice, Finding
 from torchready.model.paths import name_of
-from torchready.rules.context import InstalledEnvironment
-from torchready.rules.messages import finding_on, listed
+from torchready.resolve.requirements import MergedRequirement
+from torchready.rules.context import InstalledEnvironment, PredictedInstall
+from torchready.rules.messages import listed
 
 NAME = "installed-mismatch"
 
 
 def check(context: InstalledEnvironment) -> Iterator[Finding]:
-    route, stack = context.route, context.stack
-    if route is None or stack is None or route.route.role != "manifest":
+    install, stack = context.install, context.stack
+    if install is None or stack is None or install.route.role != "manifest":
         return
-    if route.route.installer in ("conda", "pixi") and context.environment.kind != "conda":
+    if install.installer.uses_conda and context.environment.kind != "conda":
         return
-    file, advice = name_of(route.route.path), Advice("Run `torchready install`.", "install")
-    if context.environment.packages["torch"].installer == "conda":
-        # `install` never replaces what conda owns.
-        update = {"conda": f"Run `conda env update -f {file}`.", "pixi": "Run `pixi install`."}
-        advice = Advice(
-            update.get(route.route.installer, "Install the pinned version with conda, which owns this torch.")
-        )
-    if unmet := route.unmet_by(stack):
+    file = name_of(install.route.path)
+    advice = _advice(context, install, file)
+    if unmet := install.unmet_by(stack):
         installed = listed(str(stack.packages[requirement.name]) for requirement in unmet)
-        asked = listed(
-            f"another {requirement.name} wheel" if requirement.url else str(requirement) for requirement in unmet
-        )
+        asked = listed(map(_requirement_name, unmet))
         fact = f"The environment has {installed}, and {file} asks for {asked}, so what runs is not what is pinned."
-        yield finding_on(context, NAME, "warning", fact, advice, unmet[0].name)._replace(topic="pins")
-    elif absent := [
-        name for name, requirement in route.requirements.items() if name not in stack.packages and not requirement.via
-    ]:
+        yield context.finding(NAME, "warning", fact, advice, package=unmet[0].name, topic="pins")
+        return
+    absent = [
+        name for name, requirement in install.requirements.items() if name not in stack.packages and not requirement.via
+    ]
+    if absent:
         fact = f"{file} lists {listed(absent)}, which the environment does not have."
-        yield finding_on(context, NAME, "info", fact, advice, absent[0])._replace(topic="pins")
+        yield context.finding(NAME, "info", fact, advice, package=absent[0], topic="pins")
+
+
+def _requirement_name(requirement: MergedRequirement) -> str:
+    return f"another {requirement.name} wheel" if requirement.url else str(requirement)
+
+
+def _advice(context: InstalledEnvironment, install: PredictedInstall, file: str) -> Advice:
+    if context.installed_packages["torch"].installer != "conda":
+        return Advice("Run `torchready install`.", "install")
+    # `install` never replaces what conda owns.
+    if command := install.installer.update_command:
+        return Advice(f"Run `{command.format(file=file)}`.")
+    return Advice("Install the pinned version with conda, which owns this torch.")

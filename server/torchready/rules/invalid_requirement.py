@@ -15,6 +15,7 @@ left to pip.
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding
+from torchready.model.requirement import BadLine
 from torchready.model.urls import redacted
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
@@ -27,12 +28,12 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     for line in context.route.bad_lines:
         if line.kind == "invalid" and concerns_torch(line, context.matrix):
             because = f", because {line.reason}" if line.reason else ""
-            meant = listed(f"`{text}`" for text in line.rewritten)
-            advice = f"Write {meant}{', each by itself' if len(line.rewritten) > 1 else ''}."
-            yield Finding(
-                NAME,
-                "error",
-                redacted(f"{context.route.tool} cannot parse this{because}, so the install will stop here."),
-                redacted(advice) if meant else "Write one package on the line, as in `torch==2.5.1`.",
-                line.span,
-            )
+            fact = f"{context.tool} cannot parse this{because}, so the install will stop here."
+            yield Finding(NAME, "error", redacted(fact), redacted(_advice(line)), span=line.span)
+
+
+def _advice(line: BadLine) -> str:
+    if not line.rewritten:
+        return "Write one package on the line, as in `torch==2.5.1`."
+    meant = listed(f"`{text}`" for text in line.rewritten)
+    return f"Write {meant}, each by itself." if len(line.rewritten) > 1 else f"Write {meant}."

@@ -12,36 +12,55 @@ Where a version cures it, the fix writes that version. A package that is taken f
 is not judged, because it may have been repaired.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 
 from packaging.version import InvalidVersion
 
 from torchready.matrix.builds import Build
-from torchready.matrix.known_issues import KnownIssue, Setup, brought_by, known_issues, newest_release
-from torchready.matrix.values import specifier, version
-from torchready.model.environment import InstalledPackage
+from torchready.matrix.known_issues import IssueConditions, KnownIssue, brought_by, known_issues, newest_release
+from torchready.matrix.values import satisfies, specifier, version
 from torchready.model.finding import Finding, FindingData
-from torchready.model.numbers import dotted, parse_numbers
+from torchready.model.machine import Gpu
+from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 from torchready.model.urls import file_name
 from torchready.model.variant import cuda_version
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
+from torchready.resolve.stack import StackPackage
 from torchready.rules.compile_need import brings_toolkit, compile_needs
-from torchready.rules.context import InstalledEnvironment, PredictedInstall, RuleContext
+from torchready.rules.context import RuleContext
 from torchready.rules.messages import gpus_with_capability
 
 NAME = "known-issue"
 
-_LAST = "9999"
+_HIGHEST = 9999
+"""A part of a version that stands for "the last there is": 1.26.9999 is the top of numpy<1.27."""
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
     # What a conda file's torch lacks is beside the point while that torch must go.
-    if context.stack and context.stack.torch.channel and context.torch_is_wrong:
+    if context.torch and context.torch.channel and context.torch_is_wrong:
         return
     for _, finding in matches(context):
         yield finding
+
+
+def matches(context: RuleContext) -> Iterator[tuple[KnownIssue, Finding]]:
+    """Yield each known issue that holds, with its finding."""
+    torch = context.torch
+    if torch is None:
+        return
+    packages = _Packages(context)
+    for issue in known_issues(context.matrix):
+        if (
+            packages.match(issue)
+            and _torch_matches(issue.when, torch.variant, torch.channel)
+            and _machine_matches(issue.when, context)
+            and not _has_library(context, issue.when.get("without_library"))
+        ):
+            yield issue, _finding(issue, context, packages, torch)
 
 
 def issue_of(finding: Finding, context: RuleContext) -> KnownIssue | None:
@@ -53,130 +72,211 @@ def issue_of(finding: Finding, context: RuleContext) -> KnownIssue | None:
 
 
 def rules_out(build: Build, context: RuleContext) -> bool:
-    """Tell whether a known issue fails this wheel of torch on this machine, whatever is installed beside it."""
-    setup = setup_of(context)._replace(
-        cuda=cuda_version(build.variant),
-        channel="none",
-        libraries=frozenset(),
-        has=lambda name: name == "torch",
-        release_of=lambda _name: build.release,
-    )
-    return any(issue.severity != "info" and issue.holds(setup) for issue in known_issues(context.matrix))
+    """Tell whether a fix or an install should pass over this wheel of torch.
 
-
-def matches(context: RuleContext) -> Iterator[tuple[KnownIssue, Finding]]:
-    if context.stack is None:
-        return
-    packages = _Packages(context)
-    setup = setup_of(context, packages)
-    for issue in known_issues(context.matrix):
-        if issue.holds(setup) and not packages.is_patched(issue):
-            values = {name: packages.described(name) for name in issue.packages}
-            values |= {"python": dotted((setup.python or ())[:2]), "torch": str(context.stack.torch)}
-            values |= {"toolkit": dotted(setup.toolkit or ()), "built_for": issue.other_torch(setup) or ""}
-            values["gpus"] = gpus_with_capability(issue.affected(setup.gpus))
-            span = next(filter(None, map(packages.span_of, [*issue.packages, "torch"])), None)
-            finding = Finding(
-                NAME, issue.severity, issue.fact(values), issue.remedy, span, data=FindingData(issue.name)
-            )
-            yield issue, finding if setup.fresh else finding._replace(topic="environment")
-
-
-def setup_of(context: RuleContext, packages: "_Packages | None" = None) -> Setup:
-    packages, target = packages or _Packages(context), context.target
-    torch = context.stack.torch if context.stack else None
-    return Setup(
-        target.os,
-        target.arch,
-        target.python.version if target.python else None,
-        target.gpus or (),
-        cuda_version(torch.variant) if torch else None,
-        parse_numbers(context.machine.toolkit or "") if _builds_with_toolkit(context) else None,
-        (torch.channel if torch else None) or "none",
-        isinstance(context, PredictedInstall),
-        frozenset(library.name for library in context.machine.libraries or ()),
-        packages.has,
-        packages.release_of,
-        packages.label_of,
-        lambda: bool(context.compiling) or any(not need.optional or target.gpus for need in compile_needs(context)),
+    Only an issue of torch alone counts, since the others have a cure that leaves torch as it is. A library that this
+    machine happens to have saves no build, because the project's files are for other machines too.
+    """
+    return any(
+        issue.severity != "info"
+        and list(issue.packages) == ["torch"]
+        and satisfies(build.release, issue.packages["torch"])
+        and _torch_matches(issue.when, build.variant, channel=None)
+        and _machine_matches(issue.when, context)
+        for issue in known_issues(context.matrix)
     )
 
 
-def _builds_with_toolkit(context: RuleContext) -> bool:
-    from_source = context.machine.toolkit and any(
-        not need.in_script and need.prebuilt for need in compile_needs(context)
+def _finding(issue: KnownIssue, context: RuleContext, packages: "_Packages", torch: StackPackage) -> Finding:
+    python = context.target.python
+    values = {name: packages.describe(name) for name in issue.packages}
+    values["torch"] = str(torch)
+    values["python"] = dotted(python.version[:2]) if python else ""
+    values["toolkit"] = dotted(_toolkit_in_use(context) or ())
+    values["built_for"] = packages.other_torch_in_label(issue) or ""
+    values["gpus"] = gpus_with_capability(_affected_gpus(issue.when, context))
+    return Finding(
+        rule=NAME,
+        severity=issue.severity,
+        fact=issue.fact(values),
+        advice=issue.remedy,
+        span=packages.first_span([*issue.packages, "torch"]),
+        topic=context.topic,
+        data=FindingData(known_issue=issue.name),
     )
-    return bool(from_source) and not brings_toolkit(context)
+
+
+# The conditions on torch's build and on the machine
+
+
+def _torch_matches(when: IssueConditions, variant: str | None, channel: str | None) -> bool:
+    if "channel" in when and when["channel"] != (channel or "none"):
+        return False
+    return "cuda" not in when or _is_within(cuda_version(variant), when["cuda"])
+
+
+def _machine_matches(when: IssueConditions, context: RuleContext) -> bool:
+    target = context.target
+    if "os" in when and when["os"] != target.os:
+        return False
+    if "arch" in when and when["arch"] != target.arch:
+        return False
+    if "fresh" in when and when["fresh"] != (context.environment is None):
+        return False
+    if "python" in when and not (target.python and _is_within(target.python.version, when["python"])):
+        return False
+    if "capability" in when and not _affected_gpus(when, context):
+        return False
+    if "toolkit" in when and not _is_within(_toolkit_in_use(context), when["toolkit"]):
+        return False
+    return "compiles" not in when or _compiles(context)
+
+
+def _is_within(value: Numbers | None, versions: str) -> bool:
+    return value is not None and satisfies(dotted(value), versions)
+
+
+def _has_library(context: RuleContext, name: str | None) -> bool:
+    return any(library.name == name for library in context.machine.libraries or ())
+
+
+def _affected_gpus(when: IssueConditions, context: RuleContext) -> list[Gpu]:
+    return [gpu for gpu in context.target.gpus or () if _is_within(gpu.capability, when.get("capability", ""))]
+
+
+def _toolkit_in_use(context: RuleContext) -> Numbers | None:
+    """Return the version of the machine's toolkit, if a package such as flash-attn will ask for it as it installs."""
+    if not context.machine.toolkit or brings_toolkit(context):
+        return None
+    if not any(need.prebuilt and not need.in_script for need in compile_needs(context)):
+        return None
+    return parse_numbers(context.machine.toolkit)
+
+
+def _compiles(context: RuleContext) -> bool:
+    """Tell whether anything builds an extension. Optional CUDA code is built only where there is a GPU."""
+    if context.compiling:
+        return True
+    return any(context.target.gpus or not need.optional for need in compile_needs(context))
+
+
+# The conditions on packages
 
 
 class _Packages:
-    """What is installed, or what a fresh install would bring."""
+    """Any package of a context by its name, whether it is installed or a fresh install would bring it."""
 
     def __init__(self, context: RuleContext) -> None:
         self._matrix = context.matrix
-        self._members = context.stack.packages if context.stack else {}
-        self._installed: Mapping[str, InstalledPackage] | None = None
-        route: RuleContext | None = context
-        if isinstance(context, InstalledEnvironment):
-            self._installed, route = context.environment.packages, context.route
-        self._lines = route.prediction.lines if isinstance(route, PredictedInstall) else []
+        self._environment = context.environment
+        self._installed = context.installed_packages
+        self._stack = context.stack.packages if context.stack else {}
+        self._lines = context.install.prediction.lines if context.install else []
         self._listed = {line.name: line for line in self._lines if not line.constraint}
 
-    def has(self, name: str) -> bool:
-        if self._installed is not None:
+    def match(self, issue: KnownIssue) -> bool:
+        """Tell whether an issue's conditions on packages hold."""
+        if not all(map(self._has, issue.packages)) or any(map(self._has, issue.when.get("without", ()))):
+            return False
+        for name, versions in issue.packages.items():
+            if name in self._installed and issue.name in self._installed[name].patched:
+                return False
+            if versions and not self._has_release(name, versions):
+                return False
+        return "other_torch_in_label" not in issue.when or self.other_torch_in_label(issue) is not None
+
+    def other_torch_in_label(self, issue: KnownIssue) -> str | None:
+        """Return the series that the first package's label names if torch's is another: "2.4" for +cu121torch2.4."""
+        pattern, torch = issue.when.get("other_torch_in_label"), self._release_of("torch")
+        if not pattern or not torch:
+            return None
+        first_package = next(iter(issue.packages))
+        match = re.search(pattern, self._label_of(first_package))
+        if match is None:
+            return None
+        series = f"{match[1]}.{match[2]}"
+        return None if satisfies(torch, f"=={series}.*") else series
+
+    def describe(self, name: str) -> str:
+        """Name a package with its release, or with the file's range if only the top of that is known."""
+        release = self._release_of(name)
+        if not release:
+            return name
+        if release.endswith(str(_HIGHEST)):
+            return str(merged_requirement(name, self._lines))
+        return f"{name} {release}"
+
+    def first_span(self, names: list[str]) -> Span | None:
+        for name in names:
+            if line := self._line_of(name):
+                return line.span
+        return None
+
+    def _has(self, name: str) -> bool:
+        if self._environment:
             return name in self._installed
-        return name in self._members or self._line_of(name) is not None
+        return name in self._stack or self._line_of(name) is not None
 
-    def is_patched(self, issue: KnownIssue) -> bool:
-        installed = self._installed or {}
-        return any(issue.name in installed[name].patched for name in issue.packages if name in installed)
+    def _has_release(self, name: str, versions: str) -> bool:
+        release = self._release_of(name)
+        return release is not None and satisfies(release, versions)
 
-    def span_of(self, name: str) -> Span | None:
-        line = self._line_of(name)
-        return line.span if line else None
+    def _line_of(self, name: str) -> RequirementLine | None:
+        """Return the line that lists a package, or else one that is known to pull it in."""
+        for listed_name in (name, *brought_by(self._matrix, name)):
+            if listed_name in self._listed:
+                return self._listed[listed_name]
+        return None
 
-    def release_of(self, name: str) -> str | None:
-        if name in self._members:
-            return self._members[name].release if self._members[name].official else None
+    def _release_of(self, name: str) -> str | None:
+        """Return a package's release. None if that is not known, or if the package may have been repaired."""
+        if name in self._stack:
+            return self._stack[name].release if self._stack[name].official else None
         requirement = merged_requirement(name, self._lines)
         if requirement.url:
             return None
-        if self._installed is not None:
+        if self._environment:
             package = self._installed.get(name)
-            return _valid(package.version) if package and not package.editable else None
+            return _public_version(package.version) if package and not package.editable else None
+        if requirement.exact:
+            return requirement.exact
         newest = newest_release(self._matrix, name)
-        return requirement.exact or (newest if newest and requirement.admits(newest) else _top_of(requirement))
+        return newest if newest and requirement.admits(newest) else _top_of_range(requirement)
 
-    def label_of(self, name: str) -> str:
-        if self._installed is not None:
+    def _label_of(self, name: str) -> str:
+        if self._environment:
             return self._installed[name].version.partition("+")[2]
         requirement = merged_requirement(name, self._lines)
         wheel = file_name(requirement.url or "")
-        return wheel.partition("+")[2].partition("-")[0] if wheel.endswith(".whl") else requirement.label
-
-    def described(self, name: str) -> str:
-        release = self.release_of(name) or ""
-        return str(merged_requirement(name, self._lines)) if release.endswith(_LAST) else f"{name} {release}".rstrip()
-
-    def _line_of(self, name: str) -> RequirementLine | None:
-        return next((self._listed[one] for one in (name, *brought_by(self._matrix, name)) if one in self._listed), None)
+        if wheel.endswith(".whl"):
+            return wheel.partition("+")[2].partition("-")[0]
+        return requirement.label
 
 
-def _top_of(requirement: MergedRequirement) -> str | None:
-    """A version at the top of a range, where an installer picks. None for a range with no top."""
-    if requirement.admits(_LAST):
+def _top_of_range(requirement: MergedRequirement) -> str | None:
+    """Return a version at the top of a range, where an installer picks. None for a range with no top."""
+    if requirement.admits(str(_HIGHEST)):
         return None
-    candidates = []
-    for part in specifier(requirement.specifier):
-        bound = list(parse_numbers(part.version) or (0,))
-        candidates += [tuple(bound), *((*bound[:size], int(_LAST)) for size in range(1, len(bound) + 1))]
-        while bound and not bound[-1]:
-            bound.pop()
-        candidates += [(*bound[:-1], bound[-1] - 1, int(_LAST))] if bound else []
-    return next(filter(requirement.admits, map(dotted, sorted(candidates, reverse=True))), None)
+    bounds = [parse_numbers(part.version) or (0,) for part in specifier(requirement.specifier)]
+    candidates = [candidate for bound in bounds for candidate in _versions_around(bound)]
+    for candidate in sorted(candidates, reverse=True):
+        if requirement.admits(dotted(candidate)):
+            return dotted(candidate)
+    return None
 
 
-def _valid(text: str) -> str | None:
+def _versions_around(bound: Numbers) -> Iterator[Numbers]:
+    """Yield the versions that may be the highest within a bound. For 2.1: 2.1, 2.9999, 2.1.9999 and 2.0.9999."""
+    yield bound
+    for length in range(1, len(bound) + 1):
+        yield (*bound[:length], _HIGHEST)
+    while bound and bound[-1] == 0:
+        bound = bound[:-1]
+    if bound:
+        yield (*bound[:-1], bound[-1] - 1, _HIGHEST)
+
+
+def _public_version(text: str) -> str | None:
     try:
         return version(text).public
     except InvalidVersion:

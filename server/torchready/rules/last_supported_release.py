@@ -8,45 +8,53 @@ Keep the pin or the cap when you upgrade the rest.
 
 from collections.abc import Iterator
 
+from torchready.backends.base import Backend
+from torchready.backends.registry import backend_of, gpu_devices
 from torchready.matrix.values import series, version
 from torchready.model.finding import Finding
 from torchready.model.machine import Driver
-from torchready.model.numbers import dotted
-from torchready.resolve.fit import wheel_runs
+from torchready.resolve.stack import Stack
 from torchready.rules.context import RuleContext
-from torchready.rules.messages import finding_on, gpus_with_capability
+from torchready.rules.messages import device_names
 
 NAME = "last-supported-release"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    stack, matrix, target = context.stack, context.matrix, context.target
+    stack = context.stack
     if stack is None or not stack.torch.official or stack.torch.variant is None:
         return
-    own = series(stack.torch.version)
-    builds = matrix.builds("torch", target.platform)
-    later = [release for release in reversed(builds.releases) if series(version(release)) > own]
+    if dropped := _dropped_hardware(context, stack):
+        major, minor = series(stack.torch.version)
+        fact = f"torch {major}.{minor} is the last series with a build for {dropped}."
+        yield context.finding(NAME, "info", fact, f"Stay below {major}.{minor + 1} when you upgrade.")
+
+
+def _dropped_hardware(context: RuleContext, stack: Stack) -> str | None:
+    """Name the platform or the GPUs, if no later series of torch has a build for them."""
+    matrix, target, backend = context.matrix, context.target, stack.torch.backend
+    current = series(stack.torch.version)
+    releases = matrix.builds("torch", target.platform).releases
+    later = [release for release in reversed(releases) if series(version(release)) > current]
     if not later:
-        ended = own < series(matrix.complete_through("torch"))
-        what = target.platform_name if ended and builds.releases else None
-    else:
-        judged = (
-            stack.kernels and stack.torch.accelerator == "cuda" and any(gpu.capability for gpu in target.gpus or ())
-        )
-        what = (
-            f"your {gpus_with_capability(target.gpus or ())}" if judged and not _any_may_run(context, later) else None
-        )
-    if what:
-        fact = f"torch {dotted(own)} is the last series with a build for {what}."
-        yield finding_on(context, NAME, "info", fact, f"Stay below {own[0]}.{own[1] + 1} when you upgrade.")
+        goes_on_elsewhere = current < series(matrix.complete_through("torch"))
+        return target.platform_name if releases and goes_on_elsewhere else None
+    if stack.kernels is None or not backend.judges_builds:
+        return None
+    devices = gpu_devices(target)
+    if not any(device.architecture for device in devices) or _any_may_run(context, backend, later):
+        return None
+    return f"your {device_names(devices)}"
 
 
-def _any_may_run(context: RuleContext, releases: list[str]) -> bool:
+def _any_may_run(context: RuleContext, backend: Backend, releases: list[str]) -> bool:
+    """Tell whether a build of any of these releases may run on the GPUs, given a new enough driver."""
     matrix, target = context.matrix, context.target.with_driver(Driver("unknown"))
-    builds = (build for release in releases for build in matrix.builds("torch", target.platform).of(release))
+    builds = matrix.builds("torch", target.platform)
     return any(
-        wheel_runs(build.release, build.variant, target, matrix)
+        backend.accepts_wheel(build.release, build.variant, target, matrix)
         or matrix.kernels(build.version, build.variant, target.platform, "wheel") is None
-        for build in builds
-        if build.variant.startswith("cu")
+        for release in releases
+        for build in builds.of(release)
+        if backend_of(build.variant) is backend
     )

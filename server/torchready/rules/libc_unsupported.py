@@ -15,7 +15,6 @@ from collections.abc import Iterator
 from torchready.model.finding import Finding
 from torchready.model.numbers import dotted
 from torchready.rules.context import PredictedInstall
-from torchready.rules.messages import finding_on, subject
 from torchready.rules.recommendation import recommendation
 
 NAME = "libc-unsupported"
@@ -23,18 +22,19 @@ NAME = "libc-unsupported"
 
 def check(context: PredictedInstall) -> Iterator[Finding]:
     failure, target = context.prediction.failure, context.target
-    refused = failure if failure and failure.kind == NAME else None
-    if target.os == "linux" and target.glibc == "musl" and (refused or context.prediction.selected):
-        name = str(refused.requirement) if refused else subject(context)
-        effect = "pip will find no wheel" if refused else "it will install and then fail to load"
-        fact = f"{name} is built for glibc, and this system has musl, so {effect}."
-        yield finding_on(context, NAME, "error", fact, "Use a system or an image with glibc, such as Debian or Ubuntu.")
-    elif refused:
-        needed = dotted(min(build.glibc or () for build in refused.builds))
-        fact = (
-            f"{refused.requirement} needs glibc {needed}, and this system has {target.glibc}, "
-            "so pip will find no wheel."
-        )
-        yield finding_on(
-            context, NAME, "error", fact, recommendation(context, "use a newer system"), refused.requirement.name
-        )
+    has_musl = target.os == "linux" and target.glibc == "musl"
+    if failure is None or failure.kind != NAME:
+        if has_musl and context.prediction.selected:
+            yield _built_for_glibc(context, context.subject(), "it will install and then fail to load")
+    elif has_musl:
+        yield _built_for_glibc(context, str(failure.requirement), "pip will find no wheel")
+    else:
+        needed = dotted(min(build.glibc or () for build in failure.builds))
+        fact = f"{failure.requirement} needs glibc {needed}, and this system has {target.glibc}, so pip will find no wheel."
+        advice = recommendation(context, instead="use a newer system")
+        yield context.finding(NAME, "error", fact, advice, package=failure.requirement.name)
+
+
+def _built_for_glibc(install: PredictedInstall, subject: str, effect: str) -> Finding:
+    fact = f"{subject} is built for glibc, and this system has musl, so {effect}."
+    return install.finding(NAME, "error", fact, "Use a system or an image with glibc, such as Debian or Ubuntu.")

@@ -13,103 +13,133 @@ the libraries, their version is taken from the folder's name.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from torchready.matrix.toolchain import bundled_cudnn
-from torchready.matrix.values import satisfies
+from torchready.matrix.values import Json, satisfies
 from torchready.model.finding import Finding, Severity
 from torchready.model.machine import Machine
 from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.toolchain import Library
 from torchready.model.variant import cuda_version
 from torchready.resolve.stack import StackPackage
-from torchready.rules.compile_need import is_toolchain_judged, on_machine
-from torchready.rules.context import InstalledEnvironment, RuleContext
+from torchready.rules.compile_need import is_toolchain_judged, toolchain_finding
+from torchready.rules.context import RuleContext
 
 NAME = "library-path-shadowing"
 
+_DRIVER_LIBRARY = "cuda"
 # Also as the module systems of clusters name them: CUDA/12.1.1, cudatoolkit-12.1, cuda12.1/toolkit/12.1.1.
-_NAMED_FOLDER = re.compile(
-    r"/(cuda|cudnn)(?:-?toolkit)?(?:[-_/]?v?([0-9]{1,2}(?:\.[0-9]{1,2})?)[^/]*)?"
+_PRODUCT_FOLDER = (
+    r"/(?:cuda|(?P<cudnn>cudnn))(?:-?toolkit)?(?:[-_/]?v?(?P<version>[0-9]{1,2}(?:\.[0-9]{1,2})?)[^/]*)?"
     r"(?:/toolkit/[^/]+)?(?:/targets/[^/]+)?/lib(?:64)?/?$"
 )
-_OWN_FOLDER = re.compile(r"/(?:site|dist)-packages/nvidia/(\w+)/lib/?$")
+_WHEEL_FOLDER = r"/(?:site|dist)-packages/nvidia/(?P<library>\w+)/lib/?$"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    if not context.machine.env.get("LD_LIBRARY_PATH") or context.torch_is_wrong or not is_toolchain_judged(context):
+    torch, target = context.torch, context.target
+    if torch is None or not context.machine.env.get("LD_LIBRARY_PATH") or target.os != "linux" or target.jetson:
         return
-    torch = context.stack.torch if context.stack else None
-    cuda = cuda_version(torch.variant) if torch else None
-    if torch is None or cuda is None or context.target.os != "linux" or not torch.official or context.target.jetson:
+    cuda = cuda_version(torch.variant)
+    if cuda is None or not torch.official or context.torch_is_wrong or not is_toolchain_judged(context):
         return
-    rows = context.matrix.data("toolchain")["shadowed"]
-    libraries = context.machine.libraries
-    if libraries is None:
-        libraries = tuple(_by_folder_name(context.machine, {row["library"] for row in rows}))
-    driver = next((library for library in libraries if library.name == "cuda"), None)
-    if driver and driver.folder.rstrip("/").endswith("/stubs") and context.target.gpus != ():
-        fact = f"The stub libcuda in {driver.folder} hides the driver's, so torch will find no GPU."
-        yield _finding(context, "error", fact, driver)
+    libraries = _libraries_on_path(context)
+    drivers = [library for library in libraries if library.name == _DRIVER_LIBRARY]
+    if drivers and drivers[0].folder.rstrip("/").endswith("/stubs") and target.gpus != ():
+        fact = f"The stub libcuda in {drivers[0].folder} hides the driver's, so torch will find no GPU."
+        yield _finding(context, "error", fact, drivers[0])
         return
     # conda's libraries are found through its packages' own search path, which comes first.
     if torch.channel:
         return
-    judged, found = set(), []
-    for row in rows:
-        name = row["library"]
-        applies = satisfies(dotted(cuda), row["cuda"]) and satisfies(torch.release, row["torch"])
-        if name in judged or not applies or not _has_package(context, torch, row.get("package")):
-            continue
-        judged.add(name)
-        own = _own_cudnn(context, torch) if name == "cudnn" else cuda
-        if own and (other := _hiding(libraries, name, own)):
-            fact = (
-                f"LD_LIBRARY_PATH has {name} {dotted((other.version or ())[:2])} in {other.folder}, which hides the"
-                f" {dotted(own[:2])} that comes with {torch}, so {row['effect']}."
-            )
-            found.append(_finding(context, row["severity"], fact, other))
-    yield from sorted(found, key=lambda finding: not finding.fails)[:1]
+    if findings := list(_hidden_libraries(context, torch, cuda, libraries)):
+        yield max(findings, key=lambda finding: finding.fails)
 
 
 def _finding(context: RuleContext, severity: Severity, fact: str, library: Library) -> Finding:
     requirement = context.requirements.get("torch")
     advice = f"Take {library.folder} out of LD_LIBRARY_PATH."
-    return on_machine(context, NAME, severity, fact, advice, requirement.span if requirement else None)
+    return toolchain_finding(context, NAME, severity, fact, advice, span=requirement.span if requirement else None)
 
 
-def _hiding(libraries: tuple[Library, ...], name: str, own: Numbers) -> Library | None:
-    """The loader takes the first file of the same major version."""
-    same = (one for one in libraries if one.name == name and (one.version or own)[0] == own[0])
-    first = next(same, None)
-    return first if first and first.version and len(first.version) > 1 and first.version[:2] < own[:2] else None
+def _hidden_libraries(
+    context: RuleContext, torch: StackPackage, cuda: Numbers, libraries: Sequence[Library]
+) -> Iterator[Finding]:
+    for name, row in _rows_for(context, torch, cuda).items():
+        bundled = _bundled_cudnn(context, torch) if name == "cudnn" else cuda
+        if not bundled:
+            continue
+        loaded = _first_of_major(libraries, name, bundled[0])
+        # A major version alone does not say that the library is older.
+        if loaded is None or loaded.version is None or len(loaded.version) < 2:
+            continue
+        if loaded.version[:2] < bundled[:2]:
+            fact = (
+                f"LD_LIBRARY_PATH has {name} {dotted(loaded.version[:2])} in {loaded.folder}, which hides the"
+                f" {dotted(bundled[:2])} that comes with {torch}, so {row['effect']}."
+            )
+            yield _finding(context, row["severity"], fact, loaded)
 
 
-def _has_package(context: RuleContext, torch: StackPackage, package: str | None) -> bool:
-    if package is None:
-        return True
-    if isinstance(context, InstalledEnvironment):
-        # PyPI's torch, whose metadata has no label, depends on it.
-        return package in context.environment.packages or "+" not in context.environment.packages["torch"].version
-    return not torch.label
+def _rows_for(context: RuleContext, torch: StackPackage, cuda: Numbers) -> dict[str, Json]:
+    """Return, for each library, the first row of the matrix that says what hiding it does to this torch."""
+    rows: dict[str, Json] = {}
+    for row in context.matrix.data("toolchain")["shadowed"]:
+        if not satisfies(dotted(cuda), row["cuda"]) or not satisfies(torch.release, row["torch"]):
+            continue
+        if "package" not in row or _comes_with(context, torch, row["package"]):
+            rows.setdefault(row["library"], row)
+    return rows
 
 
-def _own_cudnn(context: RuleContext, torch: StackPackage) -> Numbers | None:
+def _first_of_major(libraries: Sequence[Library], name: str, major: int) -> Library | None:
+    """Return the file that the loader takes: the first with that name whose major version is not known to differ."""
+    for library in libraries:
+        if library.name == name and (not library.version or library.version[0] == major):
+            return library
+    return None
+
+
+def _comes_with(context: RuleContext, torch: StackPackage, package: str) -> bool:
+    """Tell whether torch has one of NVIDIA's wheels beside it. PyPI's torch, which has no label, always does."""
+    if context.environment is None:
+        return not torch.label
+    installed = context.installed_packages
+    return package in installed or "+" not in installed["torch"].version
+
+
+def _bundled_cudnn(context: RuleContext, torch: StackPackage) -> Numbers | None:
+    """Return the version of the cuDNN that torch brings. None without a GPU, since it is then never loaded."""
     if context.target.gpus == ():
         return None
-    packages = context.environment.packages if isinstance(context, InstalledEnvironment) else {}
-    installed = next((one.version for name, one in packages.items() if name.startswith("nvidia-cudnn-cu")), "")
-    return parse_numbers(installed) or bundled_cudnn(context.matrix, torch.version, torch.variant)
+    wheels = [package for name, package in context.installed_packages.items() if name.startswith("nvidia-cudnn-cu")]
+    if wheels and (installed := parse_numbers(wheels[0].version)):
+        return installed
+    return bundled_cudnn(context.matrix, torch.version, torch.variant)
 
 
-def _by_folder_name(machine: Machine, names: set[str]) -> Iterator[Library]:
-    for folder in machine.env.get("LD_LIBRARY_PATH", "").split(":"):
-        if own := _OWN_FOLDER.search(folder):
-            yield from (Library(name, folder) for name in names if name.lower().startswith(own[1]))
-        elif named := _NAMED_FOLDER.search(folder.lower()):
-            version, toolkit = parse_numbers(named[2] or "") or (), parse_numbers(machine.toolkit or "") or ()
-            # `cuda` and `cuda-12` are links to the toolkit in use.
-            if named[1] == "cuda" and len(version) < 2 and toolkit[: len(version)] == version:
-                version = toolkit
-            held = {"cudnn"} if named[1] == "cudnn" else names - {"cudnn"}
-            yield from (Library(name, folder, version or None) for name in held)
+def _libraries_on_path(context: RuleContext) -> Sequence[Library]:
+    machine = context.machine
+    if machine.libraries is not None:
+        return machine.libraries
+    names = {row["library"] for row in context.matrix.data("toolchain")["shadowed"]}
+    folders = machine.env["LD_LIBRARY_PATH"].split(":")
+    return [library for folder in folders for library in _guess_libraries(folder, names, machine)]
+
+
+def _guess_libraries(folder: str, names: set[str], machine: Machine) -> list[Library]:
+    """Guess from a folder's name which of the named libraries it holds: /usr/local/cuda-12.2/lib64 has CUDA 12.2's."""
+    if wheel := re.search(_WHEEL_FOLDER, folder):
+        return [Library(name, folder) for name in names if name.lower().startswith(wheel["library"])]
+    product = re.search(_PRODUCT_FOLDER, folder.lower())
+    if product is None:
+        return []
+    version = parse_numbers(product["version"] or "") or ()
+    if product["cudnn"]:
+        return [Library("cudnn", folder, version or None)]
+    # `cuda` and `cuda-12` are links to the toolkit in use.
+    toolkit = parse_numbers(machine.toolkit or "") or ()
+    if len(version) < 2 and toolkit[: len(version)] == version:
+        version = toolkit
+    return [Library(name, folder, version or None) for name in names - {"cudnn"}]

@@ -8,38 +8,41 @@ uses. Checking never does that by itself. The kernels of a new series come only 
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from torchready.matrix.matrix import Matrix
 from torchready.model.finding import Finding
-from torchready.rules.context import PredictedInstall
-from torchready.rules.messages import finding_on
+from torchready.rules.context import PredictedInstall, ProjectInstalls
 
 NAME = "matrix-outdated"
-_MOST_DAYS = 90
-_DAY = 24 * 60 * 60
-_ADVICE = "Run `torchready matrix update`."
+
+_MAX_AGE_IN_DAYS = 90
+_SECONDS_IN_A_DAY = 24 * 60 * 60
 
 
-def check(installs: Sequence[PredictedInstall], matrix: Matrix, today: str) -> Iterator[Finding]:
-    """At most one finding, and none for a project that does not ask for torch."""
-    for context in installs:
-        if (unknown := context.prediction.unknown) and unknown.newer_than_matrix:
-            fact = (
-                f"torchready's data of {matrix.date} has no release for {unknown.requirement}, "
-                "so that pin is not checked."
-            )
-            yield finding_on(context, NAME, "info", fact, _ADVICE, unknown.requirement.name)._replace(
-                route=context.route.path
-            )
+def check(context: ProjectInstalls) -> Iterator[Finding]:
+    data = f"torchready's data of {context.matrix.date}"
+    for install in context.installs:
+        unknown = install.prediction.unknown
+        if unknown and unknown.newer_than_matrix:
+            fact = f"{data} has no release for {unknown.requirement}, so that pin is not checked."
+            yield _finding(install, fact, unknown.requirement.name)
             return
-    age = round((_noon(today) - _noon(matrix.date)) / _DAY)
-    if age > _MOST_DAYS and (first := next((context for context in installs if context.requirements), None)):
-        fact = f"torchready's data of {matrix.date} is {age} days old, so pip may pick a release that it does not know."
-        yield finding_on(first, NAME, "info", fact, _ADVICE)._replace(route=first.route.path)
+    age = round((_noon(context.today) - _noon(context.matrix.date)) / _SECONDS_IN_A_DAY)
+    if age <= _MAX_AGE_IN_DAYS:
+        return
+    for install in context.installs:
+        if install.requirements:
+            fact = f"{data} is {age} days old, so pip may pick a release that it does not know."
+            yield _finding(install, fact, "torch")
+            return
+
+
+def _finding(install: PredictedInstall, fact: str, package: str) -> Finding:
+    finding = install.finding(NAME, "info", fact, "Run `torchready matrix update`.", package=package)
+    return finding._replace(route=install.route.path)
 
 
 def _noon(date: str) -> float:
-    """Without `datetime`, whose import every check would pay for."""
+    """Return the timestamp of noon on an ISO date. Every check would pay for importing `datetime`."""
     year, month, day = map(int, date.split("-"))
     return time.mktime((year, month, day, 12, 0, 0, 0, 0, -1))

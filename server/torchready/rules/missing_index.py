@@ -19,10 +19,10 @@ torch==2.1.1+cu121
 from collections.abc import Iterator
 
 from torchready.model.finding import Advice, Finding
+from torchready.resolve.failures import ResolutionFailure
 from torchready.rules.context import PredictedInstall
-from torchready.rules.messages import finding_on
-from torchready.rules.recommendation import recommendation
-from torchready.rules.unmet_dependency import source_for, unmet_need
+from torchready.rules.messages import describe_unmet
+from torchready.rules.recommendation import recommendation, source_advice
 
 NAME = "missing-index"
 
@@ -31,40 +31,45 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     failure = context.prediction.failure
     if failure is None or failure.kind != NAME:
         return
-    advice: str | Advice
-    requirement, solution = failure.requirement, context.solution
     if unmet := context.prediction.unmet:
-        fact = f"{unmet_need(unmet, context)}, so {context.route.tool} will refuse the install."
-        yield finding_on(context, NAME, "error", fact, source_for(unmet, context))
+        fact = f"{describe_unmet(unmet, context)}, so {context.tool} will refuse the install."
+        yield context.finding(NAME, "error", fact, source_advice(unmet, context))
         return
+
+    requirement = failure.requirement
+    start = f"{context.tool} will not find {requirement}"
     if failure.cause:
-        fact = f"{context.route.tool} will not find {requirement}: {failure.cause}."
-        advice = (
-            "Leave the label out, as the source chooses the build."
-            if requirement.label
-            else "Correct the source for it."
-        )
-        yield finding_on(context, NAME, "error", fact, advice, requirement.name)
+        if requirement.label:
+            advice = "Leave the label out, as the source chooses the build."
+        else:
+            advice = "Correct the source for it."
+        yield context.finding(NAME, "error", f"{start}: {failure.cause}.", advice, package=requirement.name)
         return
-    lack = (
-        f"no build with a label such as +{requirement.label}"
-        if requirement.label
-        else f"none for {context.target.platform_name}"
-    )
-    fact = (
-        f"{context.route.tool} will not find {requirement}: PyPI has {lack}, and no PyTorch index is configured for it."
-    )
-    page = f"Add `-f {context.matrix.indexes.url}/{{}}/{requirement.name}/` on a line of its own."
-    in_lines = requirement.line is not None and requirement.line.syntax == "lines"
-    if not failure.builds:
-        advice = page.format(requirement.label) if in_lines else f"Take it from PyTorch's {requirement.label} index."
-    elif (
-        in_lines
-        and solution
-        and not solution.moves
-        and requirement.admits(solution.builds[requirement.name].full_version)
-    ):
-        advice = page.format(solution.torch.directory)
+
+    if requirement.label:
+        on_pypi = f"no build with a label such as +{requirement.label}"
     else:
-        advice = recommendation(context)
-    yield finding_on(context, NAME, "error" if failure.certain else "warning", fact, advice, requirement.name)
+        on_pypi = f"none for {context.target.platform_name}"
+    fact = f"{start}: PyPI has {on_pypi}, and no PyTorch index is configured for it."
+    yield context.finding(
+        NAME, "error" if failure.certain else "warning", fact, _advice(context, failure), package=requirement.name
+    )
+
+
+def _advice(install: PredictedInstall, failure: ResolutionFailure) -> Advice:
+    requirement = failure.requirement
+    takes_options = requirement.line is not None and requirement.line.syntax == "lines"
+    if not failure.builds:
+        if takes_options:
+            return _add_page(install, requirement.label, requirement.name)
+        return Advice(f"Take it from PyTorch's {requirement.label} index.")
+    solution = install.solution
+    if not takes_options or solution is None or solution.moves:
+        return recommendation(install)
+    if requirement.admits(solution.builds[requirement.name].full_version):
+        return _add_page(install, solution.torch.directory, requirement.name)
+    return recommendation(install)
+
+
+def _add_page(install: PredictedInstall, directory: str | None, package: str) -> Advice:
+    return Advice(f"Add `-f {install.matrix.indexes.url}/{directory}/{package}/` on a line of its own.")

@@ -13,14 +13,15 @@ The fix keeps the version if any build of it works here, and otherwise moves to 
 
 from collections.abc import Iterator
 
+from torchready.matrix.builds import ANY_VARIANT
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, version
-from torchready.model.finding import Finding
+from torchready.model.finding import Finding, Severity
 from torchready.resolve.candidates import CandidateFinder
 from torchready.resolve.failures import ResolutionFailure
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
 from torchready.rules.context import PredictedInstall
-from torchready.rules.messages import finding_on, listed
+from torchready.rules.messages import listed
 from torchready.rules.recommendation import recommendation
 
 NAME = "no-such-build"
@@ -28,65 +29,71 @@ NAME = "no-such-build"
 
 def check(context: PredictedInstall) -> Iterator[Finding]:
     failure = context.prediction.failure
-    if failure and failure.kind == NAME:
-        fact = f"{_fact(context, failure)}, so the install will fail."
-        yield finding_on(
-            context,
-            NAME,
-            "error" if failure.certain else "warning",
-            fact,
-            recommendation(context),
-            failure.requirement.name,
-        )
+    if failure is None or failure.kind != NAME:
+        return
+    severity: Severity = "error" if failure.certain else "warning"
+    fact = f"{_describe(context, failure)}, so the install will fail."
+    yield context.finding(NAME, severity, fact, recommendation(context), package=failure.requirement.name)
 
 
-def _fact(context: PredictedInstall, failure: ResolutionFailure) -> str:
-    requirement, platform = failure.requirement, context.target.platform_name
+def _describe(install: PredictedInstall, failure: ResolutionFailure) -> str:
+    requirement, platform = failure.requirement, install.target.platform_name
     if failure.cause:
         return f"There is no {requirement}, as {failure.cause}"
     if failure.wheel_for:
         return f"This {requirement.name} wheel is for {failure.wheel_for}, not for {platform}"
-    finder = CandidateFinder(requirement, context.prediction.sources, context.target, context.matrix)
-    lines = [
-        merged_requirement(requirement.name, [requirement_line])
-        for requirement_line in requirement.lines
-        if requirement_line.specifier
-    ]
-    each = (
-        CandidateFinder(line, context.prediction.sources, context.target, context.matrix).releases for line in lines
-    )
-    if len(lines) > 1 and all(each) and (not finder.releases or len({line.label for line in lines} - {""}) > 1):
-        return f"No build is both {listed(map(str, lines))}"
-    asked = f"This {requirement.name} wheel" if requirement.url else str(requirement)
-    start = (
-        f"{asked} was never published for {platform}"
-        if failure.certain
-        else f"No {requirement} is known for {platform}"
-    )
-    if not finder.is_tracked:
+    finder = install.finder_for(requirement)
+    if contradicting := _contradicting_lines(install, finder):
+        return f"No build is both {listed(map(str, contradicting))}"
+    if not finder.package.has_index_builds:
         return f"PyPI has no {requirement} for {platform}"
-    builds = [build for release in finder.releases[:1] for build in finder.builds.of(release)]
-    if any(build.variant == requirement.label and not build.label for build in builds):
-        return f"{start} (its {requirement.label} build has no label)"
-    if builds:
-        variants = listed(build.variant for build in builds if build.variant != "any")
-        return f"{start} (that release has {variants or 'no labels'})"
-    newest = next(iter(finder.builds.releases), None)
-    aim = requirement.aim
-    if newest and (aim is None or aim >= version(newest)):
-        return f"{start} (the newest there is {newest})"
-    if failure.certain and _is_nowhere(requirement, context.matrix):
+
+    if not failure.certain:
+        missing = f"No {requirement} is known for {platform}"
+    elif requirement.url:
+        missing = f"This {requirement.name} wheel was never published for {platform}"
+    else:
+        missing = f"{requirement} was never published for {platform}"
+    if nearest := _what_exists(finder):
+        return f"{missing} ({nearest})"
+    if failure.certain and _is_on_no_platform(requirement, install.matrix):
         return f"{requirement} was never published for any platform"
-    return start
+    return missing
 
 
-def _is_nowhere(requirement: MergedRequirement, matrix: Matrix) -> bool:
-    """Releases from before the matrix starts may exist."""
-    releases = {release for one in matrix.platforms for release in matrix.builds(requirement.name, one).releases}
+def _contradicting_lines(install: PredictedInstall, finder: CandidateFinder) -> list[MergedRequirement]:
+    """Return a package's lines if each could be met alone, but not all together, as ==2.4.0 and >=2.5 cannot."""
+    requirement = finder.requirement
+    lines = [merged_requirement(requirement.name, [line]) for line in requirement.lines if line.specifier]
+    if len(lines) < 2 or not all(install.finder_for(line).releases for line in lines):
+        return []
+    labels = {line.label for line in lines if line.label}
+    return lines if not finder.releases or len(labels) > 1 else []
+
+
+def _what_exists(finder: CandidateFinder) -> str | None:
+    """Say in a clause what was published in place of the build that is asked for."""
+    requirement = finder.requirement
+    builds = finder.builds.of(finder.releases[0]) if finder.releases else ()
+    if any(build.variant == requirement.label and not build.label for build in builds):
+        return f"its {requirement.label} build has no label"
+    if builds:
+        variants = listed(build.variant for build in builds if build.variant != ANY_VARIANT)
+        return f"that release has {variants or 'no labels'}"
+    if not finder.builds.releases:
+        return None
+    newest = finder.builds.releases[0]
+    if requirement.aim is None or requirement.aim >= version(newest):
+        return f"the newest there is {newest}"
+    return None
+
+
+def _is_on_no_platform(requirement: MergedRequirement, matrix: Matrix) -> bool:
     aim = requirement.aim
-    is_covered = aim is not None and any(version(release) < aim for release in releases)
-    return (
-        is_covered
-        and not requirement.url
-        and not any(satisfies(release, requirement.public_specifier) for release in releases)
-    )
+    if aim is None or requirement.url:
+        return False
+    releases = {release for platform in matrix.platforms for release in matrix.builds(requirement.name, platform).releases}
+    # A release from before the matrix starts may exist.
+    if not any(version(release) < aim for release in releases):
+        return False
+    return not any(satisfies(release, requirement.public_specifier) for release in releases)

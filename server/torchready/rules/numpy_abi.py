@@ -15,116 +15,132 @@ package is known to cap it, nothing is reported.
 
 from collections.abc import Iterator
 
-from torchready.matrix.values import satisfies
 from torchready.model.finding import Advice, Finding
 from torchready.model.numbers import parse_numbers
-from torchready.model.requirement import RequirementLine
 from torchready.project.route import Route
 from torchready.resolve.requirements import MergedRequirement, active_lines, merged_requirement
-from torchready.rules.context import InstalledEnvironment, PredictedInstall, RuleContext
-from torchready.rules.messages import finding_on
+from torchready.resolve.lockfiles import locked_requirements
+from torchready.resolve.stack import StackPackage
+from torchready.rules.context import PredictedInstall, RuleContext
 
 NAME = "numpy-abi"
 
 _EFFECT = 'so converting between tensors and arrays will fail with "Numpy is not available"'
+# The versions that are tried against a range. 1.26.4 is the last NumPy 1.
+_MINORS = range(27)
+_PATCHES = (0, 4)
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    torch = context.stack.torch if context.stack else None
+    torch = context.torch
     if torch is None or not torch.official or not needs_numpy1(context, torch.release):
         return
-    if isinstance(context, InstalledEnvironment) and torch.variant:
-        yield from _installed(context)
-    elif isinstance(context, PredictedInstall) and torch.channel:
-        yield from _demanded(context.prediction.lines, torch.release) if torch.channel == "pytorch" else ()
-    elif isinstance(context, PredictedInstall) and torch.variant and _python_has_numpy2(context):
-        before = context.route.before
-        is_listed = any(line.name == "numpy" for line in context.prediction.lines)
-        earlier = (
-            _demanded(active_lines(before.lines, context.target), torch.release) if before and not is_listed else []
-        )
-        yield from earlier or _listed(context, torch.release)
-
-
-def _demanded(lines: list[RequirementLine], release: str) -> list[Finding]:
-    """For lines that admit only NumPy 2."""
-    numpy = merged_requirement("numpy", lines)
-    return [_error(numpy, release)] if numpy.line and admits_major(numpy, 2) and not admits_major(numpy, 1) else []
-
-
-def _error(numpy: MergedRequirement, release: str) -> Finding:
-    fact = f"torch {release} needs NumPy 1, and the file asks for {numpy}, {_EFFECT}."
-    return Finding(NAME, "error", fact, "Write `numpy<2`.", numpy.span)
+    if not isinstance(context, PredictedInstall):
+        finding = _check_installed(context, torch)
+    elif torch.channel:
+        finding = _check_conda_file(context, torch)
+    else:
+        finding = _check_wheels(context, torch)
+    if finding:
+        yield finding
 
 
 def needs_numpy1(context: RuleContext, torch_release: str) -> bool:
-    return satisfies(torch_release, f"<{context.matrix.packages.first_torch_with_numpy2(context.target.os)}")
-
-
-def _python_has_numpy2(context: RuleContext) -> bool:
-    python = context.target.python
-    return python is not None and python.version >= context.matrix.packages.first_python_with_numpy2
-
-
-def _installed(context: InstalledEnvironment) -> Iterator[Finding]:
-    numpy, torch = context.environment.packages.get("numpy"), context.environment.packages["torch"]
-    # conda-forge compiles its own torch, against the NumPy that its solver then keeps.
-    rebuilt = torch.installer == "conda" and torch.channel != "pytorch"
-    if numpy and (parse_numbers(numpy.version) or ()) >= (2,) and not rebuilt:
-        fact = f"The installed torch {torch.version} needs NumPy 1, and NumPy {numpy.version} is installed, {_EFFECT}."
-        yield finding_on(
-            context, NAME, "error", fact, Advice("Run `torchready install`, which moves NumPy below 2.", "install")
-        )
-
-
-def _listed(context: PredictedInstall, release: str) -> Iterator[Finding]:
-    numpy = merged_requirement("numpy", context.prediction.lines)
-    if context.route.locked:
-        from torchready.resolve.lockfiles import locked_requirements
-
-        numpy = locked_requirements(
-            {"numpy": numpy}, context.route.locked, context.prediction.sources, context.target
-        ).get("numpy", numpy)
-    if numpy.url or not admits_major(numpy, 2):
-        return
-    start, advice = f"torch {release} needs NumPy 1", "Write `numpy<2`."
-    if numpy.line and not admits_major(numpy, 1):
-        yield _error(numpy, release)
-    elif _is_capped(context) or _keeps_its_numpy(context):
-        return
-    elif numpy.line and context.prediction.sources.has_pypi:
-        yield Finding(
-            NAME, "warning", f"{start}, and {context.route.tool} will pick NumPy 2 here, {_EFFECT}.", advice, numpy.span
-        )
-    else:
-        fact = f"{start}, and a package that pulls NumPy in may bring NumPy 2."
-        yield finding_on(context, NAME, "info", fact, "Add `numpy<2`.")
-
-
-def _keeps_its_numpy(context: PredictedInstall) -> bool:
-    """Whether NumPy came with an earlier install, and any release satisfies this one."""
-    route = context.route
-    if route.installer == "image":
-        return True
-    return "torch" in context.prediction.inherited and route.root.replaces == "unsatisfied" and _has_numpy(route.before)
-
-
-def _has_numpy(route: Route | None) -> bool:
-    return route is not None and (
-        route.installer == "image" or any(line.name == "numpy" for line in route.lines) or _has_numpy(route.before)
-    )
+    return context.matrix.release("torch", torch_release, context.target.platform).built_against.numpy_major == 1
 
 
 def admits_major(numpy: MergedRequirement, major: int) -> bool:
     if numpy.exact:
         return numpy.exact.startswith(f"{major}.")
-    return any(numpy.admits(f"{major}.{minor}.{patch}") for minor in range(27) for patch in (0, 4))
+    return any(numpy.admits(f"{major}.{minor}.{patch}") for minor in _MINORS for patch in _PATCHES)
 
 
-def _is_capped(context: PredictedInstall) -> bool:
-    releases = {name: candidate.build.release for name, candidate in context.prediction.selected.items()}
-    for name, capping in context.matrix.packages.versions_that_keep_numpy1(context.target.os).items():
-        release = releases.get(name) or merged_requirement(name, context.prediction.lines).exact
-        if release and satisfies(release, capping):
+def _check_installed(context: RuleContext, torch: StackPackage) -> Finding | None:
+    numpy, package = context.installed_packages.get("numpy"), context.installed_packages["torch"]
+    if not torch.variant or numpy is None or (parse_numbers(numpy.version) or ()) < (2,):
+        return None
+    # conda-forge compiles its own torch, against the NumPy that its solver then keeps.
+    if package.installer == "conda" and package.channel != "pytorch":
+        return None
+    fact = f"The installed torch {package.version} needs NumPy 1, and NumPy {numpy.version} is installed, {_EFFECT}."
+    advice = Advice("Run `torchready install`, which moves NumPy below 2.", "install")
+    return context.finding(NAME, "error", fact, advice)
+
+
+def _check_conda_file(install: PredictedInstall, torch: StackPackage) -> Finding | None:
+    """Report only a demand for NumPy 2, since it is not known what conda's solver picks from a range."""
+    numpy = merged_requirement("numpy", install.prediction.lines)
+    if torch.channel == "pytorch" and _demands_numpy2(numpy):
+        return _demanded(numpy, torch)
+    return None
+
+
+def _check_wheels(install: PredictedInstall, torch: StackPackage) -> Finding | None:
+    python = install.target.python
+    if not torch.variant or python is None or python.version < install.matrix.packages.first_python_with_numpy2:
+        return None
+    numpy = merged_requirement("numpy", install.prediction.lines)
+    if install.route.before and not numpy.lines:
+        earlier = merged_requirement("numpy", active_lines(install.route.before.lines, install.target))
+        if _demands_numpy2(earlier):
+            return _demanded(earlier, torch)
+
+    numpy = _as_locked(install, numpy)
+    if numpy.url or not admits_major(numpy, 2):
+        return None
+    if _demands_numpy2(numpy):
+        return _demanded(numpy, torch)
+    if _is_capped_by_another(install) or _keeps_earlier_numpy(install):
+        return None
+    need = f"torch {torch.release} needs NumPy 1"
+    if numpy.line and install.prediction.sources.has_pypi:
+        fact = f"{need}, and {install.tool} will pick NumPy 2 here, {_EFFECT}."
+        return Finding(NAME, "warning", fact, "Write `numpy<2`.", span=numpy.span)
+    return install.finding(NAME, "info", f"{need}, and a package that pulls NumPy in may bring NumPy 2.", "Add `numpy<2`.")
+
+
+def _demands_numpy2(numpy: MergedRequirement) -> bool:
+    return numpy.line is not None and admits_major(numpy, 2) and not admits_major(numpy, 1)
+
+
+def _demanded(numpy: MergedRequirement, torch: StackPackage) -> Finding:
+    fact = f"torch {torch.release} needs NumPy 1, and the file asks for {numpy}, {_EFFECT}."
+    return Finding(NAME, "error", fact, "Write `numpy<2`.", span=numpy.span)
+
+
+def _as_locked(install: PredictedInstall, numpy: MergedRequirement) -> MergedRequirement:
+    if not install.route.locked:
+        return numpy
+    locked = locked_requirements({"numpy": numpy}, install.route.locked, install.prediction.sources, install.target)
+    return locked.get("numpy", numpy)
+
+
+def _is_capped_by_another(install: PredictedInstall) -> bool:
+    """Tell whether the route installs a release of another package that itself requires NumPy 1."""
+    prediction, matrix = install.prediction, install.matrix
+    for name in matrix.packages.capping_numpy:
+        if name in prediction.selected:
+            release: str | None = prediction.selected[name].build.release
+        else:
+            release = merged_requirement(name, prediction.lines).exact
+        if release and matrix.release(name, release, install.target.platform).specifier_for("numpy"):
             return True
+    return False
+
+
+def _keeps_earlier_numpy(install: PredictedInstall) -> bool:
+    """Tell whether NumPy came with an image or an earlier step, and this step leaves it as it is."""
+    if install.installer.is_image:
+        return True
+    route = install.route
+    if "torch" not in install.prediction.inherited or route.root.replaces != "unsatisfied":
+        return False
+    return _brings_numpy(route.before)
+
+
+def _brings_numpy(route: Route | None) -> bool:
+    while route is not None:
+        if route.profile.is_image or any(line.name == "numpy" for line in route.lines):
+            return True
+        route = route.before
     return False

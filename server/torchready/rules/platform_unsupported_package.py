@@ -27,40 +27,48 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     lines = misplaced(context)
     if not lines:
         return
-    systems = systems_with(lines[0], context)
-    verb, them = ("has", "it") if len({line.name for line in lines}) == 1 else ("have", "them")
-    names, here = listed((line.name for line in lines), most=4), SYSTEM_NAMES[context.target.os]
-    fact = f"{names} {verb} no wheels for {here}"
-    advice = f"Limit {them} to {listed(SYSTEM_NAMES[system] for system in systems)} with a marker."
-    if context.route.installer == "conda":
-        fact, advice = f"{names} {verb} no builds for {here}", f"Use a copy of the file without {them}."
-    yield Finding(NAME, "error", f"{fact}, so the install will fail.", advice, lines[0].span)
+    names = [line.name for line in lines]
+    verb, pronoun = ("has", "it") if len(set(names)) == 1 else ("have", "them")
+    if context.installer.has_markers:
+        files = "wheels"
+        systems = listed(SYSTEM_NAMES[system] for system in systems_with(lines[0], context))
+        advice = f"Limit {pronoun} to {systems} with a marker."
+    else:
+        files = "builds"
+        advice = f"Use a copy of the file without {pronoun}."
+    fact = f"{listed(names, most=4)} {verb} no {files} for {SYSTEM_NAMES[context.target.os]}, so the install will fail."
+    yield Finding(NAME, "error", fact, advice, span=lines[0].span)
 
 
-def systems_with(line: RequirementLine, context: PredictedInstall) -> list[str]:
-    return context.matrix.packages.systems_of(line.name, exact_version(str(line.specifier))) or list(SYSTEM_NAMES)
+def systems_with(line: RequirementLine, install: PredictedInstall) -> list[str]:
+    """Return the systems that have a line's package."""
+    systems = install.matrix.packages[line.name].only_systems(exact_version(str(line.specifier)))
+    return systems or list(SYSTEM_NAMES)
 
 
-def misplaced(context: PredictedInstall) -> list[RequirementLine]:
-    sources = context.prediction.sources
+def misplaced(install: PredictedInstall) -> list[RequirementLine]:
+    """Return the lines whose packages do not exist for the target's system."""
+    sources, target = install.prediction.sources, install.target
+    # A private index may hold anything.
     if sources.unknown and sources.unknown.option and "torch" not in sources.unknown.option.value:
         return []
-    if context.route.installer in ("conda", "pixi"):
-        # conda has other names, and other builds. It only shares the lack of CUDA on a Mac.
-        on_a_mac = context.route.installer == "conda" and context.target.os == "macos" and context.requirements
-        return [
-            line
-            for line in context.prediction.lines
-            if on_a_mac and systems_with(line, context) == ["linux", "windows"]
-        ]
-    bound = {option.package for option in context.route.options if context.target.applies(option.marker)}
-    local = [name.lower().replace("_", "-") for source in sources.all for name in source.files]
+    if install.installer.uses_conda:
+        return _misplaced_for_conda(install)
+    with_own_source = {option.package for option in install.route.options if target.applies(option.marker)}
+    local_files = [name.lower().replace("_", "-") for source in sources.all for name in source.files]
     return [
         line
-        for line in context.prediction.lines
+        for line in install.prediction.lines
         if not line.url
         and not line.constraint
-        and line.name not in bound
-        and context.target.os not in systems_with(line, context)
-        and not any(name.startswith(f"{line.name}-") for name in local)
+        and line.name not in with_own_source
+        and target.os not in systems_with(line, install)
+        and not any(file.startswith(f"{line.name}-") for file in local_files)
     ]
+
+
+def _misplaced_for_conda(install: PredictedInstall) -> list[RequirementLine]:
+    """Return the CUDA packages of a conda file on a Mac. In all else conda's names and builds differ from PyPI's."""
+    if install.installer.has_markers or install.target.os != "macos" or not install.requirements:
+        return []
+    return [line for line in install.prediction.lines if systems_with(line, install) == ["linux", "windows"]]

@@ -13,8 +13,11 @@ Use a Python that the pin supports, or let the fix move to the nearest release t
 from collections.abc import Iterator
 
 from torchready.model.finding import Advice, Finding
+from torchready.model.machine import Python
+from torchready.model.numbers import dotted
+from torchready.resolve.failures import ResolutionFailure
 from torchready.rules.context import PredictedInstall
-from torchready.rules.messages import finding_on, python_range
+from torchready.rules.messages import python_range
 from torchready.rules.recommendation import recommendation
 
 NAME = "python-unsupported"
@@ -24,27 +27,42 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     failure, python = context.prediction.failure, context.target.python
     if failure is None or failure.kind != NAME or python is None:
         return
-    if failure.cause:
-        fact = f"{context.route.tool} cannot lock {failure.requirement}: {failure.cause}."
-        yield finding_on(context, NAME, "error", fact, "Raise the lowest Python that the project allows.")
-        return
-    advice: str | Advice
     requirement = failure.requirement
-    supported = python_range([one for one in failure.builds if one.directory] or failure.builds, "or")
+    if failure.cause:
+        fact = f"{context.tool} cannot lock {requirement}: {failure.cause}."
+        yield context.finding(NAME, "error", fact, "Raise the lowest Python that the project allows.")
+        return
+
+    has_wheel = any(build.supports(python) for build in failure.builds)
+    supported = _supported_pythons(failure)
     if python.bits != 64:
         fact = (
             f"Python {python} here is {python.bits}-bit, and {requirement.name} has only 64-bit wheels, "
             "so pip will find none."
         )
-        version = python if any(build.supports(python) for build in failure.builds) else supported
-        advice = f"Install a 64-bit Python {version}, and make the environment again with it."
+        wanted = python if has_wheel else supported
+        advice = Advice(f"Install a 64-bit Python {wanted}, and make the environment again with it.")
+    elif has_wheel:
+        fact = f"{requirement} refuses Python {dotted(python.version)}, so the install will fail."
+        advice = recommendation(context, instead="use Python of another patch level")
     else:
-        sources = [source for build in failure.builds if (source := context.prediction.sources.offering(build))]
-        place = f" on {sources[0].name}" if sources and not context.prediction.sources.has_pypi else ""
-        asked = f"This {requirement.name} wheel is not" if requirement.url else f"{requirement} has no wheel{place}"
-        fact = f"{asked} for Python {python} on {context.target.platform_name}, so the install will fail."
-        if any(build.supports(python) for build in failure.builds):
-            fact = f"{requirement} refuses Python {'.'.join(map(str, python.version))}, so the install will fail."
-            supported = "of another patch level"
-        advice = recommendation(context, f"use Python {supported}" if supported else "")
-    yield finding_on(context, NAME, "error", fact, advice, requirement.name)
+        fact = f"{_describe_missing_wheel(context, failure, python)}, so the install will fail."
+        advice = recommendation(context, instead=f"use Python {supported}" if supported else "")
+    yield context.finding(NAME, "error", fact, advice, package=requirement.name)
+
+
+def _supported_pythons(failure: ResolutionFailure) -> str:
+    on_index = [build for build in failure.builds if build.directory]
+    return python_range(on_index or failure.builds, "or")
+
+
+def _describe_missing_wheel(install: PredictedInstall, failure: ResolutionFailure, python: Python) -> str:
+    requirement, sources = failure.requirement, install.prediction.sources
+    here = f"for Python {python} on {install.target.platform_name}"
+    if requirement.url:
+        return f"This {requirement.name} wheel is not {here}"
+    if not sources.has_pypi:
+        for build in failure.builds:
+            if source := sources.offering(build):
+                return f"{requirement} has no wheel on {source.name} {here}"
+    return f"{requirement} has no wheel {here}"

@@ -1,58 +1,108 @@
 """The last sentence of a message: the nearest build that works, or what is in the way of every build."""
 
+from torchready.backends.registry import backend_of, gpu_devices, required_backend, runtime_version
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import version
+from torchready.matrix.values import satisfies, version
 from torchready.model.finding import Advice
-from torchready.model.numbers import dotted, numbers
-from torchready.model.variant import cuda_version
+from torchready.model.numbers import dotted
+from torchready.resolve.dependencies import Unmet
 from torchready.resolve.obstacle import Obstacle, find_obstacle
 from torchready.resolve.solve import Solution, SolveRequest
 from torchready.rules.context import PredictedInstall, RuleContext
-from torchready.rules.messages import build_name, first_to_change, gpus_with_capability, solution_name
+from torchready.rules.messages import build_name, device_names, first_to_change, listed
+
+_CONDA_CUDA_PACKAGES = ("pytorch-cuda", "cudatoolkit")
 
 
-def recommendation(context: RuleContext, instead: str = "") -> str | Advice:
-    """`instead` is a remedy that leaves the files alone, such as "update the driver"."""
+def recommendation(context: RuleContext, instead: str = "") -> Advice:
+    """Advise the nearest build that works. `instead` is a cure that leaves torch alone, such as "update the driver"."""
     solution = context.solution
     if solution is None:
         request, target, matrix = context.solve_request, context.target, context.matrix
-        return describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix)
-    name = solution_name(solution, context)
-    other = f", or {instead}" if instead else ""
-    if not isinstance(context, PredictedInstall):
-        return Advice(f"Run `torchready install` to get a build that fits, such as {name}{other}.", "install")
-    if context.route.installer in ("image", "conda", "pixi"):
-        return f"{_without_wheels(context, solution)}{other}."
+        return Advice(describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix))
+    alternative = f", or {instead}" if instead else ""
+    if isinstance(context, PredictedInstall):
+        return Advice(f"{_change_to_files(context, solution)}{alternative}.")
+    name = _solution_name(solution, context, on_pypi=False)
+    return Advice(f"Run `torchready install` to get a build that fits, such as {name}{alternative}.", "install")
+
+
+def source_advice(unmet: Unmet, install: PredictedInstall) -> str:
+    """Advise a source for a dependency of torch that none of the route's sources offers."""
+    name = unmet.dependency.name
+    directory = unmet.torch.directory or unmet.torch.variant
+    if install.route.root.locks or "torch" in install.prediction.sources.bound:
+        return f"List {name} as a dependency, with PyTorch's {directory} index as its source."
+    return f"Add `-f {install.matrix.indexes.url}/{directory}/{name}/`."
+
+
+def _change_to_files(install: PredictedInstall, solution: Solution) -> str:
+    if install.installer.is_image:
+        return _other_image(solution)
+    if install.installer.uses_conda:
+        return _other_conda_build(install, solution)
+    names_pytorch_source = bool(install.file_variants or install.prediction.sources.pytorch)
+    stays_on_pypi = solution.on_pypi and not names_pytorch_source
+    name = _solution_name(solution, install, on_pypi=stays_on_pypi)
     if solution.moves:
-        return f"Move to the nearest release that works here, {name}{other}."
-    if solution.on_pypi and context.locked_release not in (None, solution.torch.release) and not context.file_variants:
-        return f"Lock again, which gives {name}{other}."
-    package = first_to_change(context, solution)
-    name = name if package == "torch" else build_name(solution.builds[package], on_pypi="+" not in name)
-    place = "PyPI" if solution.on_pypi and "+" not in name else f"PyTorch's {solution.torch.directory} index"
-    return f"Take {name} from {place}{other}."
+        return f"Move to the nearest release that works here, {name}"
+    if solution.on_pypi and install.locked_release not in (None, solution.torch.release) and not install.file_variants:
+        return f"Lock again, which gives {name}"
+    shows_label = bool(solution.torch.label) and not stays_on_pypi
+    package = first_to_change(install, solution)
+    if package != "torch":
+        name = build_name(solution.builds[package], on_pypi=not shows_label)
+        shows_label = shows_label and bool(solution.builds[package].label)
+    source = "PyPI" if solution.on_pypi and not shows_label else f"PyTorch's {solution.torch.directory} index"
+    return f"Take {name} from {source}"
 
 
-def _without_wheels(context: PredictedInstall, solution: Solution) -> str:
-    torch, cuda = solution.torch, dotted(cuda_version(solution.torch.variant) or ())
-    if context.route.installer == "image":
-        return f"Use an image with torch {torch.release}{f' and CUDA {cuda}' if cuda else ''}"
-    runtime = next(
-        (line.name for line in context.prediction.lines if line.name in ("pytorch-cuda", "cudatoolkit")), None
-    )
-    if cuda and runtime and torch.version <= version(context.matrix.data("conda")["pytorch_channel"]["last_torch"]):
-        return f"Ask conda for pytorch {torch.release} with CUDA {cuda}"
+def _solution_name(solution: Solution, context: RuleContext, *, on_pypi: bool) -> str:
+    """Name a solution's torch, and the pinned companions that must move with it."""
+    moved = [
+        f"{name} {build.release}"
+        for name, build in solution.builds.items()
+        if name != "torch"
+        and name in context.requirements
+        and not satisfies(build.release, context.requirements[name].public_specifier)
+    ]
+    name = build_name(solution.torch, on_pypi=on_pypi)
+    return f"{name} with {listed(moved)}" if moved else name
+
+
+def _other_image(solution: Solution) -> str:
+    advice = f"Use an image with torch {solution.torch.release}"
+    if runtime := _runtime_name(solution.torch.variant):
+        return f"{advice} and {runtime}"
+    return advice
+
+
+def _other_conda_build(install: PredictedInstall, solution: Solution) -> str:
+    torch = solution.torch
+    runtime = _runtime_name(torch.variant)
+    lists_runtime = any(line.name in _CONDA_CUDA_PACKAGES for line in install.prediction.lines)
+    if runtime and lists_runtime:
+        last_on_conda = version(install.matrix.data("conda")["pytorch_channel"]["last_torch"])
+        if torch.version <= last_on_conda:
+            return f"Ask conda for pytorch {torch.release} with {runtime}"
     return f"Take torch out of conda's list, and install {build_name(torch)} with pip"
 
 
+def _runtime_name(variant: str) -> str | None:
+    """Return "CUDA 12.4" for cu124, and None for a variant without such a version."""
+    runtime = runtime_version(variant)
+    return f"{backend_of(variant).title} {dotted(runtime)}" if runtime else None
+
+
 def describe_obstacle(obstacle: Obstacle, request: SolveRequest, target: Target, matrix: Matrix) -> str:
+    """Say what keeps every build from fitting, and what would fit without it."""
     kinds, solution = obstacle.kinds, obstacle.solution
     if kinds == ("gpu",):
+        companions = " and these companions" if len(request.requirements) > 1 else ""
         return (
-            f"The GPU is in the way: no published build has kernels for your {gpus_with_capability(target.gpus or ())}"
-            f"{' and these companions' if len(request.requirements) > 1 else ''}. Run `torchready doctor --build`"
-            " for the steps to build torch from source."
+            f"The GPU is in the way: no published build has kernels for your {device_names(gpu_devices(target))}"
+            f"{companions}. Run `torchready doctor --build` for the steps to build torch from source."
         )
     if solution is None:
         kind = f"{request.backend.title} build" if request.backend and request.backend.vendor else "build"
@@ -68,28 +118,30 @@ def describe_obstacle(obstacle: Obstacle, request: SolveRequest, target: Target,
     if kinds == ("one-gpu",):
         kept = obstacle.target.gpu_names
         return f"No one build runs all of these GPUs: show only the {kept} with CUDA_VISIBLE_DEVICES, and take {name}."
-    steps = []
+
+    steps = {}
     if "python" in kinds:
-        steps.append(f"use 64-bit Python {obstacle.target.python}")
+        steps["Python"] = f"use 64-bit Python {obstacle.target.python}"
     if "driver" in kinds:
-        floor = matrix.driver_floor(cuda_version(solution.torch.variant) or (0,), target.driver_system)
-        newer = f"update the driver to {floor.version} or newer" if floor else "update the driver"
-        steps.append("move to a newer JetPack" if target.jetson else newer)
-    blockers = " and ".join("Python" if kind == "python" else "the driver" for kind in kinds)
-    verb = "are" if len(kinds) > 1 else "is"
-    advice = f"No build fits, and {blockers} {verb} in the way: {', '.join(steps)}, then take {name}."
-    if "python" in kinds and _has_cuda_builds_for_python(target, matrix):
+        steps["the driver"] = _driver_update(solution.torch.variant, target, matrix)
+    verb = "are" if len(steps) > 1 else "is"
+    advice = f"No build fits, and {listed(steps)} {verb} in the way: {', '.join(steps.values())}, then take {name}."
+    if "python" in kinds and _has_gpu_builds_for_python(target, matrix):
         return f"{advice} To keep this Python, see `torchready doctor --build`."
     return advice
 
 
-def _has_cuda_builds_for_python(target: Target, matrix: Matrix) -> bool:
-    """Then the source supports this Python, and only its published builds pass over the GPU."""
-    builds = matrix.builds("torch", target.platform).all() if target.gpus else ()
-    return any(cuda_version(build.variant) and target.python_takes(build) for build in builds)
+def _driver_update(variant: str, target: Target, matrix: Matrix) -> str:
+    if target.jetson:
+        return "move to a newer JetPack"
+    floor = backend_of(variant).driver_floor(variant, target, matrix)
+    return f"update the driver to {floor} or newer" if floor else "update the driver"
 
 
-def driver_can_reach(context: RuleContext, needed: str) -> bool:
-    """False when a GPU's last driver is older than `needed`."""
-    known = [context.matrix.gpus.capability(gpu.capability) for gpu in context.target.gpus or () if gpu.capability]
-    return all(not one or not one.last_driver or one.last_driver >= numbers(needed)[0] for one in known)
+def _has_gpu_builds_for_python(target: Target, matrix: Matrix) -> bool:
+    """Tell whether torch's source supports this Python, so that only the published builds pass over the GPU."""
+    backend = required_backend(target)
+    if backend is None:
+        return False
+    builds = matrix.builds("torch", target.platform).all()
+    return any(backend_of(build.variant) is backend and target.python_takes(build) for build in builds)

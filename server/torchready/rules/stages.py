@@ -42,7 +42,7 @@ def check_other_packages(context: RuleContext) -> list[Finding]:
 
 
 def check_project_installs(project: ProjectInstalls) -> list[Finding]:
-    return [finding for rule in rules_in(Stage.PROJECT) for finding in rule.module.check(*project)]
+    return [finding for rule in rules_in(Stage.PROJECT) for finding in rule.module.check(project)]
 
 
 def _check_toolkit(context: RuleContext) -> list[Finding]:

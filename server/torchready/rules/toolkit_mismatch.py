@@ -14,67 +14,69 @@ where the code may not be compiled after all, and for `cpp_extension.load`, whic
 
 from collections.abc import Iterator
 
+from torchready.backends.cuda import CUDA
+from torchready.matrix.builds import Build
 from torchready.matrix.toolchain import can_target
 from torchready.matrix.values import is_doubtful, satisfies
-from torchready.model.finding import Finding
+from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import Numbers, dotted
 from torchready.model.variant import cuda_version
 from torchready.resolve.candidates import installable
-from torchready.resolve.fit import wheel_runs
 from torchready.resolve.stack import StackPackage
-from torchready.rules.compile_need import comparable_toolkit, on_machine, toolkit_need
+from torchready.rules.compile_need import comparable_toolkit, toolchain_finding, toolkit_need
 from torchready.rules.context import RuleContext
 
 NAME = "toolkit-mismatch"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    need, toolkit = toolkit_need(context), comparable_toolkit(context)
-    if need is None or toolkit is None:
+    need, toolkit, torch = toolkit_need(context), comparable_toolkit(context), context.torch
+    if need is None or toolkit is None or torch is None:
         return
-    torch = context.stack.torch if context.stack else None
-    cuda = cuda_version(torch.variant) if torch else None
-    if torch is None or cuda is None or cuda == toolkit:
+    cuda = cuda_version(torch.variant)
+    if cuda is None or cuda == toolkit:
         return
-    seen = f"The CUDA toolkit is {dotted(toolkit)} and {torch} is built for CUDA {dotted(cuda)}"
+    severity: Severity
     if cuda[0] == toolkit[0]:
-        fact = f"{seen}, so torch will warn as it builds {need.what}."
-        yield on_machine(context, NAME, "info", fact, "That is usually harmless.", need.span)
-        return
-    sure = need.is_sure and not need.at_run_time
-    fact = f"{seen}, so building {need.what} {'will' if sure else 'is likely to'} fail."
-    advice = _advice(context, torch, cuda, toolkit)
-    yield on_machine(context, NAME, "error" if sure else "warning", fact, advice, need.span)
+        severity, effect = "info", f"torch will warn as it builds {need.what}"
+    elif need.is_sure and not need.at_run_time:
+        severity, effect = "error", f"building {need.what} will fail"
+    else:
+        severity, effect = "warning", f"building {need.what} is likely to fail"
+    fact = f"The CUDA toolkit is {dotted(toolkit)} and {torch} is built for CUDA {dotted(cuda)}, so {effect}."
+    advice = "That is usually harmless." if severity == "info" else _advice(context, torch, cuda, toolkit)
+    yield toolchain_finding(context, NAME, severity, fact, advice, span=need.span)
 
 
 def _advice(context: RuleContext, torch: StackPackage, cuda: Numbers, toolkit: Numbers) -> str:
-    installed = [one for one in context.machine.toolchain.toolkits or () if one.version and one.version[0] == cuda[0]]
-    if installed:
-        best = min(installed, key=lambda one: one.version != cuda)
+    toolkits = context.machine.toolchain.toolkits or ()
+    of_same_major = [other for other in toolkits if other.version and other.version[0] == cuda[0]]
+    if of_same_major:
+        best = max(of_same_major, key=lambda other: other.version == cuda)
         return f"Set CUDA_HOME to {best.root}."
-    other = _build_for(context, torch, toolkit)
-    return f"Install the CUDA {dotted(cuda)} toolkit{f', or take torch {other}' if other else ''}."
+    if build := _build_for_toolkit(context, torch, toolkit):
+        return f"Install the CUDA {dotted(cuda)} toolkit, or take torch {build.release}+{build.variant}."
+    return f"Install the CUDA {dotted(cuda)} toolkit."
 
 
-def _build_for(context: RuleContext, torch: StackPackage, toolkit: Numbers) -> str | None:
-    """A build for this toolkit, if both suit the machine: of the same release, or the newest that the pins admit."""
-    matrix, target, requirement = context.matrix, context.target, context.requirements.get("torch")
+def _build_for_toolkit(context: RuleContext, torch: StackPackage, toolkit: Numbers) -> Build | None:
+    """Return a build for this toolkit, if both suit the machine: of the same release, or the newest that is admitted."""
+    matrix, target = context.matrix, context.target
     if any(can_target(matrix, toolkit, gpu.capability) is False for gpu in target.gpus or () if gpu.capability):
         return None
     builds = matrix.builds("torch", target.platform)
-    admitted = (
-        release for release in builds.releases if requirement and satisfies(release, requirement.public_specifier)
-    )
-    for release in (torch.release, *admitted):
+    releases = [torch.release]
+    if requirement := context.requirements.get("torch"):
+        releases += [release for release in builds.releases if satisfies(release, requirement.public_specifier)]
+    for release in releases:
         fitting = [
             build
             for build in builds.of(release)
-            if (cuda_version(build.variant) or ())[:1] == toolkit[:1]
+            if CUDA.runtime_version(build.variant)[:1] == toolkit[:1]
             and (release == torch.release or not is_doubtful(build.evidence))
             and installable(build, target, matrix)
-            and wheel_runs(build.release, build.variant, target, matrix)
+            and CUDA.accepts_wheel(build.release, build.variant, target, matrix)
         ]
         if fitting:
-            best = min(fitting, key=lambda build: cuda_version(build.variant) != toolkit)
-            return f"{best.release}+{best.variant}"
+            return max(fitting, key=lambda build: cuda_version(build.variant) == toolkit)
     return None

@@ -16,21 +16,24 @@ toolkit, and for a script on a machine with no GPU. Nothing is reported once the
 from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
+from torchready.model.machine import Machine
 from torchready.model.numbers import dotted, parse_numbers
 from torchready.model.variant import cuda_version
-from torchready.rules.compile_need import on_machine, toolkit_need
+from torchready.rules.compile_need import toolchain_finding, toolkit_need
 from torchready.rules.context import RuleContext
 
 NAME = "toolkit-missing"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    need = toolkit_need(context)
-    if need is None or parse_numbers(context.machine.toolkit or "") is not None:
+    need, machine = toolkit_need(context), context.machine
+    if need is None or parse_numbers(machine.toolkit or "") is not None:
         return
-    env = context.machine.env
-    variable = next((name for name in ("CUDA_HOME", "CUDA_PATH") if env.get(name)), None)
-    seen = f"{variable} is {env[variable]}, which has no nvcc" if variable else "There is no CUDA toolkit (nvcc) here"
+    variable = _toolkit_variable(machine)
+    if variable:
+        seen = f"{variable} is {machine.env[variable]}, which has no nvcc"
+    else:
+        seen = "There is no CUDA toolkit (nvcc) here"
     severity: Severity
     if need.optional:
         severity, effect = "info", f"{need.what} will go without its GPU kernels"
@@ -40,16 +43,24 @@ def check(context: RuleContext) -> Iterator[Finding]:
         severity, effect = "warning", f"{need.what}, which is compiled when it runs, will fail then"
     else:
         severity, effect = "error", f"building {need.what} will fail"
-    yield on_machine(context, NAME, severity, f"{seen}, so {effect}.", _advice(context, variable), need.span)
+    advice = _advice(context, variable or "CUDA_HOME")
+    yield toolchain_finding(context, NAME, severity, f"{seen}, so {effect}.", advice, span=need.span)
 
 
-def _advice(context: RuleContext, variable: str | None) -> str:
-    cuda = cuda_version(context.stack.torch.variant) if context.stack else None
-    toolkits = context.machine.toolchain.toolkits or ()
-    fitting = [one for one in toolkits if cuda is None or (one.version or ())[:1] == cuda[:1]]
-    if fitting:
-        return f"Set {variable or 'CUDA_HOME'} to {fitting[0].root}."
+def _toolkit_variable(machine: Machine) -> str | None:
+    """Return the name of the variable that tells torch where the toolkit is, if one is set."""
+    for name in ("CUDA_HOME", "CUDA_PATH"):
+        if machine.env.get(name):
+            return name
+    return None
+
+
+def _advice(context: RuleContext, variable: str) -> str:
+    cuda = cuda_version(context.torch.variant) if context.torch else None
+    for toolkit in context.machine.toolchain.toolkits or ():
+        if cuda is None or (toolkit.version and toolkit.version[0] == cuda[0]):
+            return f"Set {variable} to {toolkit.root}."
     wanted = f"CUDA {dotted(cuda)}" if cuda else "CUDA"
     if context.machine.container:
         return f"Use a `devel` image for {wanted}, which has nvcc."
-    return f"Install the {wanted} toolkit{', to match torch' if cuda else ''}."
+    return f"Install the {wanted} toolkit, to match torch." if cuda else "Install the CUDA toolkit."

@@ -9,29 +9,32 @@ Once the build is installed, `torchready verify` runs it on the GPU, and the res
 
 from collections.abc import Iterator
 
-from torchready.backends.target import short_name
+from torchready.backends.registry import UNKNOWN, gpu_devices
 from torchready.model.finding import Finding
-from torchready.rules.context import PredictedInstall, RuleContext
-from torchready.rules.messages import finding_on, subject
+from torchready.rules.context import RuleContext
 
 NAME = "unknown-build"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    in_file = isinstance(context, PredictedInstall)
-    advice = f"Run `torchready verify`{' after installing' if in_file else ''} to find out."
-    stack, gpus = context.stack, context.target.gpus or ()
-    if isinstance(context, PredictedInstall) and (unknown := context.prediction.unknown):
-        fact = f"Whether {unknown.requirement.name} will fit is unknown: {unknown.reason}."
-        yield finding_on(context, NAME, "info", fact, advice, unknown.requirement.name)
-    elif stack and gpus and stack.torch.accelerator in ("cuda", None) and not (in_file and context.asks_for_cpu):
-        if stack.kernels is None:
-            fact = (
-                f"{subject(context)} may not have kernels for your {context.target.gpu_names}: its list is not known."
-            )
-            yield finding_on(context, NAME, "info", fact, advice)
-        elif strange := next((gpu for gpu in gpus if gpu.capability is None), None):
-            fact = (
-                f"The compute capability of your {short_name(strange)} is not known, so its kernels were not checked."
-            )
-            yield finding_on(context, NAME, "info", fact, advice)
+    when = "" if context.environment else " after installing"
+    advice = f"Run `torchready verify`{when} to find out."
+    if context.prediction and (unknown := context.prediction.unknown):
+        name = unknown.requirement.name
+        fact = f"Whether {name} will fit is unknown: {unknown.reason}."
+        yield context.finding(NAME, "info", fact, advice, package=name)
+        return
+
+    stack = context.stack
+    if stack is None or context.required_backend is None:
+        return
+    if stack.torch.backend not in (context.required_backend, UNKNOWN):
+        return
+    if context.prediction and context.asks_for_cpu:
+        return
+    if stack.kernels is None:
+        fact = f"{context.subject()} may not have kernels for your {context.target.gpu_names}: its list is not known."
+        yield context.finding(NAME, "info", fact, advice)
+    elif unknown_gpus := [device for device in gpu_devices(context.target) if device.architecture is None]:
+        fact = f"The compute capability of your {unknown_gpus[0].name} is not known, so its kernels were not checked."
+        yield context.finding(NAME, "info", fact, advice)

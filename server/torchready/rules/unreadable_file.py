@@ -25,18 +25,24 @@ NAME = "unreadable-file"
 
 
 def check(context: PredictedInstall) -> Iterator[Finding]:
-    for refusal in context.route.unreadable_files:
-        # A broken include in a project that has no torch is not this tool's business.
-        matters = not refusal.harmless and (bool(context.requirements) or not context.route.manifests)
-        yield refused(refusal.span, refusal.name, refusal.reason, matters=matters)
-    for objection in context.route.encoding_problems if context.requirements else ():
-        if objection.by_locale and context.target.os == "windows":
-            yield Finding(NAME, "info", f"On Linux and macOS, {objection.fact}", objection.advice, objection.span)
+    route = context.route
+    # A broken include in a project that has no torch is not this tool's business.
+    may_have_torch = bool(context.requirements) or not route.manifests
+    for file in route.unreadable_files:
+        yield refused(file.span, file.name, file.reason, matters=may_have_torch and not file.harmless)
+    if not context.requirements:
+        return
+    for problem in route.encoding_problems:
+        if problem.by_locale and context.target.os == "windows":
+            yield Finding(NAME, "info", f"On Linux and macOS, {problem.fact}", problem.advice, span=problem.span)
         else:
-            yield Finding(NAME, "warning", objection.fact, objection.advice, objection.span)
+            yield Finding(NAME, "warning", problem.fact, problem.advice, span=problem.span)
 
 
 def refused(span: Span, name: str, reason: str, *, matters: bool) -> Finding:
+    """Make the finding for a file that was not read. It is only `info` unless the file `matters` to the install."""
     fact = f"{name} was not checked: {reason}."
-    advice = "Correct that, or leave it out with the `exclude` setting." if matters else ""
-    return Finding(NAME, "warning" if matters else "info", fact, advice, span, "file")
+    if not matters:
+        return Finding(NAME, "info", fact, "", span=span, topic="file")
+    advice = "Correct that, or leave it out with the `exclude` setting."
+    return Finding(NAME, "warning", fact, advice, span=span, topic="file")

@@ -16,21 +16,20 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.rules.context import PredictedInstall, RuleContext
-from torchready.rules.messages import finding_on, subject
 from torchready.rules.recommendation import recommendation
 
 NAME = "wrong-accelerator"
 
-_VENDORS = {"rocm": "AMD", "xpu": "Intel"}
-
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    vendor = _VENDORS.get(context.stack.torch.accelerator or "") if context.stack else None
-    if not (vendor and context.stack and context.target.gpus):
+    torch, required = context.torch, context.required_backend
+    if torch is None or required is None or torch.backend is required or torch.backend.vendor is None:
         return
-    by_accident = isinstance(context, PredictedInstall) and context.stack.torch.variant not in context.file_variants
-    why = " pip takes it because its label sorts after every CUDA label." if by_accident else ""
-    fact = f"{subject(context)} is built for {vendor} GPUs, so your {context.target.gpu_names} will go unused.{why}"
-    # Most Intel processors have graphics, so only an AMD card beside the NVIDIA one suggests a choice.
-    deliberate = not by_accident and vendor == "AMD" and "amd" in context.target.machine.other_gpus
-    yield finding_on(context, NAME, "info" if deliberate else "warning", fact, recommendation(context))
+    fact = f"{context.subject()} is built for {torch.backend.vendor} GPUs, so your {context.target.gpu_names} will go unused."
+    if isinstance(context, PredictedInstall) and torch.variant not in context.file_variants:
+        cause = f"pip takes it because its label sorts after every {required.title} label."
+        yield context.finding(NAME, "warning", f"{fact} {cause}", recommendation(context))
+        return
+    # A card of that vendor suggests a choice. Graphics that are part of the processor do not.
+    is_deliberate = any(not device.integrated for device in torch.backend.devices(context.target) or ())
+    yield context.finding(NAME, "info" if is_deliberate else "warning", fact, recommendation(context))

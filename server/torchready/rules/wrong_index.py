@@ -18,7 +18,7 @@ from torchready.model.finding import Finding
 from torchready.resolve.failures import ResolutionFailure
 from torchready.resolve.sources import FROZEN_LISTING, Source
 from torchready.rules.context import PredictedInstall
-from torchready.rules.messages import finding_on, listed
+from torchready.rules.messages import listed
 from torchready.rules.recommendation import recommendation
 
 NAME = "wrong-index"
@@ -28,33 +28,34 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     failure = context.prediction.failure
     if failure is None or failure.kind != NAME:
         return
-    sources = context.prediction.sources.for_package(failure.requirement.name).pytorch
-    own = [
-        source for source in sources if source.page in ("", failure.requirement.name) or source.page.endswith(".html")
-    ]
-    reasons = listed(_lack(source, failure, context) for source in own or sources[:1])
-    fact = f"{context.route.tool} will not find {failure.requirement} for {context.target.platform_name}: {reasons}."
-    yield finding_on(context, NAME, "error", fact, recommendation(context), failure.requirement.name)
-
-
-def _lack(source: Source, failure: ResolutionFailure, context: PredictedInstall) -> str:
     name = failure.requirement.name
+    sources = context.prediction.sources.for_package(name).pytorch
+    searched = [source for source in sources if _may_list(source, name)]
+    reasons = listed(_what_it_lacks(source, failure, context) for source in searched or sources[:1])
+    fact = f"{context.tool} will not find {failure.requirement} for {context.target.platform_name}: {reasons}."
+    yield context.finding(NAME, "error", fact, recommendation(context), package=name)
+
+
+def _may_list(source: Source, package: str) -> bool:
+    """Tell whether a source is an index, a page for all packages, or this package's own page."""
+    return source.page in ("", package) or source.page.endswith(".html")
+
+
+def _what_it_lacks(source: Source, failure: ResolutionFailure, install: PredictedInstall) -> str:
+    name, label = failure.requirement.name, failure.requirement.label
     origin = f" (set by {source.option.origin})" if source.option and source.option.origin else ""
     if source.kind == "empty":
         return f"{source.name}{origin} gives nothing, as {source.note}"
-    if source.page not in ("", name) and not source.page.endswith(".html"):
+    if not _may_list(source, name):
         return f"the -f line{origin} lists only {source.page}"
-    held = [build for build in context.matrix.builds(name, context.target.platform).all() if source.offers(build)]
-    if source.page == FROZEN_LISTING and held and held[0].version < failure.builds[0].version:
-        return f"{FROZEN_LISTING}{origin} is no longer updated, and ends at {name} {held[0].release}"
-    held = [build for build in held if build.directory]
-    if not held:
+    offered = [build for build in install.matrix.builds(name, install.target.platform).all() if source.offers(build)]
+    if source.page == FROZEN_LISTING and offered and offered[0].version < failure.builds[0].version:
+        return f"{FROZEN_LISTING}{origin} is no longer updated, and ends at {name} {offered[0].release}"
+    offered = [build for build in offered if build.directory]
+    if not offered:
         return f"{source.name}{origin} has no {name} for this platform"
-    if (
-        failure.requirement.label
-        and source.directory
-        and all(build.label != failure.requirement.label for build in held)
-    ):
-        return f"{source.name}{origin} has no +{failure.requirement.label} builds"
-    span = " to ".join(dict.fromkeys((held[-1].release, held[0].release)))
-    return f"{source.name}{origin} has {name} {span}, and not that build"
+    if label and source.directory and all(build.label != label for build in offered):
+        return f"{source.name}{origin} has no +{label} builds"
+    oldest, newest = offered[-1].release, offered[0].release
+    releases = newest if oldest == newest else f"{oldest} to {newest}"
+    return f"{source.name}{origin} has {name} {releases}, and not that build"
