@@ -3,6 +3,10 @@
 import json
 from collections.abc import Iterator
 
+from torchready.check.route import RouteResult
+from torchready.check.unjudged import Unjudged
+from torchready.matrix.builds import ANY_VARIANT, Build
+from torchready.matrix.matrix import Matrix
 from torchready.model.encoding import legible
 from torchready.model.finding import Finding, Fix
 from torchready.model.urls import redacted
@@ -10,58 +14,80 @@ from torchready.report.places import Locations, in_reading_order
 from torchready.session.session import Session
 
 SCHEMA = 1
-_PLACE_KEYS = ("path", "line", "column", "end_line", "end_column")
+_LOCATION_KEYS = ("path", "line", "column", "end_line", "end_column")
+
+_JsonObject = dict[str, object]
 
 
-def render_json(session: Session, findings: list[Finding], places: Locations, *, indent: int | None = 1) -> str:
+def render_json(session: Session, findings: list[Finding], locations: Locations, *, indent: int | None = 1) -> str:
     result = {
         "schema": SCHEMA,
         "status": session.report.status,
-        "findings": [_finding(finding, session, places) for finding in in_reading_order(findings)],
-        "predictions": list({tuple(one.values()): one for one in _predictions(session, places)}.values()),
-        "not_judged": [
-            {"reason": one.reason, "path": one.path and legible(places.shown(one.path)), "target": one.target}
-            for one in session.unjudged()
-        ],
+        "findings": [_finding(finding, session, locations) for finding in in_reading_order(findings)],
+        "predictions": _predictions(session, locations),
+        "not_judged": [_unjudged(entry, locations) for entry in session.unjudged()],
     }
     return json.dumps(result, indent=indent)
 
 
-def _finding(finding: Finding, session: Session, places: Locations) -> dict[str, object]:
-    place = places.of(finding.location) if finding.location else (None,) * len(_PLACE_KEYS)
+def _finding(finding: Finding, session: Session, locations: Locations) -> _JsonObject:
+    position: _JsonObject = dict.fromkeys(_LOCATION_KEYS)
+    if finding.location:
+        location = locations.of(finding.location)
+        position = {key: getattr(location, key) for key in _LOCATION_KEYS}
     return {
         "rule": finding.rule,
         "severity": finding.severity,
         "message": redacted(finding.message),
-        **dict(zip(_PLACE_KEYS, place, strict=False)),
+        **position,
         "target": finding.target,
         "fixes": [_fix(fix) for fix in session.fixes(finding)],
     }
 
 
-def _fix(fix: Fix) -> dict[str, object]:
+def _fix(fix: Fix) -> _JsonObject:
     return {
         "title": legible(redacted(fix.title)),
         "changes_version": fix.changes_version,
         "changes_behaviour": fix.changes_behaviour,
-        "command": fix.command and legible(redacted(fix.command)),
+        "command": None if fix.command is None else legible(redacted(fix.command)),
     }
 
 
-def _predictions(session: Session, places: Locations) -> Iterator[dict[str, object]]:
-    reports = [(session.context, session.report), *session.target_reports]
-    for target, result in ((context.name, result) for context, report in reports for result in report.routes):
-        for name, requirement in result.install.requirements.items():
-            build = result.selected[name].build if name in result.selected else None
-            variant_is_known = build and (name in session.host.matrix.tracked or build.variant != "any")
-            if requirement.span:
-                place = places.of(requirement.span)
-                yield {
-                    "path": place.path,
-                    "line": place.line,
-                    "package": name,
-                    "version": build.release if build else None,
-                    "variant": build.variant if build and variant_is_known else None,
-                    "route": result.install.route.root.name or None,
-                    "target": target,
-                }
+def _unjudged(entry: Unjudged, locations: Locations) -> _JsonObject:
+    path = legible(locations.shown(entry.path)) if entry.path else None
+    return {"reason": entry.reason, "path": path, "target": entry.target}
+
+
+def _predictions(session: Session, locations: Locations) -> list[_JsonObject]:
+    """Return the build that each line gets on each machine, once however many routes share the line."""
+    unique = {}
+    for report in (session.report, *session.report.other_targets):
+        for result in report.routes:
+            for prediction in _route_predictions(result, report.context.name, locations):
+                unique[tuple(prediction.values())] = prediction
+    return list(unique.values())
+
+
+def _route_predictions(result: RouteResult, target: str | None, locations: Locations) -> Iterator[_JsonObject]:
+    for name, requirement in result.install.requirements.items():
+        if requirement.span is None:
+            continue
+        location = locations.of(requirement.span)
+        build = result.selected[name].build if name in result.selected else None
+        yield {
+            "path": location.path,
+            "line": location.line,
+            "package": name,
+            "version": build.release if build else None,
+            "variant": _known_variant(build, result.install.matrix) if build else None,
+            "route": result.route.root.name or None,
+            "target": target,
+        }
+
+
+def _known_variant(build: Build, matrix: Matrix) -> str | None:
+    """Return a build's variant. For a package such as xformers, "any" only means that its variants are not listed."""
+    if build.variant == ANY_VARIANT and not matrix.packages[build.package].has_index_builds:
+        return None
+    return build.variant

@@ -7,57 +7,53 @@ from torchready import __version__
 from torchready.model.finding import Finding
 from torchready.model.urls import redacted
 from torchready.report.places import Locations, in_reading_order
-from torchready.rules.registry import RULES
+from torchready.rules.registry import RULES, Rule
 from torchready.session.session import Session
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
+_ESCAPES = str.maketrans({"{": "{{", "}": "}}", "[": "\\[", "]": "\\]"})
+"""In a SARIF message, braces are placeholders and brackets are links."""
 
 
-def render_sarif(session: Session, findings: list[Finding], places: Locations) -> str:
+def render_sarif(session: Session, findings: list[Finding], locations: Locations) -> str:
     names = sorted({finding.rule for finding in findings})
-    rules = [
-        {
-            "id": name,
-            "shortDescription": {"text": RULES[name].summary},
-            "fullDescription": {"text": RULES[name].summary},
-            "help": {"text": RULES[name].documentation},
-        }
-        for name in names
-    ]
     results = [
         {
             "ruleId": finding.rule,
             "ruleIndex": names.index(finding.rule),
             "level": _LEVELS[finding.severity],
-            "message": {
-                "text": redacted(finding.message)
-                .replace("{", "{{")
-                .replace("}", "}}")
-                .replace("[", "\\[")
-                .replace("]", "\\]")
-            },
-            "locations": [{"physicalLocation": _location(finding, session, places)}],
+            "message": {"text": redacted(finding.message).translate(_ESCAPES)},
+            "locations": [{"physicalLocation": _physical_location(finding, session, locations)}],
         }
         for finding in in_reading_order(findings)
     ]
-    driver = {"name": "torchready", "version": __version__, "rules": rules}
+    driver = {"name": "torchready", "version": __version__, "rules": [_descriptor(RULES[name]) for name in names]}
     run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1)
 
 
-def _location(finding: Finding, session: Session, places: Locations) -> dict[str, object]:
-    """Code scanning drops a result that has no place, so one about the environment stands on its pin or folder."""
-    if finding.span is None:
-        return {"artifactLocation": {"uri": _uri(places.shown(session.folder))}}
-    place = places.of(finding.span)
-    region = {
-        "startLine": place.line,
-        "startColumn": place.column,
-        "endLine": place.end_line,
-        "endColumn": place.end_column,
+def _descriptor(rule: Rule) -> dict[str, object]:
+    return {
+        "id": rule.name,
+        "shortDescription": {"text": rule.summary},
+        "fullDescription": {"text": rule.summary},
+        "help": {"text": rule.documentation},
     }
-    return {"artifactLocation": {"uri": _uri(place.path)}, "region": region}
+
+
+def _physical_location(finding: Finding, session: Session, locations: Locations) -> dict[str, object]:
+    """Place a finding, if need be on the project's folder: code scanning drops a result that has no place."""
+    if finding.span is None:
+        return {"artifactLocation": {"uri": _uri(locations.shown(session.folder))}}
+    location = locations.of(finding.span)
+    region = {
+        "startLine": location.line,
+        "startColumn": location.column,
+        "endLine": location.end_line,
+        "endColumn": location.end_column,
+    }
+    return {"artifactLocation": {"uri": _uri(location.path)}, "region": region}
 
 
 def _uri(path: str) -> str:

@@ -1,84 +1,125 @@
 """A check's result for a person to read."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
+from torchready.check.report import Report
 from torchready.model.finding import Finding, Fix
-from torchready.report.causes import by_cause
 from torchready.report.headline import summary
 from torchready.report.places import Location, Locations, in_reading_order
 from torchready.report.terminal import Terminal, harmless
 from torchready.report.unjudged import not_judged
+from torchready.resolve.stack import StackPackage
+from torchready.rules.registry import Stage, rule_of
 from torchready.session.session import Session
 
-_LONGEST_SHOWN = 160
+_EXCERPT_WIDTH = 160
+_TAB_WIDTH = 4
+_INDENT = "  "
 
 
-def render_text(session: Session, findings: list[Finding], places: Locations, terminal: Terminal) -> str:
-    lines = []
-    for first, *others in by_cause(in_reading_order(findings), session.report):
-        lines += [*_finding(first, session, places, terminal), *_same_elsewhere(others, places, terminal), ""]
-    return "\n".join([*lines, *_ending(session, findings, places, terminal)])
+def render_text(session: Session, findings: list[Finding], locations: Locations, terminal: Terminal) -> str:
+    lines: list[str] = []
+    for first, *others in _group_by_cause(in_reading_order(findings), session.report):
+        lines += _finding_lines(first, session, locations, terminal)
+        if others:
+            lines += terminal.paragraph(harmless(_same_elsewhere(others, locations)), _INDENT)
+        lines.append("")
+    lines += _verdict_lines(session, findings, locations, terminal)
+    return "\n".join(lines)
 
 
-def _same_elsewhere(others: list[Finding], places: Locations, terminal: Terminal) -> list[str]:
-    if not others:
-        return []
-    found = (places.of(finding.location) for finding in others if finding.location)
-    where = ", ".join(f"{place.path}:{place.line}" for place in found)
-    count = "1 more place" if len(others) == 1 else f"{len(others)} more places"
-    return terminal.paragraph(harmless(f"The same in {count}: {where}"), "  ")
+def _group_by_cause(findings: Iterable[Finding], report: Report) -> list[list[Finding]]:
+    """Group the findings that need explaining only once, as for sixty scripts that each get PyPI's CPU build."""
+    torch_by_route = {result.route.key: result.install.torch for result in report.routes if result.install.torch}
+    groups: dict[Hashable, list[Finding]] = {}
+    for finding in findings:
+        cause = _cause(finding, torch_by_route)
+        key = (finding.rule, finding.severity, finding.topic, finding.target, finding.advice, cause)
+        groups.setdefault(key, []).append(finding)
+    return list(groups.values())
 
 
-def _finding(finding: Finding, session: Session, places: Locations, terminal: Terminal) -> Iterator[str]:
-    place = places.of(finding.location) if finding.location else None
+def _cause(finding: Finding, torch_by_route: Mapping[str, StackPackage]) -> Hashable:
+    if finding.location is None or finding.topic == "script":
+        # Each script has a fix of its own.
+        return finding
+    if rule_of(finding).stage is Stage.TORCH and finding.target is None and finding.route:
+        # The same wrong build is one cause, whichever package brings it.
+        return torch_by_route.get(finding.route, finding.fact)
+    return finding.fact
+
+
+def _same_elsewhere(others: list[Finding], locations: Locations) -> str:
+    positions = [locations.of(finding.location) for finding in others if finding.location]
+    where = ", ".join(f"{position.path}:{position.line}" for position in positions)
+    return f"The same in {_counted(len(others), 'more place')}: {where}"
+
+
+def _finding_lines(finding: Finding, session: Session, locations: Locations, terminal: Terminal) -> Iterator[str]:
+    location = locations.of(finding.location) if finding.location else None
     environment = session.context.environment
-    where = f"{place.path}:{place.line}:{place.column}" if place else "this machine"
-    if environment and finding.topic == "environment":
-        where = places.shown(environment.root)
+    if location:
+        where = f"{location.path}:{location.line}:{location.column}"
+    elif environment and finding.topic == "environment":
+        where = locations.shown(environment.root)
+    else:
+        where = "this machine"
     label = terminal.paint(f"{finding.severity}[{finding.rule}]", finding.severity)
     yield f"{terminal.paint(harmless(where), 'strong')}: {label}"
-    if place and place.text.strip():
-        yield from _excerpt(place, finding.severity, terminal)
-    yield from terminal.paragraph(harmless(finding.message), "  ")
-    if finding.fails:
-        for fix in session.fixes(finding)[:1]:
-            yield from terminal.paragraph(harmless(_offer(fix)), "       ", f"  {terminal.paint('fix:', 'good')} ")
+    if location and location.text.strip():
+        yield from _excerpt(location, finding.severity, terminal)
+    yield from terminal.paragraph(harmless(finding.message), _INDENT)
+    if finding.fails and (fixes := session.fixes(finding)):
+        first = f"{_INDENT}{terminal.paint('fix:', 'good')} "
+        yield from terminal.paragraph(harmless(_describe_fix(fixes[0])), _INDENT + " " * len("fix: "), first)
 
 
-def _excerpt(place: Location, style: str, terminal: Terminal) -> Iterator[str]:
-    end = place.end_column - 1 if place.end_line == place.line else len(place.text)
+def _excerpt(location: Location, style: str, terminal: Terminal) -> Iterator[str]:
+    """Show a finding's first line, or the part of a long one around it, with carets beneath the span."""
+    text = harmless(location.text).expandtabs(_TAB_WIDTH)
+    start = len(harmless(location.text[: location.column - 1]).expandtabs(_TAB_WIDTH))
+    length = max(1, min(_span_length(location), len(text) - start))
+    skipped = max(0, start - _EXCERPT_WIDTH // 2)
+    text, start = text[skipped : skipped + _EXCERPT_WIDTH], start - skipped
+    carets = terminal.paint("^" * min(length, _EXCERPT_WIDTH - start), style)
+    number = str(location.line)
+    yield f"{_INDENT}{terminal.paint(f'{number} |', 'faint')} {text}"
+    yield f"{_INDENT}{' ' * len(number)} {terminal.paint('|', 'faint')} {' ' * start}{carets}"
+
+
+def _span_length(location: Location) -> int:
+    """Return how many characters of its first line a span covers, as that line is shown."""
+    start = location.column - 1
+    if location.end_line == location.line and location.end_column - 1 != len(location.text):
+        return location.end_column - location.column
     # Credentials are hidden in the whole line, since a part of it may hold only half of an address.
-    hidden = len(place.text) - len(harmless(place.text))
-    text, before = harmless(place.text).expandtabs(4), harmless(place.text[: place.column - 1]).expandtabs(4)
-    length = max(1, min(end - place.column + 1 - (hidden if end == len(place.text) else 0), len(text) - len(before)))
-    skipped = max(0, len(before) - _LONGEST_SHOWN // 2)
-    number = str(place.line)
-    carets = " " * (len(before) - skipped) + terminal.paint(
-        "^" * min(length, _LONGEST_SHOWN - len(before) + skipped), style
-    )
-    yield f"  {terminal.paint(f'{number} |', 'faint')} {text[skipped : skipped + _LONGEST_SHOWN]}"
-    yield f"  {' ' * len(number)} {terminal.paint('|', 'faint')} {carets}"
+    return len(harmless(location.text)) - start
 
 
-def _offer(fix: Fix) -> str:
+def _describe_fix(fix: Fix) -> str:
     if fix.command:
         return f"{fix.title}: {fix.command}"
     if fix.changes_behaviour:
         return f"{fix.title} (offered in the editor only, as it changes behaviour)"
-    return f"{fix.title} (torchready fix{' --change-versions' if fix.changes_version else ''})"
+    command = "torchready fix --change-versions" if fix.changes_version else "torchready fix"
+    return f"{fix.title} ({command})"
 
 
-def _ending(session: Session, findings: list[Finding], places: Locations, terminal: Terminal) -> list[str]:
+def _verdict_lines(session: Session, findings: list[Finding], locations: Locations, terminal: Terminal) -> list[str]:
     counts = Counter(finding.severity for finding in findings if finding.fails)
-    rest = not_judged(session, places.folder)
+    unjudged = not_judged(session, locations.folder)
     if counts:
-        found = " and ".join(f"{count} {severity}{'s' * (count > 1)}" for severity, count in sorted(counts.items()))
-        verdict, style = f"Found {found}.", "strong"
-    elif rest:
-        verdict, style, rest = "No warnings in what was judged.", "strong", f"{summary(session)} {rest}"
+        found = " and ".join(_counted(count, severity) for severity, count in sorted(counts.items()))
+        verdict, style, details = f"Found {found}.", "strong", unjudged
+    elif unjudged:
+        verdict, style, details = "No warnings in what was judged.", "strong", f"{summary(session)} {unjudged}"
     else:
-        verdict, style, rest = "No problems found.", "good", summary(session)
-    # The verdict is wrapped with the rest, and painted afterwards.
-    first, *others = terminal.paragraph(harmless(f"{verdict} {rest}".strip()), "")
+        verdict, style, details = "No problems found.", "good", summary(session)
+    # Colour codes would count as width, so the verdict is painted after it is wrapped.
+    first, *others = terminal.paragraph(harmless(f"{verdict} {details}".strip()), "")
     return [first.replace(verdict, terminal.paint(verdict, style), 1), *others]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -11,43 +11,65 @@ from torchready.report.terminal import Terminal, harmless, without_controls
 from torchready.session.fixing import Fixed
 
 _STYLES = {"+": "good", "-": "error", "@": "info"}
-_MARK = "\ufeff"
+_BYTE_ORDER_MARK = "\ufeff"
+_NO_LINE_END = "\n\\ No newline at end of file\n"
 _ABOUT_SECRETS = (
     "*** hides a secret that the same file holds already. The file gets it as it is, so do not apply this as a patch."
 )
 
 
-def render_diff(fixed: Fixed, places: Locations, terminal: Terminal) -> str:
-    """For a person to read."""
-    lines = [line.rstrip("\r\n").replace(_MARK, "") for path in fixed.after for line in _diff(fixed, path, places)]
-    shown = [terminal.paint(line, _STYLES[line[0]]) if line[0] in _STYLES else line for line in map(harmless, lines)]
-    return "\n".join([*shown, "", _ABOUT_SECRETS] if _hides_secrets(lines) else shown)
+def render_diff(fixed: Fixed, locations: Locations, terminal: Terminal) -> str:
+    """Render the edits for a person to read."""
+    lines = [
+        line.rstrip("\r\n").replace(_BYTE_ORDER_MARK, "")
+        for path in fixed.after
+        for line in _diff_of_file(fixed, path, locations)
+    ]
+    shown = [_painted(harmless(line), terminal) for line in lines]
+    if _hides_secrets(lines):
+        shown += ["", _ABOUT_SECRETS]
+    return "\n".join(shown)
 
 
-def render_patch(fixed: Fixed, places: Locations) -> bytes:
-    """For `patch` and `git apply`, with the files' own bytes and line ends. Neither takes UTF-16, so that is UTF-8."""
-    patch, has_secrets = [], False
+def render_patch(fixed: Fixed, locations: Locations) -> bytes:
+    """Render the edits for `patch` and `git apply`, in the files' own encodings and line ends."""
+    patch = []
+    hides_secrets = False
     for path, document in fixed.after.items():
-        lines = _diff(fixed, path, places)
-        has_secrets = has_secrets or _hides_secrets(lines)
+        lines = _diff_of_file(fixed, path, locations)
+        if _hides_secrets(lines):
+            hides_secrets = True
+        # Neither tool takes UTF-16.
         encoding = "utf-8" if document.bom else document.encoding
-        for number, line in enumerate(lines):
-            text = line.rstrip("\r\n")
-            end = line[len(text) :] or "\n\\ No newline at end of file\n"
-            shown = without_controls(redacted(text)) + end
-            # The first two lines name the file.
-            patch.append(shown.encode(encoding if number > 1 else "utf-8", "surrogateescape"))
-    return b"".join(patch) + (f"\n{_ABOUT_SECRETS}\n".encode() if has_secrets else b"")
+        file_names, hunks = lines[:2], lines[2:]
+        patch += [_patch_line(line, "utf-8") for line in file_names]
+        patch += [_patch_line(line, encoding) for line in hunks]
+    if hides_secrets:
+        patch.append(f"\n{_ABOUT_SECRETS}\n".encode())
+    return b"".join(patch)
 
 
-def _diff(fixed: Fixed, path: str, places: Locations) -> list[str]:
-    name = places.shown(path)
+def _painted(line: str, terminal: Terminal) -> str:
+    style = _STYLES.get(line[0])
+    return terminal.paint(line, style) if style else line
+
+
+def _patch_line(line: str, encoding: str) -> bytes:
+    text = line.rstrip("\r\n")
+    line_end = line[len(text) :] or _NO_LINE_END
+    return (without_controls(redacted(text)) + line_end).encode(encoding, "surrogateescape")
+
+
+def _diff_of_file(fixed: Fixed, path: str, locations: Locations) -> list[str]:
+    name = locations.shown(path)
     return list(unified_diff(_lines(fixed.before[path]), _lines(fixed.after[path]), f"a/{name}", f"b/{name}"))
 
 
 def _lines(document: Document) -> list[str]:
-    """Not `splitlines`, which also ends a line at a form feed."""
-    text = (_MARK if document.bom == codecs.BOM_UTF8 else "") + document.text
+    """Split a document into lines with their ends. `splitlines` would also end a line at a form feed."""
+    text = document.text
+    if document.bom == codecs.BOM_UTF8:
+        text = _BYTE_ORDER_MARK + text
     return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
 
 

@@ -6,19 +6,22 @@ from torchready.model.note import Note
 from torchready.report.terminal import Terminal, harmless
 
 _STYLES = {"ok": "good", "problem": "error", "note": "info", "unknown": "warning", "-": "faint"}
-_INDENT = " " * 22
+_LABEL_WIDTH = 12
+_VERDICT_WIDTH = 8
+_INDENT = " " * (_LABEL_WIDTH + 1 + _VERDICT_WIDTH + 1)
 
 
-def note_lines(notes: Iterable[Note], screen: Terminal) -> list[str]:
+def note_lines(notes: Iterable[Note], terminal: Terminal) -> list[str]:
     lines = []
     for note in notes:
-        start = f"{note.label:<12} {screen.paint(f'{note.verdict:<8}', _STYLES[note.verdict])} "
-        lines += screen.paragraph(harmless(f"{note.text}. {note.advice}" if note.advice else note.text), _INDENT, start)
+        verdict = terminal.paint(note.verdict.ljust(_VERDICT_WIDTH), _STYLES[note.verdict])
+        text = f"{note.text}. {note.advice}" if note.advice else note.text
+        lines += terminal.paragraph(harmless(text), _INDENT, first=f"{note.label.ljust(_LABEL_WIDTH)} {verdict} ")
         if note.command:
-            # Never wrapped, so that it can be copied.
+            # A command is never wrapped, so that it can be copied.
             lines.append(f"{_INDENT}  {harmless(note.command)}")
     return lines
 
 
-def next_lines(step: str, screen: Terminal) -> list[str]:
-    return screen.paragraph(harmless(step), " " * 6, f"{screen.paint('Next:', 'strong')} ")
+def next_lines(step: str, terminal: Terminal) -> list[str]:
+    return terminal.paragraph(harmless(step), " " * len("Next: "), first=f"{terminal.paint('Next:', 'strong')} ")

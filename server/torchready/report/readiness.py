@@ -1,187 +1,242 @@
 """The readiness report: each part of the set-up with its verdict, then the one next step."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
+from torchready.backends.base import Device
+from torchready.backends.cpu import CPU
+from torchready.backends.mps import MPS
+from torchready.backends.registry import (
+    gpu_devices,
+    gpus_are_unknown,
+    may_require_backend,
+    required_backend,
+    unjudged_backends,
+)
+from torchready.backends.target import Target
 from torchready.check.environment import check_environment
-from torchready.check.route import BUILD_FAULTS
-from torchready.check.stack import BUILD_RULES
+from torchready.check.route import RouteResult
 from torchready.check.status import is_problem
 from torchready.model.finding import Finding
-from torchready.model.machine import Machine
-from torchready.model.note import Note
+from torchready.model.machine import Machine, Python
+from torchready.model.note import Note, Verdict
 from torchready.model.numbers import dotted
 from torchready.model.paths import relative
-from torchready.report.headline import summary, worst_problem
+from torchready.model.verification import Verification
+from torchready.report.headline import summary
 from torchready.report.toolchain import toolchain_rows
 from torchready.report.unjudged import not_judged
-from torchready.rules import companion_mismatch
-from torchready.rules.messages import gpus_with_capability, listed
-from torchready.rules.registry import rule_of
+from torchready.rules.messages import device_names, gpus_with_capability, listed
+from torchready.rules.registry import Category, Stage, rule_of
 from torchready.session.session import Session
 
-_ROW_OF_RULE = {
-    "driver-missing": "Driver",
-    "driver-broken": "Driver",
-    "driver-too-old": "Driver",
-    "gpu-unsupported": "GPU",
-    "python-unsupported": "Python",
-    "broken-environment": "Environment",
-    "installed-mismatch": "Environment",
-    "numpy-abi": "Environment",
-    "libc-unsupported": "Environment",
-    "library-path-shadowing": "torch",
-    "toolkit-missing": "Toolkit",
-    "toolkit-mismatch": "Toolkit",
-    "toolkit-too-old-for-gpu": "Toolkit",
-    "compiler-unsupported": "Compiler",
+_ENVIRONMENT_KINDS = {
+    "venv": "venv",
+    "virtualenv": "virtualenv",
+    "uv": "uv venv",
+    "conda": "conda",
+    "system": "system Python",
 }
-_KINDS = {"venv": "venv", "virtualenv": "virtualenv", "uv": "uv venv", "conda": "conda", "system": "system Python"}
+_MIB_IN_A_GIB = 1024
+_RUN_INSTALL = "Run `torchready install`."
 
 
 def rows(session: Session, machine: Machine | None = None) -> list[Note]:
-    """`machine` is the session's own, with more of its toolchain known."""
-    problems = [finding for finding in session.report.findings if is_problem(finding)]
-    blamed = {_row_of(finding, session) for finding in problems}
-    blamed |= {"torch"} if _is_torch_at_fault(session) else set()
-    found = [
-        *_machine_rows(session),
+    """Return the report's rows. `machine` is the session's own, with more of its toolchain known."""
+    target = session.context.target
+    notes = [
+        _gpu_row(target, session.host.machine),
+        _driver_row(target),
         *toolchain_rows(session, machine or session.context.machine),
-        *_torch_rows(session),
-        *_environment_rows(session),
-        *_file_rows(session),
+        _torch_row(session),
+        _python_row(target.python),
+        _environment_row(session),
     ]
-    return [row._replace(verdict="problem") if row.label in blamed else row for row in found]
-
-
-def _is_torch_at_fault(session: Session) -> bool:
-    """The report keeps one finding where the files and the environment share a fault, so this asks again."""
-    context, install = session.context, session.report.environment
-    if install is None or install.stack is None or session.report.status != "problem":
-        return False
-    if context.verification and not context.verification.passed:
-        return True
-    reported = {finding.rule for finding in session.report.findings if finding.fails}
-    rules = {rule.NAME for rule in (*BUILD_RULES, companion_mismatch)} & reported
-    return any(finding.fails and finding.rule in rules for finding in check_environment(install, context))
-
-
-def _is_only_in_files(finding: Finding, session: Session) -> bool:
-    """The files would install a build that does not fit, and the one that is installed does."""
-    is_of_build = finding.route is not None and finding.rule in BUILD_FAULTS
-    return is_of_build and session.context.installed is not None and not _is_torch_at_fault(session)
-
-
-def _row_of(finding: Finding, session: Session) -> str:
-    if _is_only_in_files(finding, session):
-        return "Files"
-    own = "torch" if finding.topic == "environment" or not session.context.installed else "Files"
-    return _ROW_OF_RULE.get(finding.rule, own)
-
-
-def _machine_rows(session: Session) -> Iterator[Note]:
-    target, machine = session.context.target, session.host.machine
-    driver = target.driver
-    if target.gpus:
-        sizes = listed(dict.fromkeys(str(round(gpu.memory_mib / 1024)) for gpu in target.gpus if gpu.memory_mib))
-        count = f"{len(target.gpus)} x " if len(target.gpus) > 1 and len({gpu.name for gpu in target.gpus}) == 1 else ""
-        yield Note("GPU", "ok", f"{count}{gpus_with_capability(target.gpus)}{sizes and f', {sizes} GB'}")
-    elif target.gpus_hidden:
-        yield Note("GPU", "-", f"{gpus_with_capability(machine.gpus or ())}, hidden by CUDA_VISIBLE_DEVICES")
-    elif target.platform == "macos-arm64":
-        yield Note("GPU", "ok", "Apple silicon (MPS)")
-    elif target.gpus is None:
-        yield Note("GPU", "unknown", "could not be listed")
-    else:
-        others = listed(vendor.upper() if vendor == "amd" else vendor.title() for vendor in target.machine.other_gpus)
-        yield Note("GPU", "-", "no NVIDIA GPU" + (f"; there are {others} graphics" if others else ""))
-    if driver.state == "ok":
-        cuda = f", for CUDA up to {dotted(driver.cuda)}" if driver.cuda else ""
-        yield Note(
-            "Driver", "ok", f"{driver.version or 'present'}{cuda}{' (from Windows)' if target.machine.wsl else ''}"
-        )
-    elif driver.state == "none":
-        yield Note("Driver", "problem" if target.gpus else "-", "none" if target.gpus != () else "not needed")
-    else:
-        yield Note("Driver", "problem" if driver.state == "broken" else "unknown", driver.detail or driver.state)
-
-
-def _environment_rows(session: Session) -> Iterator[Note]:
-    python, environment = session.context.target.python, session.context.environment
-    if python:
-        assumed = f", assumed from {python.assumed_from}" if python.assumed_from else ""
-        kind = f"{python.bits}-bit{', free-threaded' if python.free_threaded else ''}"
-        yield Note("Python", "ok" if python.bits == 64 else "problem", f"{dotted(python.version)}, {kind}{assumed}")
-    else:
-        yield Note("Python", "unknown", "none was found")
-    if environment:
-        near = relative(environment.root, session.folder)
-        yield Note(
-            "Environment", "ok", f"{environment.root if near.startswith('..') else near} ({_KINDS[environment.kind]})"
-        )
-    else:
-        yield Note("Environment", "-", "none")
-
-
-def _torch_rows(session: Session) -> Iterator[Note]:
-    context, status = session.context, session.report.status
-    stack, verification, environment = context.installed, context.verification, context.environment
-    if stack is None or environment is None:
-        yield Note("torch", "-", "not installed")
-        return
-    names = ", ".join(str(package).removeprefix("torch ") for package in stack.packages.values())
-    tested = "" if verification is None else "; passed `verify`" if verification.passed else "; failed `verify`"
-    if verification and verification.passed and not verification.proves_device:
-        tested = "; passed an earlier `verify`, which ran none of torch's own kernels"
-    unused = stack.torch.accelerator == "cpu" and context.target.gpus and status == "problem"
-    yield Note("torch", "problem" if unused else "unknown" if status == "unknown" else "ok", names + tested)
-
-
-def _file_rows(session: Session) -> Iterator[Note]:
-    if route := next(iter(session.report.own_routes), None):
-        name, stack = relative(route.install.route.path, session.folder), route.install.stack
-        # A fault of the machine's toolchain has a row of its own.
-        sound = not any(
-            one.fails and _ROW_OF_RULE.get(one.rule) not in ("Toolkit", "Compiler") for one in route.findings
-        )
-        if "torch" in route.selected and stack:
-            yield Note(
-                "Files",
-                "ok" if sound else "problem" if not session.context.installed else "-",
-                f"{name} installs {stack.torch}{'' if sound else ', which would not work as it stands'}",
-            )
-        elif route.install.prediction.failure:
-            yield Note(
-                "Files", "-" if session.report.status != "problem" else "problem", f"{name} cannot be installed afresh"
-            )
-        else:
-            yield Note("Files", "unknown", f"what {name} installs is not known")
+    if session.report.own_routes:
+        notes.append(_files_row(session, session.report.own_routes[0]))
+    at_fault = _rows_at_fault(session)
+    return [note._replace(verdict="problem") if note.label in at_fault else note for note in notes]
 
 
 def diagnosis(session: Session) -> str:
-    problem = worst_problem(session)
-    return problem.fact if problem else f"{summary(session)} {not_judged(session, session.folder)}".strip()
+    """State the worst problem, or else how the project stands."""
+    if problem := session.report.worst_problem:
+        return problem.fact
+    return f"{summary(session)} {not_judged(session, session.folder)}".strip()
 
 
 def next_step(session: Session) -> str:
-    problem, status, verification = worst_problem(session), session.report.status, session.context.verification
-    if problem and _is_only_in_files(problem, session):
-        return f"{problem.advice} `torchready check` shows the line and its fix."
-    if problem:
-        installs = problem.topic == "pins" and session.report.own_routes and rule_of(problem).install_cures
-        can_be_had = any(route.install.solution for route in session.report.own_routes[:1])
-        return "Run `torchready install`." if installs and can_be_had else problem.advice
-    if status == "not-installed":
-        routes = [one.install.route for one in session.report.own_routes]
-        by_conda = bool(routes) and all(route.installer in ("conda", "pixi") for route in routes)
-        return (
-            f"Run {routes[0].instruction}."
-            if by_conda and not session.context.environment
-            else "Run `torchready install`."
-        )
-    if status == "no-torch":
+    report, context = session.report, session.context
+    if report.worst_problem:
+        return _step_for_problem(report.worst_problem, session)
+    if report.status == "not-installed":
+        return _step_to_install(session)
+    if report.status == "no-torch":
         return "Run `torchready install` to get the newest torch that fits."
-    if session.context.target.gpus_hidden:
+    if context.target.gpus_hidden:
         return "Unset CUDA_VISIBLE_DEVICES if torch is to use the GPU."
-    if not (verification and verification.proves_device) and status != "cpu":
-        return "Run `torchready verify` to test it on the GPU."
-    return "Nothing to do."
+    if report.status == "cpu" or (context.verification and context.verification.proves_device):
+        return "Nothing to do."
+    return "Run `torchready verify` to test it on the GPU."
+
+
+def _step_for_problem(problem: Finding, session: Session) -> str:
+    if _is_build_of_files(problem) and session.context.installed and not _is_torch_at_fault(session):
+        return f"{problem.advice} `torchready check` shows the line and its fix."
+    if problem.topic != "pins" or not rule_of(problem).install_cures:
+        return problem.advice
+    own_routes = session.report.own_routes
+    return _RUN_INSTALL if own_routes and own_routes[0].install.solution else problem.advice
+
+
+def _step_to_install(session: Session) -> str:
+    own_routes = session.report.own_routes
+    if session.context.environment or not own_routes:
+        return _RUN_INSTALL
+    if all(result.route.profile.uses_conda for result in own_routes):
+        return f"Run {own_routes[0].route.instruction}."
+    return _RUN_INSTALL
+
+
+# Which rows the findings mark
+
+
+def _rows_at_fault(session: Session) -> set[str]:
+    has_torch = session.context.installed is not None
+    torch_is_at_fault = _is_torch_at_fault(session)
+    labels = {"torch"} if torch_is_at_fault else set()
+    # A large project has thousands of findings, but few kinds of them, and this runs after every edit.
+    kinds = {
+        (finding.rule, finding.severity, finding.topic, finding.route is None): finding
+        for finding in session.report.findings
+    }
+    for finding in filter(is_problem, kinds.values()):
+        if _is_build_of_files(finding) and has_torch and not torch_is_at_fault:
+            labels.add("Files")
+        elif row := rule_of(finding).report_row:
+            labels.add(row)
+        elif has_torch and finding.topic != "environment":
+            labels.add("Files")
+        else:
+            labels.add("torch")
+    return labels
+
+
+def _is_build_of_files(finding: Finding) -> bool:
+    """Tell whether a finding is about the build that a route would install."""
+    return finding.route is not None and rule_of(finding).category is Category.BUILD
+
+
+def _is_torch_at_fault(session: Session) -> bool:
+    """Tell whether the installed torch is a wrong build, or has failed `verify`."""
+    report, context = session.report, session.context
+    if report.environment is None or report.environment.stack is None or report.status != "problem":
+        return False
+    if context.verification and not context.verification.passed:
+        return True
+    # Where the files have the same fault, the report holds only their finding, so the environment is asked again.
+    faults = {
+        finding.rule
+        for finding in check_environment(report.environment, context)
+        if finding.fails and rule_of(finding).stage in (Stage.TORCH, Stage.COMPANIONS)
+    }
+    # A fault that the user has silenced marks nothing.
+    return bool(faults) and any(finding.fails and finding.rule in faults for finding in report.findings)
+
+
+# The rows
+
+
+def _gpu_row(target: Target, machine: Machine) -> Note:
+    if devices := gpu_devices(target):
+        return Note("GPU", "ok", _describe_gpus(devices))
+    if target.gpus_hidden:
+        return Note("GPU", "-", f"{gpus_with_capability(machine.gpus or ())}, hidden by CUDA_VISIBLE_DEVICES")
+    if apple_gpus := MPS.devices(target):
+        return Note("GPU", "ok", f"{device_names(apple_gpus)} ({MPS.title})")
+    if gpus_are_unknown(target):
+        return Note("GPU", "unknown", "could not be listed")
+    if vendors := listed(backend.vendor for backend in unjudged_backends(target) if backend.vendor):
+        return Note("GPU", "-", f"no NVIDIA GPU; there are {vendors} graphics")
+    return Note("GPU", "-", "no NVIDIA GPU")
+
+
+def _describe_gpus(devices: Sequence[Device]) -> str:
+    """Name GPUs with their number and memory, as in "2 x RTX 4090 (sm_89), 24 GB"."""
+    text = device_names(devices)
+    if len(devices) > 1 and len({device.name for device in devices}) == 1:
+        text = f"{len(devices)} x {text}"
+    sizes = listed(str(round(device.memory_mib / _MIB_IN_A_GIB)) for device in devices if device.memory_mib)
+    return f"{text}, {sizes} GB" if sizes else text
+
+
+def _driver_row(target: Target) -> Note:
+    driver = target.driver
+    if driver.state == "ok":
+        text = driver.version or "present"
+        if driver.cuda:
+            text += f", for CUDA up to {dotted(driver.cuda)}"
+        if target.machine.wsl:
+            text += " (from Windows)"
+        return Note("Driver", "ok", text)
+    if driver.state != "none":
+        return Note("Driver", "problem" if driver.state == "broken" else "unknown", driver.detail or driver.state)
+    if required_backend(target):
+        return Note("Driver", "problem", "none")
+    return Note("Driver", "-", "none" if may_require_backend(target) else "not needed")
+
+
+def _torch_row(session: Session) -> Note:
+    context, status = session.context, session.report.status
+    stack = context.installed
+    if stack is None:
+        return Note("torch", "-", "not installed")
+    text = ", ".join(str(package).removeprefix("torch ") for package in stack.packages.values())
+    if context.verification:
+        text += f"; {_describe_verification(context.verification)}"
+    if status == "problem" and stack.torch.backend is CPU and required_backend(context.target):
+        return Note("torch", "problem", text)
+    return Note("torch", "unknown" if status == "unknown" else "ok", text)
+
+
+def _describe_verification(verification: Verification) -> str:
+    if not verification.passed:
+        return "failed `verify`"
+    if not verification.proves_device:
+        return "passed an earlier `verify`, which ran none of torch's own kernels"
+    return "passed `verify`"
+
+
+def _python_row(python: Python | None) -> Note:
+    if python is None:
+        return Note("Python", "unknown", "none was found")
+    parts = [dotted(python.version), f"{python.bits}-bit"]
+    if python.free_threaded:
+        parts.append("free-threaded")
+    if python.assumed_from:
+        parts.append(f"assumed from {python.assumed_from}")
+    return Note("Python", "ok" if python.bits == 64 else "problem", ", ".join(parts))
+
+
+def _environment_row(session: Session) -> Note:
+    environment = session.context.environment
+    if environment is None:
+        return Note("Environment", "-", "none")
+    path = relative(environment.root, session.folder)
+    if path.startswith(".."):
+        path = environment.root
+    return Note("Environment", "ok", f"{path} ({_ENVIRONMENT_KINDS[environment.kind]})")
+
+
+def _files_row(session: Session, result: RouteResult) -> Note:
+    name, torch = relative(result.route.path, session.folder), result.install.torch
+    verdict: Verdict
+    if "torch" in result.selected and torch:
+        # A fault of the machine's toolkit has a row of its own.
+        if not any(finding.fails and rule_of(finding).stage is not Stage.TOOLKIT for finding in result.findings):
+            return Note("Files", "ok", f"{name} installs {torch}")
+        verdict = "-" if session.context.installed else "problem"
+        return Note("Files", verdict, f"{name} installs {torch}, which would not work as it stands")
+    if result.install.prediction.failure:
+        verdict = "problem" if session.report.status == "problem" else "-"
+        return Note("Files", verdict, f"{name} cannot be installed afresh")
+    return Note("Files", "unknown", f"what {name} installs is not known")

@@ -7,70 +7,110 @@ from torchready.model.machine import Machine
 from torchready.model.note import Note
 from torchready.model.numbers import dotted
 from torchready.model.variant import cuda_version
-from torchready.resolve.stack import Stack
-from torchready.rules.compile_need import Need, brings_toolkit, compile_needs
+from torchready.resolve.context import CheckContext
+from torchready.resolve.stack import StackPackage
+from torchready.rules.compile_need import CompileNeed, brings_toolkit, compile_needs
 from torchready.rules.context import RuleContext
 from torchready.session.session import Session
 
 
-def need_of(session: Session) -> Need | None:
-    """Why this project needs the machine's toolkit, if it does."""
-    install = _scene(session)
-    if install is None or install.target.os == "macos" or brings_toolkit(install):
+def need_of(session: Session) -> CompileNeed | None:
+    """Return the surest reason for which this project needs the machine's toolkit, if it does."""
+    context = _main_context(session)
+    if context is None or context.target.os == "macos" or brings_toolkit(context):
         return None
-    return next(iter(compile_needs(install)), None)
+    needs = compile_needs(context)
+    return needs[0] if needs else None
 
 
 def toolchain_rows(session: Session, machine: Machine) -> Iterator[Note]:
     if machine.os == "macos":
         return
-    need, install = need_of(session), _scene(session)
-    stack = install.stack if install else None
-    yield _toolkit(machine, need, stack, own=install is not None and brings_toolkit(install))
-    compilers = machine.toolchain.compilers
-    if need and compilers is not None:
-        yield Note("Compiler", "ok", str(compilers[0])) if compilers else Note("Compiler", "note", "none was found")
-    yield _cudnn(session, machine, stack)
+    context = _main_context(session)
+    torch = context.torch if context else None
+    if context and brings_toolkit(context):
+        yield Note("Toolkit", "-", "the project brings its own")
+    elif need := need_of(session):
+        yield from _needed_toolchain_rows(machine, need)
+    else:
+        yield _unneeded_toolkit_row(machine, torch)
+    yield _cudnn_row(session.context, machine, torch)
 
 
-def _scene(session: Session) -> RuleContext | None:
+def _main_context(session: Session) -> RuleContext | None:
+    """Return the environment if it has torch, or else the install of the best route."""
     report = session.report
     if report.environment and report.environment.stack:
         return report.environment
-    return next((route.install for route in report.own_routes), None)
+    return report.own_routes[0].install if report.own_routes else None
 
 
-def _toolkit(machine: Machine, need: Need | None, stack: Stack | None, *, own: bool) -> Note:
-    present = machine.toolkit not in (None, "none")
-    place = f" in {machine.toolchain.selected}" if machine.toolchain.selected else ""
-    if own:
-        return Note("Toolkit", "-", "the project brings its own")
-    if need and present:
-        return Note("Toolkit", "ok", f"{machine.toolkit}{place}, needed for {need.what}")
-    if need:
-        seen = "none" if machine.toolkit else "of unknown version"
-        return Note("Toolkit", "note" if machine.toolkit else "unknown", f"{seen}, and needed for {need.what}")
-    cuda = cuda_version(stack.torch.variant) if stack else None
-    reason = f"CUDA {dotted(cuda)} is bundled with torch" if cuda else "nothing here compiles CUDA code"
-    if stack and cuda and not stack.torch.official:
+def _describe_toolkit(machine: Machine) -> str | None:
+    """Give the toolkit's version and folder. None if there is no toolkit, or that is not known."""
+    if machine.toolkit in (None, "none"):
+        return None
+    folder = machine.toolchain.selected
+    return f"{machine.toolkit} in {folder}" if folder else machine.toolkit
+
+
+def _needed_toolchain_rows(machine: Machine, need: CompileNeed) -> Iterator[Note]:
+    if toolkit := _describe_toolkit(machine):
+        yield Note("Toolkit", "ok", f"{toolkit}, needed for {need.what}")
+    elif machine.toolkit:
+        yield Note("Toolkit", "note", f"none, and needed for {need.what}")
+    else:
+        yield Note("Toolkit", "unknown", f"of unknown version, and needed for {need.what}")
+    compilers = machine.toolchain.compilers
+    if compilers:
+        yield Note("Compiler", "ok", str(compilers[0]))
+    elif compilers is not None:
+        yield Note("Compiler", "note", "none was found")
+
+
+def _unneeded_toolkit_row(machine: Machine, torch: StackPackage | None) -> Note:
+    cuda = cuda_version(torch.variant) if torch else None
+    if torch and cuda and not torch.official:
         return Note("Toolkit", "unknown", f"this build may use a toolkit for CUDA {dotted(cuda)}")
-    return Note("Toolkit", "-", f"{f'{machine.toolkit}{place} is ' if present else ''}not needed: {reason}")
+    reason = f"CUDA {dotted(cuda)} is bundled with torch" if cuda else "nothing here compiles CUDA code"
+    if toolkit := _describe_toolkit(machine):
+        return Note("Toolkit", "-", f"{toolkit} is not needed: {reason}")
+    return Note("Toolkit", "-", f"not needed: {reason}")
 
 
-def _cudnn(session: Session, machine: Machine, stack: Stack | None) -> Note:
-    context = session.context
-    local = next((one for one in machine.toolchain.cudnn or () if one.version), None)
-    named = f"{dotted(local.version or ())} in {local.include.rpartition('/include')[0]}" if local else ""
-    if stack is None:
+def _cudnn_row(context: CheckContext, machine: Machine, torch: StackPackage | None) -> Note:
+    if torch is None:
         return Note("cuDNN", "-", "comes with a CUDA build of torch")
-    if cuda_version(stack.torch.variant) is None:
+    if cuda_version(torch.variant) is None:
         return Note("cuDNN", "-", "not used by this build")
-    packages = context.environment.packages if context.environment and context.installed else {}
-    packaged = (one.version for name, one in packages.items() if name == "cudnn" or name.startswith("nvidia-cudnn-cu"))
-    known = (context.verification and context.verification.cudnn) or next(packaged, None)
-    if not stack.torch.official:
-        return Note("cuDNN", "ok" if known else "unknown", known or named or "the build's own")
-    listed = bundled_cudnn(context.matrix, stack.torch.version, stack.torch.variant)
-    version = f"{known}, " if known else f"about {dotted(listed[:2])}, " if listed else ""
-    unused = f"; {named} is not needed" if named else ""
-    return Note("cuDNN", "ok" if context.installed else "-", f"{version}bundled with torch{unused}")
+    in_use, on_machine = _cudnn_in_use(context), _describe_machine_cudnn(machine)
+    if not torch.official:
+        if in_use:
+            return Note("cuDNN", "ok", in_use)
+        return Note("cuDNN", "unknown", on_machine or "the build's own")
+    text = "bundled with torch"
+    if in_use:
+        text = f"{in_use}, {text}"
+    elif bundled := bundled_cudnn(context.matrix, torch.version, torch.variant):
+        text = f"about {dotted(bundled[:2])}, {text}"
+    if on_machine:
+        text += f"; {on_machine} is not needed"
+    return Note("cuDNN", "ok" if context.installed else "-", text)
+
+
+def _cudnn_in_use(context: CheckContext) -> str | None:
+    """Return the version that `verify` saw, or else that of the package beside the installed torch."""
+    if context.verification and context.verification.cudnn:
+        return context.verification.cudnn
+    if context.environment is None or context.installed is None:
+        return None
+    for name, package in context.environment.packages.items():
+        if name == "cudnn" or name.startswith("nvidia-cudnn-cu"):
+            return package.version
+    return None
+
+
+def _describe_machine_cudnn(machine: Machine) -> str | None:
+    for cudnn in machine.toolchain.cudnn or ():
+        if cudnn.version:
+            return f"{dotted(cudnn.version)} in {cudnn.include.rpartition('/include')[0]}"
+    return None

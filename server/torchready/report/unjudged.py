@@ -16,20 +16,24 @@ _PHRASES: dict[Reason, str] = {
     "gpu": "the GPU, which is not known to be NVIDIA's or Apple's (run `torchready verify`)",
     "driver": "the driver, whose version is not known (run `torchready verify`)",
 }
-_INSTALLED = "the installed torch, whose build is unknown (run `torchready verify`)"
+_UNKNOWN_INSTALLED_BUILD = "the installed torch, whose build is unknown (run `torchready verify`)"
 
 
 def not_judged(session: Session, folder: str) -> str:
-    """Empty if everything was judged. Paths start from `folder`."""
+    """Return the sentence, with paths that start from `folder`, or "" if everything was judged."""
     groups: dict[tuple[Reason, bool, str | None], list[Unjudged]] = {}
-    for one in session.unjudged():
-        groups.setdefault((one.reason, one.path is None, one.target), []).append(one)
-    phrases = [_phrase(group, folder) for group in groups.values()]
-    return f"Not judged: {'; '.join(phrases)}." if phrases else ""
+    for entry in session.unjudged():
+        groups.setdefault((entry.reason, entry.path is None, entry.target), []).append(entry)
+    if not groups:
+        return ""
+    return f"Not judged: {'; '.join(_phrase(group, folder) for group in groups.values())}."
 
 
 def _phrase(group: list[Unjudged], folder: str) -> str:
-    reason, path, target = group[0]
-    wording = _INSTALLED if reason == "unknown-build" and path is None else _PHRASES[reason]
-    phrase = wording.format(files=listed(relative(one.path, folder) for one in group if one.path))
-    return f"on {target}, {phrase}" if target else phrase
+    first = group[0]
+    if first.reason == "unknown-build" and first.path is None:
+        phrase = _UNKNOWN_INSTALLED_BUILD
+    else:
+        files = listed(relative(entry.path, folder) for entry in group if entry.path)
+        phrase = _PHRASES[first.reason].format(files=files)
+    return f"on {first.target}, {phrase}" if first.target else phrase

@@ -106,7 +106,9 @@ def _mismatch(context: RuleContext, package: StackPackage, torch: StackPackage) 
     if not release.works_with(torch.release):
         return _release_mismatch(release, torch)
     if _is_ancient_fallback(context, package, release):
-        return _Mismatch("warning", f"is years older than {torch}, and is all that the sources have for it on this Python")
+        return _Mismatch(
+            "warning", f"is years older than {torch}, and is all that the sources have for it on this Python"
+        )
     if context.torch_is_wrong or package.accelerator is None or torch.accelerator is None:
         return None
     return _variant_mismatch(context, package, release, torch)
@@ -141,7 +143,9 @@ def _variant_mismatch(
     if release.built_against.cuda_match is None or package.backend is torch.backend:
         return None
     if package.backend is not CPU:
-        return _Mismatch("error", f"needs GPU libraries that {torch} does not bring, so its compiled parts will fail to load")
+        return _Mismatch(
+            "error", f"needs GPU libraries that {torch} does not bring, so its compiled parts will fail to load"
+        )
     # torchaudio's GPU code is rarely used, whereas most detection models need torchvision's.
     matters = package.name == "torchvision" and may_require_backend(context.target)
     predicate = f"is CPU-only beside {torch}, so its own operators will fail on the GPU"
@@ -158,7 +162,9 @@ def _runtime_mismatch(
     if must_match is None:
         # It makes no test of its own, as xformers makes none, so only a label of another major is a sign.
         if majors_differ and package.label and not context.matrix.packages[package.name].has_index_builds:
-            return _Mismatch("warning", f"is built for another {title} than {torch}, so its compiled parts may fail to load")
+            return _Mismatch(
+                "warning", f"is built for another {title} than {torch}, so its compiled parts may fail to load"
+            )
         return None
     if majors_differ or (must_match == "minor" and runtime != torch_runtime):
         built_for = f"is built for {title} {dotted(runtime)} and torch for {dotted(torch_runtime)}"

@@ -155,7 +155,9 @@ def _needs_of_packages(context: RuleContext) -> Iterator[CompileNeed]:
                 span = line.span if line else None
                 yield CompileNeed(f"the CUDA code in {name}", span, optional=is_unlisted, at_run_time=True)
         elif install and line and name not in installed and _is_built_from_source(line, install):
-            yield CompileNeed(name, line.span, optional=compiles == "if-toolkit", prebuilt=compiles == "unless-prebuilt")
+            yield CompileNeed(
+                name, line.span, optional=compiles == "if-toolkit", prebuilt=compiles == "unless-prebuilt"
+            )
 
 
 def _names_a_binary(line: RequirementLine) -> bool:

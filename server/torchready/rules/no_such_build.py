@@ -92,7 +92,9 @@ def _is_on_no_platform(requirement: MergedRequirement, matrix: Matrix) -> bool:
     aim = requirement.aim
     if aim is None or requirement.url:
         return False
-    releases = {release for platform in matrix.platforms for release in matrix.builds(requirement.name, platform).releases}
+    releases = {
+        release for platform in matrix.platforms for release in matrix.builds(requirement.name, platform).releases
+    }
     # A release from before the matrix starts may exist.
     if not any(version(release) < aim for release in releases):
         return False

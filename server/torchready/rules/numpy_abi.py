@@ -18,8 +18,8 @@ from collections.abc import Iterator
 from torchready.model.finding import Advice, Finding
 from torchready.model.numbers import parse_numbers
 from torchready.project.route import Route
-from torchready.resolve.requirements import MergedRequirement, active_lines, merged_requirement
 from torchready.resolve.lockfiles import locked_requirements
+from torchready.resolve.requirements import MergedRequirement, active_lines, merged_requirement
 from torchready.resolve.stack import StackPackage
 from torchready.rules.context import PredictedInstall, RuleContext
 
@@ -96,7 +96,9 @@ def _check_wheels(install: PredictedInstall, torch: StackPackage) -> Finding | N
     if numpy.line and install.prediction.sources.has_pypi:
         fact = f"{need}, and {install.tool} will pick NumPy 2 here, {_EFFECT}."
         return Finding(NAME, "warning", fact, "Write `numpy<2`.", span=numpy.span)
-    return install.finding(NAME, "info", f"{need}, and a package that pulls NumPy in may bring NumPy 2.", "Add `numpy<2`.")
+    return install.finding(
+        NAME, "info", f"{need}, and a package that pulls NumPy in may bring NumPy 2.", "Add `numpy<2`."
+    )
 
 
 def _demands_numpy2(numpy: MergedRequirement) -> bool:

@@ -60,7 +60,7 @@ def _advice(context: RuleContext, torch: StackPackage, cuda: Numbers, toolkit: N
 
 
 def _build_for_toolkit(context: RuleContext, torch: StackPackage, toolkit: Numbers) -> Build | None:
-    """Return a build for this toolkit, if both suit the machine: of the same release, or the newest that is admitted."""
+    """Return a build for this toolkit, if both suit the machine: of the same release, or the newest admitted."""
     matrix, target = context.matrix, context.target
     if any(can_target(matrix, toolkit, gpu.capability) is False for gpu in target.gpus or () if gpu.capability):
         return None

@@ -60,7 +60,9 @@ def _first_cuda(context: RuleContext, capability: Numbers | None) -> Numbers:
     return generation.first_cuda if generation else ()
 
 
-def _compile_targets(context: RuleContext, stack: Stack, need: CompileNeed, capability: Numbers) -> list[Numbers] | None:
+def _compile_targets(
+    context: RuleContext, stack: Stack, need: CompileNeed, capability: Numbers
+) -> list[Numbers] | None:
     """Return the capabilities that nvcc will be asked for on such a GPU. None when that is unknown."""
     if need.own_targets:
         return [capability]

@@ -25,7 +25,8 @@ def check(context: RuleContext) -> Iterator[Finding]:
     torch, required = context.torch, context.required_backend
     if torch is None or required is None or torch.backend is required or torch.backend.vendor is None:
         return
-    fact = f"{context.subject()} is built for {torch.backend.vendor} GPUs, so your {context.target.gpu_names} will go unused."
+    effect = f"so your {context.target.gpu_names} will go unused"
+    fact = f"{context.subject()} is built for {torch.backend.vendor} GPUs, {effect}."
     if isinstance(context, PredictedInstall) and torch.variant not in context.file_variants:
         cause = f"pip takes it because its label sorts after every {required.title} label."
         yield context.finding(NAME, "warning", f"{fact} {cause}", recommendation(context))
