@@ -10,7 +10,7 @@ from torchready.backends.registry import (
     gpus_are_unknown,
     may_require_backend,
     required_backend,
-    unjudged_backends,
+    vendor_name,
 )
 from torchready.backends.target import Target
 from torchready.check.environment import check_environment
@@ -155,7 +155,7 @@ def _gpu_row(target: Target, machine: Machine) -> Note:
         return Note("GPU", "ok", f"{device_names(apple_gpus)} ({MPS.title})")
     if gpus_are_unknown(target):
         return Note("GPU", "unknown", "could not be listed")
-    if vendors := listed(backend.vendor for backend in unjudged_backends(target) if backend.vendor):
+    if vendors := listed(map(vendor_name, target.machine.other_gpus)):
         return Note("GPU", "-", f"no NVIDIA GPU; there are {vendors} graphics")
     return Note("GPU", "-", "no NVIDIA GPU")
 

@@ -30,8 +30,10 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
         yield _built_for_glibc(context, str(failure.requirement), "pip will find no wheel")
     else:
         needed = dotted(min(build.glibc or () for build in failure.builds))
-        fact = (f"{failure.requirement} needs glibc {needed}, and this system has {target.glibc},"
-" so pip will find no wheel.")
+        fact = (
+            f"{failure.requirement} needs glibc {needed}, and this system has {target.glibc},"
+            " so pip will find no wheel."
+        )
         advice = recommendation(context, instead="use a newer system")
         yield context.finding(NAME, "error", fact, advice, package=failure.requirement.name)
 
