@@ -37,6 +37,12 @@ class InstallerProfile(NamedTuple):
     source_editor: SourceEditorName | None = None
     """None where no fix can choose another build."""
 
+    # Reading its files.
+    refuses_toml_bom: bool = False
+    """Its TOML reader refuses a file that starts with a byte-order mark."""
+    has_own_requirements_reader: bool = False
+    """It decodes requirement files by its own rules. The others leave them to pip."""
+
     # Finding packages.
     index_strategy: Strategy = "merge"
     """How it chooses among several indexes, unless its settings say otherwise."""
@@ -97,6 +103,7 @@ _PROFILES = (
         name="pip",
         display_name="pip",
         source_editor="pip",
+        refuses_toml_bom=True,
         reads_pip_configuration=True,
         index_url_drops_extra_indexes=True,
         tag_order_varies=True,
@@ -105,6 +112,7 @@ _PROFILES = (
         name="uv",
         display_name="uv",
         source_editor="uv",
+        has_own_requirements_reader=True,
         index_strategy="first-index",
         lock_file="uv.lock",
         lock_commands=LockCommands("uv lock", "uv lock", "--upgrade-package"),
@@ -119,6 +127,7 @@ _PROFILES = (
         name="poetry",
         display_name="Poetry",
         source_editor="poetry",
+        refuses_toml_bom=True,
         lock_file="poetry.lock",
         lock_commands=LockCommands("poetry lock", "poetry update --lock"),
         locks_all_platforms=True,
