@@ -8,25 +8,30 @@ from torchready.formats.file_names import project_folder
 from torchready.formats.registry import Kind
 from torchready.model.paths import parent
 
+
+def _by_word(**words_by_meaning: str) -> dict[str, str]:
+    return {word: meaning for meaning, words in words_by_meaning.items() for word in words.split()}
+
+
 # In these tables `#` stands for a number. "amd64" is no GPU, so there is no "amd#".
-_ACCELERATORS = {
-    "cuda": "cu# cuda cuda# gpu nvidia nv",
-    "cpu": "cpu cpuonly nogpu nocuda",
-    "rocm": "rocm rocm# amd hip zluda",
-    "xpu": "xpu ipex intel arc",
-    "other": "dml directml tpu npu ascend hpu gaudi musa mlu vulkan openvino neuron l4t jetson jetpack jetpack#",
-}
-_SYSTEMS = {
-    "macos": "mac macos macosx osx darwin apple mps metal m1",
-    "windows": "win win# windows",
-    "linux": "linux ubuntu ubuntu# wsl wsl#",
-    "posix": "posix",
-}
-_ELSEWHERE = {
-    "service": "colab kaggle runpod space spaces heroku binder sagemaker",
-    "image": "docker",
-    "build": "ci github rtd readthedocs doc docs",
-}
+_ACCELERATORS = _by_word(
+    cuda="cu# cuda cuda# gpu nvidia nv",
+    cpu="cpu cpuonly nogpu nocuda",
+    rocm="rocm rocm# amd hip zluda",
+    xpu="xpu ipex intel arc",
+    other="dml directml tpu npu ascend hpu gaudi musa mlu vulkan openvino neuron l4t jetson jetpack jetpack#",
+)
+_SYSTEMS = _by_word(
+    macos="mac macos macosx osx darwin apple mps metal m1",
+    windows="win win# windows",
+    linux="linux ubuntu ubuntu# wsl wsl#",
+    posix="posix",
+)
+_ELSEWHERE = _by_word(
+    service="colab kaggle runpod space spaces heroku binder sagemaker",
+    image="docker",
+    build="ci github rtd readthedocs doc docs",
+)
 _USUAL_WORDS = {"dockerfile": ("docker",), "prose": ("doc", "docs")}
 """Words that say nothing about a file of that kind, as "docs" does in docs/install.md."""
 _VENDORED = r"(?i)/_?(?:third[_-]?party|3rd[_-]?party|vendor|vendored|externals?|extern|submodules)/"
@@ -76,8 +81,9 @@ def _moved_to_end(words: Sequence[str], last: str) -> list[str]:
 
 def _first_meaning(meanings: Mapping[str, str], words: Sequence[str]) -> str | None:
     for word in words:
-        spellings = {word, re.sub("[0-9]+$", "#", word)}
-        for meaning, known in meanings.items():
-            if not spellings.isdisjoint(known.split()):
-                return meaning
+        if word in meanings:
+            return meanings[word]
+        stem = word.rstrip("0123456789")
+        if stem != word and f"{stem}#" in meanings:
+            return meanings[f"{stem}#"]
     return None

@@ -10,6 +10,7 @@ from torchready.model.requirement import LockEntry, Manifest
 from torchready.model.text import Document
 from torchready.project.files import Files, Unreadable, names_starting_with, try_read
 from torchready.project.reading import ReaderContext, manifests_of, uv_workspace
+from torchready.project.route import LockEntries
 
 
 def lock_path(manifest: Manifest, context: ReaderContext) -> str | None:
@@ -37,27 +38,27 @@ def _compiled_path(path: str, files: Files) -> str:
     return start + "txt"
 
 
-def locked_in(path: str | None, context: ReaderContext) -> tuple[LockEntry, ...]:
+def locked_in(path: str | None, context: ReaderContext) -> LockEntries:
     """Return the entries of a lock, or none if it is missing, cannot be read, or has no torch."""
     document = try_read(context.files, path) if path else None
     if document is None:
-        return ()
+        return LockEntries()
     if suffix_of(document.path) == "txt":
         return _compiled_entries(document, context)
     return _lock_entries(document)
 
 
-def _compiled_entries(document: Document, context: ReaderContext) -> tuple[LockEntry, ...]:
+def _compiled_entries(document: Document, context: ReaderContext) -> LockEntries:
     if "torch" not in document.text:
-        return ()
+        return LockEntries()
     try:
         (manifest,) = manifests_of(document.path, "requirements", context)
     except Unreadable:
-        return ()
+        return LockEntries()
     if not manifest.generator:
-        return ()
+        return LockEntries()
     index = next((option.value for option in manifest.options if option.kind == "index-url"), None)
-    return tuple(
+    return LockEntries(
         LockEntry(line.name, part.version, source=index, markers=(line.marker,) if line.marker else ())
         for line in manifest.lines
         for part in line.specifier
@@ -67,14 +68,14 @@ def _compiled_entries(document: Document, context: ReaderContext) -> tuple[LockE
 
 # The members of a workspace share one lock.
 @lru_cache(maxsize=8)
-def _lock_entries(document: Document) -> tuple[LockEntry, ...]:
+def _lock_entries(document: Document) -> LockEntries:
     if "torch" not in document.text:
-        return ()
+        return LockEntries()
     from torchready.formats.lockfiles import parse_lock, parse_pipenv_lock
 
     if name_of(document.path).lower() == "pipfile.lock":
-        return parse_pipenv_lock(document)
+        return LockEntries(parse_pipenv_lock(document))
     try:
-        return parse_lock(document)
+        return LockEntries(parse_lock(document))
     except FormatError:
-        return ()
+        return LockEntries()

@@ -1,6 +1,7 @@
 """A route is one way to install a project: one install that a file describes, with everything that it includes."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from torchready.formats.registry import FORMATS, Kind, Role
@@ -36,6 +37,14 @@ class EncodingProblem(NamedTuple):
     """pip falls back on the locale's encoding, which on Windows is a code page that may well be the file's."""
 
 
+class LockEntries(tuple[LockEntry, ...]):
+    """The entries of one lock file, which the members of a workspace share."""
+
+    @cached_property
+    def without_versions(self) -> "LockEntries":
+        return LockEntries(entry._replace(version="") for entry in self)
+
+
 class Route(NamedTuple):
     """One install, such as a requirements file, an extra of a pyproject.toml, or a command in a README."""
 
@@ -53,7 +62,7 @@ class Route(NamedTuple):
     folders: Mapping[InstallerOption, Sequence[str]] = {}
     """The file names in each local folder that an option names."""
     unreadable_files: tuple[UnreadableFile, ...] = ()
-    locked: tuple[LockEntry, ...] = ()
+    locked: LockEntries = LockEntries()
     lock_path: str | None = None
     """Where its lock file, or the compiled form of its `.in` file, would be, whether or not that exists."""
     before: "Route | None" = None
@@ -106,7 +115,7 @@ class Route(NamedTuple):
 
     def unlocked(self) -> "Route":
         """Return the route as it would be after locking again. The lock still tells which packages pull torch in."""
-        return self._replace(locked=tuple(entry._replace(version="") for entry in self.locked))
+        return self._replace(locked=self.locked.without_versions)
 
     @property
     def instruction(self) -> str:
