@@ -10,7 +10,7 @@ from tests.support.index import PYPI
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, WINDOWS, machine, write_machine
 from tests.support.systems import linux_only
 from tests.support.workshop import CPU, CUDA, MIRROR, TORCH, VISION
-from torchready.actions.transaction import InstalledPython
+from torchready.actions.transaction.pythons import InstalledPython
 from torchready.system.python.environment import read_environment
 
 

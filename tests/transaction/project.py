@@ -12,7 +12,8 @@ from tests.support.environments import site_packages
 from tests.support.index import PYPI, LoopbackIndex, Wheel, installer_environ
 from tests.support.pythons import make_venv
 from tests.support.stand_in_torch import torch_files, torchvision_files
-from torchready.actions.transaction import InstallRequest, carry_out
+from torchready.actions.transaction.execute import carry_out
+from torchready.actions.transaction.install_request import InstallRequest
 from torchready.model.environment import Environment
 from torchready.system.python.environment import read_environment
 
@@ -85,12 +86,12 @@ class Project:
     def links(self, label: str) -> tuple[str, ...]:
         return tuple(f"{self.index.url}/whl/{label}/{name}/" for name in ("torch", "torchvision"))
 
-    def order(self, label: str = "cu124") -> InstallRequest:
+    def request(self, label: str = "cu124") -> InstallRequest:
         return InstallRequest((f"torch==2.5.1+{label}", f"torchvision==0.20.1+{label}", "numpy<2"), self.links(label))
 
-    def carry_out(self, order: InstallRequest) -> bool:
+    def carry_out(self, request: InstallRequest) -> bool:
         self.index.requests.clear()
-        return carry_out(self.environment, order, self.environ, self.out)
+        return carry_out(self.environment, request, self.environ, self.out)
 
     def by_hand(self, command: str, *arguments: str) -> str:
         python = self.environment.interpreter

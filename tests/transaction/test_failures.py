@@ -18,8 +18,9 @@ from tests.support.environments import write
 from tests.support.index import PYPI
 from tests.support.systems import linux_only, needs_signals
 from tests.transaction.project import CUDA_TORCH, CUDNN, once, torch_wheel, wheel
-from torchready.actions.transaction import InstallRequest, carry_out, holders, recover
-from torchready.actions.transaction.files_in_use import locked_libraries
+from torchready.actions.transaction.execute import carry_out, recover
+from torchready.actions.transaction.files_in_use import files_in_use, locked_libraries
+from torchready.actions.transaction.install_request import InstallRequest
 from torchready.matrix.errors import explain_error, parse_errors
 from torchready.model.errors import UserError
 from torchready.model.machine import Machine
@@ -28,10 +29,11 @@ OLD = "2.5.1+cpu 0.20.1+cpu 2.0"
 # An install in its own process, which sends itself a signal at every rename from the one given on.
 DRIVER = """
 import json, os, signal, sys
-from torchready.actions.transaction import Order, carry_out
+from torchready.actions.transaction.install_request import InstallRequest
+from torchready.actions.transaction.execute import carry_out
 from torchready.system.python.environment import read_environment
 
-root, order, number, first = sys.argv[1], Order(*json.loads(sys.argv[2])), int(sys.argv[3]), int(sys.argv[4])
+root, request, number, first = sys.argv[1], InstallRequest(*json.loads(sys.argv[2])), int(sys.argv[3]), int(sys.argv[4])
 signal.signal(signal.SIGINT, signal.default_int_handler)
 rename, count = os.rename, 0
 
@@ -44,7 +46,7 @@ def interrupted_rename(source, target):
 
 os.rename = interrupted_rename
 try:
-    carry_out(read_environment(root), order, os.environ, sys.stdout)
+    carry_out(read_environment(root), request, os.environ, sys.stdout)
 except KeyboardInterrupt:
     sys.exit(130)
 """
@@ -58,7 +60,7 @@ def running_install(project, number=0, at_rename=0):
         "-c",
         DRIVER,
         project.root,
-        json.dumps(project.order()),
+        json.dumps(project.request()),
         str(int(number)),
         str(at_rename),
     ]
@@ -86,7 +88,7 @@ def unchanged(project):
 def test_an_index_that_fails_halfway(project, fault):
     getattr(project.index, fault)(CUDNN)
     with unchanged(project), pytest.raises(UserError, match="nothing was changed"):
-        project.carry_out(project.order())
+        project.carry_out(project.request())
     assert {CUDA_TORCH, CUDNN} <= set(project.index.downloads)
 
 
@@ -122,7 +124,7 @@ def test_a_failure_on_a_full_disk_says_to_make_room(project, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     project.index.cut_off(CUDNN)
     with unchanged(project), pytest.raises(UserError, match="make room"):
-        project.carry_out(project.order())
+        project.carry_out(project.request())
 
 
 @once
@@ -143,7 +145,7 @@ def test_a_rename_that_fails_at_any_point(project, monkeypatch, from_an_image):
     for failing in range(1, 200, 7 if from_an_image else 1):
         countdown = failing
         try:
-            project.carry_out(project.order())
+            project.carry_out(project.request())
             break
         except UserError as error:
             assert "Access is denied, so nothing was changed" in str(error)
@@ -221,7 +223,10 @@ def test_a_second_install_is_refused_while_one_runs(project):
     stall = project.index.stall(CUDNN)
     with running_install(project) as process:
         assert stall.reached.wait(120)
-        for attempt in (lambda: project.carry_out(project.order()), lambda: recover(project.environment, project.out)):
+        for attempt in (
+            lambda: project.carry_out(project.request()),
+            lambda: recover(project.environment, project.out),
+        ):
             with pytest.raises(UserError, match="Another install"):
                 attempt()
         project.index.mend()
@@ -235,7 +240,7 @@ def test_a_package_that_would_hide_the_new_one(project, tmp_path):
     environment = project.environment
     environment = environment._replace(site_packages=(str(tmp_path / "user"), *environment.site_packages))
     with unchanged(project), pytest.raises(UserError, match="would hide"):
-        carry_out(environment, project.order(), project.environ, io.StringIO())
+        carry_out(environment, project.request(), project.environ, io.StringIO())
 
 
 @linux_only("/proc")
@@ -245,12 +250,12 @@ def test_it_refuses_while_a_program_has_torch_loaded(project):
     code = "import mmap, sys; f = open(sys.argv[1]); m = mmap.mmap(f.fileno(), 0, prot=1); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code, library], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user:
         user.stdout.readline()
-        assert [holder[:2] for holder in holders(project.environment)] == [(str(library), user.pid)]
+        assert [file[:2] for file in files_in_use(project.environment)] == [(str(library), user.pid)]
         with unchanged(project), pytest.raises(UserError, match=rf"process {user.pid}\) has cpu\.so loaded"):
-            project.carry_out(project.order())
+            project.carry_out(project.request())
         assert project.index.requests == []
         user.communicate(b"\n")
-    assert holders(project.environment) == ()
+    assert files_in_use(project.environment) == ()
 
 
 @linux_only("the lock on a running program, which stands in for that on a loaded DLL")
@@ -258,5 +263,5 @@ def test_a_dll_that_cannot_be_opened_for_writing_is_held(tmp_path):
     write(tmp_path / "lib/idle.dll")
     loaded = shutil.copy("/bin/sh", tmp_path / "lib/c10.dll")
     with subprocess.Popen(["sh"], executable=loaded, stdin=subprocess.PIPE):
-        assert [str(holder) for holder in locked_libraries([str(tmp_path)])] == ["a running program has c10.dll loaded"]
+        assert [str(file) for file in locked_libraries([str(tmp_path)])] == ["a running program has c10.dll loaded"]
     assert locked_libraries([str(tmp_path)]) == ()

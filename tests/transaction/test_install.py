@@ -11,14 +11,16 @@ from tests.support.index import PYPI
 from tests.support.pythons import old_python
 from tests.support.systems import posix_only
 from tests.transaction.project import CUDA_TORCH, Project, nvidia_wheel, once, torch_wheel, wheel, with_pip
-from torchready.actions.transaction import InstallRequest, carry_out, describe
+from torchready.actions.transaction.execute import carry_out
+from torchready.actions.transaction.inspection import install_command
+from torchready.actions.transaction.install_request import InstallRequest
 from torchready.model.errors import UserError
 
 CUDA = "2.5.1+cu124 0.20.1+cu124 1.0"
 
 
 def test_a_cpu_build_is_replaced_with_its_companions_and_back(project):
-    assert project.carry_out(project.order())
+    assert project.carry_out(project.request())
 
     assert project.imported() == CUDA
     assert os.listdir(project.site / "torch/lib") == ["cu124.so"]
@@ -35,7 +37,7 @@ def test_a_cpu_build_is_replaced_with_its_companions_and_back(project):
     assert project.imported("sympy") == "1.0"
     assert not [name for name in project.index.downloads if name.startswith("sympy")]
 
-    assert project.carry_out(project.order("cpu"))
+    assert project.carry_out(project.request("cpu"))
     assert project.imported() == "2.5.1+cpu 0.20.1+cpu 1.0"
     assert {name.split("-")[0] for name in project.index.downloads} <= {"torch", "torchvision"}
 
@@ -99,13 +101,13 @@ def test_the_installer_can_uninstall_what_was_put_in(project):
 @pytest.mark.parametrize("source", ["index_url", "extra_index_urls", "url"])
 def test_each_kind_of_source(project, source):
     index = f"{project.index.url}/whl/cu124"
-    order = {
+    request = {
         "index_url": InstallRequest(("torch",), index_url=f"{project.index.url}/whl/rocm6.2", remove=("torch",)),
         "extra_index_urls": InstallRequest(("torch==2.5.1+cu124",), extra_index_urls=(index,)),
         "url": InstallRequest((f"torch @ {index}/{CUDA_TORCH.replace('+', '%2B')}",)),
     }[source]
     project.index.add("/whl/rocm6.2", torch_wheel("2.4.0+rocm6.2"))
-    project.carry_out(order)
+    project.carry_out(request)
     assert project.imported("torch") == ("2.4.0+rocm6.2" if source == "index_url" else "2.5.1+cu124")
 
 
@@ -151,7 +153,7 @@ def test_the_newest_pip(project):
 
     shutil.rmtree(project.site / "pip")
     shutil.copytree(os.path.dirname(pip.__file__), project.site / "pip")
-    project.carry_out(project.order())
+    project.carry_out(project.request())
     assert project.imported() == CUDA
 
 
@@ -178,12 +180,12 @@ def test_a_half_installed_torch_is_replaced_by_the_same_version(project, damage)
 
 @once
 def test_what_is_met_already_is_left_alone(project):
-    order, before = (
+    request, before = (
         InstallRequest(("torch==2.5.1+cpu", "numpy>=1", "sympy==1.0"), project.links("cpu")),
         project.snapshot(),
     )
-    assert describe(project.environment, order, project.environ) == ()
-    assert not project.carry_out(order)
+    assert install_command(project.environment, request, project.environ) is None
+    assert not project.carry_out(request)
     assert (project.snapshot(), project.index.requests) == (before, [])
 
 
@@ -211,15 +213,15 @@ def test_dependencies_follow_extras_and_later_limits(project):
 @once
 def test_a_library_that_another_cuda_overwrote_is_fetched_again(project):
     project.index.add(PYPI, nvidia_wheel("cudnn", 13, "9.2"))
-    project.carry_out(project.order())
+    project.carry_out(project.request())
     project.carry_out(InstallRequest(("nvidia-cudnn-cu13",)))
-    project.carry_out(project.order())
+    project.carry_out(project.request())
     assert (project.site / "nvidia/cudnn/libcudnn.so").stat().st_size == 12
 
 
 @once
 def test_removing_spares_what_others_share(project):
-    project.carry_out(project.order())
+    project.carry_out(project.request())
     project.carry_out(InstallRequest(remove=("NVIDIA_cudnn_cu12", "torchvision", "never-installed")))
     assert sorted(os.listdir(project.site / "nvidia")) == ["__init__.py", "cublas"]
     assert not list(project.site.glob("torchvision*"))
@@ -253,11 +255,11 @@ def test_a_dependency_with_no_wheel_is_built_before_anything_changes(project, tm
 
 def test_the_plan_shows_the_commands_that_run_and_no_credentials(project):
     links = tuple(url.replace("://", "://me:hunter2@") + "?key=hunter2" for url in project.links("cpu"))
-    order = InstallRequest(("torch==2.5.1+cpu",), links, remove=("torch",))
-    commands = describe(project.environment, order, project.environ)
-    project.carry_out(order)
+    request = InstallRequest(("torch==2.5.1+cpu",), links, remove=("torch",))
+    command = install_command(project.environment, request, project.environ)
+    project.carry_out(request)
     printed = project.out.getvalue()
-    assert [line[2:] for line in printed.splitlines() if line.startswith("> ")] == list(commands)
+    assert [line[2:] for line in printed.splitlines() if line.startswith("> ")] == [command]
     assert "me:hunter2" in project.index.credentials
     assert "hunter2" not in printed
 
@@ -278,7 +280,7 @@ def test_the_current_folder_and_the_users_choice_of_target_have_no_say(project, 
 def test_without_an_installer_it_says_which_to_get(project, tmp_path):
     project.environ |= {"PATH": "", "HOME": str(tmp_path)}
     with pytest.raises(UserError, match="Put uv on PATH"):
-        project.carry_out(project.order())
+        project.carry_out(project.request())
 
 
 @once
@@ -287,7 +289,7 @@ def test_a_python_that_the_system_manages_is_refused(project, tmp_path):
     redirect = f"import sysconfig; sysconfig.get_path = lambda *_: {str(tmp_path / 'stdlib')!r}"
     write(project.site / "managed.pth", redirect)
     with pytest.raises(UserError, match="managed by the system"):
-        carry_out(project.environment._replace(kind="system"), project.order(), project.environ, project.out)
+        carry_out(project.environment._replace(kind="system"), project.request(), project.environ, project.out)
     assert project.index.requests == []
 
 

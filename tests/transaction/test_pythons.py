@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.environments import write, write_environment
 from tests.support.systems import posix_only
-from torchready.actions.transaction import create_venv, installed_pythons
+from torchready.actions.transaction.pythons import create_venv, installed_pythons
 from torchready.model.errors import UserError
 
 

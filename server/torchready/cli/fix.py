@@ -5,36 +5,58 @@ import sys
 from argparse import Namespace
 
 from torchready.cli.opening import open_session, places_for, terminal
-from torchready.fixes.commands import outdated_locks
+from torchready.fixes.relock import outdated_locks
+from torchready.model.finding import Finding
 from torchready.report.as_text import render_text
 from torchready.report.diff import render_diff, render_patch
 from torchready.report.terminal import Terminal, harmless
-from torchready.session.fixing import apply_fixes
+from torchready.session.fixing import Fixed, apply_fixes
+from torchready.session.session import Session
 from torchready.system.workspace.writing import write_documents
+
+_TITLE_INDENT = " " * len("Fixed ")
 
 
 def run(options: Namespace) -> int:
-    session, screen = open_session(options), terminal()
+    session = open_session(options)
     fixed = apply_fixes(session, change_versions=options.change_versions)
-    findings, places = session.all_findings(), places_for(session)
-    left = [finding for finding in findings if finding.fails]
+    remaining = [finding for finding in session.all_findings() if finding.fails]
     if options.diff:
-        if fixed.applied and screen == Terminal() and isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.buffer.write(render_patch(fixed, places))
-        elif fixed.applied:
-            print(render_diff(fixed, places, screen))
-        return bool(fixed.applied or left)
+        _print_diff(session, fixed)
+        return 1 if fixed.applied or remaining else 0
     write_documents(fixed.before, fixed.after)
+    return _print_summary(session, fixed, remaining)
+
+
+def _print_diff(session: Session, fixed: Fixed) -> None:
+    if not fixed.applied:
+        return
+    screen, places = terminal(), places_for(session)
+    is_piped = screen == Terminal()
+    if is_piped and isinstance(sys.stdout, io.TextIOWrapper):
+        # A patch must keep each file's own encoding and line ends.
+        sys.stdout.buffer.write(render_patch(fixed, places))
+    else:
+        print(render_diff(fixed, places, screen))
+
+
+def _print_summary(session: Session, fixed: Fixed, remaining: list[Finding]) -> int:
+    """Say what was fixed and what is left to do, and return the exit status."""
+    screen, places = terminal(), places_for(session)
+    label = f"{screen.paint('Fixed', 'good')} "
     for fix in fixed.applied:
         files = ", ".join(dict.fromkeys(places.shown(edit.span.path) for edit in fix.edits))
-        print(
-            *screen.paragraph(harmless(f"{files}: {fix.title}"), "      ", f"{screen.paint('Fixed', 'good')} "),
-            sep="\n",
+        print(*screen.paragraph(harmless(f"{files}: {fix.title}"), _TITLE_INDENT, label), sep="\n")
+
+    locks = [lock for lock in outdated_locks(session.project, fixed.after) if not lock.renews_itself]
+    if remaining or not locks:
+        if fixed.applied:
+            print()
+        print(render_text(session, remaining, places, screen))
+    for lock in locks:
+        message = (
+            f"The lock file of {places.shown(lock.manifest)} is out of date, so the edit has no effect yet. "
+            f"Run `{lock.command}` in its folder."
         )
-    outdated = [lock for lock in outdated_locks(session.project, fixed.after) if not lock.renews_itself]
-    if left or not outdated:
-        print(("\n" if fixed.applied else "") + render_text(session, left, places, screen))
-    for lock in outdated:
-        rest = f"The lock file of {places.shown(lock.source)} is out of date, so the edit has no effect yet."
-        print("", *screen.paragraph(harmless(f"{rest} Run `{lock.command}` in its folder."), ""), sep="\n")
-    return bool(left or outdated)
+        print("", *screen.paragraph(harmless(message), ""), sep="\n")
+    return 1 if remaining or locks else 0

@@ -1,11 +1,12 @@
 """A project with edits applied in memory, ready to be checked again."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from torchready.check.route import RouteResult, check_route
+from torchready.matrix.matrix import Matrix
 from torchready.model.text import Document, Edit, Span, apply_edits
 from torchready.project.files import EditedFiles
 from torchready.project.project import Project
@@ -15,24 +16,33 @@ from torchready.rules.context import PredictedInstall
 
 
 class Draft:
-    def __init__(self, project: Project, route: str, context: CheckContext, changed: Mapping[str, Document]) -> None:
-        """`changed` holds each edited document as it was at the start."""
+    """One route of a project on one machine, after any number of edits. Only the routes they bear on are read again."""
+
+    def __init__(
+        self, project: Project, route_key: str, context: CheckContext, originals: Mapping[str, Document] = {}
+    ) -> None:
         self.project = project
         self.context = context
-        self.route: Route = project.route(route)
-        self.changed = changed
+        self.route: Route = project.route(route_key)
+        self.originals = originals
+        """Each edited document as it was before the first edit, by path."""
 
     @cached_property
     def result(self) -> RouteResult:
         return check_route(self.route, self.context)
 
+    @cached_property
+    def faults(self) -> Counter[str]:
+        """How many failing findings each rule has."""
+        return Counter(finding.rule for finding in self.result.findings if finding.fails)
+
     @property
     def install(self) -> PredictedInstall:
         return self.result.install
 
-    @cached_property
-    def faults(self) -> Counter[str]:
-        return Counter(finding.rule for finding in self.result.findings if finding.fails)
+    @property
+    def matrix(self) -> Matrix:
+        return self.context.matrix
 
     def document(self, path: str) -> Document:
         return self.project.files.read(path)
@@ -40,42 +50,56 @@ class Draft:
     def text(self, span: Span) -> str:
         return self.document(span.path).text[span.start : span.end]
 
-    def on(self, context: CheckContext) -> "Draft":
-        return Draft(self.project, self.route.key, context, self.changed)
+    def with_context(self, context: CheckContext) -> "Draft":
+        """Return the same files and route on another machine."""
+        if context is self.context:
+            return self
+        return Draft(self.project, self.route.key, context, self.originals)
 
     def edited(self, edits: Iterable[Edit]) -> "Draft":
-        by_path: dict[str, list[Edit]] = {}
+        """Return a draft with these edits applied, or this very one if there are none."""
+        edits_by_path: dict[str, list[Edit]] = {}
         for edit in dict.fromkeys(edits):
-            by_path.setdefault(edit.span.path, []).append(edit)
-        if not by_path:
+            edits_by_path.setdefault(edit.span.path, []).append(edit)
+        if not edits_by_path:
             return self
-        before = {path: self.document(path) for path in by_path}
-        after = {path: old._replace(text=apply_edits(old.text, by_path[path])) for path, old in before.items()}
+        before = {path: self.document(path) for path in edits_by_path}
+        after = {path: old._replace(text=apply_edits(old.text, edits_by_path[path])) for path, old in before.items()}
         project = self.project.reloaded(EditedFiles(self.project.files, after), after)
-        return Draft(project, self.route.key, self.context, {**before, **self.changed})
+        return Draft(project, self.route.key, self.context, {**before, **self.originals})
 
     def edits(self) -> tuple[Edit, ...]:
-        """What leads from the start to here: for each file, one edit over the lines that differ."""
-        found = (_difference(old, self.document(path).text) for path, old in self.changed.items())
-        return tuple(filter(None, found))
+        """Return what leads from the originals to this draft: for each file, one edit over the lines that differ."""
+        edits = []
+        for path, original in self.originals.items():
+            text = self.document(path).text
+            if text != original.text:
+                edits.append(_difference(original, text))
+        return tuple(edits)
 
 
 class DraftEdit(NamedTuple):
+    """A possible fix, or one step of it: its title, and the draft that it leads to."""
+
     title: str
     draft: Draft
     changes_version: bool = False
 
 
-def _difference(old: Document, new_text: str) -> Edit | None:
-    before, after = old.text.splitlines(keepends=True), new_text.splitlines(keepends=True)
-    same_start = _shared(before, after)
-    same_end = _shared(before[same_start:][::-1], after[same_start:][::-1])
-    start = sum(map(len, before[:same_start]))
-    tail = sum(map(len, before[len(before) - same_end :]))
-    edit = Edit(Span(old.path, start, len(old.text) - tail), new_text[start : len(new_text) - tail])
-    return edit if old.text != new_text else None
+def _difference(old: Document, new_text: str) -> Edit:
+    old_lines = old.text.splitlines(keepends=True)
+    new_lines = new_text.splitlines(keepends=True)
+    head = _common_start(old_lines, new_lines)
+    tail = _common_start(old_lines[len(head) :][::-1], new_lines[len(head) :][::-1])
+    head_length, tail_length = sum(map(len, head)), sum(map(len, tail))
+    span = Span(old.path, head_length, len(old.text) - tail_length)
+    return Edit(span, new_text[head_length : len(new_text) - tail_length])
 
 
-def _shared(one: list[str], other: list[str]) -> int:
-    different = (count for count, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
-    return next(different, min(len(one), len(other)))
+def _common_start(old_lines: Sequence[str], new_lines: Sequence[str]) -> list[str]:
+    common = []
+    for old_line, new_line in zip(old_lines, new_lines, strict=False):
+        if old_line != new_line:
+            break
+        common.append(old_line)
+    return common

@@ -1,116 +1,144 @@
-"""Fixes for the rules whose fault lies in how a line is written."""
+"""Fixes for the rules whose fault is cured by rewriting, adding or removing a line, with no search for a build."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
+from torchready.backends.registry import runtime_version
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.markers import SYS_PLATFORM
-from torchready.fixes.pins import capped
-from torchready.fixes.syntax import after, instead, removal, requirement_edits
+from torchready.fixes.pins import with_upper_bound
+from torchready.fixes.syntax import insert_after, remove_requirement, replace_entry, requirement_edits
+from torchready.formats.toml_positions import toml_of
 from torchready.model.finding import Finding
 from torchready.model.machine import SYSTEM_NAMES
-from torchready.model.requirement import BadLine
+from torchready.model.requirement import BadLine, RequirementLine
 from torchready.model.text import Edit, Span
 from torchready.model.urls import redacted
-from torchready.model.variant import cuda_version
+from torchready.model.variant import accelerator
 from torchready.resolve.requirements import merged_requirement
-from torchready.rules import (
-    ignored_option,
-    invalid_requirement,
-    numpy_abi,
-    platform_unsupported_package,
-    wrong_package_name,
-)
+from torchready.rules import known_issue, numpy_abi, platform_unsupported_package
 from torchready.rules.messages import listed
+
+
+def correct_invalid_line(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
+    line = _bad_line(draft, finding)
+    title = f"Write {redacted(line.rewritten[0])}" if len(line.rewritten) == 1 else "Give each part a line of its own"
+    return _rewrites(draft, line, title)
+
+
+def move_option(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
+    """Move an option from the end of a requirement to its own line. Where several lines have it, it is written once."""
+    reported = _bad_line(draft, finding)
+    options = reported.rewritten[:-1]
+    with_same_options = [
+        line
+        for line in draft.route.bad_lines
+        if line.kind == "ignored-option" and line.statement and line.rewritten[:-1] == options
+    ]
+    first = with_same_options[0] if with_same_options else reported
+    removals = [Edit(line.statement, line.rewritten[-1]) for line in with_same_options[1:] if line.statement]
+    return _rewrites(draft, first, "Give the option a line of its own", removals)
 
 
 def _bad_line(draft: Draft, finding: Finding) -> BadLine:
     return next(line for line in draft.route.bad_lines if line.span == finding.span)
 
 
-def _rewritten(draft: Draft, line: BadLine, title: str, also: Sequence[Edit] = ()) -> Iterator[DraftEdit]:
-    """On a line of its own --index-url holds for everything, which is often more than was meant."""
-    written = draft.text(line.statement) if line.statement else ""
+def _rewrites(draft: Draft, line: BadLine, title: str, other_edits: Sequence[Edit] = ()) -> Iterator[DraftEdit]:
+    """Yield the line as its reader would rewrite it, and then with --extra-index-url for --index-url.
+
+    On a line of its own --index-url holds for every package, which is often more than was meant.
+    """
+    if not line.statement or not line.rewritten:
+        return
+    written = draft.text(line.statement)
     if len(redacted(written).split()) != len(written.split()):
         # A password holds a space, and its parts would land on two lines.
         return
-    gentler = tuple(re.sub(r"^(--index-url|-i)\b", "--extra-index-url", text) for text in line.rewritten)
-    for lines in dict.fromkeys((line.rewritten, gentler)):
-        if lines and line.statement:
-            yield DraftEdit(title, draft.edited([instead(draft, line.statement, line.syntax, lines), *also]))
+    with_extra_index = tuple(re.sub(r"^(--index-url|-i)\b", "--extra-index-url", text) for text in line.rewritten)
+    for texts in dict.fromkeys((line.rewritten, with_extra_index)):
+        yield DraftEdit(title, draft.edited([replace_entry(draft, line.statement, line.syntax, texts), *other_edits]))
 
 
-def _respell(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
-    line = _bad_line(draft, finding)
-    title = f"Write {redacted(line.rewritten[0])}" if len(line.rewritten) == 1 else "Give each part a line of its own"
-    return _rewritten(draft, line, title)
-
-
-def _move_option(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
-    """The same option often stands on each line of the trio, and is needed once."""
-    ignoring = [line for line in draft.route.bad_lines if line.kind == "ignored-option" and line.statement]
-    own = _bad_line(draft, finding)
-    first, *repeats = [line for line in ignoring if line.rewritten[:-1] == own.rewritten[:-1]] or [own]
-    bare = [Edit(line.statement, line.rewritten[-1]) for line in repeats if line.statement]
-    return _rewritten(draft, first, "Give the option a line of its own", bare)
-
-
-def _rename(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
+def rename_package(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
     line = next(line for line in draft.route.lines if line.name_span == finding.span)
-    meant = draft.context.matrix.packages.misnamed[line.name]
+    meant = draft.matrix.packages.misnamed[line.name]
     if any(other.name == meant and not other.constraint for other in draft.install.prediction.lines):
-        whole = line.span._replace(end=line.marker_span.end)
-        yield DraftEdit(
-            f"Remove it, as {meant} is listed too", draft.edited([removal(draft, whole, line.entry_span, line.syntax)])
-        )
+        yield DraftEdit(f"Remove it, as {meant} is listed too", draft.edited([remove_requirement(draft, line)]))
     yield DraftEdit(f"Rename it to {meant}", draft.edited([Edit(line.name_span, meant)]))
 
 
-def _limit_to_systems(draft: Draft, _finding: Finding) -> Iterator[DraftEdit]:
-    if draft.route.installer == "conda":
+def limit_to_systems(draft: Draft, _finding: Finding) -> Iterator[DraftEdit]:
+    """Add a marker to each package that exists only for other systems."""
+    if not draft.route.profile.has_markers:
         return
-    edits, names = [], []
+    edits, system_names = [], []
     for line in platform_unsupported_package.misplaced(draft.install):
         systems = platform_unsupported_package.systems_with(line, draft.install)
-        condition = " or ".join(f'sys_platform == "{SYS_PLATFORM[system]}"' for system in systems)
-        edits += requirement_edits(draft, line, None, condition)
-        names += [SYSTEM_NAMES[system] for system in systems]
-    yield DraftEdit(f"Install {'it' if len(edits) == 1 else 'them'} only on {listed(names)}", draft.edited(edits))
+        marker = " or ".join(f'sys_platform == "{SYS_PLATFORM[system]}"' for system in systems)
+        edits += requirement_edits(draft, line, marker=marker)
+        system_names += [SYSTEM_NAMES[system] for system in systems]
+    pronoun = "it" if len(edits) == 1 else "them"
+    yield DraftEdit(f"Install {pronoun} only on {listed(system_names)}", draft.edited(edits))
 
 
-def _cap_numpy(draft: Draft, _finding: Finding) -> Iterator[DraftEdit]:
+def cap_numpy(draft: Draft, _finding: Finding) -> Iterator[DraftEdit]:
     numpy = merged_requirement("numpy", draft.install.prediction.lines)
     edits = []
     for line in numpy.lines:
-        allows_numpy1 = numpy_abi.admits_major(merged_requirement("numpy", [line]), 1)
-        if not allows_numpy1 or line == numpy.line:
-            edits += requirement_edits(draft, line, capped(draft, line, "<2") if allows_numpy1 else "<2", None)
+        if not numpy_abi.admits_major(merged_requirement("numpy", [line]), 1):
+            edits += requirement_edits(draft, line, "<2")
+        elif line == numpy.line:
+            edits += requirement_edits(draft, line, with_upper_bound(draft, line, "<2"))
     if not numpy.line and (torch := draft.install.requirements["torch"].line):
-        edits.append(after(draft, torch.entry_span, torch.syntax, ["numpy<2"]))
+        edits.append(insert_after(draft, torch.entry_span, torch.syntax, ["numpy<2"]))
     yield DraftEdit("Cap NumPy below 2", draft.edited(edits), changes_version=True)
 
 
-def declare_cuda(draft: Draft) -> Iterator[DraftEdit]:
-    """For pixi, whose solver takes CUDA builds only when the project says that the machine has a driver."""
-    from torchready.formats.toml_positions import toml_of
-
-    if draft.route.installer != "pixi":
+def avoid_known_issue(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
+    """Write the specifiers that the matrix gives as the cure. Only the first one may be added as a new line."""
+    issue = known_issue.issue_of(finding, draft.install)
+    torch = draft.install.requirements["torch"].line
+    if issue is None or torch is None or finding.origin is not None:
         return
-    document, install = draft.document(draft.route.path), draft.install
-    cuda = cuda_version(install.solution.torch.variant) if install.solution else None
-    table = (*(("tool", "pixi") if document.path.endswith("pyproject.toml") else ()), "system-requirements")
-    toml, line = toml_of(document), f'cuda = "{cuda[0]}"' if cuda else None
-    end = len(document.text.rstrip())
-    place = toml.end_of_table(*table)
-    lines = [line] if place else ["", f"[{'.'.join(table)}]", line]
-    edit = Edit(place or Span(document.path, end, end), "".join(f"{document.newline}{text}" for text in lines))
-    yield from [DraftEdit(f"Add {line} under [{'.'.join(table)}]", draft.edited([edit]))] if line else ()
+    edits: list[Edit] = []
+    written: list[str] = []
+    for name, specifier in issue.fix.items():
+        lines = merged_requirement(name, draft.install.prediction.lines).lines
+        if any(line.url for line in lines):
+            return
+        if not lines and written:
+            continue
+        if not lines:
+            edits.append(insert_after(draft, torch.entry_span, torch.syntax, [name + specifier]))
+        for line in lines:
+            edits += requirement_edits(draft, line, _with_label_of(line, specifier))
+        written.append(name + specifier)
+    if edits:
+        yield DraftEdit(f"Write {listed(written)}", draft.edited(edits), changes_version=True)
 
 
-LINE_FIXES: Mapping[str, Callable[[Draft, Finding], Iterator[DraftEdit]]] = {
-    invalid_requirement.NAME: _respell,
-    ignored_option.NAME: _move_option,
-    wrong_package_name.NAME: _rename,
-    platform_unsupported_package.NAME: _limit_to_systems,
-    numpy_abi.NAME: _cap_numpy,
-}
+def _with_label_of(line: RequirementLine, specifier: str) -> str:
+    label = merged_requirement(line.name, [line]).label
+    return f"{specifier}+{label}" if label and specifier.startswith("==") else specifier
+
+
+def declare_driver(draft: Draft) -> Iterator[DraftEdit]:
+    """Add `[system-requirements]`, without which pixi's solver takes only CPU builds."""
+    if not draft.route.profile.needs_declared_driver or draft.install.solution is None:
+        return
+    variant = draft.install.solution.torch.variant
+    version = runtime_version(variant)
+    if not version:
+        return
+    document = draft.document(draft.route.path)
+    table: tuple[str, ...] = ("system-requirements",)
+    if document.path.endswith("pyproject.toml"):
+        table = ("tool", "pixi", *table)
+    header, line = f"[{'.'.join(table)}]", f'{accelerator(variant)} = "{version[0]}"'
+    if end_of_table := toml_of(document).end_of_table(*table):
+        edit = Edit(end_of_table, document.newline + line)
+    else:
+        end = len(document.text.rstrip())
+        edit = Edit(Span(document.path, end, end), document.newline.join(["", "", header, line]))
+    yield DraftEdit(f"Add {line} under {header}", draft.edited([edit]))

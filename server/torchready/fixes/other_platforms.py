@@ -4,86 +4,97 @@ A source in pip's form has no marker. After `-f .../cu128/torch/` is added for W
 so it gets a line of its own: `torch===2.7.1; sys_platform != "win32"`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from torchready.fixes.draft import Draft, DraftEdit
-from torchready.fixes.markers import Split
-from torchready.fixes.pins import beside_its_dependent, capped
+from torchready.fixes.markers import MarkerSplit
+from torchready.fixes.pins import add_beside_dependent, with_upper_bound
 from torchready.fixes.regression import PlatformOutcome, RegressionCheck
-from torchready.fixes.syntax import NotEditable, after, requirement_edits, requirement_text
+from torchready.fixes.syntax import NotEditable, insert_after, requirement_edits, requirement_text
 from torchready.formats.requirement import parse_marker
 from torchready.matrix.builds import Build
+from torchready.model.requirement import RequirementLine
 from torchready.model.text import Edit
 from torchready.resolve.requirements import MergedRequirement
 
-_MOST_ROUNDS = 6
+_MAX_ROUNDS = 6
 """Each round keeps one platform from one build, and it may then take another."""
 
 
-def can_spare(split: Split, harm: list[PlatformOutcome]) -> bool:
-    """Whether all who are harmed are on the side that keeps what it had."""
-    return all(outcome.before.target.applies(parse_marker(split.old)) for outcome in harm)
+def are_on_unchanged_side(outcomes: Iterable[PlatformOutcome], split: MarkerSplit) -> bool:
+    """Tell whether all these platforms are among those that the split leaves as they were."""
+    marker = parse_marker(split.unchanged)
+    return all(outcome.before.target.applies(marker) for outcome in outcomes)
 
 
-def with_others_kept(step: DraftEdit, bystanders: RegressionCheck, split: Split) -> DraftEdit | None:
-    """`step` with the pins after which it harms nobody. None if there are none."""
-    draft, narrows = step.draft, False
-    for _ in range(_MOST_ROUNDS):
-        harm = next(bystanders.harm_of(draft), None)
-        if harm is None:
+def pin_other_platforms(step: DraftEdit, regression_check: RegressionCheck, split: MarkerSplit) -> DraftEdit | None:
+    """Add to `step` the pins after which it breaks no other platform. Return None if there are none."""
+    draft, changes_version = step.draft, step.changes_version
+    for _ in range(_MAX_ROUNDS):
+        regression = next(regression_check.regressions(draft), None)
+        if regression is None:
             break
-        if draft.route.root.locks or not can_spare(split, [harm]):
+        if draft.route.root.locks or not are_on_unchanged_side([regression], split):
             return None
         try:
-            edits = list(_edits(draft, harm, list(bystanders.outcomes(draft)), split))
+            edits = _restoring_edits(draft, regression, list(regression_check.outcomes(draft)), split)
         except NotEditable:
             return None
         if not edits:
             return None
-        draft, narrows = draft.edited(edits), narrows or harm.moves
-    if not bystanders.passes(draft) or draft.faults - step.draft.faults:
+        draft = draft.edited(edits)
+        changes_version = changes_version or regression.changes_release
+    if not regression_check.passes(draft) or draft.faults - step.draft.faults:
         return None
     if draft is step.draft:
         return step
-    return DraftEdit(f"{step.title}, while other platforms keep their build", draft, step.changes_version or narrows)
+    return DraftEdit(f"{step.title}, while other platforms keep their build", draft, changes_version)
 
 
-def _edits(draft: Draft, harm: PlatformOutcome, outcomes: list[PlatformOutcome], split: Split) -> Iterator[Edit]:
-    for name, requirement in harm.after.requirements.items():
-        had, gets = (install.prediction.selected.get(name) for install in harm)
-        if not (had and gets and requirement.line) or had.build.full_version == gets.build.full_version:
+def _restoring_edits(
+    draft: Draft, regression: PlatformOutcome, outcomes: list[PlatformOutcome], split: MarkerSplit
+) -> list[Edit]:
+    """Return the edits that give one platform back each build that it has lost."""
+    edits = []
+    for name, requirement in regression.after.requirements.items():
+        old = regression.before.prediction.selected.get(name)
+        new = regression.after.prediction.selected.get(name)
+        line = requirement.line
+        if old is None or new is None or line is None or old.build.full_version == new.build.full_version:
             continue
-        others = [
-            one.before
-            for one in outcomes
-            if can_spare(split, [one]) and one.before.target.applies(requirement.line.marker)
-        ]
-        labels = {
-            install.prediction.selected[name].build.label for install in others if name in install.prediction.selected
-        }
-        specifier = _keeping(draft, requirement, had.build, gets.build, labels)
-        if requirement.line == requirement.via:
-            yield beside_its_dependent(draft, requirement, specifier, split.old)
-        elif draft.install.target.applies(requirement.line.marker):
-            kept = after(
-                draft,
-                requirement.line.entry_span,
-                requirement.line.syntax,
-                [requirement_text(draft, requirement.line, specifier, split.old)],
-            )
-            yield from (*requirement_edits(draft, requirement.line, None, split.new), kept)
+        labels = _labels_on_unchanged_side(name, line, outcomes, split)
+        specifier = _excluding_specifier(draft, requirement, old.build, new.build, labels)
+        if line == requirement.via:
+            edits.append(add_beside_dependent(draft, requirement, specifier, split.unchanged))
+        elif draft.install.target.applies(line.marker):
+            for_others = requirement_text(draft, line, specifier, split.unchanged)
+            edits += requirement_edits(draft, line, marker=split.changed)
+            edits.append(insert_after(draft, line.entry_span, line.syntax, [for_others]))
         else:
-            yield from requirement_edits(draft, requirement.line, specifier, None)
+            edits += requirement_edits(draft, line, specifier)
+    return edits
 
 
-def _keeping(draft: Draft, requirement: MergedRequirement, had: Build, gets: Build, labels: set[str]) -> str:
-    """A specifier that admits `had` and not `gets`. `labels` are those of all the platforms that share the line."""
-    own = None if requirement.line == requirement.via else requirement.line
+def _labels_on_unchanged_side(
+    name: str, line: RequirementLine, outcomes: list[PlatformOutcome], split: MarkerSplit
+) -> set[str]:
+    """Return the labels of the builds that the platforms which will share the new line had before the fix."""
+    labels = set()
+    for outcome in outcomes:
+        candidate = outcome.before.prediction.selected.get(name)
+        if candidate and are_on_unchanged_side([outcome], split) and outcome.before.target.applies(line.marker):
+            labels.add(candidate.build.label)
+    return labels
+
+
+def _excluding_specifier(draft: Draft, requirement: MergedRequirement, old: Build, new: Build, labels: set[str]) -> str:
+    """Return a specifier that admits `old` and not `new`."""
     if requirement.exact and labels == {""}:
-        return f"==={had.release}"
-    if gets.version > had.version:
-        return capped(draft, own, f"<={had.release}") if own else f"<={had.release}"
-    if not gets.label or (own and own.url):
+        return f"==={old.release}"
+    line = None if requirement.line == requirement.via else requirement.line
+    if new.version > old.version:
+        return with_upper_bound(draft, line, f"<={old.release}") if line else f"<={old.release}"
+    if not new.label or (line and line.url):
         raise NotEditable
-    written = draft.text(own.version_span).strip("() ") if own else ""
-    return f"{written},!={gets.full_version}".lstrip(",")
+    written = draft.text(line.version_span).strip("() ") if line else ""
+    return f"{written},!={new.full_version}".lstrip(",")

@@ -1,11 +1,12 @@
-"""Edits that make a route's pins choose a solution."""
+"""Edits to a route's requirement lines, after which they choose a solution."""
 
 from collections.abc import Mapping
 from enum import IntEnum
 
+from torchready.backends.registry import backend_of
 from torchready.fixes.draft import Draft
-from torchready.fixes.markers import Split
-from torchready.fixes.syntax import after, before, removal, requirement_edits, requirement_text
+from torchready.fixes.markers import MarkerSplit
+from torchready.fixes.syntax import insert_after, insert_before, remove_requirement, requirement_edits, requirement_text
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
 from torchready.model.requirement import RequirementLine
@@ -18,110 +19,147 @@ from torchready.rules.context import PredictedInstall
 
 
 class PinStrictness(IntEnum):
-    """How firmly a line names its build. A fix takes the loosest grip that works."""
+    """How closely a line is made to name its build. A fix takes the loosest that works."""
 
     LEAVE = 0
+    """The line changes only if it does not admit the build."""
     CAP = 1
+    """Such as `<=2.5.1`."""
     PIN = 2
+    """Such as `==2.5.1`."""
     LABEL = 3
+    """Such as `==2.5.1+cu124`, or `===2.5.1` for a build without a label."""
 
 
-def pin_edits(draft: Draft, solution: Solution, grips: Mapping[str, PinStrictness], split: Split | None) -> list[Edit]:
-    """Raises NotEditable."""
+def pin_edits(
+    draft: Draft, solution: Solution, strictness: Mapping[str, PinStrictness], split: MarkerSplit | None = None
+) -> list[Edit]:
+    """Make each package's lines admit the solution's build, on all machines or on one side of a split.
+
+    Raises NotEditable.
+    """
+    requirements = dict(draft.install.requirements)
+    for name in sorted(draft.install.stranded):
+        requirements[name] = MergedRequirement(name, via=draft.install.requirements["torch"].line)
     edits = []
-    install = draft.install
-    stranded = {
-        name: MergedRequirement(name, via=install.requirements["torch"].line) for name in sorted(install.stranded)
-    }
-    for name, requirement in {**install.requirements, **stranded}.items():
+    for name, requirement in requirements.items():
         build = solution.builds.get(name)
-        if build and name not in draft.context.matrix.tracked and accelerator(requirement.label):
+        if build is None:
+            continue
+        if not draft.matrix.packages[name].has_index_builds and accelerator(requirement.label):
+            # The matrix lists only PyPI's file, and the line asks for the one that is labelled like torch.
             build = build._replace(label=solution.torch.label)
-        if build:
-            edits += _edits(draft, requirement, build, grips.get(name, PinStrictness.LEAVE), split)
+        edits += _package_edits(draft, requirement, build, strictness.get(name, PinStrictness.LEAVE), split)
     return edits
 
 
-def _edits(
-    draft: Draft, requirement: MergedRequirement, build: Build, grip: PinStrictness, split: Split | None
+def _package_edits(
+    draft: Draft, requirement: MergedRequirement, build: Build, strictness: PinStrictness, split: MarkerSplit | None
 ) -> list[Edit]:
+    marker = split.changed if split else None
     edits = []
     for line in requirement.lines:
-        wanted = _specifier(draft, line, build, grip if line == requirement.line else PinStrictness.LEAVE)
-        if wanted is not None:
-            unlabelled = (
-                f"==={requirement.exact}"
-                if build.label == "cpu" and requirement.exact and not requirement.label
-                else None
-            )
-            kept = [requirement_text(draft, line, unlabelled, split.old)] if split else []
-            edits += [after(draft, line.entry_span, line.syntax, kept)] if kept else []
-            edits += requirement_edits(draft, line, wanted, split.new if split else None)
-    if requirement.via and requirement.line == requirement.via and grip:
-        wanted = (
-            f"<={build.release}" if grip == PinStrictness.CAP else _exactly(build, labelled=grip == PinStrictness.LABEL)
-        )
-        edits.append(beside_its_dependent(draft, requirement, wanted, split.new if split else None))
+        line_strictness = strictness if line == requirement.line else PinStrictness.LEAVE
+        specifier = _new_specifier(draft, line, build, line_strictness)
+        if specifier is None:
+            continue
+        if split:
+            edits.append(_copy_for_others(draft, requirement, line, build, split))
+        edits += requirement_edits(draft, line, specifier, marker)
+
+    is_only_pulled_in = requirement.via is not None and requirement.line == requirement.via
+    if is_only_pulled_in and strictness is not PinStrictness.LEAVE:
+        if strictness is PinStrictness.CAP:
+            specifier = f"<={build.release}"
+        else:
+            specifier = _exactly(build, with_label=strictness is PinStrictness.LABEL)
+        edits.append(add_beside_dependent(draft, requirement, specifier, marker))
     # An insertion at the end of a line must follow the marker that is inserted at the same place.
     return sorted(edits, key=lambda edit: edit.text.startswith(("\r", "\n", " ")))
 
 
-def beside_its_dependent(draft: Draft, requirement: MergedRequirement, specifier: str, condition: str | None) -> Edit:
-    """A line for a package that is only pulled in, with the marker of the line that pulls it."""
-    assert requirement.via is not None
-    _, _, marker = requirement_text(draft, requirement.via, "", condition).partition(";")
-    return before(
-        draft,
-        requirement.via.entry_span,
-        requirement.via.syntax,
-        [f"{requirement.name}{specifier}{f';{marker}' if marker else ''}"],
+def _copy_for_others(
+    draft: Draft, requirement: MergedRequirement, line: RequirementLine, build: Build, split: MarkerSplit
+) -> Edit:
+    """Repeat a line for the machines that keep what they had."""
+    specifier = None
+    if build.label == "cpu" and requirement.exact and not requirement.label:
+        # With `==`, they would take the CPU build from the new source too.
+        specifier = f"==={requirement.exact}"
+    return insert_after(
+        draft, line.entry_span, line.syntax, [requirement_text(draft, line, specifier, split.unchanged)]
     )
 
 
-def _specifier(draft: Draft, line: RequirementLine, build: Build, grip: PinStrictness) -> str | None:
-    """None to leave the pin as it is."""
-    own = merged_requirement(line.name, [line])
-    if grip == PinStrictness.LABEL and not build.label and not own.specifier.startswith("==="):
+def add_beside_dependent(draft: Draft, requirement: MergedRequirement, specifier: str, marker: str | None) -> Edit:
+    """Add a line for a package that is only pulled in, with the marker of the line that pulls it in."""
+    dependent = requirement.via
+    assert dependent is not None
+    text = f"{requirement.name}{specifier}"
+    if joined_marker := requirement_text(draft, dependent, "", marker).partition(";")[2]:
+        text += f";{joined_marker}"
+    return insert_before(draft, dependent.entry_span, dependent.syntax, [text])
+
+
+def _new_specifier(draft: Draft, line: RequirementLine, build: Build, strictness: PinStrictness) -> str | None:
+    """Return the line's new specifier, or None to leave it as it is."""
+    written = merged_requirement(line.name, [line])
+    needs_label = strictness is PinStrictness.LABEL
+    if needs_label and not build.label and not written.specifier.startswith("==="):
         return f"==={build.release}"
-    if line.url or not own.admits(build.full_version) or (grip == PinStrictness.LABEL and build.label != own.label):
-        return _exactly(build, labelled=bool(own.label) or grip == PinStrictness.LABEL)
-    if grip == PinStrictness.LEAVE or own.exact:
+    if line.url or not written.admits(build.full_version) or (needs_label and build.label != written.label):
+        return _exactly(build, with_label=needs_label or bool(written.label))
+    if strictness is PinStrictness.LEAVE or written.exact:
         return None
-    return _exactly(build, labelled=False) if grip > PinStrictness.CAP else capped(draft, line, f"<={build.release}")
+    if strictness is PinStrictness.CAP:
+        return with_upper_bound(draft, line, f"<={build.release}")
+    return _exactly(build, with_label=False)
 
 
-def capped(draft: Draft, line: RequirementLine, ceiling: str) -> str:
-    parts = draft.text(line.version_span).strip("()").split(",")
-    return ",".join([*(part for part in parts if part.strip() not in ("", "*") and "<" not in part), ceiling])
+def with_upper_bound(draft: Draft, line: RequirementLine, upper_bound: str) -> str:
+    """Return a line's specifier with its upper bounds replaced: `>=2.1,<3` becomes `>=2.1,<=2.5.1`."""
+    clauses = draft.text(line.version_span).strip("()").split(",")
+    kept = [clause for clause in clauses if clause.strip() not in ("", "*") and "<" not in clause]
+    return ",".join([*kept, upper_bound])
 
 
-def _exactly(build: Build, *, labelled: bool) -> str:
-    return f"=={build.full_version if labelled else build.release}"
+def _exactly(build: Build, *, with_label: bool) -> str:
+    return f"=={build.full_version if with_label else build.release}"
 
 
-def unmet_in(draft: Draft, solution: Solution) -> list[Unmet]:
-    """The dependencies of the solution's torch that the route lacks a source for, or pins to something else."""
+def unmet_by_route(draft: Draft, solution: Solution) -> list[Unmet]:
+    """Return the dependencies of the solution's torch that the route lacks a source for, or pins to something else."""
     install = draft.install
     return unmet_dependencies(
         solution.torch, draft.route.lines, install.prediction.sources, install.target, install.matrix
     )
 
 
-def repinning(draft: Draft, clashes: list[Unmet]) -> list[Edit]:
-    lines = ((line, one.dependency) for one in clashes if one.clash for line in one.clash.lines if line.specifier)
-    return [edit for line, needed in lines for edit in requirement_edits(draft, line, needed.specifier, None)]
-
-
-def unfreezing(draft: Draft, solution: Solution, original: PredictedInstall) -> list[Edit]:
-    """A freeze pins the libraries of the old build, and the new one asks for others."""
-    packages, torch, old = draft.context.matrix.packages, solution.torch, original.requirements["torch"]
-    moves = not satisfies(torch.release, old.public_specifier)
-    changes_cuda = original.frozen_variant not in (None, torch.variant) and accelerator(torch.variant) == "cuda"
+def dependency_pin_edits(draft: Draft, conflicts: list[Unmet]) -> list[Edit]:
+    """Change each line that conflicts with a dependency of torch to what torch requires."""
     edits = []
-    for line in draft.route.lines if old.exact and (moves or changes_cuda) else ():
-        pinned, triton = exact_version(str(line.specifier)), packages.triton_for(torch.release)
-        if pinned and line.name == "triton" and triton:
-            edits += requirement_edits(draft, line, f"=={triton}", None)
-        elif pinned and packages.is_pinned_by_torch(line.name, release_changes=moves):
-            edits.append(removal(draft, line.span._replace(end=line.marker_span.end), line.entry_span, line.syntax))
+    for conflict in conflicts:
+        assert conflict.clash is not None
+        for line in conflict.clash.lines:
+            if line.specifier:
+                edits += requirement_edits(draft, line, conflict.dependency.specifier)
+    return edits
+
+
+def frozen_library_edits(draft: Draft, solution: Solution, original: PredictedInstall) -> list[Edit]:
+    """Update the output of `pip freeze`, which pins the libraries of the old build where the new one needs others."""
+    torch, old_requirement = solution.torch, original.requirements["torch"]
+    release_changes = not satisfies(torch.release, old_requirement.public_specifier)
+    variant_changes = original.frozen_variant not in (None, torch.variant) and backend_of(torch.variant).judges_builds
+    if not old_requirement.exact or not (release_changes or variant_changes):
+        return []
+    triton = draft.matrix.release("torch", torch.release, draft.install.target.platform).built_against.triton
+    edits = []
+    for line in draft.route.lines:
+        if not exact_version(str(line.specifier)):
+            continue
+        if line.name == "triton" and triton:
+            edits += requirement_edits(draft, line, f"=={triton}")
+        elif draft.matrix.packages[line.name].is_pinned_by_torch(release_changes=release_changes):
+            edits.append(remove_requirement(draft, line))
     return edits

@@ -1,198 +1,307 @@
 """The fixes for a finding in a project's files. Each has been applied in memory and checked again."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.check.route import BUILD_FAULTS
+from torchready.backends.base import LostSupport
 from torchready.check.route_selection import is_for_other_machines
-from torchready.fixes.commands import command_for, is_locked, outdated_locks, relock_for
+from torchready.fixes import lines
+from torchready.fixes.commands import command_fix
 from torchready.fixes.draft import Draft, DraftEdit
-from torchready.fixes.known_issues import STEPS
-from torchready.fixes.lines import LINE_FIXES, declare_cuda
-from torchready.fixes.markers import splits
-from torchready.fixes.other_platforms import with_others_kept
-from torchready.fixes.reach import loss
-from torchready.fixes.regression import RegressionCheck
+from torchready.fixes.editable import is_editable
+from torchready.fixes.markers import splits_for
+from torchready.fixes.other_platforms import pin_other_platforms
+from torchready.fixes.regression import RegressionCheck, build_fault, is_build_rule
+from torchready.fixes.relock import outdated_locks, relock_fix
 from torchready.fixes.search import BuildSearch
-from torchready.fixes.shadowing import keep_pypi
+from torchready.fixes.source_edits import keep_pypi
 from torchready.fixes.syntax import NotEditable
 from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
-from torchready.rules import index_shadows_pypi, numpy_abi
+from torchready.rules import (
+    ignored_option,
+    index_shadows_pypi,
+    invalid_requirement,
+    known_issue,
+    numpy_abi,
+    platform_unsupported_package,
+    wrong_package_name,
+)
 from torchready.rules.messages import build_name, listed
 
-_MOST_STEPS = 4
-_MOST_SEARCHES = 12
-"""Two remedies can undo each other, and each round would search all builds again."""
-_STEPS = {**LINE_FIXES, **STEPS, index_shadows_pypi.NAME: keep_pypi}
+_FIXES_BY_RULE: Mapping[str, Callable[[Draft, Finding], Iterator[DraftEdit]]] = {
+    invalid_requirement.NAME: lines.correct_invalid_line,
+    ignored_option.NAME: lines.move_option,
+    wrong_package_name.NAME: lines.rename_package,
+    platform_unsupported_package.NAME: lines.limit_to_systems,
+    numpy_abi.NAME: lines.cap_numpy,
+    known_issue.NAME: lines.avoid_known_issue,
+    index_shadows_pypi.NAME: keep_pypi,
+}
+"""Each function yields possible edits, best first. A rule about the build needs no row: `BuildSearch` serves them."""
+_CURED_ONLY_BY_A_NEW_VERSION = (numpy_abi.NAME, known_issue.NAME)
+
+_MAX_STEPS = 4
+"""The most edits in one fix: one for the finding, and one for each fault that the last one uncovered."""
+_MAX_SEARCHES = 12
+"""Two edits can undo each other, and each round would search all builds again."""
 
 
 def fixes_for(
-    finding: Finding, project: Project, context: CheckContext, targets: Sequence[CheckContext] = ()
+    finding: Finding, project: Project, context: CheckContext, other_machines: Sequence[CheckContext] = ()
 ) -> list[Fix]:
-    """Best first. `context` is the machine that the finding holds on, and `targets` are the others."""
+    """Return the fixes for a finding, best first. `context` is the machine that the finding holds on."""
+    if finding.origin:
+        # It is shown on the Dockerfile's line that installs the file at fault.
+        finding = finding._replace(span=finding.origin)
+    if finding.topic == "image":
+        finding = finding._replace(topic="pins")
     if finding.route is None or finding.span is None or not _is_fixable(finding):
         return []
-    start = Draft(project, finding.route, context, {})
-    if relock := relock_for(start, finding):
+    start = Draft(project, finding.route, context)
+    if relock := relock_fix(start, finding):
         return [relock]
-    if start.route.installer in ("conda", "image") and finding.rule in BUILD_FAULTS:
+    if is_build_rule(finding.rule) and start.route.profile.source_editor is None:
         return []
-    is_library = bool(start.install.requirements) and all(
-        requirement.is_published_range for requirement in start.install.requirements.values()
-    )
-    if not is_locked(start, finding.span.path) and not (is_library and not finding.fails):
-        for keep_releases in (True, False) if _is_only_this_platforms(start) else (False,):
-            if edits := _edits(start, finding, targets, keep_releases):
-                return edits
-    return list(filter(None, [command_for(start, finding)]))
+    is_left_to_users = _is_library(start) and not finding.fails
+    if is_editable(start, finding.span.path) and not is_left_to_users:
+        fixes = _editing_fixes(start, finding, other_machines)
+        if fixes:
+            return fixes
+    command = command_fix(start, finding)
+    return [command] if command else []
 
 
-def _is_only_this_platforms(start: Draft) -> bool:
-    """An Intel Mac needs an old release, which is no reason to move everybody else to it."""
+def _is_fixable(finding: Finding) -> bool:
+    return finding.topic == "pins" and (finding.rule in _FIXES_BY_RULE or is_build_rule(finding.rule))
+
+
+def _is_library(draft: Draft) -> bool:
+    """Tell whether only the loose ranges of a published package ask for torch."""
+    requirements = draft.install.requirements.values()
+    return bool(requirements) and all(requirement.is_published_range for requirement in requirements)
+
+
+class _RepairOptions(NamedTuple):
+    other_machines: Sequence[CheckContext]
+    may_change_version: bool
+    as_index: bool = False
+    """Whether a new source is written as --extra-index-url and not as -f."""
+
+
+def _editing_fixes(start: Draft, finding: Finding, other_machines: Sequence[CheckContext]) -> list[Fix]:
+    """Look for a fix that changes no version, and only then for one that does."""
+    same_versions = _RepairOptions(other_machines, may_change_version=False)
+    if fixes := _fixes_with(start, finding, same_versions, keep_releases=True):
+        return fixes
+    any_versions = _RepairOptions(other_machines, may_change_version=True)
+    if _lacks_build_for_rare_platform(start) and (
+        fixes := _fixes_with(start, finding, any_versions, keep_releases=True)
+    ):
+        return fixes
+    return _fixes_with(start, finding, any_versions, keep_releases=False)
+
+
+def _lacks_build_for_rare_platform(start: Draft) -> bool:
+    """Tell whether the fault is no reason to move everybody else, as when an Intel Mac needs an old release."""
     failure, target = start.install.prediction.failure, start.install.target
     return failure is not None and failure.kind == "no-such-build" and (target.os == "macos" or target.arch != "x86_64")
 
 
-def _edits(start: Draft, finding: Finding, targets: Sequence[CheckContext], keep_releases: bool) -> list[Fix]:
-    for may_move in (False, True):
-        manner = _Manner(targets, may_move)
-        bystanders = RegressionCheck(start, targets, keep_releases=keep_releases or not may_move)
-        if best := _Repair(start, finding, bystanders, manner).fix():
-            adds_pages = any(edit.text.count("-f ") > start.text(edit.span).count("-f ") for edit in best.edits)
-            other = _Repair(start, finding, bystanders, manner._replace(as_index=True)).fix() if adds_pages else None
-            both = [best, other] if other and other.edits != best.edits else [best]
-            return sorted(both, key=lambda fix: fix.changes_version)
-    return []
-
-
-def _is_fixable(finding: Finding) -> bool:
-    return finding.topic == "pins" and (finding.rule in _STEPS or finding.rule in BUILD_FAULTS)
-
-
-class _Manner(NamedTuple):
-    targets: Sequence[CheckContext]
-    may_move: bool
-    as_index: bool = False
+def _fixes_with(start: Draft, finding: Finding, options: _RepairOptions, *, keep_releases: bool) -> list[Fix]:
+    """Return the best fix. If it adds -f, also return the one with --extra-index-url."""
+    regression_check = RegressionCheck(start, options.other_machines, keep_releases=keep_releases)
+    best = _Repair(start, finding, regression_check, options).best_fix()
+    if best is None:
+        return []
+    adds_find_links = any(edit.text.count("-f ") > start.text(edit.span).count("-f ") for edit in best.edits)
+    if not adds_find_links:
+        return [best]
+    with_index = _Repair(start, finding, regression_check, options._replace(as_index=True)).best_fix()
+    if with_index is None or with_index.edits == best.edits:
+        return [best]
+    return sorted([best, with_index], key=lambda fix: fix.changes_version)
 
 
 class _Repair:
-    def __init__(self, start: Draft, finding: Finding, bystanders: RegressionCheck, manner: _Manner) -> None:
+    """The search for a series of edits that clears one finding, and leaves no new fault behind."""
+
+    def __init__(
+        self, start: Draft, finding: Finding, regression_check: RegressionCheck, options: _RepairOptions
+    ) -> None:
         self._start = start
         self._finding = finding
-        self._bystanders = bystanders
-        self._manner = manner
-        self._searches = 0
+        self._regression_check = regression_check
+        self._options = options
+        self._search_count = 0
         self._tolerated = start.faults - Counter([finding.rule])
 
-    def fix(self) -> Fix | None:
-        for step in self._chains(self._start, self._finding, _MOST_STEPS):
-            harmless = self._sparing_others(step) if self._clears(step.draft) else None
-            whole = self._for_every_target(harmless) if harmless else None
-            edits = whole.draft.edits() if whole else ()
-            if whole is None or not edits or any(is_locked(self._start, edit.span.path) for edit in edits):
-                continue
-            changes_version = whole.changes_version or self._bystanders.are_moved_by(whole.draft)
-            if self._manner.may_move or not changes_version:
-                return Fix(
-                    whole.title + _consequences(self._start, whole, self._manner.targets), edits, changes_version
-                )
+    def best_fix(self) -> Fix | None:
+        for step in self._series(self._start, self._finding, _MAX_STEPS):
+            if fix := self._completed(step):
+                return fix
         return None
 
-    def _sparing_others(self, step: DraftEdit) -> DraftEdit | None:
-        if self._bystanders.passes(step.draft):
-            return step
-        if self._finding.rule in BUILD_FAULTS:
-            # The search has tried every split.
+    def first_without_regression(self) -> DraftEdit | None:
+        for step in self._series(self._start, self._finding, _MAX_STEPS):
+            if self._regression_check.passes(step.draft):
+                return step
+        return None
+
+    def _completed(self, step: DraftEdit) -> Fix | None:
+        """Add what other platforms and machines need to a series of edits. Return None if it cannot be offered."""
+        if not self._clears_finding(step.draft):
             return None
-        kept = (with_others_kept(step, self._bystanders, split) for split in splits(self._start.install.target))
-        return next(filter(None, kept), None)
+        safe_step = self._without_regression(step)
+        if safe_step is None:
+            return None
+        whole = self._extended_to_other_machines(safe_step)
+        if whole is None:
+            return None
+        edits = whole.draft.edits()
+        if not edits or not all(is_editable(self._start, edit.span.path) for edit in edits):
+            return None
+        changes_version = whole.changes_version or self._regression_check.changes_any_release(whole.draft)
+        if changes_version and not self._options.may_change_version:
+            return None
+        sentences = [whole.title, *_consequences(self._start, whole, self._options.other_machines)]
+        return Fix(". ".join(sentences), edits, changes_version)
 
-    def _clears(self, draft: Draft) -> bool:
-        """Faults are counted as each step is made, which leaves the findings that are only `info`."""
-        before, after = (sum(one.rule == self._finding.rule for one in d.result.findings) for d in (self._start, draft))
-        return not draft.route.unreadable_files[len(self._start.route.unreadable_files) :] and (
-            after < before or bool(self._start.faults[self._finding.rule])
-        )
-
-    def _chains(self, draft: Draft, finding: Finding, steps_left: int) -> Iterator[DraftEdit]:
-        """A fix for `finding`, followed by fixes for whatever that uncovers."""
-        for step in self._steps(draft, finding) if self._searches < _MOST_SEARCHES else ():
-            uncovered = self._uncovered(step.draft)
+    def _series(self, draft: Draft, finding: Finding, steps_left: int) -> Iterator[DraftEdit]:
+        """Yield each edit for `finding`, joined with the edits for whatever faults it uncovers."""
+        if self._search_count >= _MAX_SEARCHES:
+            return
+        self._search_count += 1
+        for step in self._steps(draft, finding):
+            uncovered = self._uncovered_fault(step.draft)
             if uncovered is None:
                 yield step
             elif steps_left > 1:
-                yield from (_joined(step, rest) for rest in self._chains(step.draft, uncovered, steps_left - 1))
+                for rest in self._series(step.draft, uncovered, steps_left - 1):
+                    yield _joined_steps(step, rest)
 
     def _steps(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
-        manner = self._manner
-        self._searches += 1
+        options = self._options
         try:
-            if draft.install.prediction.cpu_because and finding.rule in BUILD_FAULTS:
-                yield from declare_cuda(draft)
-            elif finding.rule in BUILD_FAULTS:
-                others = [context.target for context in manner.targets]
-                yield from BuildSearch(
-                    draft, finding, self._bystanders, others, manner.may_move, manner.as_index
-                ).steps()
+            if not is_build_rule(finding.rule):
+                steps = _FIXES_BY_RULE[finding.rule](draft, finding)
+                yield from (step for step in steps if options.may_change_version or not step.changes_version)
+            elif draft.install.prediction.cpu_only_reason:
+                yield from lines.declare_driver(draft)
             else:
-                yield from (
-                    one for one in _STEPS[finding.rule](draft, finding) if manner.may_move or not one.changes_version
-                )
+                yield from BuildSearch(
+                    draft,
+                    finding,
+                    self._regression_check,
+                    other_targets=[context.target for context in options.other_machines],
+                    may_change_version=options.may_change_version,
+                    as_index=options.as_index,
+                ).steps()
         except NotEditable:
             return
 
-    def _uncovered(self, draft: Draft) -> Finding | None:
-        new = draft.faults - self._tolerated
-        if not self._manner.may_move:
+    def _uncovered_fault(self, draft: Draft) -> Finding | None:
+        """Return the first fault that is left, or new, and that this fix must also cure."""
+        rules = set(draft.faults - self._tolerated)
+        if not self._options.may_change_version:
             # These are about other pins, and get findings and fixes of their own.
-            new -= Counter({rule: new[rule] for rule in (numpy_abi.NAME, *STEPS) if rule != self._finding.rule})
-        return next((one for one in draft.result.findings if one.fails and new[one.rule] and _is_fixable(one)), None)
+            rules -= {rule for rule in _CURED_ONLY_BY_A_NEW_VERSION if rule != self._finding.rule}
+        for finding in draft.result.findings:
+            if finding.fails and finding.rule in rules and _is_fixable(finding):
+                return finding
+        return None
 
-    def _for_every_target(self, step: DraftEdit) -> DraftEdit | None:
-        """Carries a fix of the build on to the other machines that the route fails on, where a build exists."""
-        contexts = [self._start.context, *self._manner.targets]
-        for context in self._manner.targets if self._finding.rule in BUILD_FAULTS else ():
-            there = step.draft.on(context)
-            fault = next((one for one in there.result.findings if one.fails and one.rule in BUILD_FAULTS), None)
-            if fault is None or is_for_other_machines(there.result) or there.install.solution is None:
+    def _clears_finding(self, draft: Draft) -> bool:
+        start, rule = self._start, self._finding.rule
+        if len(draft.route.unreadable_files) > len(start.route.unreadable_files):
+            return False
+        if start.faults[rule]:
+            # `_series` has already counted the failures. What is left to count is a finding that is only `info`.
+            return True
+        return _count_findings(draft, rule) < _count_findings(start, rule)
+
+    def _without_regression(self, step: DraftEdit) -> DraftEdit | None:
+        if self._regression_check.passes(step.draft):
+            return step
+        if is_build_rule(self._finding.rule):
+            # The search has tried every split.
+            return None
+        for split in splits_for(self._start.install.target):
+            if pinned := pin_other_platforms(step, self._regression_check, split):
+                return pinned
+        return None
+
+    def _extended_to_other_machines(self, step: DraftEdit) -> DraftEdit | None:
+        """Also fix the build on each other machine that the route fails on and that some build fits."""
+        if not is_build_rule(self._finding.rule):
+            return step
+        options = self._options
+        machines = [self._start.context, *options.other_machines]
+        for context in options.other_machines:
+            draft = step.draft.with_context(context)
+            fault = build_fault(draft.result)
+            if fault is None or is_for_other_machines(draft.result) or draft.install.solution is None:
                 continue
-            others = [other for other in contexts if other is not context]
-            bystanders = RegressionCheck(there, others, keep_releases=not self._manner.may_move)
-            repair = _Repair(there, fault, bystanders, self._manner._replace(targets=others))
-            cures = (one for one in repair._chains(there, fault, _MOST_STEPS) if repair._bystanders.passes(one.draft))
-            if (rest := next(cures, None)) is None:
+            others = [other for other in machines if other is not context]
+            regression_check = RegressionCheck(draft, others, keep_releases=not options.may_change_version)
+            repair = _Repair(draft, fault, regression_check, options._replace(other_machines=others))
+            extension = repair.first_without_regression()
+            if extension is None:
                 return None
-            step = _joined(step, rest._replace(title=f"For {context.name}, {rest.title[0].lower()}{rest.title[1:]}"))
+            title = f"{step.title}, and for {context.name}, {_uncapitalized(extension.title)}"
+            step = DraftEdit(title, extension.draft, step.changes_version or extension.changes_version)
         return step
 
 
-def _consequences(start: Draft, step: DraftEdit, targets: Sequence[CheckContext]) -> str:
-    """What the title must add: a release that moves, the machines that a platform loses, a lock to renew."""
-    old, new, remarks = start.install.stack, step.draft.install.stack, []
+def _count_findings(draft: Draft, rule: str) -> int:
+    return len([finding for finding in draft.result.findings if finding.rule == rule])
+
+
+def _joined_steps(first: DraftEdit, second: DraftEdit) -> DraftEdit:
+    """Join two edits into one. Where both move torch, the title names only where it ends up."""
+    title = f"{first.title}, and {_uncapitalized(second.title)}"
+    before, after = first.draft.install.prediction.selected, second.draft.install.prediction.selected
+    has_torch = "torch" in before and "torch" in after
+    if first.changes_version and has_torch and before["torch"].build.release != after["torch"].build.release:
+        title = f"Move to {build_name(after['torch'].build)}"
+        if companions := [f"{name} {after[name].build.release}" for name in after if name != "torch"]:
+            title += f" with {listed(companions)}"
+    return DraftEdit(title, second.draft, first.changes_version or second.changes_version)
+
+
+def _uncapitalized(title: str) -> str:
+    return title[0].lower() + title[1:]
+
+
+def _consequences(start: Draft, step: DraftEdit, other_machines: Sequence[CheckContext]) -> list[str]:
+    """Return the sentences that the title must add: a release that moves, hardware that is lost, a lock to renew."""
+    sentences = []
+    old, new = start.install.stack, step.draft.install.stack
     if old and new and old.torch.release != new.torch.release and not step.changes_version:
-        remarks.append(f"This installs torch {new.torch.release} in place of {old.torch.release}")
-    for context in (start.context, *targets):
-        before, after = start.on(context).install, step.draft.on(context).install
-        if (
-            before.stack
-            and after.stack
-            and (lost := str(loss(after.stack, before.stack, before.target, context.matrix)))
-        ):
-            remarks.append(f"On {before.target.platform_name} the new build does not run on {lost}")
-    remarks += [f"Then run `{lock.command}`" for lock in outdated_locks(start.project, step.draft.changed)]
-    return "".join(f". {remark}" for remark in dict.fromkeys(remarks))
+        sentences.append(f"This installs torch {new.torch.release} in place of {old.torch.release}")
+    for context in (start.context, *other_machines):
+        before, after = start.with_context(context).install, step.draft.with_context(context).install
+        if before.stack is None or after.stack is None:
+            continue
+        backend = before.stack.torch.backend
+        lost = backend.lost_support(before.stack.build, after.stack.build, before.target, context.matrix)
+        if lost.devices or lost.driver:
+            sentences.append(f"On {before.target.platform_name} the new build does not run on {_describe_loss(lost)}")
+    sentences += [f"Then run `{lock.command}`" for lock in outdated_locks(start.project, step.draft.originals)]
+    return list(dict.fromkeys(sentences))
 
 
-def _joined(first: DraftEdit, then: DraftEdit) -> DraftEdit:
-    title = f"{first.title}, and {then.title[0].lower()}{then.title[1:]}"
-    before, after = first.draft.install.prediction.selected, then.draft.install.prediction.selected
-    moves_again = (
-        "torch" in before and "torch" in after and before["torch"].build.release != after["torch"].build.release
-    )
-    if first.changes_version and moves_again and not then.title.startswith("For "):
-        others = listed(f"{name} {candidate.build.release}" for name, candidate in after.items() if name != "torch")
-        title = f"Move to {build_name(after['torch'].build)}{f' with {others}' if others else ''}"
-    return DraftEdit(title, then.draft, first.changes_version or then.changes_version)
+def _describe_loss(lost: LostSupport) -> str:
+    """Return words such as "Maxwell (sm_50, sm_52) or Pascal (sm_61) GPUs, nor on drivers older than 525.60.13"."""
+    architectures: dict[str, list[str]] = {}
+    for device in lost.devices:
+        architectures.setdefault(device.name, []).append(str(device.architecture))
+    parts = []
+    if architectures:
+        generations = [f"{name} ({', '.join(codes)})" for name, codes in architectures.items()]
+        parts.append(f"{listed(generations, 'or')} GPUs")
+    if lost.driver:
+        parts.append(f"drivers older than {lost.driver}")
+    return ", nor on ".join(parts)

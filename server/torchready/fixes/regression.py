@@ -1,23 +1,24 @@
-"""The other machines and routes that a fix must not break."""
+"""The check that a fix breaks no other route, machine or platform."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from torchready.backends.registry import UNKNOWN, backend_named
 from torchready.backends.target import platform_target
-from torchready.check.route import BUILD_FAULTS, check_route
+from torchready.check.route import RouteResult, check_route
 from torchready.check.route_selection import is_for_other_machines
-from torchready.fixes.addresses import is_users, is_users_file
 from torchready.fixes.draft import Draft
-from torchready.fixes.reach import runs_wherever
+from torchready.fixes.editable import is_user_configuration, is_user_option
+from torchready.model.finding import Finding
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
-from torchready.rules import invalid_requirement, wrong_package_name
 from torchready.rules.companion_mismatch import companions_agree
 from torchready.rules.context import PredictedInstall
 from torchready.rules.index_shadows_pypi import shadowed
 from torchready.rules.platform_unsupported_package import misplaced
+from torchready.rules.registry import RULES, Category
 
 
 class PlatformOutcome(NamedTuple):
@@ -27,127 +28,156 @@ class PlatformOutcome(NamedTuple):
     after: PredictedInstall
 
     @property
-    def moves(self) -> bool:
+    def changes_release(self) -> bool:
         """Whether another release of torch, or of a companion, gets installed."""
         old, new = self.before.prediction.selected, self.after.prediction.selected
-        return any(
-            name in new and new[name].build.release != candidate.build.release for name, candidate in old.items()
-        )
+        return any(old[name].build.release != new[name].build.release for name in old if name in new)
 
 
 class RegressionCheck:
-    def __init__(self, start: Draft, targets: Sequence[CheckContext], *, keep_releases: bool = False) -> None:
-        """`targets` are the other machines that are checked. With `keep_releases`, no other platform may be moved."""
+    """Compares drafts with the one that a fix started from. It looks only at the routes that their edits bear on."""
+
+    def __init__(self, start: Draft, other_machines: Sequence[CheckContext], *, keep_releases: bool) -> None:
+        """With `keep_releases`, it is also a regression if another platform gets another release."""
         self._start = start
-        self._contexts = [start.context, *targets]
+        self._other_machines = other_machines
+        self._machines = [start.context, *other_machines]
         self._keep_releases = keep_releases
-        self._before: dict[tuple[str, str], PredictedInstall] = {}
-        self._worked: dict[tuple[str, int], bool] = {}
-        self._installs_nothing = bool(start.faults[invalid_requirement.NAME] or start.faults[wrong_package_name.NAME])
+        self._installs_before: dict[tuple[str, str], PredictedInstall] = {}
+        self._worked_before: dict[tuple[str, int], bool] = {}
+        self._installed_nothing = any(RULES[name].hides_requirement for name in start.faults)
 
     def passes(self, draft: Draft) -> bool:
-        return next(self.harm_of(draft), None) is None and all(self._still_work(*pair) for pair in self._changed(draft))
+        if next(self.regressions(draft), None) is not None:
+            return False
+        return all(self._still_works(old, new) for old, new in self._changed_routes(draft))
 
-    def harm_of(self, draft: Draft) -> Iterator[PlatformOutcome]:
-        return (outcome for outcome in self.outcomes(draft) if self._is_harm(outcome))
+    def regressions(self, draft: Draft) -> Iterator[PlatformOutcome]:
+        return filter(self._is_regression, self.outcomes(draft))
 
-    def are_moved_by(self, draft: Draft) -> bool:
-        """Whether a release changes for anyone, on this machine too."""
-        for old, new in self._changed(draft):
-            for context in self._contexts:
-                if PlatformOutcome(check_route(old, context).install, check_route(new, context).install).moves:
+    def changes_any_release(self, draft: Draft) -> bool:
+        """Tell whether anyone gets another release, on this machine or elsewhere."""
+        for old, new in self._changed_routes(draft):
+            for context in self._machines:
+                outcome = PlatformOutcome(check_route(old, context).install, check_route(new, context).install)
+                if outcome.changes_release:
                     return True
-        return any(outcome.moves for outcome in self.outcomes(draft))
+        return any(outcome.changes_release for outcome in self.outcomes(draft))
 
     def outcomes(self, draft: Draft) -> Iterator[PlatformOutcome]:
-        """For each platform that a changed route installs on, as seen by someone without this user's configuration."""
-        for old, new in self._changed(draft):
-            for platform in self._platforms(old):
-                if (old.key, platform) not in self._before:
-                    self._before[old.key, platform] = self._install(old, platform)
-                if _installs(before := self._before[old.key, platform]):
-                    # Whoever installed a plain pyproject.toml with pip still can, once it has tables for uv.
-                    as_before = new._replace(root=new.root._replace(locks=old.root.locks))
-                    yield PlatformOutcome(before, self._install(as_before, platform))
+        """Yield one for each platform that a changed route installed on, without this user's own configuration."""
+        for old, new in self._changed_routes(draft):
+            # Whoever installed a plain pyproject.toml with pip still can, once it has tables for uv.
+            installed_as_before = new._replace(root=new.root._replace(locks=old.root.locks))
+            for platform in self._platforms_of(old):
+                if (old.key, platform) not in self._installs_before:
+                    self._installs_before[old.key, platform] = self._predict(old, platform)
+                before = self._installs_before[old.key, platform]
+                if _is_known_to_install(before):
+                    yield PlatformOutcome(before, self._predict(installed_as_before, platform))
 
-    def _changed(self, draft: Draft) -> list[tuple[Route, Route]]:
-        pairs = zip(self._start.project.routes, draft.project.routes, strict=True)
-        return [] if self._installs_nothing else [(old, new) for old, new in pairs if new != old]
+    def _changed_routes(self, draft: Draft) -> list[tuple[Route, Route]]:
+        """Return each route that the draft has changed, as it was at the start and as it is."""
+        if self._installed_nothing:
+            return []
+        old_project, new_project = self._start.project, draft.project
+        changed = []
+        for path in dict.fromkeys(route.path for route in old_project.routes_affected_by(draft.originals)):
+            pairs = zip(old_project.routes_in(path), new_project.routes_in(path), strict=True)
+            changed += [(old, new) for old, new in pairs if old != new]
+        return changed
 
-    def _platforms(self, route: Route) -> list[str]:
-        own = self._start.install.target.platform
-        is_judged = route.key == self._start.route.key and _unconfigured(route, self._start.project) == route
-        platforms = [own] if route.role == "image" else self._start.context.matrix.platforms
-        return [one for one in platforms if _is_used_on(route, one) and not (is_judged and one == own)]
+    def _platforms_of(self, route: Route) -> list[str]:
+        """Return the platforms that a route is meant for, but not the one on which the fix itself is judged."""
+        start = self._start
+        own_platform = start.install.target.platform
+        if route.role == "image":
+            platforms = [own_platform]
+        else:
+            platforms = [platform for platform in start.matrix.platforms if _is_meant_for(route, platform)]
+        if route.key == start.route.key and _without_user_configuration(route, start.project) == route:
+            return [platform for platform in platforms if platform != own_platform]
+        return platforms
 
-    def _install(self, route: Route, platform: str) -> PredictedInstall:
-        context = self._start.context._replace(target=platform_target(platform, self._start.install.target.python))
-        return PredictedInstall(context.for_route(route), _unconfigured(route, self._start.project))
+    def _predict(self, route: Route, platform: str) -> PredictedInstall:
+        start = self._start
+        context = start.context._replace(target=platform_target(platform, start.install.target.python))
+        return PredictedInstall(context.for_route(route), _without_user_configuration(route, start.project))
 
-    def _is_harm(self, outcome: PlatformOutcome) -> bool:
+    def _is_regression(self, outcome: PlatformOutcome) -> bool:
         before, after = outcome
-        if not _installs(after) or (self._keep_releases and outcome.moves):
+        if not _is_known_to_install(after) or (self._keep_releases and outcome.changes_release):
             return True
-        old, new = before.stack, after.stack
-        assert old is not None and new is not None
-        if old.torch.accelerator is None:
+        assert before.stack is not None and after.stack is not None
+        old_backend, new_backend = before.stack.torch.backend, after.stack.torch.backend
+        if old_backend is UNKNOWN:
             return False
-        if new.torch.accelerator is None or (companions_agree(before) and not companions_agree(after)):
+        if new_backend is UNKNOWN or (companions_agree(before) and not companions_agree(after)):
             return True
-        if old.torch.accelerator == before.route.intended_for.accelerator != new.torch.accelerator:
+        changes_backend = new_backend is not old_backend
+        if changes_backend and old_backend is backend_named(before.route.intended_for.accelerator):
             return True
-        if before.target.platform in self._served:
-            return old.torch.accelerator == "cuda" != new.torch.accelerator
-        return not runs_wherever(new, old, before.target, before.matrix)
+        if before.target.platform in self._platforms_being_fixed:
+            # No marker tells apart the GPUs of one platform, so here the new build may drop some.
+            return changes_backend and old_backend.judges_builds
+        return not old_backend.can_replace(before.stack.build, after.stack.build, before.target, before.matrix)
 
     @cached_property
-    def _served(self) -> set[str]:
-        """The platforms that the fix is for. No marker tells apart the GPUs of one, so there some may be lost."""
-        failing = [one.target.platform for one in self._contexts[1:] if _fails(self._start.route, one)]
-        return {self._start.install.target.platform, *failing}
+    def _platforms_being_fixed(self) -> set[str]:
+        platforms = {self._start.install.target.platform}
+        for context in self._other_machines:
+            result = check_route(self._start.route, context)
+            if not is_for_other_machines(result) and build_fault(result):
+                platforms.add(context.target.platform)
+        return platforms
 
-    def _still_work(self, old: Route, new: Route) -> bool:
-        """On the machines that are checked."""
-        is_own = old.key == self._start.route.key
-        for place, context in list(enumerate(self._contexts))[is_own:]:
-            if (old.key, place) not in self._worked:
-                self._worked[old.key, place] = _works(old, context)
-            if self._worked[old.key, place] and not _works(new, context):
+    def _still_works(self, old: Route, new: Route) -> bool:
+        """Tell whether a route still works on each of the checked machines that it worked on."""
+        for index, context in enumerate(self._machines):
+            if context is self._start.context and old.key == self._start.route.key:
+                # That is the fault being fixed.
+                continue
+            if (old.key, index) not in self._worked_before:
+                self._worked_before[old.key, index] = _works(old, context)
+            if self._worked_before[old.key, index] and not _works(new, context):
                 return False
         return True
 
 
-def _unconfigured(route: Route, project: Project) -> Route:
-    options = tuple(option for option in route.options if not is_users(option, route, project))
-    lines = tuple(line for line in route.lines if not (line.constraint and is_users_file(line.span.path, project)))
-    return route._replace(options=options, lines=lines, before=route.before and _unconfigured(route.before, project))
+def is_build_rule(name: str) -> bool:
+    """Tell whether a rule's fault is cured by another build, or by another source for it."""
+    return RULES[name].category is Category.BUILD
 
 
-def _installs(install: PredictedInstall) -> bool:
-    """False too where that cannot be predicted."""
-    return (
-        bool(install.prediction.selected)
-        and install.stack is not None
-        and not shadowed(install)
-        and not misplaced(install)
-    )
-
-
-def _fails(route: Route, context: CheckContext) -> bool:
-    return not _works(route, context) and not is_for_other_machines(check_route(route, context))
+def build_fault(result: RouteResult) -> Finding | None:
+    """Return the route's first failure that another build would cure."""
+    for finding in result.findings:
+        if finding.fails and is_build_rule(finding.rule):
+            return finding
+    return None
 
 
 def _works(route: Route, context: CheckContext) -> bool:
     result = check_route(route, context)
-    return not is_for_other_machines(result) and not any(
-        one.fails and one.rule in BUILD_FAULTS for one in result.findings
-    )
+    return not is_for_other_machines(result) and build_fault(result) is None
 
 
-def _is_used_on(route: Route, platform: str) -> bool:
+def _is_known_to_install(install: PredictedInstall) -> bool:
+    if not install.prediction.selected or install.stack is None:
+        return False
+    return not shadowed(install) and not misplaced(install)
+
+
+def _without_user_configuration(route: Route, project: Project) -> Route:
+    options = [option for option in route.options if not is_user_option(option, route, project)]
+    lines = [line for line in route.lines if not (line.constraint and is_user_configuration(line.span.path, project))]
+    before = _without_user_configuration(route.before, project) if route.before else None
+    return route._replace(options=tuple(options), lines=tuple(lines), before=before)
+
+
+def _is_meant_for(route: Route, platform: str) -> bool:
     system = platform.partition("-")[0]
-    if route.role == "image":
-        return True
-    return route.intended_for.includes(system) and not (
-        system == "macos" and route.intended_for.accelerator not in (None, "cpu")
-    )
+    is_for_a_gpu = route.intended_for.accelerator not in (None, "cpu")
+    if system == "macos" and is_for_a_gpu:
+        return False
+    return route.intended_for.includes(system)

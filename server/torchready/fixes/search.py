@@ -1,233 +1,318 @@
-"""Fixes for the rules whose fault is the build itself: a search through the solver's answers."""
+"""Fixes for the rules whose fault is the build itself: a search through the solver's answers.
+
+For each solution, nearest first, it tries each edit of the sources that offers the solution. It then tightens the pins
+until the installer would choose it. An edit that breaks another platform is tried again under a marker.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby, islice, takewhile
+from itertools import groupby, islice
+from typing import NamedTuple
 
 from torchready.backends.cpu import CPU
-from torchready.backends.cuda import CUDA
+from torchready.backends.registry import required_backend
 from torchready.backends.target import Target, platform_target
-from torchready.check.route import BUILD_FAULTS
 from torchready.fixes.draft import Draft, DraftEdit
-from torchready.fixes.forms import supplies
-from torchready.fixes.known_issues import is_avoided
-from torchready.fixes.markers import Split, splits
-from torchready.fixes.other_platforms import can_spare, with_others_kept
-from torchready.fixes.pins import PinStrictness, pin_edits, repinning, unfreezing, unmet_in
-from torchready.fixes.regression import PlatformOutcome, RegressionCheck
-from torchready.fixes.supply import SourceEdit
+from torchready.fixes.markers import MarkerSplit, split_by_processor, splits_for
+from torchready.fixes.other_platforms import are_on_unchanged_side, pin_other_platforms
+from torchready.fixes.pins import PinStrictness, dependency_pin_edits, frozen_library_edits, pin_edits, unmet_by_route
+from torchready.fixes.regression import PlatformOutcome, RegressionCheck, is_build_rule
+from torchready.fixes.source_edits import source_edits
+from torchready.fixes.sources.base import SourceEdit
 from torchready.fixes.syntax import NotEditable
 from torchready.formats.requirement import parse_marker
 from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding
-from torchready.model.variant import accelerator
+from torchready.model.text import Edit
 from torchready.resolve.dependencies import Unmet
-from torchready.resolve.fit import wheel_runs
 from torchready.resolve.solve import Solution, SolveRequest, solve
-from torchready.rules import companion_mismatch, cpu_only_build
+from torchready.rules import companion_mismatch, cpu_only_build, known_issue
 from torchready.rules.context import RuleContext
 from torchready.rules.messages import build_name, first_to_change, listed
 
-_MOST_SOLUTIONS = 12
-_MOST_ATTEMPTS = 120
+_MAX_SOLUTIONS = 12
+_MAX_ATTEMPTS = 120
 """A fix that exists takes a handful. This bounds the wait where none does."""
 _A_FUTURE_RELEASE = "9999"
 
 
-def wish_for(draft: Draft, finding: Finding) -> SolveRequest:
+def solve_request_for(draft: Draft, finding: Finding) -> SolveRequest:
     request = draft.install.solve_request
-    return request._replace(backend=CUDA) if finding.rule == cpu_only_build.NAME else request
+    if finding.rule == cpu_only_build.NAME:
+        # The route's own request would keep to the CPU build that its files ask for.
+        return request._replace(backend=required_backend(draft.install.target))
+    return request
 
 
-def sound_solutions(request: SolveRequest, context: RuleContext) -> Iterator[Solution]:
-    """A build with a known issue is never moved to, though one that is pinned is kept."""
+def recommended_solutions(request: SolveRequest, context: RuleContext) -> Iterator[Solution]:
+    """Yield the solver's answers, except a build with a known issue. One that is pinned is kept all the same."""
     for solution in solve(request, context.target, context.matrix):
-        if solution.torch.release == request.requirements["torch"].exact or not is_avoided(solution.torch, context):
+        is_pinned = solution.torch.release == request.requirements["torch"].exact
+        if is_pinned or not known_issue.rules_out(solution.torch, context):
             yield solution
 
 
+class _Attempt(NamedTuple):
+    """A solution, and one way to make the route's sources offer it."""
+
+    solution: Solution
+    sources: SourceEdit
+
+
 class BuildSearch:
+    """The search for one finding in one draft."""
+
     def __init__(
         self,
         draft: Draft,
         finding: Finding,
-        bystanders: RegressionCheck,
-        others: Sequence[Target],
-        may_move: bool,
+        regression_check: RegressionCheck,
+        *,
+        other_targets: Sequence[Target],
+        may_change_version: bool,
         as_index: bool,
     ) -> None:
-        self._others = others
-        self._attempts = 0
+        """With `as_index`, a new source is written as --extra-index-url and not as -f."""
         self._draft = draft
-        self._request = wish_for(draft, finding)
-        self._bystanders = bystanders
-        self._may_move = may_move
+        self._request = solve_request_for(draft, finding)
+        self._regression_check = regression_check
+        self._other_targets = other_targets
+        self._may_change_version = may_change_version
         self._as_index = as_index
-        # A mismatch that only a new version can cure does not hold up a fix that changes none.
-        mismatches = draft.faults[companion_mismatch.NAME] - (finding.rule == companion_mismatch.NAME)
-        self._tolerated = Counter({companion_mismatch.NAME: 0 if may_move else mismatches})
+        self._attempt_count = 0
+        self._tolerated: Counter[str] = Counter()
+        if not may_change_version:
+            # Another mismatch, which only a new version can cure, does not hold up a fix that changes none.
+            self._tolerated[companion_mismatch.NAME] = draft.faults[companion_mismatch.NAME]
+            if finding.rule == companion_mismatch.NAME:
+                self._tolerated[companion_mismatch.NAME] -= 1
 
     def steps(self) -> Iterator[DraftEdit]:
-        solutions: Iterator[Solution] = takewhile(
-            lambda one: self._may_move or not one.moves, sound_solutions(self._request, self._draft.install)
-        )
-        if not self._may_move:
-            solutions = filter(self._keeps_torch, solutions)
-        # No marker tells apart two machines of one platform, so they must share a build.
-        twins = [other for other in self._others if other.platform == self._draft.install.target.platform]
-        shared = (solution for solution in solutions if all(self._suits(solution, twin) for twin in twins))
-        for _, same_release in groupby(islice(shared, _MOST_SOLUTIONS), key=lambda one: one.torch.release):
-            if self._attempts >= _MOST_ATTEMPTS:
+        """Yield the edits that cure the fault, best first. The caller still checks each one for regressions."""
+        solutions = islice(self._solutions(), _MAX_SOLUTIONS)
+        for _, same_release in groupby(solutions, key=lambda solution: solution.torch.release):
+            if self._attempt_count >= _MAX_ATTEMPTS:
                 return
-            harmful: list[tuple[Solution, SourceEdit, list[PlatformOutcome]]] = []
-            failed: list[tuple[Solution, SourceEdit]] = []
-            for solution in sorted(
-                same_release, key=lambda one: not all(self._suits(one, other) for other in self._others)
-            ):
-                for supply in supplies(self._draft, solution, as_index=self._as_index):
-                    step = self._settled(solution, supply, None)
-                    if step is None:
-                        failed.append((solution, supply))
-                    elif self._bystanders.passes(step.draft):
-                        yield step
-                    else:
-                        harmful.append((solution, supply, list(self._bystanders.harm_of(step.draft))))
-            for split in splits(self._draft.install.target):
-                for solution, supply, harm in harmful:
-                    if can_spare(split, harm) and (step := self._settled(solution, supply, split)):
-                        yield with_others_kept(step, self._bystanders, split) or step
-            # Where one lock serves all platforms, harm elsewhere shows as a failure here.
-            for solution, supply in failed[-1:] if self._draft.route.root.locks else ():
-                yield from filter(None, [self._settled(solution, supply, splits(self._draft.install.target)[-1])])
+            yield from self._steps_for_release(list(same_release))
 
-    def _keeps_torch(self, solution: Solution) -> bool:
-        present = self._draft.install.prediction.selected.get("torch")
-        return present is None or present.build.release == solution.torch.release
+    def _solutions(self) -> Iterator[Solution]:
+        install = self._draft.install
+        current = install.prediction.selected.get("torch")
+        # No marker tells apart two machines of one platform, so they must share a build.
+        same_platform = [target for target in self._other_targets if target.platform == install.target.platform]
+        for solution in recommended_solutions(self._request, install):
+            if not self._may_change_version:
+                if solution.moves:
+                    return
+                if current and current.build.release != solution.torch.release:
+                    continue
+            if self._runs_on_all(solution, same_platform):
+                yield solution
 
-    def _suits(self, solution: Solution, other: Target) -> bool:
+    def _runs_on_all(self, solution: Solution, targets: Sequence[Target]) -> bool:
+        if self._request.backend is CPU:
+            return True
         torch = solution.torch
-        runs = accelerator(torch.variant) == "cuda" and wheel_runs(
-            torch.release, torch.variant, other, self._draft.context.matrix
-        )
-        return runs or not other.gpus or self._request.backend is CPU
+        for target in targets:
+            backend = required_backend(target)
+            if backend and not backend.accepts_wheel(torch.release, torch.variant, target, self._draft.matrix):
+                return False
+        return True
 
-    def _settled(self, solution: Solution, supply: SourceEdit, split: Split | None) -> DraftEdit | None:
-        """Tighten one pin at a time until the installer would pick the solution."""
-        if not supply.draft.install.requirements:
+    def _steps_for_release(self, solutions: list[Solution]) -> Iterator[DraftEdit]:
+        """Try the builds of one release: first with edits for everyone, then with edits under a marker."""
+        regressing: list[tuple[_Attempt, list[PlatformOutcome]]] = []
+        last_failed = None
+        solutions.sort(key=lambda solution: not self._runs_on_all(solution, self._other_targets))
+        for solution in solutions:
+            for sources in source_edits(self._draft, solution, as_index=self._as_index):
+                attempt = _Attempt(solution, sources)
+                step = self._tighten_pins(attempt, None)
+                if step is None:
+                    last_failed = attempt
+                elif self._regression_check.passes(step.draft):
+                    yield step
+                else:
+                    regressing.append((attempt, list(self._regression_check.regressions(step.draft))))
+
+        target = self._draft.install.target
+        for split in splits_for(target):
+            for attempt, regressions in regressing:
+                if are_on_unchanged_side(regressions, split) and (step := self._tighten_pins(attempt, split)):
+                    yield pin_other_platforms(step, self._regression_check, split) or step
+
+        # Where one lock serves all platforms, a regression elsewhere shows as a failure here.
+        if last_failed and self._draft.route.root.locks:
+            step = self._tighten_pins(last_failed, split_by_processor(target))
+            if step:
+                yield step
+
+    def _tighten_pins(self, attempt: _Attempt, split: MarkerSplit | None) -> DraftEdit | None:
+        """Tighten one pin at a time until the installer would choose the solution."""
+        solution, sources = attempt
+        if not sources.draft.install.requirements:
             return None
-        grips = self._first_grips(solution, supply)
-        if split and solution.torch.label == "cpu":
-            # The source holds everywhere, so each side must say which of the two builds it means.
-            grips |= {
-                name: PinStrictness.LABEL
-                for name, build in solution.builds.items()
-                if build.label and name not in grips and self._request.requirements[name].exact
-            }
-        clashes = [one for one in unmet_in(supply.draft, solution) if one.clash]
-        while self._attempts < _MOST_ATTEMPTS:
-            self._attempts += 1
-            moves = solution.moves or self._request.locked not in (None, solution.torch.release)
-            narrowed = [name for name, grip in grips.items() if self._narrows(name, grip)]
-            narrows = any(not (split and self._is_given(name, solution)) for name in narrowed)
-            changes_version = moves or narrows or bool(clashes)
-            if changes_version and not self._may_move:
+        strictness = self._initial_strictness(attempt, split)
+        conflicts = [unmet for unmet in unmet_by_route(sources.draft, solution) if unmet.clash]
+        while self._attempt_count < _MAX_ATTEMPTS:
+            self._attempt_count += 1
+            changes_version = bool(conflicts) or self._changes_version(solution, strictness, split)
+            if changes_version and not self._may_change_version:
                 return None
-            aim = solution.without_labels() if supply.from_pypi or supply.drops_labels else solution
             try:
-                # The frozen libraries are Linux's.
-                leaves_linux = split and not platform_target("linux-x86_64").applies(parse_marker(split.new))
-                thawed = [] if leaves_linux else unfreezing(supply.draft, aim, self._draft.install)
-                repinned = [edit for edit in repinning(supply.draft, clashes) if edit.span not in dict(thawed)]
-                edits = [*pin_edits(supply.draft, aim, grips, split), *thawed, *repinned]
+                edits, drops_pins = self._line_edits(attempt, strictness, conflicts, split)
             except NotEditable:
                 return None
-            draft = supply.draft.edited(edits)
-            if self._is_cured(draft) and self._keeps_the_lock(draft, solution):
-                title = self._title(solution, supply, grips, clashes)
-                drops = ", and drop the pins of the old build's libraries" * any(not edit.text for edit in thawed)
-                return DraftEdit(title + drops, draft, changes_version)
-            astray = next((name for name in solution.builds if self._is_astray(draft, solution, name)), None)
-            if astray is None or grips.get(astray) == PinStrictness.LABEL:
+            draft = sources.draft.edited(edits)
+            if self._is_cured(draft, solution):
+                title = self._title(attempt, strictness, conflicts)
+                if drops_pins:
+                    title += ", and drop the pins of the old build's libraries"
+                return DraftEdit(title, draft, changes_version)
+            name = _first_wrong_package(draft, solution)
+            if name is None or strictness.get(name) is PinStrictness.LABEL:
                 return None
-            grips[astray] = self._tighter(astray, grips.get(astray, PinStrictness.LEAVE))
+            strictness[name] = self._stricter(name, strictness.get(name, PinStrictness.LEAVE))
         return None
 
-    def _is_cured(self, draft: Draft) -> bool:
-        left = Counter({rule: count for rule, count in draft.faults.items() if rule in BUILD_FAULTS})
-        torch = draft.install.stack.torch if draft.install.stack else None
-        as_wished = torch is not None and self._request.backend in (None, torch.backend)
-        return as_wished and bool(draft.install.prediction.selected) and not left - self._tolerated
+    def _line_edits(
+        self,
+        attempt: _Attempt,
+        strictness: dict[str, PinStrictness],
+        conflicts: list[Unmet],
+        split: MarkerSplit | None,
+    ) -> tuple[list[Edit], bool]:
+        """Return the edits to the requirement lines, and whether they remove the pin of a library."""
+        solution, sources = attempt
+        draft = sources.draft
+        if sources.from_pypi or sources.drops_labels:
+            solution = solution.without_labels()
+        library_edits = []
+        # The frozen libraries are Linux's.
+        if split is None or platform_target("linux-x86_64").applies(parse_marker(split.changed)):
+            library_edits = frozen_library_edits(draft, solution, self._draft.install)
+        library_spans = {edit.span for edit in library_edits}
+        conflict_edits = [edit for edit in dependency_pin_edits(draft, conflicts) if edit.span not in library_spans]
+        edits = [*pin_edits(draft, solution, strictness, split), *library_edits, *conflict_edits]
+        return edits, any(not edit.text for edit in library_edits)
 
-    def _keeps_the_lock(self, draft: Draft, solution: Solution) -> bool:
-        """A new source makes the tool choose afresh, which must not upgrade torch unasked."""
-        return (
-            self._request.locked is None
-            or draft.install.prediction.selected["torch"].build.release == solution.torch.release
-        )
+    def _is_cured(self, draft: Draft, solution: Solution) -> bool:
+        stack, selected = draft.install.stack, draft.install.prediction.selected
+        if stack is None or not selected or self._request.backend not in (None, stack.torch.backend):
+            return False
+        if any(map(is_build_rule, draft.faults - self._tolerated)):
+            return False
+        # A new source makes a tool lock afresh, which must not upgrade torch unasked.
+        return self._request.locked is None or selected["torch"].build.release == solution.torch.release
 
-    def _is_astray(self, draft: Draft, solution: Solution, name: str) -> bool:
-        candidate, build = draft.install.prediction.selected.get(name), solution.builds[name]
-        if candidate is None:
-            failure = draft.install.prediction.failure
-            return failure is not None and failure.requirement.name == name and failure.requirement.settled
-        wrong_variant = name in draft.context.matrix.tracked and candidate.build.variant != build.variant
-        return wrong_variant or candidate.build.release != build.release
-
-    def _first_grips(self, solution: Solution, supply: SourceEdit) -> dict[str, PinStrictness]:
-        """An open range is capped even where it works today, because PyPI's next release would win."""
+    def _initial_strictness(self, attempt: _Attempt, split: MarkerSplit | None) -> dict[str, PinStrictness]:
+        solution, sources = attempt
         install, requirements = self._draft.install, self._request.requirements
-        if (
-            not self._is_open()
-            or not supply.draft.install.prediction.sources.for_package("torch").has_pypi
-            or install.target.os == "macos"
-        ):
-            return {}
-        return {
-            name: PinStrictness.CAP
-            for name in solution.builds
-            if name in install.matrix.tracked and not requirements[name].exact
-        }
+        strictness = {}
+        has_pypi = sources.draft.install.prediction.sources.for_package("torch").has_pypi
+        if self._admits_future_torch() and has_pypi and install.target.os != "macos":
+            # An open range is capped even where it works today, because PyPI's next release would win.
+            for name in solution.builds:
+                if install.matrix.packages[name].has_index_builds and not requirements[name].exact:
+                    strictness[name] = PinStrictness.CAP
+        if split and solution.torch.label == "cpu":
+            # The source holds everywhere, so each side must say which of the two builds it means.
+            for name, build in solution.builds.items():
+                if build.label and requirements[name].exact:
+                    strictness[name] = PinStrictness.LABEL
+        return strictness
 
-    def _is_open(self) -> bool:
-        install, requirements = self._draft.install, self._request.requirements
-        pairings = [
-            install.matrix.companions.pairing(n, requirement.exact or "", install.target.platform)
-            for n, requirement in requirements.items()
-        ]
-        bounds = [requirements["torch"].public_specifier, *(pairing.requires or "" for pairing in pairings if pairing)]
-        return all(satisfies(_A_FUTURE_RELEASE, bound) for bound in bounds)
-
-    def _is_given(self, name: str, solution: Solution) -> bool:
-        """Whether the range ends at the solution's release anyway, so that a pin only serves to name the build."""
-        present = self._draft.install.prediction.selected.get(name)
-        return present is not None and present.build.release == solution.builds[name].release and not self._is_open()
-
-    def _narrows(self, name: str, grip: PinStrictness) -> bool:
-        return grip != PinStrictness.LEAVE and not self._request.requirements[name].exact
-
-    def _tighter(self, name: str, grip: PinStrictness) -> PinStrictness:
+    def _stricter(self, name: str, strictness: PinStrictness) -> PinStrictness:
         requirements = self._request.requirements
-        if requirements[name].exact or grip == PinStrictness.PIN:
+        if requirements[name].exact or strictness is PinStrictness.PIN:
             return PinStrictness.LABEL
-        return PinStrictness.PIN if grip == PinStrictness.CAP or requirements["torch"].exact else PinStrictness.CAP
+        if requirements["torch"].exact or strictness is PinStrictness.CAP:
+            return PinStrictness.PIN
+        return PinStrictness.CAP
 
-    def _title(
-        self, solution: Solution, supply: SourceEdit, grips: dict[str, PinStrictness], clashes: list[Unmet]
-    ) -> str:
-        requirements, builds = self._request.requirements, solution.builds
-        moved = [name for name in builds if not satisfies(builds[name].release, requirements[name].public_specifier)]
-        narrowed = [name for name, grip in grips.items() if self._narrows(name, grip) and name not in moved]
-        actions = [f"move {listed(f'{name} to {builds[name].release}' for name in moved)}"] if moved else []
-        actions += [f"write {one.dependency}" for one in clashes]
-        if narrowed:
-            verb = "cap" if all(grips[name] == PinStrictness.CAP for name in narrowed) else "pin"
-            actions.append(f"{verb} {listed(f'{name} at {builds[name].release}' for name in narrowed)}")
-        if supply.drops_labels and supply.draft is self._draft:
+    def _admits_future_torch(self) -> bool:
+        """Tell whether neither torch's own lines nor a pinned companion put an upper bound on torch."""
+        matrix, platform = self._draft.matrix, self._draft.install.target.platform
+        specifiers = [self._request.requirements["torch"].public_specifier]
+        for name, requirement in self._request.requirements.items():
+            release = matrix.release(name, requirement.exact, platform)
+            if release.is_paired:
+                specifiers.append(release.specifier_for("torch"))
+        return all(satisfies(_A_FUTURE_RELEASE, specifier) for specifier in specifiers)
+
+    def _changes_version(
+        self, solution: Solution, strictness: dict[str, PinStrictness], split: MarkerSplit | None
+    ) -> bool:
+        """Tell whether the edit moves a release, or narrows a range so that it might hold one back."""
+        if solution.moves or self._request.locked not in (None, solution.torch.release):
+            return True
+        narrowed = self._narrowed(strictness)
+        if split is None:
+            return bool(narrowed)
+        return not all(self._range_ends_at(name, solution) for name in narrowed)
+
+    def _narrowed(self, strictness: dict[str, PinStrictness]) -> list[str]:
+        """Return the packages whose range is capped or pinned."""
+        return [name for name in strictness if not self._request.requirements[name].exact]
+
+    def _range_ends_at(self, name: str, solution: Solution) -> bool:
+        """Tell whether a range ends at the solution's release anyway, so that a pin only serves to name the build."""
+        current = self._draft.install.prediction.selected.get(name)
+        if current is None or current.build.release != solution.builds[name].release:
+            return False
+        return not self._admits_future_torch()
+
+    def _title(self, attempt: _Attempt, strictness: dict[str, PinStrictness], conflicts: list[Unmet]) -> str:
+        solution, sources = attempt
+        actions = self._version_actions(solution, strictness, conflicts)
+        keeps_sources = sources.draft is self._draft
+        if keeps_sources and sources.drops_labels:
             actions.append("leave the label out")
-        elif supply.draft is not self._draft or not actions or grips.get("torch") == PinStrictness.LABEL:
-            changed = builds[first_to_change(self._draft.install, solution)]
-            name = f"the {solution.torch.variant} build" if actions else build_name(changed)
-            place = "PyPI" if supply.from_pypi or (solution.on_pypi and not changed.label) else "PyTorch's index"
-            actions.append(f"take {name} from {place}{f' with {supply.how}' if supply.how else ''}")
-        title = ", and ".join(filter(None, (", ".join(actions[:-1]), actions[-1])))
+        elif not keeps_sources or not actions or strictness.get("torch") is PinStrictness.LABEL:
+            actions.append(self._source_action(attempt, names_release=not actions))
+        *first_actions, title = actions
+        if first_actions:
+            title = f"{', '.join(first_actions)}, and {title}"
         return title[0].upper() + title[1:]
+
+    def _version_actions(
+        self, solution: Solution, strictness: dict[str, PinStrictness], conflicts: list[Unmet]
+    ) -> list[str]:
+        releases = {name: build.release for name, build in solution.builds.items()}
+        requirements = self._request.requirements
+        moved = [name for name in releases if not satisfies(releases[name], requirements[name].public_specifier)]
+        narrowed = [name for name in self._narrowed(strictness) if name not in moved]
+        actions = []
+        if moved:
+            actions.append("move " + listed(f"{name} to {releases[name]}" for name in moved))
+        actions += [f"write {conflict.dependency}" for conflict in conflicts]
+        if narrowed:
+            verb = "cap" if all(strictness[name] is PinStrictness.CAP for name in narrowed) else "pin"
+            actions.append(f"{verb} " + listed(f"{name} at {releases[name]}" for name in narrowed))
+        return actions
+
+    def _source_action(self, attempt: _Attempt, *, names_release: bool) -> str:
+        solution, sources = attempt
+        build = solution.builds[first_to_change(self._draft.install, solution)]
+        what = build_name(build) if names_release else f"the {solution.torch.variant} build"
+        is_from_pypi = sources.from_pypi or (solution.on_pypi and not build.label)
+        index = "PyPI" if is_from_pypi else "PyTorch's index"
+        if sources.added:
+            return f"take {what} from {index} with {sources.added}"
+        return f"take {what} from {index}"
+
+
+def _first_wrong_package(draft: Draft, solution: Solution) -> str | None:
+    """Return the first package for which the draft's installer would not choose the solution's build."""
+    prediction = draft.install.prediction
+    for name, build in solution.builds.items():
+        candidate = prediction.selected.get(name)
+        if candidate is None:
+            failure = prediction.failure
+            if failure and failure.requirement.name == name and failure.requirement.settled:
+                return name
+            continue
+        is_wrong_variant = draft.matrix.packages[name].has_index_builds and candidate.build.variant != build.variant
+        if is_wrong_variant or candidate.build.release != build.release:
+            return name
+    return None

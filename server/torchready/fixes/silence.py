@@ -4,41 +4,57 @@ import re
 
 from torchready.model.finding import Finding, Fix
 from torchready.model.paths import suffix_of
-from torchready.model.text import Document, Edit, Span
+from torchready.model.text import Document, Edit, Span, apply_edits
 from torchready.project.settings import is_silenced, rest_of_line
+
+_OPEN_IGNORE_LIST = re.compile(r"torchready:\s*ignore\[[^\]]*")
+_ESCAPE_STRING_OR_COMMENT = re.compile(r"""\\.|"(?:\\.|[^"\\])*"|'[^']*'|#.*""")
+_QUOTE_OR_CONTINUATION = re.compile(r"""["']|\\$""")
+_DOCKER_LINE_WITHOUT_COMMENTS = re.compile(r"(?i)\s*(?:FROM |RUN\s+\[)")
 
 
 def silencing(finding: Finding, document: Document) -> Fix | None:
-    """None where the line cannot hold a comment."""
+    """Return the fix that adds an ignore comment, or None where the line cannot hold one."""
     if finding.span is None or finding.topic == "file" or suffix_of(document.path) in ("ipynb", "lock"):
         return None
-    start = finding.span.start
-    line_start = document.text.rfind("\n", 0, start) + 1
-    line, rule = rest_of_line(document.text, start), finding.rule
-    if listed := re.search(r"torchready:\s*ignore\[[^\]]*", line):
-        edit = Edit(Span(document.path, start + listed.end(), start + listed.end()), f", {rule}")
-    elif "`" in line and document.path.lower().endswith((".md", ".rst")):
+    offset = finding.span.start
+    edit = _comment_edit(document, offset, finding.rule)
+    if edit is None:
         return None
-    elif _needs_a_line_above(document.path, document.text[line_start:start], line):
-        above = _start_of_statement(document.text, line_start)
-        mark = "rem" if document.path.lower().endswith((".bat", ".cmd")) else "#"
-        edit = Edit(Span(document.path, above, above), f"{mark} torchready: ignore[{rule}]{document.newline}")
-    else:
-        end = start + len(line.rstrip())
-        edit = Edit(Span(document.path, end, end), f"  # torchready: ignore[{rule}]")
-    text = document.text[: edit.span.start] + edit.text + document.text[edit.span.end :]
-    moved = start + (len(edit.text) if edit.span.start <= start else 0)
-    return Fix(f"Ignore {rule} on this line", (edit,)) if is_silenced(rule, text, moved) else None
+    if edit.span.start <= offset:
+        offset += len(edit.text)
+    if not is_silenced(finding.rule, apply_edits(document.text, [edit]), offset):
+        return None
+    return Fix(f"Ignore {finding.rule} on this line", (edit,))
 
 
-def _needs_a_line_above(path: str, before: str, rest: str) -> bool:
-    """No comment can end a line of a batch file, a Dockerfile's FROM or JSON form, or one that is left open."""
-    code = re.sub(r"""\\.|"(?:\\.|[^"\\])*"|'[^']*'|#.*""", "", before + rest.rstrip())
-    is_open = re.search(r"""["']|\\$""", code) or re.match(r"(?i)\s*(?:FROM |RUN\s+\[)", before)
-    return path.lower().endswith((".bat", ".cmd")) or bool(is_open)
+def _comment_edit(document: Document, offset: int, rule: str) -> Edit | None:
+    def insertion(position: int, text: str) -> Edit:
+        return Edit(Span(document.path, position, position), text)
+
+    rest = rest_of_line(document.text, offset)
+    if ignore_list := _OPEN_IGNORE_LIST.search(rest):
+        return insertion(offset + ignore_list.end(), f", {rule}")
+    if "`" in rest and document.path.lower().endswith((".md", ".rst")):
+        # The command stands in running text.
+        return None
+    comment = f"torchready: ignore[{rule}]"
+    line_start = document.text.rfind("\n", 0, offset) + 1
+    if document.path.lower().endswith((".bat", ".cmd")):
+        return insertion(_start_of_statement(document.text, line_start), f"rem {comment}{document.newline}")
+    if not _can_end_in_comment(document.text[line_start:offset], rest):
+        return insertion(_start_of_statement(document.text, line_start), f"# {comment}{document.newline}")
+    return insertion(offset + len(rest.rstrip()), f"  # {comment}")
+
+
+def _can_end_in_comment(lead: str, rest: str) -> bool:
+    """Tell whether a comment may follow. It may not after a Dockerfile's FROM or JSON form, or a line left open."""
+    code = _ESCAPE_STRING_OR_COMMENT.sub("", lead + rest.rstrip())
+    return not _QUOTE_OR_CONTINUATION.search(code) and not _DOCKER_LINE_WITHOUT_COMMENTS.match(lead)
 
 
 def _start_of_statement(text: str, line_start: int) -> int:
+    """Go up from the start of a line to the first of the lines that it continues."""
     while text[:line_start].rstrip("\r\n").endswith(("^", "\\")):
         line_start = text.rfind("\n", 0, line_start - 1) + 1
     return line_start

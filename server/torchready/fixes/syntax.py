@@ -1,123 +1,162 @@
-"""Edits to the entries of a file, in the syntax and the line ends that the file has."""
+"""Edits to the entries of a file, in the syntax and with the line ends that the file has."""
 
 import re
 from collections.abc import Iterable
 
 from torchready.fixes.draft import Draft
+from torchready.fixes.markers import join_markers
 from torchready.model.requirement import RequirementLine, Syntax
 from torchready.model.text import Edit, Span
+
+_SHELL_SYNTAXES = ("command", "notebook")
+_AFTER_ENTRY = re.compile(r"[ \t]*,?[ \t]*(?P<line_end>\r\n|\r|\n|\Z)?")
+_NEEDS_QUOTES_IN_URL = re.compile(r"""[\s"'`\\&;|()<>^]""")
+_NEEDS_QUOTES_IN_SHELL = re.compile(r"[<>;\s\[*!]")
 
 
 class NotEditable(Exception):
     """The change cannot be written in this place."""
 
 
-def before(draft: Draft, entry: Span, syntax: Syntax, texts: Iterable[str]) -> Edit:
-    gap = _gap(draft, entry, syntax)
-    return Edit(entry._replace(end=entry.start), "".join(_written(draft, entry, syntax, text) + gap for text in texts))
+def insert_before(draft: Draft, entry: Span, syntax: Syntax, texts: Iterable[str]) -> Edit:
+    gap = separator(draft, entry, syntax)
+    new_text = "".join(_quoted(draft, entry, syntax, text) + gap for text in texts)
+    return Edit(entry._replace(end=entry.start), new_text)
 
 
-def after(draft: Draft, entry: Span, syntax: Syntax, texts: Iterable[str]) -> Edit:
+def insert_after(draft: Draft, entry: Span, syntax: Syntax, texts: Iterable[str]) -> Edit:
     if syntax in ("array", "yaml"):
         # A comment that follows the entry would move to the new one.
-        return before(draft, entry, syntax, texts)
-    gap = _gap(draft, entry, syntax)
-    return Edit(entry._replace(start=entry.end), "".join(gap + _written(draft, entry, syntax, text) for text in texts))
+        return insert_before(draft, entry, syntax, texts)
+    gap = separator(draft, entry, syntax)
+    new_text = "".join(gap + _quoted(draft, entry, syntax, text) for text in texts)
+    return Edit(entry._replace(start=entry.end), new_text)
 
 
-def instead(draft: Draft, statement: Span, syntax: Syntax, texts: Iterable[str]) -> Edit:
-    return Edit(
-        statement, _gap(draft, statement, syntax).join(_written(draft, statement, syntax, text) for text in texts)
-    )
+def replace_entry(draft: Draft, entry: Span, syntax: Syntax, texts: Iterable[str]) -> Edit:
+    gap = separator(draft, entry, syntax)
+    return Edit(entry, gap.join(_quoted(draft, entry, syntax, text) for text in texts))
 
 
-def removal(draft: Draft, statement: Span, entry: Span, syntax: Syntax) -> Edit:
-    """The whole line goes, unless a comment or something else is on it."""
-    text = draft.document(entry.path).text
+def remove_entry(draft: Draft, statement: Span, entry: Span, syntax: Syntax) -> Edit:
+    """Remove an entry with its whole line, unless a comment or something else is on that line."""
     if syntax in ("table", "fixed"):
         raise NotEditable
     if syntax == "lines" and draft.text(entry).strip() != draft.text(statement):
         return Edit(statement, "")
-    lead = _lead(draft, entry)
-    rest = re.compile(r"[ \t]*,?[ \t]*(\r\n|\r|\n|\Z)?").match(text, entry.end)
+    lead = _text_before(draft, entry)
+    rest = _AFTER_ENTRY.match(draft.document(entry.path).text, entry.end)
     assert rest is not None
-    if rest[1] is not None and re.fullmatch(r"[\s#-]*", lead) and syntax != "command":
+    if rest["line_end"] is None:
+        return Edit(entry._replace(end=rest.end()), "")
+    if re.fullmatch(r"[\s#-]*", lead) and syntax != "command":
         return Edit(Span(entry.path, entry.start - len(lead), rest.end()), "")
-    return Edit(entry._replace(end=rest.end() - len(rest[1] or "")), "")
+    return Edit(entry._replace(end=rest.start("line_end")), "")
+
+
+def remove_requirement(draft: Draft, line: RequirementLine) -> Edit:
+    with_marker = line.span._replace(end=line.marker_span.end)
+    return remove_entry(draft, with_marker, line.entry_span, line.syntax)
+
+
+def separator(draft: Draft, entry: Span, syntax: Syntax) -> str:
+    """Return what stands between this entry and a new one beside it."""
+    if syntax in ("table", "fixed"):
+        raise NotEditable
+    newline = draft.document(entry.path).newline
+    if syntax == "lines":
+        return newline
+    if syntax in _SHELL_SYNTAXES:
+        return " "
+    lead = _text_before(draft, entry)
+    starts_its_line = re.fullmatch(r"[\s#]*(- +)?", lead)
+    if not starts_its_line:
+        return ", "
+    return f"{newline}{lead}" if syntax == "yaml" else f",{newline}{lead}"
 
 
 def option_text(flag: str, url: str) -> str:
-    """An address that needs quotes is not written anew, as pip and each shell have their own rules for them."""
-    if re.search(r"""[\s"'`\\&;|()<>^]""", url):
+    """Write an option. An address that needs quotes is refused, as pip and each shell have their own rules for them."""
+    if _NEEDS_QUOTES_IN_URL.search(url):
         raise NotEditable
     return f"{flag} {url}"
 
 
-def requirement_edits(draft: Draft, line: RequirementLine, specifier: str | None, condition: str | None) -> list[Edit]:
-    """Gives a pin another specifier, or a further condition, or both."""
-    if line.syntax == "fixed" or (line.syntax == "table" and (condition or line.url)):
+def requirement_edits(
+    draft: Draft, line: RequirementLine, specifier: str | None = None, marker: str | None = None
+) -> list[Edit]:
+    """Give a requirement another specifier, or a further marker, or both."""
+    if line.syntax == "fixed" or (line.syntax == "table" and (marker or line.url)):
         raise NotEditable
-    if line.syntax in ("command", "notebook"):
-        return [instead(draft, line.entry_span, line.syntax, [requirement_text(draft, line, specifier, condition)])]
-    edits = [Edit(line.marker_span, _marker_text(draft, line, condition))] if condition else []
-    if specifier is None:
-        return edits
-    if line.syntax == "table" and draft.route.installer == "poetry" and "==" not in draft.text(line.version_span):
+    if line.syntax in _SHELL_SYNTAXES:
+        return [replace_entry(draft, line.entry_span, line.syntax, [requirement_text(draft, line, specifier, marker)])]
+    edits = []
+    if specifier is not None:
+        edits.append(_specifier_edit(draft, line, specifier))
+    if marker:
+        edits.append(Edit(line.marker_span, _marker_suffix(draft, line, marker)))
+    return edits
+
+
+def _specifier_edit(draft: Draft, line: RequirementLine, specifier: str) -> Edit:
+    if line.url:
+        return Edit(line.span, f"{line.name}{specifier}")
+    is_poetry_table = line.syntax == "table" and draft.route.profile.source_editor == "poetry"
+    if is_poetry_table and "==" not in draft.text(line.version_span):
         # Poetry writes an exact version with no operator.
         specifier = specifier.removeprefix("==")
-    return [Edit(line.span, f"{line.name}{specifier}") if line.url else Edit(line.version_span, specifier), *edits]
+    return Edit(line.version_span, specifier)
 
 
-def requirement_text(draft: Draft, line: RequirementLine, specifier: str | None, condition: str | None) -> str:
-    text = draft.text(line.span)
+def requirement_text(draft: Draft, line: RequirementLine, specifier: str | None, marker: str | None) -> str:
+    """Return a copy of a requirement's text, with another specifier or a further marker where one is given."""
+    suffix = _marker_suffix(draft, line, marker or "")
     if specifier is not None:
-        text = (line.name if line.url else draft.text(line.span._replace(end=line.version_span.start))) + specifier
-    marker = _marker_text(draft, line, condition or "")
-    return text + (" " if marker and line.url and specifier is None else "") + marker
+        name = line.name if line.url else draft.text(line.span._replace(end=line.version_span.start))
+        return f"{name}{specifier}{suffix}"
+    if line.url and suffix:
+        # Without the space, the semicolon would be part of the URL.
+        return f"{draft.text(line.span)} {suffix}"
+    return f"{draft.text(line.span)}{suffix}"
 
 
-def _marker_text(draft: Draft, line: RequirementLine, condition: str) -> str:
-    own = draft.text(line.marker_span).strip().removeprefix(";").strip()
-    parts = [part for part in (own, _inner_quotes(draft, line.entry_span, line.syntax, condition)) if part]
-    combined = " and ".join(f"({part})" if " or " in part and len(parts) > 1 else part for part in parts)
-    return f"; {combined}" if combined else ""
+def _marker_suffix(draft: Draft, line: RequirementLine, marker: str) -> str:
+    """Return the line's own marker joined with another, from the semicolon on."""
+    existing = draft.text(line.marker_span).strip().removeprefix(";").strip()
+    quote = _quote_of(draft, line.entry_span, line.syntax)
+    joined = join_markers(existing, _for_inside_quotes(marker, quote))
+    return f"; {joined}" if joined else ""
 
 
-def _inner_quotes(draft: Draft, entry: Span, syntax: Syntax, text: str) -> str:
-    outer = _quote(draft, entry, syntax)
-    return text.replace('"', "'") if outer == '"' else text.replace("'", '"') if outer else text
-
-
-def _quote(draft: Draft, entry: Span, syntax: Syntax) -> str:
-    """The one around an entry of this syntax, if it has or needs any."""
-    first = draft.text(entry)[:1]
-    if syntax in ("command", "notebook"):
+def _quote_of(draft: Draft, entry: Span, syntax: Syntax) -> str:
+    """Return the quote that stands around an entry, or that a new one beside it would need. Empty if none."""
+    if syntax in _SHELL_SYNTAXES:
         return '"'
+    first = draft.text(entry)[:1]
     return first if syntax != "lines" and first in ("'", '"') else ""
 
 
-def _written(draft: Draft, entry: Span, syntax: Syntax, text: str) -> str:
-    quote = _quote(draft, entry, syntax)
-    text = _inner_quotes(draft, entry, syntax, text)
-    if syntax in ("command", "notebook") and (text.startswith("-") or not re.search(r"[<>;\s\[*!]", text)):
+def _for_inside_quotes(text: str, quote: str) -> str:
+    if quote == '"':
+        return text.replace('"', "'")
+    if quote == "'":
+        return text.replace("'", '"')
+    return text
+
+
+def _quoted(draft: Draft, entry: Span, syntax: Syntax, text: str) -> str:
+    """Return `text` as a new entry beside `entry` must be written."""
+    quote = _quote_of(draft, entry, syntax)
+    text = _for_inside_quotes(text, quote)
+    if syntax in _SHELL_SYNTAXES and (text.startswith("-") or not _NEEDS_QUOTES_IN_SHELL.search(text)):
         return text
-    return f'\\"{text}\\"' if syntax == "notebook" else f"{quote}{text}{quote}"
+    if syntax == "notebook":
+        # The command stands inside a JSON string.
+        return f'\\"{text}\\"'
+    return f"{quote}{text}{quote}"
 
 
-def _gap(draft: Draft, entry: Span, syntax: Syntax) -> str:
-    """What stands between two entries."""
-    newline, lead = draft.document(entry.path).newline, _lead(draft, entry)
-    alone = re.fullmatch(r"[\s#]*(- +)?", lead) is not None
-    if syntax in ("table", "fixed"):
-        raise NotEditable
-    if syntax == "lines":
-        return newline
-    if syntax == "yaml":
-        return newline + lead if alone else ", "
-    return " " if syntax != "array" else f",{newline}{lead}" if alone else ", "
-
-
-def _lead(draft: Draft, entry: Span) -> str:
-    """What stands before the entry on its line."""
+def _text_before(draft: Draft, entry: Span) -> str:
+    """Return what stands before the entry on its line."""
     text = draft.document(entry.path).text
     return text[text.rfind("\n", 0, entry.start) + 1 : entry.start]

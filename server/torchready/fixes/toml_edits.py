@@ -1,32 +1,26 @@
-"""Additions to a TOML file, or to a script's TOML block, that leave the rest of it as it is."""
+"""Edits to a TOML file, or to a script's TOML block, that leave the rest of it as it is."""
 
-import json
 from collections.abc import Mapping, Sequence
 
 from torchready.fixes.draft import Draft
-from torchready.fixes.syntax import NotEditable, before
+from torchready.fixes.syntax import NotEditable, separator
 from torchready.formats.inline_script import inline_toml
+from torchready.formats.toml import as_toml
 from torchready.formats.toml_positions import Key, Toml, toml_of
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
 from torchready.model.text import Edit
 
-
-def rendered(value: object) -> str:
-    if isinstance(value, Mapping):
-        return f"{{ {', '.join(f'{key} = {rendered(inner)}' for key, inner in value.items() if inner != '')} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(rendered, value))}]"
-    return json.dumps(value, ensure_ascii=False, default=str)
+_INDENT = "    "
 
 
-def both(*conditions: str) -> str:
-    parts = [part for part in conditions if part]
-    return " and ".join(f"({part})" if " or " in part and len(parts) > 1 else part for part in parts)
+def inline_value(value: object) -> str:
+    """Write a value as TOML on one line. A table's keys whose value is "" are left out."""
+    return as_toml(value, skip_empty=True)
 
 
-class TomlFile:
-    """The file that declares the route's torch."""
+class TomlEditor:
+    """Makes edits for the file that declares a route's torch. Each refers to the text as the draft has it."""
 
     def __init__(self, draft: Draft) -> None:
         line = draft.install.requirements["torch"].line
@@ -41,68 +35,70 @@ class TomlFile:
         self.toml: Toml = toml
         self._draft = draft
         self._newline = document.newline
-        self._prefix = "# " if is_script else ""
+        self._line_prefix = "# " if is_script else ""
 
-    def _lines(self, lines: Sequence[str]) -> str:
-        return "".join(f"{self._newline}{(self._prefix + line).rstrip()}" for line in lines)
-
-    def at_end(self, lines: Sequence[str]) -> Edit:
-        source = self.toml.source
-        end = len(source.text.rstrip())
-        return Edit(source.span(end, end), self._lines(["", *lines]))
-
-    def in_table(self, table: Key, lines: Sequence[str]) -> Edit:
+    def add_to_table(self, table: Key, lines: Sequence[str]) -> Edit:
+        """Add `key = value` lines to a table, which is created if need be."""
         if end := self.toml.end_of_table(*table):
-            return Edit(end, self._lines(lines))
+            return Edit(end, self._new_lines(lines))
         if self.toml.is_inline(*table):
             span = self.toml.span(*table)
-            opening = span._replace(start=span.start + 1, end=span.start + 1)
-            return Edit(opening, f" {', '.join(lines)}{',' if self.toml.get(*table) else ' '}")
-        above = self.toml.end_of_table(*table[:-1])
-        if above and (dotted := self.toml.key_span(*table)).start < dotted.end <= above.end:
-            return Edit(above, self._lines([f"{table[-1]}.{line}" for line in lines]))
-        return self.at_end([f"[{'.'.join(map(str, table))}]", *lines])
+            after_brace = span._replace(start=span.start + 1, end=span.start + 1)
+            ending = "," if self.toml.get(*table) else " "
+            return Edit(after_brace, f" {', '.join(lines)}{ending}")
+        if end_of_parent := self.toml.end_of_table(*table[:-1]):
+            key_span = self.toml.key_span(*table)
+            has_dotted_keys = key_span.start < key_span.end <= end_of_parent.end
+            if has_dotted_keys:
+                return Edit(end_of_parent, self._new_lines([f"{table[-1]}.{line}" for line in lines]))
+        return self._append([f"[{_dotted(table)}]", *lines])
 
-    def entry_with_url(self, entries: Key, url: str) -> Key:
-        key = next((key for key in self.toml.items(*entries) if self.toml.text(*key, "url") == url), None)
-        if key is None:
-            raise NotEditable
-        return key
-
-    def with_values(self, table: Key, values: Mapping[str, object], instead_of: str) -> list[Edit]:
-        """Sets values in a table. They take the place of the key `instead_of`, if that is there."""
+    def set_values(self, table: Key, values: Mapping[str, object], *, replacing: str) -> Edit:
+        """Set values in a table. They take the place of the key `replacing`, if that is there."""
         if self.toml.is_inline(*table):
-            kept = {name: value for name, value in self.toml.get(*table).items() if name != instead_of}
-            return [self.replaced(table, {**kept, **values})]
-        lines = [f"{name} = {rendered(value)}" for name, value in values.items()]
-        if self.toml.get(*table, instead_of) is None:
-            return [self.in_table(table, lines)]
-        old = self.toml.key_span(*table, instead_of)._replace(end=self.toml.span(*table, instead_of).end)
-        return [Edit(old, self._lines(lines).removeprefix(self._newline + self._prefix))]
+            kept = {name: value for name, value in self.toml.get(*table).items() if name != replacing}
+            return self.replace(table, {**kept, **values})
+        if self.toml.get(*table, replacing) is None:
+            return self.add_to_table(table, _assignments(values))
+        old_pair = self.toml.key_span(*table, replacing)._replace(end=self.toml.span(*table, replacing).end)
+        return Edit(old_pair, self._new_lines(_assignments(values)).removeprefix(self._newline + self._line_prefix))
 
-    def in_list_of_tables(self, key: Key, values: Mapping[str, object]) -> Edit:
+    def add_to_array_of_tables(self, key: Key, values: Mapping[str, object]) -> Edit:
         items = self.toml.items(*key)
         if items and self.toml.is_inline(*key):
-            return self.beside(items[-1], values)[0]
-        return self.at_end(
-            [f"[[{'.'.join(map(str, key))}]]", *(f"{name} = {rendered(one)}" for name, one in values.items())]
-        )
+            return self.insert_before(items[-1], values)[0]
+        return self._append([f"[[{_dotted(key)}]]", *_assignments(values)])
 
-    def replaced(self, item: Key, value: object) -> Edit:
+    def replace(self, item: Key, value: object) -> Edit:
         if not self.toml.is_inline(*item):
             raise NotEditable
-        return Edit(self.toml.span(*item), rendered(value))
+        return Edit(self.toml.span(*item), inline_value(value))
 
-    def beside(self, item: Key, value: object) -> list[Edit]:
-        """Adds a value before an item of a list. A value that stands alone becomes a list."""
+    def insert_before(self, item: Key, value: object) -> list[Edit]:
+        """Add a value before an item of an array. An item that stands alone becomes an array."""
         if not self.toml.is_inline(*item):
             raise NotEditable
         span = self.toml.span(*item)
+        start, end = span._replace(end=span.start), span._replace(start=span.end)
         if isinstance(item[-1], int):
-            gap = before(self._draft, span._replace(end=span.start), "array", [""]).text
-            return [Edit(span._replace(end=span.start), rendered(value) + gap)]
-        opening = f"[{self._lines([f'    {rendered(value)},'])}{self._newline}{self._prefix}    "
-        return [
-            Edit(span._replace(end=span.start), opening),
-            Edit(span._replace(start=span.end), f",{self._lines([']'])}"),
-        ]
+            return [Edit(start, inline_value(value) + separator(self._draft, start, "array"))]
+        first_item = self._new_lines([f"{_INDENT}{inline_value(value)},"])
+        opening = f"[{first_item}{self._newline}{self._line_prefix}{_INDENT}"
+        return [Edit(start, opening), Edit(end, f",{self._new_lines([']'])}")]
+
+    def _append(self, lines: Sequence[str]) -> Edit:
+        source = self.toml.source
+        end = len(source.text.rstrip())
+        return Edit(source.span(end, end), self._new_lines(["", *lines]))
+
+    def _new_lines(self, lines: Sequence[str]) -> str:
+        """Return the text that adds these lines at the end of another."""
+        return "".join(f"{self._newline}{(self._line_prefix + line).rstrip()}" for line in lines)
+
+
+def _assignments(values: Mapping[str, object]) -> list[str]:
+    return [f"{name} = {inline_value(value)}" for name, value in values.items()]
+
+
+def _dotted(key: Key) -> str:
+    return ".".join(map(str, key))

@@ -24,9 +24,6 @@ class CheckedProject(NamedTuple):
     def fixes(self, finding: Finding) -> list[Fix]:
         from torchready.fixes.propose import fixes_for
 
-        if finding.origin or finding.topic == "image":
-            topic = "pins" if finding.topic == "image" else finding.topic
-            finding = finding._replace(span=finding.origin or finding.span, topic=topic, origin=None)
         contexts = [self.context, *(context for context, _ in self.elsewhere)]
         own = next((context for context in contexts if context.name == finding.target), self.context)
         return fixes_for(finding, self.project, own, [context for context in contexts if context is not own])

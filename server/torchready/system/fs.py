@@ -59,9 +59,6 @@ def resolves_within(path: str, folder: str) -> bool:
     return inner.startswith(outer)
 
 
-is_within = resolves_within
-
-
 def search_path(value: str) -> list[str]:
     """Split a value such as PATH's. Relative and empty entries mean the current folder, and are dropped."""
     entries = (entry.strip('"') for entry in value.split(os.pathsep))

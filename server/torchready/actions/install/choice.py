@@ -1,20 +1,17 @@
-"""Which builds an environment should hold."""
+"""Choosing the builds that an environment should hold."""
 
-from collections.abc import Mapping
-from itertools import islice, takewhile
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.actions.install.dependents import Dependent, sparing
+from torchready.actions.install.dependents import Dependent, narrowed_for_dependents
+from torchready.backends.registry import runtime_version
 from torchready.check.route import RouteResult
-from torchready.check.stack import BUILD_RULES
-from torchready.fixes.search import sound_solutions
+from torchready.fixes.search import recommended_solutions
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.model.numbers import parse_numbers
-from torchready.model.variant import cuda_version
-from torchready.resolve.context import CheckContext
 from torchready.resolve.obstacle import find_obstacle
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, plain_request
@@ -22,142 +19,180 @@ from torchready.rules import known_issue
 from torchready.rules.compile_need import brings_toolkit, compile_needs
 from torchready.rules.context import InstalledEnvironment, RuleContext
 from torchready.rules.recommendation import describe_obstacle
-
-_TORCH_FAULTS = {rule.NAME for rule in BUILD_RULES}
+from torchready.rules.registry import Stage, rule_of
 
 
 class ChosenBuilds(NamedTuple):
+    """What the environment should hold of torch and its companions."""
+
     builds: Mapping[str, Build]
     on_pypi: bool
     as_written: tuple[MergedRequirement, ...] = ()
-    """What the matrix cannot judge, which is installed as the file has it."""
+    """The requirements that the matrix cannot judge, which are installed as the file has them."""
     stranded: tuple[str, ...] = ()
-    """Installed companions that the project does not list, and that have no release for the new torch."""
+    """The installed companions that the project does not list, and that have no release for the new torch."""
 
 
-def choose(
+def choose_builds(
     route: RouteResult | None,
     environment: InstalledEnvironment,
-    faults: list[Finding],
-    context: CheckContext,
-    dependents: list[Dependent],
-    asked_of_conda: Mapping[str, MergedRequirement],
+    findings: Sequence[Finding],
+    dependents: Sequence[Dependent],
+    conda_requirements: Sequence[MergedRequirement],
 ) -> ChosenBuilds:
-    """The project's pins where they work, else the nearest set that does, or the newest where nothing is pinned.
+    """Choose the project's pins where they work, else the nearest set that does, or the newest if nothing is pinned.
 
-    Where the pins leave a choice, it goes to a set that the other installed packages and the toolkit can live with.
+    `findings` are the environment's. `conda_requirements` stand in for the pins where there is no `route` of wheels.
     """
-    prediction = route.install.prediction if route else None
-    if route and prediction and prediction.unknown and "torch" not in route.selected:
+    if route and route.install.prediction.unknown and "torch" not in route.selected:
+        requirements = route.install.requirements.values()
+        written = [requirement for requirement in requirements if requirement.lines or not requirement.via]
+        return ChosenBuilds({}, on_pypi=False, as_written=tuple(written))
+
+    request = route.install.solve_request if route else plain_request(environment.target, *conda_requirements)
+    preferences = _preferred_requests(request, route, environment, findings, dependents)
+    installed = environment.stack.packages if environment.stack else {}
+    unlisted = [name for name in installed if name not in request.requirements]
+    # Installed companions move with torch: all of them if that can be, else the main ones, else none.
+    main_unlisted = [name for name in unlisted if environment.matrix.packages[name].has_index_builds]
+    for companions in (unlisted, main_unlisted, []):
+        solution = _solve_with(companions, preferences, request, environment)
+        if solution is None:
+            continue
+        left_out = [name for name in unlisted if name not in companions]
+        builds = {**solution.builds, **_builds_that_follow(solution, left_out, request, environment)}
         return ChosenBuilds(
-            {},
-            False,
-            tuple(
-                requirement
-                for requirement in route.install.requirements.values()
-                if not requirement.via or requirement.lines
-            ),
+            builds=builds,
+            on_pypi=solution.on_pypi,
+            as_written=_listed_without_build(route, builds),
+            stranded=tuple(name for name in left_out if name not in builds),
         )
-    request = route.install.solve_request if route else plain_request(context.target, *asked_of_conda.values())
-    unlisted = [
-        name for name in (environment.stack.packages if environment.stack else ()) if name not in request.requirements
-    ]
-    tiers = [
-        _keeping_torch(request, environment, faults),
-        [*_for_toolkit(request, route), *_as_predicted(request, route), request],
-    ]
-    wishes = [one for tier in tiers for one in (*(sparing(each, dependents) for each in tier if dependents), *tier)]
-    for extras in (unlisted, [name for name in unlisted if name in context.matrix.tracked], []):
-        full = [_with(one, extras) for one in wishes]
-        solution = next(filter(None, (_first(one, environment, may_move=False) for one in full)), None)
-        if solution is None and not (extras and _first(request, environment, may_move=False)):
-            solution = _first(full[-1], environment, may_move=True)
-        if solution:
-            builds = _with_followers(solution, [name for name in unlisted if name not in extras], request, environment)
-            own = route.install.requirements.values() if route else ()
-            as_written = tuple(
-                requirement for requirement in own if requirement.name not in builds and not requirement.via
-            )
-            stranded = tuple(name for name in unlisted if name not in extras and name not in builds)
-            return ChosenBuilds(builds, solution.on_pypi, as_written, stranded)
-    obstacle = find_obstacle(request, context.target, context.matrix)
-    raise UserError(f"Nothing was installed. {describe_obstacle(obstacle, request, context.target, context.matrix)}")
+    target, matrix = environment.target, environment.matrix
+    obstacle = find_obstacle(request, target, matrix)
+    raise UserError(f"Nothing was installed. {describe_obstacle(obstacle, request, target, matrix)}")
 
 
 def is_fault_of_torch(finding: Finding, context: RuleContext) -> bool:
-    """Whether another build of torch is the cure, which holds for a known issue that names no other package."""
+    """Tell whether another build of torch is the cure. That holds for a known issue that names no other package."""
+    if not finding.fails:
+        return False
     if finding.rule != known_issue.NAME:
-        return finding.fails and finding.rule in _TORCH_FAULTS
-    own = (
-        one for issue, one in known_issue.matches(context) if list(issue.packages) == ["torch"] and "torch" in issue.fix
-    )
-    return finding.fails and any(finding.fact.startswith(one.fact) for one in own)
+        return rule_of(finding).stage is Stage.TORCH
+    issue = known_issue.issue_of(finding, context)
+    return issue is not None and list(issue.packages) == ["torch"] and "torch" in issue.fix
 
 
-def _with(request: SolveRequest, names: list[str]) -> SolveRequest:
-    return request._replace(requirements={**request.requirements, **{name: MergedRequirement(name) for name in names}})
+def _preferred_requests(
+    request: SolveRequest,
+    route: RouteResult | None,
+    environment: InstalledEnvironment,
+    findings: Sequence[Finding],
+    dependents: Sequence[Dependent],
+) -> list[SolveRequest]:
+    """Return narrower forms of the request, best first, for where the pins leave a choice.
+
+    Best is to keep the installed torch. Among the rest, one that the other installed packages accept comes first.
+    """
+    keeping = [_keeping_installed_torch(request, environment, findings)]
+    replacing = [_matching_toolkit(request, route), _as_predicted(request, route), request]
+    preferences = []
+    for tier in (keeping, replacing):
+        requests = [candidate for candidate in tier if candidate is not None]
+        if dependents:
+            preferences += [narrowed_for_dependents(candidate, dependents) for candidate in requests]
+        preferences += requests
+    return preferences
 
 
-def _with_followers(
-    solution: Solution, left_out: list[str], request: SolveRequest, context: RuleContext
+def _keeping_installed_torch(
+    request: SolveRequest, environment: InstalledEnvironment, findings: Sequence[Finding]
+) -> SolveRequest | None:
+    """Ask for the installed torch if it works and the pins admit it, so that it is not downloaded again."""
+    stack, route = environment.stack, environment.route
+    if stack is None or stack.torch.variant is None:
+        return None
+    if any(is_fault_of_torch(finding, environment) for finding in findings):
+        return None
+    if route and any(requirement.name == "torch" for requirement in route.unmet_by(stack)):
+        return None
+    return _preferring(request, stack.torch.release, stack.torch.variant)
+
+
+def _matching_toolkit(request: SolveRequest, route: RouteResult | None) -> SolveRequest | None:
+    """Ask for a torch of the toolkit's major version, if the project compiles code and its files name no variant."""
+    if route is None:
+        return None
+    install = route.install
+    toolkit = parse_numbers(install.machine.toolkit or "")
+    if toolkit is None or install.file_variants or brings_toolkit(install) or not compile_needs(install):
+        return None
+    for solution in recommended_solutions(request, install):
+        if solution.moves:
+            break
+        if runtime_version(solution.torch.variant)[:1] == toolkit[:1]:
+            return _preferring(request, solution.torch.release, solution.torch.variant)
+    return None
+
+
+def _as_predicted(request: SolveRequest, route: RouteResult | None) -> SolveRequest | None:
+    """Ask for the torch that the project's own installer would choose, if that one fits."""
+    if route is None or "torch" not in route.selected:
+        return None
+    if any(is_fault_of_torch(finding, route.install) for finding in route.findings):
+        return None
+    torch = route.selected["torch"].build
+    return _preferring(request, torch.release, torch.variant)
+
+
+def _preferring(request: SolveRequest, release: str, variant: str) -> SolveRequest:
+    """Return the request with a variant put first, and with torch pinned to a release if it admits that."""
+    requirements = dict(request.requirements)
+    if satisfies(release, requirements["torch"].public_specifier):
+        requirements["torch"] = MergedRequirement("torch", f"=={release}")
+    return request._replace(requirements=requirements, variants=(variant, *request.variants))
+
+
+def _solve_with(
+    companions: list[str], preferences: list[SolveRequest], request: SolveRequest, context: RuleContext
+) -> Solution | None:
+    """Solve the first preference that can hold these further companions within the pins, or else move the pins."""
+    for preference in preferences:
+        if solution := _solve_within_pins(_with_packages(preference, companions), context):
+            return solution
+    if companions and _solve_within_pins(request, context):
+        # Pins that work are not moved for the sake of a package that the project does not list.
+        return None
+    return next(recommended_solutions(_with_packages(request, companions), context), None)
+
+
+def _solve_within_pins(request: SolveRequest, context: RuleContext) -> Solution | None:
+    solution = next(recommended_solutions(request, context), None)
+    return None if solution is None or solution.moves else solution
+
+
+def _with_packages(request: SolveRequest, names: list[str]) -> SolveRequest:
+    added = {name: MergedRequirement(name) for name in names}
+    return request._replace(requirements={**request.requirements, **added})
+
+
+def _builds_that_follow(
+    solution: Solution, companions: list[str], request: SolveRequest, context: RuleContext
 ) -> dict[str, Build]:
-    """One companion that has no release for the new torch is no reason to remove the others."""
-    builds, torch = dict(solution.builds), solution.torch
-    alone = request._replace(
+    """Solve for each companion by itself, since one without a release for the new torch must not cost the others."""
+    torch = solution.torch
+    torch_alone = request._replace(
         requirements={"torch": MergedRequirement("torch", f"=={torch.release}")}, variants=(torch.variant,)
     )
-    for name in left_out:
-        found = _first(_with(alone, [name]), context, may_move=False)
-        if found and name in found.builds and (found.torch.variant, found.on_pypi) == (torch.variant, solution.on_pypi):
-            builds[name] = found.builds[name]
+    builds = {}
+    for name in companions:
+        pair = _solve_within_pins(_with_packages(torch_alone, [name]), context)
+        if pair and name in pair.builds and pair.torch.variant == torch.variant and pair.on_pypi == solution.on_pypi:
+            builds[name] = pair.builds[name]
     return builds
 
 
-def _for_toolkit(request: SolveRequest, route: RouteResult | None) -> list[SolveRequest]:
-    """A project that compiles CUDA code needs a torch of the toolkit's major version, unless its files name another."""
-    install = route.install if route else None
-    toolkit = parse_numbers(install.machine.toolkit or "") if install else None
-    if (
-        install is None
-        or toolkit is None
-        or install.file_variants
-        or brings_toolkit(install)
-        or not compile_needs(install)
-    ):
-        return []
-    within_pins = takewhile(lambda one: not one.moves, sound_solutions(request, install))
-    suited = (one.torch for one in within_pins if (cuda_version(one.torch.variant) or ())[:1] == toolkit[:1])
-    return [_exactly(request, torch.release, torch.variant) for torch in islice(suited, 1)]
-
-
-def _first(request: SolveRequest, context: RuleContext, may_move: bool) -> Solution | None:
-    solution = next(sound_solutions(request, context), None)
-    return solution if solution and (may_move or not solution.moves) else None
-
-
-def _keeping_torch(
-    request: SolveRequest, environment: InstalledEnvironment, faults: list[Finding]
-) -> list[SolveRequest]:
-    """A torch that works and that the pins admit is not downloaded again for the sake of a companion."""
-    torch = environment.stack.torch if environment.stack else None
-    if torch is None or torch.variant is None or any(is_fault_of_torch(one, environment) for one in faults):
-        return []
-    unmet = (
-        [requirement.name for requirement in environment.route.unmet_by(environment.stack)] if environment.route else []
-    )
-    return [] if "torch" in unmet else [_exactly(request, torch.release, torch.variant)]
-
-
-def _as_predicted(request: SolveRequest, route: RouteResult | None) -> list[SolveRequest]:
-    candidate = route.selected.get("torch") if route else None
-    if route is None or candidate is None or any(is_fault_of_torch(one, route.install) for one in route.findings):
-        return []
-    return [_exactly(request, candidate.build.release, candidate.build.variant)]
-
-
-def _exactly(request: SolveRequest, release: str, variant: str) -> SolveRequest:
-    torch = request.requirements["torch"]
-    pinned = MergedRequirement("torch", f"=={release}") if satisfies(release, torch.public_specifier) else torch
-    return request._replace(
-        requirements={**request.requirements, "torch": pinned}, variants=(variant, *request.variants)
-    )
+def _listed_without_build(route: RouteResult | None, builds: Mapping[str, Build]) -> tuple[MergedRequirement, ...]:
+    if route is None:
+        return ()
+    requirements = route.install.requirements.values()
+    return tuple(requirement for requirement in requirements if requirement.name not in builds and not requirement.via)

@@ -1,4 +1,4 @@
-"""The versions and hashes that a project's files and its lock allow torch's dependencies."""
+"""The versions and hashes that a project's files and its lock allow for torch's dependencies."""
 
 import json
 import re
@@ -7,9 +7,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from torchready.actions.install.project_options import Texts, without_comments
-from torchready.actions.transaction import InstallRequest
-from torchready.actions.transaction.install_request import expanded
+from torchready.actions.install.project_options import TextReader, without_comments
+from torchready.actions.transaction.install_request import InstallRequest, expand_variables
 from torchready.formats.requirements_txt import parse_requirements
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
@@ -21,108 +20,124 @@ from torchready.rules.context import PredictedInstall
 
 Hashes = dict[str, tuple[str, ...]]
 
-_LOCKED_PACKAGE = re.compile(r'(?ms)^\[\[packages?\]\]\s+name = "([^"]+)"(.*?)(?=^\[\[packages?\]\]|\Z)')
+_HASH_OPTION = re.compile(r"""--ha(?:sh?)?[=\s]+["']?(\w+:\w+)""")
+_LINE_CONTINUATION = re.compile(r"\\\r?\n")
+_TOML_LOCK_ENTRY = re.compile(r'(?ms)^\[\[packages?\]\]\s+name = "([^"]+)"(.*?)(?=^\[\[packages?\]\]|\Z)')
+_TOML_LOCK_DIGEST = re.compile(r'sha256(?::| = ")([0-9a-f]{64})')
 
 
-def with_constraints(
-    order: InstallRequest,
+def with_project_constraints(
+    request: InstallRequest,
     install: PredictedInstall,
-    texts: Texts,
+    read_text: TextReader,
     environment: Environment | None,
     environ: Mapping[str, str],
     *,
     same_torch: bool,
 ) -> InstallRequest:
-    """`same_torch` says that the plan has the torch which the files would bring."""
-    installed = environment.packages if environment else {}
-    lines = [line for line in install.prediction.lines if line.name not in install.matrix.family]
-    # Whether an installed package came from that URL is for the project's own install to settle.
-    lines = [line for line in lines if not (_has_location(line) and line.name in installed)]
-    if not same_torch:
-        lines = [
-            line for line in lines if not install.matrix.packages.is_pinned_by_torch(line.name, release_changes=True)
-        ]
-    overridden = {line.name for line in lines if line.override}
+    """Add the project's pins, overrides and hashes. `same_torch` says that the plan has the torch that they bring."""
+    lines = [line for line in install.prediction.lines if _constrains(line, install, environment, same_torch)]
+    overrides = [line for line in lines if line.override]
+    overridden = {line.name for line in overrides}
     constraints = [
-        requirement_of(line, environ) for line in lines if line.name not in overridden and (line.specifier or line.url)
+        plain_requirement(line, environ)
+        for line in lines
+        if line.name not in overridden and (line.specifier or line.url)
     ]
-    hashes = _hashes_of(install.prediction.lines, texts)
+    hashes = _hashes_in_lines(install.prediction.lines, read_text)
     torch = install.prediction.selected.get("torch")
-    if same_torch and torch and torch.requirement.locked:
-        constraints += _locked_versions(install)
-    if same_torch and not hashes:
-        hashes = (
-            _locked_hashes(install, texts)
-            if torch and (torch.requirement.locked or install.route.kind == "pylock")
-            else {}
-        )
-    return order._replace(
+    if same_torch and torch:
+        if torch.requirement.locked:
+            constraints += _locked_versions(install)
+        if not hashes and (torch.requirement.locked or install.route.kind == "pylock"):
+            hashes = _locked_hashes(install, read_text)
+    return request._replace(
         constraints=tuple(dict.fromkeys(constraints)),
-        overrides=tuple(requirement_of(line, environ) for line in lines if line.override),
+        overrides=tuple(plain_requirement(line, environ) for line in overrides),
         hashes=hashes,
     )
 
 
-def requirement_of(line: RequirementLine, environ: Mapping[str, str]) -> str:
-    """Without extras and marker. A URL keeps its `${VARIABLES}`, and a version does not."""
+def _constrains(
+    line: RequirementLine, install: PredictedInstall, environment: Environment | None, same_torch: bool
+) -> bool:
+    """Tell whether a line of the project should hold for the planned torch's dependencies."""
+    if line.name in install.matrix.family:
+        return False
+    if _has_location(line) and environment and line.name in environment.packages:
+        # Whether an installed package came from that URL is for the project's own install to settle.
+        return False
+    return same_torch or not install.matrix.packages[line.name].is_pinned_by_torch(release_changes=True)
+
+
+def plain_requirement(line: RequirementLine, environ: Mapping[str, str]) -> str:
+    """Return a line without its extras and marker. A URL keeps its `${VARIABLES}`, and a version does not."""
     if line.url is None:
         return f"{line.name}{line.specifier}"
     if not _has_location(line):
-        return line.name + expanded(line.url, environ)
+        return line.name + expand_variables(line.url, environ)
     if "://" in line.url or line.url.startswith("${"):
         return f"{line.name} @ {line.url}"
-    location = host_and_path(line.url)[1].removeprefix("file:").partition("#")[0]
-    return f"{line.name} @ {Path(joined(parent(line.span.path), location)).as_uri()}"
+    relative_path = host_and_path(line.url)[1].removeprefix("file:").partition("#")[0]
+    return f"{line.name} @ {Path(joined(parent(line.span.path), relative_path)).as_uri()}"
 
 
 def _has_location(line: RequirementLine) -> bool:
-    """The readers keep a version with a variable, such as `==${VERSION}`, as a URL."""
+    """Tell whether a line names a URL or a path. The readers keep a version such as `==${VERSION}` as a URL too."""
     return line.url is not None and not line.url.startswith(("=", "<", ">", "~=", "!="))
 
 
-def _hashes_of(lines: Iterable[RequirementLine], texts: Texts) -> Hashes:
-    """Where two lines give hashes for a package, pip takes only those that both have."""
+def _hashes_in_lines(lines: Iterable[RequirementLine], read_text: TextReader) -> Hashes:
     hashes: Hashes = {}
-    for requirement_line in (requirement_line for requirement_line in lines if requirement_line.hashed):
-        line = re.sub(
-            r"\\\r?\n",
-            "",
-            texts(requirement_line.entry_span.path)[
-                requirement_line.entry_span.start : requirement_line.entry_span.end
-            ],
-        )
-        listed = re.findall(r"""--ha(?:sh?)?[=\s]+["']?(\w+:\w+)""", without_comments(line))
-        hashes[requirement_line.name] = tuple(one for one in listed if one in hashes.get(requirement_line.name, listed))
-        if not hashes[requirement_line.name]:
+    for line in lines:
+        if not line.hashed:
+            continue
+        span = line.entry_span
+        text = _LINE_CONTINUATION.sub("", read_text(span.path)[span.start : span.end])
+        allowed = _HASH_OPTION.findall(without_comments(text))
+        if line.name in hashes:
+            # Where two lines give hashes for a package, pip takes only those that both have.
+            allowed = [digest for digest in allowed if digest in hashes[line.name]]
+        if not allowed:
             raise UserError(
-                f"The project's lines for {requirement_line.name} allow no hash, so nothing was installed. "
-                "Correct them."
+                f"The project's lines for {line.name} allow no hash, so nothing was installed. Correct them."
             )
+        hashes[line.name] = tuple(allowed)
     return hashes
 
 
 def _locked_versions(install: PredictedInstall) -> list[str]:
-    versions: dict[str, set[str]] = {}
+    versions_by_name: dict[str, set[str]] = {}
     for entry in install.route.locked:
         applies = not entry.markers or any(map(install.target.applies, entry.markers))
         if entry.version and applies and entry.name not in install.matrix.family:
-            versions.setdefault(entry.name, set()).add(entry.version)
+            versions_by_name.setdefault(entry.name, set()).add(entry.version)
     # Several are left where extras decide between them.
-    return [f"{name}=={next(iter(found))}" for name, found in versions.items() if len(found) == 1]
+    return [f"{name}=={versions.pop()}" for name, versions in versions_by_name.items() if len(versions) == 1]
 
 
-def _locked_hashes(install: PredictedInstall, texts: Texts) -> Hashes:
-    """Nothing for a lock without torch's, as some indexes publish no hashes."""
-    path = install.route.path if install.route.kind == "pylock" else str(install.route.lock_path)
-    text = texts(path)
-    hashes: Hashes = {}
+def _locked_hashes(install: PredictedInstall, read_text: TextReader) -> Hashes:
+    """Return the lock's hashes, or none if it lacks torch's, as some indexes publish no hashes."""
+    route = install.route
+    path = route.path if route.kind == "pylock" else route.lock_path
+    if path is None:
+        return {}
+    text = read_text(path)
     if suffix_of(path) == "txt":
         lines = parse_requirements(Document(path, text)).lines
-        hashes = _hashes_of((line for line in lines if install.target.applies(line.marker)), texts)
+        hashes = _hashes_in_lines([line for line in lines if install.target.applies(line.marker)], read_text)
     elif name_of(path).lower() == "pipfile.lock":
-        entries = json.loads(text)["default"].items()
-        hashes = {canonicalize_name(name): tuple(entry.get("hashes", ())) for name, entry in entries}
-    for name, entry in _LOCKED_PACKAGE.findall(text):
-        digests = re.findall(r'sha256(?::| = ")([0-9a-f]{64})', entry)
-        hashes[canonicalize_name(name)] = (*hashes.get(canonicalize_name(name), ()), *(f"sha256:{d}" for d in digests))
+        entries = json.loads(text)["default"]
+        hashes = {canonicalize_name(name): tuple(entry.get("hashes", ())) for name, entry in entries.items()}
+    else:
+        hashes = _hashes_in_toml_lock(text)
     return hashes if hashes.get("torch") else {}
+
+
+def _hashes_in_toml_lock(text: str) -> Hashes:
+    hashes: Hashes = {}
+    for written_name, entry in _TOML_LOCK_ENTRY.findall(text):
+        name = canonicalize_name(written_name)
+        digests = [f"sha256:{digest}" for digest in _TOML_LOCK_DIGEST.findall(entry)]
+        hashes[name] = (*hashes.get(name, ()), *digests)
+    return hashes

@@ -1,11 +1,10 @@
 """The other installed packages that a new torch or NumPy can break."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.actions.transaction import requirements_in
+from torchready.actions.transaction.inspection import installed_requirements
 from torchready.matrix.builds import Build
-from torchready.matrix.toolchain import compiled_packages
 from torchready.matrix.values import satisfies
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement
@@ -14,53 +13,63 @@ from torchready.rules.numpy_abi import admits_major
 
 
 class Dependent(NamedTuple):
+    """An installed package, and what it needs of torch, of a companion or of NumPy."""
+
     package: str
-    """With its version."""
+    """Its name and version."""
     needs: str
     specifier: str
     compiled: bool = False
     """It was built for the installed torch, which its metadata does not say."""
 
+    @property
+    def warning(self) -> str:
+        """The sentence for a plan that breaks it."""
+        if self.compiled:
+            return f"{self.package} was compiled for the old torch. Install it again afterwards."
+        return f"{self.package} needs {self.needs}{self.specifier}, so it may stop working."
 
-def dependents_of(context: CheckContext) -> list[Dependent]:
+
+def find_dependents(context: CheckContext) -> list[Dependent]:
     environment, matrix = context.environment, context.matrix
     if environment is None or context.installed is None:
         return []
-    found = [
-        Dependent(f"{name} {environment.packages[name].version}", need.name, str(need.specifier))
-        for name, need in requirements_in(environment)
-        if name in environment.packages and name not in matrix.family
+    packages = environment.packages
+    dependents = []
+    for name, requirement in installed_requirements(environment):
+        if name not in packages or name in matrix.family or requirement.name not in (*matrix.family, "numpy"):
+            continue
+        specifier = str(requirement.specifier)
         # A label is the very thing that an install may have to change.
-        if need.name in (*matrix.family, "numpy") and need.specifier and "+" not in str(need.specifier)
-    ]
-    series = "=={}.{}.*".format(*context.installed.torch.version.release, 0)
-    return found + [
-        Dependent(f"{name} {environment.packages[name].version}", "torch", series, compiled=True)
-        for name, compiles in compiled_packages(matrix, context.target.os).items()
-        if name in environment.packages and compiles != "when-run"
-    ]
+        if specifier and "+" not in specifier:
+            dependents.append(Dependent(f"{name} {packages[name].version}", requirement.name, specifier))
+    torch = context.installed.torch.version
+    for name, compiles in matrix.packages.compiled_on(context.target.os).items():
+        if name in packages and compiles != "when-run":
+            same_series = f"=={torch.major}.{torch.minor}.*"
+            dependents.append(Dependent(f"{name} {packages[name].version}", "torch", same_series, compiled=True))
+    return dependents
 
 
-def sparing(request: SolveRequest, dependents: list[Dependent]) -> SolveRequest:
-    """The wish, narrowed to what they all accept."""
+def narrowed_for_dependents(request: SolveRequest, dependents: Sequence[Dependent]) -> SolveRequest:
+    """Return the request for only those versions that all the dependents accept."""
     requirements = dict(request.requirements)
-    for one in dependents:
-        if requirement := requirements.get(one.needs):
-            requirements[one.needs] = requirement._replace(
-                specifier=",".join(filter(None, [requirement.specifier, one.specifier]))
-            )
+    for dependent in dependents:
+        if dependent.needs in requirements:
+            requirements[dependent.needs] = requirements[dependent.needs].narrowed(dependent.specifier)
     return request._replace(requirements=requirements)
 
 
-def casualties(
-    dependents: list[Dependent], arriving: Mapping[str, Build], caps_numpy: bool
-) -> Iterator[tuple[str, str]]:
-    """Each one that the install leaves broken, with a sentence that says so."""
-    for one in dependents:
-        build = arriving.get(one.needs)
-        if build and one.compiled:
-            yield one.package, f"{one.package} was compiled for the old torch. Install it again afterwards."
-        elif build and not satisfies(build.release, one.specifier):
-            yield one.package, f"{one.package} needs {one.needs}{one.specifier}, so it may stop working."
-        elif one.needs == "numpy" and caps_numpy and not admits_major(MergedRequirement("numpy", one.specifier), 1):
-            yield one.package, f"{one.package} needs numpy{one.specifier}, so it may stop working."
+def broken_dependents(
+    dependents: Sequence[Dependent], new_builds: Mapping[str, Build], *, caps_numpy: bool
+) -> list[Dependent]:
+    """Return the dependents that stop working once these builds replace the installed ones."""
+
+    def is_broken(dependent: Dependent) -> bool:
+        if build := new_builds.get(dependent.needs):
+            return dependent.compiled or not satisfies(build.release, dependent.specifier)
+        if dependent.needs == "numpy" and caps_numpy:
+            return not admits_major(MergedRequirement("numpy", dependent.specifier), 1)
+        return False
+
+    return list(filter(is_broken, dependents))

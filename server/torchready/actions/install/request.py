@@ -1,250 +1,297 @@
-"""From chosen builds to an order for the installer: exact names, where each comes from, and the project's rules."""
+"""From chosen builds to a request for the installer: exact names, where each comes from, and the project's rules."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
 from torchready.actions.install.choice import ChosenBuilds
-from torchready.actions.install.constraints import requirement_of, with_constraints
-from torchready.actions.install.project_options import Texts, is_official, mirror_of, own_options, with_options
-from torchready.actions.transaction import InstallRequest, still_working
+from torchready.actions.install.constraints import plain_requirement, with_project_constraints
+from torchready.actions.install.project_options import (
+    TextReader,
+    is_official,
+    project_options,
+    user_mirror,
+    with_project_options,
+)
+from torchready.actions.transaction.inspection import still_working
+from torchready.actions.transaction.install_request import InstallRequest
+from torchready.backends.registry import backend_of
 from torchready.check.route import RouteResult
-from torchready.matrix.builds import PYPI, Build
+from torchready.fixes.regression import build_fault
+from torchready.matrix.builds import ANY_VARIANT, PYPI, Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies
+from torchready.model.environment import Environment
 from torchready.model.numbers import parse_numbers
 from torchready.model.urls import host_and_path
-from torchready.model.variant import accelerator
 from torchready.resolve.candidates import Candidate
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
-from torchready.resolve.stack import StackPackage
+from torchready.resolve.sources import Source
 from torchready.rules.context import RuleContext
 from torchready.rules.numpy_abi import admits_major, needs_numpy1
 
 _LAST_NUMPY_1 = "1.26.4"
 
 
-class ProjectInstall(NamedTuple):
-    """What an order is made for."""
+class RequestBuilder:
+    """Writes requests for one environment, under the rules of the project's route if it has one."""
 
-    route: RouteResult | None
-    context: CheckContext
-    folder: str
-    texts: Texts
-    environ: Mapping[str, str]
-    is_sound: bool
-    """Whether the route's own installer would arrive at builds that fit."""
+    def __init__(
+        self,
+        route: RouteResult | None,
+        context: CheckContext,
+        *,
+        folder: str,
+        read_text: TextReader,
+        environ: Mapping[str, str],
+    ) -> None:
+        self._route = route
+        self._context = context
+        self._matrix = context.matrix
+        self._folder = folder
+        self._read_text = read_text
+        self._environ = environ
+        self._route_fits = route is not None and build_fault(route) is None
+        """Whether the route's own installer would arrive at builds that fit."""
+        self._lines = route.install.prediction.lines if route else ()
+        self._options = project_options(route.install) if route else []
+
+    def for_requirements(self, requirements: tuple[str, ...]) -> InstallRequest:
+        """Return the request for these very requirements."""
+        request = self._project_rules(same_torch=self._route_fits)._replace(requirements=requirements)
+        # Which versions will come is not known, so no package that needs one of them is relied on.
+        return self._finished(request, dict.fromkeys(Requirement(text).name for text in requirements))
+
+    def for_choice(self, choice: ChosenBuilds, rule_context: RuleContext) -> InstallRequest:
+        """Return the request for those of the chosen builds that are not installed yet."""
+        if not choice.builds:
+            request = self.for_requirements(tuple(map(self._as_written, choice.as_written)))
+            return request._replace(remove=tuple(requirement.name for requirement in choice.as_written))
+
+        context, torch = self._context, choice.builds["torch"]
+        installed = context.installed.packages if context.installed else {}
+        is_damaged = _is_damaged(context)
+        new_builds = [build for build in choice.builds.values() if is_damaged or not _is_installed(build, context)]
+        # After a failed `verify`, asking for what is installed has its missing files and libraries put back.
+        requested_builds = list(choice.builds.values()) if _failed_verification(context) else new_builds
+
+        request = self._project_rules(same_torch=self._route_fits and self._candidate_for(torch) is not None)
+        for build in requested_builds:
+            request = self._with_build(request, build, choice)
+        for requirement in choice.as_written:
+            if requirement.name not in installed:
+                request = _with_requirement(request, self._as_written(requirement))
+        replaced = [build.package for build in new_builds if is_damaged or build.package in installed]
+        # What was built for the old torch would crash the new one on import.
+        stranded = choice.stranded if torch in new_builds else ()
+        request = request._replace(remove=(*replaced, *stranded))
+        request = self._with_numpy(request, needs_numpy1(rule_context, torch.release))
+
+        planned: dict[str, str | None] = dict.fromkeys(stranded)
+        planned |= {build.package: build.full_version for build in new_builds}
+        if caps_numpy(request):
+            planned["numpy"] = _LAST_NUMPY_1
+        return self._finished(request, planned)
+
+    def _project_rules(self, *, same_torch: bool) -> InstallRequest:
+        """Return a request for nothing yet, with the project's sources and constraints.
+
+        Its PyTorch indexes, and its pins of torch's libraries, hold only for the `same_torch` that they bring.
+        """
+        if self._route is None:
+            return InstallRequest(folder=self._folder)
+        install, read_text, environ = self._route.install, self._read_text, self._environ
+        request = with_project_options(
+            InstallRequest(), install, read_text, user_mirror(environ), same_torch=same_torch
+        )
+        return with_project_constraints(
+            request, install, read_text, self._context.environment, environ, same_torch=same_torch
+        )
+
+    def _finished(self, request: InstallRequest, planned: Mapping[str, str | None]) -> InstallRequest:
+        environment = self._context.environment
+        return request._replace(
+            find_links=tuple(dict.fromkeys(request.find_links)),
+            mirror_links=tuple(dict.fromkeys(request.mirror_links)),
+            extra_index_urls=tuple(dict.fromkeys(request.extra_index_urls)),
+            keep_working=self._names_to_keep_working(request, planned, environment) if environment else (),
+        )
+
+    def _names_to_keep_working(
+        self, request: InstallRequest, planned: Mapping[str, str | None], environment: Environment
+    ) -> tuple[str, ...]:
+        """Return the project's other requirements that are installed and work, as `pip install -r` would keep them."""
+        excluded = {*self._matrix.family, *(Requirement(text).name for text in request.requirements)}
+        for constraint in map(Requirement, request.constraints):
+            package = environment.packages.get(constraint.name)
+            if package and not satisfies(package.version, str(constraint.specifier)):
+                excluded.add(constraint.name)
+        lines = [line for line in self._lines if not line.constraint and not line.url and line.name not in excluded]
+        names = still_working(environment, [f"{line.name}{line.specifier}" for line in lines], planned)
+        return tuple(dict.fromkeys(names))
+
+    def _with_build(self, request: InstallRequest, build: Build, choice: ChosenBuilds) -> InstallRequest:
+        """Add the requirement that names exactly one build, and a source for it if the request has none."""
+        torch = choice.builds["torch"]
+        candidate = self._candidate_for(build)
+        if candidate and candidate.requirement.url:
+            return _with_requirement(request, self._as_written(candidate.requirement))
+        if candidate and candidate.source and self._route_fits and self._is_project_source(candidate.source):
+            request = _with_requirement(request, _exactly(candidate.build))
+            if _has_source(request, candidate.source):
+                return request
+            return self._with_pytorch_index(request, candidate.build, torch)
+        if self._comes_from_pypi(build, choice):
+            # == would also take a CPU build that another source offers.
+            operator = "===" if self._may_come_from_other_source(build) else "=="
+            return _with_requirement(request, f"{build.package}{operator}{build.release}")
+        return self._with_pytorch_index(_with_requirement(request, _exactly(build)), build, torch)
+
+    def _candidate_for(self, build: Build) -> Candidate | None:
+        """Return the candidate that the route's installer would select, if that is this build."""
+        candidate = self._route.selected.get(build.package) if self._route else None
+        if candidate and candidate.build.identity_without_label == build.identity_without_label:
+            return candidate
+        return None
+
+    def _is_project_source(self, source: Source) -> bool:
+        return source.kind in ("pytorch", "files") and source.option in self._options
+
+    def _comes_from_pypi(self, build: Build, choice: ChosenBuilds) -> bool:
+        requirements = self._route.install.requirements if self._route else {}
+        if choice.on_pypi and not any(requirement.label for requirement in requirements.values()):
+            return True
+        same_release = self._matrix.builds(build.package, self._context.target.platform).of(build.release)
+        return build.variant == ANY_VARIANT and any(PYPI in other.where for other in same_release)
+
+    def _may_come_from_other_source(self, build: Build) -> bool:
+        if self._route is None or not self._matrix.packages[build.package].has_index_builds:
+            return False
+        return any(source.kind != "pypi" for source in self._route.install.prediction.sources.all)
+
+    def _with_pytorch_index(self, request: InstallRequest, build: Build, torch: Build) -> InstallRequest:
+        """Add the pages of PyTorch's index, or of a mirror, that a build and its dependencies are on."""
+        if request.has_option("no-index"):
+            return request
+        mirror = self._mirror()
+        if mirror is None and _has_private_index(request, self._matrix):
+            return request
+        base = mirror or self._matrix.indexes.url
+        index = f"{base.rstrip('/')}/{torch.directory}"
+        if backend_of(torch.variant).needs_own_index:
+            request = request._replace(extra_index_urls=(*request.extra_index_urls, index))
+            pages = []
+        else:
+            dependencies = self._index_only_dependencies(torch) if build.package == "torch" else []
+            pages = [f"{index}/{name}/" for name in (build.package, *dependencies)]
+        if mirror is None:
+            return request._replace(find_links=(*request.find_links, *pages))
+        return request._replace(mirror_links=(*request.mirror_links, *pages, f"{index}/"))
+
+    def _mirror(self) -> str | None:
+        """Return the project's own mirror, or else TORCHREADY_MIRROR, or else one in the installer's configuration."""
+        sources = self._route.install.prediction.sources.pytorch if self._route else []
+        mirrors = [source for source in sources if source.kind == "pytorch" and not is_official(source, self._matrix)]
+        in_project = [source.base for source in mirrors if source.option in self._options]
+        configured = [source.base for source in mirrors if source.option not in self._options]
+        for mirror in (*in_project, user_mirror(self._environ), *configured):
+            if mirror:
+                return mirror
+        return None
+
+    def _index_only_dependencies(self, torch: Build) -> list[str]:
+        target = self._context.target
+        python = target.python.version if target.python else None
+        dependencies = self._matrix.packages.dependencies_of(torch, target.platform, python)
+        return [dependency.name for dependency in dependencies if dependency.index_only]
+
+    def _with_numpy(self, request: InstallRequest, needs_version_1: bool) -> InstallRequest:
+        """Add NumPy where it is missing or too new. torch warns on import without it."""
+        environment = self._context.environment
+        installed = environment.packages.get("numpy") if environment else None
+        listed = merged_requirement("numpy", self._lines)
+        if not needs_version_1:
+            if installed or listed.url:
+                return request
+            requirement = str(listed)
+        elif installed and (parse_numbers(installed.version) or ()) < (2,):
+            return request
+        elif not listed.specifier:
+            requirement = "numpy<2"
+        elif admits_major(listed, 1):
+            requirement = str(listed) if listed.exact else f"numpy{listed.specifier},<2"
+        else:
+            requirement = "numpy<2"
+            constraints = [text for text in request.constraints if Requirement(text).name != "numpy"]
+            request = request._replace(constraints=tuple(constraints))
+        if installed or any(not line.constraint for line in listed.lines):
+            return _with_requirement(request, requirement)
+        return _with_unlisted_numpy(request, requirement)
+
+    def _as_written(self, requirement: MergedRequirement) -> str:
+        for line in requirement.lines:
+            if line.url:
+                return plain_requirement(line, self._environ)
+        if extras := sorted({extra for line in requirement.lines for extra in line.extras}):
+            return f"{requirement.name}[{','.join(extras)}]{requirement.specifier}"
+        return f"{requirement.name}{requirement.specifier}"
 
 
-def order_for(choice: ChosenBuilds, rule_context: RuleContext, project: ProjectInstall) -> InstallRequest:
-    route, context = project.route, project.context
-    if not choice.builds:
-        names = tuple(requirement.name for requirement in choice.as_written)
-        requirements = tuple(_requirement(requirement, project) for requirement in choice.as_written)
-        return order_of(requirements, project)._replace(remove=names)
-    torch, installed = choice.builds["torch"], context.installed.packages if context.installed else {}
-    damaged = bool(context.environment and any(damage.fatal for damage in context.environment.damage))
-    due = [build for build in choice.builds.values() if damaged or not _is_there(build, installed.get(build.package))]
-    # After a failed test, ordering what is there already has its missing files and libraries put back.
-    suspect = context.verification is not None and not context.verification.passed
-    order = _projects_rules(project, same_torch=project.is_sound and _pick_of(torch, route) is not None)
-    for build in choice.builds.values() if suspect else due:
-        order = _with_build(order, build, choice, project)
-    unjudged = [
-        _requirement(requirement, project) for requirement in choice.as_written if requirement.name not in installed
-    ]
-    # What was built for the old torch would crash the new one on import.
-    replaced = [build.package for build in due if build.package in installed or damaged]
-    stranded = choice.stranded if torch in due else ()
-    order = order._replace(requirements=(*order.requirements, *unjudged), remove=(*replaced, *stranded))
-    order = _with_numpy(order, torch, rule_context, project)
-
-    planned: dict[str, str | None] = dict.fromkeys(stranded)
-    planned |= {build.package: build.full_version for build in due}
-    if any(text.startswith("numpy") and text.endswith("<2") for text in order.requirements):
-        planned["numpy"] = _LAST_NUMPY_1
-    return _finished(order, planned, project)
+def caps_numpy(request: InstallRequest) -> bool:
+    return any(text.startswith("numpy") and text.endswith("<2") for text in request.requirements)
 
 
-def to_reinstall(route: RouteResult, context: CheckContext) -> list[str]:
-    """What uv or Poetry must not take for installed: to them, a CPU build may well meet the locked version."""
-    packages = context.installed.packages if context.installed else {}
-    is_damaged = context.environment is not None and any(damage.fatal for damage in context.environment.damage)
-    if is_damaged or (context.verification and not context.verification.passed):
-        return list(route.install.requirements)
-    right = [name for name, candidate in route.selected.items() if _is_there(candidate.build, packages.get(name))]
-    return [name for name in route.install.requirements if name not in right]
+def packages_to_reinstall(route: RouteResult, context: CheckContext) -> list[str]:
+    """Return what uv or Poetry must not take for installed. To them, a CPU build may well meet the locked version."""
+    names = list(route.install.requirements)
+    if _is_damaged(context) or _failed_verification(context):
+        return names
+    in_place = [name for name, candidate in route.selected.items() if _is_installed(candidate.build, context)]
+    return [name for name in names if name not in in_place]
 
 
-def order_of(requirements: tuple[str, ...], project: ProjectInstall) -> InstallRequest:
-    """An order for these very requirements, under the project's rules."""
-    order = _projects_rules(project, same_torch=project.is_sound)._replace(requirements=requirements)
-    # Which versions will come is not known, so no package that needs one of them is relied on.
-    return _finished(order, dict.fromkeys(Requirement(text).name for text in requirements), project)
+def _is_damaged(context: CheckContext) -> bool:
+    return context.environment is not None and any(damage.fatal for damage in context.environment.damage)
 
 
-def _projects_rules(project: ProjectInstall, *, same_torch: bool) -> InstallRequest:
-    """The project's PyTorch indexes, and its pins of torch's libraries, hold only for the torch that they bring."""
-    if project.route is None:
-        return InstallRequest(folder=project.folder)
-    install, environ = project.route.install, project.environ
-    order = with_options(InstallRequest(), install, project.texts, mirror_of(environ), of_pytorch=same_torch)
-    return with_constraints(order, install, project.texts, project.context.environment, environ, same_torch=same_torch)
+def _failed_verification(context: CheckContext) -> bool:
+    return context.verification is not None and not context.verification.passed
 
 
-def _finished(order: InstallRequest, planned: Mapping[str, str | None], project: ProjectInstall) -> InstallRequest:
-    """The project's other requirements that are installed and working go on doing so, as with `pip install -r`."""
-    environment, family = project.context.environment, project.context.matrix.family
-    ordered = {Requirement(text).name for text in order.requirements}
-    lines = project.route.install.prediction.lines if project.route else ()
-    listed = [line for line in lines if not line.constraint and not line.url and line.name not in (*family, *ordered)]
-    working = (
-        still_working(environment, [f"{line.name}{line.specifier}" for line in listed], planned) if environment else []
-    )
-    pinned = [Requirement(text) for text in order.constraints]
-    violated = {one.name for one in pinned if environment and not _admits_installed(one, project.context)}
-    return order._replace(
-        find_links=tuple(dict.fromkeys(order.find_links)),
-        mirror_links=tuple(dict.fromkeys(order.mirror_links)),
-        extra_index_urls=tuple(dict.fromkeys(order.extra_index_urls)),
-        working=tuple(name for name in dict.fromkeys(working) if name not in violated),
-    )
+def _is_installed(build: Build, context: CheckContext) -> bool:
+    package = context.installed.packages.get(build.package) if context.installed else None
+    if package is None or not package.official or package.version != build.version:
+        return False
+    return build.variant in (ANY_VARIANT, package.variant)
 
 
-def _admits_installed(requirement: Requirement, context: CheckContext) -> bool:
-    package = context.environment.packages.get(requirement.name) if context.environment else None
-    return package is None or satisfies(package.version, str(requirement.specifier))
+def _with_requirement(request: InstallRequest, text: str) -> InstallRequest:
+    return request._replace(requirements=(*request.requirements, text))
 
 
-def _with_build(order: InstallRequest, build: Build, choice: ChosenBuilds, project: ProjectInstall) -> InstallRequest:
-    route, context = project.route, project.context
-    candidate = _pick_of(build, route)
-    if candidate and candidate.requirement.url:
-        return _requiring(order, _requirement(candidate.requirement, project))
-    if candidate and project.is_sound and _is_from_own_source(candidate, project):
-        order = _requiring(order, _exactly(candidate.build))
-        return order if _is_served(candidate, order) else _with_pages(order, candidate.build, choice, project)
-    from_pypi = choice.on_pypi and not (
-        route and any(requirement.label for requirement in route.install.requirements.values())
-    )
-    if from_pypi or (build.variant == "any" and _is_on_pypi(build, context)):
-        # == would also take a CPU build that another source offers.
-        sources = route.install.prediction.sources.all if route and build.package in context.matrix.tracked else ()
-        others = any(one.kind != "pypi" for one in sources)
-        return _requiring(order, f"{build.package}{'===' if others else '=='}{build.release}")
-    return _with_pages(_requiring(order, _exactly(build)), build, choice, project)
-
-
-def _requiring(order: InstallRequest, text: str) -> InstallRequest:
-    return order._replace(requirements=(*order.requirements, text))
+def _with_unlisted_numpy(request: InstallRequest, requirement: str) -> InstallRequest:
+    """Add a NumPy that the project has not asked for, so that its hashes and its own sources need not provide it."""
+    if request.checks_hashes:
+        return _with_requirement(request, requirement) if "numpy" in request.hashes else request
+    if request.index_url or request.has_option("no-index"):
+        return request._replace(optional=(requirement,))
+    return _with_requirement(request, requirement)
 
 
 def _exactly(build: Build) -> str:
-    """Without a label, == would also take any labelled build."""
-    return f"{build.package}{'==' if build.label else '==='}{build.full_version}"
+    # Without a label, == would also take any labelled build.
+    operator = "==" if build.label else "==="
+    return f"{build.package}{operator}{build.full_version}"
 
 
-def _pick_of(build: Build, route: RouteResult | None) -> Candidate | None:
-    """The route's pick, if that is this build."""
-    candidate = route.selected.get(build.package) if route else None
-    return candidate if candidate and candidate.build[:3] == build[:3] else None
+def _has_source(request: InstallRequest, source: Source) -> bool:
+    """Tell whether the request has a source of the project's just as the project wrote it."""
+    return source.kind == "files" or (source.option is not None and source.option.value in request.addresses)
 
 
-def _is_from_own_source(candidate: Candidate, project: ProjectInstall) -> bool:
-    own = own_options(project.route.install) if project.route else []
-    return (
-        candidate.source is not None
-        and candidate.source.kind in ("pytorch", "files")
-        and candidate.source.option in own
-    )
-
-
-def _is_served(candidate: Candidate, order: InstallRequest) -> bool:
-    """Whether the order has the source that the pick comes from, as the project wrote it."""
-    assert candidate.source is not None and candidate.source.option is not None
-    return candidate.source.kind == "files" or candidate.source.option.value in order.addresses
-
-
-def _is_there(build: Build, package: StackPackage | None) -> bool:
-    same_variant = package is not None and (build.variant == "any" or package.variant == build.variant)
-    return package is not None and package.official and package.version == build.version and same_variant
-
-
-def _is_on_pypi(build: Build, context: CheckContext) -> bool:
-    return any(
-        PYPI in row.where for row in context.matrix.builds(build.package, context.target.platform).of(build.release)
-    )
-
-
-def _with_pages(order: InstallRequest, build: Build, choice: ChosenBuilds, project: ProjectInstall) -> InstallRequest:
-    """The project's own mirror comes before the user's, and that before PyTorch."""
-    if order.has_option("no-index"):
-        return order
-    matrix, torch = project.context.matrix, choice.builds["torch"]
-    own = own_options(project.route.install) if project.route else []
-    sources = project.route.install.prediction.sources.pytorch if project.route else []
-    mirrors = [one for one in sources if one.kind == "pytorch" and not is_official(one, matrix)]
-    named = [one.base for one in mirrors if one.option in own]
-    configured = [one.base for one in mirrors if one.option not in own]
-    mirror = next(filter(None, [*named, mirror_of(project.environ), *configured]), None)
-    if mirror is None and _has_private_index(order, matrix):
-        return order
-    index = f"{(mirror or matrix.indexes.url).rstrip('/')}/{torch.directory}"
-    target = project.context.target
-    needed = matrix.packages.dependencies_of(torch, target.platform, target.python.version if target.python else None)
-    names = [build.package, *(one.name for one in needed if one.index_only and build.package == "torch")]
-    pages = [f"{index}/{name}/" for name in names]
-    # These builds need several packages that only their own index has.
-    if accelerator(torch.variant) in ("rocm", "xpu"):
-        order, pages = order._replace(extra_index_urls=(*order.extra_index_urls, index)), []
-    if mirror is None:
-        return order._replace(find_links=(*order.find_links, *pages))
-    return order._replace(mirror_links=(*order.mirror_links, *pages, f"{index}/"))
-
-
-def _has_private_index(order: InstallRequest, matrix: Matrix) -> bool:
-    """A project that has replaced PyPI with an index of its own gets no outside host that it does not name."""
-    index = order.index_url
-    names_pytorch = any(host_and_path(address)[0] in matrix.indexes.hosts for address in order.addresses)
-    return index is not None and not matrix.indexes.is_pypi(index) and not names_pytorch
-
-
-def _with_numpy(order: InstallRequest, torch: Build, context: RuleContext, project: ProjectInstall) -> InstallRequest:
-    """torch warns on import without NumPy, and the older releases cannot use NumPy 2."""
-    route, environment = project.route, project.context.environment
-    listed = merged_requirement("numpy", route.install.prediction.lines if route else ())
-    present = environment.packages.get("numpy") if environment else None
-    if not needs_numpy1(context, torch.release):
-        if present or listed.url:
-            return order
-        wanted = str(listed)
-    elif present and (parse_numbers(present.version) or ()) < (2,):
-        return order
-    elif listed.specifier and admits_major(listed, 1):
-        wanted = str(listed) if listed.exact else f"numpy{listed.specifier},<2"
-    else:
-        wanted = "numpy<2"
-        others = tuple(text for text in order.constraints if Requirement(text).name != "numpy")
-        order = order._replace(constraints=others) if listed.specifier else order
-    if present or any(not line.constraint for line in listed.lines):
-        return _requiring(order, wanted)
-    # The project has not asked for it, so its hashes and its own sources need not provide for it.
-    if order.hashes or order.has_option("require-hashes"):
-        return _requiring(order, wanted) if "numpy" in order.hashes else order
-    if order.index_url or order.has_option("no-index"):
-        return order._replace(optional=(wanted,))
-    return _requiring(order, wanted)
-
-
-def _requirement(requirement: MergedRequirement, project: ProjectInstall) -> str:
-    located = next((line for line in requirement.lines if line.url), None)
-    if located:
-        return requirement_of(located, project.environ)
-    extras = sorted({extra for line in requirement.lines for extra in line.extras})
-    return (
-        f"{requirement.name}[{','.join(extras)}]{requirement.specifier}"
-        if extras
-        else f"{requirement.name}{requirement.specifier}"
-    )
+def _has_private_index(request: InstallRequest, matrix: Matrix) -> bool:
+    """Tell whether an index of the project's replaces PyPI. Then it gets no outside host that it does not name."""
+    if request.index_url is None or matrix.indexes.is_pypi(request.index_url):
+        return False
+    return not any(host_and_path(address)[0] in matrix.indexes.hosts for address in request.addresses)

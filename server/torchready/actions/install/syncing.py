@@ -1,53 +1,67 @@
-"""Installing through the project's own tool, where anything else would be undone by its next run."""
+"""Planning an install through the project's own tool, whose next run would undo any other."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 
-from torchready.actions.transaction import Sync
+from torchready.actions.transaction.programs import find_program
+from torchready.actions.transaction.project_tools import PROJECT_TOOLS, SyncRequest
 from torchready.check.route import RouteResult
 from torchready.model.errors import UserError
 from torchready.model.paths import parent
 from torchready.system.fs import search_path
 
+_EXTRA_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 
-def plan_sync(route: RouteResult, reinstall: Sequence[str], relock: bool, environ: Mapping[str, str]) -> Sync | None:
-    """None for a project that neither uv nor Poetry manages, or where the tool is not installed."""
-    own = route.install.route
-    program = _find(own.installer, environ) if own.kind == "pyproject" and own.installer in ("uv", "poetry") else None
-    if program is None or not own.root.locks:
+
+def plan_sync(
+    result: RouteResult, reinstall: Sequence[str], environ: Mapping[str, str], *, relock: bool
+) -> SyncRequest | None:
+    """Return None for a project that no tool in `PROJECT_TOOLS` manages, or where the tool is not installed.
+
+    With `relock`, the locked builds of torch and its companions do not fit, and must be chosen again.
+    """
+    route = result.route
+    tool = PROJECT_TOOLS.get(route.installer)
+    if tool is None or route.kind != "pyproject" or not route.root.locks or route.lock_path is None:
         return None
-    _, verb, *selection = own.root.command
-    if own.root.extra and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", own.root.extra[1]):
+    program = _find_tool(route.installer, environ)
+    if program is None:
+        return None
+    if route.root.extra and not _EXTRA_NAME.fullmatch(route.root.extra[1]):
         raise UserError(
-            f"{own.root.extra[1]!r} is not the name of an extra or a group, so it is not passed to {own.tool}"
+            f"{route.root.extra[1]!r} is not the name of an extra or a group, so it is not passed to {route.tool}"
         )
-    names = list(route.install.requirements)
-    if own.installer == "uv":
-        locking = [program, "lock", *(f"--upgrade-package={name}" for name in names if relock)]
-        installing = [program, verb, "--inexact", *selection, "--frozen"]
-    else:
-        # `poetry lock` keeps a locked build as long as its source has the same name, whatever that now points to.
-        locked = {entry.name for entry in own.locked}
-        stale = [name for name in names if name in locked and not _keeps_locked_build(name, route)]
-        locking = [program, "update", "--lock", *stale] if stale else [program, "lock"]
-        installing = [program, verb, *selection]
-    lock = str(own.lock_path)
-    addresses = [option.value for option in own.options if "://" in option.value]
-    return Sync(own.installer, parent(own.path), lock, locking, installing, reinstall, addresses)
+    _, verb, *selection = route.root.command
+    return SyncRequest(
+        tool=route.installer,
+        program=program,
+        folder=parent(route.path),
+        lock_path=route.lock_path,
+        lock_command=[program, *tool.lock_arguments(_packages_to_upgrade(result, relock))],
+        install_command=[program, verb, *tool.install_arguments(selection)],
+        reinstall=reinstall,
+        addresses=[option.value for option in route.options if "://" in option.value],
+    )
 
 
-def _keeps_locked_build(name: str, route: RouteResult) -> bool:
-    if candidate := route.selected.get(name):
+def _packages_to_upgrade(result: RouteResult, relock: bool) -> list[str]:
+    names = list(result.install.requirements)
+    if result.route.profile.keeps_stale_lock:
+        # `poetry lock` keeps a locked build as long as its source has the same name, whatever that points to.
+        locked = {entry.name for entry in result.route.locked}
+        return [name for name in names if name in locked and not _is_lock_current(name, result)]
+    return names if relock else []
+
+
+def _is_lock_current(name: str, result: RouteResult) -> bool:
+    if candidate := result.selected.get(name):
         return candidate.requirement.locked
     # Of an unknown source nothing is predicted, so only its address can show that the entry is out of date.
-    addresses = {option.value.rstrip("/") for option in route.install.route.options}
-    entries = [entry for entry in route.install.route.locked if entry.name == name]
+    addresses = {option.value.rstrip("/") for option in result.route.options}
+    entries = [entry for entry in result.route.locked if entry.name == name]
     return all(entry.version and (entry.source is None or entry.source.rstrip("/") in addresses) for entry in entries)
 
 
-def _find(name: str, environ: Mapping[str, str]) -> str | None:
-    home = environ.get("HOME") or environ.get("USERPROFILE") or ""
-    folders = [*search_path(environ.get("PATH", "")), *search_path(f"{home}/.local/bin")]
-    programs = (f"{folder}/{name}{'.exe' * (os.name == 'nt')}" for folder in folders)
-    return next((path for path in programs if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+def _find_tool(name: str, environ: Mapping[str, str]) -> str | None:
+    home = environ.get("HOME") or environ.get("USERPROFILE", "")
+    return find_program(name, [*search_path(environ.get("PATH", "")), *search_path(f"{home}/.local/bin")])

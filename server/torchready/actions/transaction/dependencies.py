@@ -1,6 +1,7 @@
-"""Checks packages against what is required of them. Choosing versions is left to the installer."""
+"""Checking packages against what is required of them. Choosing versions is left to the installer."""
 
 import os
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,131 +10,160 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
-from torchready.actions.transaction.distributions import Distribution, Packages
-from torchready.actions.transaction.install_request import InstallRequest, requirement
+from torchready.actions.transaction.install_request import InstallRequest, parse_requirement
+from torchready.system.dist_info import Distribution, Distributions
 
 
-class Demand(NamedTuple):
+class RequirementInfo(NamedTuple):
+    """A requirement, and who has it."""
+
     requirement: Requirement
-    by: str
+    required_by: str
     """A package's name and version, or other words that can stand before "needs"."""
 
     def __str__(self) -> str:
-        return f"{self.by} needs {self.requirement}"
+        return f"{self.required_by} needs {self.requirement}"
 
 
-def outstanding(order: InstallRequest, present: Packages) -> list[Requirement]:
-    """The ordered requirements that what is installed does not already meet."""
-    wanted = map(requirement, order.requirements)
-    return [each for each in wanted if each.name not in present or not _already_met(each, present[each.name], order)]
+def outstanding_requirements(request: InstallRequest, installed: Distributions) -> list[Requirement]:
+    """Return the request's requirements that the installed packages do not already meet."""
+    requirements = map(parse_requirement, request.requirements)
+    return [requirement for requirement in requirements if not _is_installed(requirement, installed, request)]
 
 
-def _already_met(wanted: Requirement, installed: Distribution, order: InstallRequest) -> bool:
-    if wanted.url or wanted.name in order.remove or not _accepts(wanted, installed):
+def _is_installed(requirement: Requirement, installed: Distributions, request: InstallRequest) -> bool:
+    package = installed.get(requirement.name)
+    if package is None or requirement.url or requirement.name in request.remove or not _accepts(requirement, package):
         return False
-    pinned = _pinned_version(wanted)
-    if pinned is None or not wanted.name.startswith(("torch", "xformers")):
-        return not installed.files() or installed.is_whole()
+    pinned = _pinned_version(requirement)
+    if pinned is None or not requirement.name.startswith(("torch", "xformers")):
+        return not package.files() or package.is_whole()
     # To an installer, 2.5.1+cpu meets ==2.5.1. Here only the very same build does.
     if "+" in pinned:
-        return installed.is_whole()
-    from_default_index = (
-        "+" not in installed.version
-        and installed.installer() != "conda"
-        and not os.path.exists(f"{installed.path}/direct_url.json")
+        return package.is_whole()
+    is_from_default_index = (
+        "+" not in package.version
+        and package.installer() != "conda"
+        and not os.path.exists(f"{package.path}/direct_url.json")
     )
-    return from_default_index and not order.addresses and installed.is_whole()
+    return is_from_default_index and not request.addresses and package.is_whole()
 
 
-def _pinned_version(wanted: Requirement) -> str | None:
-    exact = (each.version for each in wanted.specifier if each.operator in ("==", "===") and "*" not in each.version)
-    return next(exact, None)
+def _pinned_version(requirement: Requirement) -> str | None:
+    for clause in requirement.specifier:
+        if clause.operator in ("==", "===") and "*" not in clause.version:
+            return clause.version
+    return None
 
 
-def _accepts(wanted: Requirement, candidate: Distribution) -> bool:
+def _accepts(requirement: Requirement, package: Distribution) -> bool:
     try:
-        return wanted.specifier.contains(candidate.version, prereleases=True)
+        return requirement.specifier.contains(package.version, prereleases=True)
     except InvalidVersion:
-        return not wanted.specifier
+        return not requirement.specifier
 
 
-def usable(packages: Packages) -> dict[str, Distribution]:
-    """The packages of CUDA 12 and 13 overwrite each other's files, and leave their metadata behind."""
-    return {name: each for name, each in packages.items() if not name.startswith("nvidia-") or each.has_its_libraries()}
+def _is_met(requirement: Requirement, packages: Distributions) -> bool:
+    return requirement.name in packages and _accepts(requirement, packages[requirement.name])
 
 
-def unmet(
-    wanted: Iterable[str], packages: Packages, markers: Mapping[str, str], constraints: Iterable[str] = ()
-) -> dict[str, list[Demand]]:
-    """The demands on each package that `wanted` needs, directly or not, and that is missing or does not fit."""
-    roots = [Demand(Requirement(text), "the plan") for text in wanted]
-    limits = [Demand(Requirement(text), "the project") for text in constraints]
-    fitting = dict(packages)
+def usable_packages(packages: Distributions) -> dict[str, Distribution]:
+    """Drop the packages whose libraries were overwritten, as those of CUDA 12 are by those of CUDA 13."""
+    return {
+        name: package
+        for name, package in packages.items()
+        if not name.startswith("nvidia-") or package.has_its_libraries()
+    }
+
+
+def find_unmet(
+    requirements: Iterable[str], packages: Distributions, markers: Mapping[str, str], constraints: Iterable[str] = ()
+) -> dict[str, list[RequirementInfo]]:
+    """Find the packages that `requirements` need, directly or not, and that are missing or of the wrong version.
+
+    Return everything that is required of each, by name.
+    """
+    roots = [RequirementInfo(Requirement(text), "the plan") for text in requirements]
+    limits = [RequirementInfo(Requirement(text), "the project") for text in constraints]
+    acceptable = dict(packages)
     while True:
-        demands = _demands(roots, fitting, markers)
+        needs_by_name = _walk_dependencies(roots, acceptable, markers)
         for limit in limits:
-            demands.get(limit.requirement.name, []).append(limit)
-        unfit = (
-            name
-            for name, on_it in demands.items()
-            if name in fitting and not all(_accepts(demand.requirement, fitting[name]) for demand in on_it)
-        )
-        # One at a time, nearest the roots first: the others may be unfit only by this one's demands.
-        if (nearest := next(unfit, None)) is None:
-            return {name: on_it for name, on_it in demands.items() if name not in fitting}
-        del fitting[nearest]
+            if limit.requirement.name in needs_by_name:
+                needs_by_name[limit.requirement.name].append(limit)
+        # One at a time, nearest the roots first: the others may be rejected only by this one's requirements.
+        rejected = _first_rejected(needs_by_name, acceptable)
+        if rejected is None:
+            return {name: needs for name, needs in needs_by_name.items() if name not in acceptable}
+        del acceptable[rejected]
 
 
-def _demands(roots: Sequence[Demand], packages: Packages, markers: Mapping[str, str]) -> dict[str, list[Demand]]:
-    demands: dict[str, list[Demand]] = {}
-    queue = list(roots)
+def _first_rejected(needs_by_name: Mapping[str, Sequence[RequirementInfo]], packages: Distributions) -> str | None:
+    for name, needs in needs_by_name.items():
+        if name in packages and not all(_accepts(need.requirement, packages[name]) for need in needs):
+            return name
+    return None
+
+
+def _walk_dependencies(
+    roots: Sequence[RequirementInfo], packages: Distributions, markers: Mapping[str, str]
+) -> dict[str, list[RequirementInfo]]:
+    """Collect what is required of each package that the roots lead to, breadth first."""
+    needs_by_name: dict[str, list[RequirementInfo]] = {}
+    queue = deque(roots)
     followed = set()
-    for demand in queue:
-        name = demand.requirement.name
-        demands.setdefault(name, []).append(demand)
-        for extra in ("", *sorted(demand.requirement.extras)):
+    while queue:
+        need = queue.popleft()
+        name = need.requirement.name
+        needs_by_name.setdefault(name, []).append(need)
+        for extra in ("", *sorted(need.requirement.extras)):
             if name in packages and (name, extra) not in followed:
                 followed.add((name, extra))
-                queue += demands_of(packages[name], markers, extra)
-    return demands
+                queue += requirements_of(packages[name], markers, extra)
+    return needs_by_name
 
 
-def demands_of(package: Distribution, markers: Mapping[str, str], extra: str = "") -> list[Demand]:
-    found = []
+def requirements_of(package: Distribution, markers: Mapping[str, str], extra: str = "") -> list[RequirementInfo]:
+    """Return the package's requirements that apply, with normalised names and without their markers."""
+    needs = []
     for text in package.requires:
         try:
-            parsed = Requirement(text)
+            requirement = Requirement(text)
         except InvalidRequirement:
             # Older installers took such lines, and it is too late to refuse a package over one.
             continue
-        if parsed.marker is None or parsed.marker.evaluate({**markers, "extra": extra}):
-            parsed.name, parsed.marker = canonicalize_name(parsed.name), None
-            found.append(Demand(parsed, f"{package.name} {package.version}"))
-    return found
+        if requirement.marker is None or requirement.marker.evaluate({**markers, "extra": extra}):
+            requirement.name = canonicalize_name(requirement.name)
+            requirement.marker = None
+            needs.append(RequirementInfo(requirement, f"{package.name} {package.version}"))
+    return needs
 
 
-def merged(name: str, demands: Sequence[Demand]) -> str:
-    """One requirement that stands for all the demands on a package."""
+def combine_requirements(name: str, needs: Sequence[RequirementInfo]) -> str:
+    """Return one requirement that stands for everything that is required of a package."""
     specifier = SpecifierSet()
-    for demand in demands:
-        if demand.requirement.url:
-            return f"{name} @ {demand.requirement.url}"
-        specifier &= demand.requirement.specifier
+    for need in needs:
+        if need.requirement.url:
+            return f"{name} @ {need.requirement.url}"
+        specifier &= need.requirement.specifier
     return f"{name}{specifier}"
 
 
-def broken_by(changed: Collection[str], before: Packages, after: Packages, markers: Mapping[str, str]) -> list[Demand]:
-    """The demands of the packages that stay which were met before the change, and are not after it."""
-
-    def is_met(demand: Demand, packages: Packages) -> bool:
-        name = demand.requirement.name
-        return name in packages and _accepts(demand.requirement, packages[name])
-
-    staying = [each for name, each in after.items() if name not in changed]
-    demands = [demand for each in staying for demand in demands_of(each, markers)]
-    # A requirement with extras, such as `datasets[audio]`, brings demands of its own.
-    for need in [demand.requirement for demand in demands]:
-        if need.name in after and need.name not in changed:
-            demands += [one for extra in sorted(need.extras) for one in demands_of(after[need.name], markers, extra)]
-    broken = {str(demand): demand for demand in demands if is_met(demand, before) and not is_met(demand, after)}
+def broken_by(
+    changed: Collection[str], before: Distributions, after: Distributions, markers: Mapping[str, str]
+) -> list[RequirementInfo]:
+    """Return the requirements of the unchanged packages that were met before the change, and are not after it."""
+    unchanged = {name: package for name, package in after.items() if name not in changed}
+    direct = [need for package in unchanged.values() for need in requirements_of(package, markers)]
+    # A requirement with extras, such as `datasets[audio]`, brings requirements of its own.
+    through_extras = []
+    for requirement, _ in direct:
+        if requirement.name in unchanged:
+            for extra in sorted(requirement.extras):
+                through_extras += requirements_of(unchanged[requirement.name], markers, extra)
+    broken = {
+        str(need): need
+        for need in (*direct, *through_extras)
+        if _is_met(need.requirement, before) and not _is_met(need.requirement, after)
+    }
     return list(broken.values())

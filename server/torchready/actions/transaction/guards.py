@@ -1,4 +1,4 @@
-"""Keeps a second install, and a second Ctrl-C, from cutting in."""
+"""Keeping a second install, and a second Ctrl-C, from cutting in."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from types import FrameType
 
-from torchready.actions.transaction.place import InstallLocation
+from torchready.actions.transaction.location import InstallLocation
 from torchready.model.errors import UserError
 
 # Closing a terminal sends SIGHUP, or on Windows SIGBREAK.
@@ -17,9 +17,9 @@ _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP
 
 
 @contextmanager
-def locked(place: InstallLocation) -> Iterator[int]:
-    """The lock's descriptor. The system frees it when its holders end, however they do."""
-    path = f"{place.work}.lock"
+def install_lock(location: InstallLocation) -> Iterator[int]:
+    """Lock the environment, and yield the lock's descriptor. The system frees it however its holders end."""
+    path = f"{location.work}.lock"
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         _lock(descriptor)
@@ -28,7 +28,7 @@ def locked(place: InstallLocation) -> Iterator[int]:
             raise BlockingIOError
     except (BlockingIOError, FileNotFoundError):
         os.close(descriptor)
-        raise UserError(f"Another install is changing {place.prefix}. Wait until it has ended.") from None
+        raise UserError(f"Another install is changing {location.prefix}. Wait until it has ended.") from None
     try:
         yield descriptor
     finally:
@@ -61,22 +61,26 @@ def _lock(descriptor: int) -> None:
 
 
 def interruptible() -> AbstractContextManager[None]:
-    """Every request to stop raises KeyboardInterrupt, so that the install can clean up."""
+    """Make every request to stop raise KeyboardInterrupt, so that the install can clean up."""
     return _handling(signal.default_int_handler)
 
 
 def uninterrupted() -> AbstractContextManager[None]:
+    """Ignore every request to stop."""
     return _handling(lambda _number, _frame: None)
 
 
 @contextmanager
 def _handling(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    main = threading.current_thread() is threading.main_thread()
+    if threading.current_thread() is not threading.main_thread():
+        # Only the main thread may set handlers.
+        yield
+        return
     # What `nohup` ignores stays ignored.
-    numbers = [number for number in _STOP_SIGNALS if main and signal.getsignal(number) not in (signal.SIG_IGN, None)]
-    before = {number: signal.signal(number, handler) for number in numbers}
+    numbers = [number for number in _STOP_SIGNALS if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+    previous_handlers = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        for number, previous in before.items():
+        for number, previous in previous_handlers.items():
             signal.signal(number, previous)

@@ -1,122 +1,145 @@
-"""Plans the renames that take the old packages out and put the staged ones in: whole folders where it can."""
+"""Planning the renames that take the old packages out and put the staged ones in, by whole folders if possible."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from posixpath import dirname
 from typing import NamedTuple
 
-from torchready.actions.transaction.distributions import Distribution
-from torchready.actions.transaction.place import InstallLocation
+from torchready.actions.transaction.location import InstallLocation
 from torchready.model.errors import UserError
-from torchready.system.fs import absolute, is_within, names_in
+from torchready.system.dist_info import Distribution
+from torchready.system.fs import absolute, names_in, resolves_within
 
 
 class Move(NamedTuple):
+    """One rename of a package's file or folder."""
+
     package: str
     source: str
     target: str
 
 
 class Swap(NamedTuple):
+    """All the renames of an install, in order."""
+
     out: tuple[Move, ...]
     """From the environment to the work folder. These run first."""
     into: tuple[Move, ...]
+    """From the staging folder to the environment."""
 
 
 def plan_swap(
-    place: InstallLocation, names: Collection[str], installed: Sequence[Distribution], staged: Sequence[Distribution]
+    location: InstallLocation, names: Collection[str], installed: Sequence[Distribution], staged: Sequence[Distribution]
 ) -> Swap:
-    """Replace the packages called `names`, of those `installed` in the place's own sites, by the `staged` ones."""
-    planner = _Planner(place)
-    claimed = {path for each in installed if each.name not in names for path in each.files()}
-    claimed_folders = _folders_of(claimed)
+    """Plan to replace the packages called `names` by the `staged` ones. `installed` are all in the own sites."""
+    kept_files = {path for package in installed if package.name not in names for path in package.files()}
+    planner = _SwapPlanner(location, kept_files)
     for name in sorted(names):
-        leaving = [each for each in installed if each.name == name]
-        # The metadata leaves first and arrives last, so it never promises files that are not there.
-        for each in leaving:
-            planner.take_out(name, each.path)
-        for site in place.own_sites:
-            for path in _unrecorded(site, name) if name.startswith("torch") else ():
-                if path not in claimed_folders:
-                    planner.take_out(name, path)
-        for each in leaving:
-            for path in _cover(each.files().keys() - claimed, each.site):
-                if is_within(dirname(path), place.prefix):
-                    planner.take_out(name, path)
-    for each in staged:
-        for path in sorted(_cover(each.files().keys(), each.site), key=lambda path: path.startswith(each.path)):
-            target = absolute(os.path.join(place.site, os.path.relpath(path, each.site)))
-            if not (is_within(dirname(path), place.staging) and is_within(dirname(target), place.prefix)):
-                raise UserError(f"{each.name} has a file outside {place.prefix}, so nothing was changed. Avoid it.")
-            planner.put_in(each.name, path, target)
+        planner.uninstall(name, [package for package in installed if package.name == name])
+    for package in staged:
+        planner.install(package)
     return Swap(tuple(planner.out), tuple(planner.into))
 
 
-class _Planner:
-    """Keeps track of what the environment will hold after the moves so far."""
+class _SwapPlanner:
+    """Collects moves, and keeps track of what the environment will hold after those so far.
 
-    def __init__(self, place: InstallLocation) -> None:
-        self.place = place
+    A package's metadata leaves first and arrives last, so it never promises files that are not there.
+    """
+
+    def __init__(self, location: InstallLocation, kept_files: set[str]) -> None:
         self.out: list[Move] = []
         self.into: list[Move] = []
-        self._gone: set[str] = set()
-        self._placed: set[str] = set()
-        self._made: set[str] = set()
+        self._location = location
+        self._kept_files = kept_files
+        self._kept_folders = _folders_of(kept_files)
+        self._removed: set[str] = set()
+        self._added: set[str] = set()
+        self._created_folders: set[str] = set()
 
-    def take_out(self, package: str, path: str) -> None:
+    def uninstall(self, name: str, copies: Sequence[Distribution]) -> None:
+        for package in copies:
+            self._move_out(name, package.path)
+        if name.startswith("torch"):
+            for path in _unrecorded_folders(self._location.own_sites, name):
+                if path not in self._kept_folders:
+                    self._move_out(name, path)
+        for package in copies:
+            for path in _covering_paths(package.files().keys() - self._kept_files, package.site):
+                if resolves_within(dirname(path), self._location.prefix):
+                    self._move_out(name, path)
+
+    def install(self, package: Distribution) -> None:
+        location = self._location
+        paths = _covering_paths(package.files().keys(), package.site)
+        for path in sorted(paths, key=lambda path: path.startswith(package.path)):
+            target = absolute(os.path.join(location.site, os.path.relpath(path, package.site)))
+            if not (
+                resolves_within(dirname(path), location.staging) and resolves_within(dirname(target), location.prefix)
+            ):
+                raise UserError(
+                    f"{package.name} has a file outside {location.prefix}, so nothing was changed. Avoid it."
+                )
+            self._move_in(package.name, path, target)
+
+    def _move_out(self, package: str, path: str) -> None:
         if self._remains(path):
-            self._gone.add(path)
-            self.out.append(Move(package, path, f"{self.place.aside}/{len(self.out)}"))
+            self._removed.add(path)
+            self.out.append(Move(package, path, f"{self._location.backup}/{len(self.out)}"))
 
-    def put_in(self, package: str, source: str, target: str) -> None:
-        if not self._placed.isdisjoint(_lineage(target)):
+    def _move_in(self, package: str, source: str, target: str) -> None:
+        if not self._added.isdisjoint(_with_parents(target)):
             # Packages that share a folder each list its __init__.py.
             return
-        if _is_folder(source) and (target in self._made or (self._remains(target) and os.path.isdir(target))):
+        has_folder = target in self._created_folders or (self._remains(target) and os.path.isdir(target))
+        if has_folder and _is_folder(source):
             for name in names_in(source):
-                self.put_in(package, f"{source}/{name}", f"{target}/{name}")
+                self._move_in(package, f"{source}/{name}", f"{target}/{name}")
             return
-        self.take_out(package, target)
-        self._placed.add(target)
-        self._made.update(_lineage(dirname(target)))
+        self._move_out(package, target)
+        self._added.add(target)
+        self._created_folders.update(_with_parents(dirname(target)))
         self.into.append(Move(package, source, target))
 
     def _remains(self, path: str) -> bool:
-        return self._gone.isdisjoint(_lineage(path)) and os.path.lexists(path)
+        return self._removed.isdisjoint(_with_parents(path)) and os.path.lexists(path)
 
 
-def _unrecorded(site: str, name: str) -> Iterator[str]:
-    """What RECORD may not list, after an install that was cut short, and would mix with the new files."""
+def _unrecorded_folders(sites: Sequence[str], name: str) -> Iterator[str]:
+    """Find a package's folders by name. RECORD may not list them after an install that was cut short."""
     module = name.replace("-", "_")
-    for entry in names_in(site):
-        # pip renames torch to ~orch while it works.
-        if entry == module or entry.partition("-")[0] == f"~{module[1:]}":
-            yield f"{site}/{entry}"
+    for site in sites:
+        for entry in names_in(site):
+            # pip renames torch to ~orch while it works.
+            if entry == module or entry.partition("-")[0] == f"~{module[1:]}":
+                yield f"{site}/{entry}"
 
 
-def _cover(files: Collection[str], site: str) -> list[str]:
-    """The fewest paths that hold those of `files` that exist, and otherwise only bytecode."""
+def _covering_paths(files: Collection[str], site: str) -> list[str]:
+    """Return the fewest paths that hold those of `files` that exist, and otherwise only bytecode."""
     folders = _folders_of(files)
 
-    def parts(path: str) -> list[str]:
+    def cover(path: str) -> list[str]:
         if not _is_folder(path):
             return [path] if path in files else []
         if path not in folders:
             return []
-        children = {child: parts(child) for child in (f"{path}/{name}" for name in names_in(path))}
-        whole = all(found == [child] or child.endswith("/__pycache__") for child, found in children.items())
-        return [path] if whole and path != site else [part for found in children.values() for part in found]
+        covers = {f"{path}/{name}": cover(f"{path}/{name}") for name in names_in(path)}
+        is_whole = all(paths == [child] or child.endswith("/__pycache__") for child, paths in covers.items())
+        if is_whole and path != site:
+            return [path]
+        return [part for paths in covers.values() for part in paths]
 
     scripts = (path for path in files if not path.startswith(f"{site}/") and os.path.isfile(path))
-    return [*parts(site), *sorted(scripts)]
+    return [*cover(site), *sorted(scripts)]
 
 
 def _folders_of(files: Iterable[str]) -> set[str]:
-    return {folder for parent in set(map(dirname, files)) for folder in _lineage(parent)}
+    return {folder for parent in set(map(dirname, files)) for folder in _with_parents(parent)}
 
 
-def _lineage(path: str) -> Iterator[str]:
-    """`path` and the folders above it."""
+def _with_parents(path: str) -> Iterator[str]:
+    """Yield `path` and the folders above it."""
     while path != (parent := dirname(path)):
         yield path
         path = parent

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from packaging.version import InvalidVersion, Version
 
-from torchready.actions.transaction.distributions import Distribution, distributions_in
+from torchready.system.dist_info import Distribution, distributions_in
 from torchready.system.fs import absolute, read_text
 
 _INSTALLER = "torchready"
@@ -27,11 +27,7 @@ def write_placeholders(packages: Iterable[Distribution], site: str) -> None:
         except InvalidVersion:
             continue
         folder = f"{package.name.replace('-', '_')}-{version}.dist-info"
-        files = {name: text for name in _COPIED if (text := read_text(f"{package.path}/{name}"))}
-        files.setdefault("METADATA", _metadata(package))
-        files["INSTALLER"] = _INSTALLER
-        if backends := _KEYRING_BACKENDS.search(read_text(f"{package.path}/entry_points.txt")):
-            files["entry_points.txt"] = backends[0]
+        files = _placeholder_files(package)
         files["RECORD"] = "".join(f"{folder}/{name},,\n" for name in (*files, "RECORD"))
         os.makedirs(f"{site}/{folder}", exist_ok=True)
         for name, text in files.items():
@@ -39,7 +35,17 @@ def write_placeholders(packages: Iterable[Distribution], site: str) -> None:
                 file.write(text.encode("utf-8", "replace"))
 
 
+def _placeholder_files(package: Distribution) -> dict[str, str]:
+    files = {name: text for name in _COPIED if (text := read_text(f"{package.path}/{name}"))}
+    files.setdefault("METADATA", _metadata(package))
+    files["INSTALLER"] = _INSTALLER
+    if backends := _KEYRING_BACKENDS.search(read_text(f"{package.path}/entry_points.txt")):
+        files["entry_points.txt"] = backends[0]
+    return files
+
+
 def _metadata(package: Distribution) -> str:
+    """Write a METADATA file for a package that has none, such as an egg."""
     extras = set(re.findall(r"""extra == ["']([^"']+)""", " ".join(package.requires)))
     lines = ["Metadata-Version: 2.1", f"Name: {package.name}", f"Version: {package.version}"]
     lines += [f"Provides-Extra: {extra}" for extra in sorted(extras)]
@@ -48,11 +54,11 @@ def _metadata(package: Distribution) -> str:
 
 
 def staged_in(prefix: str) -> dict[str, Distribution]:
-    """What has really been installed under a prefix, whose layout depends on the Python and on who packaged it."""
+    """Find what has really been installed under a prefix, whose layout depends on the Python and its packager."""
     staged: dict[str, Distribution] = {}
     for folder, children, _ in os.walk(prefix):
         if os.path.basename(folder) in ("site-packages", "dist-packages"):
-            found = distributions_in(absolute(folder))
-            staged |= {each.name: each for each in found if each.installer() != _INSTALLER}
+            packages = distributions_in(absolute(folder))
+            staged |= {package.name: package for package in packages if package.installer() != _INSTALLER}
             children.clear()
     return staged

@@ -1,4 +1,4 @@
-"""Runs another program and shows its output, with no shell between."""
+"""Finding and running other programs, with no shell between and no secret in what is shown."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TextIO
+from typing import NamedTuple, TextIO
 from urllib.parse import quote, unquote
 
 from torchready.actions._interpreter import cannot_start
@@ -18,15 +18,41 @@ from torchready.model.errors import UserError
 from torchready.model.urls import redacted
 
 _MEGABYTE = 1_000_000
+_NEARLY_FULL = 100 * _MEGABYTE
 _SHORTEST_SECRET = 4
 """Hiding a shorter value, such as a version's `12`, would garble every line."""
+_SPECIAL_ON_WINDOWS = frozenset(" <>|&^(),;")
+
+
+class CapturedOutput(NamedTuple):
+    """What a program printed, and how it ended."""
+
+    status: int
+    stdout: str
+    stderr: str
+    """On one line, and without credentials."""
+
+
+def find_program(name: str, folders: Iterable[str]) -> str | None:
+    """Look for a program in these folders alone. On Windows, `shutil.which` looks in the current folder first."""
+    file_name = f"{name}.exe" if os.name == "nt" else name
+    for folder in folders:
+        path = f"{folder}/{file_name}"
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    return None
+
+
+def temporary_folder_variables(folder: str) -> dict[str, str]:
+    """Return the variables that set the temporary folder. The system's own is often too small for a wheel of torch."""
+    return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), folder)
 
 
 def command_line(command: Sequence[str]) -> str:
-    """For a person to read and paste."""
+    """Format a command for a person to read and paste."""
     words = [redacted(word) for word in command]
     if sys.platform == "win32":
-        return " ".join(f'"{word}"' if set(word) & set(" <>|&^(),;") else word for word in words)
+        return " ".join(word if _SPECIAL_ON_WINDOWS.isdisjoint(word) else f'"{word}"' for word in words)
     return shlex.join(words)
 
 
@@ -36,81 +62,87 @@ def run(
     out: TextIO,
     *,
     folder: str | None = None,
-    held: Sequence[int] = (),
-    secrets: Mapping[str, str] | None = None,
+    inherited_descriptors: Sequence[int] = (),
+    secrets: Mapping[str, str] = {},
 ) -> int:
-    """Return its exit status. On POSIX it inherits the descriptors in `held`.
+    """Run a program, show its output, and return its exit status.
 
-    `secrets` maps text that must not be shown to what stands for it.
+    `secrets` maps text that must not be shown to what stands for it. Descriptors are inherited on POSIX alone.
     """
     # Only on a terminal does an installer draw a progress bar, but there its output cannot be filtered.
-    direct = out.isatty() and not secrets
+    writes_directly = out.isatty() and not secrets
     out.flush()
     # By default an empty working folder: `python -m venv` would run a venv.py of the project's.
-    with tempfile.TemporaryDirectory(prefix="torchready-", ignore_cleanup_errors=True) as empty:
+    with tempfile.TemporaryDirectory(prefix="torchready-", ignore_cleanup_errors=True) as empty_folder:
         try:
             process = subprocess.Popen(
                 command,
-                cwd=folder or empty,
+                cwd=folder or empty_folder,
                 env=environ,
                 stdin=subprocess.DEVNULL,
-                stdout=out if direct else subprocess.PIPE,
+                stdout=out if writes_directly else subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=held if os.name == "posix" else (),
+                pass_fds=inherited_descriptors if os.name == "posix" else (),
             )
         except OSError as error:
             raise cannot_start(command[0], error) from error
         with process:
             try:
-                for line in process.stdout or ():
-                    say(out, "  " + _concealed(line.decode("utf-8", "replace").rstrip(), secrets or {}))
+                if process.stdout:
+                    for line in process.stdout:
+                        say(out, "  " + _conceal(line.decode("utf-8", "replace").rstrip(), secrets))
                 return process.wait()
             finally:
                 process.kill()
                 process.wait()
 
 
-def _concealed(line: str, secrets: Mapping[str, str]) -> str:
+def capture(command: Sequence[str], environ: Mapping[str, str], folder: str | None) -> CapturedOutput:
+    """Run a program that is only asked something, and show nothing."""
+    try:
+        process = subprocess.run(command, cwd=folder, env=environ, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError as error:
+        raise cannot_start(command[0], error) from error
+    stdout = process.stdout.decode("utf-8", "replace").strip()
+    stderr = process.stderr.decode("utf-8", "replace").strip()
+    return CapturedOutput(process.returncode, stdout, " ".join(redacted(stderr).split()))
+
+
+def _conceal(line: str, secrets: Mapping[str, str]) -> str:
     if secrets:
         longest_first = sorted(secrets, key=len, reverse=True)
-        line = re.sub("|".join(map(re.escape, longest_first)), lambda found: secrets[found[0]], line)
+        line = re.sub("|".join(map(re.escape, longest_first)), lambda match: secrets[match[0]], line)
     return redacted(line)
 
 
-def secrets_in(texts: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
-    """The values of the `${VARIABLES}` in `texts`, and the addresses with credentials there or in `environ`."""
-    texts = list(texts)
+def secrets_in(texts: Sequence[str], environ: Mapping[str, str]) -> dict[str, str]:
+    """Map each secret that an installer might print to what is shown in its place.
+
+    Secrets are the values of the `${VARIABLES}` in `texts`, and the addresses with credentials there or in `environ`.
+    """
     configured = [value for name, value in environ.items() if name.startswith(("PIP_", "UV_"))]
     words = [word for text in (*texts, *configured) for word in text.split()]
     secrets = {word: redacted(word) for word in words if redacted(word) != word}
-    for variable in (found for text in texts for found in VARIABLE.finditer(text)):
-        value = environ.get(variable[1], "")
-        # Installers print an address with its password left out, and with other escapes.
-        without_password = re.sub("^.*@", "", value) if "://" in value else value
-        for form in (value, without_password, quote(value), quote(value, safe=""), unquote(value)):
-            if len(form) >= _SHORTEST_SECRET:
-                secrets[form] = variable[0]
+    for text in texts:
+        for variable in VARIABLE.finditer(text):
+            secrets |= dict.fromkeys(_spellings(environ.get(variable[1], "")), variable[0])
     return secrets
 
 
-def answer_of(command: Sequence[str], environ: Mapping[str, str], folder: str | None) -> tuple[int, str, str]:
-    """The exit status, the output and the redacted errors, on one line, of a program that is only asked something."""
-    try:
-        done = subprocess.run(command, cwd=folder, env=environ, stdin=subprocess.DEVNULL, capture_output=True)
-    except OSError as error:
-        raise cannot_start(command[0], error) from error
-    output, errors = (stream.decode("utf-8", "replace").strip() for stream in (done.stdout, done.stderr))
-    return done.returncode, output, " ".join(redacted(errors).split())
+def _spellings(secret: str) -> list[str]:
+    """Return the forms in which an installer prints a value: without an address's password, or with other escapes."""
+    without_password = re.sub("^.*@", "", secret) if "://" in secret else secret
+    forms = (secret, without_password, quote(secret), quote(secret, safe=""), unquote(secret))
+    return [form for form in forms if len(form) >= _SHORTEST_SECRET]
 
 
-def failure(program: str, task: str, status: int, folder: str) -> UserError:
+def installer_failure(program: str, task: str, status: int, folder: str) -> UserError:
     advice = "Its message above gives the reason."
     if is_nearly_full(folder):
-        advice = (
-            f"Only {shutil.disk_usage(folder).free // _MEGABYTE} MB are free on that disk; make room and try again."
-        )
+        free_megabytes = shutil.disk_usage(folder).free // _MEGABYTE
+        advice = f"Only {free_megabytes} MB are free on that disk; make room and try again."
     return UserError(f"{program} could not {task} (exit status {status}), so nothing was changed. {advice}")
 
 
 def is_nearly_full(folder: str) -> bool:
-    return shutil.disk_usage(folder).free < 100 * _MEGABYTE
+    return shutil.disk_usage(folder).free < _NEARLY_FULL

@@ -3,152 +3,298 @@
 import csv
 import io
 import os
+import re
 import shutil
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TextIO
 
 from torchready.actions._interpreter import child_environ, interpreter_of
 from torchready.actions._output import say
-from torchready.actions.transaction.dependencies import usable
-from torchready.actions.transaction.distributions import Distribution, Packages
-from torchready.actions.transaction.locks import users_settings_in
-from torchready.actions.transaction.place import InstallLocation
+from torchready.actions.transaction.dependencies import usable_packages
+from torchready.actions.transaction.location import InstallLocation
 from torchready.actions.transaction.placeholders import staged_in, write_placeholders
-from torchready.actions.transaction.programs import answer_of, command_line, failure, is_nearly_full, run, secrets_in
-from torchready.actions.transaction.project_files import KeptFile, content_of, keep
+from torchready.actions.transaction.programs import (
+    capture,
+    command_line,
+    installer_failure,
+    is_nearly_full,
+    run,
+    secrets_in,
+    temporary_folder_variables,
+)
+from torchready.actions.transaction.project_files import FileBackup, back_up, content_of
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
+from torchready.model.urls import host_and_path
+from torchready.system.dist_info import Distribution, Distributions
 from torchready.system.fs import absolute, read_text, resolved
 from torchready.system.python.environment import read_environment
 
 # Poetry takes any of these for the environment to use.
-_ACTIVATION = ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
+_ACTIVATION_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
+_MAX_RECORD_SIZE = 1 << 28
+_PRINT_PREFIX = "import sys; sys.stdout.buffer.write(sys.prefix.encode())"
+
+_UV_LOCK_REGISTRY = re.compile(r'\bregistry = "([^"]*)"')
+_UV_LOCK_OPTIONS = re.compile(r"(?ms)^\[options\]\s*$(.*?)(?=^\[|\Z)")
+# The lock's `resolution-mode` is the setting `resolution`, and `exclude-newer-span` comes of `exclude-newer`.
+_UV_LOCK_SETTING = re.compile(r"(?m)^([\w-]+?)(?:-mode|-span)? =")
+_PYPI = re.compile(r"https://pypi\.\w+/simple/?")
 
 
-class Sync(NamedTuple):
+class SyncRequest(NamedTuple):
+    """An install of the whole project by the tool that manages it."""
+
     tool: str
-    """"uv" or "poetry"."""
+    """The installer's name, a key of `PROJECT_TOOLS`."""
+    program: str
     folder: str
-    lock: str
-    """The lock file's path, whether or not it exists."""
+    lock_path: str
+    """Where the lock file is, or will be."""
     lock_command: Sequence[str]
     install_command: Sequence[str]
     reinstall: Sequence[str] = ()
+    """The names of the packages that the tool must not take for installed."""
     addresses: Sequence[str] = ()
-    """Those that the project's files name, which may hold passwords."""
+    """The addresses that the project's files name, which may hold passwords."""
 
 
-class ProjectTool:
+class ProjectTool(ABC):
+    """A tool that locks and installs a whole project, pointed at a staging environment."""
+
+    run_arguments: Sequence[str]
+    """The arguments that run a command in the project's environment, and install nothing."""
+
     def __init__(
-        self, environment: Environment, place: InstallLocation, sync: Sync, environ: Mapping[str, str]
+        self, environment: Environment, location: InstallLocation, request: SyncRequest, environ: Mapping[str, str]
     ) -> None:
         self.python = interpreter_of(environment)
-        self.place = place
-        self.sync = sync
-        self.held: tuple[int, ...] = ()
+        self.location = location
+        self.request = request
+        self.inherited_descriptors: tuple[int, ...] = ()
         self.environ = _deactivated(child_environ(environment, environ))
-        self.environ |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), place.temporary)
-        if sync.tool == "uv":
-            self.environ["UV_PROJECT_ENVIRONMENT"] = place.staging
-        else:
-            # The choice of `poetry env use`, which is noted in the second folder, would beat the first.
-            self.environ |= {"VIRTUAL_ENV": place.staging, "POETRY_VIRTUALENVS_PATH": place.temporary}
+        self.environ |= temporary_folder_variables(location.temporary)
+        self.environ |= self._staging_variables()
 
-    def stage(self, present: Packages, markers: Mapping[str, str], out: TextIO) -> dict[str, Distribution]:
+    @staticmethod
+    @abstractmethod
+    def lock_arguments(upgrade: Sequence[str]) -> list[str]:
+        """Return the arguments that lock the project, and choose anew for the packages in `upgrade`."""
+
+    @staticmethod
+    @abstractmethod
+    def install_arguments(selection: Sequence[str]) -> list[str]:
+        """Return the arguments after the tool's verb for installing. `selection` names an extra or a group."""
+
+    @abstractmethod
+    def _staging_variables(self) -> dict[str, str]:
+        """Return the variables that make the tool use the staging environment."""
+
+    @abstractmethod
+    def _venv_command(self) -> list[str]:
+        """Return the command that makes an empty environment at the path that is appended to it."""
+
+    @abstractmethod
+    def _sync(self, staging_site: str, markers: Mapping[str, str], out: TextIO) -> None:
+        """Lock the project and install it. The staging environment is ready."""
+
+    def stage(self, installed: Distributions, markers: Mapping[str, str], out: TextIO) -> dict[str, Distribution]:
         """Lock, install what the lock adds or replaces into the staging environment, and return that."""
-        site = self._create_staging_environment()
-        own = {name: each for name, each in present.items() if each.site in self.place.own_sites}
-        kept = usable({name: each for name, each in own.items() if name not in self.sync.reinstall})
-        write_placeholders(kept.values(), site)
-        if self.sync.tool == "uv":
-            # uv would make the environment anew for the Python of .python-version.
-            self.environ["UV_PYTHON"] = markers["python_full_version"]
-            # A build without isolation imports the real packages. uv does not follow this to find what is installed.
-            with open(f"{site}/environment.pth", "w", encoding="ascii") as file:
-                file.write(f"import sys; sys.path.extend({list(self.place.own_sites)!a})\n")
-        else:
-            self._require_staging_is_used()
-
-        lock = self._lock(out)
-        self._run(self.sync.install_command, "install the project", out)
-        if self.sync.tool == "uv" and users_settings_in(lock.path, lock.old, self.sync.folder) and lock.restore():
-            say(out, "The new uv.lock is not kept, as it holds your own index or settings. `uv lock` writes it again.")
-        staged = staged_in(self.place.staging)
-        for each in staged.values():
-            self._relocate(each)
+        staging_site = self._create_staging_environment()
+        kept = {
+            name: package
+            for name, package in installed.items()
+            if package.site in self.location.own_sites and name not in self.request.reinstall
+        }
+        write_placeholders(usable_packages(kept).values(), staging_site)
+        self._sync(staging_site, markers, out)
+        staged = staged_in(self.location.staging)
+        for package in staged.values():
+            self._relocate(package)
         return staged
 
     def _create_staging_environment(self) -> str:
-        """Return its site-packages."""
-        os.makedirs(self.place.temporary, exist_ok=True)
-        command = [self.python, "-I", "-m", "venv", "--without-pip"]
-        if self.sync.tool == "uv":
-            # On Windows, uv's launchers cannot be given another Python afterwards.
-            relocatable = ["--relocatable"] if sys.platform == "win32" else []
-            command = [self.sync.lock_command[0], "venv", "--no-config", "--python", self.python, *relocatable]
+        """Create it, and return its site-packages folder."""
+        os.makedirs(self.location.temporary, exist_ok=True)
         environ = {name: value for name, value in self.environ.items() if name != "UV_VENV_SEED"}
-        status, _, errors = answer_of([*command, self.place.staging], environ, self.place.temporary)
-        if status:
-            raise UserError(f"No staging environment could be made, so nothing was changed. {errors}")
-        return read_environment(self.place.staging).site_packages[0]
+        result = capture([*self._venv_command(), self.location.staging], environ, self.location.temporary)
+        if result.status:
+            raise UserError(f"No staging environment could be made, so nothing was changed. {result.stderr}")
+        return read_environment(self.location.staging).site_packages[0]
 
-    def _require_staging_is_used(self) -> None:
-        asking = [self.sync.lock_command[0], "env", "info", "--path"]
-        _, path, errors = answer_of(asking, self.environ, self.sync.folder)
-        if not path or resolved(path.splitlines()[-1]) != resolved(self.place.staging):
-            raise UserError(f"Poetry would not use the staging environment, so nothing was changed. {errors}")
-
-    def _lock(self, out: TextIO) -> KeptFile:
-        old = content_of(self.sync.lock)
-        lock = keep(self.place, self.sync.lock, old, old)
+    def _lock(self, out: TextIO) -> FileBackup:
+        path = self.request.lock_path
+        old_content = content_of(path)
+        backup = back_up(self.location, path, old_content, old_content)
         try:
-            self._run(self.sync.lock_command, "lock the project", out)
+            self._run(self.request.lock_command, "lock the project", out)
         except BaseException:
             # A tool that fails writes no lock, unless it fails at writing it.
-            now = content_of(lock.path)
-            if not now or is_nearly_full(os.path.dirname(lock.path)):
-                lock.expect(now)
+            content = content_of(path)
+            if not content or is_nearly_full(os.path.dirname(path)):
+                backup.record_written(content)
             raise
-        lock.expect(content_of(lock.path))
-        return lock
+        backup.record_written(content_of(path))
+        return backup
+
+    def _install(self, out: TextIO) -> None:
+        self._run(self.request.install_command, "install the project", out)
 
     def _run(self, command: Sequence[str], task: str, out: TextIO) -> None:
         say(out, f"> {command_line(command)}")
-        secrets = secrets_in(self.sync.addresses, self.environ)
-        if status := run(command, self.environ, out, folder=self.sync.folder, held=self.held, secrets=secrets):
-            raise failure(self.sync.tool, task, status, self.place.work)
+        status = run(
+            command,
+            self.environ,
+            out,
+            folder=self.request.folder,
+            inherited_descriptors=self.inherited_descriptors,
+            secrets=secrets_in(self.request.addresses, self.environ),
+        )
+        if status:
+            raise installer_failure(self.request.tool, task, status, self.location.work)
 
     def _relocate(self, package: Distribution) -> None:
-        """Make its scripts start the environment's own Python, and its RECORD hold wherever it is moved."""
-        if os.path.relpath(self.place.staging, self.place.prefix) in read_text(f"{package.path}/direct_url.json"):
+        """Make a staged package's scripts start the environment's own Python, and its RECORD hold after the swap."""
+        staging_folder = os.path.relpath(self.location.staging, self.location.prefix)
+        if staging_folder in read_text(f"{package.path}/direct_url.json"):
             raise UserError(
                 f"{package.name} is installed from a checkout inside the environment, which cannot be staged, so "
-                f"nothing was changed. Run `{command_line(self.sync.install_command)}` first."
+                f"nothing was changed. Run `{command_line(self.request.install_command)}` first."
             )
-        rows = []
-        for row in filter(None, csv.reader(io.StringIO(read_text(f"{package.path}/RECORD", 1 << 28), newline=""))):
-            path = absolute(os.path.join(package.site, row[0]))
+        record_path = f"{package.path}/RECORD"
+        old_record = io.StringIO(read_text(record_path, _MAX_RECORD_SIZE), newline="")
+        new_record = io.StringIO()
+        writer = csv.writer(new_record, lineterminator="\n")
+        for listed_path, *hash_and_size in filter(None, csv.reader(old_record)):
+            path = absolute(os.path.join(package.site, listed_path))
             is_script = os.path.basename(os.path.dirname(path)) in ("bin", "Scripts") and package.site not in path
-            rewritten = is_script and self._repoint(path)
-            rows.append([os.path.relpath(path, package.site).replace("\\", "/"), *(["", ""] if rewritten else row[1:])])
-        record = io.StringIO()
-        csv.writer(record, lineterminator="\n").writerows(rows)
-        _replace_file(f"{package.path}/RECORD", record.getvalue().encode("utf-8", "surrogateescape"))
+            if is_script and self._rewrite_shebang(path):
+                hash_and_size = ["", ""]
+            writer.writerow([os.path.relpath(path, package.site).replace("\\", "/"), *hash_and_size])
+        _replace_file(record_path, new_record.getvalue().encode("utf-8", "surrogateescape"))
 
-    def _repoint(self, script: str) -> bool:
-        """Return whether it named the staging environment's Python. A Windows launcher holds such a line too."""
-        old = content_of(script) or b""
-        staged_folder = os.path.join(os.path.normpath(os.path.dirname(script)), "")
-        own_folder = os.path.join(os.path.normpath(os.path.dirname(self.python)), "")
-        new = old.replace(os.fsencode(staged_folder), os.fsencode(own_folder))
-        if new != old:
-            _replace_file(script, new)
-        return new != old
+    def _rewrite_shebang(self, script: str) -> bool:
+        """Point a script or a Windows launcher at the environment's own Python, and return whether it changed."""
+        old_content = content_of(script) or b""
+        new_content = old_content.replace(_folder_prefix(script), _folder_prefix(self.python))
+        if new_content == old_content:
+            return False
+        _replace_file(script, new_content)
+        return True
+
+
+class UvProjectTool(ProjectTool):
+    """`uv lock` and `uv sync`."""
+
+    run_arguments = ("run", "--no-sync")
+
+    @staticmethod
+    def lock_arguments(upgrade: Sequence[str]) -> list[str]:
+        return ["lock", *(f"--upgrade-package={name}" for name in upgrade)]
+
+    @staticmethod
+    def install_arguments(selection: Sequence[str]) -> list[str]:
+        return ["--inexact", *selection, "--frozen"]
+
+    def _staging_variables(self) -> dict[str, str]:
+        return {"UV_PROJECT_ENVIRONMENT": self.location.staging}
+
+    def _venv_command(self) -> list[str]:
+        command = [self.request.program, "venv", "--no-config", "--python", self.python]
+        if sys.platform == "win32":
+            # There uv's launchers cannot be given another Python afterwards.
+            command.append("--relocatable")
+        return command
+
+    def _sync(self, staging_site: str, markers: Mapping[str, str], out: TextIO) -> None:
+        # uv would make the environment anew for the Python of .python-version.
+        self.environ["UV_PYTHON"] = markers["python_full_version"]
+        # A build without isolation imports the real packages. uv does not follow this to find what is installed.
+        with open(f"{staging_site}/environment.pth", "w", encoding="ascii") as file:
+            file.write(f"import sys; sys.path.extend({list(self.location.own_sites)!a})\n")
+        lock = self._lock(out)
+        self._install(out)
+        if self._holds_user_settings(lock) and lock.restore():
+            say(out, "The new uv.lock is not kept, as it holds your own index or settings. `uv lock` writes it again.")
+
+    def _holds_user_settings(self, lock: FileBackup) -> bool:
+        """Tell whether the new lock names an index or a setting that neither the old one nor the project does."""
+        project_texts = [_lock_text(lock.old_content)]
+        for folder in dict.fromkeys([self.request.folder, os.path.dirname(lock.path)]):
+            project_texts += [read_text(f"{folder}/pyproject.toml"), read_text(f"{folder}/uv.toml")]
+        known = "\n".join(project_texts).lower()
+        return any(name.lower() not in known for name in _indexes_and_settings(_lock_text(content_of(lock.path))))
+
+
+class PoetryProjectTool(ProjectTool):
+    """`poetry lock` and `poetry install`."""
+
+    run_arguments = ("run",)
+
+    @staticmethod
+    def lock_arguments(upgrade: Sequence[str]) -> list[str]:
+        return ["update", "--lock", *upgrade] if upgrade else ["lock"]
+
+    @staticmethod
+    def install_arguments(selection: Sequence[str]) -> list[str]:
+        return list(selection)
+
+    def _staging_variables(self) -> dict[str, str]:
+        # The choice of `poetry env use`, which is noted in the second folder, would beat the first.
+        return {"VIRTUAL_ENV": self.location.staging, "POETRY_VIRTUALENVS_PATH": self.location.temporary}
+
+    def _venv_command(self) -> list[str]:
+        return [self.python, "-I", "-m", "venv", "--without-pip"]
+
+    def _sync(self, staging_site: str, markers: Mapping[str, str], out: TextIO) -> None:
+        answer = capture([self.request.program, "env", "info", "--path"], self.environ, self.request.folder)
+        if not answer.stdout or resolved(answer.stdout.splitlines()[-1]) != resolved(self.location.staging):
+            raise UserError(f"Poetry would not use the staging environment, so nothing was changed. {answer.stderr}")
+        self._lock(out)
+        self._install(out)
+
+
+PROJECT_TOOLS: Mapping[str, type[ProjectTool]] = {"uv": UvProjectTool, "poetry": PoetryProjectTool}
+
+
+def project_tool_for(
+    environment: Environment, location: InstallLocation, request: SyncRequest, environ: Mapping[str, str]
+) -> ProjectTool:
+    return PROJECT_TOOLS[request.tool](environment, location, request, environ)
+
+
+def managed_environment(request: SyncRequest, environ: Mapping[str, str]) -> Environment:
+    """Return the environment that the tool keeps for the project. The tool creates it, empty, if there is none."""
+    command = [request.program, *PROJECT_TOOLS[request.tool].run_arguments, "python", "-I", "-c", _PRINT_PREFIX]
+    answer = capture(command, _deactivated(environ), request.folder)
+    if answer.status or not answer.stdout:
+        raise UserError(f"{request.tool} could not make an environment, so nothing was changed. {answer.stderr}")
+    return read_environment(answer.stdout.splitlines()[-1], environ=environ)
+
+
+def _indexes_and_settings(uv_lock: str) -> list[str]:
+    """Return the indexes other than PyPI that a uv.lock names, and the names of its settings."""
+    # uv writes an address without its password, and a folder relative to the lock.
+    indexes = [address for address in set(_UV_LOCK_REGISTRY.findall(uv_lock)) if not _PYPI.fullmatch(address)]
+    names = ["".join(host_and_path(address)).rstrip("/") for address in indexes]
+    if options := _UV_LOCK_OPTIONS.search(uv_lock):
+        names += _UV_LOCK_SETTING.findall(options[1])
+    return names
+
+
+def _lock_text(content: bytes | None) -> str:
+    return "" if content is None else content.decode("utf-8", "replace")
+
+
+def _folder_prefix(path: str) -> bytes:
+    """Return the folder of `path` as a script spells it, with a separator at the end."""
+    return os.fsencode(os.path.join(os.path.normpath(os.path.dirname(path)), ""))
 
 
 def _replace_file(path: str, content: bytes) -> None:
-    """Not in place, as the file may be a hard link into uv's cache."""
+    """Write a new file over the old one, which may be a hard link into uv's cache."""
     with open(f"{path}.new", "wb") as file:
         file.write(content)
     shutil.copymode(path, f"{path}.new")
@@ -156,14 +302,4 @@ def _replace_file(path: str, content: bytes) -> None:
 
 
 def _deactivated(environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environ.items() if name not in _ACTIVATION}
-
-
-def tools_environment(sync: Sync, environ: Mapping[str, str]) -> Environment:
-    """The environment that the tool keeps for the project. The tool creates it, empty, if there is none."""
-    code = "import sys; sys.stdout.buffer.write(sys.prefix.encode())"
-    command = [sync.lock_command[0], "run", *(["--no-sync"] if sync.tool == "uv" else []), "python", "-I", "-c", code]
-    status, output, errors = answer_of(command, _deactivated(environ), sync.folder)
-    if status or not output:
-        raise UserError(f"{sync.tool} could not make an environment, so nothing was changed. {errors}")
-    return read_environment(output.splitlines()[-1], environ=environ)
+    return {name: value for name, value in environ.items() if name not in _ACTIVATION_VARIABLES}

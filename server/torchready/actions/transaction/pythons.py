@@ -22,6 +22,8 @@ _CONDA_FOLDERS = ("miniconda3", "anaconda3", "miniforge3", "mambaforge", "microm
 
 
 class InstalledPython(NamedTuple):
+    """A base Python that a virtual environment can be made from."""
+
     version: Numbers
     bits: int
     executable: str
@@ -30,75 +32,111 @@ class InstalledPython(NamedTuple):
 
 
 def installed_pythons(environ: Mapping[str, str]) -> tuple[InstalledPython, ...]:
-    """Each Python 3 once, the newest first. None of them is run, and a virtual environment stands for its base."""
-    found: dict[str, InstalledPython] = {}
+    """Find each Python 3 once, the newest first. None is run, and a virtual environment stands for its base."""
+    pythons: dict[str, InstalledPython] = {}
     for candidate in _candidates(environ):
         installation = find_installation(candidate)
         if installation and installation.is_virtual:
             installation = base_of(installation)
-        if installation and (python := installation.python) and python.version >= (3,):
-            executable = installation.interpreter
-            # conda also lists the environments that were made for another system.
-            if executable and os.path.isfile(executable) and executable.lower().endswith(".exe") == (os.name == "nt"):
-                entry = InstalledPython(
-                    python.version, python.bits, executable, python.free_threaded, installation.arch
-                )
-                found.setdefault(f"{os.path.normcase(resolved(installation.root))} {python}", entry)
-    return tuple(sorted(found.values(), key=lambda python: python.version, reverse=True))
+        if installation is None:
+            continue
+        python, executable = installation.python, installation.interpreter
+        if python is None or python.version < (3,) or not executable or not _runs_here(executable):
+            continue
+        key = f"{os.path.normcase(resolved(installation.root))} {python}"
+        if key not in pythons:
+            pythons[key] = InstalledPython(
+                version=python.version,
+                bits=python.bits,
+                executable=executable,
+                free_threaded=python.free_threaded,
+                arch=installation.arch,
+            )
+    return tuple(sorted(pythons.values(), key=lambda python: python.version, reverse=True))
+
+
+def _runs_here(executable: str) -> bool:
+    # conda also lists the environments that were made for another system.
+    is_for_windows = executable.lower().endswith(".exe")
+    return os.path.isfile(executable) and is_for_windows == (os.name == "nt")
 
 
 def _candidates(environ: Mapping[str, str]) -> Iterator[str]:
-    """Interpreters, and folders that may be installations."""
+    """Yield interpreters, and folders that may be installations."""
     for folder in search_path(environ.get("PATH", "")):
         yield from (f"{folder}/{name}" for name in names_in(folder) if _EXECUTABLE.fullmatch(name))
-    yield from _registered()
+    yield from _registered_pythons()
 
     home = environ.get("USERPROFILE" if sys.platform == "win32" else "HOME")
-    pyenv = environ.get("PYENV_ROOT") or (home and f"{home}/.pyenv")
-    data = environ.get("APPDATA" if sys.platform == "win32" else "XDG_DATA_HOME") or (home and f"{home}/.local/share")
-    parents = [f"{pyenv}/versions", f"{pyenv}/pyenv-win/versions"] if pyenv else []
-    if uv := environ.get("UV_PYTHON_INSTALL_DIR") or (data and f"{data}/uv/python"):
-        parents.append(uv)
-    conda = [environ.get("CONDA_PREFIX", ""), environ.get("MAMBA_ROOT_PREFIX", "")]
-    if home:
-        conda += [f"{home}/{name}" for name in _CONDA_FOLDERS]
-        conda += read_text(f"{home}/.conda/environments.txt").splitlines()
-    for prefix in filter(os.path.isabs, conda):
-        parents.append(f"{prefix}/envs")
-        yield prefix
+    conda_prefixes = _conda_prefixes(environ, home)
+    yield from conda_prefixes
+    parents = [*_pyenv_folders(environ, home), *_uv_folders(environ, home)]
+    parents += [f"{prefix}/envs" for prefix in conda_prefixes]
     for parent in filter(os.path.isabs, parents):
         yield from (f"{parent}/{name}" for name in names_in(parent))
 
 
-def _registered() -> list[str]:
-    """What the py launcher sees (PEP 514)."""
-    paths: list[str] = []
-    if sys.platform == "win32":
-        import winreg
+def _conda_prefixes(environ: Mapping[str, str], home: str | None) -> list[str]:
+    prefixes = [environ.get("CONDA_PREFIX", ""), environ.get("MAMBA_ROOT_PREFIX", "")]
+    if home:
+        prefixes += [f"{home}/{name}" for name in _CONDA_FOLDERS]
+        prefixes += read_text(f"{home}/.conda/environments.txt").splitlines()
+    return [prefix for prefix in prefixes if os.path.isabs(prefix)]
 
-        def children(hive: int, path: str) -> list[str]:
-            try:
-                with winreg.OpenKey(hive, path, access=winreg.KEY_READ | winreg.KEY_WOW64_64KEY) as key:
-                    return [f"{path}\\{winreg.EnumKey(key, number)}" for number in range(winreg.QueryInfoKey(key)[0])]
-            except OSError:
-                return []
 
-        def location(hive: int, tag: str, value: str) -> str:
-            try:
-                access = winreg.KEY_READ | winreg.KEY_WOW64_64KEY
-                with winreg.OpenKey(hive, f"{tag}\\InstallPath", access=access) as key:
-                    return str(winreg.QueryValueEx(key, value)[0])
-            except OSError:
-                return ""
+def _pyenv_folders(environ: Mapping[str, str], home: str | None) -> list[str]:
+    root = environ.get("PYENV_ROOT")
+    if not root and home:
+        root = f"{home}/.pyenv"
+    return [f"{root}/versions", f"{root}/pyenv-win/versions"] if root else []
 
-        for hive, root in (
-            (winreg.HKEY_CURRENT_USER, r"Software\Python"),
-            (winreg.HKEY_LOCAL_MACHINE, r"Software\Python"),
-            (winreg.HKEY_LOCAL_MACHINE, r"Software\WOW6432Node\Python"),
-        ):
-            tags = (tag for company in children(hive, root) for tag in children(hive, company))
-            paths += (location(hive, tag, "ExecutablePath") or location(hive, tag, "") for tag in tags)
-    return list(filter(os.path.isabs, paths))
+
+def _uv_folders(environ: Mapping[str, str], home: str | None) -> list[str]:
+    if folder := environ.get("UV_PYTHON_INSTALL_DIR"):
+        return [folder]
+    if data := environ.get("APPDATA" if sys.platform == "win32" else "XDG_DATA_HOME"):
+        return [f"{data}/uv/python"]
+    return [f"{home}/.local/share/uv/python"] if home else []
+
+
+if sys.platform == "win32":
+    import winreg
+
+    _REGISTRY_ACCESS = winreg.KEY_READ | winreg.KEY_WOW64_64KEY
+    _REGISTRY_ROOTS = (
+        (winreg.HKEY_CURRENT_USER, r"Software\Python"),
+        (winreg.HKEY_LOCAL_MACHINE, r"Software\Python"),
+        (winreg.HKEY_LOCAL_MACHINE, r"Software\WOW6432Node\Python"),
+    )
+
+    def _registered_pythons() -> list[str]:
+        """Return what the py launcher sees (PEP 514)."""
+        paths = []
+        for hive, root in _REGISTRY_ROOTS:
+            for company in _subkeys(hive, root):
+                for tag in _subkeys(hive, company):
+                    paths.append(_install_path(hive, tag, "ExecutablePath") or _install_path(hive, tag, ""))
+        return [path for path in paths if os.path.isabs(path)]
+
+    def _subkeys(hive: int, path: str) -> list[str]:
+        try:
+            with winreg.OpenKey(hive, path, access=_REGISTRY_ACCESS) as key:
+                count = winreg.QueryInfoKey(key)[0]
+                return [f"{path}\\{winreg.EnumKey(key, number)}" for number in range(count)]
+        except OSError:
+            return []
+
+    def _install_path(hive: int, tag: str, value_name: str) -> str:
+        try:
+            with winreg.OpenKey(hive, f"{tag}\\InstallPath", access=_REGISTRY_ACCESS) as key:
+                return str(winreg.QueryValueEx(key, value_name)[0])
+        except OSError:
+            return ""
+
+else:
+
+    def _registered_pythons() -> list[str]:
+        return []
 
 
 def create_venv(python: str, path: str, out: TextIO, environ: Mapping[str, str] = os.environ) -> Environment:

@@ -1,4 +1,4 @@
-"""An order as the requirements file and the constraints file that the installer is given.
+"""An install request as the requirements file and the constraints file that the installer is given.
 
 In a file, an option means what it does in the project's own, and `${VARIABLES}` reach no command line.
 """
@@ -10,41 +10,42 @@ from packaging.requirements import Requirement
 from torchready.actions.transaction.install_request import InstallRequest
 
 
-def requirement_lines(order: InstallRequest, wanted: Sequence[str]) -> list[str]:
-    """Includes `constraints.txt`, which must lie beside it."""
-    lines = [f"--index-url {order.index_url}"] if order.index_url else []
-    lines += [f"--extra-index-url {url}" for url in order.extra_index_urls]
-    lines += [f"--find-links {url}" for url in (*order.find_links, *order.mirror_links)]
-    lines += [f"--{name} {value}".rstrip() for name, value in order.options]
-    lines += [f"--constraint {address}" for address in order.constraint_files]
-    if constraint_lines(order, wanted):
+def requirement_lines(request: InstallRequest, requirements: Sequence[str]) -> list[str]:
+    """Return the lines of the requirements file. They include `constraints.txt`, which must lie beside it."""
+    lines = [f"--index-url {request.index_url}"] if request.index_url else []
+    lines += [f"--extra-index-url {url}" for url in request.extra_index_urls]
+    lines += [f"--find-links {url}" for url in (*request.find_links, *request.mirror_links)]
+    lines += [f"--{name} {value}".rstrip() for name, value in request.options]
+    lines += [f"--constraint {address}" for address in request.constraint_files]
+    if constraint_lines(request, requirements):
         lines.append("--constraint constraints.txt")
-    return lines + [_with_hashes(_constrained(Requirement(text), order), order) for text in wanted]
+    return lines + [_with_hashes(_constrained(Requirement(text), request), request) for text in requirements]
 
 
-def constraint_lines(order: InstallRequest, wanted: Sequence[str]) -> list[str]:
-    names = {Requirement(text).name for text in wanted}
-    constraints = map(Requirement, order.constraints)
-    return [_with_hashes(each, order) for each in constraints if each.name not in names]
+def constraint_lines(request: InstallRequest, requirements: Sequence[str]) -> list[str]:
+    names = {Requirement(text).name for text in requirements}
+    constraints = map(Requirement, request.constraints)
+    return [_with_hashes(constraint, request) for constraint in constraints if constraint.name not in names]
 
 
-def _constrained(wanted: Requirement, order: InstallRequest) -> Requirement:
-    """An old pip lets a constraint stand in place of the requirement, so the two are made one."""
-    if wanted.url:
-        return wanted
-    for constraint in map(Requirement, order.constraints):
-        if constraint.name != wanted.name:
+def _constrained(requirement: Requirement, request: InstallRequest) -> Requirement:
+    """Merge a requirement with its constraints, which an old pip would let stand in its place."""
+    if requirement.url:
+        return requirement
+    for constraint in map(Requirement, request.constraints):
+        if constraint.name != requirement.name:
             continue
         # With a hash, pip wants one exact version and nothing more. Whether that fits is checked afterwards.
-        is_exact = [one.operator for one in constraint.specifier] == ["=="] and "*" not in str(constraint.specifier)
-        if constraint.url or (is_exact and wanted.name in order.hashes):
+        operators = [clause.operator for clause in constraint.specifier]
+        is_exact = operators == ["=="] and "*" not in str(constraint.specifier)
+        if constraint.url or (is_exact and requirement.name in request.hashes):
             return constraint
-        wanted.specifier &= constraint.specifier
-    return wanted
+        requirement.specifier &= constraint.specifier
+    return requirement
 
 
-def _with_hashes(requirement: Requirement, order: InstallRequest) -> str:
-    hashes = order.hashes.get(requirement.name, ())
+def _with_hashes(requirement: Requirement, request: InstallRequest) -> str:
+    hashes = request.hashes.get(requirement.name, ())
     return " ".join([str(requirement), *(f"--hash={value}" for value in hashes)])
 
 

@@ -1,9 +1,9 @@
 """The fix for `compile-needs-triton`, which lies in the project's requirements and not in the script."""
 
 from torchready.check.report import Report
-from torchready.fixes.commands import is_locked
 from torchready.fixes.draft import Draft
-from torchready.fixes.syntax import NotEditable, after, requirement_edits
+from torchready.fixes.editable import is_editable
+from torchready.fixes.syntax import NotEditable, insert_after, requirement_edits
 from torchready.model.finding import Finding, Fix
 from torchready.model.paths import name_of
 from torchready.project.project import Project
@@ -31,19 +31,19 @@ def _manifest_fix(requirement: str, install: PredictedInstall, project: Project,
     torch = install.requirements["torch"].line
     if torch is None or install.route.installer in ("conda", "pixi"):
         return None
-    original = Draft(project, install.route.key, context, {})
+    original = Draft(project, install.route.key, context)
     listed = [line for line in install.prediction.lines if line.name == PACKAGE]
     try:
         if listed:
-            changes = requirement_edits(original, listed[0], requirement.removeprefix(PACKAGE), None)
+            changes = requirement_edits(original, listed[0], requirement.removeprefix(PACKAGE))
         else:
             new_line = f'{requirement}; sys_platform == "win32"'
-            changes = [after(original, torch.entry_span, torch.syntax, [new_line])]
+            changes = [insert_after(original, torch.entry_span, torch.syntax, [new_line])]
         draft = original.edited(changes)
     except NotEditable:
         return None
     edits = draft.edits()
-    if not edits or is_locked(original, edits[0].span.path) or draft.faults - original.faults:
+    if not edits or not is_editable(original, edits[0].span.path) or draft.faults - original.faults:
         return None
     verb = "Write" if listed else "Add"
     return Fix(f"{verb} {requirement} in {name_of(edits[0].span.path)}", edits, changes_version=bool(listed))

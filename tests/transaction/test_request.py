@@ -5,7 +5,9 @@ import io
 import pytest
 
 from tests.support.environments import site_packages, write, write_environment
-from torchready.actions.transaction import InstallRequest, carry_out, describe
+from torchready.actions.transaction.execute import carry_out
+from torchready.actions.transaction.inspection import install_command
+from torchready.actions.transaction.install_request import InstallRequest
 from torchready.model.errors import UserError
 from torchready.system.python.environment import read_environment
 
@@ -36,7 +38,7 @@ SOURCES = ["", "--pre", "wheels", "ftp://127.0.0.1/", "http://", "http://[", "ht
 
 
 @pytest.mark.parametrize(
-    "order",
+    "bad_request",
     [
         *(InstallRequest((text,)) for text in REQUIREMENTS),
         *(InstallRequest(find_links=(text,)) for text in SOURCES),
@@ -50,9 +52,12 @@ SOURCES = ["", "--pre", "wheels", "ftp://127.0.0.1/", "http://", "http://[", "ht
         *(InstallRequest(remove=(text,)) for text in ("-y", "../torch", "torch==2.5.1", "")),
     ],
 )
-def test_a_bad_item_is_refused_before_anything_runs(environment, order):
+def test_a_bad_item_is_refused_before_anything_runs(environment, bad_request):
     out = io.StringIO()
-    for attempt in (lambda: describe(environment, order, {}), lambda: carry_out(environment, order, {}, out)):
+    for attempt in (
+        lambda: install_command(environment, bad_request, {}),
+        lambda: carry_out(environment, bad_request, {}, out),
+    ):
         with pytest.raises(UserError, match=r"is not a|ordered twice") as refusal:
             attempt()
         assert "hunter2" not in str(refusal.value)
@@ -61,7 +66,7 @@ def test_a_bad_item_is_refused_before_anything_runs(environment, order):
 
 
 def test_the_plan_has_one_command_and_no_address(environment):
-    order = InstallRequest(("Torch == 2.5.1+cu124", "numpy<2"), ("http://me:hunter2@127.0.0.1/whl/cu124/torch/",))
-    [command] = describe(environment, order, {})
+    request = InstallRequest(("Torch == 2.5.1+cu124", "numpy<2"), ("http://me:hunter2@127.0.0.1/whl/cu124/torch/",))
+    command = install_command(environment, request, {})
     assert command.startswith(f"{environment.interpreter} ")
     assert " install --prefix " in command and "127.0.0.1" not in command

@@ -1,0 +1,91 @@
+"""What a plan needs to know about an environment. Nothing here runs a program or changes a file."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from packaging.markers import default_environment
+from packaging.requirements import Requirement
+
+from torchready.actions.transaction.conda_records import refuse_conda_packages
+from torchready.actions.transaction.dependencies import (
+    combine_requirements,
+    find_unmet,
+    outstanding_requirements,
+    requirements_of,
+    usable_packages,
+)
+from torchready.actions.transaction.install_request import InstallRequest, validate_request
+from torchready.actions.transaction.location import require_location
+from torchready.actions.transaction.package_installers import installer_for
+from torchready.actions.transaction.programs import command_line
+from torchready.model.environment import Environment
+from torchready.model.numbers import dotted
+from torchready.system.dist_info import Distribution, Distributions, distributions_in
+
+
+def importable_packages(sites: Sequence[str]) -> Distributions:
+    """Return the packages that an import would find in these folders."""
+    packages: dict[str, Distribution] = {}
+    for site in reversed(sites):
+        distributions = distributions_in(site)
+        packages |= {package.name: package for package in distributions}
+        # Where one folder has two wheels of a name, neither can be trusted.
+        wheel_names = [package.name for package in distributions if package.path.endswith(".dist-info")]
+        for name in wheel_names:
+            if name.startswith("torch") and wheel_names.count(name) > 1:
+                packages.pop(name, None)
+    return packages
+
+
+def install_command(environment: Environment, request: InstallRequest, environ: Mapping[str, str]) -> str | None:
+    """Return the command line that would carry out the request, or None if every requirement is met already."""
+    request = validate_request(request)
+    location = require_location(environment)
+    installed = importable_packages(location.sites)
+    outstanding = outstanding_requirements(request, installed)
+    if not outstanding and all(Requirement(text).name in installed for text in request.optional):
+        return None
+    refuse_conda_packages(location.prefix, installed, outstanding, request.remove)
+    return command_line(installer_for(environment, location, request, environ).command(request))
+
+
+def unmet_dependencies_of(environment: Environment, names: Sequence[str]) -> list[Requirement]:
+    """Return the dependencies of these installed packages that are missing, damaged or of the wrong version."""
+    installed = usable_packages(importable_packages(environment.site_packages))
+    roots = [name for name in names if name in installed]
+    unmet = find_unmet(roots, installed, _assumed_markers(environment))
+    return [Requirement(combine_requirements(name, needs)) for name, needs in unmet.items() if name not in names]
+
+
+def still_working(
+    environment: Environment, requirements: Collection[str], planned: Mapping[str, str | None]
+) -> list[str]:
+    """Return the names of the requirements that would be met, dependencies and all, if only `planned` changed.
+
+    `planned` has a version for each package that is to be installed, and None for each that is to be removed.
+    """
+    packages = usable_packages(importable_packages(environment.site_packages))
+    for name, version in planned.items():
+        if version:
+            packages[name] = Distribution(name, version, requires=(), path="")
+        else:
+            packages.pop(name, None)
+    markers = _assumed_markers(environment)
+    return [Requirement(text).name for text in requirements if not find_unmet([text], packages, markers)]
+
+
+def installed_requirements(environment: Environment) -> list[tuple[str, Requirement]]:
+    """Return each installed package's name, paired with each thing that it requires."""
+    markers = _assumed_markers(environment)
+    return [
+        (name, need.requirement)
+        for name, package in importable_packages(environment.site_packages).items()
+        for need in requirements_of(package, markers)
+    ]
+
+
+def _assumed_markers(environment: Environment) -> dict[str, str]:
+    """Return this system's marker values with the environment's Python version, which is close enough for a plan."""
+    markers = {name: str(value) for name, value in default_environment().items()}
+    if python := environment.python:
+        markers |= {"python_version": dotted(python.version[:2]), "python_full_version": dotted(python.version)}
+    return markers

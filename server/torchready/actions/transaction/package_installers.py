@@ -1,0 +1,321 @@
+"""pip and uv, each made to choose packages and install them into a staging folder inside the environment."""
+
+import os
+import re
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from packaging.requirements import Requirement
+
+from torchready.actions._interpreter import agent_script, child_environ, interpreter_of
+from torchready.actions._output import say
+from torchready.actions.transaction.dependencies import (
+    combine_requirements,
+    find_unmet,
+    outstanding_requirements,
+    usable_packages,
+)
+from torchready.actions.transaction.install_request import InstallRequest, expand_variables
+from torchready.actions.transaction.location import InstallLocation
+from torchready.actions.transaction.placeholders import staged_in, write_placeholders
+from torchready.actions.transaction.programs import (
+    capture,
+    command_line,
+    find_program,
+    installer_failure,
+    run,
+    secrets_in,
+    temporary_folder_variables,
+)
+from torchready.actions.transaction.requirement_files import constraint_lines, requirement_lines, write_lines
+from torchready.model.environment import Environment
+from torchready.model.errors import UserError
+from torchready.model.urls import redacted
+from torchready.system.dist_info import Distribution, Distributions
+from torchready.system.fs import absolute, read_text, search_path
+from torchready.system.python.pip_config import pip_config_files, pip_options
+
+_PIP_ROOT_SETTING = re.compile(r"(?im)^root\s*[=:]")
+
+
+class PackageInstaller(ABC):
+    """An installer that is given requirements files, and stages what they ask for."""
+
+    name: str
+
+    def __init__(
+        self, environment: Environment, location: InstallLocation, request: InstallRequest, environ: Mapping[str, str]
+    ) -> None:
+        self.python = interpreter_of(environment)
+        self.location = location
+        self.request = request
+        self.environ = child_environ(environment, environ) | temporary_folder_variables(location.temporary)
+        self.inherited_descriptors: tuple[int, ...] = ()
+        requested = [*request.addresses, *request.requirements, *request.constraints, *request.constraint_files]
+        option_values = [value for _, value in request.options]
+        configured = [option.value for option in pip_options(environ, environment.root)]
+        self._secrets = secrets_in([*requested, *option_values, *configured], environ)
+
+    @abstractmethod
+    def command(self, request: InstallRequest) -> list[str]:
+        """Return the command that installs the requirements file written for `request`."""
+
+    @abstractmethod
+    def _placeholder_folder(self, markers: Mapping[str, str]) -> str:
+        """Return the folder in which the installer looks for what is installed."""
+
+    @abstractmethod
+    def _environ_for(self, request: InstallRequest) -> dict[str, str]:
+        """Return the variables that the command runs with."""
+
+    def stage(self, installed: Distributions, markers: Mapping[str, str], out: TextIO) -> dict[str, Distribution]:
+        """Install what the request adds or replaces into the staging folder, and return it."""
+        request = self.request
+        outstanding = outstanding_requirements(request, installed)
+        replaced = {*request.remove, *(requirement.name for requirement in outstanding)}
+        kept = usable_packages({name: package for name, package in installed.items() if name not in replaced})
+        # A torch that nobody asked for would come from the default index, whatever build is there now.
+        if "torch" in kept:
+            request = request._replace(constraints=(*request.constraints, f"torch=={kept['torch'].version}"))
+        placeholders = self._placeholder_folder(markers)
+        write_placeholders(kept.values(), placeholders)
+
+        self._install_from_own_indexes(request, replaced, out)
+        from_own_indexes = self._staged()
+        # pip does not look into the prefix, and must know what is there already.
+        unseen = [package for package in from_own_indexes.values() if package.site != placeholders]
+        write_placeholders(unseen, placeholders)
+        kept |= from_own_indexes
+
+        requirements = [*request.requirements, *request.keep_working]
+        if request.checks_hashes:
+            self._install_hashed(request, requirements, kept, markers, out)
+        elif requirements:
+            self._install(request, requirements, out)
+        self._refuse_conflicts(request, requirements, kept, markers)
+        self._install_optional(request, out)
+
+        staged = self._staged()
+        misplaced = [name for name in staged if name in request.only_from and name not in from_own_indexes]
+        if misplaced:
+            raise UserError(
+                f"The project takes {min(misplaced)} from an index of its own, which {self.name} cannot do for a "
+                "dependency, so nothing was changed. Install it with the project's own tool first."
+            )
+        return staged
+
+    def _staged(self) -> dict[str, Distribution]:
+        return staged_in(self.location.staging)
+
+    def _install_from_own_indexes(self, request: InstallRequest, replaced: Collection[str], out: TextIO) -> None:
+        """Install each package that is bound to one index by itself, since a requirements file cannot say that."""
+        for text in request.requirements:
+            name = Requirement(text).name
+            if name in request.only_from and name in replaced:
+                bound = InstallRequest(
+                    index_url=request.only_from[name],
+                    options=request.options,
+                    hashes=request.hashes,
+                    folder=request.folder,
+                )
+                self._install(bound, [text], out, "--no-deps")
+
+    def _install_hashed(
+        self,
+        request: InstallRequest,
+        requirements: Sequence[str],
+        kept: Distributions,
+        markers: Mapping[str, str],
+        out: TextIO,
+    ) -> None:
+        """Install each dependency as a requirement, since installers do not reliably check a constraint's hash.
+
+        The project has pinned every version, so there is nothing to choose: each round takes the lines that the last
+        one turned out to need. The installer itself judges a dependency that has no such line.
+        """
+        batch = [text for text in request.requirements if Requirement(text).name not in kept]
+        attempted: set[str] = set()
+        while True:
+            if batch:
+                names = {Requirement(text).name for text in batch}
+                constraints = tuple(text for text in request.constraints if Requirement(text).name in names)
+                self._install(request._replace(constraints=constraints), batch, out, "--no-deps")
+                attempted |= names
+            unmet = find_unmet(requirements, {**kept, **self._staged()}, markers, request.constraints)
+            batch = [combine_requirements(name, needs) for name, needs in unmet.items() if name not in attempted]
+            if not batch:
+                return
+
+    def _install_optional(self, request: InstallRequest, out: TextIO) -> None:
+        for text in request.optional:
+            if Requirement(text).name in self._staged():
+                continue
+            try:
+                self._install(request, [text], out, "--no-deps")
+            except UserError:
+                say(out, f"{text} could not be had from the project's sources, so it is left out.")
+
+    def _refuse_conflicts(
+        self, request: InstallRequest, requirements: Sequence[str], kept: Distributions, markers: Mapping[str, str]
+    ) -> None:
+        """Check the installer's choice. Before 20.3, pip takes the first version it meets, whatever else is asked."""
+        packages = {**kept, **self._staged()}
+        overridden = {Requirement(text).name for text in request.overrides}
+        for name, needs in find_unmet(requirements, packages, markers, request.constraints).items():
+            if name in packages and name not in overridden:
+                needed = " and ".join(dict.fromkeys(map(str, needs)))
+                conflict = f"{needed}, which {name} {packages[name].version} does not meet"
+                raise UserError(redacted(f"Nothing was changed, because {conflict}. Pin versions that fit together."))
+
+    def _install(self, request: InstallRequest, requirements: Sequence[str], out: TextIO, *flags: str) -> None:
+        os.makedirs(self.location.temporary, exist_ok=True)
+        self._write_file("requirements", requirement_lines(request, requirements))
+        self._write_file("constraints", constraint_lines(request, requirements))
+        self._write_file("overrides", request.overrides)
+        command = [*self.command(request), *flags]
+        say(out, f"> {command_line(command)}")
+        status = run(
+            command,
+            self._environ_for(request),
+            out,
+            folder=request.folder,
+            inherited_descriptors=self.inherited_descriptors,
+            secrets=self._secrets,
+        )
+        if status:
+            names = [Requirement(text).name for text in requirements]
+            new_names = [name for name in names if name not in request.keep_working]
+            raise installer_failure(self.name, f"install {', '.join(new_names)}", status, self.location.work)
+
+    def _write_file(self, name: str, lines: Sequence[str]) -> None:
+        write_lines(self._file_path(name), [re.sub(r"\S+://\S+", self._hide_password, line) for line in lines])
+
+    def _hide_password(self, address: re.Match[str]) -> str:
+        """Move an address with a password into a variable, since a killed run leaves its files behind."""
+        if redacted(address[0]) == address[0]:
+            return address[0]
+        variable = f"TORCHREADY_ADDRESS_{len(self.environ)}"
+        self.environ[variable] = expand_variables(address[0], self.environ)
+        return f"${{{variable}}}"
+
+    def _file_path(self, name: str) -> str:
+        return f"{self.location.work}/{name}.txt"
+
+
+class PipInstaller(PackageInstaller):
+    """The environment's own pip, run through an agent that shows it the placeholders."""
+
+    name = "pip"
+
+    def __init__(
+        self, environment: Environment, location: InstallLocation, request: InstallRequest, environ: Mapping[str, str]
+    ) -> None:
+        request = request._replace(constraints=(*request.constraints, *request.overrides))
+        if request.hashes:
+            # To pip, one hash in a file makes them all required.
+            request = request._replace(options=(*request.options, ("require-hashes", "")))
+        super().__init__(environment, location, request, environ)
+        # The user's configuration holds, except where it would send the files elsewhere.
+        self.environ.pop("PIP_ROOT", None)
+        self.environ |= {"PIP_USER": "0", "PIP_DRY_RUN": "0"}
+        # Only where it is needed: under any root, an old pip lists the files of `setup.py install` wrongly.
+        if any(_PIP_ROOT_SETTING.search(read_text(path)) for path in pip_config_files(environ, environment.root)):
+            self.environ["PIP_ROOT"] = Path(location.staging).anchor
+
+    def command(self, request: InstallRequest) -> list[str]:
+        pip = [self.python, agent_script("run_pip"), self._placeholder_folder({})]
+        # The empty --target cancels one in the user's configuration.
+        flags = ["--prefix", self.location.staging, "--target=", "--no-warn-script-location", "--no-warn-conflicts"]
+        return [*pip, "install", *flags, "-r", self._file_path("requirements")]
+
+    def _placeholder_folder(self, markers: Mapping[str, str]) -> str:
+        return f"{self.location.work}/installed"
+
+    def _environ_for(self, request: InstallRequest) -> dict[str, str]:
+        return self.environ | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
+
+
+class UvInstaller(PackageInstaller):
+    """`uv pip install`, which finds the placeholders in the prefix that it installs into."""
+
+    name = "uv"
+
+    def __init__(
+        self,
+        program: str,
+        environment: Environment,
+        location: InstallLocation,
+        request: InstallRequest,
+        environ: Mapping[str, str],
+    ) -> None:
+        super().__init__(environment, location, request, environ)
+        self._program = program
+        self._free_threaded = environment.python is not None and environment.python.free_threaded
+
+    def command(self, request: InstallRequest) -> list[str]:
+        flags = ["--python", self.python, "--prefix", self.location.staging]
+        if request.extra_index_urls and request.merges_indexes:
+            # As pip does. Otherwise uv stops at PyTorch's index, which has stale copies of some dependencies.
+            flags += ["--index-strategy", "unsafe-best-match"]
+        if request.overrides:
+            flags += ["--override", self._file_path("overrides")]
+        # uv ignores these in a file.
+        flags += [f"--{name}" for name in ("pre", "require-hashes") if request.has_option(name)]
+        return [self._program, "pip", "install", *flags, "-r", self._file_path("requirements")]
+
+    def stage(self, installed: Distributions, markers: Mapping[str, str], out: TextIO) -> dict[str, Distribution]:
+        # A page that is missing stops uv, where pip goes on.
+        os.makedirs(self.location.temporary, exist_ok=True)
+        pages = self.request.mirror_links
+        readable = tuple(page for page in pages if self._can_read(page))
+        if pages and not readable:
+            say(out, f"uv can read none of {', '.join(map(redacted, pages))}.")
+        self.request = self.request._replace(mirror_links=readable)
+        return super().stage(installed, markers, out)
+
+    def _can_read(self, page: str) -> bool:
+        self._write_file("page", [f"--find-links {page}"])
+        command = [self._program, "pip", "compile", "--python", self.python, "--no-index", self._file_path("page")]
+        return capture(command, self._environ_for(self.request), self.location.temporary).status == 0
+
+    def _placeholder_folder(self, markers: Mapping[str, str]) -> str:
+        if sys.platform == "win32":
+            return f"{self.location.staging}/Lib/site-packages"
+        python = "pypy" if markers["implementation_name"] == "pypy" else "python"
+        suffix = "t" if self._free_threaded else ""
+        return f"{self.location.staging}/lib/{python}{markers['python_version']}{suffix}/site-packages"
+
+    def _environ_for(self, request: InstallRequest) -> dict[str, str]:
+        # These would overrule the request's sources.
+        dropped = ["UV_TORCH_BACKEND"]
+        if request.index_url:
+            dropped += ["UV_DEFAULT_INDEX", "UV_INDEX_URL"]
+        environ = {name: value for name, value in self.environ.items() if name not in dropped}
+        if hosts := [expand_variables(value, environ) for name, value in request.options if name == "trusted-host"]:
+            environ["UV_INSECURE_HOST"] = " ".join([*environ.get("UV_INSECURE_HOST", "").split(), *hosts])
+        return environ
+
+
+def installer_for(
+    environment: Environment, location: InstallLocation, request: InstallRequest, environ: Mapping[str, str]
+) -> PackageInstaller:
+    """Choose uv where it made the environment and else the environment's pip, or the other where that is missing."""
+    has_pip = any(os.path.isfile(f"{site}/pip/__main__.py") for site in location.sites)
+    is_made_by_uv = environment.kind == "uv"
+    if (is_made_by_uv or not has_pip) and (uv := _find_uv(environment, environ)):
+        return UvInstaller(uv, environment, location, request, environ)
+    if has_pip:
+        return PipInstaller(environment, location, request, environ)
+    remedy = "Put uv on PATH." if is_made_by_uv else f"Run `{interpreter_of(environment)} -m ensurepip`."
+    raise UserError(f"{environment.root} has no pip and uv is not on PATH, so nothing can be installed. {remedy}")
+
+
+def _find_uv(environment: Environment, environ: Mapping[str, str]) -> str | None:
+    folders = [*search_path(environ.get("PATH", "")), os.path.dirname(interpreter_of(environment))]
+    if home := environ.get("HOME") or environ.get("USERPROFILE"):
+        # An editor's PATH often lacks the folders that uv's installer uses.
+        folders += [absolute(f"{home}/.local/bin"), absolute(f"{home}/.cargo/bin")]
+    return find_program("uv", folders)

@@ -1,0 +1,62 @@
+"""Which address of PyTorch's index a fix may write into a file."""
+
+import re
+
+from torchready.fixes.draft import Draft
+from torchready.fixes.editable import is_user_option
+from torchready.fixes.syntax import NotEditable
+from torchready.matrix.indexes import Indexes
+from torchready.model.paths import is_within
+from torchready.model.requirement import PYPI_BY_NAME
+from torchready.model.urls import host_and_path
+from torchready.resolve.sources import Source
+
+_WITHOUT_SECRETS = re.compile(r"https?://[\w.-]+(?::[0-9]+)?(?:/[a-z][a-z._+-]{0,23})*")
+"""No credentials, and only plain words in the path, where a token could stand: `https://example.org/pytorch/whl`."""
+
+
+def project_pytorch_sources(draft: Draft) -> list[Source]:
+    """Return the route's PyTorch sources, without those of the user's own configuration."""
+    sources = draft.install.prediction.sources.pytorch
+    return [source for source in sources if not is_user_option(source.option, draft.route, draft.project)]
+
+
+def index_base(draft: Draft, path: str) -> str:
+    """Return the address to write into a file: the project's own mirror, or else PyTorch's. Raises NotEditable."""
+    for source in project_pytorch_sources(draft):
+        if source.base in draft.document(path).text or _may_be_copied(draft, source):
+            return source.base
+    if keeps_to_private_sources(draft):
+        raise NotEditable
+    return draft.matrix.indexes.url
+
+
+def _may_be_copied(draft: Draft, source: Source) -> bool:
+    """Tell whether another file of the project spells the address out, and it cannot hold a secret."""
+    span = source.option.span if source.option else None
+    if span is None or not is_within(span.path, draft.project.folder):
+        return False
+    # An address that is not in the text came from a variable.
+    return source.base in draft.text(span) and _WITHOUT_SECRETS.fullmatch(source.base) is not None
+
+
+def keeps_to_private_sources(draft: Draft) -> bool:
+    """Tell whether the routes of the draft's file name only private hosts, or forbid every index."""
+    project, packages = draft.project, draft.matrix.packages
+    options = []
+    urls: list[str] = []
+    for route in project.routes_in(draft.route.path):
+        options += [option for option in route.options if not is_user_option(option, route, project)]
+        urls += route.root.explicit_indexes
+        urls += [line.url for line in route.lines if line.url and packages[line.name].has_index_builds]
+    urls += [option.value for option in options if option.kind != "channel"]
+    if any(_is_public(url, draft.matrix.indexes) for url in urls):
+        return False
+    is_offline = any(option.kind == "no-index" and option in options for option in draft.route.options)
+    return is_offline or any(host_and_path(url)[0] for url in urls)
+
+
+def _is_public(url: str, indexes: Indexes) -> bool:
+    if url == PYPI_BY_NAME or host_and_path(url)[0] in indexes.hosts:
+        return True
+    return indexes.is_pypi(url) or indexes.is_unrelated(url) or indexes.has_own_builds(url)
