@@ -112,7 +112,7 @@ async def test_a_workspace_behind_a_link_is_one_folder(sandbox, folder_is_linked
     link.symlink_to(sandbox.folder)
     workspace, opened_in = (link, sandbox.folder) if folder_is_linked else (sandbox.folder, link)
     async with editor(sandbox.given(PIN), folders=[workspace]) as ed:
-        closed = (workspace / "requirements.txt").as_uri()
+        closed = ed.uri(workspace / "requirements.txt")
         await ed.sees("cpu-only-build", name=closed)
         ed.folder = opened_in
         ed.open("six\n" + PIN)

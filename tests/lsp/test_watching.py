@@ -127,7 +127,7 @@ async def test_broken_settings_above_the_workspace_are_followed_until_mended(san
 
 @pytest.mark.parametrize("name", ["torchready.toml", ".gitignore"])
 def test_an_edit_between_reading_and_watching_is_noticed(sandbox, name):
-    folder = str(sandbox.given({name: "", "requirements.txt": "torch\n"}).folder)
+    folder = sandbox.given({name: "", "requirements.txt": "torch\n"}).folder.as_posix()
     # A folder that changed lately is listed again in any case.
     os.utime(folder, (0, 0))
     scope = WorkspaceScope(folder, [folder])

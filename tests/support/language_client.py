@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from lsprotocol import types
+from pygls.uris import from_fs_path
 from pytest_lsp import ClientServerConfig, client_capabilities
 
 from tests.support.sandbox import write_machine
@@ -23,7 +24,8 @@ class Editor:
         client.feature("torchready/status")(lambda params: self.statuses.append(params))
 
     def uri(self, name="requirements.txt") -> str:
-        return (self.folder / name).as_uri()
+        """Spell it as the server spells a closed file's. On Windows `Path.as_uri` differs in the drive's case."""
+        return from_fs_path(str(self.folder / name))
 
     def open(self, text, name="requirements.txt"):
         item = types.TextDocumentItem(self.uri(name), "plaintext", 0, text)
