@@ -15,7 +15,7 @@ from torchready.rules.stages import check_stack, run_stage
 
 def check_environment(environment: InstalledEnvironment, context: CheckContext) -> list[Finding]:
     has_damaged_torch = any(damage.kind != "base-python-gone" for damage in environment.environment.damage)
-    if not (environment.stack or environment.routes or has_damaged_torch):
+    if not (environment.stack or environment.installs or has_damaged_torch):
         return []
     findings = run_stage(Stage.ENVIRONMENT, environment)
     if environment.stack is None or any(finding.fails for finding in findings):
