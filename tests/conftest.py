@@ -47,6 +47,8 @@ def sandbox(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHREADY_DEBUG", "1")
     for name in ("XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
+    # Where uv keeps the user's configuration on Windows.
+    monkeypatch.setenv("APPDATA", str(tmp_path / "xdg_config_home"))
     monkeypatch.setattr("torchready.session.checking.today", lambda: MATRIX.date)
     return Sandbox(tmp_path)
 

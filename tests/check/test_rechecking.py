@@ -17,6 +17,8 @@ from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
 from torchready.system.matrix_files import bundled_matrix
 
+pytestmark = pytest.mark.slow
+
 MATRIX = bundled_matrix()
 PYTHON = Python((3, 12, 4))
 INDEX = "https://download.pytorch.org/whl"

@@ -34,21 +34,14 @@ def code_server_prefix() -> Path:
 
 
 @pytest.fixture(scope="session")
-def installed(code_server_prefix: Path, vsix: Path, node_cache: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+def installed(code_server_prefix: Path, vsix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     """The extension's folder, as VS Code unpacks it."""
-    environ = {"PATH": os.defpath, "NODE_COMPILE_CACHE": str(node_cache)}
-    server = CodeServer(code_server_prefix, tmp_path_factory.mktemp("installing"), environ)
+    server = CodeServer(code_server_prefix, tmp_path_factory.mktemp("installing"), {"PATH": os.defpath})
     server.install(vsix)
     folder = next(server.extensions.glob("torchready.torchready-*"))
     # Each test gets a copy, whose server would otherwise compile it again.
     compileall.compile_dir(folder / "python/libs", quiet=1)
     return folder
-
-
-@pytest.fixture(scope="session")
-def node_cache(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """Where Node keeps VS Code's compiled code from one test to the next."""
-    return tmp_path_factory.mktemp("node-cache")
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +71,7 @@ def project(tmp_path: Path) -> Path:
 
 
 @pytest.fixture
-def environ(index: LoopbackIndex, tmp_path: Path, node_cache: Path) -> dict[str, str]:
+def environ(index: LoopbackIndex, tmp_path: Path) -> dict[str, str]:
     """A machine with an RTX 4090, whose PATH has one Python and no torchready."""
     programs = tmp_path / "bin"
     programs.mkdir()
@@ -87,7 +80,7 @@ def environ(index: LoopbackIndex, tmp_path: Path, node_cache: Path) -> dict[str,
         (programs / name).symlink_to(shutil.which(name) or f"/bin/{name}")
     pip = {name: value for name, value in installer_environ(index, tmp_path).items() if name.startswith("PIP_")}
     shell = {"PATH": str(programs), "SHELL": str(programs / "bash"), "LANG": "C.UTF-8"}
-    return {**pip, **stand_in(cuda=(12, 8)), **shell, "NODE_COMPILE_CACHE": str(node_cache)}
+    return {**pip, **stand_in(cuda=(12, 8)), **shell}
 
 
 @pytest.fixture
