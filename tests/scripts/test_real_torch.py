@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.scripts.support import LINUX_314, failing, fixes
+from tests.support.environments import write
 from tests.support.systems import needs_fork
 from torchready.model.text import apply_edits
 
@@ -17,6 +18,8 @@ LAUNCHER = (
     "import multiprocessing, runpy, sys; multiprocessing.set_start_method(sys.argv.pop(1)); "
     "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
 )
+# Every process imports torch, and a third of that time would go into collecting garbage.
+SITECUSTOMIZE = "import atexit, gc; gc.disable(); atexit.register(gc.freeze)"
 FAILURES = ("bootstrapping phase", "Can't pickle", "Can't get local", "FileExistsError")
 
 each_shape = pytest.mark.parametrize("shape", SHAPES, ids=lambda path: path.stem)
@@ -26,8 +29,12 @@ def launch(python: Path, folder: Path, text: str, method: str) -> subprocess.Pop
     folder.mkdir()
     (folder / "train.py").write_bytes(text.encode())
     command = [python, "-u", "-c", LAUNCHER, method, folder / "train.py"]
+    customized = write(folder.with_name("site") / "sitecustomize.py", SITECUSTOMIZE).parent
+    environ = os.environ | {"PYTHONPATH": str(customized)}
     pipe = subprocess.PIPE
-    return subprocess.Popen(command, cwd=folder, stdout=pipe, stderr=pipe, text=True, start_new_session=True)
+    return subprocess.Popen(
+        command, cwd=folder, env=environ, stdout=pipe, stderr=pipe, text=True, start_new_session=True
+    )
 
 
 def output(process: subprocess.Popen[str]) -> str:
