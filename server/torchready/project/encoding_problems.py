@@ -45,7 +45,7 @@ def _problem(saved: Document, shown: Document, kind: Kind, route: Route) -> Enco
     """Judge the text `saved`, and place the problem on the same line of the text `shown`."""
     if kind == "inline-script":
         return _problem_for_uv_run(saved, shown)
-    if kind == "requirements" and route.installer != "uv":
+    if kind == "requirements" and not route.profile.has_own_requirements_reader:
         return _problem_for_pip(saved, shown)
     fault = _fault(saved, kind, route)
     if fault is None:
@@ -66,7 +66,7 @@ def _fault(document: Document, kind: Kind, route: Route) -> EncodingFault | None
         return None
     if fault := not_utf8(document):
         return fault
-    refuses_mark = kind == "setup.cfg" or (FORMATS[kind].is_toml and route.installer in ("pip", "poetry"))
+    refuses_mark = kind == "setup.cfg" or (FORMATS[kind].is_toml and route.profile.refuses_toml_bom)
     if document.bom and refuses_mark:
         return EncodingFault(0, "it starts with a byte-order mark", _WITHOUT_MARK)
     return None
