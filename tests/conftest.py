@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.sandbox import Sandbox, write_machine
 from tests.support.tools import skip_for_lack_of
-from torchready.session.host import read_machine
+from torchready.session.machines import read_machine
 from torchready.system.matrix_files import bundled_matrix
 
 pytest_plugins = ["tests.support.skips"]

@@ -15,7 +15,7 @@ from tests.support.language_client import PATIENCE, editor
 from tests.support.nvml import RTX_5090, stand_in
 from tests.support.sandbox import BLACKWELL, LINUX, write_machine
 from torchready.session.following import WorkspaceScope, read_update, start_watcher, watched_for
-from torchready.session.host import MachineChoice, load_host
+from torchready.session.machines import MachineSource, load_machine
 from torchready.session.session import Session
 
 pytestmark = pytest.mark.slow
@@ -131,9 +131,9 @@ def test_an_edit_between_reading_and_watching_is_noticed(sandbox, name):
     # A folder that changed lately is listed again in any case.
     os.utime(folder, (0, 0))
     scope = WorkspaceScope(folder, [folder])
-    host = load_host(MachineChoice([str(write_machine(sandbox.root / "machine.toml", LINUX))]), {})
-    update = read_update(scope, host, {"files", "environment"})
-    watched = watched_for(Session(folder, host, update.context, *update.files), scope)
+    source = MachineSource({}, [str(write_machine(sandbox.root / "machine.toml", LINUX))])
+    update = read_update(scope, source, load_machine(source), {"files", "environment"})
+    watched = watched_for(Session(folder, source, update.context, update.workspace), scope)
 
     (sandbox.folder / name).write_text("# edited in place\n")
     changes = SimpleQueue()

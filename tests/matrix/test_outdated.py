@@ -11,7 +11,7 @@ from torchready.rules import matrix_outdated
 def findings(sandbox, files, age):
     machine = write_machine(sandbox.given(files).root / "machine.toml", LINUX)
     session = open_session(parse_arguments(["check", str(sandbox.folder), "--machine", str(machine)]))
-    matrix = session.host.matrix
+    matrix = session.context.matrix
     today = date.fromisoformat(matrix.date) + timedelta(days=age)
     return list(matrix_outdated.check([route.install for route in session.report.routes], matrix, today.isoformat()))
 

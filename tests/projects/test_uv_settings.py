@@ -8,7 +8,7 @@ from tests.support.environments import write, write_environment
 from tests.support.sandbox import INDEX, LINUX
 from tests.support.systems import posix_only
 from torchready.session.following import WorkspaceScope, apply_update, read_update, watched_for
-from torchready.session.host import load_host
+from torchready.session.machines import MachineSource, load_machine
 from torchready.session.session import Session
 from torchready.system.python.uv_config import uv_config_files
 
@@ -92,11 +92,11 @@ def test_a_variable_may_name_a_file_outside_the_project(here, monkeypatch, name,
 
 def test_the_users_file_is_watched_and_read_again(here):
     here.given({"pyproject.toml": PROJECT + "[tool.uv]\n"}, on=LINUX)
-    scope, host = WorkspaceScope(here.folder.as_posix(), [here.folder.as_posix()]), load_host(None, dict(os.environ))
-    first = read_update(scope, host, {"environment", "files"})
-    session = Session(scope.folder, host, first.context, *first.files)
+    scope, source = WorkspaceScope(here.folder.as_posix(), [here.folder.as_posix()]), MachineSource(dict(os.environ))
+    first = read_update(scope, source, load_machine(source), {"environment", "files"})
+    session = Session(scope.folder, source, first.context, first.workspace)
     own = here.root / "xdg_config_home/uv/uv.toml"
     assert own.as_posix() in watched_for(session, scope).environment
     write(own, f'index-url = "{INDEX}/cu118"\n')
-    apply_update(session, read_update(scope, host, {"environment"}))
+    apply_update(session, read_update(scope, source, first.context, {"environment"}))
     assert session.report.routes[0].selected["torch"].build.variant == "cu118"

@@ -50,7 +50,7 @@ class Project:
 
     def verify(self, machine: Machine = WITH_GPU, timeout: float = 60, **variables: str) -> Verification:
         # What a pipe is on Windows.
-        out = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", newline="\n")
+        out = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", errors="backslashreplace", newline="\n")
         result = verify(read_environment(str(self.root)), machine, ERRORS, self.environ | variables, out, timeout)
         self.printed = out.buffer.getvalue().decode("cp1252")
         return result

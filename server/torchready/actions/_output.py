@@ -1,10 +1,13 @@
-"""Progress for a person to read, on a stream that may not take every character."""
+"""Progress for a person to read while an action runs."""
 
+import os
 from typing import TextIO
+
+from torchready.model.commands import EDITOR_VARIABLE, for_editor
 
 
 def say(out: TextIO, text: str = "", end: str = "\n") -> None:
-    # Pipes on Windows are cp1252, while paths and other programs' messages can hold anything.
-    encoding = out.encoding or "utf-8"
-    out.write(text.encode(encoding, "replace").decode(encoding) + end)
-    out.flush()
+    """Print at once. In an editor, a marked command is replaced by the editor's own."""
+    if os.environ.get(EDITOR_VARIABLE):
+        text = for_editor(text)
+    print(text, end=end, file=out, flush=True)

@@ -14,7 +14,9 @@ from torchready.session.session import Session
 _UNSEEN = {"toolkit": "that it found", "built_for": "of another series"}
 
 
-class Diagnosis(NamedTuple):
+class ErrorDiagnosis(NamedTuple):
+    """The cause of an error, and what to do about it."""
+
     name: str
     cause: str
     next_step: str
@@ -23,13 +25,13 @@ class Diagnosis(NamedTuple):
     """What a check of this project finds, where that is the same fault."""
 
 
-def diagnose_error(text: str, session: Session) -> Diagnosis | None:
+def diagnose_error(text: str, session: Session) -> ErrorDiagnosis | None:
     context, report, flat = session.context, session.report, flattened(text)
     installs: list[RuleContext] = [*filter(None, [report.environment]), *(route.install for route in report.own_routes)]
     for install in installs:
         for issue, finding in known_issue.matches(install):
             if issue.is_told_by(flat):
-                return Diagnosis(issue.name, finding.fact, finding.advice, source_of(context.matrix, issue))
+                return ErrorDiagnosis(issue.name, finding.fact, finding.advice, source_of(context.matrix, issue))
     machine = context.machine._replace(python=context.target.python, gpus=context.target.gpus or context.machine.gpus)
     errors = parse_errors(context.matrix.data("errors"))
     general = explain_error(errors, text, machine, context.environment, _faults(session))
@@ -39,7 +41,7 @@ def diagnose_error(text: str, session: Session) -> Diagnosis | None:
     confirmation = next(same, None)
     next_step = confirmation.advice if confirmation else general.next_step
     source = general.source if general.source.startswith("https://") else ""
-    return Diagnosis(general.name, general.cause, next_step, source, confirmation)
+    return ErrorDiagnosis(general.name, general.cause, next_step, source, confirmation)
 
 
 def _faults(session: Session) -> set[str] | None:
@@ -54,7 +56,7 @@ def _faults(session: Session) -> set[str] | None:
     return {finding.rule for finding in check_environment(install, context) if finding.fails}
 
 
-def _from_elsewhere(flat: str, matrix: Matrix) -> Diagnosis | None:
+def _from_elsewhere(flat: str, matrix: Matrix) -> ErrorDiagnosis | None:
     """The error is that of a known issue whose conditions are not seen here, so it came from another set-up."""
     issue = next((issue for issue in known_issues(matrix) if issue.is_told_by(flat)), None)
     if issue is None:
@@ -62,4 +64,4 @@ def _from_elsewhere(flat: str, matrix: Matrix) -> Diagnosis | None:
     values = {name: f"{name}{versions}" for name, versions in issue.packages.items()}
     fact = issue.fact(values | {"gpus": "GPU", "python": "of that version"} | _UNSEEN)
     cause = f"This is a known issue, though this project and machine do not show its conditions. {fact}"
-    return Diagnosis(issue.name, cause, issue.remedy, source_of(matrix, issue))
+    return ErrorDiagnosis(issue.name, cause, issue.remedy, source_of(matrix, issue))

@@ -17,7 +17,12 @@ class _Parser(ArgumentParser):
         raise UserError(f"{message} (see `{self.prog} --help`)")
 
 
-def _surroundings(parser: ArgumentParser) -> None:
+def _verbose(parser: ArgumentParser) -> None:
+    summary = "say on standard error what was found, and why each way to install counts or not"
+    parser.add_argument("--verbose", action="store_true", default=SUPPRESS, help=summary)
+
+
+def _machine_flags(parser: ArgumentParser) -> None:
     def add(flag: str, value: str, summary: str, action: str = "store") -> None:
         parser.add_argument(flag, metavar=value, default=SUPPRESS, help=summary, action=action)
 
@@ -29,7 +34,7 @@ def _surroundings(parser: ArgumentParser) -> None:
 
 def _project(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: the current folder)")
-    _surroundings(parser)
+    _machine_flags(parser)
 
 
 def _check(parser: ArgumentParser) -> None:
@@ -59,20 +64,23 @@ def _machine(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--from", dest="pasted", metavar="FILE", help="nvidia-smi or collect_env output, or - for stdin"
     )
-    _surroundings(parser)
+    _machine_flags(parser)
 
 
 def _explain(parser: ArgumentParser) -> None:
     parser.add_argument("rule", nargs="?", metavar="RULE", help="without one, the rules are listed")
     parser.add_argument("--error", metavar="FILE", help="a traceback or pip's output, or - for stdin")
-    _surroundings(parser)
+    _machine_flags(parser)
 
 
 def _matrix(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
-    _surroundings(actions.add_parser("show", help="list the builds that fit this machine"))
+    show = actions.add_parser("show", help="list the builds that fit this machine")
+    _machine_flags(show)
+    _verbose(show)
     update = actions.add_parser("update", help="refresh the data from PyTorch's index and your package index")
     update.add_argument("--into", metavar="DIR", help="for maintainers: rewrite this shared-matrix folder instead")
+    _verbose(update)
     update.set_defaults(command="matrix_update")
 
 
@@ -101,13 +109,23 @@ def parse_arguments(arguments: Sequence[str]) -> Namespace:
         epilog="With no command it runs `doctor`. Exit codes: 0 clean, 1 findings, 2 the tool could not do its job.",
     )
     parser.add_argument("--version", action="version", version=f"torchready {__version__}")
-    _surroundings(parser)
-    parser.set_defaults(command="doctor", paths=[], machine=None, env=None, gpu=None, driver=None, build=False)
+    _machine_flags(parser)
+    _verbose(parser)
+    parser.set_defaults(
+        command="doctor", paths=[], machine=None, env=None, gpu=None, driver=None, build=False, verbose=False
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    # Building every command's parser would cost more than a small check.
-    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+    for name in _possible_commands(arguments):
         summary, add_flags = _COMMANDS[name]
-        own = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        own.set_defaults(command=name)
-        add_flags(own)
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        command.set_defaults(command=name)
+        add_flags(command)
+        _verbose(command)
     return parser.parse_args(arguments)
+
+
+def _possible_commands(arguments: Sequence[str]) -> Sequence[str]:
+    # Building every command's parser would cost more than a small check.
+    if arguments and arguments[0] in _COMMANDS:
+        return arguments[:1]
+    return list(_COMMANDS)

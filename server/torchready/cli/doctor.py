@@ -3,7 +3,6 @@
 from argparse import Namespace
 
 from torchready.cli.opening import open_session, terminal
-from torchready.model.encoding import is_python_source
 from torchready.report.notes import next_lines, note_lines
 from torchready.report.readiness import diagnosis, next_step, rows
 from torchready.report.surroundings import surrounding_notes
@@ -16,12 +15,8 @@ def run(options: Namespace) -> int:
     session, screen = open_session(options), terminal()
     if options.build:
         return _build(session, screen)
-    for _ in session.read_scripts(session.script_paths()):
-        pass
-    for _ in session.analyse_scripts(list(filter(is_python_source, session.script_texts.compiling_paths))):
-        pass
-    seen = survey(session)
-    lines = note_lines([*rows(session, seen.machine), *surrounding_notes(session, seen)], screen)
+    surveyed = survey(session)
+    lines = note_lines([*rows(session, surveyed.machine), *surrounding_notes(session, surveyed)], screen)
     lines += ["", *screen.paragraph(harmless(diagnosis(session)), ""), "", *next_lines(next_step(session), screen)]
     print("\n".join(lines))
     return session.report.status == "problem"
@@ -33,7 +28,7 @@ def _build(session: Session, screen: Terminal) -> int:
     guide = guide_for(session, full_survey(session))
     lines = [*screen.paragraph(harmless(guide.summary), ""), "", *note_lines(guide.notes, screen)]
     for number, step in enumerate(guide.steps, 1):
-        lines += ["", screen.paint(harmless(f"{number}. {step.title}"), "strong")]
+        lines += ["", screen.paint(screen.worded(harmless(f"{number}. {step.title}")), "strong")]
         lines += [f"     {harmless(command)}" for command in step.commands]
     problem = next((note for note in guide.notes if note.verdict == "problem"), None)
     last = problem.advice if problem else f"Run these steps in {guide.shell.name}. torchready has changed nothing."

@@ -60,7 +60,7 @@ def _open_recovered_session(options: Namespace) -> Session:
     session = open_session(options)
     if options.dry_run:
         return session
-    refuse_another_machine(session.host, "add --dry-run to see its plan")
+    refuse_another_machine(session, "add --dry-run to see its plan")
     environment = session.context.environment
     if environment and recover(environment, sys.stdout):
         return open_session(options)

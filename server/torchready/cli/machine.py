@@ -3,11 +3,10 @@
 import os
 from argparse import Namespace
 
-from torchready.cli.opening import open_host
+from torchready.cli.opening import open_context
 from torchready.cli.pasted import read_pasted, source_name
 from torchready.formats.machine_file import format_machine
 from torchready.model.errors import UserError
-from torchready.session.context import load_context
 from torchready.system.fs import project_path
 from torchready.system.machine.collect_env import reported_torch
 from torchready.system.machine.pasted import machine_from, unquoted
@@ -17,15 +16,16 @@ from torchready.system.toolchain.place import SearchScope
 
 
 def run(options: Namespace) -> int:
-    print(_from_paste(options.pasted) if options.pasted else _of_host(options), end="")
+    print(_from_paste(options.pasted) if options.pasted else _of_this_machine(options), end="")
     return 0
 
 
-def _of_host(options: Namespace) -> str:
-    host, folder = open_host(options), project_path(".")
-    machine = host.machine._replace(python=load_context(host, folder, options.env).target.python)
-    if host.machine_file is None:
-        machine = with_everything(machine, SearchScope(machine.os, host.environ, folder))
+def _of_this_machine(options: Namespace) -> str:
+    folder = project_path(".")
+    context = open_context(options, folder)
+    machine = context.machine._replace(python=context.target.python)
+    if not options.machine:
+        machine = with_everything(machine, SearchScope(machine.os, os.environ, folder))
     return format_machine(machine)
 
 
@@ -39,5 +39,6 @@ def _from_paste(path: str) -> str:
         known = current_matrix(os.environ).gpus
         gpus = (gpu._replace(capability=gpu.capability or known.capability_of(gpu.name)) for gpu in machine.gpus)
         machine = machine._replace(gpus=tuple(gpus))
-    torch = reported_torch(unquoted(text))
-    return (f"# The report is from torch {torch}.\n" if torch else "") + format_machine(machine)
+    if torch := reported_torch(unquoted(text)):
+        return f"# The report is from torch {torch}.\n{format_machine(machine)}"
+    return format_machine(machine)

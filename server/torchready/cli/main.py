@@ -11,17 +11,18 @@ from importlib import import_module
 from typing import NoReturn
 
 from torchready.cli.arguments import parse_arguments
+from torchready.model.commands import EDITOR_VARIABLE, for_editor
 from torchready.model.errors import UserError
-from torchready.report.editor_words import EDITOR_VARIABLE, EditorStream
 from torchready.report.terminal import harmless
 
-_COULD_NOT = 2
+_COULD_NOT_RUN = 2
 _INTERRUPTED = 130
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def run() -> NoReturn:
-    """The installed command. Collecting garbage while modules load, and again at exit, is a tenth of a check's time."""
+    """Run the installed `torchready` command."""
+    # Collecting garbage while modules load, and again at exit, is a tenth of a check's time.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     code = main()
     gc.freeze()
@@ -29,22 +30,14 @@ def run() -> NoReturn:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # A pipe on Windows is cp1252, and a path can hold any character.
-            stream.reconfigure(errors="backslashreplace")
-    if os.environ.get(EDITOR_VARIABLE):
-        sys.stdout, sys.stderr = EditorStream(sys.stdout), EditorStream(sys.stderr)
+    _configure_streams()
     try:
-        options = parse_arguments(sys.argv[1:] if arguments is None else arguments)
-        if _is_read_by_programs(options) and isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        code = int(import_module(f"torchready.cli.{options.command}").run(options))
+        code = _run_command(parse_arguments(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
     except OSError as error:
-        return _reader_left() if _is_closed_pipe(error) else _fail(str(error))
+        return _stop_writing() if _is_closed_pipe(error) else _fail(str(error))
     except UserError as error:
         return _fail(str(error))
     except Exception as error:
@@ -54,21 +47,46 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return code
 
 
-def _is_closed_pipe(error: OSError) -> bool:
-    on_windows = os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
-    return isinstance(error, BrokenPipeError) or on_windows
+def _configure_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if not isinstance(stream, io.TextIOWrapper):
+            continue
+        # A pipe on Windows is cp1252, and a path can hold any character.
+        stream.reconfigure(errors="backslashreplace")
+        if os.environ.get(EDITOR_VARIABLE):
+            # The editor shows progress as it comes.
+            stream.reconfigure(line_buffering=True)
 
 
-def _reader_left() -> int:
-    # Python would complain again as it exits.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return _COULD_NOT
+def _run_command(options: Namespace) -> int:
+    if _is_read_by_programs(options) and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    command = import_module(f"torchready.cli.{options.command}")
+    if not options.verbose:
+        return int(command.run(options))
+    from torchready.cli.verbose import verbose_logging
+
+    with verbose_logging():
+        return int(command.run(options))
 
 
 def _is_read_by_programs(options: Namespace) -> bool:
     return options.command == "machine" or getattr(options, "diff", False) or getattr(options, "format", "") == "github"
 
 
+def _is_closed_pipe(error: OSError) -> bool:
+    on_windows = os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or on_windows
+
+
+def _stop_writing() -> int:
+    # Python would complain of the closed pipe again as it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return _COULD_NOT_RUN
+
+
 def _fail(message: str) -> int:
+    if os.environ.get(EDITOR_VARIABLE):
+        message = for_editor(message)
     print(f"torchready: {harmless(message)}", file=sys.stderr)
-    return _COULD_NOT
+    return _COULD_NOT_RUN

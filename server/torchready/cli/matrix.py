@@ -2,14 +2,12 @@
 
 from argparse import Namespace
 
-from torchready.cli.opening import open_host, terminal
+from torchready.cli.opening import open_context, terminal
 from torchready.report.fitting_builds import render_fitting_builds
-from torchready.session.context import load_context
 from torchready.system.fs import project_path
 
 
 def run(options: Namespace) -> int:
-    host = open_host(options)
-    target = load_context(host, project_path("."), options.env).target
-    print(render_fitting_builds(target, host.matrix, terminal()))
+    context = open_context(options, project_path("."))
+    print(render_fitting_builds(context.target, context.matrix, terminal()))
     return 0

@@ -6,7 +6,7 @@ from argparse import Namespace
 from datetime import date
 
 from torchready.actions.update import update_folder, update_store
-from torchready.report.terminal import harmless
+from torchready.report.terminal import harmless, terminal_of
 
 
 def run(options: Namespace) -> int:
@@ -15,9 +15,13 @@ def run(options: Namespace) -> int:
         report = update_store(os.environ, today, _show_progress)
     else:
         report = update_folder(options.into, os.environ, today, _show_progress)
-    print(*map(harmless, report), sep="\n")
+    print("\n".join(map(_shown, report)))
     return 0
 
 
 def _show_progress(line: str) -> None:
-    print(harmless(line), file=sys.stderr, flush=True)
+    print(_shown(line), file=sys.stderr, flush=True)
+
+
+def _shown(line: str) -> str:
+    return terminal_of(sys.stdout, os.environ).worded(harmless(line))

@@ -1,8 +1,9 @@
-"""From the paths and flags that commands share to a session."""
+"""Opens a session from the paths and flags that the commands share."""
 
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
@@ -10,47 +11,63 @@ from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
 from torchready.report.places import Locations
 from torchready.report.terminal import Terminal, terminal_of
+from torchready.resolve.context import CheckContext
 from torchready.session.context import load_context
-from torchready.session.host import Host, MachineChoice, load_host
-from torchready.session.session import Session
-from torchready.session.targets import load_targets
+from torchready.session.machines import MachineSource, load_machine, load_targets
+from torchready.session.session import Session, Workspace, is_only_script
 from torchready.system.fs import project_path
 from torchready.system.workspace.discovery import discover, find_files, find_settings, stamp_settings, up_to_repository
 
 _READ_WITH_THEIR_PROJECT = (".lock", "/uv.toml", "/torchready.toml")
+"""Naming one of these files checks its folder."""
 
 
 def chosen_paths(options: Namespace) -> list[str]:
-    for path in options.paths:
-        if not os.path.exists(path):
-            raise UserError(f"{path}: no such file or folder")
-        is_other = path.lower().endswith((".toml", ".json", ".cfg")) and not kind_of(project_path(path))
-        if is_other and not os.path.isdir(path) and not project_path(path).endswith(_READ_WITH_THEIR_PROJECT):
-            raise UserError(f"{path}: not a kind of file that torchready checks")
-    paths = [project_path(path) for path in options.paths or ["."]]
-    return [parent(path) if path.endswith(_READ_WITH_THEIR_PROJECT) else path for path in paths]
+    return [_chosen_path(argument) for argument in options.paths or ["."]]
 
 
-def open_host(options: Namespace) -> Host:
-    return load_host(MachineChoice(options.machine or (), options.gpu, options.driver), os.environ)
+def _chosen_path(argument: str) -> str:
+    if not os.path.exists(argument):
+        raise UserError(f"{argument}: no such file or folder")
+    path = project_path(argument)
+    if path.endswith(_READ_WITH_THEIR_PROJECT):
+        return parent(path)
+    is_configuration = argument.lower().endswith((".toml", ".json", ".cfg")) and not os.path.isdir(argument)
+    if is_configuration and not kind_of(path):
+        raise UserError(f"{argument}: not a kind of file that torchready checks")
+    return path
+
+
+def machine_source(options: Namespace) -> MachineSource:
+    return MachineSource(os.environ, options.machine or (), options.gpu, options.driver)
+
+
+def open_context(options: Namespace, folder: str) -> CheckContext:
+    source = machine_source(options)
+    return load_context(source, load_machine(source), folder, options.env)
 
 
 def open_session(options: Namespace) -> Session:
     paths = chosen_paths(options)
-    folders = [path if os.path.isdir(path) else parent(path) for path in paths]
-    folder = folders[0]
-    while not all(is_within(other, folder) for other in folders) and parent(folder) != folder:
-        folder = parent(folder)
+    folder = _common_folder(paths)
     stamps = stamp_settings(folder)
     settings = find_settings(folder)
-    host = open_host(options)
-    context = load_context(host, folder, options.env)
-    named = [path for path in paths if not os.path.isdir(path) and (kind_of(path) or not is_script(path))]
-    found = find_files(paths, settings)._replace(settings_stamps=stamps)
+    source, context = machine_source(options), open_context(options, folder)
+    discovered = find_files(paths, settings)._replace(settings_stamps=stamps)
     if all(map(is_script, paths)):
         # What a script can do depends on the torch that the files beside it install.
-        found = found._replace(manifests=discover(folder, settings, deep=False).manifests)
-    return Session(folder, host, context, settings, found, load_targets(host, settings), named)
+        discovered = discovered._replace(manifests=discover(folder, settings, deep=False).manifests)
+    workspace = Workspace(settings, discovered, load_targets(source, settings, context.matrix))
+    named = [path for path in paths if not os.path.isdir(path) and not is_only_script(path)]
+    return Session(folder, source, context, workspace, named)
+
+
+def _common_folder(paths: Sequence[str]) -> str:
+    folders = [path if os.path.isdir(path) else parent(path) for path in paths]
+    common = folders[0]
+    while not all(is_within(folder, common) for folder in folders) and parent(common) != common:
+        common = parent(common)
+    return common
 
 
 def places_for(session: Session) -> Locations:
@@ -58,7 +75,7 @@ def places_for(session: Session) -> Locations:
 
 
 def places_in_repository(session: Session) -> Locations:
-    """GitHub takes a path to start from the top of the repository, whichever folder the step ran in."""
+    """Return paths as GitHub takes them: from the top of the repository, whichever folder the step ran in."""
     return Locations(session, up_to_repository(project_path("."))[-1])
 
 

@@ -10,7 +10,7 @@ _T = TypeVar("_T")
 
 
 def in_background(work: Callable[..., _T], *arguments: object) -> "asyncio.Future[_T]":
-    """Like `asyncio.to_thread`, but a hung driver or disk cannot keep the process from ending."""
+    """Run as `asyncio.to_thread` does, except that a hung driver or disk cannot keep the process from ending."""
     future: Future[_T] = Future()
 
     def run() -> None:

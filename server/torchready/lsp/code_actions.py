@@ -8,12 +8,12 @@ from pygls.capabilities import get_capability
 from torchready.fixes.silence import silencing
 from torchready.formats.file_names import is_script
 from torchready.lsp.publishing import diagnostic
-from torchready.lsp.state import Server
+from torchready.lsp.state import Server, notebook_of
 from torchready.model.encoding import has_kept_bytes, not_utf8
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document, LineMap
 from torchready.project.files import Unreadable
-from torchready.session.session import Session
+from torchready.session.session import Session, run_to_end
 from torchready.system.fs import read_document
 
 SHOW_COMMAND = "torchready.showCommand"
@@ -31,51 +31,64 @@ async def code_actions(server: Server, params: types.CodeActionParams) -> list[t
     return list(by_title.values())
 
 
+def show_command(server: Server, command: str) -> None:
+    server.window_show_message(types.ShowMessageParams(types.MessageType.Info, f"Run: {command}"))
+
+
 def _findings_at(session: Session, path: str, asked: types.Range) -> Iterator[Finding]:
     session.refresh()
-    book = next((book for book, cells in session.notebooks.items() if any(cell.path == path for cell in cells)), path)
-    if is_script(book) and session.takes(book):
+    file = notebook_of(path, session.notebooks) or path
+    if is_script(file) and session.takes(file):
         # Scripts are checked after a pause, and an edit must be made for the text as it is now.
-        list(session.check_scripts([book]))
+        run_to_end(session.check_scripts([file]))
     lines = LineMap(session.document(path).text)
     for finding in session.findings():
         if finding.span and finding.span.path == path:
-            first, last = (lines.position(offset)[0] for offset in finding.span[1:])
-            if first <= asked.end.line and last >= asked.start.line:
+            first_line, _ = lines.position(finding.span.start)
+            last_line, _ = lines.position(finding.span.end)
+            if first_line <= asked.end.line and last_line >= asked.start.line:
                 yield finding
 
 
 def _actions(server: Server, session: Session, finding: Finding, path: str) -> list[types.CodeAction]:
-    shown = [diagnostic(finding, server.publisher.positions(session, path, finding), server.options)]
+    """Return the finding's fixes, then the editor's install command, then the comment that silences it."""
+    diagnostics = [diagnostic(finding, server.publisher.positions(session, path, finding), server.options)]
     actions: list[types.CodeAction] = []
     for fix in session.fixes(finding):
-        if action := _action(server, session, finding, fix, shown):
+        if action := _action(server, session, finding, fix, diagnostics):
             action.is_preferred = not actions and bool(action.edit) and not fix.changes_behaviour
             actions.append(action)
+    if server.options.editor_commands and server.options.trusted and finding.remedy == "install":
+        actions.append(_install_action(server, path, diagnostics))
+    # A comment in a generated file would last only until the file is written again.
     comment = None if _is_generated(session, path) else silencing(finding, session.document(path, finding))
-    silence = _action(server, session, finding, comment, shown) if comment else None
-    if server.options.editor_commands and server.options.trusted and "`torchready install`" in finding.advice:
-        folder = server.owner(path)
-        command = types.Command("Fix Torch Install", EDITOR_INSTALL, arguments=[folder.uri if folder else None])
-        actions.append(types.CodeAction(command.title, types.CodeActionKind.QuickFix, shown, command=command))
-    return [*actions, silence] if silence else actions
+    if comment and (action := _action(server, session, finding, comment, diagnostics)):
+        actions.append(action)
+    return actions
+
+
+def _install_action(server: Server, path: str, diagnostics: list[types.Diagnostic]) -> types.CodeAction:
+    folder = server.owner(path)
+    command = types.Command("Fix Torch Install", EDITOR_INSTALL, arguments=[folder.uri if folder else None])
+    return types.CodeAction(command.title, types.CodeActionKind.QuickFix, diagnostics, command=command)
 
 
 def _action(
-    server: Server, session: Session, finding: Finding, fix: Fix, shown: list[types.Diagnostic]
+    server: Server, session: Session, finding: Finding, fix: Fix, diagnostics: list[types.Diagnostic]
 ) -> types.CodeAction | None:
-    """None where a text that the fix edits is no longer the one that it was worked out from."""
+    """Turn a fix into an action. Return None if a text that it edits has changed since it was worked out."""
     documents = [session.document(path, finding) for path in dict.fromkeys(edit.span.path for edit in fix.edits)]
     if not all(_is_current(server, document) for document in documents):
         return None
     if not all(_survives_an_editor(document) for document in documents):
         if fix.changes_behaviour:
             return None
-        fix = fix._replace(edits=(), command="torchready fix" + " --change-versions" * fix.changes_version)
+        command = "torchready fix --change-versions" if fix.changes_version else "torchready fix"
+        fix = fix._replace(edits=(), command=command)
     return types.CodeAction(
         server.options.worded(fix.title),
         types.CodeActionKind.QuickFix,
-        shown,
+        diagnostics,
         edit=_workspace_edit(server, session, finding, fix) if fix.edits else None,
         command=types.Command(fix.title, SHOW_COMMAND, arguments=[fix.command]) if fix.command else None,
     )
@@ -94,31 +107,25 @@ def _is_current(server: Server, document: Document) -> bool:
 
 
 def _survives_an_editor(document: Document) -> bool:
-    """An editor opens a closed file as UTF-8 unless it has a byte-order mark, and would save other bytes as U+FFFD."""
+    # An editor opens a closed file as UTF-8 unless it has a byte-order mark, and would save other bytes as U+FFFD.
     return not has_kept_bytes(document.text) and (bool(document.bom) or not_utf8(document) is None)
 
 
 def _is_generated(session: Session, path: str) -> bool:
-    """A comment there would last only until the file is written again."""
-    return any(one.generator for route in session.project.routes for one in route.manifests if one.path == path)
+    manifests = (manifest for route in session.project.routes_using(path) for manifest in route.manifests)
+    return any(manifest.generator for manifest in manifests if manifest.path == path)
 
 
 def _workspace_edit(server: Server, session: Session, finding: Finding, fix: Fix) -> types.WorkspaceEdit:
     publisher = server.publisher
-    edits: dict[str, list[types.TextEdit]] = {}
+    edits_by_path: dict[str, list[types.TextEdit]] = {}
     for edit in fix.edits:
-        place = publisher.positions(session, edit.span.path, finding).range(edit.span)
-        edits.setdefault(edit.span.path, []).append(types.TextEdit(place, edit.text))
+        edit_range = publisher.positions(session, edit.span.path, finding).range(edit.span)
+        edits_by_path.setdefault(edit.span.path, []).append(types.TextEdit(edit_range, edit.text))
     if not get_capability(server.client_capabilities, "workspace.workspace_edit.document_changes"):
-        return types.WorkspaceEdit({publisher.uri(path): own for path, own in edits.items()})
-    versioned = [
-        types.TextDocumentEdit(
-            types.OptionalVersionedTextDocumentIdentifier(publisher.uri(path), publisher.version(path)), own
-        )
-        for path, own in edits.items()
-    ]
+        return types.WorkspaceEdit({publisher.uri(path): edits for path, edits in edits_by_path.items()})
+    versioned = []
+    for path, edits in edits_by_path.items():
+        document = types.OptionalVersionedTextDocumentIdentifier(publisher.uri(path), publisher.version(path))
+        versioned.append(types.TextDocumentEdit(document, edits))
     return types.WorkspaceEdit(document_changes=versioned)
-
-
-def show_command(server: Server, command: str) -> None:
-    server.window_show_message(types.ShowMessageParams(types.MessageType.Info, f"Run: {command}"))

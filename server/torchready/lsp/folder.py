@@ -1,29 +1,38 @@
 """One workspace folder in the server: its session, kept current and published without blocking the editor."""
 
 import asyncio
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterable
+from functools import partial
 from typing import Any, Protocol
 
+from torchready.formats.file_names import is_script
 from torchready.lsp.background import in_background
+from torchready.resolve.context import CheckContext
 from torchready.session.following import (
-    Update,
+    SessionUpdate,
     WorkspaceScope,
     apply_update,
+    covers_edits,
     read_update,
     start_watcher,
     watched_after_failure,
     watched_for,
 )
-from torchready.session.host import Host
+from torchready.session.machines import MachineSource
 from torchready.session.session import Session
-from torchready.system.workspace.watch import Change
+from torchready.system.workspace.watch import ChangeKind, Watched
+
+PendingMachine = asyncio.Future[tuple[MachineSource, CheckContext]]
+"""The machine that all folders share, which may still be being detected."""
 
 _SCRIPT_PAUSE_SECONDS = 0.15
 """A long script takes longer to parse than a key takes to repeat."""
 
 
-class Listener(Protocol):
-    def publish(self, folder: "Folder") -> None: ...
+class FolderListener(Protocol):
+    """What a folder needs from the server."""
+
+    def publish(self, folder: "Folder", edited: Collection[str] | None = None) -> None: ...
 
     def fail(self, folder: "Folder", error: BaseException) -> None: ...
 
@@ -31,100 +40,25 @@ class Listener(Protocol):
 
 
 class Folder:
-    def __init__(self, uri: str | None, scope: WorkspaceScope, listener: Listener) -> None:
-        """`uri` is None for the folder of a file that was opened outside the workspace."""
+    """A session, with the watcher and the tasks that keep it up to date."""
+
+    def __init__(self, uri: str | None, scope: WorkspaceScope, listener: FolderListener) -> None:
         self.uri = uri
+        """None for the folder of a file that was opened outside the workspace."""
         self.scope = scope
         self.session: Session | None = None
         self.loaded = asyncio.Event()
-        self.complaints: dict[Change, str] = {}
+        self.complaints: dict[ChangeKind, str] = {}
         self._listener = listener
-        self._is_watching = False
-        self._pending: set[Change] = set()
+        self._watched: Watched | None = None
+        self._pending: set[ChangeKind] = set()
+        self._edited_since_pause: set[str] = set()
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        loop = asyncio.get_running_loop()
-        self._watcher = start_watcher(lambda changes: None if loop.is_closed() else self._later(loop, changes))
+        self._watcher = start_watcher(partial(self._reload_from_thread, asyncio.get_running_loop()))
 
-    def _later(self, loop: asyncio.AbstractEventLoop, changes: Collection[Change]) -> None:
-        loop.call_soon_threadsafe(self.reload, changes)
-
-    def start(self, host: "asyncio.Future[Host]", fill: Callable[[Session], None]) -> None:
-        """`fill` gives the new session the documents that were opened while it loaded."""
-        self._run("read", self._load(host, fill))
-
-    async def _load(self, pending_host: "asyncio.Future[Host]", fill: Callable[[Session], None]) -> None:
-        try:
-            host = await asyncio.shield(pending_host)
-            files = await in_background(read_update, self.scope, host, {"files"})
-            rest = await in_background(read_update, self.scope, host, {"environment"})
-            assert files.files and rest.context
-            self._note_complaints(files)
-            self._note_complaints(rest)
-            self.session = Session(self.scope.folder, host, rest.context, *files.files)
-            fill(self.session)
-        finally:
-            self.loaded.set()
-        self.changed()
-        await self._read_pending()
-
-    def reload(self, changes: Collection[Change]) -> None:
-        self._pending.update(changes)
-        if "read" not in self._tasks or self._tasks["read"].done():
-            self._run("read", self._read_pending())
-
-    async def reloaded(self, changes: Collection[Change]) -> None:
-        self.reload(changes)
-        await asyncio.wait([self._tasks["read"]])
-
-    async def _read_pending(self) -> None:
-        while self._pending and (session := self.session):
-            change = self._pending.pop()
-            update = await in_background(read_update, self.scope, session.host, {change})
-            self._note_complaints(update)
-            apply_update(session, update)
-            if not self._pending:
-                self.changed()
-
-    def _note_complaints(self, update: Update) -> None:
-        for part, text in update.complaints.items():
-            before = self.complaints.pop(part, None)
-            if text:
-                self.complaints[part] = text
-                if text != before:
-                    self._listener.complain_of_settings(text)
-
-    def changed(self, scripts: Sequence[str] | None = None) -> None:
-        """Publish what a change to the pins or the environment means at once, and what it means for scripts soon."""
-        if scripts is None:
-            self._listener.publish(self)
-        self._run(f"scripts {scripts or ''}", self._check_scripts(scripts))
-
-    async def _check_scripts(self, paths: Sequence[str] | None) -> None:
-        await asyncio.sleep(_SCRIPT_PAUSE_SECONDS)
-        if self.session:
-            self._watch(self.session, paths)
-            for _ in self.session.check_scripts(paths):
-                await asyncio.sleep(0)
-            self._listener.publish(self)
-            self._watch(self.session, paths)
-
-    def _watch(self, session: Session, paths: Sequence[str] | None) -> None:
-        if paths is None:
-            self._watcher.watch(watched_for(session, self.scope))
-            self._is_watching = True
-
-    def _run(self, name: str, work: Coroutine[Any, Any, None]) -> None:
-        if name in self._tasks:
-            self._tasks[name].cancel()
-        self._tasks = {other: task for other, task in self._tasks.items() if not task.done()}
-        self._tasks[name] = asyncio.ensure_future(work)
-        self._tasks[name].add_done_callback(self._ended)
-
-    def _ended(self, task: "asyncio.Task[None]") -> None:
-        if not task.cancelled() and (error := task.exception()):
-            self._listener.fail(self, error)
-            if not self._is_watching:
-                self._watcher.watch(watched_after_failure(self.session, self.scope))
+    def start(self, machine: PendingMachine, fill: Callable[[Session], None]) -> None:
+        """Load the session. `fill` gives it the documents that were opened meanwhile."""
+        self._run("read", self._load(machine, fill))
 
     def close(self) -> None:
         self._watcher.close()
@@ -132,3 +66,117 @@ class Folder:
         self.loaded.set()
         for task in self._tasks.values():
             task.cancel()
+
+    # Reading the disk
+
+    async def _load(self, machine: PendingMachine, fill: Callable[[Session], None]) -> None:
+        try:
+            source, base = await asyncio.shield(machine)
+            files = await in_background(read_update, self.scope, source, base, {"files"})
+            environment = await in_background(read_update, self.scope, source, base, {"environment"})
+            assert files.workspace and environment.context
+            self._note_complaints(files)
+            self._note_complaints(environment)
+            self.session = Session(self.scope.folder, source, environment.context, files.workspace)
+            fill(self.session)
+        finally:
+            self.loaded.set()
+        self.check_all()
+        await self._read_pending()
+
+    def reload(self, changes: Collection[ChangeKind]) -> None:
+        self._pending.update(changes)
+        if "read" not in self._tasks or self._tasks["read"].done():
+            self._run("read", self._read_pending())
+
+    async def reload_and_wait(self, changes: Collection[ChangeKind]) -> None:
+        self.reload(changes)
+        await asyncio.wait([self._tasks["read"]])
+
+    def _reload_from_thread(self, loop: asyncio.AbstractEventLoop, changes: Collection[ChangeKind]) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(self.reload, changes)
+
+    async def _read_pending(self) -> None:
+        while self._pending and (session := self.session):
+            change = self._pending.pop()
+            update = await in_background(read_update, self.scope, session.source, session.base_context, {change})
+            self._note_complaints(update)
+            apply_update(session, update)
+            if not self._pending:
+                self.check_all()
+
+    def _note_complaints(self, update: SessionUpdate) -> None:
+        for part, text in update.complaints.items():
+            before = self.complaints.pop(part, None)
+            if text:
+                self.complaints[part] = text
+                if text != before:
+                    self._listener.complain_of_settings(text)
+
+    # Checking. Project files are published at once, and scripts after a pause.
+
+    def check_all(self) -> None:
+        """Check again after a change that may bear on any file."""
+        self._listener.publish(self)
+        self._run("all scripts", self._check_all_scripts())
+
+    def check_edits(self, paths: Collection[str]) -> None:
+        """Check again after edits to open project files, at a cost that the folder's other files hardly add to."""
+        self._listener.publish(self, paths)
+        self._edited_since_pause.update(paths)
+        self._run("edits", self._finish_edits())
+
+    def check_script(self, path: str) -> None:
+        self._run(f"script {path}", self._check_script(path))
+
+    async def _check_all_scripts(self) -> None:
+        await asyncio.sleep(_SCRIPT_PAUSE_SECONDS)
+        if session := self.session:
+            self._watch(session)
+            await _step_through(session.check_scripts())
+            self._listener.publish(self)
+            self._watch(session)
+
+    async def _finish_edits(self) -> None:
+        await asyncio.sleep(_SCRIPT_PAUSE_SECONDS)
+        if (session := self.session) is None:
+            return
+        # setup.py is a script as well as a project file.
+        scripts = [path for path in self._edited_since_pause if is_script(path)]
+        await _step_through(session.check_scripts(scripts))
+        await _step_through(session.recheck_scripts())
+        self._listener.publish(self, scripts)
+        edited, self._edited_since_pause = self._edited_since_pause, set()
+        if self._watched is None or not covers_edits(self._watched, session, self.scope, edited):
+            self._watch(session)
+
+    async def _check_script(self, path: str) -> None:
+        await asyncio.sleep(_SCRIPT_PAUSE_SECONDS)
+        if session := self.session:
+            await _step_through(session.check_scripts([path]))
+            self._listener.publish(self, [path])
+
+    def _watch(self, session: Session) -> None:
+        self._watched = watched_for(session, self.scope)
+        self._watcher.watch(self._watched)
+
+    def _run(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        """Start a task in place of the one that has the same name."""
+        if name in self._tasks:
+            self._tasks[name].cancel()
+        self._tasks = {other: task for other, task in self._tasks.items() if not task.done()}
+        self._tasks[name] = asyncio.ensure_future(work)
+        self._tasks[name].add_done_callback(self._report_failure)
+
+    def _report_failure(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self._listener.fail(self, error)
+            if self._watched is None:
+                self._watcher.watch(watched_after_failure(self.session, self.scope))
+
+
+async def _step_through(steps: Iterable[str]) -> None:
+    """Do a session's work on scripts, and let the editor's messages in between the steps."""
+    for _ in steps:
+        await asyncio.sleep(0)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from lsprotocol import types
 from pygls.capabilities import get_capability
@@ -11,89 +12,109 @@ from torchready.lsp.state import Server
 from torchready.model.encoding import legible
 from torchready.model.text import Span
 from torchready.model.urls import redacted
+from torchready.report.reasons import hint, reasons
+from torchready.report.suggestions import suggestions
 from torchready.session.session import Session
 
 
-def _lines(session: Session, path: str) -> Iterator[tuple[RouteResult, str, Span]]:
-    """Each package that a line of the file decides, as the route that matters most on this machine sees it."""
+class _PackageLine(NamedTuple):
+    result: RouteResult
+    name: str
+    span: Span
+
+
+def _package_lines(session: Session, path: str) -> Iterator[_PackageLine]:
+    """Yield each package that a line of the file decides, as the route that matters most on this machine sees it."""
+    report = session.report
+    results = report.results_of(report.project.routes_using(path))
+    if len(results) > 1:
+        using_path = set(map(id, results))
+        results = [result for result in report.own_routes if id(result) in using_path] + results
     seen = set()
-    for result in (*session.report.own_routes, *session.report.routes):
+    for result in results:
         for name, requirement in result.install.requirements.items():
             if requirement.span and requirement.span.path == path and (name, requirement.span) not in seen:
                 seen.add((name, requirement.span))
-                yield result, name, requirement.span
+                yield _PackageLine(result, name, requirement.span)
 
 
 async def inlay_hints(server: Server, params: types.InlayHintParams) -> list[types.InlayHint]:
-    from torchready.report.reasons import hint
-
-    if (found := await server.session_for(params.text_document.uri)) is None:
+    if (opened := await server.session_for(params.text_document.uri)) is None:
         return []
-    positions = server.publisher.positions(*found)
-    texts: dict[Span, list[str]] = {}
-    for result, name, span in _lines(*found):
+    session, path = opened
+    texts_by_span: dict[Span, list[str]] = {}
+    for result, name, span in _package_lines(session, path):
         if name in result.selected and (text := hint(result, result.selected[name])):
-            texts.setdefault(span, []).append(text)
-    hints = [
-        types.InlayHint(positions.position(span.end), f"installs {', '.join(own)}", padding_left=True)
-        for span, own in texts.items()
-    ]
-    return [one for one in hints if params.range.start.line <= one.position.line <= params.range.end.line]
+            texts_by_span.setdefault(span, []).append(text)
+    positions = server.publisher.positions(session, path)
+    hints = []
+    for span, texts in texts_by_span.items():
+        position = positions.position(span.end)
+        if params.range.start.line <= position.line <= params.range.end.line:
+            hints.append(types.InlayHint(position, f"installs {', '.join(texts)}", padding_left=True))
+    return hints
 
 
 async def hover(server: Server, params: types.HoverParams) -> types.Hover | None:
-    from torchready.report.reasons import reasons
-
-    if (found := await server.session_for(params.text_document.uri)) is None:
+    if (opened := await server.session_for(params.text_document.uri)) is None:
         return None
-    positions = server.publisher.positions(*found)
+    session, path = opened
+    positions = server.publisher.positions(session, path)
     offset = positions.offset(params.position)
-    here = [(result, name, span) for result, name, span in _lines(*found) if span.start <= offset <= span.end]
+    lines = [line for line in _package_lines(session, path) if line.span.start <= offset <= line.span.end]
+    if not lines:
+        return None
     formats = get_capability(server.client_capabilities, "text_document.hover.content_format") or ()
     kind = types.MarkupKind.Markdown if types.MarkupKind.Markdown in formats else types.MarkupKind.PlainText
-    shown, strong = (_escaped, "**") if kind == types.MarkupKind.Markdown else (redacted, "")
-    sections = []
-    for result, name, _ in here:
-        heading, facts = reasons(result, name)
-        listed = (f"- {label}: {shown(text)}" for label, text in facts)
-        sections.append("\n".join([strong + shown(heading) + strong, "", *listed]))
-    content = types.MarkupContent(kind, legible("\n\n".join(sections)))
-    return types.Hover(content, positions.range(here[0][2])) if here else None
+    text = "\n\n".join(_hover_section(line, kind) for line in lines)
+    return types.Hover(types.MarkupContent(kind, legible(text)), positions.range(lines[0].span))
+
+
+def _hover_section(line: _PackageLine, kind: types.MarkupKind) -> str:
+    heading, facts = reasons(line.result, line.name)
+    if kind == types.MarkupKind.Markdown:
+        heading, shown = f"**{_escaped(heading)}**", [(label, _escaped(text)) for label, text in facts]
+    else:
+        heading, shown = redacted(heading), [(label, redacted(text)) for label, text in facts]
+    return "\n".join([heading, "", *(f"- {label}: {text}" for label, text in shown)])
 
 
 def _escaped(text: str) -> str:
-    """Text from a file must not become a link, an image or HTML."""
+    """Escape Markdown, so that text from a file cannot become a link, an image or HTML."""
     return re.sub(r"[\\`*\[\]<>!&~|$]|(?<!\w)_|_(?!\w)|:(?=//)", r"\\\g<0>", redacted(text))
 
 
 async def completion(server: Server, params: types.CompletionParams) -> types.CompletionList:
-    """An incomplete list is asked for again at each key. A client would filter a complete one by loose matching."""
-    items = await _completions(server, params)
+    items = await _completion_items(server, params)
+    # An incomplete list is asked for again at each key. A client would filter a complete one by loose matching.
     return types.CompletionList(is_incomplete=bool(items), items=items)
 
 
-async def _completions(server: Server, params: types.CompletionParams) -> list[types.CompletionItem]:
-    from torchready.report.suggestions import suggestions
-
-    if (found := await server.session_for(params.text_document.uri)) is None:
+async def _completion_items(server: Server, params: types.CompletionParams) -> list[types.CompletionItem]:
+    if (opened := await server.session_for(params.text_document.uri)) is None:
         return []
-    session, path = found
-    route = next((result for result in session.report.routes if path in result.install.route.paths), None)
-    if route is None or route.install.route.kind not in ("requirements", "pyproject"):
+    session, path = opened
+    routes = session.project.routes_using(path)
+    if not routes or routes[0].kind not in ("requirements", "pyproject"):
         return []
+    [result] = session.report.results_of(routes[:1])
     positions = server.publisher.positions(session, path)
-    cursor, (before, after) = positions.offset(params.position), positions.around(params.position)
-    offered = suggestions(before, after, route.install.requirements.get("torch"), session.context)
+    before, after = positions.around(params.position)
+    offered = suggestions(before, after, result.install.requirements.get("torch"), session.context)
     if params.context and params.context.trigger_kind != types.CompletionTriggerKind.Invoked:
         # A list that opens by itself must not replace text that is already there.
-        offered = [one for one in offered if not one.after]
-    return [
-        types.CompletionItem(
-            one.text,
+        offered = [suggestion for suggestion in offered if not suggestion.after]
+
+    cursor = positions.offset(params.position)
+    items = []
+    for index, suggestion in enumerate(offered):
+        replaced = positions.range(Span(path, cursor - suggestion.before, cursor + suggestion.after))
+        item = types.CompletionItem(
+            suggestion.text,
             kind=types.CompletionItemKind.Value,
-            detail=one.detail,
-            sort_text=f"{place:04}",
-            text_edit=types.TextEdit(positions.range(Span(path, cursor - one.before, cursor + one.after)), one.text),
+            detail=suggestion.detail,
+            sort_text=f"{index:04}",
+            text_edit=types.TextEdit(replaced, suggestion.text),
         )
-        for place, one in enumerate(offered)
-    ]
+        items.append(item)
+    return items

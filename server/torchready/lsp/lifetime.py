@@ -1,4 +1,4 @@
-"""Ending with the editor, even when something else still holds our input open."""
+"""Ends the server with the editor, even when something else still holds our input open."""
 
 import os
 import sys
@@ -9,19 +9,21 @@ from threading import Thread
 from torchready.system.process import end_all
 
 _POLL_SECONDS = 2
+_LARGEST_PROCESS_ID = 2**31 - 1
 
 
 def end_with(process_id: int | None) -> None:
-    """An id that names no process here belongs to an editor in another container, or on another machine."""
-    wait = _waiter(process_id) if process_id and 0 < process_id < 2**31 else None
+    """Exit when a process does. An id that names none here is that of an editor in another container or machine."""
+    if process_id is None or not 0 < process_id <= _LARGEST_PROCESS_ID:
+        return
+    if wait := _waiter(process_id):
+        Thread(target=_exit_after, args=(wait,), name="torchready-editor", daemon=True).start()
 
-    def watch(wait: Callable[[], None]) -> None:
-        wait()
-        end_all()
-        os._exit(1)
 
-    if wait:
-        Thread(target=watch, args=(wait,), name="torchready-editor", daemon=True).start()
+def _exit_after(wait: Callable[[], None]) -> None:
+    wait()
+    end_all()
+    os._exit(1)
 
 
 if sys.platform == "win32":

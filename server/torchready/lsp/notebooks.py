@@ -4,46 +4,48 @@ from collections.abc import Sequence
 
 from lsprotocol import types
 
-from torchready.lsp.positions import changed
+from torchready.lsp.positions import with_changes
 from torchready.lsp.state import Server
 from torchready.model.text import Document
 
 
 def opened(server: Server, params: types.DidOpenNotebookDocumentParams) -> None:
-    _keep(server, params.cell_text_documents)
-    _changed(server, params.notebook_document.uri)
+    _open_cells(server, params.cell_text_documents)
+    _set_notebook(server, params.notebook_document.uri)
 
 
 def edited(server: Server, params: types.DidChangeNotebookDocumentParams) -> None:
-    cells = params.change.cells
-    if cells and cells.structure:
-        _keep(server, cells.structure.did_open or ())
-    for content in cells.text_content or () if cells else ():
+    cells = params.change.cells or types.NotebookDocumentCellChanges()
+    if cells.structure:
+        _open_cells(server, cells.structure.did_open or ())
+    for content in cells.text_content or ():
         uri = content.document.uri
-        server.texts[uri] = changed(server.texts.get(uri, ""), content.changes, server.publisher.encoding)
+        server.texts[uri] = with_changes(server.texts.get(uri, ""), content.changes, server.publisher.encoding)
         server.versions[uri] = content.document.version
-    _changed(server, params.notebook_document.uri)
-    _drop(server, cells.structure.did_close or () if cells and cells.structure else ())
+    _set_notebook(server, params.notebook_document.uri)
+    if cells.structure:
+        _close_cells(server, cells.structure.did_close or ())
 
 
 def closed(server: Server, params: types.DidCloseNotebookDocumentParams) -> None:
-    server.set_notebook(params.notebook_document.uri, None)
-    _drop(server, params.cell_text_documents)
+    server.close_notebook(params.notebook_document.uri)
+    _close_cells(server, params.cell_text_documents)
 
 
-def _changed(server: Server, uri: str) -> None:
+def _set_notebook(server: Server, uri: str) -> None:
     notebook = server.workspace.get_notebook_document(notebook_uri=uri)
-    code = [cell.document for cell in notebook.cells if cell.kind == types.NotebookCellKind.Code] if notebook else []
-    server.uris.update({cell: cell for cell in code})
-    server.set_notebook(uri, [Document(cell, server.texts.get(cell, "")) for cell in code])
+    cells = notebook.cells if notebook else ()
+    code_uris = [cell.document for cell in cells if cell.kind == types.NotebookCellKind.Code]
+    server.uris.update({cell_uri: cell_uri for cell_uri in code_uris})
+    server.set_notebook(uri, [Document(cell_uri, server.texts.get(cell_uri, "")) for cell_uri in code_uris])
 
 
-def _keep(server: Server, cells: Sequence[types.TextDocumentItem]) -> None:
+def _open_cells(server: Server, cells: Sequence[types.TextDocumentItem]) -> None:
     for cell in cells:
         server.texts[cell.uri], server.versions[cell.uri] = cell.text, cell.version
 
 
-def _drop(server: Server, cells: Sequence[types.TextDocumentIdentifier]) -> None:
+def _close_cells(server: Server, cells: Sequence[types.TextDocumentIdentifier]) -> None:
     for cell in cells:
         server.texts.pop(cell.uri, None)
         server.versions.pop(cell.uri, None)

@@ -4,41 +4,54 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from torchready.model.commands import for_editor
 from torchready.model.encoding import legible
 from torchready.model.urls import redacted
-from torchready.report.editor_words import for_editor
+
+_TYPES = {"machine": str, "env": str, "environments": dict, "trusted": bool, "editorCommands": bool}
 
 
-class Options(NamedTuple):
+class ClientOptions(NamedTuple):
+    """What the client has asked of the server. docs/server.md describes each option."""
+
     machine: str | None = None
     env: str | None = None
     environments: Mapping[str, str | None] = {}
-    """By a workspace folder's URI. They come before `env`."""
+    """The environment for each workspace folder's URI. These come before `env`."""
     trusted: bool = False
     editor_commands: bool = False
     """Whether the client has commands of its own for install, verify and doctor."""
 
     def worded(self, message: str) -> str:
+        """Return a message as this client's user should read it."""
         return legible(redacted(for_editor(message) if self.editor_commands else message))
 
 
-def parse_options(given: object) -> tuple[Options, list[str]]:
-    """What is wrong is said, and gives way to its default."""
+def parse_options(given: object) -> tuple[ClientOptions, list[str]]:
+    """Return the options and the complaints about them. An option that is wrong gives way to its default."""
+    if given in (None, []):
+        return ClientOptions(), []
     if not isinstance(given, dict):
-        return Options(), [] if given in (None, []) else ["initializationOptions must be an object"]
-    kinds = {"machine": str, "env": str, "environments": dict, "trusted": bool, "editorCommands": bool}
-    present = {key: value for key, value in given.items() if key in kinds and value not in (None, "", [])}
-    good: dict[str, Any] = {key: value for key, value in present.items() if isinstance(value, kinds[key])}
-    environments = {uri: path for uri, path in good.get("environments", {}).items() if isinstance(path, str)}
-    options = Options(
-        good.get("machine"),
-        good.get("env"),
-        environments,
-        good.get("trusted", False),
-        good.get("editorCommands", False),
+        return ClientOptions(), ["initializationOptions must be an object"]
+    values: dict[str, Any] = {}
+    complaints = []
+    for key, value in given.items():
+        if key not in _TYPES or value in (None, "", []):
+            continue
+        if isinstance(value, _TYPES[key]):
+            values[key] = value
+        else:
+            complaints.append(f"the option {key!r} has the wrong type, and is ignored")
+    options = ClientOptions(
+        machine=values.get("machine"),
+        env=values.get("env"),
+        environments={uri: path for uri, path in values.get("environments", {}).items() if isinstance(path, str)},
+        trusted=values.get("trusted", False),
+        editor_commands=values.get("editorCommands", False),
     )
-    return options, [f"the option {key!r} has the wrong type, and is ignored" for key in present if key not in good]
+    return options, complaints
 
 
 def from_folder(folder: str, path: str | None) -> str | None:
+    """Resolve an option's path, which may be relative to a workspace folder or start with `~`."""
     return os.path.join(folder, os.path.expanduser(path)) if path else None

@@ -1,4 +1,4 @@
-"""Between our paths and offsets, and the protocol's URIs and positions."""
+"""Converts between our paths and offsets, and the protocol's URIs and positions."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -10,6 +10,7 @@ from torchready.model.text import LineMap, Span
 from torchready.system.fs import project_path
 
 BOM = "\ufeff"
+_MAX_UNITS_PER_CHARACTER = 4
 
 
 # A document keeps its path while it is open, even if its file is deleted or renamed to another case.
@@ -24,12 +25,13 @@ def uri_of(path: str) -> str:
 
 
 class Positions:
-    """For one text. pygls is not used for this, because it also ends lines at form feeds and the like."""
+    """The protocol's positions in one text. pygls is not used, as it also ends lines at form feeds and the like."""
 
     def __init__(self, text: str, encoding: str, *, after_bom: bool = False) -> None:
-        """`after_bom` says that the client counts a byte-order mark, which the text and its offsets leave out."""
-        self._lines = LineMap(BOM * after_bom + text)
-        self._skipped = int(after_bom)
+        """Map a text. `after_bom` says that the client counts a byte-order mark, which our offsets leave out."""
+        prefix = BOM if after_bom else ""
+        self._lines = LineMap(prefix + text)
+        self._skipped = len(prefix)
         self._encoding = encoding
 
     def range(self, span: Span) -> types.Range:
@@ -43,14 +45,14 @@ class Positions:
         return max(0, self._lines.start(position.line) + len(self._before(position)) - self._skipped)
 
     def around(self, position: types.Position) -> tuple[str, str]:
-        """The text of the line before and after `position`."""
+        """Return the text of a position's line before it, and after it."""
         before = self._before(position)
         return before.removeprefix(BOM), self._lines.line(position.line)[len(before) :]
 
     def _before(self, position: types.Position) -> str:
         text = self._lines.line(position.line)[: position.character]
         while (excess := self._units(text) - position.character) > 0:
-            text = text[: -max(1, excess // 4)]
+            text = text[: -max(1, excess // _MAX_UNITS_PER_CHARACTER)]
         return text
 
     def _units(self, text: str) -> int:
@@ -61,14 +63,13 @@ class Positions:
         return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
-def changed(text: str, changes: Iterable[types.TextDocumentContentChangeEvent], encoding: str) -> str:
-    """Some clients send ranges, whatever kind of sync was agreed."""
+def with_changes(text: str, changes: Iterable[types.TextDocumentContentChangeEvent], encoding: str) -> str:
+    """Apply a client's changes to a text. Some clients send ranges, whatever kind of sync was agreed."""
     for change in changes:
         if isinstance(change, types.TextDocumentContentChangePartial):
             positions = Positions(text, encoding)
-            text = (
-                text[: positions.offset(change.range.start)] + change.text + text[positions.offset(change.range.end) :]
-            )
+            start, end = positions.offset(change.range.start), positions.offset(change.range.end)
+            text = text[:start] + change.text + text[end:]
         else:
             text = change.text
     return text

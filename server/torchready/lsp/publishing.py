@@ -1,14 +1,21 @@
 """Diagnostics and status, each sent only when it differs from what the client has."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import compress
+from operator import is_not
 
 from lsprotocol import types
+from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 
+from torchready.check.report import Report
+from torchready.check.route import RouteResult
 from torchready.formats.file_names import is_script
 from torchready.lsp.folder import Folder
-from torchready.lsp.options import Options
+from torchready.lsp.options import ClientOptions
 from torchready.lsp.positions import BOM, Positions, uri_of
+from torchready.matrix.builds import Build
+from torchready.model.environment import Environment
 from torchready.model.finding import Finding
 from torchready.model.paths import is_within
 from torchready.model.urls import redacted
@@ -26,14 +33,28 @@ _SEVERITIES = {
 }
 
 
-def diagnostic(finding: Finding, positions: Positions, options: Options) -> types.Diagnostic:
+def diagnostic(finding: Finding, positions: Positions, options: ClientOptions) -> types.Diagnostic:
     assert finding.span is not None
     message = options.worded(finding.message)
     severity = _SEVERITIES[finding.severity]
     return types.Diagnostic(positions.range(finding.span), message, severity, code=finding.rule, source=SOURCE)
 
 
+class _Published:
+    """What the client was last told about one folder."""
+
+    def __init__(self) -> None:
+        self.findings: dict[int, Finding] | None = None
+        """By `id`, since a check keeps the findings that did not change. None when all must be rendered again."""
+        self.diagnostics: dict[str, list[types.Diagnostic]] = {}
+        self.status: dict[str, object] | None = None
+        self.results: Sequence[RouteResult] = ()
+        """The results that the inlay hints show."""
+
+
 class Publisher:
+    """Tells the client what the folders have found."""
+
     def __init__(
         self,
         server: LanguageServer,
@@ -42,19 +63,21 @@ class Publisher:
         versions: Mapping[str, int],
         owner: Callable[[str], Folder | None],
     ) -> None:
-        """`uris` has the client's own spelling for each open document, and `texts` and `versions` go by that URI.
+        """Follow the server's open documents.
 
-        `owner` finds a path's innermost folder.
+        `uris` has the client's own spelling for each, and `texts` and `versions` go by that URI. `owner` finds a
+        path's innermost folder.
         """
         self._server = server
         self._uris = uris
         self._texts = texts
         self._versions = versions
         self._owner = owner
-        self._found: dict[Folder, dict[str, list[types.Diagnostic]]] = {}
+        self._published: dict[Folder, _Published] = {}
         self._sent: dict[str, tuple[str, list[types.Diagnostic]]] = {}
-        self._statuses: dict[Folder, dict[str, object]] = {}
-        self.options = Options()
+        self._unsent: set[str] = set()
+        """The paths whose diagnostics may differ from those that were sent."""
+        self.options = ClientOptions()
         self.awaited: dict[str, set[Folder]] = {}
         """Documents that have changed, with the folders that have yet to check the new text.
 
@@ -70,7 +93,7 @@ class Publisher:
         return self._uris.get(path) or uri_of(path)
 
     def version(self, path: str) -> int | None:
-        """None for a file that is not open."""
+        """Return the client's number for a document's text, or None if it is not open."""
         return self._versions.get(self._uris.get(path, ""))
 
     def open_text(self, path: str) -> str | None:
@@ -81,64 +104,30 @@ class Publisher:
         after_bom = path in self._uris and self._texts.get(self._uris[path], "").startswith(BOM)
         return Positions(session.document(path, finding).text, self.encoding, after_bom=after_bom)
 
-    def publish(self, folder: Folder) -> None:
-        session, now = folder.session, self._diagnostics(folder)
-        before, self._found[folder] = self._found.get(folder, {}), now
-        edited = {path for path, late in self.awaited.items() if folder in late and self._has_checked(session, path)}
-        for path in edited:
-            self.awaited[path].remove(folder)
-        self.awaited = {path: late for path, late in self.awaited.items() if late}
-        for path in {*before, *now, *edited}:
-            if self._found.keys().isdisjoint(self.awaited.get(path, ())):
-                self._send(path, even_if_same=path in edited)
-        if session:
-            self._publish_status(folder, session)
-        else:
-            del self._found[folder]
-            self._statuses.pop(folder, None)
+    def speaks_for(self, folder: Folder, path: str) -> bool:
+        """Tell whether a folder reports on a file. It leaves that to a workspace folder that is nested in it."""
+        owner = self._owner(path)
+        return owner is None or owner is folder or not is_within(owner.scope.folder, folder.scope.folder)
 
-    def _has_checked(self, session: Session | None, path: str) -> bool:
-        """Project files are checked at once, and scripts and cells after a pause."""
-        text = self.open_text(path)
-        if session is None or text is None:
-            return True
-        is_cell = any(cell.path == path for cells in session.notebooks.values() for cell in cells)
-        if not (is_cell or (is_script(path) and session.takes(path))):
-            return True
-        checked = session.scripts.document(path)
-        return checked is not None and checked.text.removeprefix(BOM) == text
+    def publish(self, folder: Folder, session: Session, edited: Collection[str] | None) -> None:
+        """Send what has changed. `edited` are the only documents whose text may have, or None if any may."""
+        published = self._published.setdefault(folder, _Published())
+        checked = {path for path, late in self.awaited.items() if folder in late and self._has_checked(session, path)}
+        self._render(folder, session, None if edited is None else {*edited, *checked})
+        self._send_diagnostics(folder, checked)
+        self._send_status(published, _status(folder, session, self.options))
+        self._refresh_hints(published, session.report)
 
-    def _diagnostics(self, folder: Folder) -> dict[str, list[types.Diagnostic]]:
-        if (session := folder.session) is None:
-            return {}
-        found: dict[str, list[types.Diagnostic]] = {}
-        positions: dict[tuple[str, bool], Positions] = {}
-        for finding in session.findings():
-            if finding.span and self.speaks_for(folder, path := finding.span.path):
-                if (text := (path, finding.route is None)) not in positions:
-                    positions[text] = self.positions(session, path, finding)
-                found.setdefault(path, []).append(diagnostic(finding, positions[text], self.options))
-        return found
-
-    def _send(self, path: str, *, even_if_same: bool) -> None:
-        """Several folders can include one file, and a client keeps only the last list that it was sent for it."""
-        diagnostics: list[types.Diagnostic] = []
-        for found in self._found.values():
-            diagnostics += [one for one in found.get(path, ()) if one not in diagnostics]
-        old_uri, old = self._sent.pop(path, (self.uri(path), []))
-        uri = self.uri(path) if diagnostics or path in self._uris else old_uri
-        self._sent.update({path: (uri, diagnostics)} if diagnostics else {})
-        if old_uri != uri:
-            # The client spells the file's URI otherwise than we did, and may keep the two apart.
-            self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(old_uri, []))
-        if even_if_same or (old_uri, old) != (uri, diagnostics):
-            params = types.PublishDiagnosticsParams(uri, diagnostics, self.version(path))
-            self._server.text_document_publish_diagnostics(params)
+    def withdraw(self, folder: Folder) -> None:
+        """Take back the diagnostics of a folder that has left the workspace."""
+        if published := self._published.pop(folder, None):
+            self._unsent.update(published.diagnostics)
+        self._send_diagnostics(folder, {path for path, late in self.awaited.items() if folder in late})
 
     def publish_failure(self, folder: Folder, error: BaseException) -> None:
-        """What is shown may be out of date, and the status must not say that all is well."""
+        """Say that a check failed. What is shown may be out of date, so the status must not say that all is well."""
         detail = redacted(f"torchready failed to check this folder: {error!r}. Its log says where.")
-        self._statuses[folder] = {
+        status: dict[str, object] = {
             "status": "unknown",
             "text": "Check failed",
             "detail": detail,
@@ -147,29 +136,118 @@ class Publisher:
             "notes": [detail],
             "environment": None,
         }
-        self._server.protocol.notify(STATUS, self._statuses[folder])
+        if published := self._published.get(folder):
+            published.findings, published.status = None, status
+        self._server.protocol.notify(STATUS, status)
 
-    def speaks_for(self, folder: Folder, path: str) -> bool:
-        """A folder inside another has its own environment, so it alone reports on its files."""
-        owner = self._owner(path)
-        return owner is None or owner is folder or not is_within(owner.scope.folder, folder.scope.folder)
+    def _has_checked(self, session: Session, path: str) -> bool:
+        """Tell whether a session's findings are of a document's present text. Scripts and cells lag behind."""
+        text = self.open_text(path)
+        if text is None:
+            return True
+        is_cell = any(cell.path == path for cells in session.notebooks.values() for cell in cells)
+        if not is_cell and not (is_script(path) and session.takes(path)):
+            return True
+        analysed = session.scripts.document(path)
+        return analysed is not None and analysed.text.removeprefix(BOM) == text
 
-    def _publish_status(self, folder: Folder, session: Session) -> None:
-        worded, environment = self.options.worded, session.context.environment
-        table = [{"label": row.label, "verdict": row.verdict, "text": worded(row.text)} for row in rows(session)]
-        closing = [
-            worded(text) for text in (diagnosis(session), f"Next: {next_step(session)}", *folder.complaints.values())
-        ]
-        status: dict[str, object] = {
-            "status": session.report.status,
-            "text": headline(session),
-            "detail": "\n".join([*(f"{row['label']}: {row['text']}" for row in table), "", *closing]),
-            "folder": folder.uri or uri_of(folder.scope.folder),
-            "rows": table,
-            "notes": closing,
-            "environment": environment
-            and (environment.interpreter if environment.kind == "system" else environment.root),
-        }
-        if status != self._statuses.get(folder):
-            self._statuses[folder] = status
+    def _render(self, folder: Folder, session: Session, edited: set[str] | None) -> None:
+        """Work out the diagnostics of the files whose text or findings have changed."""
+        published, findings = self._published[folder], session.findings()
+        by_id = dict(zip(map(id, findings), findings, strict=True))
+        if edited is None or published.findings is None:
+            paths = {*published.diagnostics, *(finding.span.path for finding in findings if finding.span)}
+        else:
+            paths = edited | _paths_that_differ(published.findings, by_id)
+        published.findings = by_id
+        self._unsent |= paths
+
+        for path in paths:
+            published.diagnostics.pop(path, None)
+        own_paths = {path for path in paths if self.speaks_for(folder, path)}
+        positions: dict[tuple[str, bool], Positions] = {}
+        for finding in findings:
+            if finding.span and (path := finding.span.path) in own_paths:
+                # A script's findings and those of the routes in it may be of different texts.
+                text = path, finding.route is None
+                if text not in positions:
+                    positions[text] = self.positions(session, path, finding)
+                published.diagnostics.setdefault(path, []).append(diagnostic(finding, positions[text], self.options))
+
+    def _send_diagnostics(self, folder: Folder, checked: Collection[str]) -> None:
+        """Send all that waits for no folder, now that this one has `checked` some of the awaited documents."""
+        for path in checked:
+            self.awaited[path].remove(folder)
+        self.awaited = {path: late for path, late in self.awaited.items() if late}
+        for path in self._unsent.union(checked):
+            if self._published.keys().isdisjoint(self.awaited.get(path, ())):
+                self._unsent.discard(path)
+                self._send(path, even_if_same=path in checked)
+
+    def _send(self, path: str, *, even_if_same: bool) -> None:
+        # Several folders can include one file, and a client keeps only the last list that it was sent for it.
+        diagnostics: list[types.Diagnostic] = []
+        for published in self._published.values():
+            diagnostics += [new for new in published.diagnostics.get(path, ()) if new not in diagnostics]
+        old_uri, old_diagnostics = self._sent.pop(path, (self.uri(path), []))
+        uri = self.uri(path) if diagnostics or path in self._uris else old_uri
+        if diagnostics:
+            self._sent[path] = uri, diagnostics
+        if old_uri != uri:
+            # The client spells the file's URI otherwise than we did, and may keep the two apart.
+            self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(old_uri, []))
+        if even_if_same or (old_uri, old_diagnostics) != (uri, diagnostics):
+            params = types.PublishDiagnosticsParams(uri, diagnostics, self.version(path))
+            self._server.text_document_publish_diagnostics(params)
+
+    def _send_status(self, published: _Published, status: dict[str, object]) -> None:
+        if status != published.status:
+            published.status = status
             self._server.protocol.notify(STATUS, status)
+
+    def _refresh_hints(self, published: _Published, report: Report) -> None:
+        """Have the client ask for all inlay hints again. By itself it asks only for the document that it changed."""
+        if not get_capability(self._server.client_capabilities, "workspace.inlay_hint.refresh_support"):
+            return
+        earlier, published.results = published.results, report.own_routes + report.routes
+        if not _select_same_builds(earlier, published.results):
+            self._server.workspace_inlay_hint_refresh(None)
+
+
+def _paths_that_differ(old: Mapping[int, Finding], new: Mapping[int, Finding]) -> set[str]:
+    gone = [old[key] for key in old.keys() - new.keys()]
+    added = [new[key] for key in new.keys() - old.keys()]
+    return {finding.span.path for finding in (*gone, *added) if finding.span}
+
+
+def _select_same_builds(old: Sequence[RouteResult], new: Sequence[RouteResult]) -> bool:
+    if len(old) == len(new):
+        # After a keystroke nearly all are the very same objects.
+        differs = list(map(is_not, old, new))
+        old, new = list(compress(old, differs)), list(compress(new, differs))
+    return _selected_builds(old) == _selected_builds(new)
+
+
+def _selected_builds(results: Sequence[RouteResult]) -> list[Build]:
+    return [candidate.build for result in results for candidate in result.selected.values()]
+
+
+def _status(folder: Folder, session: Session, options: ClientOptions) -> dict[str, object]:
+    table = [{"label": row.label, "verdict": row.verdict, "text": options.worded(row.text)} for row in rows(session)]
+    closing = [diagnosis(session), f"Next: {next_step(session)}", *folder.complaints.values()]
+    notes = [options.worded(text) for text in closing]
+    return {
+        "status": session.report.status,
+        "text": headline(session),
+        "detail": "\n".join([*(f"{row['label']}: {row['text']}" for row in table), "", *notes]),
+        "folder": folder.uri or uri_of(folder.scope.folder),
+        "rows": table,
+        "notes": notes,
+        "environment": _path_of_environment(session.context.environment),
+    }
+
+
+def _path_of_environment(environment: Environment | None) -> str | None:
+    if environment is None:
+        return None
+    return environment.interpreter if environment.kind == "system" else environment.root

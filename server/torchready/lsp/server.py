@@ -13,8 +13,8 @@ from lsprotocol import types
 from torchready.lsp import code_actions, insights, notebooks
 from torchready.lsp.lifetime import end_with
 from torchready.lsp.options import from_folder, parse_options
-from torchready.lsp.positions import changed, path_of
-from torchready.lsp.protocol import LenientInput
+from torchready.lsp.positions import path_of, with_changes
+from torchready.lsp.protocol import ClientInput
 from torchready.lsp.state import Server
 from torchready.model.paths import is_within
 from torchready.model.urls import redacted
@@ -22,7 +22,7 @@ from torchready.system.process import end_all
 
 SET_ENVIRONMENT = "torchready/setEnvironment"
 REFRESH = "torchready.refresh"
-_USUAL_THRESHOLD = 700
+_USUAL_GC_THRESHOLD = 700
 
 
 def _initialize(server: Server, params: types.InitializeParams) -> None:
@@ -34,7 +34,9 @@ def _initialize(server: Server, params: types.InitializeParams) -> None:
 
 
 def _initialized(server: Server, _params: types.InitializedParams) -> None:
-    uris = [folder.uri for folder in server.workspace.folders.values()] or [server.workspace.root_uri or ""]
+    uris = [folder.uri for folder in server.workspace.folders.values()]
+    if not uris and server.workspace.root_uri:
+        uris.append(server.workspace.root_uri)
     for uri in uris:
         if path := path_of(uri):
             server.add_folder(path, uri)
@@ -45,10 +47,15 @@ def _folders_changed(server: Server, params: types.DidChangeWorkspaceFoldersPara
         server.remove_folder(path_of(folder.uri) or "")
     for folder in params.event.added:
         if path := path_of(folder.uri):
-            for loose in [place for place, one in server.folders.items() if not one.uri and is_within(place, path)]:
-                server.remove_folder(loose)
+            _remove_loose_folders(server, within=path)
             server.add_folder(path, folder.uri)
-    server.share_out()
+    server.reassign_documents()
+
+
+def _remove_loose_folders(server: Server, within: str) -> None:
+    for path, folder in list(server.folders.items()):
+        if folder.scope.is_loose and is_within(path, within):
+            server.remove_folder(path)
 
 
 def _opened(server: Server, params: types.DidOpenTextDocumentParams) -> None:
@@ -58,19 +65,22 @@ def _opened(server: Server, params: types.DidOpenTextDocumentParams) -> None:
 def _edited(server: Server, params: types.DidChangeTextDocumentParams) -> None:
     uri = params.text_document.uri
     if params.content_changes:
-        text = changed(server.texts.get(uri, ""), params.content_changes, server.publisher.encoding)
+        text = with_changes(server.texts.get(uri, ""), params.content_changes, server.publisher.encoding)
         server.set_document(uri, text, params.text_document.version)
 
 
 def _closed(server: Server, params: types.DidCloseTextDocumentParams) -> None:
-    server.set_document(params.text_document.uri, None)
+    server.close_document(params.text_document.uri)
 
 
 def _saved(server: Server, params: types.DidSaveTextDocumentParams) -> None:
-    """A new file in a folder that is not watched is found this way."""
+    """Look for new files if the saved one is not known, as its folder may not be watched."""
     path = server.path_of(params.text_document.uri) or ""
     folder = server.owner(path)
-    if folder and folder.session and path not in (*folder.session.found.manifests, *folder.session.found.scripts):
+    if folder is None or folder.session is None:
+        return
+    discovered = folder.session.discovered
+    if path not in discovered.scripts and path not in discovered.manifests:
         folder.reload({"files"})
 
 
@@ -85,7 +95,7 @@ def _set_environment(server: Server, params: Any) -> None:
 
 
 async def _refresh(server: Server) -> None:
-    await asyncio.gather(*(folder.reloaded({"machine", "files"}) for folder in server.folders.values()))
+    await asyncio.gather(*(folder.reload_and_wait({"machine", "files"}) for folder in server.folders.values()))
 
 
 def _shutdown(server: Server, _params: None) -> None:
@@ -117,8 +127,9 @@ _HANDLERS: tuple[tuple[str, Callable[..., Any], Any], ...] = (
 )
 
 
-def create_server() -> Server:
+def _create_server(client_input: ClientInput) -> Server:
     server = Server()
+    server.protocol.client_input = client_input
     for method, handler, options in _HANDLERS:
         server.feature(method, options)(handler)
     server.command(REFRESH)(_refresh)
@@ -127,24 +138,30 @@ def create_server() -> Server:
 
 
 class _RedactingFormatter(logging.Formatter):
-    """A traceback, or pygls's account of a bad message, can quote a line that holds a password."""
+    """Hides passwords, which a traceback or pygls's account of a bad message can quote."""
 
     def format(self, record: logging.LogRecord) -> str:
         return redacted(super().format(record))
 
 
-def serve() -> int:
+def _log_warnings() -> None:
     handler = logging.StreamHandler(sys.stderr)
+    handler.setLevel(logging.WARNING)
     handler.setFormatter(_RedactingFormatter("%(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     # It warns of things that editors do all day, such as cancelling a request that has been answered.
     logging.getLogger("pygls").setLevel(logging.ERROR)
+
+
+def serve() -> int:
+    _log_warnings()
     # The command line puts off collecting garbage, which a process that runs all day must not.
     gc.freeze()
-    gc.set_threshold(_USUAL_THRESHOLD)
+    gc.set_threshold(_USUAL_GC_THRESHOLD)
     # The protocol keeps the real stream, so that a stray print cannot corrupt it.
     protocol_output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    create_server().start_io(cast(BinaryIO, LenientInput(sys.stdin.buffer)), protocol_output)
+    client_input = ClientInput(sys.stdin.buffer)
+    _create_server(client_input).start_io(cast(BinaryIO, client_input), protocol_output)
     end_all()
     return 0

@@ -44,7 +44,7 @@ def rows(session: Session, machine: Machine | None = None) -> list[Note]:
     """Return the report's rows. `machine` is the session's own, with more of its toolchain known."""
     target = session.context.target
     notes = [
-        _gpu_row(target, session.host.machine),
+        _gpu_row(target, target.machine),
         _driver_row(target),
         *toolchain_rows(session, machine or session.context.machine),
         _torch_row(session),

@@ -1,43 +1,80 @@
 """A project's environment, its Python and the configuration of pip and uv, read together."""
 
+import logging
+
 from torchready.backends.target import target_of
+from torchready.matrix.matrix import Matrix
 from torchready.model.environment import Environment
 from torchready.model.machine import Python
+from torchready.model.numbers import dotted
 from torchready.resolve.context import CheckContext
-from torchready.session.host import Host
+from torchready.session.machines import MachineSource
+
+logger = logging.getLogger(__name__)
 
 
-def load_context(host: Host, folder: str, named_environment: str | None) -> CheckContext:
-    if host.machine_file:
-        environment = _read(host, named_environment) if named_environment else None
-        python = host.machine.python or (environment and environment.python) or _version_file(folder)
-        target = target_of(host.machine, host.matrix, python)
-        return CheckContext(host.matrix, target).with_environment(environment)
+def load_context(source: MachineSource, base: CheckContext, folder: str, named_environment: str | None) -> CheckContext:
+    """Return the context of the project in a folder. Only the matrix and the machine are taken from `base`."""
+    if source.machine_file:
+        context = _for_machine_file(source, base, folder, named_environment)
+    else:
+        context = _for_this_computer(source, base, folder, named_environment)
+    logger.debug("checking for Python %s", _describe_python(context.target.python))
+    return context
 
+
+def _for_machine_file(
+    source: MachineSource, base: CheckContext, folder: str, named_environment: str | None
+) -> CheckContext:
+    logger.debug("with a machine file, this computer's environments and pip and uv settings are not looked for")
+    environment = _read_environment(named_environment, source, base.matrix)
+    python = base.machine.python or _project_python(environment, folder)
+    return CheckContext(base.matrix, target_of(base.machine, base.matrix, python)).with_environment(environment)
+
+
+def _for_this_computer(
+    source: MachineSource, base: CheckContext, folder: str, named_environment: str | None
+) -> CheckContext:
     from torchready.system.python.discovery import find_environment, python_on_path
     from torchready.system.python.pip_config import pip_options
     from torchready.system.python.uv_config import uv_configuration
     from torchready.system.python.verifications import remembered
 
-    path = named_environment or find_environment(folder, host.environ)
-    environment = _read(host, path) if path else None
-    python = (environment and environment.python) or _version_file(folder) or python_on_path(host.environ)
-    target = target_of(host.machine, host.matrix, python, environment.arch if environment else None)
-    verification = remembered(environment, host.machine, host.environ) if environment else None
-    configured = pip_options(host.environ, environment.root if environment else None)
-    context = CheckContext(host.matrix, target, pip_options=configured, uv_configuration=uv_configuration(host.environ))
-    return context.with_environment(environment, verification)
+    environ = source.environ
+    environment = _read_environment(named_environment or find_environment(folder, environ), source, base.matrix)
+    python = _project_python(environment, folder) or python_on_path(environ)
+    context = CheckContext(
+        base.matrix,
+        target_of(base.machine, base.matrix, python, environment.arch if environment else None),
+        pip_options=pip_options(environ, environment.root if environment else None),
+        uv_configuration=uv_configuration(environ),
+    )
+    if environment is None:
+        return context
+    return context.with_environment(environment, remembered(environment, base.machine, environ))
 
 
-def _read(host: Host, path: str) -> Environment:
+def _read_environment(path: str | None, source: MachineSource, matrix: Matrix) -> Environment | None:
+    if not path:
+        return None
     from torchready.system.python.environment import read_environment
     from torchready.system.python.patches import with_patches
 
-    environment = read_environment(path, files_only=host.machine_file is not None, environ=host.environ)
-    return with_patches(environment, host.matrix)
+    environment = read_environment(path, files_only=source.machine_file is not None, environ=source.environ)
+    return with_patches(environment, matrix)
 
 
-def _version_file(folder: str) -> Python | None:
+def _project_python(environment: Environment | None, folder: str) -> Python | None:
+    if environment and environment.python:
+        return environment.python
     from torchready.system.python.discovery import python_version_file
 
     return python_version_file(folder)
+
+
+def _describe_python(python: Python | None) -> str:
+    if python is None:
+        return "of any version, as none was found"
+    if python.assumed_from:
+        return f"{dotted(python.version)}, assumed from {python.assumed_from}"
+    return dotted(python.version)

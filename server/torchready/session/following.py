@@ -1,19 +1,22 @@
-"""Keeping a session up to date, for the language server and for `check --watch` alike."""
+"""Keeps a session up to date with the disk, for the language server and for `check --watch` alike."""
 
+import math
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
+from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, name_of, parent
+from torchready.project.route import Route
 from torchready.project.settings import SETTINGS_FILES, Settings
 from torchready.resolve.context import CheckContext
 from torchready.session.context import load_context
-from torchready.session.host import Host, load_host
-from torchready.session.session import Session
-from torchready.session.targets import load_targets, target_files
+from torchready.session.machines import MachineSource, load_machine, load_targets, target_files
+from torchready.session.session import Session, Workspace
 from torchready.system.fs import project_path
 from torchready.system.machine.detect import driver_files
 from torchready.system.matrix_files import stored_matrix_marker
@@ -22,119 +25,169 @@ from torchready.system.python.managed import managed_environments, managed_folde
 from torchready.system.python.pip_config import pip_config_files
 from torchready.system.python.uv_config import uv_config_files
 from torchready.system.python.verifications import store_path
-from torchready.system.workspace.discovery import Found, find_files, find_settings, stamp_settings, up_to_repository
-from torchready.system.workspace.watch import Change, Watched, Watcher
+from torchready.system.workspace.discovery import (
+    ENVIRONMENT_MARKS,
+    find_files,
+    find_settings,
+    stamp_settings,
+    up_to_repository,
+)
+from torchready.system.workspace.watch import ChangeKind, Watched, Watcher
 
-_ALL_CHANGES: tuple[Change, ...] = ("machine", "environment", "files")
-_MOST_SCRIPTS_POLLED = 200
-_ENVIRONMENT_FILES = ("pyvenv.cfg", "conda-meta", "lib", "Lib")
+_MAX_SCRIPTS_POLLED = 200
+_ENVIRONMENT_FILES = (*ENVIRONMENT_MARKS, "lib", "Lib")
 
 
 class WorkspaceScope(NamedTuple):
-    """What a session is about."""
+    """What the user asked a session to cover."""
 
     folder: str
     paths: Sequence[str]
     environment: str | None = None
-    """The one that the user named."""
+    """The environment that the user named."""
     is_loose: bool = False
-    """A file was opened there, outside any workspace. Only the project files beside it are looked for."""
+    """Whether this is the folder of a file outside any workspace. Only the project files beside it are looked for."""
 
 
-class Update(NamedTuple):
-    host: Host
-    context: CheckContext | None = None
-    files: tuple[Settings, Found, tuple[CheckContext, ...]] | None = None
-    complaints: Mapping[Change, str | None] = {}
+class SessionUpdate(NamedTuple):
+    """What was read again after a change. None stands for a part that was not."""
+
+    source: MachineSource
+    context: CheckContext | None
+    workspace: Workspace | None
+    complaints: Mapping[ChangeKind, str | None]
     """For each part that was read, what was wrong with the user's settings. These have given way to defaults."""
 
 
-def read_update(scope: WorkspaceScope, host: Host, changes: Collection[Change]) -> Update:
-    """All the slow reading. It touches no session, so it can run on another thread."""
-    complaints: dict[Change, str | None] = dict.fromkeys(_ALL_CHANGES if "machine" in changes else changes)
-    context, files = None, None
+def read_update(
+    scope: WorkspaceScope, source: MachineSource, base: CheckContext, changes: Collection[ChangeKind]
+) -> SessionUpdate:
+    """Do all the slow reading for some changes. This touches no session, so it can run on another thread."""
+    complaints: dict[ChangeKind, str | None] = {}
+    context, workspace = None, None
     if "machine" in changes:
-        try:
-            host = load_host(host.wanted or host.choice, host.environ)
-        except UserError as error:
-            complaints["machine"] = str(error)
-    if "environment" in complaints:
-        try:
-            context = load_context(host, scope.folder, scope.environment)
-        except UserError as error:
-            complaints["environment"] = str(error)
-            context = load_context(host, scope.folder, None)
-    if "files" in complaints:
-        settings, stamps = Settings(), stamp_settings(scope.folder)
-        targets: tuple[CheckContext, ...] = ()
-        try:
-            settings = find_settings(scope.folder)
-            targets = load_targets(host, settings)
-        except UserError as error:
-            complaints["files"] = str(error)
-        found = find_files(scope.paths, settings, deep=not scope.is_loose)._replace(settings_stamps=stamps)
-        files = settings, found._replace(scripts=()) if scope.is_loose else found, targets
-    return Update(host, context, files, complaints)
+        source, base, complaints["machine"] = _read_machine(source, base)
+    if "machine" in changes or "environment" in changes:
+        context, complaints["environment"] = _read_context(scope, source, base)
+    if "machine" in changes or "files" in changes:
+        workspace, complaints["files"] = _read_workspace(scope, source, base.matrix)
+    return SessionUpdate(source, context, workspace, complaints)
 
 
-def apply_update(session: Session, update: Update) -> None:
-    if update.context and (update.host, update.context) != (session.host, session.base_context):
-        session.set_context(update.host, update.context)
-    if update.files:
-        session.set_files(*update.files)
+def _read_machine(source: MachineSource, base: CheckContext) -> tuple[MachineSource, CheckContext, str | None]:
+    try:
+        return source.retrying(), load_machine(source.retrying()), None
+    except UserError as error:
+        return source, base, str(error)
 
 
-def start_watcher(notify: Callable[[frozenset[Change]], None]) -> Watcher:
+def _read_context(scope: WorkspaceScope, source: MachineSource, base: CheckContext) -> tuple[CheckContext, str | None]:
+    try:
+        return load_context(source, base, scope.folder, scope.environment), None
+    except UserError as error:
+        return load_context(source, base, scope.folder, None), str(error)
+
+
+def _read_workspace(scope: WorkspaceScope, source: MachineSource, matrix: Matrix) -> tuple[Workspace, str | None]:
+    stamps = stamp_settings(scope.folder)
+    settings, complaint = Settings(), None
+    targets: tuple[CheckContext, ...] = ()
+    try:
+        settings = find_settings(scope.folder)
+        targets = load_targets(source, settings, matrix)
+    except UserError as error:
+        complaint = str(error)
+    discovered = find_files(scope.paths, settings, deep=not scope.is_loose)._replace(settings_stamps=stamps)
+    if scope.is_loose:
+        discovered = discovered._replace(scripts=())
+    return Workspace(settings, discovered, targets), complaint
+
+
+def apply_update(session: Session, update: SessionUpdate) -> None:
+    if update.context and (update.source, update.context) != (session.source, session.base_context):
+        session.source = update.source
+        session.set_context(update.context)
+    if update.workspace:
+        session.set_workspace(update.workspace)
+
+
+def start_watcher(notify: Callable[[frozenset[ChangeKind]], None]) -> Watcher:
     return Watcher(_matters, notify)
 
 
 def _matters(path: str) -> bool:
-    return (
-        bool(kind_of(path))
-        or is_script(path)
-        or name_of(path) in (*SETTINGS_FILES, ".gitignore", "uv.toml")
-        or path.lower().endswith(".lock")
-    )
+    is_configuration = name_of(path) in (*SETTINGS_FILES, ".gitignore", "uv.toml")
+    return is_configuration or kind_of(path) is not None or is_script(path) or path.lower().endswith(".lock")
 
 
 def watched_after_failure(session: Session | None, scope: WorkspaceScope) -> Watched:
-    """What can be watched without a report, so that mending the file that broke a check is noticed."""
-    return Watched([scope.folder], session.disk.stamps if session else {}, listed_at=float("inf"))
+    """Return what can be watched without a report, so that mending the file that broke a check is noticed."""
+    stamps = dict(session.disk.stamps) if session else {}
+    return Watched([scope.folder], stamps, listed_at=math.inf)
 
 
 def watched_for(session: Session, scope: WorkspaceScope) -> Watched:
-    host, environment = session.host, session.context.environment
-    specs = {path for route in session.project.routes if route.role != "command" for path in route.paths}
-    holders = {parent(path) for path in specs if is_within(path, scope.folder)} | {scope.folder}
+    """Return everything on disk whose change could alter the session's report."""
+    folders = _folders_of(session.project.routes, scope) | {scope.folder}
     if session.settings.folder:
-        holders.add(session.settings.folder)
-    scripts = dict(list(session.script_texts.stamps.items())[:_MOST_SCRIPTS_POLLED])
-    roots = [environment.root] if environment else []
-    polled = [f"{folder}/.python-version" for folder in up_to_repository(scope.folder)]
+        folders.add(session.settings.folder)
+    scripts = dict(islice(session.script_texts.stamps.items(), _MAX_SCRIPTS_POLLED))
+    environment = session.context.environment
+    return Watched(
+        folders=sorted(folders, key=lambda folder: (folder.count("/"), folder)),
+        files={**session.disk.stamps, **scripts, **session.discovered.settings_stamps},
+        environment=_environment_paths(session, scope),
+        site_packages=environment.site_packages if environment else (),
+        machine=_machine_paths(session),
+        listed_at=session.discovered.listed_at,
+        # A checkout or a pull changes files in folders that nothing else watches.
+        signs_of_files=[f"{up_to_repository(scope.folder)[-1]}/.git/logs/HEAD"],
+    )
+
+
+def covers_edits(watched: Watched, session: Session, scope: WorkspaceScope, edited: Iterable[str]) -> bool:
+    """Tell whether enough is still watched after edits, which may have brought in a file, as `-r other.txt` does."""
+    routes = [route for path in edited for route in session.project.routes_using(path)]
+    if not _folders_of(routes, scope).issubset(watched.folders):
+        return False
+    return session.disk.stamps.keys() <= watched.files.keys()
+
+
+def _folders_of(routes: Iterable[Route], scope: WorkspaceScope) -> set[str]:
+    paths = {path for route in routes if route.role != "command" for path in route.paths}
+    return {parent(path) for path in paths if is_within(path, scope.folder)}
+
+
+def _environment_paths(session: Session, scope: WorkspaceScope) -> list[str]:
+    """Return the files that say which environment and Python are used, and how pip and uv are configured."""
+    environment = session.context.environment
+    paths = [f"{folder}/.python-version" for folder in up_to_repository(scope.folder)]
+    roots = []
+    if environment:
+        roots.append(environment.root)
+        if environment.interpreter:
+            paths.append(environment.interpreter)
     if scope.environment:
         roots.append(project_path(scope.environment))
-        polled += [] if os.path.isdir(scope.environment) else [scope.environment]
-    if not host.machine_file:
-        places = [place for folder in up_to_repository(scope.folder) for place in usual_places(folder, host.environ)]
-        places += managed_environments(scope.folder, host.environ)
-        polled += managed_folders(scope.folder, host.environ)
-        polled += [f"{place}/{name}" for place in places for name in _ENVIRONMENT_FILES[:2]]
-        polled += [store_path(host.environ), *pip_config_files(host.environ, environment and environment.root)]
-        polled += uv_config_files(host.environ)
-    polled += [f"{root}/{name}" for root in roots for name in _ENVIRONMENT_FILES]
-    polled += [environment.interpreter] if environment and environment.interpreter else []
-    return Watched(
-        sorted(holders, key=lambda folder: (folder.count("/"), folder)),
-        {**session.disk.stamps, **scripts, **session.found.settings_stamps},
-        polled,
-        environment.site_packages if environment else (),
-        [
-            *([host.machine_file] if host.machine_file else driver_files()),
-            *(host.wanted.files if host.wanted else ()),
-            *target_files(host, session.settings),
-            stored_matrix_marker(host.environ),
-        ],
-        session.found.listed_at,
-        # A checkout or a pull changes files in folders that nothing else watches.
-        [f"{up_to_repository(scope.folder)[-1]}/.git/logs/HEAD"],
-    )
+        if not os.path.isdir(scope.environment):
+            paths.append(scope.environment)
+    paths += [f"{root}/{name}" for root in roots for name in _ENVIRONMENT_FILES]
+    if session.source.machine_file is None:
+        paths += _discovery_paths(scope.folder, session.environ)
+        paths += pip_config_files(session.environ, environment.root if environment else None)
+        paths += uv_config_files(session.environ)
+        paths.append(store_path(session.environ))
+    return paths
+
+
+def _discovery_paths(folder: str, environ: Mapping[str, str]) -> list[str]:
+    """Return the places where a new environment would show."""
+    places = [place for above in up_to_repository(folder) for place in usual_places(above, environ)]
+    places += managed_environments(folder, environ)
+    return [*managed_folders(folder, environ), *(f"{place}/{name}" for place in places for name in ENVIRONMENT_MARKS)]
+
+
+def _machine_paths(session: Session) -> list[str]:
+    source = session.source
+    paths = [source.machine_file] if source.machine_file else list(driver_files())
+    return [*paths, *source.failed_files, *target_files(source, session.settings), stored_matrix_marker(source.environ)]

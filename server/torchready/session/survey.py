@@ -3,61 +3,69 @@
 from typing import NamedTuple
 
 from torchready.model.encoding import is_python_source
+from torchready.model.environment import Environment
 from torchready.model.machine import Machine
 from torchready.model.paths import is_notebook, is_within
 from torchready.model.shell import Shell, shell_of
 from torchready.project.files import Unreadable
 from torchready.scripts.api import may_compile
-from torchready.session.session import Session
-from torchready.system.fs import read_file
+from torchready.session.session import Session, run_to_end
+from torchready.system.fs import read_file, resolved
 from torchready.system.toolchain import with_cuda, with_everything
+from torchready.system.toolchain.build_host import vc_runtime
 from torchready.system.toolchain.place import SearchScope
 
 
 class ForeignKernel(NamedTuple):
+    """A notebook's Jupyter kernel that runs another Python than the project's."""
+
     notebook: str
     name: str
     python: str
 
 
 class Survey(NamedTuple):
+    """A machine with more of its toolchain known than a check needs, and the user's shell and kernels."""
+
     machine: Machine
     shell: Shell
     place: SearchScope | None
-    """None with a machine file."""
+    """Where the toolchain was looked for. None with a machine file."""
     kernels: tuple[ForeignKernel, ...] = ()
 
 
 def survey(session: Session) -> Survey:
-    """Call this after the session has read its scripts, which may change its machine."""
-    machine, place = session.context.machine, place_of(session)
-    if place is None:
+    """Survey for `doctor`. The scripts are read first, because one that compiles makes the toolchain matter."""
+    run_to_end(session.read_scripts(session.script_paths()))
+    run_to_end(session.analyse_scripts(list(filter(is_python_source, session.script_texts.compiling_paths))))
+    machine, scope = session.context.machine, _search_scope(session)
+    if scope is None:
         return Survey(machine, shell_of(machine.os, {}), None)
     if machine.toolchain.toolkits is None:
-        machine = with_cuda(machine, place._replace(workspace=None))
+        machine = with_cuda(machine, scope._replace(workspace=None))
     if machine.os == "windows":
-        from torchready.system.toolchain.build_host import vc_runtime
-
-        machine = machine._replace(toolchain=machine.toolchain._replace(vc_runtime=vc_runtime(place)))
-    return Survey(machine, shell_of(machine.os, place.environ), place, _foreign_kernels(session))
+        machine = machine._replace(toolchain=machine.toolchain._replace(vc_runtime=vc_runtime(scope)))
+    return Survey(machine, shell_of(machine.os, scope.environ), scope, _foreign_kernels(session))
 
 
 def full_survey(session: Session) -> Survey:
-    machine, place = session.host.machine, place_of(session)
-    if place is None:
+    """Survey for `doctor --build`, which needs the whole toolchain."""
+    machine, scope = session.base_context.machine, _search_scope(session)
+    if scope is None:
         return Survey(machine, shell_of(machine.os, {}), None)
-    return Survey(with_everything(machine, place), shell_of(machine.os, place.environ), place)
-
-
-def place_of(session: Session) -> SearchScope | None:
-    host = session.host
-    return None if host.machine_file else SearchScope(host.machine.os, host.environ, session.folder)
+    return Survey(with_everything(machine, scope), shell_of(machine.os, scope.environ), scope)
 
 
 def read_compiling_scripts(session: Session) -> None:
-    if paths := [path for path in session.script_paths() if is_python_source(path) and _may_compile(path)]:
-        for _ in session.check_scripts(paths):
-            pass
+    """Check only the scripts that may compile an extension."""
+    paths = [path for path in session.script_paths() if is_python_source(path) and _may_compile(path)]
+    run_to_end(session.check_scripts(paths))
+
+
+def _search_scope(session: Session) -> SearchScope | None:
+    if session.source.machine_file:
+        return None
+    return SearchScope(session.base_context.machine.os, session.environ, session.folder)
 
 
 def _may_compile(path: str) -> bool:
@@ -68,19 +76,25 @@ def _may_compile(path: str) -> bool:
 
 
 def _foreign_kernels(session: Session) -> tuple[ForeignKernel, ...]:
-    environment, host = session.context.environment, session.host
+    environment, system = session.context.environment, session.context.machine.os
     notebooks = [path for path in session.script_paths() if is_notebook(path)]
     if environment is None or not notebooks:
         return ()
-    from torchready.system.fs import resolved
     from torchready.system.python.jupyter import kernel_name, kernel_python
 
-    found = []
-    for name, notebook in {kernel_name(path): path for path in reversed(notebooks)}.items():
-        python = kernel_python(name, environment.root, host.machine.os, host.environ) if name else None
-        # A venv's interpreter is a link to its base, so only the folder is followed.
-        folder = resolved(python.rpartition("/")[0]) if python else ""
-        own = resolved((environment.interpreter or "").rpartition("/")[0] or environment.root)
-        if name and python and not is_within(folder.casefold(), own.casefold()):
-            found.append(ForeignKernel(notebook, name, python))
-    return tuple(found)
+    first_notebooks = {kernel_name(path): path for path in reversed(notebooks)}
+    kernels = []
+    for name, notebook in first_notebooks.items():
+        if not name:
+            continue
+        python = kernel_python(name, environment.root, system, session.environ)
+        if python and not _is_python_of(environment, python):
+            kernels.append(ForeignKernel(notebook, name, python))
+    return tuple(kernels)
+
+
+def _is_python_of(environment: Environment, python: str) -> bool:
+    # A venv's interpreter is a link to its base, so only the folders are followed.
+    folder = resolved(python.rpartition("/")[0])
+    own_folder = resolved((environment.interpreter or "").rpartition("/")[0] or environment.root)
+    return is_within(folder.casefold(), own_folder.casefold())

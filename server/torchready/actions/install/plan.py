@@ -169,7 +169,7 @@ def _with_sync(
         route = check_route(route.route.unlocked(), context)
     if _brings_fault_back(route):
         return None
-    sync = plan_sync(route, packages_to_reinstall(route, context), session.host.environ, relock=relock)
+    sync = plan_sync(route, packages_to_reinstall(route, context), session.environ, relock=relock)
     if sync is None:
         return None
     environment = context.environment
@@ -186,11 +186,11 @@ def _brings_fault_back(route: RouteResult) -> bool:
 
 def _in_new_venv(plan: InstallPlan, reason: str, session: Session) -> InstallPlan:
     """Choose a Python for a new environment, and move the session to it."""
-    new_venv = plan_venv(session.folder, reason, plan.route, plan.context, session.host.environ)
+    new_venv = plan_venv(session.folder, reason, plan.route, plan.context, session.environ)
     # A pin that the old Python could not install may need no edit for the new one.
     for path, document in plan.edits.before.items():
         session.set_buffer(path, document)
-    session.set_context(session.host, empty_environment_with(new_venv.base.version, plan.context))
+    session.set_context(empty_environment_with(new_venv.base.version, plan.context))
     edits = _edit_files(session, _rechecked(session, plan.route))
     return InstallPlan(session.context, plan.route, edits, new_venv=new_venv)
 
@@ -205,7 +205,7 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
     choice = choose_builds(route, installed, findings, dependents, _versions_asked_by(conda_route))
     request = _request_builder(route, context, session).for_choice(choice, installed)
     environment = context.environment
-    if environment and not request.remove and install_command(environment, request, session.host.environ) is None:
+    if environment and not request.remove and install_command(environment, request, session.environ) is None:
         return plan
 
     new_builds = {name: build for name, build in choice.builds.items() if name in request.remove}
@@ -238,4 +238,4 @@ def _versions_asked_by(conda_route: RouteResult | None) -> list[MergedRequiremen
 
 def _request_builder(route: RouteResult | None, context: CheckContext, session: Session) -> RequestBuilder:
     read_text = cache(lambda path: session.document(path).text)
-    return RequestBuilder(route, context, folder=session.folder, read_text=read_text, environ=session.host.environ)
+    return RequestBuilder(route, context, folder=session.folder, read_text=read_text, environ=session.environ)

@@ -1,5 +1,6 @@
-"""Finding a workspace's project files, scripts and settings."""
+"""Finds a workspace's project files, scripts and settings."""
 
+import logging
 import os
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,22 +14,29 @@ from torchready.project.files import Unreadable
 from torchready.project.settings import SETTINGS_FILES, Settings, parse_settings
 from torchready.rules.registry import RULES
 from torchready.system.fs import Stamp, read_document, stamp
-from torchready.system.workspace.patterns import Patterns
+from torchready.system.workspace.patterns import IgnorePatterns
+
+logger = logging.getLogger(__name__)
+
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+"""A folder that holds one of these is a Python environment."""
 
 _NEVER_ENTERED = frozenset(("node_modules", "site-packages", "dist-packages", "__pycache__"))
-_ENVIRONMENT_MARKS = frozenset(("pyvenv.cfg", "conda-meta"))
 
 
-class Found(NamedTuple):
+class DiscoveredFiles(NamedTuple):
+    """The files of a workspace that a check reads."""
+
     manifests: tuple[str, ...] = ()
     """The files that may say how the project is installed."""
     scripts: Collection[str] = ()
     listed_at: float = 0
+    """When the search began."""
     settings_stamps: Mapping[str, Stamp] = {}
 
 
 def up_to_repository(folder: str) -> list[str]:
-    """`folder` and its parents as far as the top of its repository. Outside one, only `folder`."""
+    """Return a folder and its parents as far as the top of its repository, or the folder alone outside one."""
     folders = [folder]
     while not os.path.lexists(f"{folders[-1]}/.git"):
         above = parent(folders[-1])
@@ -39,93 +47,112 @@ def up_to_repository(folder: str) -> list[str]:
 
 
 def stamp_settings(folder: str) -> dict[str, Stamp]:
-    """Of each place for settings or ignored paths. Take them before reading, so that no later edit is missed."""
+    """Stamp each place for settings or ignored paths. Do it before reading them, so that no later edit is missed."""
     paths = [f"{above}/{name}" for above in up_to_repository(folder) for name in (*SETTINGS_FILES, ".gitignore")]
     return {path: stamp(path) for path in paths}
 
 
 def find_settings(folder: str) -> Settings:
-    for path in (f"{above}/{name}" for above in up_to_repository(folder) for name in SETTINGS_FILES):
+    paths = [f"{above}/{name}" for above in up_to_repository(folder) for name in SETTINGS_FILES]
+    for path in filter(os.path.lexists, paths):
         try:
-            settings = parse_settings(read_document(path), RULES) if os.path.lexists(path) else None
+            settings = parse_settings(read_document(path), RULES)
         except Unreadable as error:
             if name_of(path) == "pyproject.toml":
                 continue
             raise UserError(f"{name_of(path)} cannot be read: {error}") from error
         if settings:
+            logger.debug("using the settings in %s", path)
             return settings
     return Settings()
 
 
 def is_installed(path: str) -> bool:
-    """Whether it is part of an installed package, or a cache."""
+    """Tell whether a path is part of an installed package, or of a cache."""
     return not _NEVER_ENTERED.isdisjoint(path.split("/"))
 
 
 def is_excluded(path: str, folder: str, settings: Settings) -> bool:
-    """For a file that an editor opens. Being ignored by git does not count then."""
-    inner = path[len(folder) :].split("/") if path.startswith(folder) else path.split("/")
-    patterns = _exclusions(folder, settings)
-    return not _NEVER_ENTERED.isdisjoint(inner) or any(one.verdict(path, is_folder=False) for one in patterns)
+    """Tell whether a file is left out even when an editor opens it. Being ignored by git does not count then."""
+    return is_installed(path.removeprefix(folder)) or _is_left_out(path, _exclusions(folder, settings))
 
 
-def discover(folder: str, settings: Settings, *, deep: bool = True) -> Found:
-    above = [one for place in reversed(up_to_repository(folder)[1:]) for one in _gitignore(place)]
+def find_files(paths: Sequence[str], settings: Settings, *, deep: bool = True) -> DiscoveredFiles:
+    """Return what lies in the folders among `paths`, and the scripts among them."""
+    listed_at = time.time()
+    manifests: list[str] = []
+    scripts = [path for path in paths if is_script(path) and not os.path.isdir(path)]
+    for folder in filter(os.path.isdir, paths):
+        in_folder = discover(folder, settings, deep=deep)
+        manifests += in_folder.manifests
+        scripts += in_folder.scripts
+    # A dict keeps their order, and tells at once whether it holds a path.
+    return DiscoveredFiles(tuple(manifests), dict.fromkeys(scripts), listed_at)
+
+
+def discover(folder: str, settings: Settings, *, deep: bool = True) -> DiscoveredFiles:
+    """Return the files in one folder, and with `deep` those in the folders below it."""
+    from_above = [patterns for above in reversed(up_to_repository(folder)[1:]) for patterns in _gitignore(above)]
     # A folder that is asked for is checked, even if something above it leaves it out.
-    inherited = [one for one in above if not one.verdict(folder, is_folder=True)]
+    inherited = [patterns for patterns in from_above if not patterns.verdict(folder, is_folder=True)]
     paths = list(_walk(folder.rstrip("/"), inherited, _exclusions(folder, settings), deep=deep))
-    return Found(tuple(filter(kind_of, paths)), tuple(filter(is_script, paths)))
+    manifests, scripts = tuple(filter(kind_of, paths)), tuple(filter(is_script, paths))
+    logger.debug("found in %s: project files %d, scripts and notebooks %d", folder, len(manifests), len(scripts))
+    for path in manifests:
+        logger.debug("found %s", path)
+    return DiscoveredFiles(manifests, scripts)
 
 
-def _exclusions(folder: str, settings: Settings) -> list[Patterns]:
-    patterns = Patterns(settings.folder, settings.exclude)
-    return [patterns] if settings.exclude and not patterns.verdict(folder, is_folder=True) else []
+def _exclusions(folder: str, settings: Settings) -> list[IgnorePatterns]:
+    patterns = IgnorePatterns(settings.folder, settings.exclude)
+    if not settings.exclude or patterns.verdict(folder, is_folder=True):
+        return []
+    return [patterns]
 
 
-def _walk(top: str, inherited: list[Patterns], excluded: list[Patterns], *, deep: bool) -> Iterator[str]:
+def _walk(top: str, inherited: list[IgnorePatterns], excluded: list[IgnorePatterns], *, deep: bool) -> Iterator[str]:
     pending = [(top, inherited)]
     while pending:
         folder, ignored = pending.pop()
-        try:
-            with os.scandir(folder + "/") as listing:
-                entries = {entry.name: entry for entry in listing}
-        except OSError:
-            continue
-        is_environment = not _ENVIRONMENT_MARKS.isdisjoint(entries)
+        entries = _entries(folder)
+        is_environment = any(mark in entries for mark in ENVIRONMENT_MARKS)
         if is_environment and folder != top:
             continue
-        ignored = [*ignored, *_gitignore(folder)] if ".gitignore" in entries and not is_environment else ignored
+        if ".gitignore" in entries and not is_environment:
+            ignored = [*ignored, *_gitignore(folder)]
+        patterns = [*ignored, *excluded]
         for name, entry in sorted(entries.items()):
             path = f"{folder}/{name}"
             if name.startswith(".") or name in _NEVER_ENTERED:
                 continue
             # Links to folders are not followed, so none can loop.
             if entry.is_dir(follow_symlinks=False):
-                if deep and not _is_left_out(path, [*ignored, *excluded], is_folder=True):
+                if deep and not _is_left_out(path, patterns, is_folder=True):
                     pending.append((path, ignored))
-            elif (is_script(path) or kind_of(path)) and not _is_left_out(path, [*ignored, *excluded]):
+            elif (is_script(path) or kind_of(path)) and not _is_left_out(path, patterns):
                 yield path
 
 
-def _is_left_out(path: str, patterns: Sequence[Patterns], *, is_folder: bool = False) -> bool:
-    verdicts = (one.verdict(path, is_folder=is_folder) for one in reversed(patterns))
-    return next((verdict for verdict in verdicts if verdict is not None), False)
-
-
-def _gitignore(folder: str) -> list[Patterns]:
+def _entries(folder: str) -> dict[str, os.DirEntry[str]]:
     try:
-        return [Patterns(folder, read_document(f"{folder}/.gitignore").text.splitlines())]
+        with os.scandir(folder + "/") as listing:
+            return {entry.name: entry for entry in listing}
+    except OSError as error:
+        logger.debug("%s cannot be listed: %s", folder, error.strerror)
+        return {}
+
+
+def _is_left_out(path: str, patterns: Sequence[IgnorePatterns], *, is_folder: bool = False) -> bool:
+    """Ask the last set of patterns that speaks of a path."""
+    for pattern_set in reversed(patterns):
+        verdict = pattern_set.verdict(path, is_folder=is_folder)
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _gitignore(folder: str) -> list[IgnorePatterns]:
+    try:
+        return [IgnorePatterns(folder, read_document(f"{folder}/.gitignore").text.splitlines())]
     except Unreadable:
         return []
-
-
-def find_files(paths: Sequence[str], settings: Settings, *, deep: bool = True) -> Found:
-    """What lies in the folders among `paths`, and the scripts among them."""
-    started = time.time()
-    found = [discover(path, settings, deep=deep) for path in paths if os.path.isdir(path)]
-    scripts = [path for path in paths if is_script(path) and not os.path.isdir(path)]
-    return Found(
-        tuple(path for one in found for path in one.manifests),
-        dict.fromkeys([*scripts, *(path for one in found for path in one.scripts)]),
-        started,
-    )

@@ -14,7 +14,7 @@ from torchready.system.workspace.activity import footprint
 if TYPE_CHECKING:
     from torchready.system.workspace.folder_events import FolderEvents
 
-Change = Literal["files", "environment", "machine"]
+ChangeKind = Literal["files", "environment", "machine"]
 
 _IDLE_SECONDS = 0.5
 _BUSY_SECONDS = 0.2
@@ -40,12 +40,12 @@ class Watched(NamedTuple):
 
 
 class Watcher:
-    def __init__(self, matters: Callable[[str], bool], notify: Callable[[frozenset[Change]], None]) -> None:
+    def __init__(self, matters: Callable[[str], bool], notify: Callable[[frozenset[ChangeKind]], None]) -> None:
         """`matters` says which files in the folders count. `notify` is called from another thread."""
         self._matters = matters
         self._notify = notify
         self._wanted = self._watched = Watched()
-        self._known: dict[tuple[Change, str], Stamp] = {}
+        self._known: dict[tuple[ChangeKind, str], Stamp] = {}
         self._coverage: set[tuple[str, int, bool]] = set()
         self._events: FolderEvents | None = None
         self._wake = threading.Event()
@@ -78,10 +78,10 @@ class Watcher:
         if self._events:
             self._events.close()
 
-    def _changes(self) -> frozenset[Change]:
+    def _changes(self) -> frozenset[ChangeKind]:
         if self._wanted is not self._watched:
             self._adopt(self._wanted)
-        changes: set[Change] = {"files"} if self._saw_event else set()
+        changes: set[ChangeKind] = {"files"} if self._saw_event else set()
         self._saw_event = False
         for (change, path), known in self._known.items():
             if (now := stamp(path)) != known:
@@ -105,7 +105,7 @@ class Watcher:
         ):
             self._saw_event = True
         self._coverage = coverage
-        polled: dict[Change, Sequence[str]] = {
+        polled: dict[ChangeKind, Sequence[str]] = {
             "files": [*(folder for folder in watched.folders if folder not in with_events), *watched.signs_of_files],
             "environment": [*watched.environment, *watched.site_packages],
             "machine": watched.machine,

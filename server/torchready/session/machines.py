@@ -1,0 +1,103 @@
+"""The machines that a project is checked for: this one, one from a machine file or from flags, and other targets."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from torchready.backends.target import target_of
+from torchready.formats.machine_file import parse_machine
+from torchready.matrix.matrix import Matrix
+from torchready.model.errors import UserError
+from torchready.model.machine import Driver, Gpu, Machine
+from torchready.model.numbers import dotted, parse_numbers
+from torchready.model.paths import joined, name_of
+from torchready.project.files import Unreadable
+from torchready.project.settings import Settings
+from torchready.resolve.context import CheckContext
+from torchready.system.fs import project_path, read_document
+from torchready.system.matrix_files import current_matrix
+
+logger = logging.getLogger(__name__)
+
+
+class MachineSource(NamedTuple):
+    """Where the description of the machine comes from."""
+
+    environ: Mapping[str, str]
+    """The variables by which this computer is probed."""
+    files: Sequence[str] = ()
+    """Machine files. The first takes the place of detection, and the others are checked as well."""
+    gpu: str | None = None
+    driver: str | None = None
+    failed_files: Sequence[str] = ()
+    """Machine files that could not be loaded. The server uses detection until they can be."""
+
+    @property
+    def machine_file(self) -> str | None:
+        """The file that describes the machine. With one, nothing about the computer that we run on is used."""
+        return project_path(self.files[0]) if self.files else None
+
+    def retrying(self) -> "MachineSource":
+        """Return the source that the user asked for, with any failed files in force again."""
+        return self._replace(files=self.failed_files or self.files, failed_files=())
+
+
+def load_machine(source: MachineSource) -> CheckContext:
+    """Return a context with only the matrix and the machine. Detection asks the driver, which can take seconds."""
+    matrix = current_matrix(source.environ)
+    if source.files:
+        machine = read_machine(source.files[0])
+    else:
+        from torchready.system.machine.detect import probe_machine
+
+        machine = probe_machine(source.environ)
+    if source.gpu:
+        machine = _with_gpu(machine, source.gpu, matrix)
+    if source.driver:
+        machine = _with_driver(machine, source.driver)
+    return CheckContext(matrix, target_of(machine, matrix, machine.python))
+
+
+def read_machine(path: str) -> Machine:
+    logger.debug("reading the machine file %s", path)
+    try:
+        return parse_machine(read_document(path).text, path)
+    except Unreadable as error:
+        raise UserError(f"{path}: the machine file cannot be read: {error}") from error
+
+
+def _with_gpu(machine: Machine, name: str, matrix: Matrix) -> Machine:
+    capability = matrix.gpus.capability_of(name)
+    if capability is None:
+        raise UserError(f"--gpu: {name!r} is not a known GPU; describe it in a machine file instead")
+    if machine.os == "macos":
+        # No Mac takes an NVIDIA card, so the question must be about a server.
+        machine = Machine("linux", "x86_64", machine.python)
+    variables = {variable: value for variable, value in machine.env.items() if variable != "CUDA_VISIBLE_DEVICES"}
+    return machine._replace(gpus=(Gpu(name, capability),), driver=Driver("unknown"), env=variables, jetson=False)
+
+
+def _with_driver(machine: Machine, version: str) -> Machine:
+    parts = parse_numbers(version)
+    if parts is None or len(dotted(parts)) > len(version) or version.strip("0123456789."):
+        raise UserError(f"--driver: {version!r} is not a version such as 575 or 575.57.08")
+    return machine._replace(driver=Driver("ok", version))
+
+
+def machine_name(path: str) -> str:
+    return name_of(path).removesuffix(".toml")
+
+
+def target_files(source: MachineSource, settings: Settings) -> list[str]:
+    """Return the files of the other machines to check for: from the command line, and then from the settings."""
+    paths = [project_path(path) for path in source.files[1:]]
+    paths += [joined(settings.folder, path) for path in settings.machines]
+    return [path for path in dict.fromkeys(paths) if path != source.machine_file]
+
+
+def load_targets(source: MachineSource, settings: Settings, matrix: Matrix) -> tuple[CheckContext, ...]:
+    contexts = []
+    for path in target_files(source, settings):
+        machine = read_machine(path)
+        contexts.append(CheckContext(matrix, target_of(machine, matrix, machine.python), name=machine_name(path)))
+    return tuple(contexts)
