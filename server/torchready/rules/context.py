@@ -355,10 +355,6 @@ class InstalledEnvironment(RuleContext):
 
     # OLD API
     @property
-    def route(self) -> PredictedInstall | None:
-        return self._install
-
-    @property
     def routes(self) -> list[PredictedInstall]:
         return self.installs
 

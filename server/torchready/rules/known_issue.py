@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from packaging.version import InvalidVersion
 
 from torchready.matrix.builds import Build
-from torchready.matrix.known_issues import IssueConditions, KnownIssue, Setup, brought_by, known_issues, newest_release
+from torchready.matrix.known_issues import IssueConditions, KnownIssue, brought_by, known_issues, newest_release
 from torchready.matrix.values import satisfies, specifier, version
 from torchready.model.finding import Finding, FindingData
 from torchready.model.machine import Gpu
@@ -281,23 +281,3 @@ def _public_version(text: str) -> str | None:
         return version(text).public
     except InvalidVersion:
         return None
-
-
-def setup_of(context: RuleContext) -> Setup:  # OLD API
-    packages, target = _Packages(context), context.target
-    python = target.python.version if target.python else None
-    return Setup(
-        target.os,
-        target.arch,
-        python,
-        target.gpus or (),
-        None,
-        _toolkit_in_use(context),
-        "none",
-        context.environment is None,
-        frozenset(),
-        packages._has,
-        packages._release_of,
-        packages._label_of,
-        lambda: _compiles(context),
-    )

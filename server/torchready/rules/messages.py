@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from torchready.backends.base import Device
 from torchready.backends.cuda import device_of
-from torchready.backends.cuda import sm as sm
 from torchready.matrix.builds import Build
 from torchready.model.machine import Gpu
 from torchready.model.numbers import dotted

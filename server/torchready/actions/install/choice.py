@@ -108,7 +108,7 @@ def _keeping_installed_torch(
     request: SolveRequest, environment: InstalledEnvironment, findings: Sequence[Finding]
 ) -> SolveRequest | None:
     """Ask for the installed torch if it works and the pins admit it, so that it is not downloaded again."""
-    stack, route = environment.stack, environment.route
+    stack, route = environment.stack, environment.install
     if stack is None or stack.torch.variant is None:
         return None
     if any(is_fault_of_torch(finding, environment) for finding in findings):
