@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from tests.scripts.support import DATA, LINUX, ROOT, WINDOWS, failing, varied
-from torchready.scripts.check import SCRIPT_RULES
+from torchready.rules.registry import Stage, rules_in
 from torchready.scripts.prefilter import may_have_findings
 
 
@@ -17,9 +17,9 @@ def test_the_data_fits_its_schema_and_names_its_sources() -> None:
     assert {row["source"] for table in tables for row in table} == set(DATA["sources"])
 
 
-@pytest.mark.parametrize("rule", SCRIPT_RULES, ids=lambda rule: rule.NAME)
+@pytest.mark.parametrize("rule", rules_in(Stage.SCRIPT), ids=lambda rule: rule.name)
 def test_the_example_is_reported_by_its_rule_alone(rule) -> None:
-    [example] = re.findall(r"```python\n(.*?)```", rule.__doc__, re.DOTALL)
+    [example] = re.findall(r"```python\n(.*?)```", rule.documentation, re.DOTALL)
     targets = (WINDOWS, varied(WINDOWS, torch=(2, 5, 1)), LINUX)
-    assert [rule.NAME] in [failing(example, target) for target in targets]
+    assert [rule.name] in [failing(example, target) for target in targets]
     assert may_have_findings(example.encode())

@@ -1,108 +1,141 @@
-"""Finds the uses of torch.utils.cpp_extension that need nvcc, or else its import."""
+"""Find the uses of torch.utils.cpp_extension that need nvcc, or else its import."""
 
 import ast
 import re
 from collections.abc import Iterator
-from itertools import islice
+from functools import cached_property
 
 from torchready.formats.notebook import read_notebook
 from torchready.model.compile_site import CompileSite, CompileTrait
 from torchready.model.paths import is_notebook
 from torchready.model.text import Document
-from torchready.scripts.source import ScriptSource, parse_cells, parse_script
+from torchready.scripts.source import ScriptSource, parse_cells, parse_with_magics
+from torchready.scripts.syntax import keyword_value, string_constants, walk_all
 
 _MODULE = "torch.utils.cpp_extension"
-_LOADERS = (f"{_MODULE}.load", f"{_MODULE}.load_inline")
+_CUDA_EXTENSION = f"{_MODULE}.CUDAExtension"
+_LOAD = f"{_MODULE}.load"
+_LOAD_INLINE = f"{_MODULE}.load_inline"
 _CUDA_FILE = re.compile(r"\.cuh?\b")
+_ARCHITECTURE_FLAG = re.compile(r"-gencode|arch=|-arch\b")
 # These hold on any machine with a GPU, so code under them is not optional there.
 _USUALLY_TRUE = re.compile(r"__name__ == '__main__'|(torch\.)?cuda\.is_available\(\)( or .*)?|[\w.]+ is None")
+
+_Traits = frozenset[CompileTrait]
 
 
 def find_compile_sites(document: Document) -> tuple[CompileSite, ...]:
     notebook = read_notebook(document) if is_notebook(document.path) else None
-    if notebook:
-        source = parse_cells(notebook.cells, skip_broken=True)
-    else:
-        source = parse_script(document) or parse_cells([document])
+    source = parse_cells(notebook.cells, skip_broken=True) if notebook else parse_with_magics(document)
     if source is None:
         return ()
     try:
-        found = _Script(source).sites()
+        sites = _SiteFinder(source).find()
     except RecursionError:
         return ()
-    spans = ((source.headline(node), traits) for node, traits in found)
-    return tuple(CompileSite(notebook.file_span(span) if notebook else span, traits) for span, traits in spans)
+    if notebook:
+        return tuple(site._replace(span=notebook.file_span(site.span)) for site in sites)
+    return tuple(sites)
 
 
-class _Script:
+class _SiteFinder:
+    """A search of one script's syntax."""
+
     def __init__(self, source: ScriptSource) -> None:
-        self._body = source.body
-        nodes = [node for statement in source.body for node in ast.walk(statement)]
-        self._imports = dict(pair for node in nodes for pair in _imported(node))
-        strings = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-        self._names_cuda_files = any(map(_CUDA_FILE.search, strings))
-        asks = any(isinstance(node, ast.Attribute) and node.attr == "get_device_capability" for node in nodes)
-        passes = any(re.search(r"-gencode|arch=|-arch\b", text) for text in strings)
-        self._own_targets = (asks and passes) or any("arch=native" in text for text in strings)
-        self._sets_targets = "TORCH_CUDA_ARCH_LIST" in strings
-        returned = (node.value for node in nodes if isinstance(node, ast.Return))
-        self._passed_on = {item for value in returned if isinstance(value, ast.Tuple) for item in value.elts}
-        self._may_give_up = any(map(_gives_up_without_toolkit, nodes))
+        self._source = source
+        self._nodes = list(walk_all(source.body))
+        self._strings = string_constants(self._nodes)
+        self._imports = {name: dotted for node in self._nodes for name, dotted in _imported(node)}
+        results = [node.value for node in self._nodes if isinstance(node, ast.Return)]
+        self._returned_in_tuples = {item for result in results if isinstance(result, ast.Tuple) for item in result.elts}
 
-    def sites(self) -> list[tuple[ast.expr | ast.stmt, frozenset[CompileTrait]]]:
-        traits: frozenset[CompileTrait] = frozenset(["own-targets"] if self._own_targets else [])
-        if self._may_give_up:
-            traits |= {"optional"}
-        if self._sets_targets:
-            traits |= {"sets-targets"}
-        if found := [site for statement in self._body for site in self._within(statement, traits)]:
-            return list(found)
-        imports = (node for node in self._body if any(name.startswith(_MODULE) for _, name in _imported(node)))
-        return [(node, frozenset(["no-cuda"])) for node in islice(imports, 1)]
+    def find(self) -> list[CompileSite]:
+        traits = self._traits_of_script()
+        sites = [site for statement in self._source.body for site in self._sites_in(statement, traits)]
+        if sites:
+            return sites
+        for statement in self._source.body:
+            if any(dotted.startswith(_MODULE) for _, dotted in _imported(statement)):
+                return [CompileSite(self._source.headline(statement), frozenset(["no-cuda"]))]
+        return []
 
-    def _within(
-        self, node: ast.AST, traits: frozenset[CompileTrait]
-    ) -> Iterator[tuple[ast.expr, frozenset[CompileTrait]]]:
-        if isinstance(node, ast.Call) and self._name(node.func) in _LOADERS and self._loads_cuda(node):
-            yield node.func, traits | {"at-run-time"}
-        elif isinstance(node, ast.Name | ast.Attribute) and self._name(node) == f"{_MODULE}.CUDAExtension":
-            # Not only calls: many projects choose between it and CppExtension, and call the choice.
+    def _traits_of_script(self) -> _Traits:
+        traits: set[CompileTrait] = set()
+        if self._targets_own_gpu():
+            traits.add("own-targets")
+        if any(_gives_up_without_toolkit(node) for node in self._nodes):
+            traits.add("optional")
+        if "TORCH_CUDA_ARCH_LIST" in self._strings:
+            traits.add("sets-targets")
+        return frozenset(traits)
+
+    def _targets_own_gpu(self) -> bool:
+        if any("arch=native" in text for text in self._strings):
+            return True
+        asks_gpu = any(isinstance(node, ast.Attribute) and node.attr == "get_device_capability" for node in self._nodes)
+        return asks_gpu and any(_ARCHITECTURE_FLAG.search(text) for text in self._strings)
+
+    def _sites_in(self, node: ast.AST, traits: _Traits) -> Iterator[CompileSite]:
+        if isinstance(node, ast.Call) and self._loads_cuda(node):
+            yield CompileSite(self._source.headline(node.func), traits | {"at-run-time"})
+        elif isinstance(node, (ast.Name, ast.Attribute)) and self._dotted_name(node) == _CUDA_EXTENSION:
+            # Not only calls count: many projects choose between it and CppExtension, and call the choice.
             # `return CppExtension, CUDAExtension` chooses nothing.
-            if isinstance(node.ctx, ast.Load) and node not in self._passed_on:
-                yield node, traits
+            if isinstance(node.ctx, ast.Load) and node not in self._returned_in_tuples:
+                yield CompileSite(self._source.headline(node), traits)
         else:
-            inner: frozenset[CompileTrait] = traits | {"optional"} if _can_be_skipped(node) else traits
+            if _can_be_skipped(node):
+                traits |= {"optional"}
             for child in ast.iter_child_nodes(node):
-                yield from self._within(child, inner)
+                yield from self._sites_in(child, traits)
 
-    def _name(self, node: ast.expr) -> str | None:
+    def _dotted_name(self, node: ast.expr) -> str | None:
         if isinstance(node, ast.Name):
             return self._imports.get(node.id)
-        owner = self._name(node.value) if isinstance(node, ast.Attribute) else None
-        return f"{owner}.{node.attr}" if owner and isinstance(node, ast.Attribute) else None
+        if isinstance(node, ast.Attribute) and (owner := self._dotted_name(node.value)):
+            return f"{owner}.{node.attr}"
+        return None
 
     def _loads_cuda(self, call: ast.Call) -> bool:
-        keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-        if isinstance(flag := keywords.get("with_cuda"), ast.Constant) and flag.value is False:
+        """Tell whether this is a call of `load` or `load_inline` with CUDA sources."""
+        callee = self._dotted_name(call.func)
+        if callee not in (_LOAD, _LOAD_INLINE):
             return False
-        if self._name(call.func) == _LOADERS[1]:
-            sources = keywords.get("cuda_sources") or next(iter(call.args[2:]), None)
+        with_cuda = keyword_value(call, "with_cuda")
+        if isinstance(with_cuda, ast.Constant) and with_cuda.value is False:
+            return False
+        if callee == _LOAD_INLINE:
+            sources = _argument(call, "cuda_sources", position=2)
             return sources is not None and ast.unparse(sources) not in ("None", "[]", "''")
-        sources = keywords.get("sources") or next(iter(call.args[1:]), None)
-        if isinstance(sources, ast.List | ast.Tuple) and all(isinstance(one, ast.Constant) for one in sources.elts):
+        sources = _argument(call, "sources", position=1)
+        if isinstance(sources, (ast.List, ast.Tuple)) and all(isinstance(item, ast.Constant) for item in sources.elts):
             return bool(_CUDA_FILE.search(ast.unparse(sources)))
-        return self._names_cuda_files or "extra_cuda_cflags" in keywords
+        has_cuda_flags = keyword_value(call, "extra_cuda_cflags") is not None
+        return has_cuda_flags or self._names_cuda_files
+
+    @cached_property
+    def _names_cuda_files(self) -> bool:
+        return any(_CUDA_FILE.search(text) for text in self._strings)
+
+
+def _argument(call: ast.Call, keyword: str, *, position: int) -> ast.expr | None:
+    if value := keyword_value(call, keyword):
+        return value
+    return call.args[position] if position < len(call.args) else None
 
 
 def _imported(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """Yield each name that a node imports, with the dotted name that it stands for."""
     if isinstance(node, ast.Import):
         for alias in node.names:
-            top = alias.name.partition(".")[0]
-            yield (alias.asname, alias.name) if alias.asname else (top, top)
+            package = alias.name.partition(".")[0]
+            yield (alias.asname, alias.name) if alias.asname else (package, package)
     elif isinstance(node, ast.ImportFrom) and not node.level:
         for alias in node.names:
-            names = ("CUDAExtension", "load", "load_inline") if alias.name == "*" and node.module == _MODULE else ()
-            yield from ((alias.asname or name, f"{node.module}.{name}") for name in names or [alias.name])
+            if alias.name == "*" and node.module == _MODULE:
+                yield from ((dotted.rpartition(".")[2], dotted) for dotted in (_CUDA_EXTENSION, _LOAD, _LOAD_INLINE))
+            else:
+                yield alias.asname or alias.name, f"{node.module}.{alias.name}"
 
 
 def _gives_up_without_toolkit(node: ast.AST) -> bool:
@@ -110,7 +143,10 @@ def _gives_up_without_toolkit(node: ast.AST) -> bool:
 
 
 def _can_be_skipped(node: ast.AST) -> bool:
-    if isinstance(node, ast.If | ast.IfExp):
-        return not _USUALLY_TRUE.fullmatch(ast.unparse(node.test)) or "CUDA_HOME" in ast.unparse(node.test)
-    handlers = node.handlers if isinstance(node, ast.Try) else []
-    return any(not isinstance(handler.body[-1], ast.Raise) for handler in handlers)
+    """Tell whether the code in a node may not run on a machine with a GPU, or may fail without ending the script."""
+    if isinstance(node, (ast.If, ast.IfExp)):
+        test = ast.unparse(node.test)
+        return "CUDA_HOME" in test or not _USUALLY_TRUE.fullmatch(test)
+    if isinstance(node, ast.Try):
+        return any(not isinstance(handler.body[-1], ast.Raise) for handler in node.handlers)
+    return False

@@ -19,15 +19,16 @@ Located = ast.expr | ast.stmt | ast.keyword
 
 _STATEMENT_START = re.compile(r"\n[ \t]*(?:(?:def|class|return|import) |(?:if|for|while|with) .*:(?=\n))")
 _SETS_VARIABLE = re.compile(r"""environ\[["'](\w+)["']\] *=(?!=)""")
-_LONG_STATEMENT = 8000
-"""In tokens."""
+_MAX_SAFE_TOKENS = 8000
 _TOKEN = re.compile(r"\w+|\S")
-_LINES_A_MODULE = 10**8
+_LINES_PER_MODULE = 10**8
 """Each imported module numbers its lines from a multiple of this, so that a node alone says where it is."""
 _LINE_END = re.compile(r"\r\n|\r")
 
 
 class SyntaxFault(NamedTuple):
+    """Why a text does not parse."""
+
     line: int | None
     message: str
 
@@ -36,7 +37,7 @@ _TOO_DEEP = SyntaxFault(None, "it is nested too deeply")
 
 
 class ScriptSource:
-    """Line numbers run on from one cell to the next, so that a node alone says where it is."""
+    """The syntax tree of a script or notebook. Lines are numbered on across cells, so a node says where it is."""
 
     def __init__(self, *, is_notebook: bool, number: int = 0) -> None:
         self.is_notebook = is_notebook
@@ -49,7 +50,7 @@ class ScriptSource:
         self.lines: list[str] = []
         """The text that was parsed: no line ends, and no IPython magics."""
         self._first_lines: list[int] = []
-        self._maps: dict[int, LineMap] = {}
+        self._line_maps: dict[int, LineMap] = {}
 
     def add(self, document: Document, lines: list[str], body: list[ast.stmt]) -> None:
         self.documents.append(document)
@@ -57,18 +58,19 @@ class ScriptSource:
         self.lines += lines
         self.body += body
 
-    def admit(self, module: "ScriptSource") -> None:
+    def add_imported(self, module: "ScriptSource") -> None:
+        """Make the nodes of an imported module known to `source_of`, `lines_of` and `place`."""
         self._imported[module._number] = module
 
     def owns(self, node: Located) -> bool:
-        """False for a node of an imported module, which has no span here."""
-        return node.lineno < _LINES_A_MODULE
+        """Tell whether a node is this script's, and not an imported module's, which has no span here."""
+        return node.lineno < _LINES_PER_MODULE
 
-    def home(self, node: Located) -> "ScriptSource":
-        return self._imported.get(node.lineno // _LINES_A_MODULE, self)
+    def source_of(self, node: Located) -> "ScriptSource":
+        return self._imported.get(node.lineno // _LINES_PER_MODULE, self)
 
     def lines_of(self, node: Located) -> list[str]:
-        return self.home(node).lines[node.lineno % _LINES_A_MODULE - 1 : last_line(node) % _LINES_A_MODULE]
+        return self.source_of(node).lines[node.lineno % _LINES_PER_MODULE - 1 : last_line(node) % _LINES_PER_MODULE]
 
     @cached_property
     def variables_set(self) -> frozenset[str]:
@@ -76,17 +78,17 @@ class ScriptSource:
         return frozenset(_SETS_VARIABLE.findall("\n".join(self.lines)))
 
     def document(self, line: int) -> Document:
-        return self.documents[self._part(line)]
+        return self.documents[self._document_index(line)]
 
     def point(self, line: int, column: int = 0) -> Span:
-        """The empty span at a line and column as `ast` counts them: from 1, and in UTF-8 bytes."""
-        part = self._part(line)
-        document = self.documents[part]
-        if part not in self._maps:
-            self._maps[part] = LineMap(document.text)
-        lines, own_line = self._maps[part], line - self._first_lines[part]
+        """Return the empty span at a line and column as `ast` counts them: from 1, and in UTF-8 bytes."""
+        index = self._document_index(line)
+        document = self.documents[index]
+        if index not in self._line_maps:
+            self._line_maps[index] = LineMap(document.text)
+        line_map, row = self._line_maps[index], line - self._first_lines[index]
         characters = len(self.lines[line - 1].encode()[:column].decode(errors="ignore")) if column else 0
-        offset = lines.start(own_line) + min(characters, len(lines.line(own_line)))
+        offset = line_map.start(row) + min(characters, len(line_map.line(row)))
         return Span(document.path, offset, offset)
 
     def span(self, node: Located) -> Span:
@@ -94,7 +96,7 @@ class ScriptSource:
         return start._replace(end=self.point(last_line(node), node.end_col_offset or 0).end)
 
     def headline(self, node: Located) -> Span:
-        """The node's span, cut at the end of its first line."""
+        """Return the node's span, cut at the end of its first line."""
         if last_line(node) == node.lineno:
             return self.span(node)
         line_end = self.point(node.lineno, len(self.lines[node.lineno - 1].rstrip().encode()))
@@ -105,14 +107,14 @@ class ScriptSource:
         return self.document(node.lineno).text[span.start : span.end]
 
     def place(self, node: Located) -> str:
-        """For a message: "line 12", "line 3 of code cell 2", or "line 7 of data.py"."""
+        """Name a node's line for a message: "line 12", "line 3 of code cell 2", or "line 7 of data.py"."""
         if not self.owns(node):
-            return f"line {node.lineno % _LINES_A_MODULE} of {name_of(self.home(node).documents[0].path)}"
-        part = self._part(node.lineno)
-        line = f"line {node.lineno - self._first_lines[part] + 1}"
-        return f"{line} of code cell {part + 1}" if self.is_notebook else line
+            return f"line {node.lineno % _LINES_PER_MODULE} of {name_of(self.source_of(node).documents[0].path)}"
+        index = self._document_index(node.lineno)
+        line = f"line {node.lineno - self._first_lines[index] + 1}"
+        return f"{line} of code cell {index + 1}" if self.is_notebook else line
 
-    def _part(self, line: int) -> int:
+    def _document_index(self, line: int) -> int:
         return bisect_right(self._first_lines, line) - 1
 
 
@@ -121,7 +123,7 @@ def last_line(node: Located) -> int:
 
 
 def first_line(statement: ast.stmt) -> int:
-    """Decorators come before the line that `ast` gives a definition."""
+    """Return a statement's first line. That of a decorated definition is before the one that `ast` gives it."""
     decorators: list[ast.expr] = getattr(statement, "decorator_list", [])
     return decorators[0].lineno if decorators else statement.lineno
 
@@ -131,16 +133,22 @@ def parse_script(document: Document) -> ScriptSource | None:
 
 
 def parse_module(document: Document, number: int) -> ScriptSource | None:
-    """The script itself is number 0."""
+    """Parse a text as the module with this number, or return None. The script itself is number 0."""
     text = _LINE_END.sub("\n", legible(document.text))
     parsed = _parse(text)
     if not isinstance(parsed, ast.Module):
         return None
     if number:
-        ast.increment_lineno(parsed, number * _LINES_A_MODULE)
+        ast.increment_lineno(parsed, number * _LINES_PER_MODULE)
     source = ScriptSource(is_notebook=False, number=number)
     source.add(document, text.split("\n"), parsed.body)
     return source
+
+
+def parse_with_magics(document: Document) -> ScriptSource | None:
+    """Parse a script, or failing that parse it as one cell, since an exported notebook may keep its magics."""
+    source = parse_script(document)
+    return parse_cells([document]) if source is None else source
 
 
 def parse_cells(cells: Sequence[Document], *, skip_broken: bool = False) -> ScriptSource | None:
@@ -158,15 +166,16 @@ def parse_cells(cells: Sequence[Document], *, skip_broken: bool = False) -> Scri
 
 
 def syntax_fault(text: str, *, is_cell: bool = False) -> SyntaxFault:
-    """Why a text does not parse."""
+    """Return why a text does not parse."""
     text = _LINE_END.sub("\n", legible(text))
     parsed = _parse_cell(text.split("\n"), 0) if is_cell else _parse(text)
     return parsed if isinstance(parsed, SyntaxFault) else _TOO_DEEP
 
 
 def _parse_cell(lines: list[str], lines_before: int) -> list[ast.stmt] | SyntaxFault:
-    """Mask only the lines that Python refuses, since `%` and `!` also start lines inside brackets and strings."""
+    """Parse a cell. Only lines that Python refuses are masked, as `%` and `!` also start lines inside brackets."""
     fault = _TOO_DEEP
+    # A line is rewritten at most twice.
     for _ in range(2 * len(lines) + 1):
         parsed = _parse("\n" * lines_before + "\n".join(lines))
         if isinstance(parsed, ast.Module):
@@ -194,9 +203,9 @@ def _parse(text: str) -> ast.Module | SyntaxFault:
 
 
 def _may_overflow_the_stack(text: str) -> bool:
-    """Python 3.10 crashes when it builds the tree of a very long chain, but its symbol table checks the depth."""
-    long = (piece for piece in _STATEMENT_START.split(text) if len(piece) >= _LONG_STATEMENT)
-    if all(len(_TOKEN.findall(piece)) < _LONG_STATEMENT for piece in long):
+    """Tell whether Python 3.10 would crash building the tree of a very long chain. Its symbol table checks depth."""
+    long_pieces = (piece for piece in _STATEMENT_START.split(text) if len(piece) >= _MAX_SAFE_TOKENS)
+    if all(len(_TOKEN.findall(piece)) < _MAX_SAFE_TOKENS for piece in long_pieces):
         return False
     try:
         symtable.symtable(text, "<script>", "exec")

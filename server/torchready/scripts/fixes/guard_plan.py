@@ -8,28 +8,27 @@ import ast
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby
 from typing import NamedTuple
 
-from torchready.scripts.events import Analysis
-from torchready.scripts.fixes.tracing.files import may_overlap
-from torchready.scripts.fixes.tracing.heap import ANY, PROCESS, Place, Thing
+from torchready.scripts.events import ScriptAnalysis, WorkerStart
+from torchready.scripts.fixes.tracing.heap import ANY, PROCESS, HeapObject, Slot, of_kind, package_of
 from torchready.scripts.fixes.tracing.program import Program
-from torchready.scripts.fixes.tracing.state import SEARCH_PATH
-from torchready.scripts.fixes.tracing.tracer import Tracer, Whole, surely_bound
+from torchready.scripts.fixes.tracing.state import SEARCH_PATH, library_slot, setting_slot
+from torchready.scripts.fixes.tracing.trace import ENVIRONMENT_PREFIX, Trace
+from torchready.scripts.fixes.tracing.tracer import trace_program
 from torchready.scripts.rules.missing_main_guard import unguarded_starts
-from torchready.scripts.syntax import DEFINITIONS, IMPORTS, in_scope, is_guard, last_name
+from torchready.scripts.syntax import DEFINITIONS, IMPORTS, in_scope, last_name
 
 _CLASS_MAKERS = ("namedtuple", "NamedTuple", "make_dataclass", "Enum", "IntEnum")
 _PASS_IT = "hand that to the workers, as an argument of the Dataset or of the task"
 _SHARE_IT = "move what that file needs into a function or a module of its own"
 
-Block = list[ast.stmt]
-"""Statements that get one guard."""
+GuardedBlock = list[ast.stmt]
+"""Consecutive statements that get one guard."""
 
 
 class NoSafeGuard(Exception):
-    """Its message says why, as a clause."""
+    """A guard would change what the script does. The message says why, as a clause."""
 
     def __init__(self, reason: str, remedy: str = _PASS_IT) -> None:
         super().__init__(reason)
@@ -38,266 +37,329 @@ class NoSafeGuard(Exception):
 
 
 class _Need(NamedTuple):
-    """Who needs something, for a message."""
+    """The reason for keeping a unit outside the guard."""
 
-    who: str
     what: str = ""
-    is_importer: bool = False
-    """Unlike a worker, an importer inherits nothing from the guarded statements."""
+    """What is needed, such as "`rows`"."""
+    importer: str | None = None
+    """The file that needs it, or None for workers. Unlike them, it inherits nothing from the guarded statements."""
 
-    def refused(self, clause: str) -> NoSafeGuard:
-        return NoSafeGuard(f"{self.who} {self.what}, but {clause}", _SHARE_IT if self.is_importer else _PASS_IT)
+    def refusal(self, clause: str) -> NoSafeGuard:
+        if self.importer is None:
+            return NoSafeGuard(f"workers need {self.what}, but {clause}")
+        return NoSafeGuard(f"{self.importer} needs {self.what}, but {clause}", _SHARE_IT)
 
 
-class Planner:
-    """Units are known by their position in the program. Raises NoSafeGuard."""
+class GuardPlanner:
+    """Plans the guard of one script. It refers to each top-level unit by its index in the program."""
 
-    def __init__(self, analysis: Analysis, exported: Mapping[str, Collection[str]]) -> None:
-        """`exported` has, for each other file, the names that it takes from the script."""
+    def __init__(self, analysis: ScriptAnalysis, exported: Mapping[str, Collection[str]]) -> None:
+        """Trace the script, given the names that each other file takes from it. This may raise ProgramTooLarge."""
         self._program = program = Program(analysis.source, analysis.modules)
-        self._tracer = Tracer(program, exported)
-        self._units, self._traces = program.units, self._tracer.units
-        self._own = [index for index, unit in enumerate(program.units) if unit.module is program.script]
-        self._unguarded = self._holding({start.site.statement for start in unguarded_starts(analysis)})
-        starts = self._holding({start.site.statement for start in analysis.starts})
-        self._first = min(starts)
+        self._traced = trace_program(program, exported)
+        self._units, self._traces = program.units, self._traced.units
+        self._script_units = [index for index, unit in enumerate(program.units) if unit.module is program.script]
+        self._unguarded_starts = self._units_of(unguarded_starts(analysis))
+        self._starts = self._units_of(analysis.starts)
+        self._first_start = min(self._starts)
         # A loader may also be iterated where the rules lose track of it.
-        self._starts = starts | {index for index in self._own if index > self._first and self._may_start(index)}
-        self._writers: dict[Thing, list[tuple[int, str]]] = {}
+        self._starts |= {index for index in self._script_units if index > self._first_start and self._may_start(index)}
+        self._last_start = max(self._starts)
+        self._writes: dict[HeapObject, list[tuple[int, str]]] = {}
+        """For each object, the units that write to it, each with the name of the slot."""
         for index, trace in enumerate(self._traces):
-            for owner, key in trace.writes:
-                self._writers.setdefault(owner, []).append((index, key))
-        self._allows_prints = False
-        self._barred: dict[int, str] = {}
+            for owner, name in trace.writes:
+                self._writes.setdefault(owner, []).append((index, name))
+        self._must_guard: dict[int, str] = {}
         """The units that must be guarded for the workers' sake, each with a clause that says why."""
 
-    def plan(self, *, allows_prints: bool = False) -> list[Block]:
-        self._allows_prints, self._barred = allows_prints, {}
-        self._refuse_what_no_guard_mends()
+    def plan(self, *, allow_prints: bool = False) -> list[GuardedBlock]:
+        """Return the blocks to guard, or raise NoSafeGuard. With `allow_prints`, what workers need may print."""
+        self._must_guard = {}
+        self._refuse_damaging_imports()
+        self._refuse_unknown_needs()
+        self._refuse_late_environment()
+        needs = [need for slot in self._slots_read_by_workers() for need in self._needed_by_workers(slot)]
+        needs += self._needed_by_importers()
         outside: set[int] = set()
-        roots = [root for place in self._worker_places() for root in self._seen_by_workers(place)]
-        for index, need in (*roots, *self._needed_by_importers()):
-            self._keep(index, need, outside)
-        self._allows_prints = False
-        for index in filter(self._belongs_outside, self._own):
-            with suppress(NoSafeGuard):
-                outside = self._with(index, outside)
-        blocks, is_guarding = [], False
-        for index in self._own:
+        for index, need in needs:
+            outside |= self._required_with(index, need, outside, allow_prints=allow_prints)
+        for index in self._script_units:
+            if self._belongs_outside(index):
+                with suppress(NoSafeGuard):
+                    outside |= self._required_with(index, _Need(), outside)
+        return self._guarded_blocks(outside)
+
+    def _guarded_blocks(self, outside: set[int]) -> list[GuardedBlock]:
+        blocks: list[GuardedBlock] = []
+        is_in_block = False
+        for index in self._script_units:
             # Past the first guarded statement, harmless ones join it, which spares the file many small guards.
-            if index not in outside and not is_guarding and self._may_stay(index, outside):
+            if index not in outside and not is_in_block and self._may_stay_outside(index, outside):
                 outside.add(index)
-            is_guarding = index not in outside and not is_guard(self._units[index].statements[0])
-            blocks.append((is_guarding, self._units[index].statements))
-        runs = (run for is_guarded, run in groupby(blocks, lambda block: block[0]) if is_guarded)
-        return [[statement for _, statements in run for statement in statements] for run in runs]
+            unit = self._units[index]
+            if index in outside or unit.is_guard:
+                is_in_block = False
+            elif is_in_block:
+                blocks[-1] += unit.statements
+            else:
+                blocks.append(list(unit.statements))
+                is_in_block = True
+        return blocks
 
-    def _holding(self, statements: set[ast.stmt | None]) -> set[int]:
-        return {index for index in self._own if not statements.isdisjoint(self._units[index].statements)}
+    def _units_of(self, starts: list[WorkerStart]) -> set[int]:
+        statements = {start.site.statement for start in starts}
+        return {index for index in self._script_units if not statements.isdisjoint(self._units[index].statements)}
 
-    def _may_start(self, index: int) -> bool:
-        trace = self._traces[index]
-        held = self._tracer.heap.within(trace.uses, ("function", "class"))
-        return bool(trace.hazards) and (trace.touches_workers or any(one.kind in ("loader", "pool") for one in held))
+    def _is_in_script(self, index: int) -> bool:
+        return self._units[index].module is self._program.script
 
     def _line(self, index: int) -> str:
         unit = self._units[index]
         return self._program.place(unit.module, unit.statements[0])
 
-    def _refuse_what_no_guard_mends(self) -> None:
-        for trace in self._traces[: self._own[0]]:
-            if trace.damage:
-                raise NoSafeGuard(
-                    f"each worker imports the project's modules again, and {trace.damage[0]}",
-                    "move that into a function",
-                )
-        workers = self._tracer.workers
-        reads_script = any(owner.key is self._program.script for owner, _ in workers.reads)
-        hidden = [
-            clause for index in self._own for clause in self._traces[index].hidden_names if "`eval`" not in clause
-        ]
-        for clause in (*workers.hidden_names, *(hidden if reads_script else ())):
-            if " of " not in clause:
-                raise NoSafeGuard(f"{clause}, which hides what workers need")
-        if not workers.ordered_sets.isdisjoint(self._tracer.heap.within(workers.uses)):
+    def _may_start(self, index: int) -> bool:
+        trace = self._traces[index]
+        used = self._traced.heap.reachable(trace.uses, ("function", "class"))
+        return bool(trace.hazards) and (trace.touches_workers or bool(of_kind(used, "loader", "pool")))
+
+    # What no guard can mend.
+
+    def _refuse_damaging_imports(self) -> None:
+        for index, trace in enumerate(self._traces):
+            if trace.damage and not self._is_in_script(index):
+                reason = f"each worker imports the project's modules again, and {trace.damage[0]}"
+                raise NoSafeGuard(reason, "move that into a function")
+
+    def _refuse_unknown_needs(self) -> None:
+        workers = self._traced.workers
+        accesses = list(workers.dynamic_accesses)
+        if any(owner.key is self._program.script for owner, _ in workers.reads):
+            # The script may set what they read in a way that does not name it. `eval` sets nothing.
+            for index in self._script_units:
+                accesses += [access for access in self._traces[index].dynamic_accesses if access.through != "eval"]
+        for access in accesses:
+            if access.is_in_script:
+                raise NoSafeGuard(f"{access.clause}, which hides what workers need")
+        if not workers.ordered_sets.isdisjoint(self._traced.heap.reachable(workers.uses)):
             raise NoSafeGuard("workers go through a global set, whose order is another in each process", "sort it")
-        for index in self._own:
-            # A fork server keeps the environment that it started with.
-            changed = {key for key in self._traces[index].changes if key.startswith("env:")}
-            if self._first <= index <= max(self._starts) and _meet(changed, workers.observes):
+
+    def _refuse_late_environment(self) -> None:
+        # A fork server keeps the environment that it started with.
+        for index in range(self._first_start, self._last_start + 1):
+            variables = {name for name in self._traces[index].changes if name.startswith(ENVIRONMENT_PREFIX)}
+            if _may_share_state(variables, self._traced.workers.observes):
                 raise NoSafeGuard(f"workers read the environment, which {self._line(index)} changes after they start")
 
-    def _worker_places(self) -> list[Place]:
-        workers = self._tracer.workers
-        places = self._tracer.depends_on(workers) - {SEARCH_PATH}
-        libraries = workers.libraries | {thing.maker.partition(".")[0] for thing, _ in places}
-        places |= {(PROCESS, f"library:{name}") for name in libraries}
-        places |= {(PROCESS, key) for _, key in self._writers.get(PROCESS, ()) if key.startswith("setting:")}
-        for generator in workers.draws if self._tracer.has_pools else ():
-            seeders = [index for index in self._own if generator in self._traces[index].seeds]
+    # What workers and importers need.
+
+    def _slots_read_by_workers(self) -> list[Slot]:
+        workers = self._traced.workers
+        slots = self._traced.depends_on(workers) - {SEARCH_PATH}
+        libraries = workers.libraries | {package_of(owner.maker) for owner, _ in slots}
+        slots |= {library_slot(name) for name in libraries}
+        slots |= {(PROCESS, name) for _, name in self._writes.get(PROCESS, ()) if name.startswith("setting:")}
+        # A DataLoader seeds each of its workers itself.
+        generators = workers.draws if self._traced.has_pools else set()
+        for generator in generators:
+            seeders = [index for index in self._script_units if generator in self._traces[index].seeds]
             if generator == "random":
                 # A fork seeds `random` anew, so that workers do not all draw the same numbers.
-                self._barred |= dict.fromkeys(seeders, "would give every worker the same random numbers")
+                self._must_guard |= dict.fromkeys(seeders, "would give every worker the same random numbers")
             elif seeders:
-                places.add((PROCESS, generator))
-        return self._in_order(places)
+                slots.add((PROCESS, generator))
+        return self._written_slots(slots)
 
-    def _in_order(self, places: set[Place]) -> list[Place]:
-        """Those that anything sets. Variables come first, as they make the plainest message."""
-        return sorted(
-            filter(self._writers_of, places),
-            key=lambda place: (place[0].kind != "module", self._writers_of(place)[:1], place[1]),
-        )
-
-    def _writers_of(self, place: Place) -> list[int]:
-        owner, key = place
-        writers = {index for index, written in self._writers.get(owner, ()) if ANY in (key, written) or key == written}
-        if owner == PROCESS and ":" in key:
-            # What a module sets up when it is imported, it sets up in a worker too.
-            writers &= set(self._own)
-        return sorted(writers)
-
-    def _seen_by_workers(self, place: Place) -> Iterator[tuple[int, _Need]]:
-        """The units that give a place the value that it has when workers start."""
-        need = _Need("workers need", self._name(place, self._tracer.workers))
-        writers, last = self._writers_of(place), max(self._starts)
+    def _needed_by_workers(self, slot: Slot) -> Iterator[tuple[int, _Need]]:
+        """Yield the units that give a slot the value that it has when workers start."""
+        need = _Need(self._describe(slot, self._traced.workers))
+        owner, writers = slot[0], self._writers(slot)
         # A variable does not exist until it is set, but an object or a setting has an earlier state.
-        born = writers[0] if place[0].kind == "module" else self._births.get(place[0], 0)
+        created = writers[0] if owner.kind == "module" else self._first_stored.get(owner, 0)
         for index in writers:
-            if index > last:
-                self._barred[index] = f"changes {need.what} after workers have read it"
-            elif index not in self._unguarded and any(born <= start < index for start in self._starts):
+            if index > self._last_start:
+                self._must_guard[index] = f"changes {need.what} after workers have read it"
+            elif index not in self._unguarded_starts and any(created <= start < index for start in self._starts):
                 raise NoSafeGuard(f"workers read {need.what}, which {self._line(index)} changes after they start")
-        return ((index, need) for index in self._setters(place, last + 1, need))
-
-    @cached_property
-    def _births(self) -> dict[Thing, int]:
-        """For each object, the first unit that puts it in a global variable."""
-        heap, births = self._tracer.heap, dict[Thing, int]()
-        for index, trace in reversed(list(enumerate(self._traces))):
-            held = [thing for place in trace.writes if place[0].kind == "module" for thing in heap.get(*place)]
-            births |= dict.fromkeys(heap.within(held), index)
-        return births
+        for index in self._setters(slot, self._last_start + 1, need):
+            yield index, need
 
     def _needed_by_importers(self) -> Iterator[tuple[int, _Need]]:
-        for path, trace in sorted(self._tracer.importers.items()):
-            for clause in trace.hidden_names:
-                raise NoSafeGuard(f"{path} imports this file, and {clause}", _SHARE_IT)
-            for place in self._in_order(self._tracer.depends_on(trace) | {SEARCH_PATH}):
-                need = _Need(f"{path} needs", self._name(place, trace), is_importer=True)
-                yield from ((index, need) for index in self._setters(place, len(self._units), need))
+        for path, trace in sorted(self._traced.importers.items()):
+            if trace.dynamic_accesses:
+                raise NoSafeGuard(f"{path} imports this file, and {trace.dynamic_accesses[0].clause}", _SHARE_IT)
+            for slot in self._written_slots(self._traced.depends_on(trace) | {SEARCH_PATH}):
+                need = _Need(self._describe(slot, trace), importer=path)
+                for index in self._setters(slot, len(self._units), need):
+                    yield index, need
 
-    def _name(self, place: Place, reader: Whole) -> str:
-        owner, key = place
+    @cached_property
+    def _first_stored(self) -> dict[HeapObject, int]:
+        """For each object, the first unit that puts it in a global variable."""
+        heap = self._traced.heap
+        first_stored: dict[HeapObject, int] = {}
+        for index, trace in enumerate(self._traces):
+            stored = [obj for owner, name in trace.writes if owner.kind == "module" for obj in heap.get(owner, name)]
+            for obj in heap.reachable(stored):
+                first_stored.setdefault(obj, index)
+        return first_stored
+
+    def _describe(self, slot: Slot, reader: Trace) -> str:
+        """Name a slot for a message. An object is named by a variable through which `reader` gets it."""
+        owner, name = slot
         if owner == PROCESS:
-            kind, _, name = key.rpartition(":")
-            return f"the set-up of `{name}`" if kind or place == SEARCH_PATH else f"the random generator of `{name}`"
+            prefix, _, subject = name.rpartition(":")
+            if prefix or slot == SEARCH_PATH:
+                return f"the set-up of `{subject}`"
+            return f"the random generator of `{subject}`"
         if owner.kind in ("module", "frame"):
-            return f"`{key}`" if key else "a global"
-        heap = self._tracer.heap
-        holders = [
-            name
-            for (home, name) in reader.reads
-            if home.kind == "module" and owner in heap.within(heap.get(home, name))
+            return f"`{name}`" if name else "a global"
+        heap = self._traced.heap
+        variables = [
+            variable
+            for module, variable in reader.reads
+            if module.kind == "module" and owner in heap.reachable(heap.get(module, variable))
         ]
-        return f"`{min(holders)}`" if holders else "a global"
+        return f"`{min(variables)}`" if variables else "a global"
 
-    def _setters(self, place: Place, limit: int, need: _Need) -> Iterator[int]:
-        """The units before `limit` that make up the value of a place there, the last first."""
-        owner, key = place
-        for index in reversed(self._writers_of(place)):
-            is_inherited = place == SEARCH_PATH and not need.is_importer and index < self._first
-            if index >= limit or is_inherited or (need.is_importer and self._is_skipped_by_import(index)):
+    # Which units write a slot.
+
+    def _written_slots(self, slots: set[Slot]) -> list[Slot]:
+        """Return the slots that any unit writes. Variables come first, as they make the plainest message."""
+        written = [slot for slot in slots if self._writers(slot)]
+        return sorted(written, key=lambda slot: (slot[0].kind != "module", self._writers(slot)[0], slot[1]))
+
+    def _writers(self, slot: Slot) -> list[int]:
+        owner, name = slot
+        writers = {index for index, written in self._writes.get(owner, ()) if name == written or ANY in (name, written)}
+        if owner == PROCESS and ":" in name:
+            # What a module sets up when it is imported, it sets up in a worker too.
+            writers = set(filter(self._is_in_script, writers))
+        return sorted(writers)
+
+    def _setters(self, slot: Slot, before: int, need: _Need) -> Iterator[int]:
+        """Yield the units that make up a slot's value at the unit `before`, back to the last that resets it."""
+        for index in reversed(self._writers(slot)):
+            if index >= before or self._is_irrelevant(index, slot, need):
                 continue
             yield index
-            if (
-                owner.kind == "module"
-                and owner.key is self._units[index].module
-                and key in surely_bound(self._units[index])
-            ):
-                return
-            if owner == PROCESS and key in self._traces[index].surely_seeds:
+            if self._resets(index, slot):
                 return
 
-    def _is_skipped_by_import(self, index: int) -> bool:
-        """Or else is another module's, which an edit of the script leaves as it is."""
-        return index < self._own[0] or is_guard(self._units[index].statements[0])
+    def _is_irrelevant(self, index: int, slot: Slot, need: _Need) -> bool:
+        """Tell whether guarding a unit makes no difference to the one who needs a slot that it writes."""
+        if need.importer is None:
+            # Workers inherit `sys.path`.
+            return slot == SEARCH_PATH and index < self._first_start
+        return not self._is_in_script(index) or self._units[index].is_guard
 
-    def _keep(self, root: int, need: _Need, outside: set[int]) -> None:
-        """Add a unit to those outside the guard, with all that it needs."""
-        pending, seen = [root], set() if need.is_importer else set(outside)
+    def _resets(self, index: int, slot: Slot) -> bool:
+        (owner, name), unit = slot, self._units[index]
+        if owner == PROCESS:
+            return name in self._traces[index].surely_seeds
+        return owner.kind == "module" and owner.key is unit.module and name in unit.surely_bound()
+
+    # Whether a unit can stay outside the guard.
+
+    def _required_with(self, root: int, need: _Need, outside: set[int], *, allow_prints: bool = False) -> set[int]:
+        """Return a unit and all that it depends on. Raise NoSafeGuard if any of them cannot be outside the guard."""
+        # An importer asks more of a unit than workers do, so for one even those already outside are looked at.
+        accepted = outside if need.importer is None else set()
+        required: set[int] = set()
+        pending = [root]
         while pending:
             index = pending.pop()
-            if index in seen:
+            if index in required or index in accepted:
                 continue
-            seen.add(index)
-            if clause := self._objection(index, need):
-                raise need.refused(clause)
-            trace = self._traces[index]
-            places = self._tracer.depends_on(trace) | {(PROCESS, generator) for generator in trace.draws}
-            places |= {(PROCESS, f"library:{name}") for name in trace.libraries}
-            places |= {(PROCESS, "setting:torch.set_default_dtype")} if "torch" in trace.libraries else set()
-            for place in self._in_order(places):
-                pending += self._setters(place, index, need)
-        outside |= seen
+            required.add(index)
+            if clause := self._objection(index, need, allow_prints=allow_prints):
+                raise need.refusal(clause)
+            for slot in self._written_slots(self._slots_read_by(index)):
+                pending += self._setters(slot, index, need)
+        return required
 
-    def _with(self, index: int, outside: set[int]) -> set[int]:
-        more = set(outside)
-        self._keep(index, _Need(""), more)
-        return more
+    def _slots_read_by(self, index: int) -> set[Slot]:
+        trace = self._traces[index]
+        slots = self._traced.depends_on(trace)
+        slots |= {(PROCESS, generator) for generator in trace.draws}
+        slots |= {library_slot(name) for name in trace.libraries}
+        if "torch" in trace.libraries:
+            slots.add(setting_slot("torch.set_default_dtype"))
+        return slots
 
-    def _objection(self, index: int, need: _Need) -> str | None:
-        """Why a unit cannot run in another process with the same result."""
-        trace, line, is_own = self._traces[index], self._line(index), index >= self._own[0]
-        if index in self._unguarded:
+    def _objection(self, index: int, need: _Need, *, allow_prints: bool) -> str | None:
+        """Say why a unit cannot run in another process with the same result, if it cannot."""
+        trace, line = self._traces[index], self._line(index)
+        if index in self._unguarded_starts:
             return f"{line}, which sets it, also starts workers"
-        if is_guard(self._units[index].statements[0]):
+        if self._units[index].is_guard:
             return f"it is set under the guard on {line}"
-        if index in self._barred:
-            return f"{line} {self._barred[index]}"
+        if index in self._must_guard:
+            return f"{line} {self._must_guard[index]}"
+        # Other modules print in each worker whatever is done to the script.
+        may_print = allow_prints or not self._is_in_script(index)
         for hazard in trace.hazards:
-            if not hazard.only_prints or (is_own and not self._allows_prints):
+            if not (hazard.only_prints and may_print):
                 return hazard.clause
-        for generator in sorted(trace.draws):
+        for generator in trace.draws:
             if not any(generator in earlier.surely_seeds for earlier in self._traces[:index]):
                 return f"{line} draws random numbers without a fixed seed, so each process would get others"
-        # A worker inherits files, variables, arguments and the folder as they are when it starts.
-        since = 0 if need.is_importer else min(index, self._first)
-        for other, later in (*list(enumerate(self._traces))[since:], (-1, self._tracer.workers)):
-            changer = self._line(other) if other >= 0 else "a worker"
-            if other >= 0 and _meet(trace.observes, later.changes):
-                return f"{line} depends on the environment, arguments or folder, which {changer} changes"
-            if other > index and is_own and _meet(trace.changes, later.changes):
-                return f"{line} would undo what {changer} sets in the environment"
-            if any(may_overlap(read, written) for read in trace.files_read for written in later.files_written):
-                return f"{line} reads files that {changer} may change"
-        if trace.changes and index > self._first:
+        return self._conflict_over_inherited_state(index, need)
+
+    def _conflict_over_inherited_state(self, index: int, need: _Need) -> str | None:
+        """Say how a unit conflicts with the files, variables, arguments and folder that a worker starts with."""
+        trace, line = self._traces[index], self._line(index)
+        since = min(index, self._first_start) if need.importer is None else 0
+        for other_index in range(since, len(self._traces)):
+            other = self._traces[other_index]
+            if _may_share_state(trace.observes, other.changes):
+                return (
+                    f"{line} depends on the environment, arguments or folder, which {self._line(other_index)} changes"
+                )
+            if other_index > index and self._is_in_script(index) and _may_share_state(trace.changes, other.changes):
+                return f"{line} would undo what {self._line(other_index)} sets in the environment"
+            if _reads_files_written_by(trace, other):
+                return f"{line} reads files that {self._line(other_index)} may change"
+        if _reads_files_written_by(trace, self._traced.workers):
+            return f"{line} reads files that a worker may change"
+        if trace.changes and index > self._first_start:
             return f"{line} changes the environment after workers have started"
         return None
 
     def _belongs_outside(self, index: int) -> bool:
-        """Imports and definitions do, and so do settings for the workers that are yet to start."""
-        if any(map(_defines, in_scope(self._units[index].statements))):
+        """Tell whether a unit is an import, a definition, or a setting for workers that are yet to start."""
+        if any(_is_definition(node) for node in in_scope(self._units[index].statements)):
             return True
         trace = self._traces[index]
-        return trace.is_setting and not trace.seeds and index < max(self._starts)
+        return trace.is_setting and not trace.seeds and index < self._last_start
 
-    def _may_stay(self, index: int, outside: set[int]) -> bool:
-        """Whether a unit that nobody needs is harmless and cheap, and has all that it needs."""
+    def _may_stay_outside(self, index: int, outside: set[int]) -> bool:
+        """Tell whether a unit that nobody needs is harmless and cheap, and has all that it needs outside already."""
         trace = self._traces[index]
-        if index >= self._first or trace.files_read or trace.seeds or trace.draws:
+        if index >= self._first_start or trace.files_read or trace.seeds or trace.draws:
             return False
         try:
-            return all(other == index or other < self._own[0] for other in self._with(index, outside) - outside)
+            required = self._required_with(index, _Need(), outside)
         except NoSafeGuard:
             return False
+        return not any(self._is_in_script(other) for other in required - {index})
 
 
-def _defines(node: ast.AST) -> bool:
+def _is_definition(node: ast.AST) -> bool:
     makes_class = isinstance(node, ast.Assign) and last_name(node.value) in _CLASS_MAKERS
     return makes_class or isinstance(node, (*DEFINITIONS, *IMPORTS))
 
 
-def _meet(first: Collection[str], second: Collection[str]) -> bool:
-    """Whether two sets of inherited state may share something. "env:" alone is any variable."""
-    return any(one == two or ("env:" in (one, two) and one[:4] == two[:4]) for one in first for two in second)
+def _reads_files_written_by(reader: Trace, writer: Trace) -> bool:
+    return any(read.may_overlap(written) for read in reader.files_read for written in writer.files_written)
+
+
+def _may_share_state(first: Collection[str], second: Collection[str]) -> bool:
+    """Tell whether two sets of inherited state, as in `Trace.observes`, may have something in common."""
+    return any(_may_be_same(left, right) for left in first for right in second)
+
+
+def _may_be_same(left: str, right: str) -> bool:
+    if ENVIRONMENT_PREFIX in (left, right):
+        return left.startswith(ENVIRONMENT_PREFIX) and right.startswith(ENVIRONMENT_PREFIX)
+    return left == right

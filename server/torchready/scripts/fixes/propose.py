@@ -1,6 +1,7 @@
-"""Fixes for script findings, best first. Each is applied in memory and checked before it is offered."""
+"""The fixes that edit a script, best first. Each is applied in memory and checked before it is offered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document
@@ -9,7 +10,7 @@ from torchready.scripts.fixes.distributed import gloo_fixes, libuv_fixes
 from torchready.scripts.fixes.guard import guard_fixes, why_no_guard
 from torchready.scripts.fixes.import_order import torch_first_fixes
 from torchready.scripts.fixes.no_workers import no_workers_fixes
-from torchready.scripts.fixes.trial import Trial
+from torchready.scripts.fixes.trial import FixTrial
 from torchready.scripts.interpreter.analysis import analyse
 from torchready.scripts.modules import ProjectModules
 from torchready.scripts.rules import (
@@ -24,7 +25,7 @@ from torchready.scripts.rules import (
 )
 from torchready.scripts.source import ScriptSource, parse_cells, parse_script
 
-_PROPOSERS = {
+_PROPOSERS: dict[str, Callable[[FixTrial], Iterator[Fix]]] = {
     missing_main_guard.NAME: guard_fixes,
     cuda_ipc_windows.NAME: no_workers_fixes,
     cuda_after_fork.NAME: no_workers_fixes,
@@ -37,42 +38,48 @@ _PROPOSERS = {
 
 
 def script_fixes(
-    finding: Finding, document: Document, target: ScriptContext, modules: ProjectModules | None = None
+    finding: Finding, document: Document, context: ScriptContext, modules: ProjectModules | None = None
 ) -> tuple[Fix, ...]:
-    """Fixes of different findings may both add an import, so apply one, check again, and then ask for the next."""
-    return tuple(_checked(finding, parse_script(document), target, modules))
+    """Return a finding's fixes. Those of two findings may add the same import, so check again after applying one."""
+    if finding.rule not in _PROPOSERS:
+        return ()
+    return _passing_fixes(finding, parse_script(document), context, modules)
 
 
 def cell_fixes(
-    finding: Finding, cells: Sequence[Document], target: ScriptContext, modules: ProjectModules | None = None
+    finding: Finding, cells: Sequence[Document], context: ScriptContext, modules: ProjectModules | None = None
 ) -> tuple[Fix, ...]:
-    """A fix may edit other cells than the finding's."""
-    return tuple(_checked(finding, parse_cells(cells, skip_broken=True), target, modules))
+    """Return the fixes for a finding in a notebook. They may edit other cells than the finding's."""
+    if finding.rule not in _PROPOSERS:
+        return ()
+    return _passing_fixes(finding, parse_cells(cells, skip_broken=True), context, modules)
 
 
 def with_safe_advice(
-    finding: Finding, document: Document, target: ScriptContext, modules: ProjectModules | None
+    finding: Finding, document: Document, context: ScriptContext, modules: ProjectModules | None
 ) -> Finding:
-    """A missing guard's finding must not advise the guard where that would change what the script does."""
-    source = parse_script(document) if finding.rule == missing_main_guard.NAME and finding.fails else None
+    """Replace the advice to add a guard, where that alone would change what the script does."""
+    source = parse_script(document) if missing_main_guard.is_failing_guard(finding) else None
     if source is None:
         return finding
-    refusal = why_no_guard(analyse(source, target, modules))
+    refusal = why_no_guard(analyse(source, context, modules))
     if refusal is None:
         return finding
     return finding._replace(advice=missing_main_guard.advice_by_hand(str(refusal), refusal.remedy))
 
 
-def _checked(
-    finding: Finding, source: ScriptSource | None, target: ScriptContext, modules: ProjectModules | None
-) -> Iterator[Fix]:
-    if source is None or finding.rule not in _PROPOSERS:
-        return
-    trial = Trial(finding, source, target, modules)
+def _passing_fixes(
+    finding: Finding, source: ScriptSource | None, context: ScriptContext, modules: ProjectModules | None
+) -> tuple[Fix, ...]:
+    if source is None:
+        return ()
+    trial = FixTrial(finding, source, context, modules)
     if not trial.is_current:
-        return
-    try:
-        yield from (fix for fix in _PROPOSERS[finding.rule](trial) if trial.passes(fix.edits))
-    except (RecursionError, ValueError):
-        # Code that `ast.dump` cannot print, for its depth or a huge number, cannot be compared and gets no edit.
-        return
+        return ()
+    fixes = []
+    # Code that `ast.dump` cannot print, for its depth or a huge number, cannot be compared and gets no edit.
+    with suppress(RecursionError, ValueError):
+        for fix in _PROPOSERS[finding.rule](trial):
+            if trial.passes(fix.edits):
+                fixes.append(fix)
+    return tuple(fixes)

@@ -1,101 +1,110 @@
-"""Run a script in the abstract, as the main program on the target, and gather what it does."""
+"""Run a script in the abstract, as the main program on the target, and gather its events."""
 
 import ast
 import re
-from collections import Counter
 from functools import partial
 
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis, Reach
-from torchready.scripts.interpreter.pickling import inspect
-from torchready.scripts.interpreter.run import Flow
-from torchready.scripts.interpreter.statements import Interpreter
-from torchready.scripts.interpreter.values import Call, Function, Instance, Value
+from torchready.scripts.events import AnalysisLimit, Reachability, ScriptAnalysis
+from torchready.scripts.interpreter.calls import call_own
+from torchready.scripts.interpreter.dispatch import Interpreter
+from torchready.scripts.interpreter.pickling import pickled_contents
+from torchready.scripts.interpreter.run import AbstractRun, ControlFlow
+from torchready.scripts.interpreter.values import AbstractCall, FunctionValue, Instance
 from torchready.scripts.library import loaders
 from torchready.scripts.modules import ProjectModules
 from torchready.scripts.prefilter import PROCESS_GROUP_WORDS
 from torchready.scripts.source import ScriptSource, last_line
-from torchready.scripts.syntax import IMPORTS
+from torchready.scripts.syntax import IMPORTS, function_name
 
 # A function that nothing in the file calls is worth following only if it holds one of these.
 _WORTH_FOLLOWING = (*PROCESS_GROUP_WORDS, "num_workers", "Pool", "Process(", "spawn(")
-_MOST_ENTRY_POINTS = 50
+_MAX_ENTRY_POINTS = 50
 
 
-def analyse(source: ScriptSource, target: ScriptContext, modules: ProjectModules | None = None) -> Analysis:
-    """Never raises. Nothing is known of a script that is nested too deeply to follow."""
-    run = Interpreter(source, target, modules)
+def analyse(source: ScriptSource, context: ScriptContext, modules: ProjectModules | None = None) -> ScriptAnalysis:
+    """Return a script's events. This never raises: a script that is nested too deeply to follow has none."""
+    run = Interpreter(source, context, modules)
+    analysis = run.analysis
     try:
-        _run_module(run)
+        _run_top_level(run)
         # A file that gives up while it is imported has no functions that others could call.
-        if run.flow is Flow.NEXT or run.analysis.is_program:
-            run.statement, run.guarded, run.flow, run.reach = None, True, Flow.NEXT, Reach.CERTAIN
+        if run.flow is ControlFlow.NEXT or analysis.is_program:
+            run.statement, run.is_guarded = None, True
+            run.flow, run.reachability = ControlFlow.NEXT, Reachability.CERTAIN
             _run_entry_points(run)
             _run_lazy_imports(run)
     except RecursionError:
-        analysis = Analysis(source)
-        analysis.gaps.append((run.statement, "its code is nested too deeply to follow"))
+        analysis = ScriptAnalysis(source)
+        analysis.limits.append(AnalysisLimit(run.statement, "its code is nested too deeply to follow"))
         return analysis
-    analysis = run.analysis
-    analysis.gpu_compilations = [entry.site for entry in run.compilations if inspect([entry.compiled]).gpu]
-    analysis.has_hidden_names = analysis.has_hidden_names or bool(run.globals.stars)
-    analysis.modules = modules
+    analysis.gpu_compilations = [site for site, compiled in run.compilations if pickled_contents([compiled]).gpu]
+    if run.globals.star_imports:
+        analysis.has_hidden_names = True
     return analysis
 
 
-def _run_module(run: Interpreter) -> None:
-    cell = None
+def _run_top_level(run: AbstractRun) -> None:
+    last_cell = None
     for statement in run.source.body:
-        if run.source.is_notebook and cell is not (cell := run.source.document(statement.lineno)):
+        cell = run.source.document(statement.lineno) if run.source.is_notebook else None
+        if cell is not last_cell:
             # A cell that fails does not keep the next one from being run.
-            run.flow, run.reach = Flow.NEXT, Reach.CERTAIN
+            run.flow, run.reachability = ControlFlow.NEXT, Reachability.CERTAIN
+            last_cell = cell
         run.statement = statement
         run.execute([statement])
     run.analysis.defined = dict(run.globals)
 
 
-def _run_entry_points(run: Interpreter) -> None:
-    """Follow what only another module can call. What the file names but did not reach may be for another platform."""
-    lines = run.source.lines
-    candidates = []
-    for function in run.functions:
-        node = function.node
-        if not run.runs[node] and not isinstance(node, ast.Lambda) and not node.name.startswith("_"):
-            text = "\n".join(lines[node.lineno - 1 : last_line(node)])
-            if any(word in text for word in _WORTH_FOLLOWING):
-                candidates.append((node.name, function))
+def _run_entry_points(run: AbstractRun) -> None:
+    """Follow the public functions that only another module can call."""
+    candidates = [function for function in run.functions if _may_be_entry_point(run, function)]
     if not candidates:
         return
-    for _, function in candidates[_MOST_ENTRY_POINTS:]:
-        clause = f"only {_MOST_ENTRY_POINTS} of the functions that it does not call itself are followed"
-        run.analysis.gaps.append((function.node, clause))
-    del candidates[_MOST_ENTRY_POINTS:]
-    names = "|".join({re.escape(name) for name, _ in candidates})
-    mentions = Counter(re.findall(rf"""(?<![\w'"`])(?<!def )({names})(?![\w'"`])""", "\n".join(lines)))
-    for name, function in candidates:
-        if not mentions[name]:
-            run.aside(partial(_call_from_outside, run, function), Reach.CERTAIN)
+    for function in candidates[_MAX_ENTRY_POINTS:]:
+        clause = f"only {_MAX_ENTRY_POINTS} of the functions that it does not call itself are followed"
+        run.note_limit(function.node, clause)
+    del candidates[_MAX_ENTRY_POINTS:]
+    # A function that the file names but did not reach may be for another platform.
+    names = "|".join({re.escape(function_name(function.node)) for function in candidates})
+    mentioned = set(re.findall(rf"""(?<![\w'"`])(?<!def )({names})(?![\w'"`])""", "\n".join(run.source.lines)))
+    for function in candidates:
+        if function_name(function.node) not in mentioned:
+            run.run_and_undo(partial(_call_from_outside, run, function), Reachability.CERTAIN)
 
 
-def _call_from_outside(run: Interpreter, function: Function) -> None:
-    receiver: Value | None = None
+def _may_be_entry_point(run: AbstractRun, function: FunctionValue) -> bool:
+    node = function.node
+    if run.call_counts[node] or function_name(node).startswith("_"):
+        return False
+    text = "\n".join(run.source.lines[node.lineno - 1 : last_line(node)])
+    return any(word in text for word in _WORTH_FOLLOWING)
+
+
+def _call_from_outside(run: AbstractRun, function: FunctionValue) -> None:
+    receiver = None
     if function.owner and "staticmethod" not in function.decorators:
-        receiver = instance = Instance(cls=function.owner)
-        instance.fully_built = False
-    call = Call(ast.copy_location(ast.Name("caller"), function.node), [])
+        receiver = Instance(cls=function.owner)
+        receiver.fully_built = False
+    call = AbstractCall(ast.copy_location(ast.Name("caller"), function.node), [])
     call.more_args = call.more_keywords = True
-    loaders.let_go(run, [run.call_own(function, call, receiver)])
+    loaders.note_escape(run, call_own(run, function, call, receiver))
 
 
-def _run_lazy_imports(run: Interpreter) -> None:
-    """A window's callbacks are called by its toolkit, and often import torch only then."""
-    if not any(entry.module in run.target.facts.old_runtimes for entry in run.analysis.imports):
+def _run_lazy_imports(run: AbstractRun) -> None:
+    """Run the imports of uncalled functions, since a window's callbacks often import torch only when they run."""
+    old_runtimes = run.context.facts.old_runtimes
+    if not any(event.package in old_runtimes for event in run.analysis.imports):
         return
     for function in run.functions:
-        if not run.runs[function.node] and not isinstance(function.node, ast.Lambda):
-            imports = [inner for step in function.node.body for inner in _tried(step) if isinstance(inner, IMPORTS)]
-            run.aside(partial(run.execute, imports), Reach.POSSIBLE)
+        if not run.call_counts[function.node] and not isinstance(function.node, ast.Lambda):
+            run.run_and_undo(partial(run.execute, _imports_in(function.node.body)), Reachability.POSSIBLE)
 
 
-def _tried(statement: ast.stmt) -> list[ast.stmt]:
-    return statement.body if isinstance(statement, ast.Try) else [statement]
+def _imports_in(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Return the imports that stand directly in a body, or in a `try` there."""
+    statements: list[ast.stmt] = []
+    for statement in body:
+        statements += statement.body if isinstance(statement, ast.Try) else [statement]
+    return [statement for statement in statements if isinstance(statement, IMPORTS)]

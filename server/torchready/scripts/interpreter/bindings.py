@@ -1,161 +1,192 @@
-"""Execute the statements that bind names: assignments, definitions and imports."""
+"""Execute the statements that bind names: assignments and definitions."""
 
 import ast
 from collections.abc import Callable
 from typing import Any
 
-from torchready.scripts.context import ScriptContext
-from torchready.scripts.interpreter.imports import Imports
-from torchready.scripts.interpreter.joining import join, join_all
+from torchready.scripts.interpreter.expressions import make_function
+from torchready.scripts.interpreter.imports import find_variable
+from torchready.scripts.interpreter.joining import add_unknown_key, join, join_all
+from torchready.scripts.interpreter.run import AbstractRun
 from torchready.scripts.interpreter.values import (
+    MAX_ITEMS,
     UNKNOWN,
-    Call,
-    Class,
+    AbstractCall,
+    AbstractValue,
+    ClassValue,
     Const,
-    Function,
-    Imported,
+    DictValue,
+    FunctionValue,
+    ImportRef,
     Instance,
-    Items,
-    Loader,
-    Names,
-    Ref,
-    Table,
-    Value,
+    ListValue,
+    LoaderValue,
+    ProjectRef,
+    Variables,
     key_of,
 )
 from torchready.scripts.library import arguments, cuda, platforms
-from torchready.scripts.modules import ProjectModules
-from torchready.scripts.source import ScriptSource
-from torchready.scripts.syntax import last_name
+from torchready.scripts.syntax import decorator_names
 
 
-class Bindings(Imports):
-    def __init__(self, source: ScriptSource, target: ScriptContext, modules: ProjectModules | None) -> None:
-        super().__init__(source, target, modules)
-        self.functions: list[Function] = []
-        """Every `def` that has been executed outside a function."""
-        self.executors: dict[type, Callable[[Any], object]] = {
-            ast.Delete: self._delete,
-            ast.Assign: self._assignment,
-            ast.AnnAssign: self._annotated,
-            ast.AugAssign: self._augmented,
-            ast.ClassDef: self._class,
-            ast.Import: self.import_modules,
-            ast.ImportFrom: self.import_names,
-            **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), self._def),
-            **dict.fromkeys((ast.Global, ast.Nonlocal), self._declare),
-        }
+def assign(run: AbstractRun, target: ast.expr, value: AbstractValue) -> None:
+    if isinstance(target, ast.Name):
+        run.bind(target.id, value)
+    elif isinstance(target, ast.Attribute):
+        _assign_attribute(run, target, value)
+    elif isinstance(target, ast.Subscript):
+        _assign_item(run, run.evaluate(target.value), run.evaluate(target.slice), value)
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        for element, item in zip(target.elts, _unpack(value, len(target.elts)), strict=True):
+            assign(run, element, item)
+    elif isinstance(target, ast.Starred):
+        assign(run, target.value, UNKNOWN)
 
-    def assign(self, target: ast.expr, value: Value) -> None:
-        if isinstance(target, ast.Name):
-            self.bind(target.id, value)
-        elif isinstance(target, ast.Attribute):
-            owner = self.evaluate(target.value)
-            if isinstance(owner, Instance):
-                self.store(owner.attributes, target.attr, value)
-            elif isinstance(owner, Class):
-                self.store(owner.members, target.attr, value)
-            elif isinstance(owner, Function):
-                owner.is_renamed = owner.is_renamed or target.attr == "__qualname__"
-            elif isinstance(owner, Table):
-                self._assign_item(owner, Const(target.attr), value)
-            elif isinstance(owner, Imported) and (place := self.place_of([*owner.parts, target.attr])):
-                self.store(*place, value)
-            elif isinstance(owner, Ref):
-                self.store(self.process, f"{owner.name}.{target.attr}", value)
-            elif isinstance(owner, Loader):
-                self.assign(target.value, UNKNOWN)
-        elif isinstance(target, ast.Subscript):
-            self._assign_item(self.evaluate(target.value), self.evaluate(target.slice), value)
-        elif isinstance(target, (ast.Tuple, ast.List)):
-            parts = value.items if isinstance(value, Items) and value.exact else []
-            if len(parts) != len(target.elts):
-                sampled = join_all(value.items) if isinstance(value, Items) else UNKNOWN
-                parts = [UNKNOWN if isinstance(sampled, Const) else sampled] * len(target.elts)
-            for element, part in zip(target.elts, parts, strict=True):
-                self.assign(element, part)
-        elif isinstance(target, ast.Starred):
-            self.assign(target.value, UNKNOWN)
 
-    def _assign_item(self, owner: Value, index: Value, value: Value) -> None:
-        key = key_of(index)
-        if isinstance(owner, Table):
-            if key is not None:
-                self.store(owner.entries, key, value)
-                owner.nodes.pop(key, None)
-                return
-            owner.rest = join(owner.rest or value, value)
-            for known, old in list(owner.entries.items()):
-                self.store(owner.entries, known, join(old, value))
-        elif isinstance(owner, Items):
-            owner.items, owner.exact = [join(item, value) for item in owner.items], False
-        elif isinstance(owner, Ref) and owner.name == "os.environ":
-            platforms.set_variable(self, index, value)
+def _unpack(value: AbstractValue, count: int) -> list[AbstractValue]:
+    if not isinstance(value, ListValue):
+        return [UNKNOWN] * count
+    if value.exact and len(value.items) == count:
+        return value.items
+    item = join_all(value.items)
+    return [UNKNOWN if isinstance(item, Const) else item] * count
 
-    def _assignment(self, node: ast.Assign) -> None:
-        value = self.evaluate(node.value)
-        for target in node.targets:
-            self.assign(target, value)
-            if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
-                table, key = self.lookup(target.value), getattr(target.slice, "value", None)
-                if isinstance(table, Table) and isinstance(key, str):
-                    table.nodes[key] = node.value
 
-    def _delete(self, node: ast.Delete) -> None:
-        for target in node.targets:
-            self.assign(target, UNKNOWN)
+def _assign_attribute(run: AbstractRun, target: ast.Attribute, value: AbstractValue) -> None:
+    owner, name = run.evaluate(target.value), target.attr
+    if isinstance(owner, Instance):
+        run.store(owner.attributes, name, value)
+    elif isinstance(owner, ClassValue):
+        run.store(owner.members, name, value)
+    elif isinstance(owner, FunctionValue) and name == "__qualname__":
+        owner.is_renamed = True
+    elif isinstance(owner, DictValue):
+        _assign_item(run, owner, Const(name), value)
+    elif isinstance(owner, ProjectRef) and (variable := find_variable(run, owner.child(name))):
+        run.store(*variable, value)
+    elif isinstance(owner, ImportRef):
+        run.store(run.process, f"{owner.name}.{name}", value)
+    elif isinstance(owner, LoaderValue):
+        # It may have lost its workers, as in `loader.num_workers = 0`.
+        assign(run, target.value, UNKNOWN)
 
-    def _annotated(self, node: ast.AnnAssign) -> None:
-        if node.value is not None:
-            self.assign(node.target, self.evaluate(node.value))
 
-    def _augmented(self, node: ast.AugAssign) -> None:
+def _assign_item(run: AbstractRun, owner: AbstractValue, index: AbstractValue, value: AbstractValue) -> None:
+    key = key_of(index)
+    if isinstance(owner, DictValue) and key is not None:
+        run.store(owner.entries, key, value)
+        owner.nodes.pop(key, None)
+    elif isinstance(owner, DictValue):
+        add_unknown_key(owner, value)
+        for known_key, old in list(owner.entries.items()):
+            run.store(owner.entries, known_key, join(old, value))
+    elif isinstance(owner, ListValue):
+        owner.items = [join(item, value) for item in owner.items]
+        owner.exact = False
+    elif isinstance(owner, ImportRef) and owner.name == "os.environ":
+        platforms.set_variable(run, index, value)
+
+
+def _assignment(run: AbstractRun, node: ast.Assign) -> None:
+    value = run.evaluate(node.value)
+    for target in node.targets:
+        assign(run, target, value)
+        if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
+            # Remember the `4` of `options["num_workers"] = 4`, for a fix to edit.
+            owner, key = run.evaluate(target.value), getattr(target.slice, "value", None)
+            if isinstance(owner, DictValue) and isinstance(key, str):
+                owner.nodes[key] = node.value
+
+
+def _delete(run: AbstractRun, node: ast.Delete) -> None:
+    for target in node.targets:
+        assign(run, target, UNKNOWN)
+
+
+def _annotated_assignment(run: AbstractRun, node: ast.AnnAssign) -> None:
+    if node.value is not None:
+        assign(run, node.target, run.evaluate(node.value))
+
+
+def _augmented_assignment(run: AbstractRun, node: ast.AugAssign) -> None:
+    current, operand = run.evaluate(node.target), run.evaluate(node.value)
+    if isinstance(current, ListValue):
+        added = operand.items if isinstance(operand, ListValue) else [UNKNOWN]
+        current.items = (current.items + added)[:MAX_ITEMS]
+        current.exact = False
+    elif not isinstance(current, Instance):
         # A loop is followed once, so the value of a counter would be that of its first round only.
-        current, added = self.evaluate(node.target), self.evaluate(node.value)
-        if isinstance(current, Items):
-            current.items = (current.items + (added.items if isinstance(added, Items) else [UNKNOWN]))[:64]
-            current.exact = False
-        elif not isinstance(current, Instance):
-            self.assign(node.target, UNKNOWN)
+        assign(run, node.target, UNKNOWN)
 
-    def _def(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        function = self.function(node)
-        function.decorators = tuple(map(last_name, node.decorator_list))
-        function.is_renamed = "wraps" in function.decorators
-        function.options = arguments.command_options(self, node.decorator_list)
-        value: Value = function
-        if "compile" in function.decorators and (self.scope is self.globals or self.frame.function):
-            decorator = node.decorator_list[function.decorators.index("compile")]
-            named = self.evaluate(decorator.func if isinstance(decorator, ast.Call) else decorator)
-            if isinstance(named, Ref) and named.name == "torch.compile":
-                value = cuda.compile_decorated(self, decorator, function)
-        if node.decorator_list and self.scope is self.globals:
-            function.wrapper = self._wrapper(function, node.decorator_list[0])
-        if "setter" not in function.decorators:
-            self.bind(node.name, value)
-        if not self.scope.in_function and self.records and self.source.owns(node):
-            self.functions.append(function)
 
-    def _wrapper(self, function: Function, decorator: ast.expr) -> Function | None:
-        own = self.globals.get(decorator.id) if isinstance(decorator, ast.Name) else None
-        result = self.invoke(own, Call(decorator, [function])) if isinstance(own, Function) else None
-        return result if isinstance(result, Function) and result is not function else None
+def _function_definition(run: AbstractRun, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    function = make_function(run, node)
+    function.decorators = tuple(decorator_names(node))
+    function.is_renamed = "wraps" in function.decorators
+    function.options = arguments.command_options(run, node.decorator_list)
+    value: AbstractValue = function
+    if "compile" in function.decorators and (run.scope is run.globals or run.frame.function):
+        value = _compiled(run, function, node.decorator_list[function.decorators.index("compile")])
+    if node.decorator_list and run.scope is run.globals:
+        function.wrapper = _wrapper(run, function, node.decorator_list[0])
+    if "setter" not in function.decorators:
+        run.bind(node.name, value)
+    if not run.scope.in_function and run.is_recording_at(node):
+        run.functions.append(function)
 
-    def _class(self, node: ast.ClassDef) -> None:
-        outer = self.scope
-        members = Names(outer, in_function=outer.in_function)
-        cls = Class(node, outer, [self.evaluate(base) for base in node.bases], members)
-        self.scope = members
-        self.execute(node.body)
-        self.scope = outer
-        for member in members.values():
-            if isinstance(member, Function) and member.scope is members:
-                member.scope, member.owner = outer, cls
-        self.bind(node.name, cls)
 
-    def _declare(self, node: ast.Global | ast.Nonlocal) -> None:
-        for name in node.names:
-            scope = self.scope.parent if isinstance(node, ast.Nonlocal) else self.scope.root
-            while scope is not None and name not in scope and scope.parent is not None:
-                scope = scope.parent
-            self.scope.outer[name] = self.scope.root if scope is None else scope
+def _compiled(run: AbstractRun, function: FunctionValue, decorator: ast.expr) -> AbstractValue:
+    """Apply a decorator that is named `compile`, if it is torch's."""
+    callee = run.evaluate(decorator.func if isinstance(decorator, ast.Call) else decorator)
+    if isinstance(callee, ImportRef) and callee.name == "torch.compile":
+        return cuda.compile_decorated(run, decorator, function)
+    return function
+
+
+def _wrapper(run: AbstractRun, function: FunctionValue, decorator: ast.expr) -> FunctionValue | None:
+    """Return the function that one of the script's own decorators puts in a function's place."""
+    callee = run.globals.get(decorator.id) if isinstance(decorator, ast.Name) else None
+    if not isinstance(callee, FunctionValue):
+        return None
+    result = run.invoke(callee, AbstractCall(decorator, [function]))
+    return result if isinstance(result, FunctionValue) and result is not function else None
+
+
+def _class_definition(run: AbstractRun, node: ast.ClassDef) -> None:
+    outer = run.scope
+    members = Variables(outer, in_function=outer.in_function)
+    cls = ClassValue(node, outer, [run.evaluate(base) for base in node.bases], members)
+    run.scope = members
+    run.execute(node.body)
+    run.scope = outer
+    for member in members.values():
+        if isinstance(member, FunctionValue) and member.scope is members:
+            # A method does not see the variables of its class's body.
+            member.scope, member.owner = outer, cls
+    run.bind(node.name, cls)
+
+
+def _global(run: AbstractRun, node: ast.Global) -> None:
+    for name in node.names:
+        run.scope.declared[name] = run.scope.root
+
+
+def _nonlocal(run: AbstractRun, node: ast.Nonlocal) -> None:
+    for name in node.names:
+        scope = run.scope if run.scope.parent is None else run.scope.parent
+        while name not in scope and scope.parent is not None:
+            scope = scope.parent
+        run.scope.declared[name] = scope
+
+
+EXECUTORS: dict[type, Callable[[AbstractRun, Any], None]] = {
+    ast.Delete: _delete,
+    ast.Assign: _assignment,
+    ast.AnnAssign: _annotated_assignment,
+    ast.AugAssign: _augmented_assignment,
+    ast.ClassDef: _class_definition,
+    ast.FunctionDef: _function_definition,
+    ast.AsyncFunctionDef: _function_definition,
+    ast.Global: _global,
+    ast.Nonlocal: _nonlocal,
+}

@@ -5,30 +5,30 @@ import builtins
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Reach
-from torchready.scripts.interpreter import operators
-from torchready.scripts.interpreter.joining import join, join_all
-from torchready.scripts.interpreter.run import Run
+from torchready.scripts.events import Reachability
+from torchready.scripts.interpreter import imports, operators
+from torchready.scripts.interpreter.joining import add_unknown_key, join, join_all
+from torchready.scripts.interpreter.run import AbstractRun
 from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     IN_MAIN,
+    MAX_ITEMS,
     UNKNOWN,
-    Call,
-    Class,
+    AbstractCall,
+    AbstractValue,
+    BoundMethod,
+    ClassValue,
     Const,
-    Function,
-    FunctionNode,
-    Imported,
+    DictValue,
+    FunctionValue,
+    ImportRef,
     Instance,
-    Items,
-    Loader,
-    Method,
-    Names,
-    Ref,
-    Table,
-    Value,
+    ListValue,
+    LoaderValue,
+    ProjectRef,
+    Variables,
     flagged,
+    is_none,
     key_of,
     placement,
     string_of,
@@ -36,257 +36,302 @@ from torchready.scripts.interpreter.values import (
     unknown,
 )
 from torchready.scripts.library import builtin, cuda, names, platforms
-from torchready.scripts.source import ScriptSource
+from torchready.scripts.syntax import COMPREHENSIONS, FunctionNode, parameter_defaults
 
 _BUILTINS = frozenset(vars(builtins))
-_MOST_KEYS_UNROLLED = 4
+_MAX_UNROLLED_KEYS = 4
+# Python refuses to print a very large number, and none is a count of workers.
+_MAX_INTEGER_BITS = 64
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
-class Expressions(Run):
-    def __init__(self, source: ScriptSource, target: ScriptContext) -> None:
-        super().__init__(source, target)
-        self.evaluators: dict[type, Callable[[Any], Value]] = {
-            ast.Name: self.lookup,
-            ast.Constant: _constant,
-            ast.Attribute: lambda node: self.attribute(self.evaluate(node.value), node.attr, node),
-            ast.Subscript: self._subscript,
-            ast.BinOp: self._binary,
-            ast.UnaryOp: self._unary,
-            ast.BoolOp: self._boolean,
-            ast.Compare: self._compare,
-            ast.IfExp: self._conditional,
-            ast.JoinedStr: lambda node: operators.concatenate([self.evaluate(part) for part in node.values]),
-            ast.FormattedValue: lambda node: builtin.as_string(self.evaluate(node.value)),
-            ast.Dict: self._dictionary,
-            ast.Lambda: self.function,
-            ast.NamedExpr: self._named,
-            ast.Await: lambda node: self.evaluate(node.value),
-            ast.Yield: self._yield,
-            ast.YieldFrom: self._yield,
-            **dict.fromkeys((ast.List, ast.Tuple, ast.Set), lambda node: self.items(node.elts)),
-            **dict.fromkeys((ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), self._comprehension),
-        }
+def attribute(run: AbstractRun, owner: AbstractValue, name: str, node: ast.expr) -> AbstractValue:
+    """Return the value of `owner.name`."""
+    if isinstance(owner, ProjectRef):
+        reference = owner.child(name)
+        if reference.name in run.process:
+            return run.process[reference.name]
+        return imports.resolve(run, reference)
+    if isinstance(owner, ImportRef):
+        return platforms.foreign_value(run, f"{owner.name}.{name}")
+    if isinstance(owner, Instance):
+        return _instance_attribute(run, owner, name, node)
+    if isinstance(owner, ClassValue):
+        member = owner.member(name) or UNKNOWN
+        if isinstance(member, FunctionValue) and "classmethod" in member.decorators:
+            return BoundMethod(member, owner)
+        return member
+    if isinstance(owner, DictValue):
+        # An EasyDict or a Munch.
+        return owner.entries.get(name, UNKNOWN)
+    if isinstance(owner, LoaderValue) and name == "dataset":
+        return owner.call.required("dataset", 0)
+    return unknown(owner.flags)
 
-    def evaluate(self, node: ast.expr) -> Value:
-        evaluator = self.evaluators.get(type(node))
-        return evaluator(node) if evaluator else UNKNOWN
 
-    def unbound(self, name: str) -> Value:
-        scope = self.scope.root
-        if not scope.stars or name in _BUILTINS:
-            return Ref(name)
-        return self.from_stars(scope, name) or Ref(names.from_star_import(name, [star.name for star in scope.stars]))
+def make_function(run: AbstractRun, node: FunctionNode) -> FunctionValue:
+    defaults = {name: run.evaluate(default) for name, default in parameter_defaults(node)}
+    return FunctionValue(node, run.scope, defaults)
 
-    def from_stars(self, scope: Names, name: str) -> Value | None:
-        """What an `import *` from one of the project's modules brings under this name."""
-        for star in reversed(scope.stars):
-            if isinstance(star, Imported):
-                wanted = Imported(f"{star.name}.{name}", [*star.parts, name])
-                if (value := self.settle(wanted)) is not wanted:
-                    return value
-        return None
 
-    def attribute(self, owner: Value, name: str, node: ast.expr) -> Value:
-        if isinstance(owner, Imported):
-            dotted = f"{owner.name}.{name}"
-            return self.process.get(dotted) or self.settle(Imported(dotted, [*owner.parts, name]))
-        if isinstance(owner, Ref):
-            return platforms.resolve(self, f"{owner.name}.{name}")
-        if isinstance(owner, Instance):
-            if name in owner.attributes:
-                return owner.attributes[name]
-            member = owner.cls.member(name) if owner.cls else None
-            if member is not None:
-                return self._through_instance(member, owner, node)
-            return cuda.attribute(owner, name)
-        if isinstance(owner, Class):
-            member = owner.member(name) or UNKNOWN
-            is_class_method = isinstance(member, Function) and "classmethod" in member.decorators
-            return Method(member, owner) if isinstance(member, Function) and is_class_method else member
-        if isinstance(owner, Table):
-            return owner.entries.get(name, UNKNOWN)
-        if isinstance(owner, Loader) and name == "dataset":
-            return owner.call.get("dataset", 0) or UNKNOWN
-        return unknown(owner.flags)
-
-    def function(self, node: FunctionNode) -> Function:
-        arguments = node.args
-        positional = [*arguments.posonlyargs, *arguments.args]
-        pairs = [
-            *zip(reversed(positional), reversed(arguments.defaults), strict=False),
-            *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
-        ]
-        return Function(node, self.scope, {name.arg: self.evaluate(default) for name, default in pairs if default})
-
-    def items(self, nodes: Iterable[ast.expr]) -> Items:
-        result = Items([])
-        for node in nodes:
-            if not isinstance(node, ast.Starred):
-                result.items.append(self.evaluate(node))
-                continue
-            spread = self.evaluate(node.value)
-            if isinstance(spread, Items) and spread.exact and len(spread.items) < 64:
-                result.items += spread.items
-            else:
-                result.items.append(self.iterate(spread, node.value))
-                result.exact = False
-        return result
-
-    def _through_instance(self, member: Value, instance: Instance, node: ast.expr) -> Value:
-        if not isinstance(member, Function):
-            return member if instance.fully_built else UNKNOWN
-        if "staticmethod" in member.decorators:
-            return member
-        if "property" in member.decorators or "cached_property" in member.decorators:
-            return self.invoke(Method(member, instance), Call(node, []))
-        return Method(member, (instance.cls or UNKNOWN) if "classmethod" in member.decorators else instance)
-
-    def _subscript(self, node: ast.Subscript) -> Value:
-        owner, index = self.evaluate(node.value), self.evaluate(node.slice)
-        if isinstance(owner, Table):
-            key = key_of(index)
-            if key is not None:
-                return flagged(owner.entries.get(key) or owner.rest or UNKNOWN, index.flags)
-            return join_all([*owner.entries.values(), *filter(None, [owner.rest])])
-        if isinstance(owner, Items):
-            if isinstance(node.slice, ast.Slice):
-                return Items(owner.items[:], exact=False) if join_all(owner.items) is not UNKNOWN else UNKNOWN
-            position = index.value if isinstance(index, Const) else None
-            if owner.exact and isinstance(position, int) and -len(owner.items) <= position < len(owner.items):
-                return owner.items[position]
-            return join_all(owner.items) if owner.exact or len(owner.items) > 1 else _unsure(join_all(owner.items))
-        if isinstance(owner, Instance):
-            if placement(owner) and owner.kind != "module" and not owner.cls:
-                cuda.note_use(self, node)
-                return owner
-            return self.invoke_method(owner, "__getitem__", Call(node, [index])) if owner.cls else UNKNOWN
-        if isinstance(owner, Ref):
-            return platforms.variable(self, index, None) if owner.name == "os.environ" else owner
-        return owner if isinstance(owner, Class) else unknown(owner.flags)
-
-    def _binary(self, node: ast.BinOp) -> Value:
-        result = operators.binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
-        if self.worker is not None and placement(result):
-            cuda.note_use(self, node)
-        return result
-
-    def _unary(self, node: ast.UnaryOp) -> Value:
-        operand = self.evaluate(node.operand)
-        if isinstance(node.op, ast.Not) and (known := truth(operand)) is not None:
-            return Const(not known, operand.flags)
-        if isinstance(node.op, ast.USub):
-            return operators.binary(ast.Sub(), Const(0), operand)
-        return unknown(operand.flags)
-
-    def _boolean(self, node: ast.BoolOp) -> Value:
-        deciding = isinstance(node.op, ast.Or)
-        outer_reach, outer_guarded = self.reach, self.guarded
-        flags, undecided = 0, False
-        result: Value = UNKNOWN
-        for operand in node.values:
-            result = self.evaluate(operand)
-            known = truth(result)
-            if known is deciding:
-                # A firm operand decides whatever came before it; one that rests on a default does so by default.
-                flags = result.flags | (flags if undecided and deciding else flags & ~IN_MAIN)
-                undecided = undecided and deciding and not (isinstance(result, Const) and result.value is True)
-                break
-            flags |= result.flags
-            self.guarded = self.guarded or bool(result.flags & IN_MAIN)
-            if known is None:
-                undecided = True
-                self.reach = max(self.reach, self.reaches(operand, result)[0])
-        self.reach, self.guarded = outer_reach, outer_guarded
-        return unknown(flags) if undecided else flagged(result, flags)
-
-    def _compare(self, node: ast.Compare) -> Value:
-        left = self.evaluate(node.left)
-        rights = [self.evaluate(right) for right in node.comparators]
-        return operators.compare(node.ops[0], left, rights[0]) if len(rights) == 1 else unknown(left.flags)
-
-    def _conditional(self, node: ast.IfExp) -> Value:
-        condition = self.evaluate(node.test)
-        known = truth(condition)
-        outer_reach, outer_guarded = self.reach, self.guarded
-        self.guarded = self.guarded or bool(condition.flags & IN_MAIN)
-        if known is not None:
-            result = flagged(self.evaluate(node.body if known else node.orelse), condition.flags)
-            if condition.flags & BY_DEFAULT and isinstance(result, Const) and result.value is None:
-                self.reach = max(outer_reach, Reach.OPTIONAL)
-                result = join(result, self.evaluate(node.orelse if known else node.body))
+def make_list(run: AbstractRun, elements: Iterable[ast.expr]) -> ListValue:
+    result = ListValue([])
+    for element in elements:
+        if not isinstance(element, ast.Starred):
+            result.items.append(run.evaluate(element))
+            continue
+        unpacked = run.evaluate(element.value)
+        if isinstance(unpacked, ListValue) and unpacked.exact and len(unpacked.items) < MAX_ITEMS:
+            result.items += unpacked.items
         else:
-            self.reach = max(outer_reach, self.reaches(node.test, condition)[0])
-            result = flagged(join(self.evaluate(node.body), self.evaluate(node.orelse)), condition.flags)
-        self.reach, self.guarded = outer_reach, outer_guarded
-        return result
+            result.items.append(run.iterate(unpacked, element.value))
+            result.exact = False
+    return result
 
-    def _dictionary(self, node: ast.Dict) -> Value:
-        table = Table()
-        for key_node, value_node in zip(node.keys, node.values, strict=True):
-            key = key_of(self.evaluate(key_node)) if key_node else None
-            value = self.evaluate(value_node)
-            if key is not None:
-                table.entries[key], table.nodes[key] = value, value_node
-            elif key_node is None:
-                builtin.update_table(self, table, value)
-            else:
-                table.rest = join(table.rest or value, value)
-        return table
 
-    def _comprehension(self, node: _Comprehension) -> Value:
-        outer = self.scope
-        self.scope = Names(outer, in_function=outer.in_function)
-        for loop in node.generators:
-            iterable = self.evaluate(loop.iter)
-            if isinstance(node, ast.DictComp) and (table := self._for_each_key(node, iterable)):
-                self.scope = outer
-                return table
-            self.assign(loop.target, self.iterate(iterable, loop.iter))
-            for condition in loop.ifs:
-                self.evaluate(condition)
-        result: Value
-        if isinstance(node, ast.DictComp):
-            # From Python 3.15, `{**x for x in y}` has no value.
-            result = Table(rest=self.evaluate(node.value) if node.value else UNKNOWN)
-        else:
-            result = Items([self.evaluate(node.elt)], exact=False)
-        self.scope = outer
-        return result
+def _name(run: AbstractRun, node: ast.Name) -> AbstractValue:
+    name = node.id
+    scope: Variables | None = run.scope
+    while scope is not None and name not in scope:
+        scope = scope.parent
+    if scope is None:
+        return _unbound_name(run, name)
+    if run.worker is not None and scope is run.globals and run.is_sure_in_worker:
+        run.worker.globals_read.setdefault(name, node)
+    value = scope[name]
+    return imports.resolve(run, value) if type(value) is ProjectRef else value
 
-    def _for_each_key(self, node: ast.DictComp, keys: Value) -> Table | None:
-        """As in `{x: load(transforms[x]) for x in ("train", "val")}`, where each key has a value of its own."""
-        (loop, *inner), table = node.generators, Table()
-        is_plain = not inner and not loop.ifs and node.value and isinstance(keys, Items) and keys.exact
-        names = keys.items if is_plain and isinstance(keys, Items) else []
-        if not 0 < len(names) <= _MOST_KEYS_UNROLLED or not all(map(string_of, names)):
-            return None
-        for name in names:
-            self.assign(loop.target, name)
-            key, value = key_of(self.evaluate(node.key)), self.evaluate(node.value)
-            if key is None:
-                table.rest = join(table.rest or value, value)
-            else:
-                table.entries[key] = value
-        return table
 
-    def _named(self, node: ast.NamedExpr) -> Value:
-        value = self.evaluate(node.value)
-        self.bind(node.target.id, value)
+def _unbound_name(run: AbstractRun, name: str) -> AbstractValue:
+    """Return the value of a name that the file never sets: a builtin, or something from `import *`."""
+    scope = run.scope.root
+    if not scope.star_imports or name in _BUILTINS:
+        return ImportRef(name)
+    if value := imports.from_star_imports(run, scope, name):
         return value
+    return ImportRef(names.from_star_import(name, [module.name for module in scope.star_imports]))
 
-    def _yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
-        if node.value is not None:
-            value = self.evaluate(node.value)
-            self.frame.yields.append(self.iterate(value, node.value) if isinstance(node, ast.YieldFrom) else value)
+
+def _constant(run: AbstractRun, node: ast.Constant) -> AbstractValue:
+    if type(node.value) is int and node.value.bit_length() > _MAX_INTEGER_BITS:
         return UNKNOWN
+    return Const(node.value)
 
 
-def _constant(node: ast.Constant) -> Value:
-    # Python refuses to print a very large number, and none is a count of workers.
-    return UNKNOWN if type(node.value) is int and node.value.bit_length() > 64 else Const(node.value)
+def _instance_attribute(run: AbstractRun, instance: Instance, name: str, node: ast.expr) -> AbstractValue:
+    if name in instance.attributes:
+        return instance.attributes[name]
+    if instance.cls is None or (member := instance.cls.member(name)) is None:
+        return cuda.attribute(instance, name)
+    if not isinstance(member, FunctionValue):
+        return member if instance.fully_built else UNKNOWN
+    if "staticmethod" in member.decorators:
+        return member
+    if "property" in member.decorators or "cached_property" in member.decorators:
+        return run.invoke(BoundMethod(member, instance), AbstractCall(node, []))
+    return BoundMethod(member, instance.cls if "classmethod" in member.decorators else instance)
 
 
-def _unsure(value: Value) -> Value:
-    """One sampled constant says nothing about the other items of its list."""
-    return UNKNOWN if isinstance(value, Const) else value
+def _subscript(run: AbstractRun, node: ast.Subscript) -> AbstractValue:
+    owner, index = run.evaluate(node.value), run.evaluate(node.slice)
+    if isinstance(owner, DictValue):
+        key = key_of(index)
+        if key is None:
+            return join_all(owner.values())
+        return flagged(owner.entries.get(key, owner.rest or UNKNOWN), index.flags)
+    if isinstance(owner, ListValue):
+        return _list_slice(owner) if isinstance(node.slice, ast.Slice) else _list_item(owner, index)
+    if isinstance(owner, Instance) and owner.cls:
+        return run.invoke_method(owner, "__getitem__", AbstractCall(node, [index]))
+    if isinstance(owner, Instance) and placement(owner) and owner.kind != "module":
+        cuda.note_use(run, node)
+        return owner
+    if isinstance(owner, ImportRef) and owner.name == "os.environ":
+        return platforms.read_variable(run, index, None)
+    if isinstance(owner, (ImportRef, ClassValue)):
+        # A generic class, as in `Dataset[int]`.
+        return owner
+    return unknown(owner.flags)
+
+
+def _list_slice(owner: ListValue) -> AbstractValue:
+    if join_all(owner.items) is UNKNOWN:
+        return UNKNOWN
+    return ListValue(owner.items.copy(), exact=False)
+
+
+def _list_item(owner: ListValue, index: AbstractValue) -> AbstractValue:
+    position = index.value if isinstance(index, Const) else None
+    if owner.exact and isinstance(position, int) and -len(owner.items) <= position < len(owner.items):
+        return owner.items[position]
+    item = join_all(owner.items)
+    if isinstance(item, Const) and not owner.exact and len(owner.items) == 1:
+        # One sampled constant says nothing about the other items of its list.
+        return UNKNOWN
+    return item
+
+
+def _binary(run: AbstractRun, node: ast.BinOp) -> AbstractValue:
+    result = operators.binary(node.op, run.evaluate(node.left), run.evaluate(node.right))
+    if run.worker is not None and placement(result):
+        cuda.note_use(run, node)
+    return result
+
+
+def _unary(run: AbstractRun, node: ast.UnaryOp) -> AbstractValue:
+    operand = run.evaluate(node.operand)
+    if isinstance(node.op, ast.Not) and (known := truth(operand)) is not None:
+        return Const(not known, operand.flags)
+    if isinstance(node.op, ast.USub):
+        return operators.binary(ast.Sub(), Const(0), operand)
+    return unknown(operand.flags)
+
+
+def _boolean(run: AbstractRun, node: ast.BoolOp) -> AbstractValue:
+    """Evaluate `and` or `or` as far as the first operand that is known to decide it."""
+    is_or = isinstance(node.op, ast.Or)
+    outer = run.reachability, run.is_guarded
+    flags, is_undecided = 0, False
+    result: AbstractValue = UNKNOWN
+    for operand in node.values:
+        result = run.evaluate(operand)
+        known = truth(result)
+        if known is is_or:
+            # `unknown and False` is false whatever came first. `unknown or 4` may be either operand.
+            is_undecided = is_undecided and is_or
+            if not is_undecided:
+                flags &= ~IN_MAIN
+            if isinstance(result, Const) and result.value is True:
+                is_undecided = False
+            flags |= result.flags
+            break
+        flags |= result.flags
+        if result.flags & IN_MAIN:
+            run.is_guarded = True
+        if known is None:
+            is_undecided = True
+            run.reachability = max(run.reachability, run.reachabilities(operand, result)[0])
+    run.reachability, run.is_guarded = outer
+    return unknown(flags) if is_undecided else flagged(result, flags)
+
+
+def _compare(run: AbstractRun, node: ast.Compare) -> AbstractValue:
+    left = run.evaluate(node.left)
+    rights = [run.evaluate(right) for right in node.comparators]
+    if len(rights) > 1:
+        return unknown(left.flags)
+    return operators.compare(node.ops[0], left, rights[0])
+
+
+def _conditional(run: AbstractRun, node: ast.IfExp) -> AbstractValue:
+    condition = run.evaluate(node.test)
+    known = truth(condition)
+    outer_reachability, outer_guarded = run.reachability, run.is_guarded
+    if condition.flags & IN_MAIN:
+        run.is_guarded = True
+    if known is None:
+        run.reachability = max(outer_reachability, run.reachabilities(node.test, condition)[0])
+        result = flagged(join(run.evaluate(node.body), run.evaluate(node.orelse)), condition.flags)
+    else:
+        taken, other = (node.body, node.orelse) if known else (node.orelse, node.body)
+        result = flagged(run.evaluate(taken), condition.flags)
+        if condition.flags & BY_DEFAULT and is_none(result):
+            # As in `loader = DataLoader(...) if options.validate else None`.
+            run.reachability = max(outer_reachability, Reachability.OPTIONAL)
+            result = join(result, run.evaluate(other))
+    run.reachability, run.is_guarded = outer_reachability, outer_guarded
+    return result
+
+
+def _dictionary(run: AbstractRun, node: ast.Dict) -> AbstractValue:
+    result = DictValue()
+    for key_node, value_node in zip(node.keys, node.values, strict=True):
+        if key_node is None:
+            builtin.update_dict(run, result, run.evaluate(value_node))
+            continue
+        key, value = key_of(run.evaluate(key_node)), run.evaluate(value_node)
+        if key is None:
+            add_unknown_key(result, value)
+        else:
+            result.entries[key], result.nodes[key] = value, value_node
+    return result
+
+
+def _comprehension(run: AbstractRun, node: _Comprehension) -> AbstractValue:
+    outer = run.scope
+    run.scope = Variables(outer, in_function=outer.in_function)
+    result = _run_comprehension(run, node)
+    run.scope = outer
+    return result
+
+
+def _run_comprehension(run: AbstractRun, node: _Comprehension) -> AbstractValue:
+    for loop in node.generators:
+        iterable = run.evaluate(loop.iter)
+        if isinstance(node, ast.DictComp) and isinstance(iterable, ListValue) and _can_unroll(node, iterable):
+            return _unroll(run, node, iterable)
+        run.assign(loop.target, run.iterate(iterable, loop.iter))
+        for condition in loop.ifs:
+            run.evaluate(condition)
+    if isinstance(node, ast.DictComp):
+        # From Python 3.15, `{**x for x in y}` has no value.
+        return DictValue(rest=run.evaluate(node.value) if node.value else UNKNOWN)
+    return ListValue([run.evaluate(node.elt)], exact=False)
+
+
+def _can_unroll(node: ast.DictComp, keys: ListValue) -> bool:
+    """Tell whether this is like `{x: load(x) for x in ("train", "val")}`, where each key has a value of its own."""
+    if len(node.generators) > 1 or node.generators[0].ifs or not node.value:
+        return False
+    return keys.exact and 0 < len(keys.items) <= _MAX_UNROLLED_KEYS and all(string_of(key) for key in keys.items)
+
+
+def _unroll(run: AbstractRun, node: ast.DictComp, keys: ListValue) -> DictValue:
+    result = DictValue()
+    for item in keys.items:
+        run.assign(node.generators[0].target, item)
+        key, value = key_of(run.evaluate(node.key)), run.evaluate(node.value)
+        if key is None:
+            add_unknown_key(result, value)
+        else:
+            result.entries[key] = value
+    return result
+
+
+def _named_expression(run: AbstractRun, node: ast.NamedExpr) -> AbstractValue:
+    value = run.evaluate(node.value)
+    run.bind(node.target.id, value)
+    return value
+
+
+def _yield(run: AbstractRun, node: ast.Yield | ast.YieldFrom) -> AbstractValue:
+    if node.value is None:
+        return UNKNOWN
+    value = run.evaluate(node.value)
+    if isinstance(node, ast.YieldFrom):
+        value = run.iterate(value, node.value)
+    run.frame.yields.append(value)
+    return UNKNOWN
+
+
+EVALUATORS: dict[type, Callable[[AbstractRun, Any], AbstractValue]] = {
+    ast.Name: _name,
+    ast.Constant: _constant,
+    ast.Attribute: lambda run, node: attribute(run, run.evaluate(node.value), node.attr, node),
+    ast.Subscript: _subscript,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.JoinedStr: lambda run, node: operators.concatenate([run.evaluate(part) for part in node.values]),
+    ast.FormattedValue: lambda run, node: builtin.as_string(run.evaluate(node.value)),
+    ast.Dict: _dictionary,
+    ast.Lambda: make_function,
+    ast.NamedExpr: _named_expression,
+    ast.Await: lambda run, node: run.evaluate(node.value),
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
+    **dict.fromkeys((ast.List, ast.Tuple, ast.Set), lambda run, node: make_list(run, node.elts)),
+    **dict.fromkeys(COMPREHENSIONS, _comprehension),
+}

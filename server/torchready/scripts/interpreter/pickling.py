@@ -1,4 +1,4 @@
-"""What pickling a value takes along: the definitions it names, and anything on the GPU."""
+"""What pickling a value takes along: the definitions that it names, and anything on the GPU."""
 
 import ast
 from collections.abc import Iterable
@@ -6,48 +6,45 @@ from collections.abc import Iterable
 from torchready.scripts.events import PickledContents
 from torchready.scripts.interpreter.values import (
     ON_GPU,
-    Class,
-    Function,
+    AbstractValue,
+    BoundMethod,
+    ClassValue,
+    DictValue,
+    FunctionValue,
     Instance,
-    Items,
-    Method,
-    Table,
-    Value,
+    ListValue,
     placement,
 )
 
-_REPLACES_THE_OBJECT = ("__reduce__", "__reduce_ex__")
 
-
-def inspect(values: Iterable[Value | None]) -> PickledContents:
+def pickled_contents(values: Iterable[AbstractValue | None]) -> PickledContents:
     gpu: ast.expr | None = None
-    definitions: list[Function | Class] = []
+    definitions: list[FunctionValue | ClassValue] = []
     seen: set[int] = set()
-    pending = [value for value in values if value is not None][::-1]
+    pending = [value for value in values if value is not None]
+    pending.reverse()
     while pending:
         value = pending.pop()
         if id(value) in seen:
             continue
         seen.add(id(value))
-        if isinstance(value, Function):
-            definitions += (each for each in (value, value.wrapper) if each and not each.is_renamed)
-        elif isinstance(value, Class):
+        if isinstance(value, FunctionValue):
+            definitions += (function for function in (value, value.wrapper) if function and not function.is_renamed)
+        elif isinstance(value, ClassValue):
             definitions.append(value)
-        elif isinstance(value, Method):
+        elif isinstance(value, BoundMethod):
             pending.append(value.receiver)
-        elif isinstance(value, Items):
+        elif isinstance(value, ListValue):
             pending += value.items
-        elif isinstance(value, Table):
-            pending += filter(None, [*value.entries.values(), value.rest])
-        elif isinstance(value, Instance):
-            cls = value.cls
-            if cls is not None:
-                if any(map(cls.member, _REPLACES_THE_OBJECT)):
-                    continue
-                pending.append(cls)
-                if cls.member("__getstate__"):
-                    continue
-            gpu = gpu or placement(value)
+        elif isinstance(value, DictValue):
+            pending += value.values()
+        elif isinstance(value, Instance) and not value.defines("__reduce__") and not value.defines("__reduce_ex__"):
+            if value.cls is not None:
+                pending.append(value.cls)
+            if value.defines("__getstate__"):
+                continue
+            if gpu is None:
+                gpu = placement(value)
             pending += value.held
-            pending += (inner for name, inner in value.attributes.items() if name != ON_GPU)
+            pending += (attribute for name, attribute in value.attributes.items() if name != ON_GPU)
     return PickledContents(gpu, tuple(definitions))

@@ -1,4 +1,4 @@
-"""What the analysis knows about a value. Whatever it cannot tell is `UNKNOWN`."""
+"""What the interpreter knows about a value. Whatever it cannot tell is `UNKNOWN`."""
 
 from __future__ import annotations
 
@@ -6,301 +6,374 @@ import ast
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
-# A value's flags say what it rests on, and pass to everything that is computed from it.
+from torchready.scripts.syntax import FunctionNode
+
+# A value's flags say what it depends on, and pass to everything that is computed from it.
 BY_DEFAULT = 1
-"""The default of an option or an environment variable, which a user can change."""
+"""The value is the default of an option or an environment variable, which a user can change."""
 IN_MAIN = 2
-"""So in the main process, and otherwise in a worker: the guard."""
+"""The value differs between the main process and a worker, as `__name__ == "__main__"` does."""
 BY_PLATFORM = 4
-"""Something about the platform or the process that the target does not say."""
+"""The value depends on something about the platform or the process that the context does not say."""
 
-FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+GAP = "\0"
+"""The stand-in for each unknown part of a `PartialString`."""
+MAX_ITEMS = 64
+"""How many items of a sequence are kept."""
+
+# Keys of `Instance.attributes` that hold the interpreter's own notes. No Python name can collide with them.
+ON_GPU = "<gpu>"
+BASE = "<base>"
+
+InstanceKind = Literal["tensor", "module", "other"]
 
 
-class Value:
+class AbstractValue:
+    """What is known about one Python object."""
+
     flags = 0
 
 
-class Unknown(Value):
+class UnknownValue(AbstractValue):
+    """A value of which nothing is known but what it depends on."""
+
     def __init__(self, flags: int = 0) -> None:
         self.flags = flags
 
 
-class Const(Value):
+class Const(AbstractValue):
+    """A known number, string, boolean or None."""
+
     def __init__(self, value: object, flags: int = 0) -> None:
         self.value = value
         self.flags = flags
 
 
-class AtLeast(Value):
-    """A whole number of which only a floor is known."""
+class AtLeast(AbstractValue):
+    """A whole number of which only a lower bound is known."""
 
-    def __init__(self, floor: int) -> None:
-        self.floor = floor
+    def __init__(self, minimum: int) -> None:
+        self.minimum = minimum
 
 
-class Text(Value):
-    """A string of which only parts are known. A NUL stands for each gap."""
+class PartialString(AbstractValue):
+    """A string of which only parts are known, with `GAP` for the others."""
 
     def __init__(self, known: str) -> None:
         self.known = known
 
 
-class Ref(Value):
+class ImportRef(AbstractValue):
     """Something from outside the file, by its dotted name."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
 
-class Imported(Ref):
+class ProjectRef(ImportRef):
     """Something from the project's own modules. `parts` lead to it from the script's folder."""
 
     def __init__(self, name: str, parts: Sequence[str]) -> None:
         super().__init__(name)
         self.parts = parts
 
+    def child(self, name: str) -> ProjectRef:
+        return ProjectRef(f"{self.name}.{name}", [*self.parts, name])
 
-class Items(Value):
-    """A list, tuple or set. Unless `exact`, the items are samples of it."""
 
-    def __init__(self, items: list[Value], *, exact: bool = True) -> None:
+class ListValue(AbstractValue):
+    """A list, tuple or set. Unless it is `exact`, the items are only samples of it."""
+
+    def __init__(self, items: list[AbstractValue], *, exact: bool = True) -> None:
         self.items = items
         self.exact = exact
 
 
-class Table(Value):
+class DictValue(AbstractValue):
     """A dictionary. `rest` stands for the values under keys that are not known."""
 
-    def __init__(self, entries: dict[str, Value] | None = None, rest: Value | None = None) -> None:
+    def __init__(self, entries: dict[str, AbstractValue] | None = None, rest: AbstractValue | None = None) -> None:
         self.entries = {} if entries is None else entries
         self.rest = rest
         self.nodes: dict[str, ast.expr] = {}
+        """The expression that gave each entry, for a fix to edit."""
+
+    def values(self) -> list[AbstractValue]:
+        if self.rest is None:
+            return list(self.entries.values())
+        return [*self.entries.values(), self.rest]
 
 
-class Names(dict[str, Value]):
-    """A scope's variables."""
+class Variables(dict[str, AbstractValue]):
+    """The variables of one scope."""
 
-    stars: tuple[Ref, ...] = ()
-    """The modules from which it imports `*`."""
+    star_imports: tuple[ImportRef, ...] = ()
+    """The modules from which the scope imports `*`."""
 
-    def __init__(self, parent: Names | None = None, *, in_function: bool = False) -> None:
+    def __init__(self, parent: Variables | None = None, *, in_function: bool = False) -> None:
         self.parent = parent
         self.in_function = in_function
-        self.outer: dict[str, Names] = {}
-        """The scopes of the names that are declared `global` or `nonlocal`."""
+        self.declared: dict[str, Variables] = {}
+        """The scope of each name that is declared `global` or `nonlocal`."""
 
     @property
-    def root(self) -> Names:
-        """The global variables of its module."""
+    def root(self) -> Variables:
+        """The global variables of the scope's module."""
         return self if self.parent is None else self.parent.root
 
 
-class Function(Value):
-    def __init__(self, node: FunctionNode, scope: Names, defaults: dict[str, Value]) -> None:
+class FunctionValue(AbstractValue):
+    """A function or lambda whose code is known."""
+
+    def __init__(self, node: FunctionNode, scope: Variables, defaults: dict[str, AbstractValue]) -> None:
         self.node = node
         self.scope = scope
         self.defaults = defaults
         self.decorators: tuple[str, ...] = ()
-        self.owner: Class | None = None
-        self.options: dict[str, Value] | None = None
+        self.owner: ClassValue | None = None
+        self.options: dict[str, AbstractValue] | None = None
         """For a click command, what it is given in place of its own defaults."""
-        self.wrapper: Function | None = None
+        self.wrapper: FunctionValue | None = None
         """What a decorator has put under its name."""
         self.is_renamed = False
         """Whether it is pickled under another function's name, as after `functools.wraps`."""
 
 
-class Class(Value):
-    def __init__(self, node: ast.ClassDef, scope: Names, bases: list[Value], members: Names) -> None:
+class ClassValue(AbstractValue):
+    """A class whose code is known."""
+
+    def __init__(self, node: ast.ClassDef, scope: Variables, bases: list[AbstractValue], members: Variables) -> None:
         self.node = node
         self.scope = scope
         self.members = members
-        self.ancestors: list[Class] = [self]
-        """This class, then the file's own classes that it inherits from."""
-        self.foreign_bases: list[str] = []
+        ancestors: list[ClassValue] = [self]
+        foreign_bases: list[str] = []
         for base in bases:
-            if isinstance(base, Class):
-                self.ancestors += base.ancestors
-                self.foreign_bases += base.foreign_bases
+            if isinstance(base, ClassValue):
+                ancestors += base.ancestors
+                foreign_bases += base.foreign_bases
             else:
-                self.foreign_bases.append(base.name if isinstance(base, Ref) else "")
-        self.ancestors = list(dict.fromkeys(self.ancestors))
-        self.foreign_bases = list(dict.fromkeys(self.foreign_bases))
+                foreign_bases.append(base.name if isinstance(base, ImportRef) else "")
+        self.ancestors: list[ClassValue] = list(dict.fromkeys(ancestors))
+        """This class, then the project's own classes that it inherits from."""
+        self.foreign_bases: list[str] = list(dict.fromkeys(foreign_bases))
+        """The dotted names of the libraries' classes that it inherits from."""
 
-    def member(self, name: str, *, after: Class | None = None) -> Value | None:
-        skipped = self.ancestors.index(after) + 1 if after in self.ancestors and after else 0
-        for ancestor in self.ancestors[skipped:]:
+    def member(self, name: str, *, after: ClassValue | None = None) -> AbstractValue | None:
+        """Look a name up in the class and its ancestors, or as `super()` does in those that follow `after`."""
+        ancestors = self.ancestors
+        if after is not None and after in ancestors:
+            ancestors = ancestors[ancestors.index(after) + 1 :]
+        for ancestor in ancestors:
             if name in ancestor.members:
                 return ancestor.members[name]
         return None
 
 
-ThingKind = Literal["tensor", "module", "other"]
-
-# Attributes under these keys are the analysis's own notes. No Python name can collide with them.
-ON_GPU = "<gpu>"
-BASE = "<base>"
-
-
-class Instance(Value):
-    """An object: an instance of the file's own class `cls`, or what the foreign callable `maker` returned."""
+class Instance(AbstractValue):
+    """An instance of the project's own class `cls`, or the object that the library's callable `maker` returned."""
 
     def __init__(
-        self, maker: str = "", kind: ThingKind = "other", held: Iterable[Value] = (), cls: Class | None = None
+        self,
+        maker: str = "",
+        kind: InstanceKind = "other",
+        held: Iterable[AbstractValue] = (),
+        cls: ClassValue | None = None,
     ) -> None:
         self.maker = maker
         self.kind = kind
         self.held = list(held)
-        """What a foreign object is known to keep, and so to take along when it is pickled."""
+        """What a library's object is known to keep, and so to take along when it is pickled."""
         self.cls = cls
-        self.attributes: dict[str, Value] = {}
+        self.attributes: dict[str, AbstractValue] = {}
         self.fully_built = True
-        """False when its constructor was not followed, so the class's constants may be overridden."""
+        """False if its constructor was not followed, so that the class's constants may be overridden."""
+
+    def defines(self, name: str) -> bool:
+        """Tell whether the project's own code gives the object's class this member."""
+        return self.cls is not None and self.cls.member(name) is not None
 
 
-class Placed(Value):
-    """The note under `ON_GPU`: where the object was put on the GPU."""
+class CudaUse(AbstractValue):
+    """The note of where an object was put on the GPU, or where CUDA was initialised."""
 
     def __init__(self, node: ast.expr) -> None:
         self.node = node
 
 
-class Method(Value):
-    def __init__(self, function: Function, receiver: Value) -> None:
+class BoundMethod(AbstractValue):
+    """A function with the object or class that it was looked up on."""
+
+    def __init__(self, function: FunctionValue, receiver: AbstractValue) -> None:
         self.function = function
         self.receiver = receiver
 
 
-class Super(Value):
-    def __init__(self, receiver: Instance, after: Class) -> None:
+class SuperProxy(AbstractValue):
+    """What `super()` returns in a method of the class `after`."""
+
+    def __init__(self, receiver: Instance, after: ClassValue) -> None:
         self.receiver = receiver
         self.after = after
 
 
-class Generator(Value):
+class GeneratorValue(AbstractValue):
     """A call of a generator function, which runs only when it is iterated."""
 
-    def __init__(self, function: Function, scope: Names) -> None:
+    def __init__(self, function: FunctionValue, scope: Variables) -> None:
         self.function = function
         self.scope = scope
 
 
-class Call:
-    """A call's evaluated arguments."""
+class AbstractCall:
+    """A call with its evaluated arguments."""
 
-    def __init__(self, node: ast.expr, args: list[Value], keywords: dict[str, Value] | None = None) -> None:
+    def __init__(
+        self, node: ast.expr, args: list[AbstractValue], keywords: dict[str, AbstractValue] | None = None
+    ) -> None:
         self.node = node
         self.args = args
         self.keywords = {} if keywords is None else keywords
         self.keyword_nodes: dict[str, ast.expr] = {}
         self.more_args = False
+        """Whether `*` may pass arguments that are not known."""
         self.more_keywords = False
-        """Whether `*` or `**` may pass arguments that are not known."""
+        """Whether `**` may."""
 
-    def get(self, keyword: str, position: int | None = None) -> Value | None:
-        """The argument, or None when it is surely not passed."""
+    @property
+    def first(self) -> AbstractValue:
+        """The first positional argument."""
+        return self.args[0] if self.args else UNKNOWN
+
+    @property
+    def arg_nodes(self) -> list[ast.expr]:
+        """The positional arguments as they are written. An implicit call, such as a decorator's, has none."""
+        return self.node.args if isinstance(self.node, ast.Call) else []
+
+    def get(self, keyword: str, position: int | None = None) -> AbstractValue | None:
+        """Return an argument, or None if it is surely not passed."""
         if keyword in self.keywords:
             return self.keywords[keyword]
         if position is not None and position < len(self.args):
             return self.args[position]
-        return UNKNOWN if self.more_keywords or (self.more_args and position is not None) else None
+        may_be_passed = self.more_keywords or (self.more_args and position is not None)
+        return UNKNOWN if may_be_passed else None
 
-    def given(self, keyword: str, position: int | None = None) -> Value | None:
-        """Like `get`, where passing None means the same as passing nothing."""
+    def given(self, keyword: str, position: int | None = None) -> AbstractValue | None:
+        """Return an argument for which passing None means the same as passing nothing."""
         value = self.get(keyword, position)
         return None if is_none(value) else value
 
-    def values(self) -> list[Value]:
+    def required(self, keyword: str, position: int | None = None) -> AbstractValue:
+        """Return an argument, or `UNKNOWN` if it is not passed."""
+        value = self.get(keyword, position)
+        return UNKNOWN if value is None else value
+
+    def values(self) -> list[AbstractValue]:
         return [*self.args, *self.keywords.values()]
 
 
-class Loader(Value):
+class LoaderValue(AbstractValue):
     """A DataLoader that has workers."""
 
-    def __init__(self, call: Call, count: Value, context: Value | None, *, is_inferred: bool = False) -> None:
+    def __init__(
+        self, call: AbstractCall, count: AbstractValue, context: AbstractValue | None, *, is_inferred: bool = False
+    ) -> None:
         self.call = call
-        self.mark = call.node
+        self.script_node = call.node
         """Where the script makes it, or calls the module that does."""
         self.count = count
         self.context = context
+        """Its `multiprocessing_context`."""
         self.is_inferred = is_inferred
-        """Whether it was made in another module, and is known only by the name of its maker."""
+        """Whether it was made in code that cannot be seen, and is known only by the name of its maker."""
 
 
-UNKNOWN = Unknown()
-PLATFORM_UNKNOWN = Unknown(BY_PLATFORM)
+UNKNOWN = UnknownValue()
+PLATFORM_UNKNOWN = UnknownValue(BY_PLATFORM)
 POSITIVE = AtLeast(1)
 SEVERAL = AtLeast(2)
-"""Also the count of cores, on any machine that trains models."""
+"""This is also the count of cores, on any machine that trains models."""
 NONE = Const(None)
 MODULE_NAME = Const("__main__")
+MODULE_NAME_IN_WORKER = "__mp_main__"
 
 
-def unknown(flags: int) -> Value:
-    return Unknown(flags) if flags else UNKNOWN
+def unknown(flags: int) -> AbstractValue:
+    return UnknownValue(flags) if flags else UNKNOWN
 
 
-def is_none(value: Value | None) -> bool:
+def is_none(value: AbstractValue | None) -> bool:
     return isinstance(value, Const) and value.value is None
 
 
-def string_of(value: Value | None) -> str | None:
+def string_of(value: AbstractValue | None) -> str | None:
+    """Return the value of a string that is known in full."""
     return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
 
 
-def known_text(value: Value | None) -> str | None:
-    """A string, whole or with gaps."""
-    return value.known if isinstance(value, Text) else string_of(value)
+def known_text(value: AbstractValue | None) -> str | None:
+    """Return the value of a string, whole or with gaps."""
+    return value.known if isinstance(value, PartialString) else string_of(value)
 
 
-def at_least(value: Value | None, floor: int) -> bool:
+def at_least(value: AbstractValue | None, minimum: int) -> bool:
     if isinstance(value, AtLeast):
-        return value.floor >= floor
-    return isinstance(value, Const) and isinstance(value.value, int) and value.value >= floor
+        return value.minimum >= minimum
+    return isinstance(value, Const) and isinstance(value.value, int) and value.value >= minimum
 
 
-def floor_of(values: Sequence[Value], enough: Callable[[Iterable[bool]], bool]) -> Value | None:
-    """The floor that `all`, or `any`, of these counts reach."""
-    return next((count for count in (SEVERAL, POSITIVE) if enough(at_least(v, count.floor) for v in values)), None)
+def lower_bound(counts: Sequence[AbstractValue], quantifier: Callable[[Iterable[bool]], bool]) -> AtLeast | None:
+    """Return the bound that `all`, or `any`, of these counts reach."""
+    for bound in (SEVERAL, POSITIVE):
+        if quantifier(at_least(count, bound.minimum) for count in counts):
+            return bound
+    return None
 
 
-def key_of(value: Value) -> str | None:
-    """A constant as the key of a `Table`."""
+def key_of(value: AbstractValue) -> str | None:
+    """Return a constant as the key of a `DictValue`."""
     if not isinstance(value, Const):
         return None
     return value.value if isinstance(value.value, str) else f"<{value.value!r}>"
 
 
-def flagged(value: Value, flags: int) -> Value:
+def flagged(value: AbstractValue, flags: int) -> AbstractValue:
+    """Add flags to a value. Only constants and unknown values carry any."""
     if not flags & ~value.flags:
         return value
     if isinstance(value, Const):
         return Const(value.value, value.flags | flags)
-    return Unknown(value.flags | flags) if isinstance(value, Unknown) else value
+    if isinstance(value, UnknownValue):
+        return UnknownValue(value.flags | flags)
+    return value
 
 
-def truth(value: Value | None) -> bool | None:
+def truth(value: AbstractValue | None) -> bool | None:
+    """Return what `bool` gives for a value, or None if that is not known."""
     if isinstance(value, Const):
         return bool(value.value)
-    if isinstance(value, (AtLeast, Function, Class, Loader)):
+    if isinstance(value, (AtLeast, FunctionValue, ClassValue, LoaderValue)):
         return True
     return None
 
 
-def placement(value: Value | None) -> ast.expr | None:
-    """Where the value itself was put on the GPU, if it is known to be there."""
-    note = value.attributes.get(ON_GPU) if isinstance(value, Instance) else None
-    return note.node if isinstance(note, Placed) else None
+def placement(value: AbstractValue | None) -> ast.expr | None:
+    """Return where the value itself was put on the GPU, if it is known to be there."""
+    if not isinstance(value, Instance):
+        return None
+    note = value.attributes.get(ON_GPU)
+    return note.node if isinstance(note, CudaUse) else None
 
 
-def on_gpu(node: ast.expr, kind: ThingKind = "tensor") -> Instance:
-    thing = Instance(kind=kind)
-    thing.attributes[ON_GPU] = Placed(node)
-    return thing
+def on_gpu(node: ast.expr, kind: InstanceKind = "tensor") -> Instance:
+    """Make an object that `node` has put on the GPU."""
+    instance = Instance(kind=kind)
+    instance.attributes[ON_GPU] = CudaUse(node)
+    return instance
 
 
-def is_local(definition: Function | Class) -> bool:
-    """Whether it has no name by which another process could import it."""
+def is_local(definition: FunctionValue | ClassValue) -> bool:
+    """Tell whether a definition has no name by which another process could import it."""
     node, scope = definition.node, definition.scope
-    return isinstance(node, ast.Lambda) or (scope.in_function and node.name not in scope.outer)
+    return isinstance(node, ast.Lambda) or (scope.in_function and node.name not in scope.declared)

@@ -2,91 +2,100 @@
 
 import ast
 import re
-from collections.abc import Callable
 
-from torchready.scripts.events import GroupStart
-from torchready.scripts.interpreter.run import Run
+from torchready.scripts.events import ProcessGroupStart
+from torchready.scripts.interpreter.run import AbstractRun, FunctionModel
 from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
     NONE,
     PLATFORM_UNKNOWN,
     UNKNOWN,
-    Call,
+    AbstractCall,
+    AbstractValue,
     Const,
-    Value,
     known_text,
     string_of,
     truth,
 )
-from torchready.scripts.library.platforms import environment
+from torchready.scripts.library.platforms import environment_variable
 
 _STARTED = "<process group>"
 _STRATEGY_BACKEND = "process_group_backend"
-_LIGHTNINGS = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning")
-_NEED_NO_STORE = ("mpi", "fake")
+_LIGHTNING_PACKAGES = ("lightning.pytorch", "lightning.fabric", "pytorch_lightning")
+_BACKENDS_WITHOUT_STORE = ("mpi", "fake")
 _LIBUV_IN_URL = re.compile(r"[?&]use_libuv=([^&]*)")
 
 
-def _init_process_group(run: Run, call: Call) -> Value:
-    _record(run, call, 0, _asks_for_libuv(run, call))
+def _init_process_group(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    _note_group(run, call, backend_position=0, asks_for_libuv=_asks_for_libuv(run, call))
     run.store(run.process, _STARTED, Const(True))
     return NONE
 
 
-def _new_group(run: Run, call: Call) -> Value:
-    _record(run, call, 2, libuv=False)
+def _new_group(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    _note_group(run, call, backend_position=2, asks_for_libuv=False)
     return UNKNOWN
 
 
-def _record(run: Run, call: Call, position: int, libuv: bool | None) -> None:
-    node = call.keyword_nodes.get("backend")
-    if node is None and isinstance(call.node, ast.Call) and position < min(len(call.args), len(call.node.args)):
-        node = call.node.args[position]
-    if run.records_own(call.node):
-        run.analysis.groups.append(
-            GroupStart(run.site(call.node), string_of(call.get("backend", position)), node, libuv)
-        )
+def _note_group(run: AbstractRun, call: AbstractCall, *, backend_position: int, asks_for_libuv: bool | None) -> None:
+    if not run.is_recording_at(call.node):
+        return
+    backend = string_of(call.get("backend", backend_position))
+    backend_node = _backend_node(call, backend_position)
+    run.analysis.groups.append(ProcessGroupStart(run.site(call.node), backend, backend_node, asks_for_libuv))
 
 
-def _asks_for_libuv(run: Run, call: Call) -> bool | None:
-    """False also where it cannot be told."""
-    if string_of(call.get("backend", 0)) in _NEED_NO_STORE:
+def _backend_node(call: AbstractCall, position: int) -> ast.expr | None:
+    if "backend" in call.keyword_nodes:
+        return call.keyword_nodes["backend"]
+    if position < min(len(call.args), len(call.arg_nodes)):
+        return call.arg_nodes[position]
+    return None
+
+
+def _asks_for_libuv(run: AbstractRun, call: AbstractCall) -> bool | None:
+    """Tell whether `init_process_group` asks for libuv: None by default, and False where it cannot be told."""
+    if string_of(call.get("backend", 0)) in _BACKENDS_WITHOUT_STORE or call.given("store", position=5) is not None:
         return False
     method = call.given("init_method", 1)
     url = "env://" if method is None else known_text(method)
-    if call.given("store", 5) is not None or url is None or not url.startswith(("env://", "tcp://")):
+    if url is None or not url.startswith(("env://", "tcp://")):
         return False
-    if "?" in url and (chosen := _LIBUV_IN_URL.search(url)):
-        return chosen[1] == "1"
-    variable = environment(run, "USE_LIBUV")
+    if "?" in url and (match := _LIBUV_IN_URL.search(url)):
+        return match[1] == "1"
+    variable = environment_variable(run, "USE_LIBUV")
     return None if variable is None else string_of(variable) == "1"
 
 
-def _tcp_store(run: Run, call: Call) -> Value:
+def _tcp_store(run: AbstractRun, call: AbstractCall) -> AbstractValue:
     # Only the server uses libuv, and it reads no environment variable.
-    choice = call.get("use_libuv")
-    if run.records_own(call.node) and truth(call.get("is_master", 3)) and (choice is None or truth(choice)):
-        run.analysis.groups.append(GroupStart(run.site(call.node), None, None, truth(choice), is_store=True))
+    is_server, use_libuv = truth(call.get("is_master", position=3)), call.get("use_libuv")
+    if run.is_recording_at(call.node) and is_server and (use_libuv is None or truth(use_libuv)):
+        store = ProcessGroupStart(run.site(call.node), asks_for_libuv=truth(use_libuv), is_store=True)
+        run.analysis.groups.append(store)
     return UNKNOWN
 
 
-def _strategy(run: Run, call: Call) -> Value:
-    """Lightning makes the group later, with the backend that its strategy names."""
+def _ddp_strategy(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    """Model Lightning's strategy, which makes the group later with the backend that it names."""
     backend = string_of(call.keywords.get(_STRATEGY_BACKEND))
-    if backend and run.records_own(call.node):
-        group = GroupStart(run.site(call.node), backend, call.keyword_nodes.get(_STRATEGY_BACKEND), None)
-        run.analysis.groups.append(group._replace(libuv=_asks_for_libuv(run, Call(call.node, []))))
+    if backend and run.is_recording_at(call.node):
+        backend_node = call.keyword_nodes.get(_STRATEGY_BACKEND)
+        asks_for_libuv = _asks_for_libuv(run, AbstractCall(call.node, []))
+        run.analysis.groups.append(ProcessGroupStart(run.site(call.node), backend, backend_node, asks_for_libuv))
     return UNKNOWN
 
 
-FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
+def _is_nccl_available(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    return PLATFORM_UNKNOWN if run.context.os == "linux" else Const(False)
+
+
+FUNCTIONS: dict[str, FunctionModel] = {
     "torch.distributed.init_process_group": _init_process_group,
-    **{f"{package}.strategies.DDPStrategy": _strategy for package in _LIGHTNINGS},
     "torch.distributed.new_group": _new_group,
     "torch.distributed.TCPStore": _tcp_store,
     "torch.distributed.is_available": lambda run, call: Const(True),
-    "torch.distributed.is_initialized": lambda run, call: run.process.get(_STARTED) or Const(False, BY_DEFAULT),
-    "torch.distributed.is_nccl_available": lambda run, call: (
-        PLATFORM_UNKNOWN if run.target.os == "linux" else Const(False)
-    ),
+    "torch.distributed.is_initialized": lambda run, call: run.process.get(_STARTED, Const(False, BY_DEFAULT)),
+    "torch.distributed.is_nccl_available": _is_nccl_available,
+    **{f"{package}.strategies.DDPStrategy": _ddp_strategy for package in _LIGHTNING_PACKAGES},
 }

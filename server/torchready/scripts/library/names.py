@@ -31,13 +31,14 @@ _STAR_EXPORTS = {
 
 
 def canonical(name: str) -> str:
+    """Return the name that the models use, such as "multiprocessing.Pool" for "torch.multiprocessing.Pool"."""
     if name.startswith("torch.multiprocessing"):
         name = name.removeprefix("torch.")
     return _ALIASES.get(name, name)
 
 
 def from_star_import(name: str, modules: Sequence[str]) -> str:
-    """What a name that the file never binds stands for, in a file that has `import *`."""
+    """Return the dotted name behind a name that the file never binds, given the modules of its `import *`."""
     for module in map(canonical, modules):
         if name in _STAR_EXPORTS.get(module, ()):
             return f"{module}.{name}"

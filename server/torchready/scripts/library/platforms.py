@@ -2,31 +2,28 @@
 
 from collections.abc import Callable
 
-from torchready.scripts.interpreter.run import Flow, Run
+from torchready.scripts.interpreter.run import AbstractRun, ControlFlow, FunctionModel
 from torchready.scripts.interpreter.values import (
     BY_DEFAULT,
-    BY_PLATFORM,
     NONE,
     PLATFORM_UNKNOWN,
     SEVERAL,
     UNKNOWN,
-    Call,
+    AbstractCall,
+    AbstractValue,
     Const,
-    Ref,
-    Table,
-    Unknown,
-    Value,
+    DictValue,
+    ImportRef,
     flagged,
     string_of,
-    unknown,
 )
 from torchready.scripts.library.names import canonical
 
 SYS_PLATFORM = {"windows": "win32", "macos": "darwin", "linux": "linux"}
-_SYSTEM = {"windows": "Windows", "macos": "Darwin", "linux": "Linux"}
-_CONSTANTS: dict[str, Callable[[Run], Value]] = {
-    "sys.platform": lambda run: Const(SYS_PLATFORM[run.target.os]),
-    "os.name": lambda run: Const("nt" if run.target.os == "windows" else "posix"),
+_PLATFORM_SYSTEM = {"windows": "Windows", "macos": "Darwin", "linux": "Linux"}
+_CONSTANTS: dict[str, Callable[[AbstractRun], AbstractValue]] = {
+    "sys.platform": lambda run: Const(SYS_PLATFORM[run.context.os]),
+    "os.name": lambda run: Const("nt" if run.context.os == "windows" else "posix"),
     "sys.version_info": lambda run: PLATFORM_UNKNOWN,
     "torch.__version__": lambda run: PLATFORM_UNKNOWN,
     "typing.TYPE_CHECKING": lambda run: Const(False),
@@ -35,26 +32,34 @@ _CONSTANTS: dict[str, Callable[[Run], Value]] = {
 }
 
 
-def resolve(run: Run, dotted: str) -> Value:
-    """The value of a foreign name."""
+def foreign_value(run: AbstractRun, dotted: str) -> AbstractValue:
+    """Return the value of a library's dotted name: a known constant, what the script set it to, or a reference."""
     name = canonical(dotted)
-    if constant := _CONSTANTS.get(name):
-        return constant(run)
-    return run.process.get(name) or Ref(name)
+    if name in _CONSTANTS:
+        return _CONSTANTS[name](run)
+    if name in run.process:
+        return run.process[name]
+    return ImportRef(name)
 
 
-def environment(run: Run, name: str) -> Value | None:
-    """An environment variable as the script or the machine sets it. None when neither does."""
-    if value := run.process.get(f"${name}"):
+def set_by_script(run: AbstractRun, name: str) -> AbstractValue | None:
+    """Return the value that the script has given an environment variable, if it has."""
+    return run.process.get(f"${name}")
+
+
+def environment_variable(run: AbstractRun, name: str) -> AbstractValue | None:
+    """Return an environment variable as the script or the machine sets it, or None if neither does."""
+    if value := set_by_script(run, name):
         return value
-    return Const(run.target.env[name]) if name in run.target.env else None
+    return Const(run.context.env[name]) if name in run.context.env else None
 
 
-def variable(run: Run, key: Value | None, default: Value | None) -> Value:
+def read_variable(run: AbstractRun, key: AbstractValue | None, default: AbstractValue | None) -> AbstractValue:
+    """Model the script's reading of an environment variable."""
     name = string_of(key)
     if name is None:
         return UNKNOWN
-    if value := environment(run, name):
+    if value := environment_variable(run, name):
         return value
     # Workers inherit the environment, so a variable that the script sets later can serve as a guard.
     if name in run.source.variables_set:
@@ -62,59 +67,51 @@ def variable(run: Run, key: Value | None, default: Value | None) -> Value:
     return flagged(default, BY_DEFAULT) if default else UNKNOWN
 
 
-def set_variable(run: Run, key: Value | None, value: Value | None) -> Value:
+def set_variable(run: AbstractRun, key: AbstractValue | None, value: AbstractValue) -> None:
     if (name := string_of(key)) is not None:
-        run.store(run.process, f"${name}", value or UNKNOWN)
-    return NONE
+        run.store(run.process, f"${name}", value)
 
 
-def doubted(value: Value) -> Value:
-    """Mark an unknown value as one that depends on what is installed."""
-    return flagged(value, BY_PLATFORM) if isinstance(value, Unknown) else value
+def _getenv(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    return read_variable(run, call.get("key", 0), call.get("default", 1) or NONE)
 
 
-def undecided(value: Value) -> Value:
-    return unknown(value.flags)
-
-
-def _get_variable(run: Run, call: Call) -> Value:
-    return variable(run, call.get("key", 0), call.get("default", 1) or NONE)
-
-
-def _set_default_variable(run: Run, call: Call) -> Value:
-    value = _get_variable(run, call)
+def _environ_setdefault(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    value = _getenv(run, call)
     set_variable(run, call.get("key", 0), value)
     return value
 
 
-def _update_variables(run: Run, call: Call) -> Value:
-    for table in (*call.args, Table(call.keywords)):
-        for name, value in table.entries.items() if isinstance(table, Table) else ():
+def _environ_update(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    updates = [argument.entries for argument in call.args if isinstance(argument, DictValue)]
+    for update in (*updates, call.keywords):
+        for name, value in update.items():
             set_variable(run, Const(name), value)
     return NONE
 
 
-def _exit(run: Run, call: Call) -> Value:
-    run.flow = Flow.RAISE
+def _exit(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    run.flow = ControlFlow.RAISE
     return UNKNOWN
 
 
-def _import_by_name(run: Run, call: Call) -> Value:
+def _import_by_name(run: AbstractRun, call: AbstractCall) -> AbstractValue:
     name = string_of(call.get("name", 0))
-    return Ref(name) if name and "." not in name else UNKNOWN
+    return ImportRef(name) if name and "." not in name else UNKNOWN
 
 
-def _make_application(run: Run, call: Call) -> Value:
-    run.analysis.is_program = run.analysis.is_program or run.statement is not None
+def _make_application(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    if run.statement is not None:
+        run.analysis.is_program = True
     return UNKNOWN
 
 
-FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
-    "platform.system": lambda run, call: Const(_SYSTEM[run.target.os]),
-    "os.getenv": _get_variable,
-    "os.environ.get": _get_variable,
-    "os.environ.setdefault": _set_default_variable,
-    "os.environ.update": _update_variables,
+FUNCTIONS: dict[str, FunctionModel] = {
+    "platform.system": lambda run, call: Const(_PLATFORM_SYSTEM[run.context.os]),
+    "os.getenv": _getenv,
+    "os.environ.get": _getenv,
+    "os.environ.setdefault": _environ_setdefault,
+    "os.environ.update": _environ_update,
     "__import__": _import_by_name,
     **dict.fromkeys(("sys.exit", "exit", "quit", "os._exit"), _exit),
     **dict.fromkeys(

@@ -1,21 +1,20 @@
 """`multiprocessing`, `torch.multiprocessing`, `ProcessPoolExecutor`, and `num_proc` in datasets."""
 
-from collections.abc import Callable
 from functools import partial
 
-from torchready.scripts.events import Reach, Workers
-from torchready.scripts.interpreter.run import Run
+from torchready.scripts.events import Reachability, Workers
+from torchready.scripts.interpreter.run import AbstractRun, FunctionModel, MethodModel
 from torchready.scripts.interpreter.values import (
     NONE,
     PLATFORM_UNKNOWN,
     SEVERAL,
     UNKNOWN,
-    Call,
+    AbstractCall,
+    AbstractValue,
     Const,
+    DictValue,
     Instance,
-    Items,
-    Table,
-    Value,
+    ListValue,
     at_least,
     is_none,
     string_of,
@@ -26,10 +25,10 @@ from torchready.scripts.library.workers import (
     CONTEXT,
     START_METHOD,
     cuda_before_start,
-    describe,
-    hand_over,
-    initialise,
+    describe_workers,
     note_start,
+    note_transfer,
+    run_initialiser,
 )
 
 _QUEUE = "multiprocessing.Queue"
@@ -39,194 +38,218 @@ _MAPS = frozenset({"map", "map_async", "imap", "imap_unordered"})
 _STARMAPS = frozenset({"starmap", "starmap_async"})
 _APPLIES = frozenset({"apply", "apply_async"})
 _TAKE_NUM_PROC = frozenset({"map", "filter", "load_dataset", "save_to_disk", "cast", "from_generator"})
+# The position of `initializer`, which `initargs` follows.
+_INITIALISER_POSITIONS = {POOL: 1, EXECUTOR: 2}
+# The parameters of Process and Thread that say what to run, with their positions.
+_TARGET_PARAMETERS = (("target", 1), ("args", 3), ("kwargs", 4))
 
 
 class _Pool(Instance):
     """A Pool or a ProcessPoolExecutor."""
 
-    def __init__(self, run: Run, maker: str, context: Value | None, call: Call, first_position: int) -> None:
+    def __init__(self, run: AbstractRun, maker: str, context: AbstractValue | None, call: AbstractCall) -> None:
         super().__init__(maker)
-        self.workers = describe(run, maker.rpartition(".")[2], context)
-        self.initialiser = call.given("initializer", first_position)
-        self.initial_arguments = call.given("initargs", first_position + 1)
+        self.workers = describe_workers(run, maker.rpartition(".")[2], context)
+        position = _INITIALISER_POSITIONS[maker]
+        self.initialiser = call.given("initializer", position)
+        self.initial_arguments = call.given("initargs", position + 1)
         self.parent_cuda = cuda_before_start(run)
-        self.started = False
+        self.is_started = False
 
 
 class _Process(Instance):
-    def __init__(self, call: Call, context: Value | None, instance: Instance | None = None) -> None:
+    """A Process. `instance` is the project's own object, where its class inherits from Process."""
+
+    def __init__(self, call: AbstractCall, context: AbstractValue | None, instance: Instance | None = None) -> None:
         super().__init__(PROCESS)
         self.call = call
         self.context = context
         self.instance = instance
 
 
-def subclassed_process(instance: Instance, call: Call) -> Value:
+def subclassed_process(instance: Instance, call: AbstractCall) -> AbstractValue:
     return _Process(call, None, instance)
 
 
-def watch_datasets_call(run: Run, name: str, call: Call) -> None:
-    if name not in _TAKE_NUM_PROC or not at_least(call.keywords.get("num_proc"), 2):
+def note_num_proc(run: AbstractRun, name: str, call: AbstractCall) -> None:
+    """Record the workers of a call such as `rows.map(..., num_proc=4)`, in a file that imports `datasets`."""
+    if name not in _TAKE_NUM_PROC or not at_least(call.keywords.get("num_proc"), SEVERAL.minimum):
         return
-    imported = {entry.module for entry in run.analysis.imports if entry.own is None}
+    imported = {event.package for event in run.analysis.imports if event.project_module is None}
     if "datasets" not in imported:
         return
     # It uses the `multiprocess` package, which pickles lambdas and has a start method of its own.
-    forks = run.target.start_method == "fork" and "multiprocess" not in imported and run.statement is not None
-    workers = Workers("num_proc", "spawn" if run.target.os == "windows" else "fork" if forks else None, False)
+    method = None
+    if run.context.os == "windows":
+        method = "spawn"
+    elif run.context.start_method == "fork" and "multiprocess" not in imported and run.statement is not None:
+        method = "fork"
+    workers = Workers("num_proc", method, is_method_chosen=False)
     note_start(run, call.node, workers)
-    if forks and name in ("map", "filter"):
-        task = Call(call.node, [UNKNOWN])
+    if method == "fork" and name in ("map", "filter"):
+        task = AbstractCall(call.node, [UNKNOWN])
         task.more_args = task.more_keywords = True
-        work = partial(run.invoke, call.get("function", 0) or UNKNOWN, task)
-        hand_over(run, call.node, workers, [], work, parent_cuda=cuda_before_start(run))
+        work = partial(run.invoke, call.required("function", 0), task)
+        note_transfer(run, call.node, workers, [], work, parent_cuda=cuda_before_start(run))
 
 
-def _spread(call: Call, args: Value | None, keywords: Value | None = None, first: Value | None = None) -> Call:
-    """The call that a worker makes with a tuple and a dictionary of arguments."""
-    spread = Call(call.node, [] if first is None else [first])
-    if isinstance(args, Items) and args.exact:
-        spread.args += args.items
+def _unpacked_call(
+    call: AbstractCall, args: AbstractValue | None, keywords: AbstractValue | None = None
+) -> AbstractCall:
+    """Return the call `function(*args, **keywords)` that a worker makes."""
+    unpacked = AbstractCall(call.node, [])
+    if isinstance(args, ListValue) and args.exact:
+        unpacked.args += args.items
     else:
-        spread.more_args = args is not None
-    if isinstance(keywords, Table):
-        spread.keywords = dict(keywords.entries)
-    spread.more_keywords = keywords is not None and (not isinstance(keywords, Table) or keywords.rest is not None)
-    return spread
+        unpacked.more_args = args is not None
+    if isinstance(keywords, DictValue):
+        unpacked.keywords = dict(keywords.entries)
+        unpacked.more_keywords = keywords.rest is not None
+    else:
+        unpacked.more_keywords = keywords is not None
+    return unpacked
 
 
-def _initialise(run: Run, pool: _Pool, call: Call) -> None:
-    initialise(run, pool.initialiser, _spread(call, pool.initial_arguments))
-
-
-def _start_pool(run: Run, pool: _Pool, call: Call) -> _Pool:
-    pool.started, pool.parent_cuda = True, cuda_before_start(run)
-    note_start(run, call.node, pool.workers)
-    if pool.initialiser:
-        sent = [pool.initialiser, pool.initial_arguments]
-        work = partial(_initialise, run, pool, call)
-        hand_over(run, call.node, pool.workers, sent, work, parent_cuda=pool.parent_cuda)
+def _pool(run: AbstractRun, call: AbstractCall, context: AbstractValue | None = None) -> AbstractValue:
+    pool = _Pool(run, POOL, context or call.keywords.get("context"), call)
+    _start_pool(run, pool, call)
     return pool
 
 
-def _pool(run: Run, call: Call, context: Value | None = None) -> Value:
-    pool = _Pool(run, POOL, context or call.keywords.get("context"), call, 1)
-    return _start_pool(run, pool, call)
+def _executor(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    # Unlike a Pool, it starts its workers with its first task.
+    return _Pool(run, EXECUTOR, call.given("mp_context", 1), call)
 
 
-def _executor(run: Run, call: Call) -> Value:
-    return _Pool(run, EXECUTOR, call.given("mp_context", 1), call, 2)
+def _process_map(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    executor = _Pool(run, EXECUTOR, None, AbstractCall(call.node, []))
+    return _call_on_pool(run, executor, "map", call)
 
 
-def _task(run: Run, pool: _Pool, name: str, call: Call) -> tuple[Call, list[Value]] | None:
-    """The call that a worker will make, and all that is sent for it."""
-    if name == "submit":
-        task = Call(call.node, call.args[1:], call.keywords)
-        task.more_args, task.more_keywords = call.more_args, call.more_keywords
-        return task, task.values()
-    if name in _APPLIES:
-        task = _spread(call, call.given("args", 1), call.given("kwds", 2))
-        return task, task.values()
-    if name not in _MAPS and name not in _STARMAPS:
-        return None
-    iterables = call.args[1:] if pool.maker == EXECUTOR else [call.get("iterable", 1) or UNKNOWN]
-    items = [run.iterate(iterable, call.node) for iterable in iterables]
-    task = _spread(call, items[0]) if name in _STARMAPS and items else Call(call.node, items)
-    return task, [*items, *(iterable for iterable in iterables if isinstance(iterable, Items))]
+def _start_pool(run: AbstractRun, pool: _Pool, call: AbstractCall) -> None:
+    pool.is_started, pool.parent_cuda = True, cuda_before_start(run)
+    note_start(run, call.node, pool.workers)
+    if pool.initialiser:
+        sent = [pool.initialiser, pool.initial_arguments]
+        work = partial(_initialise_worker, run, pool, call)
+        note_transfer(run, call.node, pool.workers, sent, work, parent_cuda=pool.parent_cuda)
 
 
-def _call_on_pool(run: Run, pool: Instance, name: str, call: Call) -> Value:
-    if not isinstance(pool, _Pool) or (found := _task(run, pool, name, call)) is None:
+def _initialise_worker(run: AbstractRun, pool: _Pool, call: AbstractCall) -> None:
+    run_initialiser(run, pool.initialiser, _unpacked_call(call, pool.initial_arguments))
+
+
+def _call_on_pool(run: AbstractRun, pool: Instance, name: str, call: AbstractCall) -> AbstractValue:
+    if not isinstance(pool, _Pool):
         return UNKNOWN
-    if not pool.started:
-        _start_pool(run, pool, call)
-    (task, sent), function = found, call.get("func", 0) or UNKNOWN
-
-    def work() -> Value:
-        _initialise(run, pool, call)
-        return run.invoke(function, task)
-
-    hand_over(run, call.node, pool.workers, [function, *sent], work, queued=True, parent_cuda=pool.parent_cuda)
+    if name == "submit":
+        task = AbstractCall(call.node, call.args[1:], call.keywords)
+        task.more_args, task.more_keywords = call.more_args, call.more_keywords
+        _run_task(run, pool, call, task, task.values())
+    elif name in _APPLIES:
+        task = _unpacked_call(call, call.given("args", 1), call.given("kwds", 2))
+        _run_task(run, pool, call, task, task.values())
+    elif name in _MAPS or name in _STARMAPS:
+        iterables = call.args[1:] if pool.maker == EXECUTOR else [call.required("iterable", 1)]
+        items = [run.iterate(iterable, call.node) for iterable in iterables]
+        task = _unpacked_call(call, items[0]) if name in _STARMAPS and items else AbstractCall(call.node, items)
+        lists = [iterable for iterable in iterables if isinstance(iterable, ListValue)]
+        _run_task(run, pool, call, task, [*items, *lists])
     return UNKNOWN
 
 
-def _process_map(run: Run, call: Call) -> Value:
-    return _call_on_pool(run, _Pool(run, EXECUTOR, None, Call(call.node, []), 2), "map", call)
+def _run_task(run: AbstractRun, pool: _Pool, call: AbstractCall, task: AbstractCall, data: list[AbstractValue]) -> None:
+    """Send a pool the function of `call` with `data`, and follow `task`, the call that a worker makes."""
+    if not pool.is_started:
+        _start_pool(run, pool, call)
+    function = call.required("func", 0)
+
+    def work() -> AbstractValue:
+        _initialise_worker(run, pool, call)
+        return run.invoke(function, task)
+
+    note_transfer(run, call.node, pool.workers, [function, *data], work, is_queued=True, parent_cuda=pool.parent_cuda)
 
 
-def _call_on_process(run: Run, process: Instance, name: str, call: Call) -> Value:
+def _call_on_process(run: AbstractRun, process: Instance, name: str, call: AbstractCall) -> AbstractValue:
     if not isinstance(process, _Process) or name != "start":
         return UNKNOWN
-    made, instance = process.call, process.instance
-    function, args, keywords = made.given("target", 1), made.given("args", 3), made.given("kwargs", 4)
+    constructor, instance = process.call, process.instance
+    function, args, keywords = (constructor.given(*parameter) for parameter in _TARGET_PARAMETERS)
 
     def work() -> None:
-        if instance and instance.cls and instance.cls.member("run"):
-            run.invoke_method(instance, "run", Call(call.node, []))
+        if instance and instance.defines("run"):
+            run.invoke_method(instance, "run", AbstractCall(call.node, []))
         elif function:
-            run.invoke(function, _spread(made, args, keywords))
+            run.invoke(function, _unpacked_call(constructor, args, keywords))
 
-    workers = describe(run, "Process", process.context)
+    workers = describe_workers(run, "Process", process.context)
     note_start(run, call.node, workers)
-    place = call.node if instance or not run.source.owns(made.node) else made.node
-    sent = [instance, function, args, keywords]
-    hand_over(run, place, workers, sent, work, parent_cuda=cuda_before_start(run))
+    node = constructor.node if instance is None and run.source.owns(constructor.node) else call.node
+    note_transfer(run, node, workers, [instance, function, args, keywords], work, parent_cuda=cuda_before_start(run))
     return NONE
 
 
-def _spawn(run: Run, call: Call) -> Value:
-    function, args = call.get("fn", 0) or UNKNOWN, call.given("args", 1)
-    workers = describe(run, "mp.spawn", call.keywords.get("start_method") or Const("spawn"))
+def _spawn(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    function, args = call.required("fn", 0), call.given("args", 1)
+    workers = describe_workers(run, "mp.spawn", call.keywords.get("start_method", Const("spawn")))
 
     def work() -> None:
-        run.invoke(function, _spread(call, args, first=UNKNOWN))
+        task = _unpacked_call(call, args)
+        # Each worker gets its rank first.
+        task.args.insert(0, UNKNOWN)
+        run.invoke(function, task)
 
     note_start(run, call.node, workers)
-    hand_over(run, call.node, workers, [function, args], work, parent_cuda=cuda_before_start(run))
+    note_transfer(run, call.node, workers, [function, args], work, parent_cuda=cuda_before_start(run))
     return UNKNOWN
 
 
-def _manager(run: Run, call: Call, context: Value | None = None) -> Value:
-    note_start(run, call.node, describe(run, "Manager", context))
+def _manager(run: AbstractRun, call: AbstractCall, context: AbstractValue | None = None) -> AbstractValue:
+    note_start(run, call.node, describe_workers(run, "Manager", context))
     return Instance(_MANAGER)
 
 
-def _call_on_thread(run: Run, thread: Instance, name: str, call: Call) -> Value:
-    """A thread runs in the process that starts it, so a worker's import starts it too."""
+def _call_on_manager(run: AbstractRun, manager: Instance, name: str, call: AbstractCall) -> AbstractValue:
+    return Instance(_QUEUE) if name.endswith("Queue") else UNKNOWN
+
+
+def _thread(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    return Instance(_THREAD, held=[call.get(*parameter) or NONE for parameter in _TARGET_PARAMETERS])
+
+
+def _call_on_thread(run: AbstractRun, thread: Instance, name: str, call: AbstractCall) -> AbstractValue:
+    # A thread runs in the process that starts it, so a worker's import starts it too.
     if name == "start":
         function, args, keywords = thread.held
-        task = _spread(call, None if is_none(args) else args, None if is_none(keywords) else keywords)
-        run.aside(partial(run.invoke, function, task), Reach.CERTAIN)
+        task = _unpacked_call(call, None if is_none(args) else args, None if is_none(keywords) else keywords)
+        run.run_and_undo(partial(run.invoke, function, task), Reachability.CERTAIN)
     return UNKNOWN
 
 
-def _thread(run: Run, call: Call) -> Value:
-    return Instance(_THREAD, held=[call.get(*place) or NONE for place in (("target", 1), ("args", 3), ("kwargs", 4))])
-
-
-def _call_on_queue(run: Run, queue: Instance, name: str, call: Call) -> Value:
+def _call_on_queue(run: AbstractRun, queue: Instance, name: str, call: AbstractCall) -> AbstractValue:
     if name in ("put", "put_nowait", "send") and call.args:
-        hand_over(run, call.node, describe(run, "Queue", None), call.args[:1], lambda: None, queued=True)
+        workers = describe_workers(run, "Queue", None)
+        note_transfer(run, call.node, workers, [call.first], lambda: None, is_queued=True)
     return UNKNOWN
 
 
-def _set_start_method(run: Run, call: Call) -> Value:
-    force = call.get("force", 1)
-    if run.records_own(call.node) and (force is None or truth(force) is False) and not run.caught:
+def _set_start_method(run: AbstractRun, call: AbstractCall) -> AbstractValue:
+    force, method = call.get("force", 1), call.required("method", 0)
+    if run.is_recording_at(call.node) and (force is None or truth(force) is False) and not run.is_caught:
         run.analysis.start_method_calls.append(run.site(call.node))
-    method = call.get("method", 0)
-    run.store(run.process, START_METHOD, method if method and string_of(method) else UNKNOWN)
+    run.store(run.process, START_METHOD, method if string_of(method) else UNKNOWN)
     return NONE
 
 
-def _get_context(run: Run, call: Call) -> Value:
+def _get_context(run: AbstractRun, call: AbstractCall) -> AbstractValue:
     context = Instance(CONTEXT)
     if method := call.given("method", 0):
         context.attributes[START_METHOD] = method
     return context
 
 
-def _call_on_context(run: Run, context: Instance, name: str, call: Call) -> Value:
+def _call_on_context(run: AbstractRun, context: Instance, name: str, call: AbstractCall) -> AbstractValue:
     if name == "Pool":
         return _pool(run, call, context)
     if name == "Process":
@@ -238,14 +261,14 @@ def _call_on_context(run: Run, context: Instance, name: str, call: Call) -> Valu
     return Instance(_QUEUE) if name.endswith("Queue") else UNKNOWN
 
 
-FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
+FUNCTIONS: dict[str, FunctionModel] = {
     POOL: _pool,
     EXECUTOR: _executor,
     PROCESS: lambda run, call: _Process(call, None),
     CONTEXT: _get_context,
     _MANAGER: _manager,
     _THREAD: _thread,
-    "multiprocessing.Pipe": lambda run, call: Items([Instance(_QUEUE), Instance(_QUEUE)]),
+    "multiprocessing.Pipe": lambda run, call: ListValue([Instance(_QUEUE), Instance(_QUEUE)]),
     "multiprocessing.set_start_method": _set_start_method,
     "multiprocessing.get_start_method": lambda run, call: PLATFORM_UNKNOWN,
     "tqdm.contrib.concurrent.process_map": _process_map,
@@ -254,12 +277,12 @@ FUNCTIONS: dict[str, Callable[[Run, Call], Value]] = {
         (_QUEUE, "multiprocessing.SimpleQueue", "multiprocessing.JoinableQueue"), lambda run, call: Instance(_QUEUE)
     ),
 }
-METHODS: dict[str, Callable[[Run, Instance, str, Call], Value]] = {
+METHODS: dict[str, MethodModel] = {
     POOL: _call_on_pool,
     EXECUTOR: _call_on_pool,
     PROCESS: _call_on_process,
     CONTEXT: _call_on_context,
     _QUEUE: _call_on_queue,
-    _MANAGER: lambda run, manager, name, call: Instance(_QUEUE) if name.endswith("Queue") else UNKNOWN,
+    _MANAGER: _call_on_manager,
     _THREAD: _call_on_thread,
 }

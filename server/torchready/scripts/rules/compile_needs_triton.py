@@ -30,65 +30,91 @@ Install the `triton-windows` that the message names, and add it to the requireme
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from torchready.model.finding import Finding, Severity
-from torchready.model.numbers import dotted, parse_numbers
+from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis
-from torchready.scripts.rules.messages import script_finding, torch_name
+from torchready.scripts.events import (
+    ScriptAnalysis,
+)
+from torchready.scripts.rules.messages import (
+    script_finding,
+    torch_name,
+)
 
 NAME = "compile-needs-triton"
-
 PACKAGE = "triton-windows"
+
 _SKIP = "Skip `torch.compile` on this machine."
+_WILL_FAIL = "The compiled model's first call will fail."
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
-    if not analysis.gpu_compilations or target.cuda_available is False or (fault := _fault(target)) is None:
+class _Problem(NamedTuple):
+    severity: Severity
+    fact: str
+    advice: str
+
+
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
+    sites = [site for site in analysis.gpu_compilations if not site.is_caught]
+    if not sites or context.cuda_available is False:
         return
-    sites = [site for site in analysis.gpu_compilations if not site.caught]
-    if sites:
+    if problem := _problem(context):
         site = min(sites, key=lambda site: not site.runs_by_default)
-        severity, fact, advice = fault
-        span = analysis.source.headline(site.node)
-        yield script_finding(NAME, severity if site.runs_by_default else "info", fact, advice, span)
+        severity = problem.severity if site.runs_by_default else "info"
+        yield script_finding(NAME, severity, problem.fact, problem.advice, analysis.source.headline(site.node))
 
 
-def matching_triton(target: ScriptContext) -> str | None:
-    """The requirement, without a marker, for the triton-windows that fits. None where none would help."""
-    series = target.triton
-    if target.os != "windows" or series is None or not series.on_windows or _too_old_gpu(target):
+def matching_triton(context: ScriptContext) -> str | None:
+    """Return the requirement, without a marker, for the triton-windows that fits. Return None if none would help."""
+    series = context.triton
+    if context.os != "windows" or series is None or not series.on_windows or _too_old_capability(context):
         return None
     major, minor = series.version
     return f"{PACKAGE}>={major}.{minor},<{major}.{minor + 1}"
 
 
-def _fault(target: ScriptContext) -> tuple[Severity, str, str] | None:
-    if capability := _too_old_gpu(target):
-        floor = dotted(target.facts.triton_min_capability)
-        fact = f"`torch.compile` needs compute capability {floor} for triton, and your GPU has {capability}."
-        return "warning", f"{fact} The compiled model's first call will fail.", _SKIP
-    if target.os != "windows" or target.packages is None or "triton" in target.packages:
+def _problem(context: ScriptContext) -> _Problem | None:
+    if capability := _too_old_capability(context):
+        minimum = dotted(context.facts.triton_min_capability)
+        fact = f"`torch.compile` needs compute capability {minimum} for triton, and your GPU has {dotted(capability)}."
+        return _Problem("warning", f"{fact} {_WILL_FAIL}", _SKIP)
+    if context.os != "windows" or context.packages is None or "triton" in context.packages:
         return None
-    requirement = matching_triton(target)
-    install = f"Install `{requirement}`." if requirement else _SKIP if target.torch else f"Install `{PACKAGE}`."
-    if PACKAGE not in target.packages:
-        fact = f"`torch.compile` needs triton on a GPU, and {torch_name(target)} does not bring it on Windows."
-        if target.torch and not requirement:
-            fact += f" No release of {PACKAGE} is known to fit it."
-        return "warning", f"{fact} The compiled model's first call will fail.", install
-    present = parse_numbers(target.packages[PACKAGE] or "")
-    if present is None or requirement is None or target.triton is None or present[:2] == target.triton.version:
+    if PACKAGE not in context.packages:
+        return _missing_triton(context)
+    version = parse_numbers(context.packages[PACKAGE] or "")
+    return None if version is None else _wrong_series(context, version)
+
+
+def _missing_triton(context: ScriptContext) -> _Problem:
+    fact = f"`torch.compile` needs triton on a GPU, and {torch_name(context)} does not bring it on Windows."
+    if requirement := matching_triton(context):
+        advice = f"Install `{requirement}`."
+    elif context.torch:
+        fact += f" No release of {PACKAGE} is known to fit it."
+        advice = _SKIP
+    else:
+        advice = f"Install `{PACKAGE}`."
+    return _Problem("warning", f"{fact} {_WILL_FAIL}", advice)
+
+
+def _wrong_series(context: ScriptContext, version: Numbers) -> _Problem | None:
+    requirement, series = matching_triton(context), context.triton
+    if requirement is None or series is None or version[:2] == series.version:
         return None
-    fact = f"{torch_name(target)} works with triton {dotted(target.triton.version)}, but {PACKAGE} is {dotted(present)}"
-    if present[:2] < target.triton.version:
+    fact = f"{torch_name(context)} works with triton {dotted(series.version)}, but {PACKAGE} is {dotted(version)}"
+    advice = f"Install `{requirement}`."
+    if version[:2] < series.version:
         # Owners of older GPUs keep an older series on purpose.
-        return "info", f"{fact}, so `torch.compile` may fail.", install
-    return "warning", f"{fact}, so expect `torch.compile` to fail with an import error.", install
+        return _Problem("info", f"{fact}, so `torch.compile` may fail.", advice)
+    return _Problem("warning", f"{fact}, so expect `torch.compile` to fail with an import error.", advice)
 
 
-def _too_old_gpu(target: ScriptContext) -> str | None:
-    known = [capability for capability in target.capabilities or () if capability is not None]
-    if known and len(known) == len(target.capabilities or ()) and max(known) < target.facts.triton_min_capability:
-        return dotted(max(known))
-    return None
+def _too_old_capability(context: ScriptContext) -> Numbers | None:
+    """Return the newest GPU's compute capability, if every GPU is known to be too old for triton."""
+    if not context.capabilities or None in context.capabilities:
+        return None
+    newest = max(capability for capability in context.capabilities if capability is not None)
+    return newest if newest < context.facts.triton_min_capability else None

@@ -40,31 +40,44 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis
-from torchready.scripts.rules.messages import method_clause, script_finding, subject, worker_severity
+from torchready.scripts.events import (
+    ScriptAnalysis,
+    Workers,
+)
+from torchready.scripts.rules.messages import (
+    KEEP_DATASET_ON_CPU,
+    describe_workers,
+    method_clause,
+    script_finding,
+    worker_severity,
+)
 
 NAME = "cuda-after-fork"
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
-    if target.cuda_available is False:
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
+    if context.cuda_available is False:
         return
     source = analysis.source
-    for handover in analysis.handovers:
-        site, workers = handover.site, handover.workers
-        # Unpickling a CUDA tensor is itself a use of CUDA.
-        use = handover.worker_cuda or (handover.cargo.gpu if handover.pickled else None)
-        if workers.method != "fork" or use is None or handover.parent_cuda is None:
+    for transfer in analysis.transfers:
+        site, workers, use = transfer.site, transfer.workers, transfer.worker_cuda
+        if use is None and transfer.is_pickled:
+            # Unpickling a CUDA tensor is itself a use of CUDA.
+            use = transfer.contents.gpu
+        if workers.method != "fork" or use is None or transfer.parent_cuda is None:
             continue
         fact = (
-            f"CUDA is initialised on {source.place(handover.parent_cuda)}, and then used in {subject(workers)} "
-            f"({source.place(use)}). {method_clause(workers, target)} a worker is a copy of its parent, in which "
-            "CUDA cannot be initialised again, so it will fail."
+            f"CUDA is initialised on {source.place(transfer.parent_cuda)}, and then used in "
+            f"{describe_workers(workers)} ({source.place(use)}). {method_clause(workers, context)} a worker is a "
+            "copy of its parent, in which CUDA cannot be initialised again, so it will fail."
         )
-        if workers.loader:
-            advice = "Keep the Dataset on the CPU, and move each batch to the GPU in the training loop."
-        elif workers.what == "num_proc":
-            advice = 'Call `multiprocess.set_start_method("spawn")` under a main guard, or leave out `num_proc`.'
-        else:
-            advice = 'Start the workers from `multiprocessing.get_context("spawn")`.'
-        yield script_finding(NAME, worker_severity(site, workers, target), fact, advice, source.headline(site.mark))
+        severity = worker_severity(site, workers, context)
+        yield script_finding(NAME, severity, fact, _advice(workers), source.headline(site.script_node))
+
+
+def _advice(workers: Workers) -> str:
+    if workers.loader:
+        return KEEP_DATASET_ON_CPU
+    if workers.api == "num_proc":
+        return 'Call `multiprocess.set_start_method("spawn")` under a main guard, or leave out `num_proc`.'
+    return 'Start the workers from `multiprocessing.get_context("spawn")`.'

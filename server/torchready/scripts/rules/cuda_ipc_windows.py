@@ -41,31 +41,35 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis
-from torchready.scripts.rules.messages import script_finding, subject
+from torchready.scripts.events import (
+    ScriptAnalysis,
+)
+from torchready.scripts.rules.messages import (
+    KEEP_DATASET_ON_CPU,
+    describe_workers,
+    script_finding,
+)
 
 NAME = "cuda-ipc-windows"
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
-    if target.os != "windows" or target.cuda_available is False:
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
+    if context.os != "windows" or context.cuda_available is False:
         return
     source = analysis.source
-    for handover in analysis.handovers:
-        workers = handover.workers
-        if placed := handover.cargo.gpu:
-            journey = f"is sent to {subject(workers)}"
-            advice = "Send it on the CPU, or build it inside the worker."
-        elif placed := handover.returned_gpu:
-            journey = f"is sent back by {subject(workers)}"
-            advice = "Call `.cpu()` on the result before returning it."
+    for transfer in analysis.transfers:
+        site, workers = transfer.site, transfer.workers
+        if gpu_node := transfer.contents.gpu:
+            direction, advice = "sent to", "Send it on the CPU, or build it inside the worker."
+        elif gpu_node := transfer.returned_gpu:
+            direction, advice = "sent back by", "Call `.cpu()` on the result before returning it."
         else:
             continue
         if workers.loader:
-            advice = "Keep the Dataset on the CPU, and move each batch to the GPU in the training loop."
+            advice = KEEP_DATASET_ON_CPU
         fact = (
-            f"What {source.place(placed)} puts on the GPU {journey}. torch cannot share CUDA memory between "
-            'processes on Windows, so expect CUDA error 801, "operation not supported".'
+            f"What {source.place(gpu_node)} puts on the GPU is {direction} {describe_workers(workers)}. torch cannot "
+            'share CUDA memory between processes on Windows, so expect CUDA error 801, "operation not supported".'
         )
-        severity: Severity = "info" if handover.site.is_remote else "warning"
-        yield script_finding(NAME, severity, fact, advice, source.headline(handover.site.mark))
+        severity: Severity = "info" if site.is_unlikely else "warning"
+        yield script_finding(NAME, severity, fact, advice, source.headline(site.script_node))

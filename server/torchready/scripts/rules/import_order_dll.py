@@ -35,65 +35,93 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import parse_numbers
 from torchready.model.text import Document
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis, Import, Reach
-from torchready.scripts.interpreter.values import Class, Function
-from torchready.scripts.rules.messages import script_finding, torch_name
+from torchready.scripts.events import (
+    ImportEvent,
+    Reachability,
+    ScriptAnalysis,
+)
+from torchready.scripts.interpreter.values import ClassValue, FunctionValue
+from torchready.scripts.rules.messages import (
+    script_finding,
+    torch_name,
+)
 
 NAME = "import-order-dll"
 
+# How far to follow the project's own modules in search of an import of torch.
+_MAX_DEPTH = 2
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
-    if (clash := clashing_imports(analysis, target)) is None:
+
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
+    clash = clashing_imports(analysis, context)
+    if clash is None:
         return
     early, late = clash
-    facts, source = target.facts, analysis.source
-    through = "loads torch, which " if late.own else ""
+    facts, source = context.facts, analysis.source
+    through = "loads torch, which " if late.project_module else ""
     fact = (
-        f"{early.module} loads its own msvcp140.dll {facts.old_runtimes[early.module].msvcp140}, and "
-        f"{torch_name(target)} needs {facts.runtime_needed} or later. Importing {late.module} afterwards "
+        f"{early.package} loads its own msvcp140.dll {facts.old_runtimes[early.package].msvcp140}, and "
+        f"{torch_name(context)} needs {facts.runtime_needed} or later. Importing {late.package} afterwards "
         f"({source.place(late.node)}) {through}will fail with WinError 1114."
     )
     severity: Severity = "warning" if _is_run_directly(analysis) else "info"
-    yield script_finding(NAME, severity, fact, f"Import torch before {early.module}.", source.headline(early.node))
+    yield script_finding(NAME, severity, fact, f"Import torch before {early.package}.", source.headline(early.node))
 
 
-def clashing_imports(analysis: Analysis, target: ScriptContext) -> tuple[Import, Import] | None:
-    """The import that loads the old runtime, and the later one that loads torch."""
-    facts = target.facts
-    if target.os != "windows" or target.torch is None or target.torch < facts.new_runtime_from:
+def clashing_imports(analysis: ScriptAnalysis, context: ScriptContext) -> tuple[ImportEvent, ImportEvent] | None:
+    """Return the import that loads the old runtime, and the later one that loads torch."""
+    if context.os != "windows" or context.torch is None or context.torch < context.facts.new_runtime_from:
         return None
-    for position, early in enumerate(analysis.imports):
-        if runtime := facts.old_runtimes.get(early.module):
-            if early.reach > Reach.POSSIBLE or early.statement is None or _is_mended(runtime, target):
-                continue
-            later = (
-                late for late in analysis.imports[position:] if _loads_torch(late.module, late.own, analysis, target)
-            )
-            return next(((early, late) for late in later if late.reach != Reach.DOUBTFUL), None)
-        if early.module not in sys.stdlib_module_names and early.module not in facts.never_imports_torch:
+    position = _old_runtime_position(analysis.imports, context)
+    if position is None:
+        return None
+    for late in analysis.imports[position:]:
+        loads_torch = _loads_torch(late.package, late.project_module, analysis, context)
+        if loads_torch and late.reachability != Reachability.DOUBTFUL:
+            return analysis.imports[position], late
+    return None
+
+
+def _old_runtime_position(imports: list[ImportEvent], context: ScriptContext) -> int | None:
+    """Return the index of the import that loads an old runtime, unless an earlier one may have loaded torch."""
+    facts = context.facts
+    for position, event in enumerate(imports):
+        if runtime := facts.old_runtimes.get(event.package):
+            is_likely = event.reachability <= Reachability.POSSIBLE and event.statement is not None
+            if is_likely and not _is_fixed(runtime, context):
+                return position
+        elif event.package not in sys.stdlib_module_names and event.package not in facts.never_imports_torch:
             return None
     return None
 
 
-def _loads_torch(package: str, own: Document | None, analysis: Analysis, target: ScriptContext, depth: int = 2) -> bool:
-    if own is None or analysis.modules is None:
-        return package in target.facts.imports_torch
-    inner = analysis.modules.imported_by(own.text) if depth else ()
-    return any(_loads_torch(name, module, analysis, target, depth - 1) for name, module in inner)
+def _loads_torch(
+    package: str, module: Document | None, analysis: ScriptAnalysis, context: ScriptContext, depth: int = _MAX_DEPTH
+) -> bool:
+    """Tell whether importing a package loads torch. `module` is its text, if it is the project's own."""
+    if module is None or analysis.modules is None:
+        return package in context.facts.imports_torch
+    if not depth:
+        return False
+    imported = analysis.modules.imported_by(module.text)
+    return any(_loads_torch(name, inner, analysis, context, depth - 1) for name, inner in imported)
 
 
-def _is_run_directly(analysis: Analysis) -> bool:
-    """A file that defines nothing is of no use to an importer, unless it gathers a package's names."""
+def _is_run_directly(analysis: ScriptAnalysis) -> bool:
     source = analysis.source
     if analysis.is_program or source.is_notebook:
         return True
-    defines = any(isinstance(value, (Class, Function)) for value in analysis.defined.values())
-    return not defines and not source.documents[0].path.endswith("__init__.py")
+    # A file that defines nothing is of no use to an importer, unless it gathers a package's names.
+    has_definitions = any(isinstance(value, (ClassValue, FunctionValue)) for value in analysis.defined.values())
+    return not has_definitions and not source.documents[0].path.endswith("__init__.py")
 
 
-def _is_mended(runtime: OldRuntime, target: ScriptContext) -> bool:
-    """Where some release has a new runtime, an unknown version counts as that one."""
+def _is_fixed(runtime: OldRuntime, context: ScriptContext) -> bool:
+    """Tell whether the project's release brings a new runtime. Where some release does, an unknown one counts as it."""
     if runtime.fixed_in is None:
         return False
-    versions = (parse_numbers((target.packages or {}).get(package) or "") for package in runtime.packages)
-    return next(filter(None, versions), runtime.fixed_in) >= runtime.fixed_in
+    packages = context.packages or {}
+    for package in runtime.packages:
+        if version := parse_numbers(packages.get(package) or ""):
+            return version >= runtime.fixed_in
+    return True

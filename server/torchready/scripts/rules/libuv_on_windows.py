@@ -33,29 +33,38 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis, GroupStart
-from torchready.scripts.rules.messages import script_finding, torch_name
+from torchready.scripts.events import (
+    ProcessGroupStart,
+    ScriptAnalysis,
+)
+from torchready.scripts.rules.messages import (
+    script_finding,
+    torch_name,
+)
 
 NAME = "libuv-on-windows"
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
     for group in analysis.groups:
         # The fix for NCCL turns libuv off as well, so that call gets one finding.
-        if lacks_libuv(group, target) and not group.uses_nccl and not group.site.caught:
-            severity: Severity = "warning" if group.site.runs_by_default else "info"
-            fact = (
-                f"{torch_name(target)} is built without libuv on Windows, but this call asks for it"
-                f'{"" if group.libuv else " by default"}, so it will fail with "use_libuv was requested".'
-            )
-            advice = "Pass `use_libuv=False` on Windows." if group.is_store else "Set `USE_LIBUV=0` before the call."
-            yield script_finding(NAME, severity, fact, advice, analysis.source.headline(group.site.node))
+        if not lacks_libuv(group, context) or group.uses_nccl or group.site.is_caught:
+            continue
+        severity: Severity = "warning" if group.site.runs_by_default else "info"
+        by_default = "" if group.asks_for_libuv else " by default"
+        fact = (
+            f"{torch_name(context)} is built without libuv on Windows, but this call asks for it{by_default}, "
+            'so it will fail with "use_libuv was requested".'
+        )
+        advice = "Pass `use_libuv=False` on Windows." if group.is_store else "Set `USE_LIBUV=0` before the call."
+        yield script_finding(NAME, severity, fact, advice, analysis.source.headline(group.site.node))
 
 
-def lacks_libuv(group: GroupStart, target: ScriptContext) -> bool:
-    facts = target.facts
-    if target.os != "windows" or target.torch is None or target.torch < facts.libuv_default_from:
+def lacks_libuv(group: ProcessGroupStart, context: ScriptContext) -> bool:
+    """Tell whether a call will ask for a libuv that this torch does not have."""
+    facts = context.facts
+    if context.os != "windows" or context.torch is None or context.torch < facts.libuv_default_from:
         return False
-    if group.libuv is not None:
-        return group.libuv
-    return group.is_store or target.torch < facts.libuv_off_on_windows_from
+    if group.asks_for_libuv is not None:
+        return group.asks_for_libuv
+    return group.is_store or context.torch < facts.libuv_off_on_windows_from

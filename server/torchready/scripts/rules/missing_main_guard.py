@@ -39,8 +39,17 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis, Site, Start
-from torchready.scripts.rules.messages import method_clause, script_finding, subject, worker_severity
+from torchready.scripts.events import (
+    EventSite,
+    ScriptAnalysis,
+    WorkerStart,
+)
+from torchready.scripts.rules.messages import (
+    describe_workers,
+    method_clause,
+    script_finding,
+    worker_severity,
+)
 
 NAME = "missing-main-guard"
 
@@ -48,29 +57,15 @@ _GUARD = '`if __name__ == "__main__":`'
 _ADVICE = f"Put it under {_GUARD}."
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
-    source = analysis.source
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
     if starts := unguarded_starts(analysis):
-        site, workers = min(starts, key=lambda start: (not start.workers.import_again, start.site.reach))
-        through = f" ({source.place(site.node)})" if site.node.lineno != site.entry.lineno else ""
-        fact = f"This starts {subject(workers)}{through} when the file is imported."
-        span = source.headline(site.entry)
-        if workers.import_again:
-            fact += (
-                f" {method_clause(workers, target)} each worker imports the file again, and fails when it gets here."
-            )
-            yield script_finding(NAME, worker_severity(site, workers, target), fact, _ADVICE, span)
-        else:
-            fact += " That works only under fork, which Windows, macOS, and Linux from Python 3.14 do not use."
-            yield script_finding(NAME, "info", fact, _ADVICE, span)
+        surest = min(starts, key=lambda start: (not start.workers.import_again, start.site.reachability))
+        yield _unguarded_start(analysis, surest, context)
         return
-    started = [start for start in analysis.starts if start.workers.import_again and start.site.statement]
-    if started and (calls := unguarded_method_calls(analysis)):
-        start = min(started, key=lambda start: start.site.reach)
-        site = calls[0]._replace(reach=max(calls[0].reach, start.site.reach))
-        fact = 'Each worker imports the file again, and this call then fails with "context has already been set".'
-        severity = worker_severity(site, start.workers, target)
-        yield script_finding(NAME, severity, fact, "Pass `force=True`.", source.headline(site.node))
+    starts = [start for start in analysis.starts if start.workers.import_again and start.site.statement]
+    if starts and (calls := unguarded_method_calls(analysis)):
+        surest = min(starts, key=lambda start: start.site.reachability)
+        yield _repeated_method_call(analysis, calls[0], surest, context)
 
 
 def is_failing_guard(finding: Finding) -> bool:
@@ -78,23 +73,48 @@ def is_failing_guard(finding: Finding) -> bool:
 
 
 def advice_by_hand(reason: str, remedy: str) -> str:
-    """For where a guard alone would change what the script does. Both are clauses."""
+    """Word the advice for where a guard alone would change what the script does. Both arguments are clauses."""
     return f"A guard alone is not safe here: {reason}. First {remedy}, and then put the code under {_GUARD}."
 
 
-def unguarded_starts(analysis: Analysis) -> list[Start]:
-    """Those that would fail here or on another platform. A script that asks for fork gets it or nothing."""
-    if not _is_imported_again(analysis):
+def unguarded_starts(analysis: ScriptAnalysis) -> list[WorkerStart]:
+    """Return the starts that would fail here or on another platform. A script that asks for fork gets it or nothing."""
+    if not _is_imported_by_workers(analysis):
         return []
-    unguarded = (start for start in analysis.starts if not start.site.guarded)
-    return [start for start in unguarded if start.workers.import_again or not start.workers.chosen]
+    unguarded = (start for start in analysis.starts if not start.site.is_guarded)
+    return [start for start in unguarded if start.workers.import_again or not start.workers.is_method_chosen]
 
 
-def unguarded_method_calls(analysis: Analysis) -> list[Site]:
-    return [site for site in analysis.start_method_calls if not site.guarded] if _is_imported_again(analysis) else []
+def unguarded_method_calls(analysis: ScriptAnalysis) -> list[EventSite]:
+    """Return the calls of `set_start_method` that would fail in a worker."""
+    if not _is_imported_by_workers(analysis):
+        return []
+    return [site for site in analysis.start_method_calls if not site.is_guarded]
 
 
-def _is_imported_again(analysis: Analysis) -> bool:
-    """Workers never import a notebook, nor a package's `__main__.py`."""
+def _unguarded_start(analysis: ScriptAnalysis, start: WorkerStart, context: ScriptContext) -> Finding:
+    (site, workers), source = start, analysis.source
+    through = f" ({source.place(site.node)})" if site.node.lineno != site.entry.lineno else ""
+    fact = f"This starts {describe_workers(workers)}{through} when the file is imported."
+    span = source.headline(site.entry)
+    if not workers.import_again:
+        fact += " That works only under fork, which Windows, macOS, and Linux from Python 3.14 do not use."
+        return script_finding(NAME, "info", fact, _ADVICE, span)
+    fact += f" {method_clause(workers, context)} each worker imports the file again, and fails when it gets here."
+    return script_finding(NAME, worker_severity(site, workers, context), fact, _ADVICE, span)
+
+
+def _repeated_method_call(
+    analysis: ScriptAnalysis, call: EventSite, start: WorkerStart, context: ScriptContext
+) -> Finding:
+    # It fails only where both the call and the start are reached.
+    site = call._replace(reachability=max(call.reachability, start.site.reachability))
+    fact = 'Each worker imports the file again, and this call then fails with "context has already been set".'
+    severity = worker_severity(site, start.workers, context)
+    return script_finding(NAME, severity, fact, "Pass `force=True`.", analysis.source.headline(site.node))
+
+
+def _is_imported_by_workers(analysis: ScriptAnalysis) -> bool:
+    # Workers never import a notebook, nor a package's `__main__.py`.
     source = analysis.source
     return not source.is_notebook and source.documents[0].path.rpartition("/")[2] != "__main__.py"

@@ -28,18 +28,23 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis
-from torchready.scripts.rules.messages import script_finding, torch_name
+from torchready.scripts.events import (
+    ScriptAnalysis,
+)
+from torchready.scripts.rules.messages import (
+    script_finding,
+    torch_name,
+)
 
 NAME = "nccl-on-windows"
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
-    if target.os != "windows":
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
+    if context.os != "windows":
         return
     for group in analysis.groups:
-        if group.uses_nccl and not group.site.caught:
-            severity: Severity = "error" if group.site.runs_by_default else "info"
-            fact = f'{torch_name(target)} has no NCCL on Windows, so the backend "{group.backend}" will fail to start.'
-            advice = 'Use "gloo" on Windows.'
-            yield script_finding(NAME, severity, fact, advice, analysis.source.headline(group.site.node))
+        if not group.uses_nccl or group.site.is_caught:
+            continue
+        severity: Severity = "error" if group.site.runs_by_default else "info"
+        fact = f'{torch_name(context)} has no NCCL on Windows, so the backend "{group.backend}" will fail to start.'
+        yield script_finding(NAME, severity, fact, 'Use "gloo" on Windows.', analysis.source.headline(group.site.node))

@@ -10,19 +10,20 @@ from torchready.model.finding import Finding
 from torchready.model.paths import name_of
 from torchready.model.text import Document, LineMap, Span
 from torchready.rules.unreadable_file import NAME, refused
-from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis
+from torchready.scripts.events import ScriptAnalysis
 from torchready.scripts.rules.messages import script_finding
 from torchready.scripts.source import SyntaxFault, syntax_fault
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
-    """Where the analysis met one of its limits."""
-    source = analysis.source
-    for node, clause in analysis.gaps[:1]:
-        span = source.headline(node) if node and source.owns(node) else Span(source.documents[0].path, 0, 0)
-        fact = f"This {'notebook' if source.is_notebook else 'script'} was checked only in part: {clause}."
-        yield script_finding(NAME, "info", fact, "Run it once with the spawn start method to be sure.", span)
+def partly_checked(analysis: ScriptAnalysis) -> Iterator[Finding]:
+    """Report the first place where the analysis met one of its limits."""
+    if not analysis.limits:
+        return
+    (node, clause), source = analysis.limits[0], analysis.source
+    span = source.headline(node) if node and source.owns(node) else Span(source.documents[0].path, 0, 0)
+    kind = "notebook" if source.is_notebook else "script"
+    fact = f"This {kind} was checked only in part: {clause}."
+    yield script_finding(NAME, "info", fact, "Run it once with the spawn start method to be sure.", span)
 
 
 def unparsed_script(document: Document) -> Finding:
@@ -32,10 +33,14 @@ def unparsed_script(document: Document) -> Finding:
 
 
 def unparsed_cell(path: str, cell: Document, count: int) -> Finding:
-    """`cell` is the first of `count` that do not parse."""
+    """Report `cell`, the first of `count` that do not parse."""
     fault = syntax_fault(cell.text, is_cell=True)
-    others = f" Nor {'was 1 other cell' if count == 2 else f'were {count - 1} other cells'}." if count > 1 else ""
-    fact = f"This cell of {name_of(path)} was not checked: {_cause(fault)}.{others}"
+    fact = f"This cell of {name_of(path)} was not checked: {_cause(fault)}."
+    others = count - 1
+    if others == 1:
+        fact += " Nor was 1 other cell."
+    elif others:
+        fact += f" Nor were {others} other cells."
     return script_finding(NAME, "info", fact, _advice(fault), _line_span(cell, fault.line))
 
 
@@ -46,7 +51,8 @@ def broken_notebook(document: Document) -> Finding:
 
 
 def refused_source(document: Document) -> Iterator[Finding]:
-    """Where Python itself would not decode the file. The route of a file that installs packages says so too."""
+    """Report a file that Python itself would not decode."""
+    # For a file that installs packages, its route reports this already.
     is_manifest = name_of(document.path) == "setup.py" or "# /// script" in document.text
     if not is_manifest and (flaw := refused_by_python(document)):
         fact = f"Python refuses to run {name_of(document.path)}: {flaw.reason}."

@@ -33,31 +33,49 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis
-from torchready.scripts.interpreter.values import is_local
-from torchready.scripts.rules.messages import definition_name, method_clause, script_finding, subject, worker_severity
+from torchready.scripts.events import (
+    ScriptAnalysis,
+    WorkerTransfer,
+)
+from torchready.scripts.interpreter.values import ClassValue, FunctionValue, is_local
+from torchready.scripts.rules.messages import (
+    describe_definition,
+    describe_workers,
+    method_clause,
+    script_finding,
+    worker_severity,
+)
+from torchready.scripts.source import ScriptSource
 
 NAME = "unpicklable-worker"
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
-    source = analysis.source
-    own_home = "in a .py file that the notebook imports" if source.is_notebook else "at the top level of the file"
-    for handover in analysis.handovers:
-        site, workers = handover.site, handover.workers
-        for definition in filter(is_local, handover.cargo.definitions if handover.pickled else ()):
-            is_lambda = isinstance(definition.node, ast.Lambda)
-            name, is_own = definition_name(definition), source.owns(definition.node)
-            what = f"this {name}" if is_own else f"the {name} on {source.place(definition.node)}"
-            opening = f"T{what[1:]}" if handover.queued else f"{method_clause(workers, target)} {what}"
-            kind = "a lambda" if is_lambda else "what is defined inside a function"
-            fact = (
-                f"{opening} is pickled for {subject(workers)} "
-                f"({source.place(site.node)}). Pickle cannot store {kind}, so that will fail."
-            )
-            home = own_home if is_own else "at the top level of that file"
-            advice = f"Replace it with a function defined {home}." if is_lambda else f"Define it {home}."
-            severity = worker_severity(site, workers, target)
-            yield script_finding(
-                NAME, severity, fact, advice, source.headline(definition.node if is_own else site.mark)
-            )
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
+    for transfer in analysis.transfers:
+        if not transfer.is_pickled:
+            continue
+        for definition in filter(is_local, transfer.contents.definitions):
+            yield _finding(analysis.source, transfer, definition, context)
+
+
+def _finding(
+    source: ScriptSource, transfer: WorkerTransfer, definition: FunctionValue | ClassValue, context: ScriptContext
+) -> Finding:
+    site, workers, name = transfer.site, transfer.workers, describe_definition(definition)
+    if source.owns(definition.node):
+        subject, span = f"this {name}", source.headline(definition.node)
+        home = "in a .py file that the notebook imports" if source.is_notebook else "at the top level of the file"
+    else:
+        subject, span = f"the {name} on {source.place(definition.node)}", source.headline(site.script_node)
+        home = "at the top level of that file"
+    if isinstance(definition.node, ast.Lambda):
+        kind, advice = "a lambda", f"Replace it with a function defined {home}."
+    else:
+        kind, advice = "what is defined inside a function", f"Define it {home}."
+    # What goes through a queue is pickled whatever the start method.
+    opening = subject[0].upper() + subject[1:] if transfer.is_queued else f"{method_clause(workers, context)} {subject}"
+    fact = (
+        f"{opening} is pickled for {describe_workers(workers)} ({source.place(site.node)}). "
+        f"Pickle cannot store {kind}, so that will fail."
+    )
+    return script_finding(NAME, worker_severity(site, workers, context), fact, advice, span)

@@ -40,51 +40,63 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding
 from torchready.scripts.context import ScriptContext
-from torchready.scripts.events import Analysis, Handover
-from torchready.scripts.interpreter.values import Class, Function, is_local
-from torchready.scripts.rules.messages import definition_name, method_clause, script_finding, subject, worker_severity
+from torchready.scripts.events import (
+    ScriptAnalysis,
+    WorkerTransfer,
+)
+from torchready.scripts.interpreter.values import ClassValue, FunctionValue, is_local
+from torchready.scripts.rules.messages import (
+    describe_definition,
+    describe_workers,
+    method_clause,
+    script_finding,
+    worker_severity,
+)
 from torchready.scripts.source import Located
 
 NAME = "worker-class-not-importable"
 
 
-def check(analysis: Analysis, target: ScriptContext) -> Iterator[Finding]:
+def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
     source = analysis.source
-    for handover in analysis.handovers:
-        site, workers = handover.site, handover.workers
+    if source.is_notebook:
+        where, reason = "is defined in the notebook", "is a new Python that cannot import a notebook"
+        advice = "Move it to a .py file, and import it from there."
+    else:
+        where, reason = "is defined only under the main guard", "imports the file and skips the guard"
+        advice = "Define it above the guard."
+    for transfer in analysis.transfers:
+        site, workers = transfer.site, transfer.workers
         if not workers.import_again or site.statement is None:
             continue
-        if source.is_notebook:
-            where, reason = "is defined in the notebook", "is a new Python that cannot import a notebook"
-            advice = "Move it to a .py file, and import it from there."
-        else:
-            where, reason = "is defined only under the main guard", "imports the file and skips the guard"
-            advice = "Define it above the guard."
-        for what, node in _missing(analysis, handover):
+        for what, node in _missing_in_worker(analysis, transfer):
             fact = (
-                f"The {what} {where}, but is needed by {subject(workers)} ({source.place(site.node)}). "
-                f"{method_clause(workers, target)} a worker {reason}, so it will fail."
+                f"The {what} {where}, but is needed by {describe_workers(workers)} ({source.place(site.node)}). "
+                f"{method_clause(workers, context)} a worker {reason}, so it will fail."
             )
-            yield script_finding(NAME, worker_severity(site, workers, target), fact, advice, source.headline(node))
+            yield script_finding(NAME, worker_severity(site, workers, context), fact, advice, source.headline(node))
 
 
-def _missing(analysis: Analysis, handover: Handover) -> list[tuple[str, Located]]:
-    """The definitions that cannot be unpickled, or else the first name that the worker's code will not find."""
-    cargo = handover.cargo
-    lost = [definition for definition in cargo.definitions if _is_lost(analysis, definition)]
-    if lost:
-        return [(definition_name(definition), definition.node) for definition in lost]
-    never_runs = cargo.gpu is not None or any(map(is_local, cargo.definitions))
-    if analysis.source.is_notebook or analysis.has_hidden_names or never_runs:
+def _missing_in_worker(analysis: ScriptAnalysis, transfer: WorkerTransfer) -> list[tuple[str, Located]]:
+    """Return the definitions that cannot be unpickled, or else the first name that the worker's code will not find."""
+    contents = transfer.contents
+    missing = [definition for definition in contents.definitions if _is_missing(analysis, definition)]
+    if missing:
+        return [(describe_definition(definition), definition.node) for definition in missing]
+    fails_to_pickle = contents.gpu is not None or any(is_local(definition) for definition in contents.definitions)
+    if analysis.source.is_notebook or analysis.has_hidden_names or fails_to_pickle:
         return []
-    names = [name for name in handover.globals_read if name.id not in analysis.importable and name.id != "__name__"]
-    return [(f"name `{name.id}`", name) for name in names[:1]]
+    for name in transfer.globals_read:
+        if name.id not in analysis.importable and name.id != "__name__":
+            return [(f"name `{name.id}`", name)]
+    return []
 
 
-def _is_lost(analysis: Analysis, definition: Function | Class) -> bool:
-    owner = definition.owner if isinstance(definition, Function) else None
-    node = (owner or definition).node
+def _is_missing(analysis: ScriptAnalysis, definition: FunctionValue | ClassValue) -> bool:
+    """Tell whether a worker will not find a definition of the script under the name that pickle gives it."""
+    node = definition.node
+    if isinstance(definition, FunctionValue) and definition.owner:
+        node = definition.owner.node
     if is_local(definition) or not analysis.source.owns(node) or isinstance(node, ast.Lambda):
         return False
-    is_global = analysis.defined.get(node.name) is not None
-    return analysis.source.is_notebook or (is_global and node.name not in analysis.importable)
+    return analysis.source.is_notebook or (node.name in analysis.defined and node.name not in analysis.importable)

@@ -4,11 +4,11 @@ import re
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    """Alternatives are separated by spaces."""
+    """Compile regular expressions, which are separated by spaces, into one that matches any of them."""
     return re.compile("|".join(" ".join(patterns).split()))
 
 
-# Harmless, and the same in every process for the same arguments. They differ in what they return.
+# Functions that are harmless, and give the same in every process. Each table is named for what they return.
 NUMBERS = _any_of(
     r"len int float bool abs round ord pow divmod range any all isinstance issubclass hasattr callable math\.\w+",
     r"(?:os|multiprocessing)\.cpu_count torch\.(?:cuda|xpu|mps|backends\.\w+|accelerator)\.(?:is_\w+|device_count)",
@@ -35,7 +35,7 @@ KEEPERS = _any_of(
     r"torchvision\.datasets\.[A-Z]\w+",
     r"sklearn\.preprocessing\.[A-Z]\w+ logging\.(?:getLogger|Formatter|StreamHandler)",
 )
-"""They keep the functions that they are given, and do not call them yet."""
+"""Callables that keep the functions that they are given, and do not call them yet."""
 COMPUTED = _any_of(
     r"(?:numpy(?:\.linalg|\.fft)?|torch(?:\.linalg|\.fft|\.nn\.functional)?)\."
     r"(?!save|load|set|use_|empty|memmap|fromfile|compile|\w*seed|\w*dropout|\w*rng|gumbel|rrelu|copyto|put|place|fill_|ndarray)\w*[^\W_]",
@@ -54,6 +54,7 @@ CONSTANTS = _any_of(
     r"__file__ __doc__ NotImplemented Ellipsis argparse\.\w+(?:Formatter|Action|Error) [\w.]+Error set frozenset",
 )
 
+# Functions that read files.
 FILE_READERS = _any_of(
     r"numpy\.(?:load|loadtxt|genfromtxt|fromfile) torch\.load pandas\.read_(?!sql|clip)\w+ PIL\.Image\.open",
     r"cv2\.imread scipy\.io\.loadmat joblib\.load os\.path\.(?:exists|isfile|isdir|getsize) glob\.i?glob",
@@ -65,8 +66,9 @@ OPENERS = _any_of(r"open (?:io|codecs|gzip|bz2|lzma)\.open")
 STATELESS = _any_of(
     r"(?:torchvision|torchaudio)\.(?:transforms|datasets)\..* (?:albumentations|transformers|torchtext\.data)\..*"
 )
-"""Using what these make does not change it."""
+"""Callables whose results are not changed by being used."""
 
+# Functions that seed, make or draw from random generators.
 SEEDS = {
     "random.seed": ("random",),
     "numpy.random.seed": ("numpy",),
@@ -88,11 +90,12 @@ DRAWS = {
 }
 DIFFERING = _any_of(r"(?:time|datetime|uuid|tempfile|secrets)\..* os\.(?:getp?pid|urandom) id hash input getpass\..*")
 
+# Functions that set a library up.
 SETTINGS = _any_of(
     r"torch\.(?:set_default_\w+|set_flush_denormal) multiprocessing\.set_sharing_strategy numpy\.seterr",
     r"torchvision\.set_\w+_backend sys\.setrecursionlimit csv\.field_size_limit",
 )
-"""They change what a worker computes, and a new process does not inherit them."""
+"""Settings that change what a worker computes, and that a new process does not inherit."""
 INDIFFERENT_SETTINGS = _any_of(
     r"torch\.backends\..* torch\.(?:set_num_\w+|set_printoptions|use_deterministic_algorithms|set_float32_\w+)",
     r"torch\.set_grad_enabled",
@@ -103,8 +106,9 @@ SETS_UP = _any_of(r"(?:set|register|enable|disable|add_|install|config|load_dote
 PASSES_TO_WORKERS = _any_of(r"multiprocessing\.set_start_method torch\.(?:cuda|distributed|autograd)\..*")
 """Settings that workers inherit, or have no use for."""
 
+# What to assume of a call that is in no table above, by its package or the last part of its name.
 TRUSTED = _any_of("torch torchvision torchaudio numpy pandas matplotlib tqdm PIL cv2 sklearn scipy wandb tensorboardX")
-"""Like the standard library, they change an argument only where `CHANGES_ARGUMENT` says so."""
+"""Packages that, like the standard library, change an argument only where `CHANGES_ARGUMENT` says so."""
 CHANGES_ARGUMENT = _any_of(r"shuffle heap\w+ insort\w* copyto put\w* place fill_diagonal \w*[^\W_]_ readinto setitem")
 WRITES_FILES = _any_of(
     r"\w*(?:save|write|dump|export|download|extract|retrieve|unpack)\w* to_(?:csv|json|pickle|parquet|excel|hdf)",
@@ -114,6 +118,7 @@ REMOVES_FILES = _any_of(r"remove removedirs unlink rmdir rmtree rename renames r
 COMMANDS = _any_of(r"os\.(?:system|popen|exec\w+|spawn\w+) subprocess\.\w+")
 PRINTS = _any_of(r"print pprint\.pprint warnings\.warn logging\.(?:debug|info|warning|error) sys\.std\w+\.\w+")
 
+# Methods, which are known by their name alone.
 NUMBER_METHODS = _any_of(r"item index count r?find numel dim size startswith endswith is(?:digit|alpha|alnum|space)")
 SCALAR_METHODS = _any_of(
     r"lower upper title capitalize [lr]?strip join decode zfill [lr]just hexdigest remove(?:pre|suf)fix",
@@ -136,7 +141,7 @@ CHANGING_METHODS = _any_of(
     r"add_parser set_defaults add_tokens add_special_tokens setLevel setFormatter addHandler read readlines? close",
     r"(?:add|sub|mul|div|fill|zero|copy|clamp|requires_grad|unsqueeze|squeeze)_ register_buffer load_state_dict",
 )
-"""They change only the object itself, and in the same way in every process."""
+"""Methods that change only the object itself, and in the same way in every process."""
 VALUES = _any_of(r"(?:numpy|pandas|PIL)\b.* torch(?:\.[a-z_]+|\.\w*Tensor)?")
 """The makers of arrays, tables and images, whose other methods leave them as they are."""
 CHANGES_VALUE = _any_of(r"\w+_ put\w* itemset partition setflags byteswap paste thumbnail seek backward")

@@ -3,166 +3,187 @@
 import builtins
 import re
 import sys
-from collections.abc import Iterable
 
-from torchready.scripts.fixes.tracing import known
+from torchready.scripts.fixes.tracing import files, known
 from torchready.scripts.fixes.tracing.heap import (
     ANY,
     GAP,
     NONE,
     NUMBER,
-    PROCESS,
     SCALAR,
-    Thing,
-    Things,
+    HeapObject,
+    ObjectSet,
     concatenated,
-    fresh,
+    of_kind,
+    package_of,
+    parent_folders,
+    slot_name,
     text,
     texts_of,
+    union,
+    untracked,
 )
-from torchready.scripts.fixes.tracing.state import Node, State, key_of
-from torchready.scripts.fixes.tracing.trace import Call, FileUse
+from torchready.scripts.fixes.tracing.state import TracedCall, TracingState, implicit_call, library_slot
+from torchready.scripts.fixes.tracing.trace import ENVIRONMENT_PREFIX
 
 _POOLS = re.compile(r"Pool|ProcessPoolExecutor|Process|spawn|start_processes|process_map")
 _LOADERS = re.compile(r"\w*DataLoader|(?:get|create|build|make)_\w*loader")
-_COUNTS_WORKERS = ("num_workers", "workers", "num_proc")
-_FOR_WORKERS = ("dataset", "collator", "collate_fn")
-_CALLABLE = ("function", "method", "bound", "class", "instance", "foreign")
-_FUNCTIONS_FOR_METHODS = ("operator", "list", "dict", "set", "object")
-_HIDES_NAMES = ("globals", "locals", "eval", "exec")
-_WHOLE_OBJECT = ("__len__", "__str__", "__repr__", "__bool__", "__int__", "__float__", "__fspath__")
-_PATH_KEYWORDS = ("path", "file", "fname", "filename", "f", "fp", "dst", "root", "log_dir", "name", "path_or_buf")
+_WORKER_COUNT_KEYWORDS = ("num_workers", "workers", "num_proc")
+_SENT_KEYWORD_ENDINGS = ("dataset", "collator", "collate_fn")
+_CALLABLE_KINDS = ("function", "method", "bound", "class", "instance", "foreign")
+# Their functions act as methods of the first argument, as in `list.append(rows, row)`.
+_METHOD_HOLDERS = ("operator", "list", "dict", "set", "object")
+_DYNAMIC_ACCESS = ("globals", "locals", "eval", "exec")
+_CONVERSION_METHODS = ("__len__", "__str__", "__repr__", "__bool__", "__int__", "__float__", "__fspath__")
+_READS_ENVIRONMENT = ("os.getenv", "os.environ.get", "os.environ.copy", "os.environ.items", "os.path.expandvars")
+_SETS = ("set", "frozenset")
+_REPEATABLE = (
+    known.CONSTANTS,
+    known.NUMBERS,
+    known.SCALARS,
+    known.SAME_TEXT,
+    known.JOINED_TEXT,
+    known.CONTAINERS,
+    known.KEEPERS,
+    known.COMPUTED,
+)
+_CONSUMERS = (known.CONTAINERS, known.ITERATORS, known.ELEMENTS, known.COMPUTED)
 
 
-def call_function(state: State, name: str, call: Call) -> Things:
-    state.trace.libraries.add(name.partition(".")[0])
-    for model in (_workers, _introspection, _process_state, _randomness, _file_access, _computation):
-        if (result := model(state, name, call)) is not None:
+def call_function(state: TracingState, name: str, call: TracedCall) -> ObjectSet:
+    """Trace a call of a library's function by the first model that knows it. Each returns None for any other."""
+    state.trace.libraries.add(package_of(name))
+    for model in (_workers, _introspection, _inherited_state, _settings, _randomness, files.call_reader, _computation):
+        result = model(state, name, call)
+        if result is not None:
             return result
     return call_unknown(state, name, name, call)
 
 
 def is_repeatable(name: str) -> bool:
-    """Whether a foreign name may be passed around, and so perhaps be called, without harm."""
-    tables = (known.CONSTANTS, known.NUMBERS, known.SCALARS, known.SAME_TEXT, known.JOINED_TEXT, known.CONTAINERS)
-    if any(pattern.fullmatch(name) for pattern in known.DRAWS.values()):
+    """Tell whether a library's name may be passed around, and so perhaps be called, without harm."""
+    if _generator_drawn_by(name):
         return False
-    return name.startswith("str.") or any(one.fullmatch(name) for one in (*tables, known.KEEPERS, known.COMPUTED))
+    return name.startswith("str.") or any(table.fullmatch(name) for table in _REPEATABLE)
 
 
-def call_unknown(state: State, shown: str, maker: str, call: Call) -> Things:
-    """`maker` is the callable's dotted name, or that of whatever made the object whose method it is."""
-    package, last = maker.partition(".")[0], shown.rpartition(".")[2]
-    is_standard = package in sys.stdlib_module_names or hasattr(builtins, package)
-    is_trusted = is_standard or bool(known.TRUSTED.fullmatch(package))
-    given = call.everything()
+def may_be_changed(obj: HeapObject) -> bool:
+    is_code = obj.kind in ("foreign", "function", "method", "class", "module")
+    return not is_code and not known.STATELESS.fullmatch(obj.maker)
+
+
+def call_unknown(state: TracingState, callee: str, maker: str, call: TracedCall) -> ObjectSet:
+    """Trace a call that has no model, assuming the worst that its library may do.
+
+    For a function, `callee` and `maker` are both its dotted name. For a method they are its name and its library.
+    """
+    package, last = package_of(maker), callee.rpartition(".")[2]
     if known.DIFFERING.fullmatch(maker):
-        state.hazard(call.node, f"calls `{shown}`, which gives each process another value")
+        state.note_hazard(call.node, f"calls `{callee}`, which gives each process another value")
     else:
-        state.hazard(call.node, f"calls `{shown}`, which is not known to be safe to repeat")
-    if not is_standard and not known.WRITES_FILES.fullmatch(last):
+        state.note_unknown_call(call.node, callee)
+    if not _is_standard(package) and not known.WRITES_FILES.fullmatch(last):
         state.disturb_generators()
-    if not is_trusted:
-        reached = state.heap.within(given, ("class", "function", "loader", "pool"))
-        state.change((thing for thing in reached if may_be_changed(thing)), call.node)
-        # `prepare("data")` may well write there.
-        paths = [path for path in texts_of(given) if GAP not in path and not re.search("(?i)load|read|open", last)]
-        state.trace.files_written.update(FileUse(path, True) for path in paths if path)
-    elif known.CHANGES_ARGUMENT.fullmatch(last) or package in _FUNCTIONS_FOR_METHODS:
+    _guess_changed_arguments(state, package, last, call)
+    files.guess_writes(state, callee, maker, call)
+    if callee == maker:
+        _guess_set_up(state, maker)
+    return _guess_result(state, callee, maker, call)
+
+
+def start_pool(state: TracingState, call: TracedCall) -> ObjectSet:
+    state.sent |= call.everything()
+    state.has_pools = state.trace.touches_workers = True
+    state.note_hazard(call.node, "starts workers")
+    return {state.make("pool", call.node)}
+
+
+def note_draw(state: TracingState, generator: str, call: TracedCall) -> None:
+    """Note a draw from a library's global generator, unless the call is given its own or a seed."""
+    own_generator = call.get_named("generator", "random_state")
+    state.change(own_generator, call.node)
+    if not own_generator or NONE in own_generator:
+        state.note_step("draw", generator)
+
+
+def random_result(state: TracingState, name: str, call: TracedCall) -> ObjectSet:
+    """Return the result of a function such as `random.choice` or `random_split`, which picks from its arguments."""
+    last, given = name.rpartition(".")[2], call.everything()
+    state.depend_on_order(given, call.node)
+    _note_device(state, call)
+    if known.CHANGES_ARGUMENT.fullmatch(last) and not name.startswith("sklearn."):
+        state.change(call.get(0), call.node)
+    held = given if last == "random_split" or last[:1].isupper() else state.parts(given)
+    return {state.make("opaque", call.node, held, name)}
+
+
+def _is_standard(package: str) -> bool:
+    return package in sys.stdlib_module_names or hasattr(builtins, package)
+
+
+def _is_trusted(package: str) -> bool:
+    return _is_standard(package) or bool(known.TRUSTED.fullmatch(package))
+
+
+def _guess_changed_arguments(state: TracingState, package: str, name: str, call: TracedCall) -> None:
+    if not _is_trusted(package):
+        given = call.everything()
+        reached = state.heap.reachable(given, ("class", "function", "loader", "pool"))
+        state.change(filter(may_be_changed, reached), call.node)
+        if not re.search("(?i)load|read|open", name):
+            # `prepare("data")` may well write there.
+            files.note_written(state, [path for path in texts_of(given) if path and GAP not in path], is_tree=True)
+    elif known.CHANGES_ARGUMENT.fullmatch(name) or package in _METHOD_HOLDERS:
         state.change(call.get(0), call.node)
     state.change(call.keywords.get("out", ()), call.node)
-    _note_writing(state, shown, maker, call)
-    may_set_up = state.is_discarded or (not is_trusted and known.SETS_UP.fullmatch(last))
-    if shown == maker and may_set_up and not known.PASSES_TO_WORKERS.fullmatch(maker):
-        if known.SETS_UP.fullmatch(last) or not (is_trusted or known.WRITES_FILES.fullmatch(last)):
-            state.trace.writes.add((PROCESS, f"library:{package}"))
-        if last == "load_dotenv":
-            state.trace.changes.add("env:")
-    keeps = is_trusted and shown == maker and last[:1].isupper() and not last.endswith(("Tensor", "Variable"))
-    returned = set() if keeps else state.hand_over(_code_among(given, is_trusted), call.node, state.parts(given))
-    if is_trusted and not keeps and (not is_standard or shown != maker) and package != "tqdm":
-        # What these compute is new. It keeps at most a function, as `rows.map(function)` does.
-        given, returned = {thing for thing in given if thing.kind in ("function", "method")}, set()
-    held = {thing for thing in given | returned if thing.kind not in ("scalar", "foreign") and thing.key is not None}
-    return {state.make("opaque", call.node, held, maker if shown == maker else package) if held else fresh(package)}
 
 
-def _code_among(given: Things, is_trusted: bool) -> Things:
-    """A trusted library calls the functions that it is given, and does not look for more inside its arguments."""
-    if not is_trusted:
-        return given
-    return {thing for thing in given if thing.kind in _CALLABLE or thing.maker.endswith(".partial")}
+def _guess_set_up(state: TracingState, function: str) -> None:
+    """Note that a call may set its library up, if it is named so or is made only for its effect."""
+    package, last = package_of(function), function.rpartition(".")[2]
+    is_trusted, is_named_so = _is_trusted(package), bool(known.SETS_UP.fullmatch(last))
+    may_set_up = state.is_discarded or (is_named_so and not is_trusted)
+    if not may_set_up or known.PASSES_TO_WORKERS.fullmatch(function):
+        return
+    if is_named_so or not (is_trusted or known.WRITES_FILES.fullmatch(last)):
+        state.trace.writes.add(library_slot(package))
+    if last == "load_dotenv":
+        state.trace.changes.add(ENVIRONMENT_PREFIX)
 
 
-def read_files(state: State, paths: Things, *, is_tree: bool) -> None:
-    state.trace.observes.add("cwd")
-    state.trace.files_read.update(FileUse(path, is_tree) for path in texts_of(paths))
-
-
-def write_files(state: State, paths: Iterable[str], node: Node, shown: str, *, is_tree: bool = False) -> None:
-    state.trace.files_written.update(FileUse(path, is_tree) for path in paths)
-    state.trace.damage.append(f"{state.place(node)} calls `{shown}`")
-
-
-def open_file(state: State, paths: Things, modes: Things, call: Call) -> Things:
-    if any(path.startswith(("/dev/", "/proc/")) for path in texts_of(paths)):
-        state.hazard(call.node, "opens a device, which gives each process something else")
-    if not modes or all(set(mode) <= set("rbt") for mode in texts_of(modes)):
-        read_files(state, paths, is_tree=False)
+def _guess_result(state: TracingState, callee: str, maker: str, call: TracedCall) -> ObjectSet:
+    package, last, given = package_of(maker), callee.rpartition(".")[2], call.everything()
+    is_function, is_trusted = callee == maker, _is_trusted(package)
+    is_constructor = is_function and last[:1].isupper() and not last.endswith(("Tensor", "Variable"))
+    if is_trusted and is_constructor:
+        # It keeps what it is given, and does not call it yet.
+        kept = given
     else:
-        state.hazard(call.node, "opens a file for writing")
-        write_files(state, texts_of(paths), call.node, "open")
-    return {state.make("iterator", call.node, [SCALAR], "io.open")}
+        callbacks = _callbacks_among(given) if is_trusted else given
+        kept = given | state.run_callbacks(callbacks, call.node, state.parts(given))
+        passes_arguments_on = package == "tqdm" or (is_function and _is_standard(package))
+        if is_trusted and not passes_arguments_on:
+            # What it computes is new. It keeps at most a function, as `rows.map(function)` does.
+            kept = of_kind(given, "function", "method")
+    held = {obj for obj in kept if obj.kind not in ("scalar", "foreign") and obj.key is not None}
+    if not held:
+        return {untracked(package)}
+    return {state.make("opaque", call.node, held, maker if is_function else package)}
 
 
-def draw(state: State, generator: str, call: Call) -> None:
-    """From the global generator, unless the call is given its own or a seed."""
-    own = call.get(len(call.args), "generator", "random_state")
-    state.change(own, call.node)
-    if not own or NONE in own:
-        state.step("draw", generator)
+def _callbacks_among(given: ObjectSet) -> ObjectSet:
+    """Return what a trusted library may call. It does not look for more inside its arguments."""
+    return {obj for obj in given if obj.kind in _CALLABLE_KINDS or obj.maker.endswith(".partial")}
 
 
-def may_be_changed(thing: Thing) -> bool:
-    is_code = thing.kind in ("foreign", "function", "method", "class", "module")
-    return not is_code and not known.STATELESS.fullmatch(thing.maker)
-
-
-def _note_writing(state: State, shown: str, maker: str, call: Call) -> None:
-    last = shown.rpartition(".")[2]
-    named = call.get(len(call.args), *_PATH_KEYWORDS, "filename")
-    # The object that is saved comes first in some of them, and an open file was noted when it was opened.
-    position = int(maker in ("torch.save", "joblib.dump") or last in ("save_image", "urlretrieve", "dump"))
-    position = 1 if maker.startswith("shutil.copy") else position
-    paths = {thing for thing in call.get(position) | named if thing.maker != "io.open"}
-    if known.COMMANDS.fullmatch(shown):
-        state.trace.files_written.add(FileUse(GAP, True))
-        if last != "popen" and last != "check_output" and state.is_certain:
-            state.trace.damage.append(f"{state.place(call.node)} calls `{shown}`")
-    elif known.REMOVES_FILES.fullmatch(last) and shown.startswith(("os.", "shutil.")):
-        write_files(state, texts_of(set().union(*call.args, named)), call.node, shown, is_tree=True)
-    elif last in ("mkdir", "makedirs"):
-        if state.is_certain and not call.get(2, "exist_ok"):
-            state.trace.damage.append(f"{state.place(call.node)} calls `{shown}`")
-        state.trace.files_written.update(FileUse(path, False) for path in texts_of(paths))
-    elif known.WRITES_FILES.fullmatch(last) and maker != "io.open" and (paths or not call.everything()):
-        if re.search("download|extract|retrieve|unpack|Writer|pretrained|Handler", last):
-            state.trace.files_written.update(FileUse(path, True) for path in (texts_of(paths) if paths else ["runs"]))
-        elif maker.startswith("numpy.save"):
-            # It may add the extension.
-            write_files(state, (path + GAP for path in texts_of(paths)), call.node, shown)
-        elif last == "connect":
-            state.trace.files_written.update(FileUse(path, False) for path in texts_of(paths))
-        elif paths and not (last.endswith(("File", "open")) and texts_of(call.get(1, "mode") or {text("r")}) == {"r"}):
-            write_files(state, texts_of(paths), call.node, shown)
-
-
-def _workers(state: State, name: str, call: Call) -> Things | None:
+def _workers(state: TracingState, name: str, call: TracedCall) -> ObjectSet | None:
     last = name.rpartition(".")[2]
-    state.sent.update(*(things for key, things in call.keywords.items() if key.endswith(_FOR_WORKERS)))
+    for keyword, values in call.keywords.items():
+        if keyword.endswith(_SENT_KEYWORD_ENDINGS):
+            state.sent |= values
     if _POOLS.fullmatch(last):
         return start_pool(state, call)
-    if not _LOADERS.fullmatch(last) and call.keywords.keys().isdisjoint(_COUNTS_WORKERS):
+    if not _LOADERS.fullmatch(last) and call.keywords.keys().isdisjoint(_WORKER_COUNT_KEYWORDS):
         return None
     state.sent |= call.everything()
     state.trace.touches_workers = True
@@ -171,174 +192,179 @@ def _workers(state: State, name: str, call: Call) -> Things | None:
     return {state.make("loader", call.node, call.everything(), name)}
 
 
-def start_pool(state: State, call: Call) -> Things:
-    state.sent |= call.everything()
-    state.has_pools = state.trace.touches_workers = True
-    state.hazard(call.node, "starts workers")
-    return {state.make("pool", call.node)}
-
-
-def _introspection(state: State, name: str, call: Call) -> Things | None:
-    if name in _HIDES_NAMES or (name == "vars" and not call.args):
-        state.hazard(call.node, f"calls `{name}`, which hides what it does")
+def _introspection(state: TracingState, name: str, call: TracedCall) -> ObjectSet | None:
+    if name in _DYNAMIC_ACCESS or (name == "vars" and not call.args):
+        state.note_hazard(call.node, f"calls `{name}`, which hides what it does")
         if name != "locals" or state.function is None:
-            state.trace.hidden_names.append(f"{state.place(call.node)} reaches variables through `{name}`")
+            state.note_dynamic_access(call.node, name)
         return {state.make("opaque", call.node)}
     if name == "getattr":
-        return state.attribute(call.get(0), key_of(call.get(1)), call.node).union(*call.args[2:])
+        return state.attribute(call.get(0), slot_name(call.get(1)), call.node).union(*call.args[2:])
     if name in ("setattr", "delattr"):
-        state.change(call.get(0), call.node, key_of(call.get(1)))
-        for owner in call.get(0):
-            state.heap.put(owner, key_of(call.get(1)), call.get(2))
+        owners, attribute = call.get(0), slot_name(call.get(1))
+        state.change(owners, call.node, attribute)
+        for owner in owners:
+            state.heap.put(owner, attribute, call.get(2))
         return {NONE}
     if name == "type" and len(call.args) == 1:
-        return {Thing("class", thing.key) if thing.kind == "instance" else SCALAR for thing in call.args[0]}
+        return {HeapObject("class", obj.key) if obj.kind == "instance" else SCALAR for obj in call.args[0]}
     return None
 
 
-def _process_state(state: State, name: str, call: Call) -> Things | None:
+def _inherited_state(state: TracingState, name: str, call: TracedCall) -> ObjectSet | None:
+    """Model the functions for environment variables and the working folder."""
     owner, _, last = name.rpartition(".")
-    if name in ("os.getenv", "os.environ.get", "os.environ.copy", "os.environ.items", "os.path.expandvars"):
-        variable = ANY if last == "expandvars" else key_of(call.get(0, "key"))
-        state.trace.observes.add(f"env:{variable}")
-        return call.get(1, "default") or {text(f"<{variable}>"), NONE}
+    if name in _READS_ENVIRONMENT:
+        variable = ANY if last == "expandvars" else slot_name(call.get(0, "key"))
+        state.trace.observes.add(ENVIRONMENT_PREFIX + variable)
+        default = call.get(1, "default")
+        return default if default else {text(f"<{variable}>"), NONE}
     if owner == "os.environ" or name in ("os.putenv", "os.unsetenv"):
-        variable = key_of(call.get(0))
-        state.change_foreign("os.environ", variable, call.node)
-        if last != "setdefault" and last != "update":
-            state.hazard(call.node, f"calls `{name}`, whose effect workers have already inherited")
-        return {SCALAR}
-    is_table = owner in ("sys.path", "sys.argv") or known.INDIFFERENT_SETTINGS.fullmatch(owner)
-    if is_table and known.CHANGING_METHODS.fullmatch(last):
-        state.change_foreign(owner, ANY, call.node)
+        state.change_foreign("os.environ", slot_name(call.get(0)), call.node)
+        if last not in ("setdefault", "update"):
+            state.note_hazard(call.node, f"calls `{name}`, whose effect workers have already inherited")
         return {SCALAR}
     if name == "os.chdir":
         state.trace.changes.add("cwd")
-        state.hazard(call.node, "changes the working folder")
+        state.note_hazard(call.node, "changes the working folder")
         if not all(path.startswith(("/", ".")) and ".." not in path for path in texts_of(call.get(0))):
-            state.trace.damage.append(f"{state.place(call.node)} calls `{name}`")
+            state.note_damage(call.node, name)
         return {NONE}
     if name in ("os.getcwd", "pathlib.Path.cwd", "os.path.abspath", "os.path.realpath"):
-        return resolved(state, call.get(0) or {text(".")})
+        paths = call.get(0)
+        return files.resolve_paths(state, paths if paths else {text(".")})
+    return None
+
+
+def _settings(state: TracingState, name: str, call: TracedCall) -> ObjectSet | None:
+    """Model the functions that set a library up, and those that print."""
+    owner, _, last = name.rpartition(".")
+    holds_settings = owner in ("sys.path", "sys.argv") or known.INDIFFERENT_SETTINGS.fullmatch(owner)
+    if holds_settings and known.CHANGING_METHODS.fullmatch(last):
+        state.change_foreign(owner, ANY, call.node)
+        return {SCALAR}
     if known.PRINTS.fullmatch(name):
-        state.hazard(call.node, "prints", only_prints="file" not in call.keywords)
+        state.note_hazard(call.node, "prints", only_prints="file" not in call.keywords)
         return {NONE}
     if known.SETTINGS.fullmatch(name) or known.INDIFFERENT_SETTINGS.fullmatch(name):
         state.change_foreign(name, ANY, call.node)
         return {SCALAR}
     if name == "logging.basicConfig":
-        state.set_up((PROCESS, "library:logging"))
+        state.note_setting(library_slot("logging"))
         if "filename" in call.keywords:
-            open_file(state, call.keywords["filename"], {text("w")}, call)
+            files.open_file(state, call.keywords["filename"], {text("w")}, call)
             if "filemode" not in call.keywords:
+                # By default it appends, which loses nothing.
                 state.trace.damage.pop()
         return {NONE}
     return None
 
 
-def resolved(state: State, paths: Things) -> Things:
-    """A path made absolute, which still names the same file."""
-    if not all(path.startswith("./") for path in texts_of(paths)):
-        state.trace.observes.add("cwd")
-    return paths
-
-
-def _randomness(state: State, name: str, call: Call) -> Things | None:
-    seed = call.get(0, "seed", "a", "x")
-    has_seed = bool(seed) and NONE not in seed
-    if name in known.SEEDS or known.OWN_GENERATORS.fullmatch(name) or name == "torch.Generator":
-        if not has_seed and name != "torch.Generator":
-            state.hazard(call.node, f"calls `{name}` without a fixed seed")
-        for seeded in known.SEEDS.get(name, ()):
-            state.step("seed", seeded)
-        return {NONE} if name in known.SEEDS else {state.make("generator", call.node, (), name)}
-    generator = next((one for one, pattern in known.DRAWS.items() if pattern.fullmatch(name)), None)
+def _randomness(state: TracingState, name: str, call: TracedCall) -> ObjectSet | None:
+    if name == "torch.Generator":
+        return {state.make("generator", call.node, (), name)}
+    if name in known.SEEDS or known.OWN_GENERATORS.fullmatch(name):
+        seed = call.get(0, "seed", "a", "x")
+        if not seed or NONE in seed:
+            state.note_hazard(call.node, f"calls `{name}` without a fixed seed")
+        if name not in known.SEEDS:
+            return {state.make("generator", call.node, (), name)}
+        for seeded in known.SEEDS[name]:
+            state.note_step("seed", seeded)
+        return {NONE}
+    generator = _generator_drawn_by(name)
     if generator is None or known.KEEPERS.fullmatch(name):
         return None
-    draw(state, generator, call)
-    return drawn(state, name, call)
+    note_draw(state, generator, call)
+    return random_result(state, name, call)
 
 
-def drawn(state: State, name: str, call: Call) -> Things:
-    last, given = name.rpartition(".")[2], call.everything()
-    state.depend_on_order(given, call.node)
-    _refuse_the_gpu(state, call)
-    if known.CHANGES_ARGUMENT.fullmatch(last) and not name.startswith("sklearn."):
-        state.change(call.get(0), call.node)
-    held = given if last == "random_split" or last[:1].isupper() else state.parts(given)
+def _generator_drawn_by(name: str) -> str | None:
+    for generator, functions in known.DRAWS.items():
+        if functions.fullmatch(name):
+            return generator
+    return None
+
+
+def _computation(state: TracingState, name: str, call: TracedCall) -> ObjectSet | None:
+    """Model the functions that are harmless, and give the same in every process."""
+    if known.KEEPERS.fullmatch(name):
+        return _keep_arguments(state, name, call)
+    if known.NUMBERS.fullmatch(name) or known.SCALARS.fullmatch(name) or known.SAME_TEXT.fullmatch(name):
+        return _compute_scalar(state, name, call)
+    if known.JOINED_TEXT.fullmatch(name):
+        pieces = [*call.args, call.unpacked] if call.unpacked else call.args
+        return concatenated(pieces, "/") if pieces else {text(".")}
+    if known.VIEWS.fullmatch(name):
+        return {state.make("opaque", call.node, call.everything(), name), *call.get(0)}
+    if name in _SETS or any(table.fullmatch(name) for table in _CONSUMERS):
+        return _consume_arguments(state, name, call)
+    return None
+
+
+def _keep_arguments(state: TracingState, name: str, call: TracedCall) -> ObjectSet:
+    held = call.everything()
+    if name.startswith("torchvision.datasets."):
+        # One that downloads does so only the first time.
+        files.note_read(state, call.get(0, "root"), is_tree=True)
+    elif name.endswith(("defaultdict", "field")):
+        held |= state.run_callbacks(held, call.node)
     return {state.make("opaque", call.node, held, name)}
 
 
-def _file_access(state: State, name: str, call: Call) -> Things | None:
-    if known.OPENERS.fullmatch(name):
-        return open_file(state, call.get(0, "file", "filename"), call.get(1, "mode"), call)
-    is_tree = bool(known.TREE_READERS.fullmatch(name))
-    if not is_tree and not known.FILE_READERS.fullmatch(name):
-        return None
-    paths = call.get(0, *_PATH_KEYWORDS) or {text(GAP if call.keywords else ".")}
-    if paths := {thing for thing in paths if thing.maker != "io.open"}:
-        read_files(state, paths, is_tree=is_tree)
-    if "mmap_mode" in call.keywords and texts_of(call.keywords["mmap_mode"]) != {"r"}:
-        state.hazard(call.node, "maps a file for writing")
-    if name.startswith(("os.", "glob.")):
-        return {state.make("container", call.node, paths if name.startswith("glob.") else [SCALAR])}
-    return {state.make("opaque", call.node, (), name)}
-
-
-def _computation(state: State, name: str, call: Call) -> Things | None:
-    given, node = call.everything(), call.node
-    if known.KEEPERS.fullmatch(name):
-        if name.startswith("torchvision.datasets."):
-            # One that downloads does so only the first time.
-            read_files(state, call.get(0, "root"), is_tree=True)
-        elif name.endswith(("defaultdict", "field")):
-            given |= state.hand_over(given, node)
-        return {state.make("opaque", node, given, name)}
-    if known.NUMBERS.fullmatch(name) or known.SCALARS.fullmatch(name) or known.SAME_TEXT.fullmatch(name):
-        return _scalar(state, name, call)
-    if known.JOINED_TEXT.fullmatch(name):
-        return concatenated([*call.args, *([call.spread] if call.spread else [])] or [{text(".")}], "/")
-    if known.VIEWS.fullmatch(name):
-        return {state.make("opaque", node, given, name), *call.get(0)}
-    is_set = name in ("set", "frozenset")
-    tables = (known.CONTAINERS, known.ITERATORS, known.ELEMENTS, known.COMPUTED)
-    if not is_set and not any(table.fullmatch(name) for table in tables):
-        return None
-    elements = [state.iterate(things, node) for things in (*call.args, call.spread)]
-    held = set().union(*elements)
-    held |= state.hand_over(_code_among(given, is_trusted=True), node, held)
-    if known.COMPUTED.fullmatch(name):
-        _refuse_the_gpu(state, call)
-        if name.endswith("Tensor") and given == {NUMBER}:
-            state.hazard(node, "makes a tensor of whatever is in memory")
-        state.change(call.keywords.get("out", ()), node)
-        code = [thing for thing in state.heap.within(given) if thing.kind in ("function", "instance")]
-        return {state.make("opaque", node, code if name.startswith(("copy.", "pandas.")) else (), name)}
-    held = held.union(*call.keywords.values())
-    if known.ELEMENTS.fullmatch(name):
-        return held.union(*call.args[1:]) | (call.get(0) if len(call.args) > 1 and name != "next" else set())
-    if known.ITERATORS.fullmatch(name):
-        if name not in ("iter", "reversed", "filter", "map"):
-            # Their items are tuples, or those of their arguments.
-            held = {state.make("tuple", node, held | {NUMBER}), *(held if "." in name else ())}
-        return {state.make("iterator", node, held | {one for one in given if one.kind == "loader"}, name)}
-    if name.endswith(("dict", "Dict")):
-        held |= {SCALAR} if call.keywords else set()
-        held |= state.parts(thing for thing in held if thing.kind == "tuple")
-    return {state.make("set" if is_set else "container", node, held)}
-
-
-def _scalar(state: State, name: str, call: Call) -> Things:
-    for instance in (thing for thing in call.everything() if thing.kind == "instance"):
-        state.special(instance, _WHOLE_OBJECT, Call(call.node, [], {}, set()))
+def _compute_scalar(state: TracingState, name: str, call: TracedCall) -> ObjectSet:
+    given = call.everything()
+    for instance in of_kind(given, "instance"):
+        state.call_special(instance, _CONVERSION_METHODS, implicit_call(call.node))
     if known.NUMBERS.fullmatch(name):
         return {NUMBER}
-    state.depend_on_order(call.everything(), call.node)
+    state.depend_on_order(given, call.node)
     if name == "os.path.dirname":
-        return {text(path.rpartition("/")[0] or GAP) for path in texts_of(call.get(0))}
-    return set(map(text, texts_of(call.get(0)))) if known.SAME_TEXT.fullmatch(name) else {SCALAR}
+        return parent_folders(call.get(0))
+    if known.SAME_TEXT.fullmatch(name):
+        return {text(value) for value in texts_of(call.get(0))}
+    return {SCALAR}
 
 
-def _refuse_the_gpu(state: State, call: Call) -> None:
+def _consume_arguments(state: TracingState, name: str, call: TracedCall) -> ObjectSet:
+    """Model a function that goes through its arguments, such as `list`, `zip`, `max` or `numpy.array`."""
+    given, node = call.everything(), call.node
+    elements = union([state.iterate(argument, node) for argument in (*call.args, call.unpacked)])
+    elements |= state.run_callbacks(_callbacks_among(given), node, elements)
+    if known.COMPUTED.fullmatch(name):
+        return _compute_value(state, name, call)
+    elements = elements.union(*call.keywords.values())
+    if known.ELEMENTS.fullmatch(name):
+        results = elements.union(*call.args[1:])
+        if len(call.args) > 1 and name != "next":
+            results |= call.get(0)
+        return results
+    if known.ITERATORS.fullmatch(name):
+        items = elements
+        if name not in ("iter", "reversed", "filter", "map"):
+            # `zip` and `enumerate` give tuples. A module's function may give those or the elements themselves.
+            items = {state.make("tuple", node, elements | {NUMBER})}
+            if "." in name:
+                items |= elements
+        return {state.make("iterator", node, items | of_kind(given, "loader"), name)}
+    if name.endswith(("dict", "Dict")):
+        if call.keywords:
+            elements.add(SCALAR)
+        elements |= state.parts(of_kind(elements, "tuple"))
+    return {state.make("set" if name in _SETS else "container", node, elements)}
+
+
+def _compute_value(state: TracingState, name: str, call: TracedCall) -> ObjectSet:
+    """Model a function that makes a new array, tensor or table."""
+    given = call.everything()
+    _note_device(state, call)
+    if name.endswith("Tensor") and given == {NUMBER}:
+        state.note_hazard(call.node, "makes a tensor of whatever is in memory")
+    state.change(call.keywords.get("out", ()), call.node)
+    code = of_kind(state.heap.reachable(given), "function", "instance")
+    return {state.make("opaque", call.node, code if name.startswith(("copy.", "pandas.")) else (), name)}
+
+
+def _note_device(state: TracingState, call: TracedCall) -> None:
     if "device" in call.keywords and texts_of(call.keywords["device"]) != {"cpu"}:
-        state.hazard(call.node, "may put a tensor on the GPU")
+        state.note_hazard(call.node, "may put a tensor on the GPU")

@@ -6,269 +6,349 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 from torchready.scripts.fixes.tracing import known, library, methods
-from torchready.scripts.fixes.tracing.heap import ANY, GAP, NONE, SCALAR, Kind, Thing, Things, fresh, text, texts_of
-from torchready.scripts.fixes.tracing.program import Module, Program
-from torchready.scripts.fixes.tracing.state import Node, Scope, State
-from torchready.scripts.fixes.tracing.trace import Call
-from torchready.scripts.interpreter.values import FunctionNode
+from torchready.scripts.fixes.tracing.heap import (
+    ANY,
+    BASE_OBJECT,
+    BASES,
+    NONE,
+    RESULT,
+    SCALAR,
+    HeapObject,
+    ObjectKind,
+    ObjectSet,
+    of_kind,
+    parent_folders,
+    untracked,
+)
+from torchready.scripts.fixes.tracing.program import ProgramModule
+from torchready.scripts.fixes.tracing.state import Node, TracedCall, TracingState, implicit_call
 from torchready.scripts.library.names import canonical
-from torchready.scripts.syntax import last_name, root_name
+from torchready.scripts.syntax import FunctionNode, decorator_names, last_name, positional_parameters, root_name
 
-BASES = "<bases>"
-RESULT = "<result>"
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
-_CLOSED: tuple[Kind, ...] = ("loader", "pool", "class", "instance", "function", "options")
-_LONGEST_NAME = 8
-"""In parts. `node = node.parent` in a loop would make ever longer ones."""
+# A library that is given one of these does not look inside it for something to call or change.
+_SEALED_KINDS: tuple[ObjectKind, ...] = ("loader", "pool", "class", "instance", "function", "options")
+_NAMED_TUPLE = "collections.namedtuple"
+# `node = node.parent` in a loop would make ever longer names.
+_MAX_DOTS = 8
 
 
-class Objects(State):
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
-        self.definers: dict[ast.AST, Scope] = {}
-        """The scope in which each function and class is defined."""
-        self.called: dict[FunctionNode, None] = {}
-        self.worker_classes: Things = set()
-        """The classes that workers use."""
+def foreign(name: str) -> HeapObject:
+    return HeapObject("foreign", canonical(name))
 
-    def imported(self, dotted: str, level: int = 0, importer: Module | None = None) -> Thing:
-        module = self.program.find(importer or self.scope.module, dotted, level)
-        return Thing("module", module) if module else foreign(dotted if not level else f"project.{dotted}")
 
-    def global_value(self, module: Module, name: str, seen: tuple[Module, ...] = ()) -> Things:
-        """Empty where neither the module nor its `import *` of a project's module has the name."""
-        owner = Thing("module", module)
-        self.trace.reads.add((owner, name))
-        found = self.heap.get(owner, name)
-        if submodule := self.program.submodule(module, name):
-            found.add(Thing("module", submodule))
-        for star in module.stars if name not in module.names else ():
-            self.trace.reads.add((owner, "*"))
-            source = self.imported(star.module or "", star.level, module)
-            if source.kind == "module" and source.key not in seen:
-                found |= self.global_value(source.key, name, (*seen, module))
-            elif source.kind == "foreign" and not hasattr(builtins, name):
-                found.add(foreign(f"{source.key}.{name}"))
-        return found
+def default_slot(parameter: str) -> str:
+    """Return the name of the slot in which a function holds a parameter's default."""
+    return f"<default {parameter}>"
 
-    def attribute(self, owners: Things, name: str, node: Node) -> Things:
-        found: Things = set()
-        for owner in owners:
-            if owner.kind == "foreign":
-                found.add(foreign(f"{owner.key}.{name or '?'}") if owner.key.count(".") < _LONGEST_NAME else owner)
-            elif name == "__dict__" and owner.kind != "module":
-                found.add(owner)
-            elif owner.kind == "module":
-                found |= self.used(self.global_value(owner.key, name))
-            elif owner.kind == "options":
-                found |= self.heap.get(owner, name) or {SCALAR}
-            elif owner.kind in ("class", "instance"):
-                found |= self._member(owner, name, node)
-            elif owner.kind == "scalar" and name == "parent":
-                found |= {text(path.rpartition("/")[0] or GAP) for path in texts_of([owner])}
-            elif owner.kind == "loader":
-                found |= self.heap.get(owner)
-            elif owner.kind != "scalar" and known.CHANGING_METHODS.fullmatch(name):
-                # As in `add = rows.append`, or the `train` of `folders.train`.
-                found |= {self.make("bound", node, [owner], name), *self.heap.get(owner, name)}
-            else:
-                found |= self.parts([owner]) | self.heap.get(owner, name)
-        return found
 
-    def used(self, things: Things) -> Things:
-        self.trace.uses |= things
-        return things
+def imported(state: TracingState, importer: ProgramModule, dotted: str, level: int = 0) -> HeapObject:
+    """Return the module, the project's or a library's, that an import names."""
+    if module := state.program.find(importer, dotted, level):
+        return HeapObject("module", module)
+    return foreign(f"project.{dotted}" if level else dotted)
 
-    def call(self, callees: Things, call: Call) -> Things:
-        if not callees - {NONE} or SCALAR in callees:
-            self._call_unresolved(_shown(call.node).removesuffix("()"), call)
-        results: Things = set()
-        for callee in sorted(callees, key=lambda thing: thing.key if thing.kind == "foreign" else ""):
-            if callee.kind == "foreign":
-                results |= library.call_function(self, callee.key, call)
-            elif callee.kind in ("function", "method"):
-                results |= self._enter(callee, call)
-            elif callee.kind == "class":
-                results.add(self._construct(callee, call))
-            elif callee.kind == "bound":
-                results |= methods.call_method(self, self.heap.get(callee), callee.maker, call)
-            elif callee.maker == "collections.namedtuple":
-                results.add(self.make("container", call.node, call.everything()))
-            elif callee.kind == "instance":
-                results |= self.special(callee, ["__call__", "forward"], call)
-                if self._foreign_bases(callee):
-                    results |= methods.call_method(self, {callee}, "__call__", call)
-        if others := {thing for thing in callees if thing.kind == "opaque" and thing.maker != "collections.namedtuple"}:
-            results |= methods.call_method(self, others, _shown(call.node), call)
+
+def global_value(
+    state: TracingState, module: ProgramModule, name: str, seen: tuple[ProgramModule, ...] = ()
+) -> ObjectSet:
+    """Return what a module's global variable may hold, which may have come from an `import *`."""
+    owner = HeapObject("module", module)
+    state.trace.reads.add((owner, name))
+    values = state.heap.get(owner, name)
+    if submodule := state.program.submodule(module, name):
+        values.add(HeapObject("module", submodule))
+    if name in module.names:
+        return values
+    for statement in module.star_imports:
+        state.trace.reads.add((owner, "*"))
+        source = imported(state, module, statement.module or "", statement.level)
+        if source.kind == "module" and source.key not in seen:
+            values |= global_value(state, source.key, name, (*seen, module))
+        elif source.kind == "foreign" and not hasattr(builtins, name):
+            values.add(foreign(f"{source.key}.{name}"))
+    return values
+
+
+def attribute(state: TracingState, owners: ObjectSet, name: str, node: Node) -> ObjectSet:
+    values: ObjectSet = set()
+    for owner in owners:
+        values |= _attribute_of(state, owner, name, node)
+    return values
+
+
+def call_objects(state: TracingState, callees: ObjectSet, call: TracedCall) -> ObjectSet:
+    """Call each object that a callee may be, and return what any of them may return."""
+    if callees <= {NONE} or SCALAR in callees:
+        _call_unresolved(state, _callee_name(call.node), call)
+    results: ObjectSet = set()
+    # Libraries' names are taken in order, so that a message names the same one on every run.
+    for callee in sorted(callees, key=lambda obj: obj.key if obj.kind == "foreign" else ""):
+        results |= _call_object(state, callee, call)
+    if opaque := {obj for obj in callees if obj.kind == "opaque" and obj.maker != _NAMED_TUPLE}:
+        results |= methods.call_method(state, opaque, _callee_name(call.node) + methods.CALLED_ITSELF, call)
+    return results
+
+
+def call_attribute(state: TracingState, owners: ObjectSet, name: str, call: TracedCall) -> ObjectSet:
+    """Trace the call `owner.name(...)`."""
+    if not owners:
+        _call_unresolved(state, name, call)
+    results: ObjectSet = set()
+    resolvable = {obj for obj in owners if obj.kind in ("foreign", "module") or _has_member(state, obj, name)}
+    if resolvable:
+        results |= call_objects(state, attribute(state, resolvable, name, call.node), call)
+    if others := owners - resolvable:
+        results |= methods.call_method(state, others, name, call)
+    return results
+
+
+def call_inherited(
+    state: TracingState, cls: HeapObject, receivers: ObjectSet, name: str, call: TracedCall
+) -> ObjectSet:
+    """Trace the call `super().name(...)` in a method of `cls`."""
+    results: ObjectSet = set()
+    inherited = {member for ancestor in ancestors(state, cls) for member in state.heap.get(ancestor, name)}
+    for receiver in receivers:
+        if inherited:
+            results |= call_objects(state, _bind_members(state, inherited, receiver, call.node), call)
+        elif name in _CONSTRUCTORS:
+            _construct_base(state, receiver, call)
+        else:
+            results |= methods.call_method(state, {receiver}, name, call)
+            run_callbacks(state, state.heap.get(receiver, BASE_OBJECT), call.node)
+    return results
+
+
+def call_special(state: TracingState, instance: HeapObject, names: Iterable[str], call: TracedCall) -> ObjectSet:
+    results: ObjectSet = set()
+    for name in names:
+        if _has_member(state, instance, name):
+            for method in of_kind(_member(state, instance, name, call.node), "method"):
+                results |= _call_function(state, method, call)
+    return results
+
+
+def run_callbacks(
+    state: TracingState, objects: Iterable[HeapObject], node: Node, given: Collection[HeapObject] = ()
+) -> ObjectSet:
+    results: ObjectSet = set()
+    reached = state.heap.reachable(objects, _SEALED_KINDS)
+    if all(obj.kind in ("opaque", "container", "tuple") for obj in reached):
         return results
-
-    def call_attribute(self, owners: Things, name: str, call: Call) -> Things:
-        own = {thing for thing in owners if thing.kind in ("foreign", "module") or self._has(thing, name)}
-        if not owners:
-            self._call_unresolved(name, call)
-        results = self.call(self.attribute(own, name, call.node), call) if own else set()
-        return results | (methods.call_method(self, owners - own, name, call) if owners - own else set())
-
-    def call_inherited(self, cls: Thing, receivers: Things, name: str, call: Call) -> Things:
-        """A call through `super()`."""
-        results: Things = set()
-        inherited = {one for ancestor in list(self.lineage(cls))[1:] for one in self.heap.get(ancestor, name)}
-        for receiver in receivers:
-            results |= self.call(self._bound(inherited, receiver, call.node), call) if inherited else set()
-            if not inherited and name in _CONSTRUCTORS:
-                self._construct_base(receiver, call)
-            elif not inherited:
-                results |= methods.call_method(self, {receiver}, name, call)
-                self.hand_over(self.heap.get(receiver, "<base>"), call.node)
-        return results
-
-    def special(self, instance: Thing, names: Iterable[str], call: Call) -> Things:
-        results: Things = set()
-        for name in names:
-            if self._has(instance, name):
-                functions = [one for one in self._member(instance, name, call.node) if one.kind == "method"]
-                results = results.union(*(self._enter(function, call) for function in functions))
-        return results
-
-    def hand_over(self, things: Iterable[Thing], node: Node, given: Collection[Thing] = ()) -> Things:
-        results: Things = set()
-        reached = self.heap.within(things, _CLOSED)
-        if all(thing.kind in ("opaque", "container", "tuple") for thing in reached):
-            return results
-        was_certain, self.is_certain = self.is_certain, False
-        others = self.parts(thing for thing in reached if thing.maker == "functools.partial")
-        call = Call(node, [], {}, {fresh("torch"), *given, *others})
-        for thing in reached:
-            if thing.kind == "bound":
-                self.change(self.heap.get(thing), node)
-            elif thing.kind == "foreign" and known.CHANGES_ARGUMENT.fullmatch(thing.key.rpartition(".")[2]):
-                self.change(others | set(given), node)
-            elif thing.kind in ("function", "method", "class"):
-                results |= self.call({thing}, call)
-            elif thing.kind == "instance":
-                results |= self.special(thing, self.hooks(thing), Call(node, [], {}, {fresh("torch")}))
-        self.is_certain = was_certain
-        return results
-
-    def hooks(self, instance: Thing) -> list[str]:
-        """The methods that code outside the project may call."""
-        names = [name for cls in self.lineage(instance) for name in self.heap.keys(cls) if name not in _CONSTRUCTORS]
-        if all(map(known.PLAIN_BASES.fullmatch, self._foreign_bases(instance))):
-            return [name for name in names if name.startswith("__") or name == "forward"]
-        return names
-
-    def lineage(self, thing: Thing) -> Iterator[Thing]:
-        """The class, or the instance's, and the project's classes that it inherits from."""
-        classes = [Thing("class", thing.key)]
-        for cls in classes:
-            yield cls
-            classes += [base for base in self.heap.get(cls, BASES) if base.kind == "class" and base not in classes]
-
-    def _call_unresolved(self, name: str, call: Call) -> None:
-        """It adds nothing to the heap, as a later round may yet find out what is called."""
-        self.hazard(call.node, f"calls `{name}`, which is not known to be safe to repeat")
-        self.disturb_generators()
-        self.change(filter(library.may_be_changed, self.heap.within(call.everything(), _CLOSED)), call.node)
-
-    def _foreign_bases(self, thing: Thing) -> list[str]:
-        bases = [base for cls in self.lineage(thing) for base in self.heap.get(cls, BASES)]
-        return sorted(base.key for base in bases if base.kind == "foreign")
-
-    def _has(self, thing: Thing, name: str) -> bool:
-        if thing.kind not in ("class", "instance"):
-            return False
-        # A constructor may not have been traced yet, so its syntax is asked.
-        classes = list(self.lineage(thing))
-        if thing.kind == "instance" and any(name in _attributes_set_in(cls.key) for cls in classes):
-            return True
-        return any(name in self.heap.keys(owner) for owner in (thing, *classes))
-
-    def _member(self, owner: Thing, name: str, node: Node) -> Things:
-        if name == "__class__":
-            return {Thing("class", owner.key)}
-        found = self.heap.get(owner, name) if owner.kind == "instance" else set()
-        for cls in self.lineage(owner):
-            found |= self._bound(self.heap.get(cls, name), owner, node)
-            if name in self.heap.keys(cls):
-                break
-        if owner.kind == "instance" and not self._has(owner, name):
-            found |= self.special(owner, ["__getattr__"], Call(node, [{SCALAR}], {}, set()))
-            found |= {fresh("torch"), *self.heap.get(owner, "<base>")} if self._foreign_bases(owner) else set()
-        return found
-
-    def _bound(self, members: Things, receiver: Thing, node: Node) -> Things:
-        found = {member for member in members if member.kind != "function"}
-        for function in members - found:
-            marks = {last_name(one) for one in getattr(function.key, "decorator_list", ())}
-            if "staticmethod" in marks or (receiver.kind == "class" and "classmethod" not in marks):
-                found.add(function)
-                continue
-            first = Thing("class", receiver.key) if "classmethod" in marks else receiver
-            for name in _positional(function.key)[:1]:
-                self.heap.put(Thing("frame", function.key), name, [first])
-            method = Thing("method", function.key)
-            if "cached_property" in marks:
-                self.change([receiver], node)
-            is_property = not marks.isdisjoint(("property", "cached_property", "setter"))
-            found |= self._enter(method, Call(node, [], {}, set())) if is_property else {method}
-        return found
-
-    def _enter(self, function: Thing, call: Call) -> Things:
-        node, frame = function.key, Thing("frame", function.key)
-        if self._is_model_code(node):
-            self.hazard(call.node, "builds or runs a model")
-            self.disturb_generators()
-            return {fresh("torch")}
-        if node not in self.called:
-            self.called[node] = None
-            self.heap.growth += 1
-        self.trace.runs[node] = None
-        self.step("call", node)
-        if any(last_name(one) in ("cache", "lru_cache") for one in getattr(node, "decorator_list", ())):
-            self.change([Thing("function", node)], call.node)
-        positional = _positional(node)[function.kind == "method" :]
-        named = [*positional, *(parameter.arg for parameter in node.args.kwonlyargs)]
-        passed = dict(zip(positional, call.args, strict=False)) | call.keywords
-        for name in named:
-            default = self.heap.get(Thing("function", node), f"<default {name}>")
-            self.heap.put(frame, name, passed[name] if name in passed else call.spread | default)
-        extra = call.spread.union(*call.args[len(positional) :], *(v for k, v in passed.items() if k not in named))
-        for parameter in filter(None, (node.args.vararg, node.args.kwarg)):
-            self.heap.put(Thing("container", parameter), ANY, extra)
-            self.heap.put(frame, parameter.arg, [Thing("container", parameter)])
-        return self.heap.get(frame, RESULT)
-
-    def _is_model_code(self, node: FunctionNode) -> bool:
-        """A method of an imported `nn.Module` that no worker runs, and that sets nothing but its own attributes.
-
-        Such code is most of a project, and passing over it keeps the tracing quick.
-        """
-        scope = self.definers[node.args]
-        if self.has_pools or scope.owner.kind != "class" or scope.module is self.program.script:
-            return False
-        if scope.owner in self.worker_classes or self._foreign_bases(scope.owner) != ["torch.nn.Module"]:
-            return False
-        return _keeps_to_itself(scope.owner.key)
-
-    def _construct(self, cls: Thing, call: Call) -> Thing:
-        instance = Thing("instance", cls.key)
-        self.special(instance, _CONSTRUCTORS, call)
-        if not self._has(instance, "__init__"):
-            # A dataclass or a named tuple keeps its arguments.
-            self.heap.put(instance, ANY, call.everything())
-            self._construct_base(instance, call)
-        return instance
-
-    def _construct_base(self, instance: Thing, call: Call) -> None:
-        for base in self._foreign_bases(instance):
-            if base.endswith((".Process", "DataLoader")):
-                self.sent.add(instance)
-            if not known.PLAIN_BASES.fullmatch(base):
-                self.heap.put(instance, "<base>", library.call_function(self, base, call))
+    was_certain, state.is_certain = state.is_certain, False
+    arguments = {*given, *state.parts(obj for obj in reached if obj.maker == "functools.partial")}
+    call = implicit_call(node, unpacked={untracked("torch"), *arguments})
+    for obj in reached:
+        if obj.kind == "bound":
+            state.change(state.heap.get(obj), node)
+        elif obj.kind == "foreign" and known.CHANGES_ARGUMENT.fullmatch(obj.key.rpartition(".")[2]):
+            state.change(arguments, node)
+        elif obj.kind in ("function", "method", "class"):
+            results |= call_objects(state, {obj}, call)
+        elif obj.kind == "instance":
+            results |= call_special(state, obj, _hooks(state, obj), implicit_call(node, unpacked=[untracked("torch")]))
+    state.is_certain = was_certain
+    return results
 
 
-def foreign(name: str) -> Thing:
-    return Thing("foreign", canonical(name))
+def lineage(state: TracingState, obj: HeapObject) -> Iterator[HeapObject]:
+    """Yield a class, or an instance's class, and then the project's classes that it inherits from."""
+    classes = [HeapObject("class", obj.key)]
+    for cls in classes:
+        yield cls
+        classes += [base for base in state.heap.get(cls, BASES) if base.kind == "class" and base not in classes]
+
+
+def ancestors(state: TracingState, cls: HeapObject) -> list[HeapObject]:
+    return list(lineage(state, cls))[1:]
+
+
+def member_names(state: TracingState, obj: HeapObject) -> list[str]:
+    return [name for cls in lineage(state, obj) for name in state.heap.names(cls)]
+
+
+def _attribute_of(state: TracingState, owner: HeapObject, name: str, node: Node) -> ObjectSet:
+    if owner.kind == "foreign":
+        if owner.key.count(".") >= _MAX_DOTS:
+            return {owner}
+        return {foreign(f"{owner.key}.{name or '?'}")}
+    if owner.kind == "module":
+        return state.note_use(global_value(state, owner.key, name))
+    if name == "__dict__":
+        return {owner}
+    if owner.kind == "options":
+        values = state.heap.get(owner, name)
+        return values if values else {SCALAR}
+    if owner.kind in ("class", "instance"):
+        return _member(state, owner, name, node)
+    if owner.kind == "scalar" and name == "parent":
+        return parent_folders([owner])
+    if owner.kind == "loader":
+        return state.heap.get(owner)
+    if owner.kind != "scalar" and known.CHANGING_METHODS.fullmatch(name):
+        # As in `add = rows.append`, or the `train` of `folders.train`.
+        return {state.make("bound", node, [owner], name), *state.heap.get(owner, name)}
+    return state.parts([owner]) | state.heap.get(owner, name)
+
+
+def _call_object(state: TracingState, callee: HeapObject, call: TracedCall) -> ObjectSet:
+    if callee.kind == "foreign":
+        return library.call_function(state, callee.key, call)
+    if callee.kind in ("function", "method"):
+        return _call_function(state, callee, call)
+    if callee.kind == "class":
+        return {_construct(state, callee, call)}
+    if callee.kind == "bound":
+        return methods.call_method(state, state.heap.get(callee), callee.maker, call)
+    if callee.maker == _NAMED_TUPLE:
+        return {state.make("container", call.node, call.everything())}
+    if callee.kind != "instance":
+        return set()
+    results = call_special(state, callee, ["__call__", "forward"], call)
+    if _foreign_bases(state, callee):
+        results |= methods.call_method(state, {callee}, "__call__", call)
+    return results
+
+
+def _call_unresolved(state: TracingState, name: str, call: TracedCall) -> None:
+    """Note a call of something unknown. This adds nothing to the heap, as a later round may yet resolve it."""
+    state.note_unknown_call(call.node, name)
+    state.disturb_generators()
+    state.change(filter(library.may_be_changed, state.heap.reachable(call.everything(), _SEALED_KINDS)), call.node)
+
+
+def _callee_name(node: Node) -> str:
+    return last_name(node) if isinstance(node, ast.expr) else "a decorator"
+
+
+def _hooks(state: TracingState, instance: HeapObject) -> list[str]:
+    """Return the names of the methods that code outside the project may call."""
+    names = [name for name in member_names(state, instance) if name not in _CONSTRUCTORS]
+    if all(known.PLAIN_BASES.fullmatch(base) for base in _foreign_bases(state, instance)):
+        return [name for name in names if name.startswith("__") or name == "forward"]
+    return names
+
+
+def _foreign_bases(state: TracingState, obj: HeapObject) -> list[str]:
+    bases = [base for cls in lineage(state, obj) for base in state.heap.get(cls, BASES)]
+    return sorted(base.key for base in bases if base.kind == "foreign")
+
+
+def _has_member(state: TracingState, obj: HeapObject, name: str) -> bool:
+    if obj.kind not in ("class", "instance"):
+        return False
+    classes = list(lineage(state, obj))
+    # A constructor may not have been traced yet, so its syntax is asked.
+    if obj.kind == "instance" and any(name in _attributes_set_in(cls.key) for cls in classes):
+        return True
+    return any(name in state.heap.names(owner) for owner in (obj, *classes))
+
+
+def _member(state: TracingState, owner: HeapObject, name: str, node: Node) -> ObjectSet:
+    """Return an attribute of one of the project's classes or instances."""
+    if name == "__class__":
+        return {HeapObject("class", owner.key)}
+    values = state.heap.get(owner, name) if owner.kind == "instance" else set()
+    for cls in lineage(state, owner):
+        values |= _bind_members(state, state.heap.get(cls, name), owner, node)
+        if name in state.heap.names(cls):
+            break
+    if owner.kind == "instance" and not _has_member(state, owner, name):
+        values |= call_special(state, owner, ["__getattr__"], implicit_call(node, {SCALAR}))
+        if _foreign_bases(state, owner):
+            values |= {untracked("torch"), *state.heap.get(owner, BASE_OBJECT)}
+    return values
+
+
+def _bind_members(state: TracingState, members: ObjectSet, receiver: HeapObject, node: Node) -> ObjectSet:
+    """Return a class's members as they are seen through a receiver: methods bound, and properties run."""
+    functions = of_kind(members, "function")
+    values = members - functions
+    for function in functions:
+        decorators = set(decorator_names(function.key))
+        is_class_method = "classmethod" in decorators
+        if "staticmethod" in decorators or (receiver.kind == "class" and not is_class_method):
+            values.add(function)
+            continue
+        if parameters := positional_parameters(function.key):
+            first = HeapObject("class", receiver.key) if is_class_method else receiver
+            state.heap.put(HeapObject("frame", function.key), parameters[0], [first])
+        if "cached_property" in decorators:
+            state.change([receiver], node)
+        method = HeapObject("method", function.key)
+        if decorators.isdisjoint(("property", "cached_property", "setter")):
+            values.add(method)
+        else:
+            values |= _call_function(state, method, implicit_call(node))
+    return values
+
+
+def _call_function(state: TracingState, function: HeapObject, call: TracedCall) -> ObjectSet:
+    """Pass arguments to one of the project's functions, and return its results so far. Its body is traced later."""
+    node = function.key
+    if _is_model_code(state, node):
+        state.note_hazard(call.node, "builds or runs a model")
+        state.disturb_generators()
+        return {untracked("torch")}
+    if node not in state.called:
+        state.called[node] = None
+        state.heap.growth += 1
+    state.trace.calls[node] = None
+    state.note_step("call", node)
+    if any(name in ("cache", "lru_cache") for name in decorator_names(node)):
+        state.change([HeapObject("function", node)], call.node)
+    _pass_arguments(state, node, call, is_bound=function.kind == "method")
+    return state.heap.get(HeapObject("frame", node), RESULT)
+
+
+def _pass_arguments(state: TracingState, node: FunctionNode, call: TracedCall, *, is_bound: bool) -> None:
+    frame, positional = HeapObject("frame", node), positional_parameters(node)
+    if is_bound:
+        positional = positional[1:]
+    named = [*positional, *(parameter.arg for parameter in node.args.kwonlyargs)]
+    passed = dict(zip(positional, call.args, strict=False)) | call.keywords
+    for name in named:
+        default = state.heap.get(HeapObject("function", node), default_slot(name))
+        state.heap.put(frame, name, passed[name] if name in passed else call.unpacked | default)
+    other_keywords = [objects for name, objects in passed.items() if name not in named]
+    extra = call.unpacked.union(*call.args[len(positional) :], *other_keywords)
+    for parameter in (node.args.vararg, node.args.kwarg):
+        if parameter is not None:
+            container = HeapObject("container", parameter)
+            state.heap.put(container, ANY, extra)
+            state.heap.put(frame, parameter.arg, [container])
+
+
+def _is_model_code(state: TracingState, node: FunctionNode) -> bool:
+    """Tell whether this is a method of an imported `nn.Module` that no worker runs, and that sets only its attributes.
+
+    Such code is most of a project, and passing over it keeps the tracing quick.
+    """
+    scope = state.defined_in[node]
+    if state.has_pools or scope.owner.kind != "class" or scope.module is state.program.script:
+        return False
+    if scope.owner in state.worker_classes or _foreign_bases(state, scope.owner) != ["torch.nn.Module"]:
+        return False
+    return _changes_only_itself(scope.owner.key)
+
+
+def _construct(state: TracingState, cls: HeapObject, call: TracedCall) -> HeapObject:
+    instance = HeapObject("instance", cls.key)
+    call_special(state, instance, _CONSTRUCTORS, call)
+    if not _has_member(state, instance, "__init__"):
+        # A dataclass or a named tuple keeps its arguments.
+        state.heap.put(instance, ANY, call.everything())
+        _construct_base(state, instance, call)
+    return instance
+
+
+def _construct_base(state: TracingState, instance: HeapObject, call: TracedCall) -> None:
+    for base in _foreign_bases(state, instance):
+        if base.endswith((".Process", "DataLoader")):
+            state.sent.add(instance)
+        if not known.PLAIN_BASES.fullmatch(base):
+            state.heap.put(instance, BASE_OBJECT, library.call_function(state, base, call))
 
 
 @lru_cache(maxsize=256)
@@ -277,23 +357,17 @@ def _attributes_set_in(cls: ast.ClassDef) -> set[str]:
 
 
 @lru_cache(maxsize=256)
-def _keeps_to_itself(cls: ast.ClassDef) -> bool:
-    nodes = list(ast.walk(cls))
-    stores = [
-        node for node in nodes if isinstance(node, (ast.Attribute, ast.Subscript)) and type(node.ctx) is ast.Store
-    ]
-    changes = [
-        node.func for node in nodes if isinstance(node, ast.Call) and known.CHANGING_METHODS.fullmatch(last_name(node))
-    ]
-    made_here = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    has_global = any(isinstance(node, ast.Global) for node in nodes)
-    return not has_global and all(root_name(node) in ("self", None, *made_here) for node in (*stores, *changes))
-
-
-def _positional(function: FunctionNode) -> list[str]:
-    return [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
-
-
-def _shown(node: Node) -> str:
-    """What to call an object that is called, in a way that no method's name matches."""
-    return f"{last_name(node) if isinstance(node, ast.expr) else 'a decorator'}()"
+def _changes_only_itself(cls: ast.ClassDef) -> bool:
+    """Tell whether a class's code changes nothing but `self` and its own variables."""
+    changed: list[ast.expr] = []
+    own_names: set[str | None] = {"self", None}
+    for node in ast.walk(cls):
+        if isinstance(node, ast.Global):
+            return False
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            own_names.add(node.id)
+        elif isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store):
+            changed.append(node)
+        elif isinstance(node, ast.Call) and known.CHANGING_METHODS.fullmatch(last_name(node)):
+            changed.append(node.func)
+    return all(root_name(node) in own_names for node in changed)
