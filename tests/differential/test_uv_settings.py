@@ -11,6 +11,7 @@ from tests.differential.generate import seeds
 from tests.support.environments import write, write_environment
 from tests.support.index import PYPI, LoopbackIndex, installer_environ
 from tests.support.sandbox import LINUX
+from tests.support.systems import posix_only
 
 VARIANTS = ("cpu", "cu118", "cu121", "cu124")
 PROJECT = '[project]\nname = "demo"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["torch==2.5.1"]\n'
@@ -42,6 +43,7 @@ def table(chance, address, top):
     return text
 
 
+@posix_only("moving uv's system-wide settings")
 @pytest.mark.parametrize("command", ["pip", "project"])
 @pytest.mark.parametrize("seed", seeds(12))
 def test_uv_asks_the_predicted_index(seed, command, index, here, monkeypatch):
