@@ -2,7 +2,6 @@
 
 from torchready.backends.registry import required_backend
 from torchready.check.route import RouteResult
-from torchready.model.finding import Finding
 from torchready.resolve.stack import Stack
 from torchready.rules.registry import rule_of
 from torchready.session.session import Session
@@ -13,10 +12,6 @@ _STATUS_TEXTS = {
     "no-torch": "No torch",
     "unknown": "GPU not verified",
 }
-
-
-def worst_problem(session: Session) -> Finding | None:  # OLD API
-    return session.report.worst_problem
 
 
 def headline(session: Session) -> str:

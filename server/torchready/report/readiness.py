@@ -44,7 +44,7 @@ def rows(session: Session, machine: Machine | None = None) -> list[Note]:
     """Return the report's rows. `machine` is the session's own, with more of its toolchain known."""
     target = session.context.target
     notes = [
-        _gpu_row(target, target.machine),
+        _gpu_row(target),
         _driver_row(target),
         *toolchain_rows(session, machine or session.context.machine),
         _torch_row(session),
@@ -146,11 +146,11 @@ def _is_torch_at_fault(session: Session) -> bool:
 # The rows
 
 
-def _gpu_row(target: Target, machine: Machine) -> Note:
+def _gpu_row(target: Target) -> Note:
     if devices := gpu_devices(target):
         return Note("GPU", "ok", _describe_gpus(devices))
     if target.gpus_hidden:
-        return Note("GPU", "-", f"{gpus_with_capability(machine.gpus or ())}, hidden by CUDA_VISIBLE_DEVICES")
+        return Note("GPU", "-", f"{gpus_with_capability(target.machine.gpus or ())}, hidden by CUDA_VISIBLE_DEVICES")
     if apple_gpus := MPS.devices(target):
         return Note("GPU", "ok", f"{device_names(apple_gpus)} ({MPS.title})")
     if gpus_are_unknown(target):
