@@ -8,7 +8,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from torchready.formats.file_names import is_script
+from torchready.formats.pyproject_folder import PyprojectFolder
 from torchready.formats.registry import FORMATS, kind_of
+from torchready.model.text import Document
+from torchready.system.matrix_files import bundled_matrix
 
 TOP = Path(__file__).parents[2]
 ROWS = pytest.mark.parametrize("row", FORMATS.values(), ids=FORMATS)
@@ -23,7 +26,9 @@ def paths_of(row):
 
 @ROWS
 def test_a_format_has_a_reader_and_its_files_are_not_taken_for_another(row):
-    assert callable(row.load_reader())
+    empty = Document(f"/work/{row.example}", "")
+    second_argument = {"matrix": [bundled_matrix()], "folder": [PyprojectFolder()], None: []}[row.reader_takes]
+    assert not any(manifest.lines for manifest in row.read(empty, *second_argument))
     is_known_by_name = row.names or row.suffixes or row.pattern
     for path in paths_of(row):
         assert kind_of(f"/work/{path}") == (row.kind if is_known_by_name else None), path

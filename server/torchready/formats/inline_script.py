@@ -2,7 +2,8 @@
 
 import re
 
-from torchready.formats.pyproject import PyprojectFolder, install_of
+from torchready.formats.pyproject import install_of
+from torchready.formats.pyproject_folder import PyprojectFolder
 from torchready.formats.source_text import SourceText
 from torchready.formats.toml_positions import Toml
 from torchready.model.paths import name_of

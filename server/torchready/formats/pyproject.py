@@ -1,13 +1,14 @@
 """pyproject.toml, and the PEP 723 blocks that share its tables: one install for the project, and one for each extra."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from packaging.utils import canonicalize_name
 
 from torchready.formats.pixi import pixi_installs
 from torchready.formats.poetry import POETRY, explicit_sources, optional_groups, poetry_entries, source_options
+from torchready.formats.pyproject_folder import PyprojectFolder
 from torchready.formats.requirement import Entry, manifest_of
 from torchready.formats.toml_positions import Key, Toml, toml_of
 from torchready.formats.toml_requirements import (
@@ -24,26 +25,12 @@ from torchready.model.text import Document
 
 ExtraOrGroup = tuple[Literal["extra", "group"], str]
 
-TELLING_FILES = ("uv.lock", "uv.toml", "poetry.lock", "pdm.lock", "setup.py")
-"""The files beside a pyproject.toml that show how it is installed."""
-
 _PDM: Key = ("tool", "pdm")
 _PDM_BACKEND_KEYS = {"build", "version"}
 """These belong to PDM's build backend, which works with any installer."""
 _PIXI: Key = ("tool", "pixi")
 _EXTRAS: Key = ("project", "optional-dependencies")
 _GROUPS: Key = ("dependency-groups",)
-
-
-class PyprojectFolder(NamedTuple):
-    """What surrounds a pyproject.toml, as far as that bears on how it is read."""
-
-    names: Collection[str] = ()
-    """Those of the TELLING_FILES that lie beside it."""
-    workspace: Toml | None = None
-    """The pyproject.toml of the uv workspace that it is a member of."""
-    uses_uv: bool = False
-    """Whether uv made the environment."""
 
 
 def parse_pyproject(document: Document, folder: PyprojectFolder) -> list[Manifest]:
@@ -59,8 +46,14 @@ def parse_pyproject(document: Document, folder: PyprojectFolder) -> list[Manifes
     return manifests
 
 
-def group_names(toml: Toml) -> list[str]:
-    return [*toml.names(*_GROUPS), *toml.names(*POETRY, "group")]
+def parse_local_project(
+    document: Document, folder: PyprojectFolder, installer: Installer, names: Sequence[str], *, with_groups: bool
+) -> Manifest:
+    """Read a project as a command installs it. `names` are its extras, or `with_groups` its groups too."""
+    toml = toml_of(document)
+    groups = [*toml.names(*_GROUPS), *toml.names(*POETRY, "group")] if with_groups else []
+    chosen: list[ExtraOrGroup] = [("group" if name in groups else "extra", name) for name in names]
+    return install_of(toml, folder, installer, chosen)
 
 
 def _installer_of(toml: Toml, folder: PyprojectFolder) -> Installer:
@@ -110,7 +103,7 @@ def _entries(toml: Toml, folder: PyprojectFolder, installer: Installer, chosen: 
     standard = [entry for entry in entries if isinstance(entry, RequirementLine)]
 
     if installer == "uv":
-        tomls = [toml, folder.workspace] if folder.workspace else [toml]
+        tomls = [toml, toml_of(folder.workspace)] if folder.workspace else [toml]
         constraints = [line for file in tomls for line in constraints_and_overrides(file)]
         entries += constraints
         entries += bound_indexes(tomls, [*standard, *constraints], installed)

@@ -1,13 +1,14 @@
 """The file formats that describe an install: how each is recognised, what it is for, and which function reads it."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torchready.formats.file_names import REQUIREMENTS_FOLDERS
 from torchready.model.paths import name_of
-from torchready.model.requirement import Manifest
+from torchready.model.requirement import LockEntry, Manifest
+from torchready.model.text import Document
 
 Kind = Literal[
     "requirements",
@@ -55,6 +56,10 @@ class Format(NamedTuple):
     # Reading it.
     reader_takes: Literal["matrix", "folder"] | None = None
     """The reader's second argument: the `Matrix`, or a `PyprojectFolder`."""
+    cells_reader: str = ""
+    """The function that takes a path and its cells, for a file that an editor holds as a notebook."""
+    lock_reader: str = ""
+    """The function that takes the `Document` of this format's lock file."""
     prefilter: str = ""
     """A regular expression without which the text installs nothing, so that the reader need not be imported."""
     converts_bare_cr: bool = False
@@ -71,10 +76,20 @@ class Format(NamedTuple):
     """The program that decodes the file, where that is not the route's installer."""
     is_toml: bool = False
 
-    def load_reader(self) -> Callable[..., Sequence[Manifest]]:
-        module, _, function = self.reader.partition(":")
-        reader: Callable[..., Sequence[Manifest]] = getattr(import_module(f"{__package__}.{module}"), function)
-        return reader
+    def read(self, document: Document, *second_argument: object) -> list[Manifest]:
+        return list(_load(self.reader)(document, *second_argument))
+
+    def read_cells(self, path: str, cells: Sequence[Document]) -> list[Manifest]:
+        return list(_load(self.cells_reader)(path, cells))
+
+    def read_lock(self, document: Document) -> list[LockEntry]:
+        return list(_load(self.lock_reader)(document))
+
+
+def _load(reader: str) -> Any:
+    """Import a reader, so that a check pays only for the formats that the project has."""
+    module, _, function = reader.partition(":")
+    return getattr(import_module(f"{__package__}.{module}"), function)
 
 
 _FORMATS = (
@@ -95,6 +110,7 @@ _FORMATS = (
         example="pyproject.toml",
         names=("pyproject.toml",),
         reader_takes="folder",
+        lock_reader="lockfiles:parse_lock",
         is_toml=True,
     ),
     Format(
@@ -103,6 +119,7 @@ _FORMATS = (
         reader="pipfile:parse_pipfile",
         example="Pipfile",
         names=("pipfile",),
+        lock_reader="lockfiles:parse_pipenv_lock",
         is_toml=True,
     ),
     Format(
@@ -197,6 +214,7 @@ _FORMATS = (
         role="command",
         reader="notebook_commands:parse_notebook",
         example="train.ipynb",
+        cells_reader="notebook_commands:parse_open_cells",
         guesses_paths=True,
         checks_encoding=False,
     ),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from torchready.formats.inline_script import inline_toml
 from torchready.formats.toml_positions import Key, Toml, valid_toml_of
 from torchready.formats.uv_settings import STRATEGIES, UV, constraints_and_overrides, table_options
 from torchready.formats.uv_variables import NAMED_INDEX_SETTINGS, ONLY_FOR_PIP, is_on, variable_of, variable_options
@@ -27,7 +28,7 @@ class UvSettings:
     """The settings of one install by uv, from all the places where uv looks."""
 
     def __init__(
-        self, manifest: Manifest, machine: UvConfiguration, project: Sequence[Document], script: Toml | None = None
+        self, manifest: Manifest, machine: UvConfiguration, project: Sequence[Document], script: Document | None = None
     ) -> None:
         """`project` has the files in which uv would look for the project's settings, nearest first."""
         self._is_pip = manifest.uv_interface == "pip"
@@ -42,7 +43,9 @@ class UvSettings:
             reads_project = reads_machine = not is_on(self._variables.get("UV_NO_CONFIG"))
         self._project = _project_table(project) if reads_project else None
 
-        tables = [_Table(script, UV)] if script else []
+        tables = []
+        if script and (block := inline_toml(script)):
+            tables.append(_Table(block, UV))
         if self._project:
             tables.append(self._project)
         if reads_machine:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from torchready.formats.toml_positions import Key, Toml
+from torchready.formats.toml_positions import Key, Toml, valid_toml_of
 from torchready.formats.toml_requirements import all_of, listed_requirements, url_option
 from torchready.formats.uv_variables import KINDS, uv_option
 from torchready.model.paths import name_of
 from torchready.model.requirement import TORCH_BACKEND, InstallerOption, OptionKind, RequirementLine, Strategy
+from torchready.model.text import Document
 
 UV: Key = ("tool", "uv")
 STRATEGIES: dict[str, Strategy] = {"unsafe-best-match": "merge", "unsafe-first-match": "first-match"}
@@ -119,9 +120,12 @@ def constraints_and_overrides(toml: Toml) -> list[RequirementLine]:
     return lines
 
 
-def is_workspace_member(folder: str, root: Toml) -> bool:
+def is_workspace_member(folder: str, root: Document) -> bool:
     """Tell whether the pyproject.toml `root` lists a folder among its workspace's members."""
-    members = _members(root)
+    toml = valid_toml_of(root)
+    if toml is None:
+        return False
+    members = _members(toml)
     return any(fnmatch(folder, member) for member in (*members.plain.get(_folded(folder), ()), *members.globs))
 
 

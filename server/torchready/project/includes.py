@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from torchready.formats.errors import FormatError
 from torchready.formats.registry import Kind
@@ -17,6 +18,9 @@ from torchready.project.locating import Locator
 from torchready.project.locks import lock_path, locked_in
 from torchready.project.reading import ReaderContext, manifests_of, pyproject_folder
 from torchready.project.route import Route, UnreadableFile
+
+if TYPE_CHECKING:
+    from torchready.formats.uv_configuration import UvSettings
 
 _DEEPEST_INCLUDE = 50
 _SETUP_FILES: tuple[Kind, ...] = ("setup.cfg", "setup.py")
@@ -40,7 +44,7 @@ def with_includes(route: Route, context: ReaderContext) -> Route:
         options=_with_defaults_marked(collector.options, [*context.configured, *from_machine]),
         folders=collector.folders,
         unreadable_files=tuple(collector.unreadable_files),
-        locked=locked_in(lock, context),
+        locked=locked_in(lock, collector.locked_manifest, context),
         lock_path=lock,
     )
     kinds = {**collector.kinds, route.path: route.kind}
@@ -58,11 +62,17 @@ def _with_installer(route: Route, context: ReaderContext) -> Manifest:
     if context.uses_uv or root.generator == "uv":
         return by_uv
     uv_files = Locator(root, route.kind, context).uv_files(root)
-    if not uv_files:
-        return root
+    if uv_files and _uv_settings(by_uv, UvConfiguration(), uv_files).is_for_uv_pip:
+        return by_uv
+    return root
+
+
+def _uv_settings(
+    manifest: Manifest, machine: UvConfiguration, project: Sequence[Document], script: Document | None = None
+) -> "UvSettings":
     from torchready.formats.uv_configuration import UvSettings
 
-    return by_uv if UvSettings(by_uv, UvConfiguration(), uv_files).is_for_uv_pip else root
+    return UvSettings(manifest, machine, project, script)
 
 
 def _with_defaults_marked(
@@ -136,12 +146,9 @@ class _Collector:
 
     def add_uv_settings(self, route: Route) -> list[InstallerOption]:
         """Apply uv's settings, and return the options among them that come from this machine."""
-        from torchready.formats.inline_script import inline_toml
-        from torchready.formats.uv_configuration import UvSettings
-
-        script = inline_toml(self._context.files.read(route.path)) if route.kind == "inline-script" else None
+        script = self._context.files.read(route.path) if route.kind == "inline-script" else None
         machine = UvConfiguration() if route.role == "image" else self._context.uv
-        settings = UvSettings(self.root, machine, self._locator.uv_files(self.locked_manifest), script)
+        settings = _uv_settings(self.root, machine, self._locator.uv_files(self.locked_manifest), script)
         options = settings.options()
         for option, path in options:
             self.add_option(option, (path or self.root.path,))
@@ -231,15 +238,12 @@ class _Collector:
 
     def _pyproject_manifest(self, document: Document, chosen: Sequence[str], *, by_own_tool: bool) -> Manifest:
         """Read a project as `uv sync` does, or else as `pip install .` does, which knows neither groups nor locks."""
-        from torchready.formats.pyproject import ExtraOrGroup, group_names, install_of
-        from torchready.formats.toml_positions import toml_of
+        from torchready.formats.pyproject import parse_local_project
 
-        toml = toml_of(document)
-        self.kinds[document.path] = "pyproject"
-        groups = group_names(toml) if by_own_tool else []
-        extras_and_groups: list[ExtraOrGroup] = [("group" if name in groups else "extra", name) for name in chosen]
+        folder = pyproject_folder(document.path, self._context)
         installer = self.root.installer if by_own_tool or self.root.uv_interface else "pip"
-        manifest = install_of(toml, pyproject_folder(document.path, self._context), installer, extras_and_groups)
+        manifest = parse_local_project(document, folder, installer, chosen, with_groups=by_own_tool)
+        self.kinds[document.path] = "pyproject"
         if by_own_tool:
             self.locked_manifest = manifest
             self.root = self.root._replace(strategy=manifest.strategy, locks=True, extra=manifest.extra)

@@ -69,7 +69,7 @@ class Locator:
 
         start = parent(project.path)
         if project.locks and (workspace := uv_workspace(start, self._context)):
-            start = parent(workspace.source.path)
+            start = parent(workspace.path)
         return [
             joined(folder, name)
             for folder in _up_to(start, self._context.folder)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from torchready.formats.errors import FormatError
-from torchready.formats.registry import kind_of
+from torchready.formats.registry import FORMATS, Kind, kind_of
 from torchready.installers import PROFILES
 from torchready.model.paths import name_of, parent, suffix_of
 from torchready.model.requirement import LockEntry, Manifest
@@ -24,7 +24,7 @@ def lock_path(manifest: Manifest, context: ReaderContext) -> str | None:
         return None
     folder = parent(manifest.path)
     if manifest.uv_interface and (workspace := uv_workspace(folder, context)):
-        folder = parent(workspace.source.path)
+        folder = parent(workspace.path)
     return f"{folder}/{PROFILES[manifest.installer].lock_file}"
 
 
@@ -38,14 +38,15 @@ def _compiled_path(path: str, files: Files) -> str:
     return start + "txt"
 
 
-def locked_in(path: str | None, context: ReaderContext) -> LockEntries:
-    """Return the entries of a lock, or none if it is missing, cannot be read, or has no torch."""
+def locked_in(path: str | None, manifest: Manifest, context: ReaderContext) -> LockEntries:
+    """Return the entries of a manifest's lock, or none if it is missing, cannot be read, or has no torch."""
     document = try_read(context.files, path) if path else None
     if document is None:
         return LockEntries()
     if suffix_of(document.path) == "txt":
         return _compiled_entries(document, context)
-    return _lock_entries(document)
+    kind = kind_of(manifest.path)
+    return _lock_entries(document, kind) if kind else LockEntries()
 
 
 def _compiled_entries(document: Document, context: ReaderContext) -> LockEntries:
@@ -68,14 +69,10 @@ def _compiled_entries(document: Document, context: ReaderContext) -> LockEntries
 
 # The members of a workspace share one lock.
 @lru_cache(maxsize=8)
-def _lock_entries(document: Document) -> LockEntries:
+def _lock_entries(document: Document, kind: Kind) -> LockEntries:
     if "torch" not in document.text:
         return LockEntries()
-    from torchready.formats.lockfiles import parse_lock, parse_pipenv_lock
-
-    if name_of(document.path).lower() == "pipfile.lock":
-        return LockEntries(parse_pipenv_lock(document))
     try:
-        return LockEntries(parse_lock(document))
+        return LockEntries(FORMATS[kind].read_lock(document))
     except FormatError:
         return LockEntries()

@@ -79,7 +79,7 @@ def _implied_routes(blank: Route, text: str, context: ReaderContext) -> tuple[Ro
     companions = context.matrix.packages.companions_with_index_builds
     choices = [" ".join([pin, *companions[:count]]) for pin in pins for count in range(len(companions) + 1)]
     commands = "".join(f"pip install {packages} --index-url {index}\n" for index in indexes for packages in choices)
-    manifests = FORMATS["prose"].load_reader()(Document(blank.path, commands))
+    manifests = FORMATS["prose"].read(Document(blank.path, commands))
     return tuple(with_includes(blank._replace(root=root, kind="prose", named=False), context) for root in manifests)
 
 

@@ -3,20 +3,17 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torchready.formats.errors import FormatError
 from torchready.formats.limits import check_manifests, without_long_lines
+from torchready.formats.pyproject_folder import TELLING_FILES, PyprojectFolder
 from torchready.formats.registry import FORMATS, Format, Kind
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import ancestors, is_within, parent
 from torchready.model.requirement import InstallerOption, Manifest, UvConfiguration
 from torchready.model.text import Document, LineMap
 from torchready.project.files import Files, Unreadable, is_listed, try_read
-
-if TYPE_CHECKING:
-    from torchready.formats.pyproject import PyprojectFolder
-    from torchready.formats.toml_positions import Toml
 
 
 class ReaderContext(NamedTuple):
@@ -43,14 +40,12 @@ def manifests_of(path: str, kind: Kind, context: ReaderContext) -> Sequence[Mani
 
 
 def _read(path: str, file_format: Format, context: ReaderContext) -> Sequence[Manifest]:
-    if file_format.kind == "notebook" and (cells := context.files.cells_of(path)):
-        from torchready.formats.notebook_commands import parse_open_cells
-
-        return parse_open_cells(path, [context.files.read(cell) for cell in cells])
+    if file_format.cells_reader and (cells := context.files.cells_of(path)):
+        return file_format.read_cells(path, [context.files.read(cell) for cell in cells])
 
     document = _prepared(context.files.read(path), file_format)
     if file_format.reader_takes == "folder":
-        return file_format.load_reader()(document, pyproject_folder(path, context))
+        return file_format.read(document, pyproject_folder(path, context))
     return _parsed(document, file_format, context.matrix)
 
 
@@ -73,28 +68,25 @@ def _prepared(document: Document, file_format: Format) -> Document:
 def _parsed(document: Document, file_format: Format, matrix: Matrix) -> Sequence[Manifest]:
     if file_format.prefilter and not re.search(file_format.prefilter, document.text):
         return []
-    reader = file_format.load_reader()
-    return reader(document, matrix) if file_format.reader_takes == "matrix" else reader(document)
+    if file_format.reader_takes == "matrix":
+        return file_format.read(document, matrix)
+    return file_format.read(document)
 
 
-def pyproject_folder(path: str, context: ReaderContext) -> "PyprojectFolder":
-    from torchready.formats.pyproject import TELLING_FILES, PyprojectFolder
-
+def pyproject_folder(path: str, context: ReaderContext) -> PyprojectFolder:
     folder = parent(path)
     names = [name for name in TELLING_FILES if is_listed(context.files, folder, name)]
     return PyprojectFolder(names, uv_workspace(folder, context), context.uses_uv)
 
 
-def uv_workspace(folder: str, context: ReaderContext) -> "Toml | None":
+def uv_workspace(folder: str, context: ReaderContext) -> Document | None:
     """Return the pyproject.toml of the nearest uv workspace that has `folder` as a member."""
-    from torchready.formats.toml_positions import valid_toml_of
     from torchready.formats.uv_settings import is_workspace_member
 
     for above in ancestors(folder):
         if not is_within(above, context.folder):
             break
-        document = try_read(context.files, f"{above}/pyproject.toml")
-        root = valid_toml_of(document) if document else None
+        root = try_read(context.files, f"{above}/pyproject.toml")
         if root and is_workspace_member(folder, root):
             return root
     return None
