@@ -1,6 +1,6 @@
-"""What each toolkit accepts, which packages need one, and how each release of torch is built."""
+"""What each toolkit accepts, which packages bring one, and how each release of torch is built."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -8,8 +8,6 @@ from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import Evidence, Json
 from torchready.model.numbers import Numbers, dotted, numbers
 from torchready.model.toolchain import Compiler
-
-Compiles = Literal["always", "unless-prebuilt", "if-toolkit", "when-run"]
 
 
 class Limits(NamedTuple):
@@ -49,11 +47,6 @@ class Recipe(NamedTuple):
     """The command that makes the wheel, with `{wheels}` for the output folder."""
     was_read: bool
     """Whether it comes from this series' own instructions."""
-
-
-def compiled_packages(matrix: Matrix, system: str) -> dict[str, Compiles]:
-    rows = [row for row in matrix.data("toolchain")["compiled_packages"] if row.get("os", system) == system]
-    return {name: row["compiles"] for row in rows for name in row["names"].split()}
 
 
 def packages_with_nvcc(matrix: Matrix, *, conda: bool) -> list[str]:
