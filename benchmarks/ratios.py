@@ -1,7 +1,8 @@
 """Measures torchready against baselines on the same machine, and prints the table of docs/measurements.md.
 
-Each pair is run in turns, so that a change in the machine's load falls on both. Set TORCHREADY_TEST_TORCH_VENV to a
-venv with real torch for the `doctor` row. Linux only, as memory is read from /proc.
+Each pair is run in turns, so that a change in the machine's load falls on both. Arguments name the groups of rows to
+run. Set TORCHREADY_TEST_TORCH_VENV to a venv with real torch for the `doctor` row. Linux only, as the server's memory
+and CPU time are read from /proc.
 """
 
 import compileall
@@ -11,12 +12,22 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from server_driver import EMPTY_SERVER, ServerDriver
-from workspaces import MACHINE, READ_AND_PARSE, large_project, small_project
+from workspaces import (
+    LINUX_MACHINE,
+    MACHINE,
+    READ_AND_PARSE,
+    large_project,
+    monorepo,
+    project_with,
+    small_project,
+    store_loose_packages,
+    venv_with_torch,
+)
 
 TORCHREADY = [sys.executable, "-c", "from torchready.cli.main import run; run()"]
 """What the installed `torchready` script does."""
@@ -26,92 +37,157 @@ Measure = Callable[[], float]
 class Row(NamedTuple):
     what: str
     against: str
-    own: float
-    baseline: float
+    medians: tuple[float, float]
+    """torchready's figure, and the baseline's."""
     limit: float
     unit: str = "ms"
 
+    @property
+    def ratio(self) -> float:
+        measured, baseline = self.medians
+        return measured / baseline
 
-def timed(command: Sequence[str | Path], folder: Path, codes: Sequence[int] = (0,)) -> Measure:
+    def __str__(self) -> str:
+        figures = [f"{rounded(value)} {self.unit}" for value in self.medians]
+        return f"| {' | '.join([self.what, self.against, *figures])} | {self.ratio:.2f} | {self.limit} |"
+
+
+def rounded(value: float) -> str:
+    if value < 1:
+        return f"{value:.2f}"
+    return f"{value:.1f}" if value < 100 else f"{value:,.0f}"
+
+
+def timed(
+    command: Sequence[str | Path], folder: Path, codes: Sequence[int] = (0,), environ: Mapping[str, str] | None = None
+) -> Measure:
     def measure() -> float:
         start = time.perf_counter()
-        done = subprocess.run(command, cwd=folder, capture_output=True)
+        done = subprocess.run(command, cwd=folder, env=environ, capture_output=True)
         assert done.returncode in codes, done.stderr.decode()
         return (time.perf_counter() - start) * 1000
 
     return measure
 
 
-def medians(own: Measure, baseline: Measure, runs: int) -> tuple[float, float]:
-    """The first pair, which fills the caches of bytecode and of the disk, is not counted."""
-    pairs = [(own(), baseline()) for _ in range(runs + 1)][1:]
-    return statistics.median(one for one, _ in pairs), statistics.median(other for _, other in pairs)
+def medians(measure: Measure, baseline: Measure, runs: int) -> tuple[float, float]:
+    """Run both in turns. The first pair, which fills the caches of bytecode and of the disk, is not counted."""
+    pairs = [(measure(), baseline()) for _ in range(runs + 1)][1:]
+    return statistics.median(first for first, _ in pairs), statistics.median(second for _, second in pairs)
 
 
-def command_rows(root: Path, check: list[str]) -> Iterator[Row]:
+def check_command(machine: Path) -> list[str]:
+    return [*TORCHREADY, "check", "--machine", str(machine), "--format", "json"]
+
+
+def command_rows(root: Path, machine: Path) -> Iterator[Row]:
+    check = check_command(machine)
     baseline = timed([sys.executable, "-c", "import packaging.requirements"], root)
     healthy, faulty = small_project(root / "healthy", healthy=True), small_project(root / "faulty", healthy=False)
     against = "`import packaging.requirements`"
-    yield Row("`check`, small healthy project", against, *medians(timed(check, healthy), baseline, 31), 2)
-    yield Row("the same with a finding and its fix", against, *medians(timed(check, faulty, [1]), baseline, 31), 3)
+    yield Row("`check`, small healthy project", against, medians(timed(check, healthy), baseline, 31), 2)
+    yield Row("the same with a finding and its fix", against, medians(timed(check, faulty, [1]), baseline, 31), 3)
     if venv := os.environ.get("TORCHREADY_TEST_TORCH_VENV"):
         doctor = timed([*TORCHREADY, "doctor", "--env", venv], healthy, [0, 1])
         torch = timed([Path(venv) / "bin/python", "-c", "import torch"], healthy)
-        yield Row("`doctor` with real torch installed", "`import torch`", *medians(doctor, torch, 7), 0.15)
+        yield Row("`doctor` with real torch installed", "`import torch`", medians(doctor, torch, 7), 0.15)
 
 
 def server_rows(root: Path, machine: Path) -> Iterator[Row]:
     folder = small_project(root / "served", healthy=False)
-    commands = ([*TORCHREADY, "server"], [sys.executable, "-c", EMPTY_SERVER])
+    real, empty = [*TORCHREADY, "server"], [sys.executable, "-c", EMPTY_SERVER]
 
     def start(command: list[str]) -> float:
         with ServerDriver(command, folder, machine) as server:
             return server.started_in
 
     against = "an empty pygls server"
-    yield Row(
-        "server start to first diagnostics",
-        against,
-        *medians(lambda: start(commands[0]), lambda: start(commands[1]), 11),
-        1.4,
-    )
-    with ServerDriver(commands[0], folder, machine) as own, ServerDriver(commands[1], folder, machine) as empty:
-        yield Row("edit to diagnostics, requirements file", against, *medians(own.edit, empty.edit, 300), 15)
-        yield Row("the daemon's memory after those edits", against, own.megabytes(), empty.megabytes(), 1.5, "MB")
+    yield Row("server start to first diagnostics", against, medians(lambda: start(real), lambda: start(empty), 11), 1.4)
+    with ServerDriver(real, folder, machine) as server, ServerDriver(empty, folder, machine) as baseline:
+        yield Row("edit to diagnostics, requirements file", against, medians(server.edit, baseline.edit, 300), 15)
+        memory = server.megabytes(), baseline.megabytes()
+        yield Row("the daemon's memory after those edits", against, memory, 1.5, "MB")
 
 
-def size_rows(root: Path, check: list[str]) -> Iterator[Row]:
-    small = large_project(root / "large", scripts=5000)
-    own = timed(check, small, [0, 1])
-    reading = timed([sys.executable, "-c", READ_AND_PARSE], small)
+def size_rows(root: Path, machine: Path) -> Iterator[Row]:
+    check = check_command(machine)
+    folder = large_project(root / "large", scripts=5000)
+    large = timed(check, folder, [0, 1])
+    reading = timed([sys.executable, "-c", READ_AND_PARSE], folder)
     against = "reading those files and parsing those that start workers"
-    yield Row("`check`, 5,000 Python files beside a 60,000-file venv", against, *medians(own, reading, 7), 2)
+    yield Row("`check`, 5,000 Python files beside a 60,000-file venv", against, medians(large, reading, 7), 2)
     larger = timed(check, large_project(root / "larger", scripts=50_000), [0, 1])
-    yield Row("the same at ten times the size", "the line above", *medians(larger, own, 3), 11)
+    yield Row("the same at ten times the size", "the line above", medians(larger, large, 3), 11)
+
+
+def sub_project_rows(root: Path, machine: Path) -> Iterator[Row]:
+    few, many = (monorepo(root / f"monorepo{size}", sub_projects=size, healthy=False) for size in (200, 2000))
+    commands = {
+        "check": check_command(machine),
+        "fix --diff": [*TORCHREADY, "fix", "--diff", "--machine", str(machine)],
+    }
+    for name, command in commands.items():
+        times = medians(timed(command, many, [1]), timed(command, few, [1]), 3)
+        yield Row(f"`{name}`, 2,000 sub-projects with a fault each", "the same with 200", times, 11)
+
+
+def keystroke_rows(root: Path, machine: Path) -> Iterator[Row]:
+    command, venv = [*TORCHREADY, "server"], venv_with_torch(root / "environment")
+    cases = [
+        ("in requirements.txt among 2,000 healthy sub-projects", "requirements.txt", True, {}),
+        ("in requirements.txt among 2,000 faulty ones", "requirements.txt", False, {}),
+        ("in pyproject.toml among 2,000 healthy ones, with a venv", "pyproject.toml", True, {"env": str(venv)}),
+        ("in pyproject.toml among 2,000 faulty ones, with a venv", "pyproject.toml", False, {"env": str(venv)}),
+    ]
+    for number, (what, name, healthy, options) in enumerate(cases):
+        few = monorepo(root / f"few{number}", sub_projects=2, healthy=healthy, manifest=name)
+        many = monorepo(root / f"many{number}", sub_projects=2000, healthy=healthy, manifest=name)
+        with (
+            ServerDriver(command, many, machine, f"project0/{name}", **options) as among_many,
+            ServerDriver(command, few, machine, f"project0/{name}", **options) as among_few,
+        ):
+            among_many.wait_until_settled()
+            times = medians(among_many.cpu_of_edit, among_few.cpu_of_edit, 200)
+        yield Row(f"a keystroke {what}", "the same among 2", times, 2, "ms of CPU")
+
+
+def package_rows(root: Path, _machine: Path) -> Iterator[Row]:
+    machine = root / "linux.toml"
+    machine.write_text(LINUX_MACHINE)
+    environ = {**os.environ, "XDG_DATA_HOME": str(root / "data")}
+    packages = store_loose_packages(environ, count=30)
+    loose = timed(check_command(machine), project_with(root / "loose", ["torch", *packages]), [1], environ)
+    alone = timed(check_command(machine), project_with(root / "alone", ["torch"]), [0], environ)
+    what = "`check`, 30 loose packages that depend on torch and one conflict"
+    yield Row(what, "torch alone", medians(loose, alone, 11), 3)
+
+
+GROUPS = {
+    "commands": command_rows,
+    "server": server_rows,
+    "size": size_rows,
+    "sub-projects": sub_project_rows,
+    "keystroke": keystroke_rows,
+    "packages": package_rows,
+}
 
 
 def main() -> int:
+    names = sys.argv[1:] or list(GROUPS)
+    if not GROUPS.keys() >= set(names):
+        sys.exit(f"the groups are: {', '.join(GROUPS)}")
     print("| What | Against | torchready | Baseline | Ratio | At most |\n|---|---|---|---|---|---|")
-    misses = 0
     # As an installer does, since this Python may have been told not to write bytecode.
     compileall.compile_dir(Path(__file__).parent.parent / "server", quiet=1)
+    is_within_limits = True
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        (machine := root / "machine.toml").write_text(MACHINE)
-        check = [*TORCHREADY, "check", "--machine", str(machine), "--format", "json"]
-        groups = {
-            "commands": command_rows(root, check),
-            "server": server_rows(root, machine),
-            "size": size_rows(root, check),
-        }
-        for row in (row for name, rows in groups.items() if name in (sys.argv[1:] or groups) for row in rows):
-            own, baseline = (f"{value:,.{int(value < 100) + int(value < 1)}f} {row.unit}" for value in row[2:4])
-            print(
-                f"| {row.what} | {row.against} | {own} | {baseline} | {row.own / row.baseline:.2f} | {row.limit} |",
-                flush=True,
-            )
-            misses += row.own / row.baseline > row.limit
-    return bool(misses)
+        machine = Path(folder) / "machine.toml"
+        machine.write_text(MACHINE)
+        for name in names:
+            for row in GROUPS[name](Path(folder), machine):
+                print(row, flush=True)
+                is_within_limits &= row.ratio <= row.limit
+    return 0 if is_within_limits else 1
 
 
 if __name__ == "__main__":
