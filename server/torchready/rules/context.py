@@ -353,13 +353,6 @@ class InstalledEnvironment(RuleContext):
     def install(self) -> PredictedInstall | None:
         return self._install
 
-    # OLD API
-    @property
-    def routes(self) -> list[PredictedInstall]:
-        return self.installs
-
-    # END OLD API
-
     def subject(self, package: str = "torch") -> str:
         assert self.stack is not None
         return f"The installed {self.stack.packages[package]}"

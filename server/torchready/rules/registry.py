@@ -13,7 +13,11 @@ from torchready.model.finding import Finding
 
 
 class Stage(Enum):
-    """When a rule runs, and what its `check` is given. `rules/stages.py` runs them in this order."""
+    """When a rule runs, and what its `check` is given.
+
+    A route goes through LINES to NOTICES in this order. An environment goes through ENVIRONMENT, then DRIVER to
+    NOTICES, then PINS. `rules/stages.py` runs them.
+    """
 
     LINES = auto()
     """How the files are written. Given a `PredictedInstall`, whether or not it brings torch."""
