@@ -1,9 +1,9 @@
-"""torchvision, torchaudio, torchtext, torchcodec or xformers does not fit torch's version or variant.
+"""A package that is built for one torch, such as torchvision, xformers or vllm, does not fit its version or variant.
 
-Each is compiled against one torch. Where it says so, pip refuses the install. Where it does not, as with torchaudio
-2.11.0, torchtext 0.18 and torchcodec, pip installs it and the import fails with an undefined symbol. A companion
-for another CUDA version refuses to be imported, and a CPU-only torchvision has no `nms` for the GPU. A pin
-on another triton than torch's own is refused too.
+The others are torchaudio, torchtext, torchdata and torchcodec. Where such a package says which torch it needs, pip
+refuses the install. Where it does not, as with torchaudio 2.11.0, torchtext 0.18 and torchcodec, pip installs it and
+the import fails with an undefined symbol. A companion for another CUDA version refuses to be imported, and a CPU-only
+torchvision has no `nms` for the GPU. A pin on another triton than torch's own is refused too.
 
 ```
 torch==2.4.0
