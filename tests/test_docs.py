@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-import torchready.rules
+import torchready
 from torchready.report.rule_pages import rules_document
 from torchready.rules.registry import RULES
 
@@ -15,8 +15,8 @@ def test_the_rules_page_is_current():
     assert (ROOT / "docs/rules.md").read_text("utf-8") == rules_document(), "run `python tools/dev.py docs`"
 
 
-def test_every_rule_is_in_the_catalog():
-    texts = [path.read_text("utf-8") for path in Path(torchready.rules.__file__).parent.glob("*.py")]
+def test_every_rule_is_in_the_registry():
+    texts = [path.read_text("utf-8") for path in Path(torchready.__file__).parent.glob("**/rules/*.py")]
     assert sorted(name for text in texts for name in re.findall(r'(?m)^NAME = "(.*)"', text)) == sorted(RULES)
 
 
