@@ -49,6 +49,8 @@ def test_a_format_has_a_reader_and_its_files_are_not_taken_for_another(row):
         ("Dockerfile.dockerignore", None),
         ("dockerfile.md", None),
         ("write_dockerfile.py", None),
+        ("write_dockerfile.pyw", None),
+        ("Dockerfile_tutorial.ipynb", None),
     ],
 )
 def test_a_name_tells_the_format(path, kind):
