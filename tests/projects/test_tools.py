@@ -86,6 +86,19 @@ def test_uv_toml_and_a_workspace_are_read(sandbox):
     assert sandbox.given(files).predicted() == {"torch": "2.6.0+cu124"}
 
 
+@pytest.mark.parametrize(
+    ("top", "exclude", "build"),
+    [("", [], "2.6.0+cu124"), ("[2024] work/", [], "2.6.0+cu124"), ("", ["./libs/a/"], "2.16.0+cpu")],
+    ids=["member", "brackets in the path", "excluded"],
+)
+def test_only_a_workspace_member_takes_its_sources(sandbox, top, exclude, build):
+    files = {
+        f"{top}pyproject.toml": f'[tool.uv.workspace]\nmembers = ["libs/*"]\nexclude = {exclude}\n' + bound("cu124"),
+        f"{top}libs/a/pyproject.toml": project("torch"),
+    }
+    assert sandbox.given(files).predicted() == {"torch": build}
+
+
 def test_pipenv_takes_a_package_from_the_source_that_it_names(sandbox):
     sources = f'[[source]]\nname = "a"\nurl = "{PYPI_ADDRESS}"\n'
     sources += f'[[source]]\nname = "b"\nurl = "{INDEX}/cu124"\n'

@@ -2,17 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from functools import lru_cache
-from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from torchready.formats.toml_positions import Key, Toml, valid_toml_of
 from torchready.formats.toml_requirements import all_of, listed_requirements, url_option
 from torchready.formats.uv_variables import KINDS, uv_option
-from torchready.model.paths import name_of
+from torchready.model.paths import name_of, relative
 from torchready.model.requirement import TORCH_BACKEND, InstallerOption, OptionKind, RequirementLine, Strategy
 from torchready.model.text import Document
 
@@ -121,31 +120,34 @@ def constraints_and_overrides(toml: Toml) -> list[RequirementLine]:
 
 
 def is_workspace_member(folder: str, root: Document) -> bool:
-    """Tell whether the pyproject.toml `root` lists a folder among its workspace's members."""
+    """Tell whether the pyproject.toml `root` lists a folder below it among its members, and does not exclude it."""
     toml = valid_toml_of(root)
     if toml is None:
         return False
-    members = _members(toml)
-    return any(fnmatch(folder, member) for member in (*members.plain.get(_folded(folder), ()), *members.globs))
+    path = relative(folder, root.path.rpartition("/")[0])
+    return _workspace_patterns(toml, "members").match(path) and not _workspace_patterns(toml, "exclude").match(path)
 
 
-class _Members(NamedTuple):
-    plain: Mapping[str, Sequence[str]]
-    """The paths without wildcards, of which there may be thousands, by their `_folded` form."""
-    globs: Sequence[str]
+class _Patterns:
+    """Relative paths with or without wildcards. There may be thousands without, so those are looked up."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._globs = []
+        self._plain = defaultdict(list)
+        for written in patterns:
+            pattern = written.removeprefix("./").rstrip("/")
+            if re.search(r"[*?[]", pattern):
+                self._globs.append(pattern)
+            else:
+                self._plain[_folded(pattern)].append(pattern)
+
+    def match(self, path: str) -> bool:
+        return any(fnmatch(path, pattern) for pattern in (*self._plain.get(_folded(path), ()), *self._globs))
 
 
 @lru_cache(maxsize=32)
-def _members(root: Toml) -> _Members:
-    folder = root.source.path.rpartition("/")[0]
-    plain, globs = defaultdict(list), []
-    for member in root.texts(*UV, "workspace", "members"):
-        path = f"{folder}/{member.removeprefix('./').rstrip('/')}"
-        if re.search(r"[*?[]", path):
-            globs.append(path)
-        else:
-            plain[_folded(path)].append(path)
-    return _Members(plain, globs)
+def _workspace_patterns(root: Toml, setting: str) -> _Patterns:
+    return _Patterns(root.texts(*UV, "workspace", setting))
 
 
 def _folded(path: str) -> str:
