@@ -4,7 +4,7 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import * as path from "node:path";
 
 const PYTHON_FILE =
-  /\.(pyw?|ipynb)$|(requi|constraint|reqs).*\.(txt|in)$|^(pyproject\.toml|pixi\.toml|pipfile|setup\.cfg|(environment|conda).*\.ya?ml)$/i;
+  /\.(pyw?|ipynb)$|(requi|constraint|reqs).*\.(txt|in)$|^(pyproject\.toml|pixi\.toml|pylock\..*toml|pipfile|setup\.cfg|(environment|conda).*\.ya?ml)$/i;
 /** Projects of every language have these, and they matter only where they mention torch. */
 const INSTRUCTIONS = /^(readme|install)|(docker|container)file|env.*\.ya?ml$|\.(sh|bat|cmd|ps1)$/i;
 const REQUIREMENT_FOLDER = /^(requirements|constraints|reqs)$/i;

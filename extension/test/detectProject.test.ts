@@ -10,6 +10,7 @@ const CASES: [string, Record<string, string | Buffer>, string[]][] = [
   ["a project without torch is Python", { "requirements.txt": "flask" }, ["python"]],
   ["a Dockerfile alone can mention torch", { ".devcontainer/Dockerfile": "RUN pip install torch" }, ["torch"]],
   ["a nested requirement file counts", { "api/requirements/base.txt": "torch" }, ["python", "torch"]],
+  ["a lock file alone counts", { "pylock.toml": 'name = "torch"' }, ["python", "torch"]],
   ["UTF-16 is read", { "requirements.txt": Buffer.from("torch", "utf16le") }, ["python", "torch"]],
   ["an environment is not entered", { "env/pyvenv.cfg": "", "env/a.py": "import torch" }, ["python"]],
   ["node_modules is not entered", { "node_modules/gyp/a.py": "import torch" }, []],

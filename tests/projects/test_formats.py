@@ -82,12 +82,10 @@ def test_the_extension_sends_it_to_the_server(row):
     assert not missing, f"Add a glob for {missing} to SYNCED_GLOBS in extension/src/files.ts."
 
 
-# A pylock.toml is made from a manifest, which the extension finds.
-@pytest.mark.parametrize("kind", [kind for kind in FORMATS if kind != "pylock"])
-def test_the_extension_starts_the_server_for_it(kind):
+@ROWS
+def test_the_extension_starts_the_server_for_it(row):
     source = (TOP / "extension/src/detectProject.ts").read_text(encoding="utf-8")
     patterns = re.findall(r"const (?:PYTHON_FILE|INSTRUCTIONS) =\s+/(.+)/i;", source)
-    example = FORMATS[kind].example
-    assert any(re.search(pattern, example, re.IGNORECASE) for pattern in patterns), (
-        f"Make PYTHON_FILE (or, for a file of any language, INSTRUCTIONS) in detectProject.ts match {example}."
+    assert any(re.search(pattern, row.example, re.IGNORECASE) for pattern in patterns), (
+        f"Make PYTHON_FILE (or, for a file of any language, INSTRUCTIONS) in detectProject.ts match {row.example}."
     )
