@@ -1,10 +1,10 @@
 """Which addresses count as PyPI or as PyTorch's index, and which are unknown."""
 
-import os
-
 import pytest
 
 from tests.support.sandbox import INDEX, PYPI_ADDRESS, machine
+from torchready.model.paths import joined
+from torchready.model.urls import host_and_path
 from torchready.system.matrix_files import bundled_matrix
 
 COMPANY = "https://repo.example.com/artifactory/api/pypi/ml/simple"
@@ -85,12 +85,15 @@ def test_a_choice_that_depends_on_pips_version_is_unknown(sandbox):
     assert sandbox.given(f"--index-url {INDEX}/cu124\ntorch==2.5.1\n").predicted() == {"torch": "2.5.1+cu124"}
 
 
-DRIVE_IN_URL = pytest.mark.xfail(os.name == "nt", reason="a file URL with a drive letter is not followed")
-
-
 @pytest.mark.parametrize(
-    ("package", "rule"), [pytest.param("torchdata", "cpu-only-build", marks=DRIVE_IN_URL), ("torch", "unknown-build")]
+    ("url", "path"),
+    [("file:///C:/x/index", "C:/x/index"), ("file:///d:/x", "d:/x"), ("file:///x/index", "C:/x/index")],
 )
+def test_a_file_url_leads_to_its_drive(url, path):
+    assert joined("C:/work", host_and_path(url)[1]) == path
+
+
+@pytest.mark.parametrize(("package", "rule"), [("torchdata", "cpu-only-build"), ("torch", "unknown-build")])
 def test_an_extra_index_on_disk_is_unknown_only_if_it_has_torch(sandbox, package, rule):
     line = f"--extra-index-url {(sandbox.folder / 'index').as_uri()}"
     sandbox.given({"requirements.txt": f"{line}\ntorch==2.5.1\n", f"index/{package}/index.html": ""})

@@ -27,6 +27,9 @@ def host_and_path(url: str) -> tuple[str, str]:
     rest = url[scheme.end() :]
     parts = _AFTER_CREDENTIALS.match(rest, _host_start(rest))
     assert parts is not None
+    if scheme.group().lower() == "file://" and re.match("/[A-Za-z]:(?:/|$)", parts["path"]):
+        # In file:///C:/wheels, the slash before the drive is no part of the path.
+        return parts["host"].lower(), parts["path"][1:]
     return parts["host"].lower(), parts["path"]
 
 
