@@ -37,7 +37,7 @@ PURE = {layer for layer, place in ROW_OF.items() if place <= ROW_OF["scripts"]}
 TOUCH_THE_WORLD = {"os", "subprocess", "socket", "pathlib", "shutil", "tempfile", "urllib", "http", "ctypes", "glob"}
 HEAVY = {"torch", "pygls", "lsprotocol", "watchdog", "pynvml", "ruamel", "urllib3", "pathspec", "asyncio"}
 
-MAY_NAME_CUDA = ("backends", "model", "matrix", "formats", "project.names", "scripts", "system", "agent")
+MAY_NAME_CUDA = ("backends", "model", "matrix", "formats", "scripts", "system", "agent")
 """The backends, and the code that reads data, files and machines."""
 MAY_NAME_RULES = ("rules", "scripts.rules", "resolve")
 """A resolution failure's kind is the name of the rule that reports it."""
