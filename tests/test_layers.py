@@ -43,8 +43,9 @@ MAY_NAME_RULES = ("rules", "scripts.rules", "resolve")
 """A resolution failure's kind is the name of the rule that reports it."""
 MAY_NAME_INSTALLERS = ("installers", "formats", "system", "actions.transaction", "agent")
 """The profiles, the readers that produce the name, and the code that finds or runs the program itself."""
-LOADED_ON_DEMAND = ("cli", "formats", "fixes", "scripts", "system", "actions", "lsp")
-"""What is behind a boundary: the commands, the readers, the fixes, the script analyser and the probes."""
+LOADED_ON_DEMAND = ("cli", "formats", "fixes", "scripts", "system", "actions", "report", "lsp")
+"""What is behind a boundary: the commands and their outputs, the readers, the fixes, the script analyser
+and the probes."""
 
 
 def module_name(path):
@@ -137,8 +138,26 @@ def test_only_the_backends_and_the_readers_name_cuda():
     assert [name for name, tree in modules_outside(*MAY_NAME_CUDA).items() if "cuda" in strings(tree)] == []
 
 
+def is_about_a_kind(node):
+    """Some values of `Literal` types, such as the kind of a bad line, are spelled like the rule that reports them."""
+    if isinstance(node, ast.Compare):
+        return ast.unparse(node.left).endswith((".kind", ".reason"))
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) in ("BadLine", "Unjudged")
+    return isinstance(node, ast.Subscript) and ast.unparse(node.value) == "Literal"
+
+
+def strings_except_kinds(node):
+    if isinstance(node, ast.Constant):
+        return {node.value}
+    if is_about_a_kind(node):
+        return set()
+    return set().union(*map(strings_except_kinds, ast.iter_child_nodes(node)))
+
+
 def test_only_the_rules_spell_a_rules_name():
-    spelled = {name: strings(tree) & set(RULES) for name, tree in modules_outside(*MAY_NAME_RULES).items()}
+    modules = modules_outside(*MAY_NAME_RULES)
+    spelled = {name: strings_except_kinds(tree) & set(RULES) for name, tree in modules.items()}
     assert {name: rules for name, rules in spelled.items() if rules} == {}
 
 
