@@ -7,6 +7,8 @@ from packaging.version import Version
 from torchready.backends.target import Target
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
+from torchready.model.environment import InstalledPackage
+from torchready.model.machine import Machine
 from torchready.model.numbers import Numbers
 
 Support = Literal["native", "compiled-by-driver", "none", "unknown"]
@@ -136,6 +138,10 @@ class Backend:
     def can_update_driver(self, needed: str, target: Target, matrix: Matrix) -> bool:
         """Tell whether a driver as new as `needed` still supports every device of the target."""
         return True
+
+    def must_be_used(self, torch: InstalledPackage | None, machine: Machine) -> bool:
+        """Tell whether `verify` fails unless the installed torch computes on this backend."""
+        return False
 
     def lost_support(self, old: TorchBuild, new: TorchBuild, target: Target, matrix: Matrix) -> LostSupport:
         """Return the hardware on the target's platform that is known to be lost if `new` replaces its build `old`."""

@@ -16,7 +16,8 @@ from torchready.backends.target import Target, short_name
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import is_doubtful, version
-from torchready.model.machine import Gpu
+from torchready.model.environment import InstalledPackage
+from torchready.model.machine import Gpu, Machine
 from torchready.model.numbers import Numbers, numbers, parse_numbers
 from torchready.model.variant import cuda_version
 
@@ -89,6 +90,13 @@ class CudaBackend(Backend):
             if generation and generation.last_driver and generation.last_driver < needed_branch:
                 return False
         return True
+
+    def must_be_used(self, torch: InstalledPackage | None, machine: Machine) -> bool:
+        """Demand CUDA of any build on a machine with an NVIDIA GPU, even a hidden one."""
+        if machine.gpus is None:
+            # The GPUs could not be listed, but nobody has the driver without one.
+            return machine.driver.state in ("ok", "broken")
+        return bool(machine.gpus)
 
     def lost_support(self, old: TorchBuild, new: TorchBuild, target: Target, matrix: Matrix) -> LostSupport:
         devices = []

@@ -2,6 +2,8 @@
 
 from torchready.backends.base import Backend, Device
 from torchready.backends.target import Target
+from torchready.model.environment import InstalledPackage
+from torchready.model.machine import Machine
 
 
 class RocmBackend(Backend):
@@ -15,6 +17,9 @@ class RocmBackend(Backend):
     def devices(self, target: Target) -> tuple[Device, ...]:
         return (Device("AMD"),) if "amd" in target.machine.other_gpus else ()
 
+    def must_be_used(self, torch: InstalledPackage | None, machine: Machine) -> bool:
+        return bool(torch and torch.hip) and "amd" in machine.other_gpus
+
 
 class XpuBackend(Backend):
     """Intel's GPUs, of which a machine records only that it has one."""
@@ -27,6 +32,9 @@ class XpuBackend(Backend):
     def devices(self, target: Target) -> tuple[Device, ...]:
         # Most Intel processors have graphics, and few machines have an Intel card.
         return (Device("Intel", integrated=True),) if "intel" in target.machine.other_gpus else ()
+
+    def must_be_used(self, torch: InstalledPackage | None, machine: Machine) -> bool:
+        return bool(torch and torch.xpu) and "intel" in machine.other_gpus
 
 
 ROCM = RocmBackend()

@@ -7,11 +7,12 @@ from typing import Any, TextIO
 from torchready.actions._interpreter import child_environ, interpreter_of
 from torchready.actions._output import say
 from torchready.actions.verify.watch import Ending, Event, watch
-from torchready.backends.registry import backend_named, vendor_name
+from torchready.backends.cuda import CUDA
+from torchready.backends.registry import BACKENDS, backend_named, vendor_name
 from torchready.matrix.errors import Errors, explain_error
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.machine import Gpu, Machine
-from torchready.model.verification import DeviceKind, Verification
+from torchready.model.verification import Verification
 from torchready.system.python.verifications import remember, store_path
 
 # Long enough for a first import through a virus scanner, and for the driver to compile PTX.
@@ -102,23 +103,13 @@ def verify(
     return result
 
 
-def _has_nvidia(machine: Machine) -> bool:
-    """Tell whether the machine has an NVIDIA GPU, even a hidden one. If they could not be listed, a driver counts."""
-    if machine.gpus is None:
-        return machine.driver.state in ("ok", "broken")
-    return bool(machine.gpus)
-
-
-def _required_device(torch: InstalledPackage | None, machine: Machine, *, cpu_on_purpose: bool) -> DeviceKind | None:
-    """Return what torch must compute on for the test to pass, or None if the CPU will do."""
+def _required_device(torch: InstalledPackage | None, machine: Machine, *, cpu_on_purpose: bool) -> str | None:
+    """Return the name of the backend that torch must compute on for the test to pass, or None if the CPU will do."""
     if cpu_on_purpose and torch and not (torch.cuda or torch.hip or torch.xpu):
         return None
-    if _has_nvidia(machine):
-        return "cuda"
-    if torch and torch.hip and "amd" in machine.other_gpus:
-        return "rocm"
-    if torch and torch.xpu and "intel" in machine.other_gpus:
-        return "xpu"
+    for backend in BACKENDS:
+        if backend.must_be_used(torch, machine):
+            return backend.name
     return None
 
 
@@ -164,7 +155,7 @@ def _describe_pass(result: Verification, version: str, machine: Machine) -> str:
 def _why_on_the_cpu(machine: Machine) -> str:
     if machine.os == "macos":
         return "Apple's MPS is not available to it."
-    if _has_nvidia(machine):
+    if CUDA.must_be_used(None, machine):
         return "The project asks for this build, which leaves the GPU unused."
     if machine.gpus is None:
         return "Whether this machine has an NVIDIA GPU is not known."
