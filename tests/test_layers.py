@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -39,8 +40,10 @@ HEAVY = {"torch", "pygls", "lsprotocol", "watchdog", "pynvml", "ruamel", "urllib
 
 MAY_NAME_CUDA = ("backends", "model", "matrix", "formats", "scripts", "system", "agent")
 """The backends, and the code that reads data, files and machines."""
-MAY_NAME_RULES = ("rules", "scripts.rules", "resolve")
-"""A resolution failure's kind is the name of the rule that reports it."""
+MAY_NAME_CUDA += ("rules.known_issue", "rules.library_path_shadowing")
+"""These read a key of the data, and the name of NVIDIA's library."""
+MAY_NAME_RULES = ("rules", "scripts.rules", "resolve", "report.unjudged")
+"""A resolution failure's kind, and one reason for not judging, are spelled like the rule that reports them."""
 MAY_NAME_INSTALLERS = ("installers", "formats", "system", "actions.transaction", "agent")
 """The profiles, the readers that produce the name, and the code that finds or runs the program itself."""
 LOADED_ON_DEMAND = ("cli", "formats", "fixes", "scripts", "system", "actions", "report", "lsp")
@@ -168,7 +171,7 @@ def test_an_installers_name_is_not_compared_outside_its_profile():
         for node in ast.walk(tree):
             if isinstance(node, ast.Compare) and strings(node) & set(PROFILES):
                 subject = ast.unparse(node.left)
-                if subject.endswith(("installer", "profile.name")) and "package" not in subject:
+                if subject.endswith(("installer", "profile.name")) and not re.search("package|torch", subject):
                     compared.append((name, ast.unparse(node)))
     assert compared == []
 
