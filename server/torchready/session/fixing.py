@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torchready.formats.file_names import is_script
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document, Span, apply_edits
-from torchready.session.session import Session
+from torchready.session.session import Session, run_to_end
 
 _MAX_FIXES_PER_FILE = 1000
 """Each fix was checked to clear its finding and add none, so only a fault in that check could reach this."""
@@ -64,7 +64,7 @@ class _Fixer:
 
     def _fix_next_in_script(self, path: str) -> bool:
         # The fix of another script, which this one imports, may have changed its findings too.
-        self._check_scripts([path])
+        run_to_end(self._session.check_scripts([path]))
         result = self._session.scripts.results.get(path)
         if result is None:
             return False
@@ -106,11 +106,7 @@ class _Fixer:
             self._session.set_buffer(path, new)
         self.fixed.applied.append(fix)
         if scripts := [path for path in documents if is_script(path)]:
-            self._check_scripts(scripts)
-
-    def _check_scripts(self, paths: list[str]) -> None:
-        for _ in self._session.check_scripts(paths):
-            pass
+            run_to_end(self._session.check_scripts(scripts))
 
 
 class _QueuedFinding(NamedTuple):
