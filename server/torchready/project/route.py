@@ -41,6 +41,13 @@ class LockEntries(tuple[LockEntry, ...]):
     """The entries of one lock file, which the members of a workspace share."""
 
     @cached_property
+    def by_name(self) -> Mapping[str, list[LockEntry]]:
+        entries: dict[str, list[LockEntry]] = {}
+        for entry in self:
+            entries.setdefault(entry.name, []).append(entry)
+        return entries
+
+    @cached_property
     def without_versions(self) -> "LockEntries":
         return LockEntries(entry._replace(version="") for entry in self)
 
