@@ -51,7 +51,8 @@ class Wheel(NamedTuple):
         name, version = self.filename.split("-")[:2]
         extras = sorted(set(re.findall(r"extra == ['\"]([\w-]+)", " ".join(self.requires))))
         lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-        lines += [f"Requires-Python: {self.requires_python}"] if self.requires_python else []
+        if self.requires_python:
+            lines.append(f"Requires-Python: {self.requires_python}")
         lines += [f"Provides-Extra: {extra}" for extra in extras]
         lines += [f"Requires-Dist: {requirement}" for requirement in self.requires]
         return "\n".join([*lines, ""]).encode()

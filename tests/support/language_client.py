@@ -48,24 +48,27 @@ class Editor:
             if condition():
                 return
             await asyncio.sleep(0.02)
-        raise AssertionError(f"it never came to pass; {self.statuses[-1:]} {self.client.diagnostics}")
+        raise AssertionError(f"gave up waiting; {self.statuses[-1:]} {self.client.diagnostics}")
 
     async def sees(self, *rules, name="requirements.txt"):
         """Waits until the file's diagnostics are those of just these rules."""
         uri = self.document(name).uri
 
         def shown():
-            return [one for one in self.client.diagnostics.get(uri, ()) if one.code != "matrix-outdated"]
+            diagnostics = self.client.diagnostics.get(uri, ())
+            return [diagnostic for diagnostic in diagnostics if diagnostic.code != "matrix-outdated"]
 
         await self.until(
-            lambda: uri in self.client.diagnostics and sorted(one.code for one in shown()) == sorted(rules)
+            lambda: (
+                uri in self.client.diagnostics and sorted(diagnostic.code for diagnostic in shown()) == sorted(rules)
+            )
         )
         return shown()
 
     async def status(self, wanted, folder=None):
         def last():
-            own = [one for one in self.statuses if one.folder == (folder or self.folder).as_uri()]
-            return own[-1] if own else None
+            statuses = [status for status in self.statuses if status.folder == (folder or self.folder).as_uri()]
+            return statuses[-1] if statuses else None
 
         await self.until(lambda: last() and last().status == wanted)
         return last()
@@ -76,11 +79,13 @@ class Editor:
 
     async def completions(self, place: types.Position, name="requirements.txt", trigger=None):
         """`trigger` is the character that opened the list, where the user did not ask for it."""
-        context = trigger and types.CompletionContext(types.CompletionTriggerKind.TriggerCharacter, trigger)
+        context = types.CompletionContext(types.CompletionTriggerKind.TriggerCharacter, trigger) if trigger else None
         params = types.CompletionParams(self.document(name), place, context)
-        found = await self.client.text_document_completion_async(params)
-        assert found.is_incomplete or not found.items, "a client would filter a complete list by loose matching"
-        return found.items
+        completions = await self.client.text_document_completion_async(params)
+        assert completions.is_incomplete or not completions.items, (
+            "a client would filter a complete list by loose matching"
+        )
+        return completions.items
 
 
 def edits_of(action: types.CodeAction, uri: str):
@@ -93,7 +98,7 @@ def applied(text: str, edits) -> str:
     """For text whose characters each count as one."""
     starts = [0, *(place + 1 for place, character in enumerate(text) if character == "\n")]
     for edit in sorted(edits, key=lambda edit: (edit.range.start.line, edit.range.start.character), reverse=True):
-        start, end = (starts[one.line] + one.character for one in (edit.range.start, edit.range.end))
+        start, end = (starts[position.line] + position.character for position in (edit.range.start, edit.range.end))
         text = text[:start] + edit.new_text + text[end:]
     return text
 

@@ -74,7 +74,7 @@ def driver_variables(
     """
     settings: dict[str, object] = {
         "driver": driver,
-        "cuda": cuda and cuda[0] * 1000 + cuda[1] * 10,
+        "cuda": cuda[0] * 1000 + cuda[1] * 10 if cuda else None,
         "count": len(gpus),
         "noise": noise,
         "log": log,
@@ -83,7 +83,7 @@ def driver_variables(
         settings |= {
             f"name_{index}": gpu.name,
             f"uuid_{index}": gpu.uuid,
-            f"capability_{index}": gpu.capability and dotted(gpu.capability),
+            f"capability_{index}": dotted(gpu.capability) if gpu.capability else None,
             f"memory_{index}": gpu.memory_mib,
             f"mig_{index}": 1 if gpu.mig else None,
         }

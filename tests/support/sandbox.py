@@ -12,6 +12,7 @@ from torchready.cli.main import main
 from torchready.system.matrix_files import bundled_matrix
 
 INDEX = "https://download.pytorch.org/whl"
+SEVERITIES = ("info", "warning", "error")
 PYPI_ADDRESS = f"https://{bundled_matrix().data('indexes')['pypi']['operators'][0]}.org/simple"
 
 
@@ -93,8 +94,8 @@ class Sandbox:
 
     def findings(self, **options) -> dict[str, str]:
         """The worst severity of each rule."""
-        found = sorted(self.check(**options)["findings"], key=lambda one: "iwe".index(one["severity"][0]))
-        return {finding["rule"]: finding["severity"] for finding in found}
+        findings = sorted(self.check(**options)["findings"], key=lambda finding: SEVERITIES.index(finding["severity"]))
+        return {finding["rule"]: finding["severity"] for finding in findings}
 
     def faults(self, **options) -> set[str]:
         return {rule for rule, severity in self.findings(**options).items() if severity != "info"}
@@ -103,8 +104,12 @@ class Sandbox:
         return next(finding for finding in self.check(**options)["findings"] if finding["rule"] == rule)
 
     def predicted(self, **options) -> dict[str, str | None]:
-        found = self.check(**options)["predictions"]
-        return {one["package"]: one["version"] and f"{one['version']}+{one['variant']}" for one in found}
+        """Return each package's predicted build, as "2.5.1+cu124", or None where there is no prediction."""
+        builds = {}
+        for prediction in self.check(**options)["predictions"]:
+            version = prediction["version"]
+            builds[prediction["package"]] = f"{version}+{prediction['variant']}" if version else None
+        return builds
 
     def fix(self, *flags) -> "Sandbox":
         outcome = self.run("fix", *flags)

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -18,6 +20,13 @@ def program(name: str) -> str:
     if name in _VARIABLES and os.environ.get(_VARIABLES[name]):
         return os.environ[_VARIABLES[name]]
     path = shutil.which(name)
-    if path is None:
+    if path is None or _is_apples_stub(path):
         raise skip_for_lack_of(name)
     return path
+
+
+def _is_apples_stub(path: str) -> bool:
+    """Without the developer tools, macOS has a git that only offers to install them."""
+    if sys.platform != "darwin" or path != "/usr/bin/git":
+        return False
+    return subprocess.run(["xcode-select", "--print-path"], capture_output=True).returncode != 0

@@ -48,7 +48,7 @@ class Workshop:
         return self
 
     def with_venv(self, maker, *requirements):
-        """Quicker than ensurepip, and with the newest pip. The requirements are installed without dependencies."""
+        """Create a venv with the newest pip or with none, and install the requirements without dependencies."""
         if maker == "uv":
             self.call("uv", "venv", "-q", "--python", self.python, self.venv)
         else:
@@ -63,7 +63,7 @@ class Workshop:
         return self
 
     def with_new_driver(self):
-        """One that runs PyPI's build, and a Python for which PyPI has that."""
+        """Use a driver that runs PyPI's build, and a Python for which PyPI has that build."""
         self.python = python_up_to(14)
         self.environ |= stand_in("580.95.05", [RTX_4090])
         return self
@@ -78,7 +78,7 @@ class Workshop:
         return self
 
     def versions(self):
-        return {name: one.version for name, one in read_environment(str(self.venv)).packages.items()}
+        return {name: package.version for name, package in read_environment(str(self.venv)).packages.items()}
 
     def call(self, *command):
         subprocess.run(command, cwd=self.sandbox.root, env=self.environ, check=True)

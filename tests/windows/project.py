@@ -72,4 +72,4 @@ class Project:
     def faults(self, *arguments: str, **options) -> list[tuple[str, str | None]]:
         """The rule and the path of each warning and error."""
         findings = self.check(*arguments, **options)["findings"]
-        return [(one["rule"], one["path"]) for one in findings if one["severity"] != "info"]
+        return [(finding["rule"], finding["path"]) for finding in findings if finding["severity"] != "info"]

@@ -74,8 +74,10 @@ class CodeServer:
         for scope, values in (("User", _QUIET), ("Machine", settings)):
             (self.profile / "data" / scope).mkdir(parents=True)
             (self.profile / "data" / scope / "settings.json").write_text(json.dumps(values))
-        off = ["telemetry", "update-check", "getting-started-override", "proxy", *["workspace-trust"] * trusted]
-        options = ["--bind-addr=127.0.0.1:0", "--auth=none", *(f"--disable-{name}" for name in off)]
+        disabled = ["telemetry", "update-check", "getting-started-override", "proxy"]
+        if trusted:
+            disabled.append("workspace-trust")
+        options = ["--bind-addr=127.0.0.1:0", "--auth=none", *(f"--disable-{name}" for name in disabled)]
         log = self.profile / "code-server.log"
         with log.open("wb") as output:
             self._process = subprocess.Popen(
@@ -97,13 +99,13 @@ class CodeServer:
 
     def language_servers(self) -> dict[int, str]:
         """The interpreter of each running torchready server, by process id."""
-        found = {}
+        interpreters = {}
         for pid in self._descendants():
             with suppress(OSError):
                 words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
                 if words[-1:] == ["server"] and words[-2].endswith("launch.py"):
-                    found[pid] = words[0]
-        return found
+                    interpreters[pid] = words[0]
+        return interpreters
 
     def extension_logs(self) -> list[Path]:
         return list(self.profile.glob("data/logs/*/exthost*/torchready.*/*.log"))
