@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from torchready.backends.cpu import CPU
 from torchready.check.report import Report
 from torchready.matrix.scripts import ScriptFacts, TritonSeries, script_facts
 from torchready.model.machine import Python, System
@@ -121,8 +122,8 @@ def _torch_build(report: Report, context: CheckContext) -> tuple[Numbers | None,
     if stack is None:
         return None, None
     torch = stack.torch
-    is_cpu_by_mistake = install and torch.accelerator == "cpu" and context.target.gpus and not install.asks_for_cpu
-    if is_cpu_by_mistake and install and install.solution:
+    is_cpu_on_gpu_machine = torch.backend is CPU and bool(context.target.gpus)
+    if is_cpu_on_gpu_machine and install and not install.asks_for_cpu and install.solution:
         # That build is a fault of its own, and scripts will run with the one that its fix brings.
         replacement = install.solution.torch
         return replacement.version.release, accelerator(replacement.variant)

@@ -85,7 +85,7 @@ def imports_torch(data: bytes, matrix: Matrix, *, is_json: bool) -> bool:
 def _needs_torch(module: str, matrix: Matrix) -> bool:
     # Most modules are named as their package is, as `pytorch_lightning` and `ultralytics` are.
     package = module.replace("_", "-")
-    return package in matrix.family or bool(matrix.packages.pulled_in_by(package, ()))
+    return package in matrix.family or bool(matrix.packages[package].pulls_in())
 
 
 def _is_json(data: bytes) -> bool:

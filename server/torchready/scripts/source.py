@@ -102,10 +102,6 @@ class ScriptSource:
         line_end = self.point(node.lineno, len(self.lines[node.lineno - 1].rstrip().encode()))
         return self.point(node.lineno, node.col_offset)._replace(end=line_end.end)
 
-    def text(self, node: Located) -> str:
-        span = self.span(node)
-        return self.document(node.lineno).text[span.start : span.end]
-
     def place(self, node: Located) -> str:
         """Name a node's line for a message: "line 12", "line 3 of code cell 2", or "line 7 of data.py"."""
         if not self.owns(node):

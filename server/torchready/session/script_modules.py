@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 
 from torchready.formats.file_names import is_script
 from torchready.model.paths import is_within, joined, parent
@@ -18,13 +18,19 @@ _MAX_ENTRIES_WITHOUT_SCRIPTS = 500
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "requirements.txt", "environment.yml")
 _LOADING_LINE = rb"(?:import|from|run_module|run_path|spec_from_file_location)(?:\s*\([^)]*\)|\\\s+|[^\n])*"
 
+OpenTexts = Callable[[], Mapping[str, Sequence[Document]]]
+"""A function that returns the editor's text, or cells, of each open script."""
+ImporterSearch = Callable[[str, str], list[str]]
+"""A function like `search_importers`."""
+
 
 class DiskModuleFinder:
     """The analyser's `ModuleFinder` for one check of one script. It records what it read, to tell when that changes."""
 
-    def __init__(self, workspace: str | None, open_texts: Mapping[str, Sequence[Document]]) -> None:
+    def __init__(self, workspace: str | None, open_texts: OpenTexts, find_importers: ImporterSearch) -> None:
         self._workspace = workspace
         self._open_texts = open_texts
+        self._find_importers = find_importers
         self._stamps: dict[str, Stamp] = {}
         self._listings: dict[str, Collection[str]] = {}
         self._documents: dict[str, Document | None] = {}
@@ -34,7 +40,7 @@ class DiskModuleFinder:
         return any(stamp(path) != read_at for path, read_at in self._stamps.items())
 
     def keep_only_stamps(self) -> None:
-        self._listings, self._documents, self._open_texts = {}, {}, {}
+        self._listings, self._documents = {}, {}
 
     def names_in(self, folder: str) -> Collection[str]:
         if folder not in self._listings:
@@ -61,18 +67,36 @@ class DiskModuleFinder:
 
     def possible_importers(self, module: str, root: str) -> Iterator[tuple[str, Sequence[Document]]]:
         # An open file is given twice, since either its saved text or the editor's may be the one that runs.
-        for path, documents in self._open_texts.items():
+        for path, documents in self._open_texts().items():
             if any(module in document.text for document in documents):
                 yield path, documents
-        for path in sorted(_scripts_below(root)):
-            if module.encode(errors="replace") not in _loading_lines(path, stamp(path)):
-                continue
+        for path in self._find_importers(module, root):
             self._stamps[path] = stamp(path)
             try:
                 _, data = read_stamped(path, _LARGEST_IMPORTER)
                 yield path, [document_of(path, data)]
             except Unreadable:
                 continue
+
+
+def search_importers(module: str, root: str) -> list[str]:
+    """Return the saved scripts below `root` that may import a module of this name."""
+    return _naming(module, _loading_lines_below(root))
+
+
+def cached_importer_search() -> ImporterSearch:
+    """Return a `search_importers` that reads each tree once, and so does not notice later changes."""
+    loading_lines_below = cache(_loading_lines_below)
+    return cache(lambda module, root: _naming(module, loading_lines_below(root)))
+
+
+def _naming(module: str, loading_lines: Mapping[str, bytes]) -> list[str]:
+    name = module.encode(errors="replace")
+    return [path for path, lines in loading_lines.items() if name in lines]
+
+
+def _loading_lines_below(root: str) -> dict[str, bytes]:
+    return {path: _loading_lines(path, stamp(path)) for path in sorted(_scripts_below(root))}
 
 
 def _root_without_repository(folder: str) -> str:

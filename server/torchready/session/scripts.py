@@ -1,7 +1,7 @@
 """The cache of script findings. A script is analysed again only when its text, modules or context change."""
 
 import gc
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 from torchready.model.finding import Finding, Fix
@@ -10,7 +10,13 @@ from torchready.model.text import Document, Span
 from torchready.project.files import Unreadable
 from torchready.rules.unreadable_file import refused
 from torchready.scripts.api import Documents, ScriptContext, script_findings, source_fixes, syntax_findings
-from torchready.session.script_modules import DiskModuleFinder
+from torchready.session.script_modules import (
+    DiskModuleFinder,
+    ImporterSearch,
+    OpenTexts,
+    cached_importer_search,
+    search_importers,
+)
 
 
 class ScriptResult(NamedTuple):
@@ -39,12 +45,12 @@ class ScriptResult(NamedTuple):
 class ScriptCache:
     """The latest result of each script and notebook in a workspace."""
 
-    def __init__(
-        self, folder: str | None = None, open_texts: Callable[[], Mapping[str, Sequence[Document]]] = dict
-    ) -> None:
-        """Make an empty cache. `open_texts` returns the editor's text, or cells, of each open file."""
+    def __init__(self, folder: str | None = None, open_texts: OpenTexts = dict) -> None:
+        """Make an empty cache for the workspace at `folder`."""
         self._folder = folder
         self._open_texts = open_texts
+        self._find_importers: ImporterSearch = search_importers
+        self._notebook_of_cell: dict[str, str] = {}
         self.results: dict[str, ScriptResult] = {}
 
     def check(self, path: str, documents: Documents, context: ScriptContext) -> None:
@@ -52,6 +58,7 @@ class ScriptCache:
         last = self.results.get(path)
         if last and last.is_current(documents, context):
             return
+        self._notebook_of_cell.update((cell.path, path) for cell in documents if cell.path != path)
         finder = self._new_finder()
         findings = script_findings(path, documents, context, finder)
         if findings is None:
@@ -71,34 +78,41 @@ class ScriptCache:
 
     def keep_only(self, paths: Collection[str]) -> None:
         self.results = {path: result for path, result in self.results.items() if path in paths}
+        self._notebook_of_cell = {cell: path for cell, path in self._notebook_of_cell.items() if path in paths}
 
     def findings(self) -> list[Finding]:
         return [finding for result in self.results.values() for finding in result.findings]
 
     def document(self, path: str) -> Document | None:
         """Return the text of a script, or of a notebook's cell, as it was when it was last checked."""
-        if path in self.results:
-            candidates = [self.results[path]]
-        else:
-            candidates = [result for file, result in self.results.items() if is_notebook(file)]
-        for result in candidates:
-            for document in result.documents:
-                if document.path == path:
-                    return document
-        return None
+        file = self._file_of(path)
+        if file is None:
+            return None
+        return next((document for document in self.results[file].documents if document.path == path), None)
 
     def fixes(self, finding: Finding) -> list[Fix]:
         """Return the fixes that edit the finding's script."""
-        for path, result in self.results.items():
-            if finding not in result.findings:
-                continue
-            if result.is_stale or result.context is None or finding in result.syntax_findings:
-                return []
-            return source_fixes(finding, path, result.documents, result.context, self._new_finder())
-        return []
+        path = self._file_of(finding.span.path) if finding.span else None
+        if path is None:
+            return []
+        result = self.results[path]
+        if result.is_stale or result.context is None:
+            return []
+        if finding not in result.findings or finding in result.syntax_findings:
+            return []
+        return source_fixes(finding, path, result.documents, result.context, self._new_finder())
+
+    def assume_disk_is_unchanged(self) -> None:
+        """Search the disk for importers once, not for each script. This is for a command that checks and ends."""
+        self._find_importers = cached_importer_search()
+
+    def _file_of(self, path: str) -> str | None:
+        """Return the path under which a script's result is kept. For a cell, that is its notebook's."""
+        file = path if path in self.results else self._notebook_of_cell.get(path)
+        return file if file in self.results else None
 
     def _new_finder(self) -> DiskModuleFinder:
-        return DiskModuleFinder(self._folder, self._open_texts())
+        return DiskModuleFinder(self._folder, self._open_texts, self._find_importers)
 
     def _check_broken(
         self, path: str, documents: Documents, context: ScriptContext, finder: DiskModuleFinder

@@ -29,7 +29,7 @@ def triton_fixes(finding: Finding, project: Project, report: Report, context: Ch
 
 def _manifest_fix(requirement: str, install: PredictedInstall, project: Project, context: CheckContext) -> Fix | None:
     torch = install.requirements["torch"].line
-    if torch is None or install.route.installer in ("conda", "pixi"):
+    if torch is None or install.route.profile.uses_conda:
         return None
     original = Draft(project, install.route.key, context)
     listed = [line for line in install.prediction.lines if line.name == PACKAGE]
