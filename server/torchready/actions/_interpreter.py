@@ -32,7 +32,7 @@ def agent_script(name: str) -> str:
 def child_environ(
     environment: Environment, environ: Mapping[str, str], windows: bool = sys.platform == "win32"
 ) -> dict[str, str]:
-    """`environ` as the project's Python needs it when the environment was never activated."""
+    """Return the variables that the project's Python needs when its environment was never activated."""
     child = {name: value for name, value in environ.items() if name not in _VARIABLES_OF_ANOTHER_PYTHON}
     child["PYTHONIOENCODING"] = "utf-8:replace"
     child["PYTHONUNBUFFERED"] = "1"

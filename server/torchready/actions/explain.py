@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from torchready.backends.cpu import CPU
 from torchready.check.environment import check_environment
 from torchready.matrix.errors import explain_error, flattened, parse_errors
 from torchready.matrix.known_issues import known_issues, source_of
@@ -11,7 +12,8 @@ from torchready.rules import known_issue
 from torchready.rules.context import RuleContext
 from torchready.session.session import Session
 
-_UNSEEN = {"toolkit": "that it found", "built_for": "of another series"}
+_UNSEEN = {"gpus": "GPU", "python": "of that version", "toolkit": "that it found", "built_for": "of another series"}
+"""What stands in a known issue's text for the values of a set-up that is not this one."""
 
 
 class ErrorDiagnosis(NamedTuple):
@@ -26,42 +28,61 @@ class ErrorDiagnosis(NamedTuple):
 
 
 def diagnose_error(text: str, session: Session) -> ErrorDiagnosis | None:
-    context, report, flat = session.context, session.report, flattened(text)
-    installs: list[RuleContext] = [*filter(None, [report.environment]), *(route.install for route in report.own_routes)]
+    flat_text = flattened(text)
+    return (
+        _known_issue_here(flat_text, session)
+        or _general_error(text, session)
+        or _known_issue_elsewhere(flat_text, session.context.matrix)
+    )
+
+
+def _known_issue_here(flat_text: str, session: Session) -> ErrorDiagnosis | None:
+    report = session.report
+    installs: list[RuleContext] = [result.install for result in report.own_routes]
+    if report.environment:
+        installs.insert(0, report.environment)
     for install in installs:
         for issue, finding in known_issue.matches(install):
-            if issue.is_told_by(flat):
-                return ErrorDiagnosis(issue.name, finding.fact, finding.advice, source_of(context.matrix, issue))
+            if issue.is_told_by(flat_text):
+                source = source_of(session.context.matrix, issue)
+                return ErrorDiagnosis(issue.name, cause=finding.fact, next_step=finding.advice, source=source)
+    return None
+
+
+def _general_error(text: str, session: Session) -> ErrorDiagnosis | None:
+    context = session.context
     machine = context.machine._replace(python=context.target.python, gpus=context.target.gpus or context.machine.gpus)
     errors = parse_errors(context.matrix.data("errors"))
-    general = explain_error(errors, text, machine, context.environment, _faults(session))
-    if general is None:
-        return _from_elsewhere(flat, context.matrix)
-    same = (one for rule in general.rules for one in session.findings() if one.rule == rule and one.fails)
-    confirmation = next(same, None)
-    next_step = confirmation.advice if confirmation else general.next_step
-    source = general.source if general.source.startswith("https://") else ""
-    return ErrorDiagnosis(general.name, general.cause, next_step, source, confirmation)
+    error = explain_error(errors, text, machine, context.environment, _installed_faults(session))
+    if error is None:
+        return None
+    source = error.source if error.source.startswith("https://") else ""
+    diagnosis = ErrorDiagnosis(error.name, cause=error.cause, next_step=error.next_step, source=source)
+    for rule in error.rules:
+        for finding in session.findings():
+            if finding.rule == rule and finding.fails:
+                return diagnosis._replace(next_step=finding.advice, confirmation=finding)
+    return diagnosis
 
 
-def _faults(session: Session) -> set[str] | None:
-    """None unless the installed build and the machine are both known well enough to be cleared."""
-    context, install = session.context, session.report.environment
+def _installed_faults(session: Session) -> set[str] | None:
+    """Return the rules that the environment fails, or None if too little is known to clear it of the others."""
+    context, environment = session.context, session.report.environment
     stack, target = context.installed, context.target
-    if install is None or stack is None or not all(package.official for package in stack.packages.values()):
+    if environment is None or stack is None or not all(package.official for package in stack.packages.values()):
         return None
-    known = stack.kernels and target.gpus and all(gpu.capability for gpu in target.gpus) and target.driver.version
-    if not known and stack.torch.accelerator != "cpu":
+    knows_gpus = target.gpus and all(gpu.capability for gpu in target.gpus)
+    if stack.torch.backend is not CPU and not (stack.kernels and knows_gpus and target.driver.version):
         return None
-    return {finding.rule for finding in check_environment(install, context) if finding.fails}
+    return {finding.rule for finding in check_environment(environment, context) if finding.fails}
 
 
-def _from_elsewhere(flat: str, matrix: Matrix) -> ErrorDiagnosis | None:
-    """The error is that of a known issue whose conditions are not seen here, so it came from another set-up."""
-    issue = next((issue for issue in known_issues(matrix) if issue.is_told_by(flat)), None)
-    if issue is None:
-        return None
-    values = {name: f"{name}{versions}" for name, versions in issue.packages.items()}
-    fact = issue.fact(values | {"gpus": "GPU", "python": "of that version"} | _UNSEEN)
-    cause = f"This is a known issue, though this project and machine do not show its conditions. {fact}"
-    return ErrorDiagnosis(issue.name, cause, issue.remedy, source_of(matrix, issue))
+def _known_issue_elsewhere(flat_text: str, matrix: Matrix) -> ErrorDiagnosis | None:
+    """Recognise a known issue whose conditions are not seen here, so that the error came from another set-up."""
+    for issue in known_issues(matrix):
+        if issue.is_told_by(flat_text):
+            values = {name: f"{name}{versions}" for name, versions in issue.packages.items()}
+            fact = issue.fact(values | _UNSEEN)
+            cause = f"This is a known issue, though this project and machine do not show its conditions. {fact}"
+            return ErrorDiagnosis(issue.name, cause=cause, next_step=issue.remedy, source=source_of(matrix, issue))
+    return None

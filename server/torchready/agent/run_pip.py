@@ -13,6 +13,8 @@ from typing import Optional
 
 
 class OriginalPathFinder:
+    """Imports modules from the folders that were on sys.path at the start."""
+
     def __init__(self, folders: "list[str]") -> None:
         self.folders = folders
 

@@ -28,7 +28,9 @@ class Failure(Exception):
     """torch raised nothing, but its answer is wrong."""
 
 
-class Test:
+class DeviceTest:
+    """The steps of the test, each of which returns a few words on its outcome or raises."""
+
     def __init__(self, events_path: str, required: Optional[str]) -> None:
         self.events_path = events_path
         self.required = required
@@ -187,7 +189,9 @@ class Test:
         kept = vision.ops.nms(boxes.to(where), self.torch.tensor([0.9, 0.8, 0.7]).to(where), 0.5).tolist()
         if kept != [0, 2]:
             raise Failure(f"wrong result: nms kept the boxes {kept} instead of [0, 2]")
-        return f"torchvision {vision.__version__}" + ("" if where == device else ", on the CPU")
+        if where != device:
+            return f"torchvision {vision.__version__}, on the CPU"
+        return f"torchvision {vision.__version__}"
 
     def numpy_exchange(self) -> str:
         numpy = importlib.import_module("numpy")
@@ -214,5 +218,5 @@ def leave(status: int) -> None:
 
 if __name__ == "__main__":
     faulthandler.enable()
-    Test(sys.argv[1], sys.argv[2] if len(sys.argv) > 2 else None).run()
+    DeviceTest(sys.argv[1], sys.argv[2] if len(sys.argv) > 2 else None).run()
     leave(0)

@@ -8,6 +8,8 @@ ShellName = Literal["sh", "fish", "csh", "PowerShell", "cmd"]
 
 
 class Shell(NamedTuple):
+    """A shell, which words a few commands in its own syntax."""
+
     name: ShellName
 
     @property
@@ -58,15 +60,19 @@ class Shell(NamedTuple):
         return f'setenv PATH "`{rest}`"' if self.name == "csh" else f'export PATH="$({rest})"'
 
     def change_folder(self, path: str | None = None) -> str:
-        """Without a path, to the home folder."""
-        start = "cd /d" if self.name == "cmd" else "cd"
-        home = '"%USERPROFILE%"' if self.name == "cmd" else "~"
-        return f"{start} {home if path is None else self.quoted(self.native(path))}"
+        """Return the command that goes to a folder, or without one to the home folder."""
+        command, home = ("cd /d", '"%USERPROFILE%"') if self.name == "cmd" else ("cd", "~")
+        folder = home if path is None else self.quoted(self.native(path))
+        return f"{command} {folder}"
 
     def activate(self, venv: str) -> str:
-        scripts = {"cmd": f"call {venv}\\Scripts\\activate.bat", "PowerShell": f".\\{venv}\\Scripts\\Activate.ps1"}
-        posix = f". {venv}/bin/activate" if self.name == "sh" else f"source {venv}/bin/activate.{self.name}"
-        return scripts.get(self.name, posix)
+        if self.name == "cmd":
+            return f"call {venv}\\Scripts\\activate.bat"
+        if self.name == "PowerShell":
+            return f".\\{venv}\\Scripts\\Activate.ps1"
+        if self.name == "sh":
+            return f". {venv}/bin/activate"
+        return f"source {venv}/bin/activate.{self.name}"
 
     def _literal(self, text: str) -> str:
         if self.name == "cmd":
@@ -83,9 +89,11 @@ def shell_of(system: str, environ: Mapping[str, str]) -> Shell:
         # Only cmd defines PROMPT.
         return Shell("cmd" if "PROMPT" in environ else "PowerShell")
     name = environ.get("SHELL", "").rpartition("/")[2]
-    return Shell("fish" if name == "fish" else "csh" if name.endswith("csh") else "sh")
+    if name == "fish":
+        return Shell("fish")
+    return Shell("csh" if name.endswith("csh") else "sh")
 
 
 def _for_cmd(text: str) -> str:
-    """cmd cannot escape a quote within quotes, and no Windows path holds one."""
+    # cmd cannot escape a quote within quotes, and no Windows path holds one.
     return text.replace('"', "")

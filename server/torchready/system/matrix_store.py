@@ -18,16 +18,20 @@ from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import Json
 
 _FORMAT = 1
-_MOST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 
 
-class Store(NamedTuple):
+class MatrixStore(NamedTuple):
+    """A stored matrix, whose data files are not yet parsed."""
+
     date: str
     lines: Mapping[str, bytes]
     fields: frozenset[str]
     """The fields of rows that its writer knew. A row that lacks one of these lacks it on purpose."""
 
     def over(self, bundled: Matrix) -> Matrix:
+        """Return the stored matrix, with whatever it lacks taken from the bundled one."""
+
         def load(name: str) -> Json:
             if name not in self.lines:
                 return bundled.data(name)
@@ -50,23 +54,24 @@ class Store(NamedTuple):
         return stored
 
 
-def read_store(path: str) -> Store | None:
-    """None for one that is damaged, or that a later release wrote in a format of its own."""
+def read_store(path: str) -> MatrixStore | None:
+    """Read a store. Return None for one that is damaged, or that a later release wrote in a format of its own."""
     try:
         with open(path, "rb") as file:
-            first, content = file.readline(_MOST_BYTES), file.read(min(os.fstat(file.fileno()).st_size, _MOST_BYTES))
+            first, content = file.readline(_MAX_BYTES), file.read(min(os.fstat(file.fileno()).st_size, _MAX_BYTES))
         seal = json.loads(first)
         if seal["format"] != _FORMAT or seal["crc32"] != crc32(content):
             return None
         described, *lines = content.splitlines()
         contents = json.loads(described)
-        return Store(contents["date"], dict(zip(contents["files"], lines, strict=True)), frozenset(contents["fields"]))
+        files = dict(zip(contents["files"], lines, strict=True))
+        return MatrixStore(contents["date"], files, frozenset(contents["fields"]))
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return None
 
 
 def write_store(path: str, files: Mapping[str, Json], bundled: Matrix) -> None:
-    """Raises OSError, and then leaves the old store as it was."""
+    """Replace the store. On OSError, leave the old store as it was."""
     fields = _row_fields([*files.values(), *map(bundled.data, files)])
     contents = {"date": files["meta"]["date"], "files": list(files), "fields": sorted(fields)}
     content = b"".join(map(_line, [contents, *files.values()]))

@@ -8,11 +8,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-_GRACE = 1.0
+_GRACE_SECONDS = 1.0
+_NTSTATUS_ERRORS = range(0xC0000000, 0xD0000000)
 _running: set["subprocess.Popen[bytes]"] = set()
 
 
 class ProcessResult(NamedTuple):
+    """What a program printed, and how it ended."""
+
     output: str
     status: int | None = None
     failure: str = ""
@@ -20,7 +23,7 @@ class ProcessResult(NamedTuple):
 
 
 def run_bounded(command: Sequence[str], environ: Mapping[str, str], timeout: float) -> ProcessResult:
-    """`command[0]` is an absolute path. What was printed before a hang or a crash is kept."""
+    """Run a program by its absolute path. What was printed before a hang or a crash is kept."""
     no_window = 0
     if sys.platform == "win32":
         no_window = subprocess.CREATE_NO_WINDOW
@@ -50,12 +53,12 @@ def run_bounded(command: Sequence[str], environ: Mapping[str, str], timeout: flo
     finally:
         _running.discard(child)
     # A signal on POSIX; an NTSTATUS error on Windows.
-    crashed = child.returncode < 0 or 0xC0000000 <= child.returncode < 0xD0000000
+    crashed = child.returncode < 0 or child.returncode in _NTSTATUS_ERRORS
     return ProcessResult(_decoded(output), child.returncode, "crashed" if crashed else "")
 
 
 def end_all() -> None:
-    """For a process that exits while another of its threads still waits for a child."""
+    """Kill the programs that other threads still wait for, before this process exits."""
     for child in list(_running):
         _kill(child)
 
@@ -71,7 +74,7 @@ def _kill(child: "subprocess.Popen[bytes]") -> None:
 def _end(child: "subprocess.Popen[bytes]") -> bytes:
     _kill(child)
     try:
-        return child.communicate(timeout=_GRACE)[0]
+        return child.communicate(timeout=_GRACE_SECONDS)[0]
     except subprocess.TimeoutExpired as stuck:
         # A process blocked inside the kernel's driver dies only when the call returns.
         return stuck.stdout or b""

@@ -10,7 +10,7 @@ Purpose = Literal["reading", "replacing"]
 
 
 def stays_held(path: str, purpose: Purpose, seconds: float) -> bool:
-    """Virus scanners, indexers and editors that are saving let go within moments."""
+    """Wait for a file to be let go, as virus scanners and editors do within moments. Tell whether it was not."""
     deadline = time.monotonic() + seconds
     while is_held(path, purpose):
         if time.monotonic() >= deadline:
@@ -26,7 +26,7 @@ if sys.platform == "win32":
     _SHARING_VIOLATION = 32
 
     def is_held(path: str, purpose: Purpose) -> bool:
-        """Python's `open` gives the same error for this as for a missing permission."""
+        """Ask Windows itself, since `open` gives the same error for a held file as for a missing permission."""
         import ctypes
         from ctypes.wintypes import DWORD, HANDLE
 

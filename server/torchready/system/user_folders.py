@@ -10,12 +10,17 @@ _UNDER_HOME = {"CACHE": ("Library/Caches", ".cache"), "DATA": ("Library/Applicat
 
 
 def user_folder(kind: Literal["CACHE", "DATA"], environ: Mapping[str, str], default_home: str) -> str:
-    """torchready's own, which need not exist."""
-    place = environ.get(f"XDG_{kind}_HOME", "")
-    if not (place.startswith("/") or root_of(place.replace("\\", "/"))):
-        on_a_mac, elsewhere = _UNDER_HOME[kind]
-        if sys.platform == "win32":
-            place = environ.get("LOCALAPPDATA") or f"{environ.get('USERPROFILE') or default_home}/AppData/Local"
-        else:
-            place = f"{environ.get('HOME') or default_home}/{on_a_mac if sys.platform == 'darwin' else elsewhere}"
-    return f"{place.rstrip('/')}/torchready"
+    """Return torchready's own folder of that kind, which need not exist."""
+    return f"{_base_folder(kind, environ, default_home).rstrip('/')}/torchready"
+
+
+def _base_folder(kind: str, environ: Mapping[str, str], default_home: str) -> str:
+    named = environ.get(f"XDG_{kind}_HOME", "")
+    if named.startswith("/") or root_of(named.replace("\\", "/")):
+        return named
+    if sys.platform == "win32":
+        profile = environ.get("USERPROFILE") or default_home
+        return environ.get("LOCALAPPDATA") or f"{profile}/AppData/Local"
+    home = environ.get("HOME") or default_home
+    on_a_mac, elsewhere = _UNDER_HOME[kind]
+    return f"{home}/{on_a_mac if sys.platform == 'darwin' else elsewhere}"

@@ -1,10 +1,10 @@
-"""Finding a project's environment and its Python, from disk alone."""
+"""Finds a project's environment and its Python, from the disk alone."""
 
+import logging
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
 
 from torchready.model.machine import Python
 from torchready.model.numbers import numbers, parse_numbers
@@ -12,6 +12,8 @@ from torchready.system.fs import absolute, names_in, read_text, resolved, search
 from torchready.system.python.environment import import_path
 from torchready.system.python.installation import Installation, find_installation, is_environment
 from torchready.system.python.managed import managed_environments
+
+logger = logging.getLogger(__name__)
 
 _USUAL_FOLDERS = (".venv", "venv", "env", ".env", ".conda", ".pixi/envs/default")
 _ON_PATH = ("python", "python3", "python.exe", "python3.exe", "python.bat")
@@ -21,66 +23,93 @@ _STORE_PACKAGE = re.compile(r"PythonSoftwareFoundation\.Python\.(3\.[0-9]{1,3})_
 
 
 def find_environment(folder: str, environ: Mapping[str, str]) -> str | None:
-    """A path for `read_environment`: the project's own, the active one, its tool's, or a shared Python with torch."""
+    """Return the project's own environment, or else the active one, its tool's, or a shared Python that has torch."""
     folder = absolute(folder)
-    for parent in _up_to_repository(folder):
-        for candidate in usual_places(parent, environ):
-            # In the folder itself it is the project's, even if torchready was installed into it.
-            if is_environment(candidate) and (parent == folder or not _is_only_ours(candidate)):
-                return candidate
-
-    active = [environ.get("VIRTUAL_ENV"), _pyenv_environment(folder, environ)]
-    # conda activates its base in every shell, so that says nothing about the project.
-    if not os.path.isdir(f"{environ.get('CONDA_PREFIX', '')}/condabin"):
-        active.append(environ.get("CONDA_PREFIX"))
-    managed = (place for parent in _up_to_repository(folder) for place in managed_environments(parent, environ))
-    for candidate in chain(map(absolute, filter(None, active)), managed):
-        if is_environment(candidate) and not _is_only_ours(candidate):
+    own_places = usual_places(folder, environ)
+    for candidate, reason in _candidates(folder, environ):
+        if not is_environment(candidate):
+            logger.debug("no environment at %s (%s)", candidate, reason)
+        # In the folder itself it is the project's, even if torchready was installed into it.
+        elif candidate not in own_places and _is_only_ours(candidate):
+            logger.debug("passing over %s, which is torchready's own environment", candidate)
+        else:
+            logger.debug("using the environment %s (%s)", candidate, reason)
             return candidate
-
-    shared = _first_on_path(environ)
-    if not isinstance(shared, Installation) or not _has_torch(shared, environ):
-        return None
-    wanted = python_version_file(folder)
-    return None if wanted and str(wanted) != str(shared.python) else shared.interpreter
+    return _shared_python(folder, environ)
 
 
 def usual_places(folder: str, environ: Mapping[str, str]) -> list[str]:
-    """Where in `folder` its environment may be, or may appear."""
-    names = (*filter(None, [environ.get("UV_PROJECT_ENVIRONMENT")]), *_USUAL_FOLDERS)
+    """Return where in a folder its environment may be, or may appear."""
+    names = list(_USUAL_FOLDERS)
+    if configured := environ.get("UV_PROJECT_ENVIRONMENT"):
+        names.insert(0, configured)
     return [absolute(os.path.join(folder, name)) for name in names]
 
 
 def python_version_file(folder: str) -> Python | None:
-    """The Python that the nearest .python-version asks for, if it names a CPython version."""
-    python = _requested(_local_request(absolute(folder)))
+    """Return the Python that the nearest .python-version asks for, if it names a CPython version."""
+    python = _parse_request(_local_request(absolute(folder)))
     return python._replace(assumed_from=".python-version") if python else None
 
 
 def python_on_path(environ: Mapping[str, str]) -> Python | None:
-    found = _first_on_path(environ)
-    python = found.python if isinstance(found, Installation) else found
+    first = _first_on_path(environ)
+    python = first.python if isinstance(first, Installation) else first
     return python._replace(assumed_from="PATH") if python else None
+
+
+def _candidates(folder: str, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield the places where the environment may be, best first, each with the reason to look there."""
+    folders = _up_to_repository(folder)
+    for parent in folders:
+        for place in usual_places(parent, environ):
+            yield place, "a usual place"
+    if active := environ.get("VIRTUAL_ENV"):
+        yield absolute(active), "VIRTUAL_ENV"
+    if selected := _pyenv_environment(folder, environ):
+        yield absolute(selected), "pyenv's, from .python-version"
+    prefix = environ.get("CONDA_PREFIX")
+    # conda activates its base in every shell, so that says nothing about the project.
+    if prefix and not os.path.isdir(f"{prefix}/condabin"):
+        yield absolute(prefix), "CONDA_PREFIX"
+    for parent in folders:
+        for place in managed_environments(parent, environ):
+            yield place, "kept by Poetry, Hatch or Pipenv"
+
+
+def _shared_python(folder: str, environ: Mapping[str, str]) -> str | None:
+    """Return the Python on PATH, if it has torch and is of the version that the project asks for."""
+    shared = _first_on_path(environ)
+    if not isinstance(shared, Installation) or not _has_torch(shared, environ):
+        logger.debug("no environment was found, and no Python on PATH with torch")
+        return None
+    wanted = python_version_file(folder)
+    if wanted and str(wanted) != str(shared.python):
+        logger.debug("passing over %s, as .python-version asks for Python %s", shared.interpreter, wanted)
+        return None
+    logger.debug("using %s, the Python on PATH, which has torch", shared.interpreter)
+    return shared.interpreter
 
 
 def _upwards(folder: str) -> Iterator[str]:
     yield folder
     while (parent := os.path.dirname(folder)) != folder:
-        yield (folder := parent)
+        yield parent
+        folder = parent
 
 
 def _up_to_repository(folder: str) -> list[str]:
-    """Outside a repository nothing says where the project ends, so only the folder itself counts."""
     folders = []
     for parent in _upwards(folder):
         folders.append(parent)
         if os.path.exists(f"{parent}/.git"):
             return folders
+    # Outside a repository nothing says where the project ends, so only the folder itself counts.
     return [folder]
 
 
 def _is_only_ours(root: str) -> bool:
-    """Whether this is a venv made to run torchready. One with torch in it is more than that."""
+    """Tell whether a venv was made to run torchready. One with torch in it is more than that."""
     if resolved(root) != resolved(sys.prefix):
         return False
     installation = find_installation(root)
@@ -92,54 +121,77 @@ def _has_torch(installation: Installation, environ: Mapping[str, str]) -> bool:
 
 
 def _first_on_path(environ: Mapping[str, str]) -> Installation | Python | None:
-    """What `python` would start; just its version where the files cannot be read."""
+    """Return what `python` would start, or just its version where its files cannot be read."""
     for folder in search_path(environ.get("PATH", "")):
-        programs = [path for path in (f"{folder}/{name}" for name in _ON_PATH) if os.path.lexists(path)]
+        programs = [f"{folder}/{name}" for name in _ON_PATH if os.path.lexists(f"{folder}/{name}")]
         if not programs:
             continue
         if os.path.basename(folder).lower() == "windowsapps":
-            # With no Python from the Store installed, the alias only opens the Store.
-            if versions := [numbers(found[1]) for found in map(_STORE_PACKAGE.fullmatch, names_in(folder)) if found]:
-                return Python(max(versions))
+            if python := _store_python(folder):
+                return python
         elif os.path.basename(folder) == "shims":
             manager = os.path.dirname(folder)
             if not os.path.isdir(f"{manager}/versions"):
-                # Another manager's shim hides the Pythons after it, and may start any version.
+                logger.debug("the shims in %s are not pyenv's, and may start any Python", folder)
                 return None
-            request = _first_request(environ.get("PYENV_VERSION", "")) or _first_request(
-                read_text(f"{manager}/version")
-            )
-            if request not in ("", "system"):
+            if request := _global_request(manager, environ):
                 return _pyenv_installation(manager, request)
         else:
             installations = [find_installation(program) for program in programs if os.path.isfile(program)]
-            for installation in filter(None, installations):
-                if installation.python and installation.python.version >= (3,) and not _is_only_ours(installation.root):
-                    return installation
+            if usable := _first_usable(installations):
+                return usable
             if installations and not any(installations):
-                # A wrapper, such as Apple's /usr/bin/python3.
+                # Apple's /usr/bin/python3 is one.
+                logger.debug("the Python in %s is a wrapper, and may start any version", folder)
                 return None
     return None
 
 
+def _first_usable(installations: Sequence[Installation | None]) -> Installation | None:
+    for installation in filter(None, installations):
+        if installation.python and installation.python.version >= (3,) and not _is_only_ours(installation.root):
+            return installation
+    return None
+
+
+def _store_python(folder: str) -> Python | None:
+    """Return the newest Python from the Microsoft Store. With none installed, the alias only opens the Store."""
+    versions = [numbers(match[1]) for match in map(_STORE_PACKAGE.fullmatch, names_in(folder)) if match]
+    return Python(max(versions)) if versions else None
+
+
 def _pyenv_installation(manager: str, request: str) -> Installation | None:
-    """pyenv takes 3.12 to mean the newest 3.12.x that it has."""
     names = names_in(f"{manager}/versions")
+    # pyenv takes 3.12 to mean the newest 3.12.x that it has.
     longer = [name for name in names if re.fullmatch(re.escape(request) + r"(\.[0-9]+)+", name)]
-    name = request if request in names else max(longer, key=lambda name: parse_numbers(name) or (), default=request)
-    return find_installation(f"{manager}/versions/{name}")
+    if longer and request not in names:
+        request = max(longer, key=lambda name: parse_numbers(name) or ())
+    return find_installation(f"{manager}/versions/{request}")
 
 
 def _pyenv_environment(folder: str, environ: Mapping[str, str]) -> str | None:
-    """pyenv-virtualenv selects an environment by its name in .python-version."""
-    manager = environ.get("PYENV_ROOT") or (environ.get("HOME") and f"{environ['HOME']}/.pyenv")
+    """Return the environment that pyenv-virtualenv would select by its name in .python-version."""
     request = _local_request(folder)
-    return f"{manager}/versions/{request}" if manager and request else None
+    if not request:
+        return None
+    if root := environ.get("PYENV_ROOT"):
+        return f"{root}/versions/{request}"
+    if home := environ.get("HOME"):
+        return f"{home}/.pyenv/versions/{request}"
+    return None
+
+
+def _global_request(manager: str, environ: Mapping[str, str]) -> str:
+    """Return the version that pyenv starts outside any project, or "" if it leaves that to PATH."""
+    request = _first_request(environ.get("PYENV_VERSION", "")) or _first_request(read_text(f"{manager}/version"))
+    return "" if request == "system" else request
 
 
 def _local_request(folder: str) -> str:
-    nearest = next(filter(os.path.isfile, (f"{parent}/.python-version" for parent in _upwards(folder))), None)
-    return _first_request(read_text(nearest)) if nearest else ""
+    for parent in _upwards(folder):
+        if os.path.isfile(f"{parent}/.python-version"):
+            return _first_request(read_text(f"{parent}/.python-version"))
+    return ""
 
 
 def _first_request(text: str) -> str:
@@ -147,10 +199,11 @@ def _first_request(text: str) -> str:
     return words[0] if words else ""
 
 
-def _requested(request: str) -> Python | None:
-    found = _REQUEST.fullmatch(request)
-    if found is None:
+def _parse_request(request: str) -> Python | None:
+    match = _REQUEST.fullmatch(request)
+    if match is None:
         return None
-    details = re.split(r"[-+]", (found[3] or "").partition("/")[0])
+    version, free_threaded_mark, suffix = match.groups("")
+    details = re.split(r"[-+]", suffix.partition("/")[0])
     bits = 32 if {"win32", "x86", "i686"} & set(details) else 64
-    return Python(numbers(found[1]), bits, bool(found[2]) or "freethreaded" in details)
+    return Python(numbers(version), bits, bool(free_threaded_mark) or "freethreaded" in details)

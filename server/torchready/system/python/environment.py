@@ -1,5 +1,6 @@
 """A Python environment, read from disk. Nothing in it is imported or run."""
 
+import logging
 import os
 from collections.abc import Mapping
 
@@ -17,12 +18,14 @@ from torchready.system.python.installation import (
 )
 from torchready.system.python.site_packages import read_site_packages
 
+logger = logging.getLogger(__name__)
+
 # Packages of conda's that bear on torch and leave nothing in site-packages.
 _NATIVE_PACKAGES = ("mkl", "nomkl", "cudnn", "cuda-nvcc", "cudatoolkit-dev")
 
 
 def read_environment(path: str, *, files_only: bool = False, environ: Mapping[str, str] = os.environ) -> Environment:
-    """`path` is a virtual environment, a conda prefix, a Python installation or the interpreter of one.
+    """Read a virtual environment, a conda prefix, a Python installation or the interpreter of one.
 
     With `files_only` the environment may have been copied from another machine, so nothing outside it is looked at.
     `environ` says where the user's own site-packages is.
@@ -33,28 +36,29 @@ def read_environment(path: str, *, files_only: bool = False, environ: Mapping[st
             raise UserError(f"{path}: no such environment")
         raise UserError(f"{path}: not a virtual environment, a conda prefix or a Python interpreter")
 
+    damage = []
     if files_only:
-        sites = {
-            site: installation for site in own_site_packages(installation) if resolves_within(site, installation.root)
-        }
-        damage = []
+        inside = (site for site in own_site_packages(installation) if resolves_within(site, installation.root))
+        sites = dict.fromkeys(inside, installation)
     else:
         sites = import_path(installation, environ)
-        lost = _lost_base(installation) if installation.is_virtual else None
-        damage = [Damage("base-python-gone", lost)] if lost else []
-
+        if installation.is_virtual and (reason := _lost_base(installation)):
+            damage.append(Damage("base-python-gone", reason))
     if any(os.path.exists(f"{folder}/{JOURNAL}") for folder in (installation.root, *sites)):
         damage.append(Damage("half-swapped", "`torchready install` was stopped half way"))
+
     packages: dict[str, InstalledPackage] = {}
     for site, owner in sites.items():
-        conda = read_records(owner.root) if owner.kind == "conda" and resolves_within(site, owner.root) else {}
-        found, faults = read_site_packages(site, conda, files_only=files_only)
-        # What is wrong behind a torch that imports first does no harm.
-        damage += [fault._replace(fatal=False) for fault in faults] if "torch" in packages else faults
-        native = {name: conda[name].version for name in _NATIVE_PACKAGES if name in conda}
-        packages = (
-            {name: InstalledPackage(name, one, installer="conda") for name, one in native.items()} | found | packages
-        )
+        in_site, faults = _read_site(site, owner, files_only)
+        if "torch" in packages:
+            # What is wrong behind a torch that imports first does no harm.
+            faults = [fault._replace(fatal=False) for fault in faults]
+        damage += faults
+        packages = in_site | packages
+
+    logger.debug("%s is a %s environment with Python %s", installation.root, installation.kind, installation.python)
+    for fault in damage:
+        logger.debug("%s is damaged: %s", installation.root, fault.detail)
     return Environment(
         root=installation.root,
         kind=installation.kind,
@@ -67,8 +71,20 @@ def read_environment(path: str, *, files_only: bool = False, environ: Mapping[st
     )
 
 
+def _read_site(site: str, owner: Installation, files_only: bool) -> tuple[dict[str, InstalledPackage], list[Damage]]:
+    is_of_conda = owner.kind == "conda" and resolves_within(site, owner.root)
+    records = read_records(owner.root) if is_of_conda else {}
+    packages, damage = read_site_packages(site, records, files_only=files_only)
+    torch = packages.get("torch")
+    logger.debug("%s has %d packages; torch: %s", site, len(packages), torch.version if torch else "none")
+    native = [name for name in _NATIVE_PACKAGES if name in records]
+    return {
+        name: InstalledPackage(name, records[name].version, installer="conda") for name in native
+    } | packages, damage
+
+
 def import_path(installation: Installation, environ: Mapping[str, str]) -> dict[str, Installation]:
-    """The site-packages folders in the order of import, each with the installation that brings it."""
+    """Return the site-packages folders in the order of import, each with the installation that brings it."""
     own = dict.fromkeys(own_site_packages(installation), installation)
     if not installation.is_virtual:
         return dict.fromkeys(user_site_packages(installation, environ), installation) | own
@@ -78,7 +94,7 @@ def import_path(installation: Installation, environ: Mapping[str, str]) -> dict[
 
 
 def _lost_base(installation: Installation) -> str | None:
-    """Why a virtual environment's Python cannot start, or starts without its packages."""
+    """Say why a virtual environment's Python cannot start, or starts without its packages."""
     interpreter, python = installation.interpreter, installation.python
     if interpreter is None:
         return f"{installation.root} has no interpreter"
@@ -86,8 +102,8 @@ def _lost_base(installation: Installation) -> str | None:
         target = resolved(interpreter)
         if _is_gone(target):
             return f"its interpreter links to {target}, which no longer exists"
-        now = python_named(os.path.basename(target))
-        if python and now and now.version != python.version[:2]:
+        linked = python_named(os.path.basename(target))
+        if python and linked and linked.version != python.version[:2]:
             return f"it was made with Python {python}, but its interpreter now links to {target}"
         return None
     home = installation.config.get("home", "")
@@ -101,7 +117,7 @@ def _lost_base(installation: Installation) -> str | None:
 
 
 def _is_gone(path: str) -> bool:
-    """A refusal to look, as in the Microsoft Store's folders, does not show that."""
+    """Tell whether a file is certainly missing. Being refused, as in the Microsoft Store's folders, does not count."""
     try:
         os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):

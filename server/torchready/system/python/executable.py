@@ -6,35 +6,56 @@ from torchready.system.fs import read_bytes
 
 
 class ExecutableHeader(NamedTuple):
+    """What a program was built for."""
+
     bits: int
     arch: str | None
 
 
-_ELF = {3: "x86", 40: "armv7l", 62: "x86_64", 183: "aarch64"}
-_PE = {
+_HEADER_LIMIT = 4096
+_SHORTEST_HEADER = 64
+
+_ELF_BITS = {1: 32, 2: 64}
+_ELF_MACHINES = {3: "x86", 40: "armv7l", 62: "x86_64", 183: "aarch64"}
+_PE_MACHINES = {
     0x014C: ExecutableHeader(32, "x86"),
     0x8664: ExecutableHeader(64, "x86_64"),
     0xAA64: ExecutableHeader(64, "arm64"),
 }
-_MACH_O = {0x01000007: "x86_64", 0x0100000C: "arm64"}
+_MACH_O_CPU_TYPES = {0x01000007: "x86_64", 0x0100000C: "arm64"}
 
 
-def read_target(path: str) -> ExecutableHeader | None:
-    head = read_bytes(path, 4096)
-    if len(head) < 64:
+def read_header(path: str) -> ExecutableHeader | None:
+    head = read_bytes(path, _HEADER_LIMIT)
+    if len(head) < _SHORTEST_HEADER:
         return None
-    if head.startswith(b"\x7fELF") and head[4] in (1, 2):
-        return ExecutableHeader(32 * head[4], _ELF.get(_number(head, 18, 2, "little" if head[5] == 1 else "big")))
+    if head.startswith(b"\x7fELF"):
+        return _elf_header(head)
     if head.startswith(b"MZ"):
-        start = _number(head, 0x3C, 4)
-        return _PE.get(_number(head, start + 4, 2)) if head.startswith(b"PE\0\0", start) else None
+        return _pe_header(head)
     if head.startswith(b"\xcf\xfa\xed\xfe"):
-        return ExecutableHeader(64, _MACH_O.get(_number(head, 4, 4)))
+        cpu_type = _number(head, offset=4, size=4)
+        return ExecutableHeader(64, _MACH_O_CPU_TYPES.get(cpu_type))
     if head.startswith(b"\xca\xfe\xba\xbe"):
         # A universal binary runs as whatever the machine is.
         return ExecutableHeader(64, None)
     return None
 
 
-def _number(data: bytes, start: int, size: int, order: Literal["little", "big"] = "little") -> int:
-    return int.from_bytes(data[start : start + size], order)
+def _elf_header(head: bytes) -> ExecutableHeader | None:
+    elf_class, is_little_endian = head[4], head[5] == 1
+    if elf_class not in _ELF_BITS:
+        return None
+    machine = _number(head, offset=18, size=2, order="little" if is_little_endian else "big")
+    return ExecutableHeader(_ELF_BITS[elf_class], _ELF_MACHINES.get(machine))
+
+
+def _pe_header(head: bytes) -> ExecutableHeader | None:
+    signature, signature_at = b"PE\0\0", _number(head, offset=0x3C, size=4)
+    if not head.startswith(signature, signature_at):
+        return None
+    return _PE_MACHINES.get(_number(head, offset=signature_at + len(signature), size=2))
+
+
+def _number(data: bytes, *, offset: int, size: int, order: Literal["little", "big"] = "little") -> int:
+    return int.from_bytes(data[offset : offset + size], order)

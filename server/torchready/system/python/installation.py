@@ -10,21 +10,24 @@ from torchready.model.machine import Python
 from torchready.model.numbers import dotted, numbers, parse_numbers
 from torchready.system.fs import absolute, names_in, read_text, resolved, resolves_within
 from torchready.system.python.conda import read_records
-from torchready.system.python.executable import ExecutableHeader, read_target
+from torchready.system.python.executable import ExecutableHeader, read_header
 
 # Names both an interpreter (python3.6m, python3.13t.exe) and a library folder (python3.13t).
 _VERSIONED = re.compile(r"(?:python|pypy)([23]\.[0-9]{1,3})(t?)[dmu]*(?:\.exe)?")
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe", "bin/python.exe")
+_WINDOWS_SUFFIXES = {"x86": "-32", "arm64": "-arm64"}
 
 
 class Installation(NamedTuple):
+    """A Python with a place for packages: a virtual environment, a conda prefix or a system's own."""
+
     root: str
     kind: EnvironmentKind
     interpreter: str | None
     python: Python | None
     arch: str | None
     config: Mapping[str, str]
-    """pyvenv.cfg, or what stands for it."""
+    """The settings in pyvenv.cfg, or what an old virtualenv has in their place."""
 
     @property
     def is_virtual(self) -> bool:
@@ -32,12 +35,14 @@ class Installation(NamedTuple):
 
 
 def is_environment(folder: str) -> bool:
-    """Whether `folder` is a virtual environment or a conda prefix."""
-    return os.path.isfile(f"{folder}/pyvenv.cfg") or os.path.isdir(f"{folder}/conda-meta") or bool(_legacy(folder))
+    """Tell whether `folder` is a virtual environment or a conda prefix."""
+    return (
+        os.path.isfile(f"{folder}/pyvenv.cfg") or os.path.isdir(f"{folder}/conda-meta") or bool(_legacy_config(folder))
+    )
 
 
 def find_installation(path: str, *, files_only: bool = False) -> Installation | None:
-    """The installation that `path` is the root or the interpreter of."""
+    """Return the installation that `path` is the root or the interpreter of."""
     path = absolute(path)
     if os.path.isdir(path):
         return _read(path, None, files_only)
@@ -50,7 +55,7 @@ def find_installation(path: str, *, files_only: bool = False) -> Installation | 
 
 
 def base_of(installation: Installation) -> Installation | None:
-    """The installation that a virtual environment was made from."""
+    """Return the installation that a virtual environment was made from."""
     config, python = installation.config, installation.python
     home = config.get("home", "")
     candidates = [config.get("base-executable", ""), config.get("executable", "")]
@@ -84,27 +89,29 @@ def own_site_packages(installation: Installation) -> list[str]:
 
 
 def user_site_packages(installation: Installation, environ: Mapping[str, str]) -> list[str]:
-    """Where `pip install --user` puts packages, which hide the installation's own."""
+    """Return where `pip install --user` puts packages, which hide the installation's own."""
     python = installation.python
     if python is None or environ.get("PYTHONNOUSERSITE"):
         return []
-    home = environ.get("HOME")
-    if (installation.interpreter or "").lower().endswith(".exe"):
-        default = environ.get("APPDATA") and f"{environ['APPDATA']}/Python"
-        suffix = {"x86": "-32", "arm64": "-arm64"}.get(installation.arch or "", "") if python.version >= (3, 10) else ""
-        folder = f"Python{str(python).replace('.', '')}{suffix}/site-packages"
+    is_on_windows = (installation.interpreter or "").lower().endswith(".exe")
+    if is_on_windows:
+        suffix = _WINDOWS_SUFFIXES.get(installation.arch or "", "") if python.version >= (3, 10) else ""
+        variable, below, folder = "APPDATA", "Python", f"Python{str(python).replace('.', '')}{suffix}"
     elif ".framework/" in installation.root:
-        default, folder = home and f"{home}/Library/Python/{python}", "lib/python/site-packages"
+        variable, below, folder = "HOME", f"Library/Python/{python}", "lib/python"
     else:
-        default, folder = home and f"{home}/.local", f"lib/python{python}/site-packages"
-    base = environ.get("PYTHONUSERBASE") or default
-    return [absolute(f"{base}/{folder}")] if base and os.path.isdir(f"{base}/{folder}") else []
+        variable, below, folder = "HOME", ".local", f"lib/python{python}"
+    base = environ.get("PYTHONUSERBASE")
+    if not base and environ.get(variable):
+        base = f"{environ[variable]}/{below}"
+    site = f"{base}/{folder}/site-packages"
+    return [absolute(site)] if base and os.path.isdir(site) else []
 
 
 def python_named(name: str) -> Python | None:
-    """The Python that an interpreter's or a library folder's name stands for."""
-    found = _VERSIONED.fullmatch(name)
-    return Python(numbers(found[1]), free_threaded=bool(found[2])) if found else None
+    """Return the Python that an interpreter's or a library folder's name stands for."""
+    match = _VERSIONED.fullmatch(name)
+    return Python(numbers(match[1]), free_threaded=bool(match[2])) if match else None
 
 
 def _root_of(interpreter: str) -> str:
@@ -113,34 +120,50 @@ def _root_of(interpreter: str) -> str:
 
 
 def _read(root: str, interpreter: str | None, files_only: bool) -> Installation | None:
-    interpreter = interpreter or next(filter(os.path.lexists, (f"{root}/{name}" for name in _INTERPRETERS)), None)
+    interpreter = interpreter or _interpreter_in(root)
     kind: EnvironmentKind
     config: Mapping[str, str] = {}
     if os.path.isfile(f"{root}/pyvenv.cfg"):
         config = _read_config(f"{root}/pyvenv.cfg")
-        kind = "uv" if "uv" in config else "virtualenv" if "virtualenv" in config else "venv"
-        python = _virtual_python(root, config)
+        kind, python = _creator(config), _virtual_python(root, config)
     elif os.path.isdir(f"{root}/conda-meta"):
         kind, python = "conda", _conda_python(root)
-    elif config := _legacy(root):
+    elif config := _legacy_config(root):
         kind, python = "virtualenv", _virtual_python(root, config)
     else:
         kind, python = "system", _system_python(root, interpreter)
         if python is None:
             return None
-    target = _target(root, interpreter, config, files_only)
-    if python and target:
-        python = python._replace(bits=target.bits)
-    return Installation(root, kind, interpreter, python, target.arch if target else None, config)
+    header = _interpreter_header(root, interpreter, config, files_only)
+    if python and header:
+        python = python._replace(bits=header.bits)
+    arch = header.arch if header else None
+    return Installation(root, kind, interpreter=interpreter, python=python, arch=arch, config=config)
 
 
-def _target(root: str, interpreter: str | None, config: Mapping[str, str], files_only: bool) -> ExecutableHeader | None:
+def _interpreter_in(root: str) -> str | None:
+    for name in _INTERPRETERS:
+        if os.path.lexists(f"{root}/{name}"):
+            return f"{root}/{name}"
+    return None
+
+
+def _creator(config: Mapping[str, str]) -> EnvironmentKind:
+    if "uv" in config:
+        return "uv"
+    return "virtualenv" if "virtualenv" in config else "venv"
+
+
+def _interpreter_header(
+    root: str, interpreter: str | None, config: Mapping[str, str], files_only: bool
+) -> ExecutableHeader | None:
     if interpreter is None or (files_only and not resolves_within(interpreter, root)):
         return None
     # On Windows a venv holds a launcher, which need not be built for the base Python's processor.
     home = config.get("home", "")
-    base = read_target(f"{home}/python.exe") if not files_only and os.path.isabs(home) else None
-    return base or read_target(interpreter)
+    if not files_only and os.path.isabs(home) and (header := read_header(f"{home}/python.exe")):
+        return header
+    return read_header(interpreter)
 
 
 def _read_config(path: str) -> dict[str, str]:
@@ -148,8 +171,8 @@ def _read_config(path: str) -> dict[str, str]:
     return {key.strip().lower(): value.strip() for key, equals, value in pairs if equals}
 
 
-def _legacy(root: str) -> dict[str, str]:
-    """What pyvenv.cfg would say for a virtualenv older than 20, which writes none."""
+def _legacy_config(root: str) -> dict[str, str]:
+    """Return what pyvenv.cfg would say for a virtualenv older than 20, which writes none."""
     for library in (f"{root}/Lib", *(f"{root}/lib/{name}" for name in _libraries(root))):
         if prefix := read_text(f"{library}/orig-prefix.txt").strip():
             isolated = os.path.exists(f"{library}/no-global-site-packages.txt")
@@ -159,10 +182,10 @@ def _legacy(root: str) -> dict[str, str]:
 
 
 def _libraries(root: str) -> dict[str, Python]:
-    """The lib/pythonX.Y folders, oldest first. Links are left out: conda has python3.1 stand for python3.11."""
+    """Return the lib/pythonX.Y folders, oldest first. Links are left out: conda has python3.1 stand for python3.11."""
     named = {name: python_named(name) for name in names_in(f"{root}/lib") if name.startswith("py")}
-    found = [(python, name) for name, python in named.items() if python and not os.path.islink(f"{root}/lib/{name}")]
-    return {name: python for python, name in sorted(found)}
+    folders = [(python, name) for name, python in named.items() if python and not os.path.islink(f"{root}/lib/{name}")]
+    return {name: python for python, name in sorted(folders)}
 
 
 def _virtual_python(root: str, config: Mapping[str, str]) -> Python | None:
@@ -182,7 +205,8 @@ def _conda_python(root: str) -> Python | None:
     record = read_records(root).get("python")
     version = parse_numbers(record.version) if record else None
     if record is None or version is None or len(version) < 2:
-        return next(reversed(_libraries(root).values()), None) or _windows_python(root, None)
+        libraries = list(_libraries(root).values())
+        return libraries[-1] if libraries else _windows_python(root, None)
     return Python(version[:3], free_threaded=bool(re.search(r"cp3[0-9]+t", record.build)))
 
 
@@ -201,16 +225,17 @@ def _system_python(root: str, interpreter: str | None) -> Python | None:
 
 
 def _windows_python(folder: str, interpreter: str | None) -> Python | None:
-    """From pythonXY.dll. The free-threaded build can share a folder with the ordinary one."""
+    """Tell the version from pythonXY.dll. The free-threaded build can share a folder with the ordinary one."""
     if python := python_named(os.path.basename(interpreter or "")):
         return python
     libraries = (re.fullmatch(r"python([23])([0-9]{1,3})(t?)\.dll", name.lower()) for name in names_in(folder))
-    return min(
-        (Python((int(dll[1]), int(dll[2])), free_threaded=bool(dll[3])) for dll in libraries if dll), default=None
-    )
+    pythons = [Python((int(dll[1]), int(dll[2])), free_threaded=bool(dll[3])) for dll in libraries if dll]
+    return min(pythons, default=None)
 
 
 def _with_patch(python: Python | None, headers: str) -> Python | None:
-    found = re.search(r'#define\s+PY_VERSION\s+"([^"]+)"', read_text(f"{headers}/patchlevel.h"))
-    version = parse_numbers(found[1]) if found else None
-    return python._replace(version=version[:3]) if python and version and version[:2] == python.version else python
+    match = re.search(r'#define\s+PY_VERSION\s+"([^"]+)"', read_text(f"{headers}/patchlevel.h"))
+    version = parse_numbers(match[1]) if match else None
+    if python and version and version[:2] == python.version:
+        return python._replace(version=version[:3])
+    return python

@@ -11,7 +11,7 @@ _TAIL = 1 << 14
 
 
 def kernel_name(notebook: str) -> str | None:
-    """From the end of the file, where Jupyter keeps the metadata, or else its start. Outputs can be huge."""
+    """Read a notebook's kernel from the end of the file, or else its start. The outputs between can be huge."""
     try:
         if not os.path.isfile(notebook):
             return None
@@ -21,12 +21,12 @@ def kernel_name(notebook: str) -> str | None:
             text = file.read() + head
     except OSError:
         return None
-    found = re.search(rb'"kernelspec"\s*:\s*\{[^{}]*?"name"\s*:\s*"([A-Za-z0-9][\w.-]*)"', text)
-    return found[1].decode().lower() if found else None
+    match = re.search(rb'"kernelspec"\s*:\s*\{[^{}]*?"name"\s*:\s*"([A-Za-z0-9][\w.-]*)"', text)
+    return match[1].decode().lower() if match else None
 
 
 def kernel_python(name: str, environment: str, system: System, environ: Mapping[str, str]) -> str | None:
-    """None where the kernel is not registered, or starts whichever Python runs Jupyter."""
+    """Return a kernel's Python. Return None if it is not registered, or starts whichever Python runs Jupyter."""
     import json
 
     for folder in _data_folders(environment, system, environ):
@@ -41,13 +41,15 @@ def kernel_python(name: str, environment: str, system: System, environ: Mapping[
 
 
 def _data_folders(environment: str, system: System, environ: Mapping[str, str]) -> list[str]:
-    """In Jupyter's order, as it is within a virtual environment."""
+    """Return Jupyter's data folders, in the order that it has within a virtual environment."""
     home = environ.get("HOME", "")
+    shared = ["/usr/local/share/jupyter", "/usr/share/jupyter"]
     if system == "windows":
-        own, shared = f"{environ.get('APPDATA', '')}/jupyter", [f"{environ.get('PROGRAMDATA', '')}/jupyter"]
+        of_user, shared = f"{environ.get('APPDATA', '')}/jupyter", [f"{environ.get('PROGRAMDATA', '')}/jupyter"]
+    elif system == "macos":
+        of_user = f"{home}/Library/Jupyter"
     else:
-        data = f"{home}/Library/Jupyter" if system == "macos" else None
-        own = data or f"{environ.get('XDG_DATA_HOME') or f'{home}/.local/share'}/jupyter"
-        shared = ["/usr/local/share/jupyter", "/usr/share/jupyter"]
+        data_home = environ.get("XDG_DATA_HOME") or f"{home}/.local/share"
+        of_user = f"{data_home}/jupyter"
     named = search_path(environ.get("JUPYTER_PATH", ""))
-    return [*named, f"{environment}/share/jupyter", environ.get("JUPYTER_DATA_DIR") or own, *shared]
+    return [*named, f"{environment}/share/jupyter", environ.get("JUPYTER_DATA_DIR") or of_user, *shared]

@@ -10,9 +10,11 @@ from torchready.model.errors import UserError
 from torchready.model.numbers import parse_numbers
 from torchready.system.fs import absolute, names_in, read_text, resolved
 
+_HASH_LENGTH = 8
+
 
 def managed_environments(folder: str, environ: Mapping[str, str]) -> Iterator[str]:
-    """Those of the project in `folder`. They need not exist."""
+    """Yield the places of such environments for the project in a folder. They need not exist."""
     if os.path.isfile(f"{folder}/pyproject.toml"):
         yield from _poetry(folder, environ)
         yield from _hatch(folder, environ)
@@ -21,7 +23,7 @@ def managed_environments(folder: str, environ: Mapping[str, str]) -> Iterator[st
 
 
 def managed_folders(folder: str, environ: Mapping[str, str]) -> list[str]:
-    """The folders that change when such an environment appears."""
+    """Return the folders that change when such an environment appears."""
     folders = [_pipenv_home(environ)] if os.path.isfile(f"{folder}/Pipfile") else []
     if os.path.isfile(f"{folder}/pyproject.toml"):
         folders += [_poetry_home(folder, environ), _hatch_home(environ)]
@@ -29,19 +31,19 @@ def managed_folders(folder: str, environ: Mapping[str, str]) -> list[str]:
 
 
 def _poetry(folder: str, environ: Mapping[str, str]) -> list[str]:
-    """Of several, the one that `poetry env use` chose, and otherwise the newest Python's."""
+    """Return Poetry's environments: first the one that `poetry env use` chose, then the newest Python's."""
     home = _poetry_home(folder, environ)
     if not (names := names_in(home)):
         return []
     mark = _hash(os.path.normcase(os.path.realpath(folder)))
-    own = [name.rpartition("-py") for name in names if name.rpartition("-py")[0].endswith(f"-{mark}")]
-    chosen = _toml(f"{home}/envs.toml") if len(own) > 1 else {}
+    candidates = [name for name in names if name.rpartition("-py")[0].endswith(f"-{mark}")]
+    chosen = _toml(f"{home}/envs.toml") if len(candidates) > 1 else {}
 
-    def rank(parts: tuple[str, str, str]) -> tuple[bool, tuple[int, ...]]:
-        project, _, minor = parts
+    def rank(name: str) -> tuple[bool, tuple[int, ...]]:
+        project, _, minor = name.rpartition("-py")
         return _lookup(chosen, project, "minor") == minor, parse_numbers(minor) or ()
 
-    return [f"{home}/{''.join(parts)}" for parts in sorted(own, key=rank, reverse=True)]
+    return [f"{home}/{name}" for name in sorted(candidates, key=rank, reverse=True)]
 
 
 def _poetry_home(folder: str, environ: Mapping[str, str]) -> str:
@@ -49,16 +51,21 @@ def _poetry_home(folder: str, environ: Mapping[str, str]) -> str:
     files = [_toml(f"{folder}/poetry.toml"), _toml(f"{settings}/config.toml")]
 
     def setting(variable: str, *key: str) -> str | None:
-        return next(filter(None, [environ.get(variable), *(_lookup(file, *key) for file in files)]), None)
+        for value in (environ.get(variable), *(_lookup(file, *key) for file in files)):
+            if value:
+                return value
+        return None
 
-    usual_cache = f"{_user_folder('CACHE', environ)}/pypoetry{'/Cache' if sys.platform == 'win32' else ''}"
+    usual_cache = f"{_user_folder('CACHE', environ)}/pypoetry"
+    if sys.platform == "win32":
+        usual_cache += "/Cache"
     cache = setting("POETRY_CACHE_DIR", "cache-dir") or usual_cache
     home = setting("POETRY_VIRTUALENVS_PATH", "virtualenvs", "path") or "{cache-dir}/virtualenvs"
     return absolute(os.path.join(folder, os.path.expanduser(home.replace("{cache-dir}", cache))))
 
 
 def _pipenv(folder: str, environ: Mapping[str, str]) -> list[str]:
-    """Each names its project in a file."""
+    """Return Pipenv's environments, each of which names its project in a file."""
     places = (f"{_pipenv_home(environ)}/{name}" for name in names_in(_pipenv_home(environ)))
     projects = {place: read_text(f"{place}/.project").strip() for place in places}
     return [place for place, project in projects.items() if project and resolved(project) == resolved(folder)]
@@ -71,21 +78,23 @@ def _pipenv_home(environ: Mapping[str, str]) -> str:
 
 
 def _hatch(folder: str, environ: Mapping[str, str]) -> list[str]:
-    """Its default environment is at NAME/HASH/NAME."""
+    """Return the possible places of Hatch's default environment, which is at NAME/HASH/NAME."""
     home, path = _hatch_home(environ), os.path.realpath(folder)
-    path = path.casefold() if sys.platform in ("win32", "darwin") else path
+    if sys.platform in ("win32", "darwin"):
+        path = path.casefold()
     return [f"{home}/{name}/{_hash(path)}/{name}" for name in names_in(home)]
 
 
 def _hatch_home(environ: Mapping[str, str]) -> str:
-    return absolute(f"{environ.get('HATCH_DATA_DIR') or _user_folder('DATA', environ) + '/hatch'}/env/virtual")
+    data = environ.get("HATCH_DATA_DIR") or f"{_user_folder('DATA', environ)}/hatch"
+    return absolute(f"{data}/env/virtual")
 
 
 def _hash(path: str) -> str:
     from base64 import urlsafe_b64encode
     from hashlib import sha256
 
-    return urlsafe_b64encode(sha256(os.fsencode(path)).digest()).decode()[:8]
+    return urlsafe_b64encode(sha256(os.fsencode(path)).digest()).decode()[:_HASH_LENGTH]
 
 
 def _user_folder(kind: str, environ: Mapping[str, str]) -> str:

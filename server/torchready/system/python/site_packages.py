@@ -15,7 +15,7 @@ from torchready.system.dist_info import (
     metadata_entries,
 )
 from torchready.system.fs import absolute, names_in, read_text
-from torchready.system.python.conda import Record, read_channel
+from torchready.system.python.conda import CondaRecord, read_channel
 from torchready.system.python.version_file import VersionFile, parse_version_file
 
 INSPECTED = ("torch", "torchvision", "torchaudio", "torchtext", "torchcodec", "xformers")
@@ -36,7 +36,7 @@ class _Metadata(NamedTuple):
 
 
 def read_site_packages(
-    folder: str, conda: Mapping[str, Record], *, files_only: bool
+    folder: str, conda: Mapping[str, CondaRecord], *, files_only: bool
 ) -> tuple[dict[str, InstalledPackage], list[Damage]]:
     """Read a folder's packages and its damage. With `files_only`, no path that its files name is followed."""
     names = names_in(folder)
@@ -88,7 +88,7 @@ def _written_at(metadata: _Metadata) -> float:
 
 
 def _inspect(
-    folder: str, name: str, candidates: Sequence[_Metadata], record: Record | None, files_only: bool
+    folder: str, name: str, candidates: Sequence[_Metadata], record: CondaRecord | None, files_only: bool
 ) -> _Inspection:
     if not candidates and record and _is_package(f"{folder}/{name}"):
         candidates = [_Metadata(record.path, record.version)]
@@ -138,7 +138,7 @@ def _module_folder(folder: str, name: str, sources: str | None) -> str:
     return in_site_packages
 
 
-def _origin(metadata: _Metadata, version: str, record: Record | None) -> tuple[str, str | None]:
+def _origin(metadata: _Metadata, version: str, record: CondaRecord | None) -> tuple[str, str | None]:
     """Return the tool that installed a package, and its channel if that was conda."""
     installer = installer_of(metadata.path)
     # conda's record outlives a package that pip has replaced.

@@ -1,5 +1,6 @@
 """uv's variables, and its user and system uv.toml."""
 
+import logging
 import os
 from collections.abc import Mapping
 
@@ -10,17 +11,23 @@ from torchready.model.text import Document
 from torchready.system.fs import absolute, read_text
 from torchready.system.machine.operating_system import current_system
 
+logger = logging.getLogger(__name__)
+
 
 def uv_configuration(environ: Mapping[str, str], *, system: System | None = None) -> UvConfiguration:
     variables = {name: environ[name] for name in map(variable_of, (*KINDS, *VALUES, *SWITCHES)) if name in environ}
     first, *others = uv_config_files(environ, system=system)
     # Of the system's files, only the first that exists is read.
-    paths = [first, *[path for path in others if os.path.isfile(path)][:1]]
-    return UvConfiguration(variables, tuple(Document(path, text) for path in paths if (text := read_text(path))))
+    existing = [path for path in others if os.path.isfile(path)]
+    paths = [first, *existing[:1]]
+    documents = tuple(Document(path, text) for path in paths if (text := read_text(path)))
+    for origin in (*variables, *(document.path for document in documents)):
+        logger.debug("read uv's configuration in %s", origin)
+    return UvConfiguration(variables, documents)
 
 
 def uv_config_files(environ: Mapping[str, str], *, system: System | None = None) -> list[str]:
-    """The user's file and then the system's, whether or not they exist. UV_CONFIG_FILE replaces them all."""
+    """Return the user's file and the system's, whether or not they exist. UV_CONFIG_FILE replaces them all."""
     if named := environ.get("UV_CONFIG_FILE"):
         return [absolute(named)]
     if (system or current_system()) == "windows":
@@ -31,6 +38,7 @@ def uv_config_files(environ: Mapping[str, str], *, system: System | None = None)
         ]
     else:
         user = environ.get("XDG_CONFIG_HOME", "")
-        folders = [user if os.path.isabs(user) else f"{environ.get('HOME') or os.path.expanduser('~')}/.config"]
+        home = environ.get("HOME") or os.path.expanduser("~")
+        folders = [user if os.path.isabs(user) else f"{home}/.config"]
         folders += [*filter(None, (environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")), "/etc"]
     return [absolute(f"{folder}/uv/uv.toml") for folder in folders]

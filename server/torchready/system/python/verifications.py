@@ -1,6 +1,7 @@
 """The results of `verify`, kept in the user's cache folder for as long as they still hold."""
 
 import json
+import logging
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,35 +12,44 @@ from torchready.model.machine import Machine
 from torchready.model.verification import DeviceKind, Verification
 from torchready.system.user_folders import user_folder
 
+logger = logging.getLogger(__name__)
+
 _FORMAT = 1
-_MOST_ENTRIES = 100
+_MAX_ENTRIES = 100
 # The test runs these too, so replacing one of them can cure a failure or cause one.
 _TESTED_PACKAGES = ("torch", "torchvision", "numpy")
 _LIBRARIES = ("nvidia-cu", "nvidia-nccl", "nvidia-nv", "cuda-", "cudnn", "cudatoolkit", "libcu", "libtorch", "mkl")
 
 
 def store_path(environ: Mapping[str, str]) -> str:
-    """The file, which need not exist. It is replaced whole on every change."""
+    """Return the file of results, which need not exist. It is replaced whole on every change."""
     return f"{user_folder('CACHE', environ, os.path.expanduser('~'))}/verifications.json".replace(os.sep, "/")
 
 
 def remembered(environment: Environment, machine: Machine, environ: Mapping[str, str]) -> Verification | None:
-    """The last result for this very install, these GPUs and this driver."""
+    """Return the last result for this very install, these GPUs and this driver."""
     entry = _entries(store_path(environ)).get(environment.root)
-    if not isinstance(entry, dict) or entry.get("key") != _key(environment, machine):
+    if not isinstance(entry, dict):
+        return None
+    if entry.get("key") != _key(environment, machine):
+        logger.debug("the last `verify` no longer counts: torch, the GPUs or the driver have changed")
         return None
     result = _verification(entry.get("result"))
     if result is None:
         return None
     # Earlier releases stored the circumstances only of a failure.
-    is_undated = result.passed and "amid" not in entry
-    return result if is_undated or entry.get("amid") == _circumstances(environment, machine, result) else None
+    is_old_pass = result.passed and "amid" not in entry
+    if not is_old_pass and entry.get("amid") != _circumstances(environment, machine, result):
+        logger.debug("the last `verify` no longer counts: other packages or the library path have changed")
+        return None
+    logger.debug("the last `verify` still counts, and it %s", "passed" if result.passed else "failed")
+    return result
 
 
 def remember(
     environment: Environment, machine: Machine, environ: Mapping[str, str], verification: Verification
 ) -> None:
-    """Raises OSError where the cache folder cannot be written."""
+    """Store a result. Raise OSError where the cache folder cannot be written."""
     path = store_path(environ)
     entries = _entries(path)
     entries.pop(environment.root, None)
@@ -48,7 +58,7 @@ def remember(
         "result": verification._asdict(),
         "amid": _circumstances(environment, machine, verification),
     }
-    newest = dict(list(entries.items())[-_MOST_ENTRIES:])
+    newest = dict(list(entries.items())[-_MAX_ENTRIES:])
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = f"{path}.{os.getpid()}"
     try:
@@ -66,12 +76,14 @@ def _entries(path: str) -> dict[str, Any]:
             store = json.load(file)
     except (OSError, ValueError, RecursionError):
         return {}
-    entries = store.get("environments") if isinstance(store, dict) and store.get("format") == _FORMAT else None
+    if not isinstance(store, dict) or store.get("format") != _FORMAT:
+        return {}
+    entries = store.get("environments")
     return entries if isinstance(entries, dict) else {}
 
 
 def _key(environment: Environment, machine: Machine) -> dict[str, Any]:
-    """Only lists, dictionaries and scalars, so that it equals itself after a trip through JSON."""
+    """Identify an install and its machine, in values that stay equal after a trip through JSON."""
     packages = {
         name: [package.location, package.version, package.runtime_version, _installed_at(package.location, name)]
         for name in _TESTED_PACKAGES
@@ -87,14 +99,14 @@ def _key(environment: Environment, machine: Machine) -> dict[str, Any]:
 
 
 def _circumstances(environment: Environment, machine: Machine, result: Verification) -> list[str]:
-    """A pass rests on the libraries that torch loaded. Any package may be the cause of a failure, or its cure."""
+    """Return what else a result rests on: for a pass the libraries that torch loaded, and for a failure any package."""
     names = [name for name in environment.packages if not result.passed or name.startswith(_LIBRARIES)]
     packages = sorted(f"{name} {environment.packages[name].version}" for name in names)
     return [" ".join(packages), machine.env.get("LD_LIBRARY_PATH", "")]
 
 
 def _installed_at(site: str, name: str) -> int | None:
-    """The metadata folder's time: the files' own times come from the installer's cache when it links them."""
+    """Return the metadata folder's time. The files' own times come from the installer's cache when it links them."""
     try:
         marks = [entry for entry in os.listdir(site) if entry.startswith(f"{name}-") and entry.endswith("-info")]
         return max(os.stat(f"{site}/{mark}").st_mtime_ns for mark in marks or [f"{name}/version.py"])
@@ -107,11 +119,16 @@ def _verification(stored: Any) -> Verification | None:
         result = Verification(**stored)
     except TypeError:
         return None
-    lists: tuple[Any, Any] = (result.device_names, result.arch_list)
-    if not all(isinstance(items, list) for items in lists):
+    device_names, arch_list = stored.get("device_names"), stored.get("arch_list")
+    if not isinstance(device_names, list) or not isinstance(arch_list, list):
         return None
-    texts = (*lists[0], *lists[1], result.cause, result.next_step, "" if result.cudnn is None else result.cudnn)
-    sound = {type(result.passed), type(result.ran_kernels)} == {bool} and result.device in (None, *get_args(DeviceKind))
-    if not sound or not all(isinstance(text, str) for text in texts):
+    texts = [*device_names, *arch_list, result.cause, result.next_step]
+    if result.cudnn is not None:
+        texts.append(result.cudnn)
+    if not all(isinstance(text, str) for text in texts):
         return None
-    return result._replace(device_names=tuple(lists[0]), arch_list=tuple(lists[1]))
+    if not isinstance(result.passed, bool) or not isinstance(result.ran_kernels, bool):
+        return None
+    if result.device not in (None, *get_args(DeviceKind)):
+        return None
+    return result._replace(device_names=tuple(device_names), arch_list=tuple(arch_list))

@@ -7,6 +7,8 @@ _ASSIGNMENT = re.compile(r"""^(__version__|cuda|hip|xpu)\b[^=\n]*= *(?:['"]([^'"
 
 
 class VersionFile(NamedTuple):
+    """A package's version, and those of the GPU runtimes that it was built for."""
+
     version: str | None = None
     cuda: str | None = None
     hip: str | None = None
@@ -19,8 +21,8 @@ def parse_version_file(text: str) -> VersionFile:
 
 
 def _cuda(value: str) -> str | None:
-    """Major and minor, from "12.1", an old release's "9.0.176" or CUDA's own number 12010."""
+    """Return the major and minor version, from "12.1", an old release's "9.0.176" or CUDA's own number 12010."""
     if re.fullmatch(r"[0-9]{4,5}", value):
         return f"{int(value) // 1000}.{int(value) % 1000 // 10}"
-    found = re.match(r"[0-9]{1,3}\.[0-9]{1,3}", value)
-    return found.group() if found else None
+    match = re.match(r"[0-9]{1,3}\.[0-9]{1,3}", value)
+    return match.group() if match else None

@@ -1,11 +1,11 @@
-"""Telling an install that is under way from one that has ended."""
+"""Tells an install that is under way from one that has ended."""
 
 import os
 from collections.abc import Iterable
 
 
 def footprint(site_packages: Iterable[str], since: float) -> tuple[int, int]:
-    """The number and size of the files in whatever has changed since that time. It grows while wheels unpack."""
+    """Return the number and size of the files in whatever has changed since a time. It grows while wheels unpack."""
     count = size = 0
     pending = [entry for folder in site_packages for entry in _entries(folder) if _changed_at(entry) >= since]
     while pending:

@@ -11,7 +11,7 @@ if sys.platform == "linux":
     _RENAME_EXCHANGE = 2
 
     def copy_attributes(original: str, copy: str) -> bool:
-        """Whether `copy` now has the same owner, group, mode and extended attributes, ACLs among them."""
+        """Copy a file's owner, group, mode and extended attributes, ACLs among them. Tell whether all were taken."""
         try:
             status, extended = os.stat(original), _extended_attributes(original)
             os.chown(copy, status.st_uid, status.st_gid)
@@ -35,7 +35,7 @@ if sys.platform == "linux":
             return {}
 
     def exchange(one: str, other: str) -> bool:
-        """False where it cannot be done, as on NFS or for a file that is mounted by itself into a container."""
+        """Swap two files. Return False where that cannot be done, as on NFS or for a file mounted in a container."""
         try:
             import ctypes
 

@@ -49,6 +49,8 @@ else:
 
 
 class FolderEvents(events.FileSystemEventHandler):
+    """Calls `notify` when a folder, or a file that `matters`, changes in one of the watched folders."""
+
     def __init__(self, matters: Callable[[str], bool], notify: Callable[[], None]) -> None:
         self._matters = matters
         self._notify = notify
@@ -66,10 +68,10 @@ class FolderEvents(events.FileSystemEventHandler):
             self._notify()
 
     def watch(self, folders: Collection[str]) -> set[str]:
-        """The folders that are now watched. The system may refuse some, when it runs out of watches."""
+        """Watch these folders and no others. Return those that are watched, as the system may run out of watches."""
         if sys.platform == "win32":
             folders = [folder for folder in folders if not _would_be_in_the_way(folder, folders)]
-        identities = {folder: found[0] for folder in folders if (found := stamp(folder))}
+        identities = {folder: status[0] for folder in folders if (status := stamp(folder))}
         deleted, self._deleted = self._deleted, set()
         for folder, (identity, watch) in list(self._watches.items()):
             # A watch goes silent for good when its folder is deleted and made again.
@@ -87,7 +89,7 @@ class FolderEvents(events.FileSystemEventHandler):
 
 
 def _would_be_in_the_way(folder: str, folders: Collection[str]) -> bool:
-    """A watch on Windows is an open handle, and what lies above one can be neither renamed nor deleted."""
+    # A watch on Windows is an open handle, and what lies above one can be neither renamed nor deleted.
     return any(other != folder and is_within(folder, other) for other in folders) or _is_in_environment(folder)
 
 

@@ -5,7 +5,7 @@ Nothing inside an environment is watched, because a watch there stops Windows fr
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from torchready.system.fs import Stamp, stamp
@@ -18,18 +18,21 @@ ChangeKind = Literal["files", "environment", "machine"]
 
 _IDLE_SECONDS = 0.5
 _BUSY_SECONDS = 0.2
+_GATHER_SECONDS = 0.05
 _QUIET_SECONDS = 0.8
 """How long an environment must stay as it is before it is read. An install passes through broken states."""
 _CLOCK_SLACK_SECONDS = 2
 """Some file systems keep times no finer than this."""
-_MOST_WATCHES = 16
+_MAX_WATCHES = 16
 """Each costs two threads and one of the user's 128 inotify instances. The other folders are polled."""
 
 
 class Watched(NamedTuple):
+    """The paths to watch, by the kind of change that each stands for."""
+
     folders: Sequence[str] = ()
     files: Mapping[str, Stamp] = {}
-    """As they were when they were read."""
+    """The files that were read, each with its stamp from that time."""
     environment: Sequence[str] = ()
     site_packages: Sequence[str] = ()
     machine: Sequence[str] = ()
@@ -40,8 +43,10 @@ class Watched(NamedTuple):
 
 
 class Watcher:
+    """A thread that reports which kinds of thing have changed on disk."""
+
     def __init__(self, matters: Callable[[str], bool], notify: Callable[[frozenset[ChangeKind]], None]) -> None:
-        """`matters` says which files in the folders count. `notify` is called from another thread."""
+        """Start the thread, from which `notify` is called. `matters` says which files in the folders count."""
         self._matters = matters
         self._notify = notify
         self._wanted = self._watched = Watched()
@@ -71,7 +76,7 @@ class Watcher:
             self._wake.wait(_IDLE_SECONDS if self._unsettled_since is None else _BUSY_SECONDS)
             if self._wake.is_set() and not self._closed:
                 # One save is often several events.
-                time.sleep(0.05)
+                time.sleep(_GATHER_SECONDS)
             self._wake.clear()
             if not self._closed and (changes := self._changes()):
                 self._notify(changes)
@@ -88,23 +93,19 @@ class Watcher:
                 self._known[change, path] = now
                 changes.add(change)
         if "environment" in changes:
+            changes.remove("environment")
             self._unsettle()
-        return frozenset(changes - {"environment"} | ({"environment"} if self._has_settled() else set()))
+        if self._has_settled():
+            changes.add("environment")
+        return frozenset(changes)
 
     def _adopt(self, watched: Watched) -> None:
         from torchready.system.workspace.folder_events import FolderEvents
 
-        self._events = self._events or FolderEvents(self._matters, self._on_event)
-        with_events = self._events.watch(watched.folders[:_MOST_WATCHES])
-        found = {folder: now for folder in watched.folders if (now := stamp(folder))}
-        coverage = {(folder, now[0], folder in with_events) for folder, now in found.items()}
-        # A file may have come between the listing of a folder and the start of its watch.
-        if any(
-            found[folder][1] / 1e9 > watched.listed_at - _CLOCK_SLACK_SECONDS
-            for folder, _, _ in coverage - self._coverage
-        ):
-            self._saw_event = True
-        self._coverage = coverage
+        if self._events is None:
+            self._events = FolderEvents(self._matters, self._on_event)
+        with_events = self._events.watch(watched.folders[:_MAX_WATCHES])
+        self._note_new_folders(watched, with_events)
         polled: dict[ChangeKind, Sequence[str]] = {
             "files": [*(folder for folder in watched.folders if folder not in with_events), *watched.signs_of_files],
             "environment": [*watched.environment, *watched.site_packages],
@@ -118,8 +119,23 @@ class Watcher:
         self._known.update({("files", path): known for path, known in watched.files.items()})
         self._watched = watched
 
+    def _note_new_folders(self, watched: Watched, with_events: Collection[str]) -> None:
+        """Count it as an event if a file may have come between the listing of a folder and the start of its watch."""
+        coverage = set()
+        for folder in watched.folders:
+            if (status := stamp(folder)) is None:
+                continue
+            inode, modified_ns, _ = status
+            entry = folder, inode, folder in with_events
+            coverage.add(entry)
+            if entry not in self._coverage and modified_ns / 1e9 > watched.listed_at - _CLOCK_SLACK_SECONDS:
+                self._saw_event = True
+        self._coverage = coverage
+
     def _unsettle(self) -> None:
-        self._unsettled_since = self._unsettled_since or time.time() - 2 * _IDLE_SECONDS - _CLOCK_SLACK_SECONDS
+        """Note that the environment is changing. That may have begun as early as the poll before the last."""
+        if self._unsettled_since is None:
+            self._unsettled_since = time.time() - 2 * _IDLE_SECONDS - _CLOCK_SLACK_SECONDS
         self._last_activity = (None, time.monotonic())
 
     def _has_settled(self) -> bool:

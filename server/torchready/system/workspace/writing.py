@@ -15,6 +15,8 @@ _HELD_SECONDS = 3
 
 
 class Change(NamedTuple):
+    """New content for a file."""
+
     path: str
     old: bytes
     """What the file must still hold."""
@@ -22,17 +24,19 @@ class Change(NamedTuple):
 
 
 class ChangedMeanwhile(UserError):
+    """Someone else has saved or deleted a file since it was read."""
+
     def __init__(self, path: str) -> None:
         super().__init__(f"{path} was changed after it was read, so no file was edited; run the command again")
 
 
 def write_documents(before: Mapping[str, Document], after: Mapping[str, Document]) -> None:
-    """`before` holds each document as it was read."""
+    """Write the documents in `after`. `before` holds each as it was read."""
     write_changes(Change(path, encode(before[path]), encode(document)) for path, document in after.items())
 
 
 def write_changes(changes: Iterable[Change]) -> None:
-    """Raises UserError, and then every file is as it was, or as someone else has saved it."""
+    """Write all or none. After a UserError every file is as it was, or as someone else has saved it."""
     writes = [_Write(change) for change in _one_for_each_file(changes)]
     try:
         for write in writes:
@@ -50,7 +54,7 @@ def write_changes(changes: Iterable[Change]) -> None:
 
 
 def _one_for_each_file(changes: Iterable[Change]) -> list[Change]:
-    """Links give one file several names."""
+    """Merge the changes to a file that links give several names."""
     by_file: dict[object, Change] = {}
     for change in changes:
         with _reported(change.path):
@@ -90,7 +94,7 @@ class _Write:
         self._is_half_written = self._is_overwritten = False
 
     def prepare(self) -> None:
-        """Whatever can be foreseen fails here, before any file is touched."""
+        """Make the spare file. Whatever can be foreseen fails here, before any file is touched."""
         status = os.stat(self.path)
         # The superuser has access to everything.
         if not status.st_mode & 0o222 or not os.access(self.path, os.W_OK):
@@ -120,7 +124,7 @@ class _Write:
             raise ChangedMeanwhile(self.path)
 
     def undo(self) -> None:
-        """If this fails too, the spare stays, as it holds the old content."""
+        """Put the old content back. If this fails too, the spare stays, as it holds the old content."""
         with contextlib.suppress(OSError):
             if self._is_half_written or (self._is_overwritten and _content(self.path) == self._new):
                 with open(self.path, "r+b", buffering=0) as file:
@@ -156,7 +160,7 @@ def _content(path: str) -> bytes:
 
 
 def _overwrite(file: BinaryIO, content: bytes) -> None:
-    """The file is never emptied first, which would give its room on the disk away."""
+    """Write over a file without emptying it first, which would give its room on the disk away."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     while file.tell() < len(content):
