@@ -77,10 +77,10 @@ def _read_site(site: str, owner: Installation, files_only: bool) -> tuple[dict[s
     packages, damage = read_site_packages(site, records, files_only=files_only)
     torch = packages.get("torch")
     logger.debug("%s has %d packages; torch: %s", site, len(packages), torch.version if torch else "none")
-    native = [name for name in _NATIVE_PACKAGES if name in records]
-    return {
-        name: InstalledPackage(name, records[name].version, installer="conda") for name in native
-    } | packages, damage
+    for name in _NATIVE_PACKAGES:
+        if name in records:
+            packages.setdefault(name, InstalledPackage(name, records[name].version, installer="conda"))
+    return packages, damage
 
 
 def import_path(installation: Installation, environ: Mapping[str, str]) -> dict[str, Installation]:
