@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.cases import CASES, set_up_case
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_matrix")]
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, sandbox):

@@ -85,7 +85,7 @@ async def test_outside_a_workspace_only_the_scripts_that_are_open_are_checked(sa
         await ed.sees("missing-main-guard", name="train.py")
         await settled(ed)
         assert list(ed.client.diagnostics) == [ed.uri("train.py")]
-        assert {status.folder for status in ed.statuses} == {sandbox.folder.as_uri()}
+        assert {status.folder for status in ed.statuses} == {ed.uri(sandbox.folder)}
 
 
 async def test_a_new_folder_gets_the_machine_as_it_is_now(sandbox):

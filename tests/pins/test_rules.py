@@ -5,6 +5,8 @@ import pytest
 from tests.support.environments import site_packages
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, PASCAL, WINDOWS, machine
 
+pytestmark = pytest.mark.usefixtures("warm_matrix")
+
 
 def extra(variant):
     return f"--extra-index-url {INDEX}/{variant}\n"

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from lsprotocol import types
-from pygls.uris import from_fs_path
+from pygls.uris import from_fs_path, to_fs_path
 from pytest_lsp import ClientServerConfig, client_capabilities
 
 from tests.support.sandbox import write_machine
@@ -66,8 +66,10 @@ class Editor:
         return shown()
 
     async def status(self, wanted, folder=None):
+        path = to_fs_path((folder or self.folder).as_uri())
+
         def last():
-            statuses = [status for status in self.statuses if status.folder == (folder or self.folder).as_uri()]
+            statuses = [status for status in self.statuses if to_fs_path(status.folder) == path]
             return statuses[-1] if statuses else None
 
         await self.until(lambda: last() and last().status == wanted)
