@@ -30,7 +30,7 @@ def set_up_case(sandbox, name):
 def _runtime_version(package, version, machine):
     """Return what version.py says. A version with no label stands for PyPI's wheel, which has its label there."""
     matrix = bundled_matrix()
-    if package not in matrix.tracked or machine["os"] == "macos":
+    if not matrix.packages[package].has_index_builds or machine["os"] == "macos":
         return version
     for build in matrix.builds(package, f"{machine['os']}-{machine['arch']}").of(version):
         if "pypi" in build.where:
