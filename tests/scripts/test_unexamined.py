@@ -93,3 +93,13 @@ def test_bytes_that_python_refuses() -> None:
     refusal, guard = checked("# caf\udce9\n" + UNGUARDED, "train.py")
     assert (refusal.rule, refusal.severity, guard.rule) == ("unreadable-file", "warning", "missing-main-guard")
     assert "0xE9" in refusal.fact
+
+
+def test_a_launcher_is_named_only_if_it_does_not_parse() -> None:
+    launcher = 'import os\nos.system("pip install torch==2.5.1")\n'
+    assert checked(launcher, "launch.py") == ()
+    [finding] = checked(launcher + "x = a ?? b\n", "launch.py")
+    assert (finding.rule, finding.severity) == ("unreadable-file", "info")
+    assert "launch.py was not checked" in finding.fact
+    # The reader of a setup.py says so, which is enough.
+    assert checked(launcher + "x = a ?? b\n", "setup.py") == ()

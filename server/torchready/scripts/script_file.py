@@ -8,13 +8,13 @@ from functools import cached_property
 
 from torchready.formats.notebook import Notebook, read_notebook
 from torchready.model.finding import Finding, Fix
-from torchready.model.paths import is_notebook
+from torchready.model.paths import is_notebook, name_of
 from torchready.model.text import Document
 from torchready.project.settings import is_silenced
 from torchready.scripts.context import Documents, ModuleFinder, ScriptContext
 from torchready.scripts.modules import ProjectModules
-from torchready.scripts.prefilter import may_have_findings, may_lack_a_guard, mentions_workers
-from torchready.scripts.source import parse_cells
+from torchready.scripts.prefilter import may_have_findings, may_install, may_lack_a_guard, mentions_workers
+from torchready.scripts.source import parse_cells, parse_script
 
 
 class ScriptFile:
@@ -47,7 +47,7 @@ class ScriptFile:
             return None
         modules = ProjectModules(self._path, finder)
         if not any(_is_worth_analysing(document, modules) for document in self._documents):
-            return ()
+            return None if self._is_python and _is_broken_launcher(self._documents[0]) else ()
         if self._is_python:
             return _python_findings(self._documents[0], context, modules)
         findings = _cell_findings(self._cells, context, modules, skip_broken=skip_broken)
@@ -96,6 +96,14 @@ def _is_worth_analysing(document: Document, modules: ProjectModules) -> bool:
     if not may_lack_a_guard(data):
         return False
     return any(module and mentions_workers(module.text) for _, module in modules.imported_by(document.text))
+
+
+def _is_broken_launcher(document: Document) -> bool:
+    """Tell whether a script may run an installer, but does not parse, so that its commands cannot be read."""
+    # The reader of a setup.py reports this itself, and a `# /// script` block is read without parsing the code.
+    if name_of(document.path) == "setup.py" or "# /// script" in document.text:
+        return False
+    return may_install(document.path, document.text.encode(errors="replace")) and parse_script(document) is None
 
 
 def _python_findings(document: Document, context: ScriptContext, modules: ProjectModules) -> tuple[Finding, ...] | None:
