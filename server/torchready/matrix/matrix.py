@@ -7,7 +7,6 @@ from typing import Literal
 from packaging.version import Version
 
 from torchready.matrix.builds import Builds
-from torchready.matrix.companions import Companions
 from torchready.matrix.drivers import DriverFloor, Drivers
 from torchready.matrix.hardware import Gpus, Kernels, KernelTable
 from torchready.matrix.indexes import Indexes
@@ -32,10 +31,6 @@ class Matrix:
         return self._files[name]
 
     @cached_property
-    def companions(self) -> Companions:
-        return Companions(self.data("companions"))
-
-    @cached_property
     def drivers(self) -> Drivers:
         return Drivers(self.data("drivers"))
 
@@ -58,10 +53,6 @@ class Matrix:
     @property
     def platforms(self) -> list[str]:
         return list(self.data("meta")["platforms"])
-
-    @property
-    def tracked(self) -> tuple[str, ...]:  # OLD API, TO BE DELETED
-        return self.packages.with_index_builds
 
     @property
     def family(self) -> tuple[str, ...]:

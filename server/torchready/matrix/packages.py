@@ -240,35 +240,6 @@ class Packages:
         release = self[build.package].release(build.release, platform)
         return release.dependencies(variant=build.variant, python=python)
 
-    # OLD API, TO BE DELETED
-    def pulled_in_by(self, name: str, extras: Collection[str]) -> list[str]:
-        return [] if name in self.family else self[name].pulls_in(extras)
-
-    def systems_of(self, name: str, release: str | None = None) -> list[str] | None:
-        return self[name].only_systems(release)
-
-    def is_pinned_by_torch(self, name: str, *, release_changes: bool) -> bool:
-        return self[name].is_pinned_by_torch(release_changes=release_changes)
-
-    def sits_on_cpu_torch(self, name: str) -> bool:
-        return self[name].sits_on_cpu_torch
-
-    def triton_for(self, torch_release: str) -> str | None:
-        return self["torch"].release(torch_release, "linux-x86_64").built_against.triton
-
-    def first_torch_with_numpy2(self, system: str) -> Version:
-        return version(self._data("packages")["numpy2"]["first_torch"][system])
-
-    def versions_that_keep_numpy1(self, system: str) -> dict[str, str]:
-        rows = self._data("packages")["keep_numpy1"]
-        return {row["name"]: row["versions"] for row in rows if row.get("system", system) == system}
-
-    @property
-    def pin_companions(self) -> list[str]:
-        return [name for name in self.family if self[name].pins_companions]
-
-    # END OLD API
-
 
 def _torch_dependency(row: Json, triton: str | None) -> Dependency:
     specifier = ""

@@ -126,10 +126,6 @@ class CandidateFinder:
             return list(newest_first)
         return [release for release in newest_first if satisfies(release, specifier)]
 
-    @property
-    def is_tracked(self) -> bool:  # OLD API, TO BE DELETED
-        return self.package.has_index_builds
-
     def release(self, release: str) -> PackageRelease:
         return self.package.release(release, self.target.platform)
 

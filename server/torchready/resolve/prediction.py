@@ -39,7 +39,3 @@ class Prediction(NamedTuple):
     def is_cpu_only(self) -> bool:
         """Whether torch is known to be CPU-only, though its release is not known."""
         return self.asks_for_cpu or self.cpu_only_reason is not None
-
-    @property
-    def cpu_because(self) -> str | None:  # OLD API, TO BE DELETED
-        return "" if self.asks_for_cpu else self.cpu_only_reason
