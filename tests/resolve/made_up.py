@@ -6,7 +6,7 @@ from torchready.formats.requirements_txt import parse_requirements
 from torchready.matrix.matrix import Matrix
 from torchready.model.machine import Python
 from torchready.model.text import Document
-from torchready.project.route import Route
+from torchready.project.route import LockEntries, Route
 from torchready.resolve.predict import predict
 from torchready.system.matrix_files import bundled_matrix
 
@@ -19,7 +19,14 @@ CU121 = f"--index-url {INDEX}/cu121"
 def route_of(*lines, before=None, locked=(), **manifest_fields):
     """Return the route of a requirements file with these lines."""
     manifest = parse_requirements(Document("/project/requirements.txt", "\n".join(lines)))._replace(**manifest_fields)
-    return Route(manifest, "requirements", lines=manifest.lines, options=manifest.options, before=before, locked=locked)
+    return Route(
+        manifest,
+        "requirements",
+        lines=manifest.lines,
+        options=manifest.options,
+        before=before,
+        locked=LockEntries(locked),
+    )
 
 
 def predicted(*lines, target=LINUX, matrix=MATRIX, **route_fields):

@@ -1,7 +1,6 @@
 """What a lock file has settled."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 from packaging.version import InvalidVersion
 
@@ -9,13 +8,13 @@ from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.model.requirement import LockEntry, RequirementLine
-from torchready.project.route import Route
+from torchready.project.route import LockEntries, Route
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.sources import Sources
 
 
 def with_locked_versions(
-    requirements: Mapping[str, MergedRequirement], locked: Sequence[LockEntry], sources: Sources, target: Target
+    requirements: Mapping[str, MergedRequirement], locked: LockEntries, sources: Sources, target: Target
 ) -> Mapping[str, MergedRequirement]:
     """Return the requirements, each narrowed to its locked version where it has one."""
     if not locked:
@@ -24,10 +23,10 @@ def with_locked_versions(
 
 
 def locked_requirements(
-    requirements: Mapping[str, MergedRequirement], locked: Sequence[LockEntry], sources: Sources, target: Target
+    requirements: Mapping[str, MergedRequirement], locked: LockEntries, sources: Sources, target: Target
 ) -> dict[str, MergedRequirement]:
     """Return those requirements that the lock settles. An entry that disagrees with the project settles nothing."""
-    entries = _entries_by_name(_Lock(locked))
+    entries = locked.by_name
     settled = {}
     for name, requirement in requirements.items():
         if requirement.url or name not in entries:
@@ -41,7 +40,7 @@ def locked_requirements(
 
 def is_stale(requirement: MergedRequirement, route: Route, sources: Sources) -> bool:
     """Tell whether the lock has the package, but surely not in the version or from the index that is asked for."""
-    entries = [entry for entry in _entries_by_name(_Lock(route.locked)).get(requirement.name, ()) if entry.version]
+    entries = [entry for entry in route.locked.by_name.get(requirement.name, ()) if entry.version]
     if not entries or requirement.url or requirement.via:
         return False
     address = _literal_pytorch_address(requirement.name, sources)
@@ -50,13 +49,11 @@ def is_stale(requirement: MergedRequirement, route: Route, sources: Sources) -> 
     return not any(_is_admitted(entry, requirement) for entry in entries)
 
 
-def pulled_by_lock(
-    lines: Sequence[RequirementLine], locked: Sequence[LockEntry], matrix: Matrix
-) -> dict[str, RequirementLine]:
+def pulled_by_lock(lines: Sequence[RequirementLine], locked: LockEntries, matrix: Matrix) -> dict[str, RequirementLine]:
     """Return the first line that leads to each of torch, torchvision and torchaudio, by the lock's dependencies."""
     if not locked:
         return {}
-    entries = _entries_by_name(_Lock(locked))
+    entries = locked.by_name
     pulled: dict[str, RequirementLine] = {}
     seen: set[str] = set()
     for line in lines:
@@ -72,28 +69,6 @@ def pulled_by_lock(
             if name in matrix.packages.with_index_builds:
                 pulled[name] = line
     return pulled
-
-
-class _Lock:
-    """A lock's entries as a cache key. They are too many to hash, so their identity stands in."""
-
-    def __init__(self, entries: Sequence[LockEntry]) -> None:
-        self.entries = entries
-
-    def __hash__(self) -> int:
-        return id(self.entries)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Lock) and self.entries is other.entries
-
-
-@lru_cache(maxsize=8)
-def _entries_by_name(lock: _Lock) -> Mapping[str, list[LockEntry]]:
-    """Index a lock once, though every member of a workspace shares it."""
-    entries: dict[str, list[LockEntry]] = {}
-    for entry in lock.entries:
-        entries.setdefault(entry.name, []).append(entry)
-    return entries
 
 
 def _still_holds(entry: LockEntry, requirement: MergedRequirement, sources: Sources, target: Target) -> bool:
