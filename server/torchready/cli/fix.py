@@ -19,6 +19,7 @@ _TITLE_INDENT = " " * len("Fixed ")
 
 def run(options: Namespace) -> int:
     session = open_session(options)
+    session.scripts.assume_disk_is_unchanged()
     fixed = apply_fixes(session, change_versions=options.change_versions)
     remaining = [finding for finding in session.all_findings() if finding.fails]
     if options.diff:
