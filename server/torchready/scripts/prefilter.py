@@ -1,6 +1,6 @@
 """Tests on a file's bytes that spare most files from being parsed.
 
-They run on every script of a workspace, so each starts with the search that rules out the most.
+They run on every script of a workspace, so each makes as few passes over the bytes as it can.
 """
 
 import json
@@ -14,8 +14,8 @@ _WORKER_WORDS = ("DataLoader", "num_workers", "multiprocess", "ProcessPoolExecut
 PROCESS_GROUP_WORDS = ("init_process_group", "new_group", "TCPStore", "process_group_backend")
 
 _TRIGGERS = tuple(word.encode() for word in (*_WORKER_WORDS, *PROCESS_GROUP_WORDS, "PyQt"))
-_STEMS = (b"rocess", b"num_")
-# One search for a stem rules out every word that contains it.
+# One search for a stem rules out every word that contains it. A search for a single byte costs next to nothing.
+_STEMS = (b"rocess", b"num_", b"L", b"Q", b"T")
 _TRIGGERS_BY_STEM = tuple((stem, [word for word in _TRIGGERS if stem in word]) for stem in _STEMS)
 _OTHER_TRIGGERS = tuple(word for word in _TRIGGERS if not any(stem in word for stem in _STEMS))
 
@@ -43,7 +43,7 @@ def may_have_findings(data: bytes) -> bool:
     for stem, words in _TRIGGERS_BY_STEM:
         if stem in data and any(word in data for word in words):
             return True
-    if b"compile" in data and b"torch" in data:
+    if b"torch" in data and b"compile" in data:
         return True
     return b"ultralytics" in data and b".train(" in data
 
@@ -67,7 +67,7 @@ def may_install(path: str, data: bytes) -> bool:
     if b"install" in data and b"orch" in data and (b"pip" in data or b"conda" in data):
         starts_programs = b"subprocess" in data or b"os.system" in data
         return is_launcher(path) or (starts_programs and not is_test(path))
-    return b"/whl/" in data and is_launcher(path)
+    return is_launcher(path) and b"/whl/" in data
 
 
 def mentions_workers(text: str) -> bool:
