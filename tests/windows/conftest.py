@@ -8,6 +8,9 @@ from tests.support.tools import skip_for_lack_of
 from tests.windows.project import FOLDER_NAME, Project
 from tests.windows.wine import CODE_PAGES, Wine
 
+# These tests drive Wine through POSIX pseudo-terminals. On Windows the other tests take their place.
+collect_ignore_glob = ["test_*.py"] if os.name == "nt" else []
+
 _numbers = count()
 
 
