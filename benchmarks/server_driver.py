@@ -67,7 +67,7 @@ class ServerDriver:
         return (time.perf_counter() - start) * 1000
 
     def cpu_of_edit(self) -> float:
-        """Return the CPU time that the server spends on one edit, with the status that follows its diagnostics."""
+        """Return the CPU time that the server spends on one edit, and in the moment after its diagnostics."""
         before = self._cpu_seconds()
         self.edit()
         time.sleep(0.02)
@@ -76,9 +76,9 @@ class ServerDriver:
     def wait_until_settled(self) -> None:
         """Wait until the server has read the scripts, which it does after its first diagnostics."""
         while True:
-            # The server would block on a full pipe.
+            # Read what it has sent, or it would block on a full pipe.
             self.edit()
-            if self.share_of_a_core(2) < 0.15:
+            if self.share_of_a_core(2) < 0.25:
                 return
 
     def megabytes(self) -> float:

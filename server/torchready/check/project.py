@@ -3,10 +3,11 @@
 Sub-projects are judged apart from one another, so that after an edit only those that it bears on are judged again.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from torchready.check.environment import check_environment
-from torchready.check.report import CheckedRoute, CheckState, Report, RoutesByFile
+from torchready.check.file_index import FileIndex
+from torchready.check.report import CheckedRoute, CheckState, Report, RoutesByFile, paths_of
 from torchready.check.route import RouteResult, check_route
 from torchready.check.route_findings import ProjectState, shown_findings
 from torchready.check.route_selection import Downgrade, is_for_other_machines, select_routes, summarise
@@ -28,14 +29,17 @@ def check_project(
     if earlier and earlier.context == context and earlier.project.settings == project.settings:
         state = earlier.state
         changed = project.changed_since(earlier.project)
-        changed += earlier.project.sub_projects.keys() - project.sub_projects.keys()
+        if not state.own_route_kinds.is_for(project):
+            changed += earlier.project.sub_projects.keys() - project.sub_projects.keys()
     else:
         state = CheckState(SubProjectSummaries(project))
         changed = list(project.sub_projects)
 
     state = _with_routes_checked(state, changed, project, context)
+    state = _with_own_routes_indexed(state, project, context)
     state = _with_environment_checked(state, project, context)
     state = _with_findings(state, project, context)
+    state = _with_findings_indexed(state, project)
     return Report(project, context, state, other_targets)
 
 
@@ -93,17 +97,40 @@ def _is_own_route(result: RouteResult, downgrade: Downgrade | None) -> bool:
     return downgrade is None or downgrade.install_uses_route or result.is_known_to_fit
 
 
+def _with_own_routes_indexed(state: CheckState, project: Project, context: CheckContext) -> CheckState:
+    index = state.own_route_kinds if state.own_route_kinds.is_for(project) else FileIndex.empty(project)
+    kinds = {}
+    for path in _files_to_index(state.own_route_kinds, state, project):
+        routes = state.routes.of(project.routes_in(path))
+        kinds[path] = frozenset(_kind_of_own_route(checked, context) for checked in routes if checked.rank)
+    return state._replace(own_route_kinds=index.updated(kinds))
+
+
+def _kind_of_own_route(checked: CheckedRoute, context: CheckContext) -> Hashable:
+    """Return all that the rules on the environment and on the whole project choose an install by."""
+    install = checked.result.install
+    unknown = install.prediction.unknown
+    is_newer_than_matrix = bool(unknown and unknown.newer_than_matrix)
+    return checked.rank, is_newer_than_matrix, bool(install.unmet_by(context.installed))
+
+
+def _files_to_index(index: FileIndex, state: CheckState, project: Project) -> Iterator[str]:
+    folders = state.rechecked if index.is_for(project) else project.sub_projects
+    for folder in folders:
+        yield from project.lookups.paths_by_folder[folder]
+
+
 def _with_environment_checked(state: CheckState, project: Project, context: CheckContext) -> CheckState:
     if context.environment is None:
         return state
-    installs = [checked.result.install for checked in state.own_routes(project)]
+    installs = state.leading_installs(project)
     environment = InstalledEnvironment(context, context.environment, context.installed, installs)
     return state._replace(environment=environment, installed=tuple(check_environment(environment, context)))
 
 
 def _with_findings(state: CheckState, project: Project, context: CheckContext) -> CheckState:
     """Work out the shown findings of the rechecked sub-projects, or of all if the `ProjectState` changed."""
-    has_own_route = any(checked.rank for checked in state.routes.in_order(project))
+    has_own_route = bool(state.own_route_kinds.first_files())
     project_state = ProjectState(
         installed_faults=frozenset(finding.rule for finding in state.installed if finding.fails),
         only_in_images=not context.installed and not has_own_route,
@@ -114,3 +141,20 @@ def _with_findings(state: CheckState, project: Project, context: CheckContext) -
         for result, downgrade, *_ in state.routes.of(project.sub_projects[folder].routes):
             findings.append((result.route, shown_findings(result, downgrade, project_state, project, context)))
     return state._replace(project_state=project_state, findings=state.findings.updated(findings), rechecked=folders)
+
+
+def _with_findings_indexed(state: CheckState, project: Project) -> CheckState:
+    kinds: dict[str, frozenset[Hashable]] = {}
+    paths: dict[str, frozenset[Hashable]] = {}
+    for path in _files_to_index(state.finding_kinds, state, project):
+        routes = state.findings.of(project.routes_in(path))
+        in_files = [finding for route in routes for finding in route.in_files]
+        in_images = [finding for route in routes for finding in route.in_images]
+        findings = in_files + in_images
+        kinds[path] = frozenset((finding.rule, finding.topic, finding.fails, bool(in_images)) for finding in findings)
+        paths[path] = paths_of(findings)
+    if not state.finding_kinds.is_for(project):
+        state = state._replace(finding_kinds=FileIndex.empty(project), finding_paths=FileIndex.empty(project))
+    return state._replace(
+        finding_kinds=state.finding_kinds.updated(kinds), finding_paths=state.finding_paths.updated(paths)
+    )

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from torchready.check.dedupe import dedupe_routes, merge_installed, merge_targets
+from torchready.check.file_index import FileIndex
 from torchready.check.route import RouteResult
 from torchready.check.route_findings import ProjectState, RouteFindings, unsilenced
 from torchready.check.route_selection import Downgrade, is_for_other_machines
@@ -18,7 +19,7 @@ from torchready.model.finding import Finding
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
-from torchready.rules.context import InstalledEnvironment, ProjectInstalls
+from torchready.rules.context import InstalledEnvironment, PredictedInstall, ProjectInstalls
 from torchready.rules.stages import check_project_installs
 
 _T = TypeVar("_T")
@@ -41,6 +42,10 @@ class RoutesByFile(Generic[_T]):
         """Return the values for the files in which these routes start."""
         paths = dict.fromkeys(route.path for route in routes)
         return [value for path in paths for value in self._by_file.get(path, ())]
+
+    def in_files(self, paths: Iterable[str], project: Project) -> list[_T]:
+        """Return the values for some route files, in the project's order."""
+        return self.of(route for path in sorted(paths, key=project.position) for route in project.routes_in(path))
 
     def in_order(self, project: Project) -> Iterator[_T]:
         # The table keeps the values of a file that has lost its routes, so the project says which files count.
@@ -70,11 +75,22 @@ class CheckState(NamedTuple):
     findings: RoutesByFile[RouteFindings] = RoutesByFile()
     rechecked: tuple[str, ...] = ()
     """The sub-projects whose findings were worked out by the last check."""
+    own_route_kinds: FileIndex = FileIndex()
+    finding_kinds: FileIndex = FileIndex()
+    finding_paths: FileIndex = FileIndex()
+    """The route files by the paths that their findings point into."""
 
     def own_routes(self, project: Project) -> list[CheckedRoute]:
-        routes = [checked for checked in self.routes.in_order(project) if checked.rank]
-        routes.sort(key=attrgetter("rank"))
-        return routes
+        return _best_first(self.routes.in_order(project))
+
+    def leading_installs(self, project: Project) -> list[PredictedInstall]:
+        """Return the best own route of each kind, best first. Rules that look for the first of a kind need no more."""
+        routes = _best_first(self.routes.in_files(self.own_route_kinds.first_files(), project))
+        return [checked.result.install for checked in routes]
+
+
+def _best_first(routes: Iterable[CheckedRoute]) -> list[CheckedRoute]:
+    return sorted([checked for checked in routes if checked.rank], key=attrgetter("rank"))
 
 
 class Report:
@@ -118,13 +134,26 @@ class Report:
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        findings = _deduped(self._route_findings)
-        findings += self._project_findings()
-        if self._installed:
-            findings = merge_installed(findings, self._installed)
+        findings = self._combined(self._route_findings)
         if self.other_targets:
             findings = merge_targets(findings, chain.from_iterable(other.findings for other in self.other_targets))
         return tuple(findings)
+
+    def findings_in(self, path: str) -> list[Finding]:
+        """Return those of `findings` that are shown in one file, without a walk through the project."""
+        state = self.state
+        # A finding can give way to one on the same line, or to the project's first of its kind.
+        lines_in = {path, *paths_of(self._installed)}
+        route_files = state.finding_paths.files_with(lines_in) | state.finding_kinds.first_files()
+        for route in state.findings.in_files(route_files, self.project):
+            lines_in |= paths_of([*route.in_files, *route.in_images])
+        route_files |= state.finding_paths.files_with(lines_in)
+
+        nearby = self._combined(state.findings.in_files(route_files, self.project))
+        findings = [finding for finding in nearby if finding.span and finding.span.path == path]
+        if not self.other_targets:
+            return findings
+        return merge_targets(findings, chain.from_iterable(other.findings_in(path) for other in self.other_targets))
 
     def findings_of(self, folder: str) -> list[Finding]:
         """Return the findings of one sub-project's routes. A fault in a shared file is listed for each that has it."""
@@ -170,10 +199,15 @@ class Report:
     def _installed(self) -> list[Finding]:
         return self._shown(self.state.installed)
 
+    def _combined(self, routes: Sequence[RouteFindings]) -> list[Finding]:
+        """Join the findings of routes with those of the whole project and of the environment."""
+        findings = _deduped(routes) + self._project_findings()
+        return merge_installed(findings, self._installed) if self._installed else findings
+
     def _project_findings(self) -> list[Finding]:
         if self.context.today is None:
             return []
-        installs = [result.install for result in self.own_routes]
+        installs = self.state.leading_installs(self.project)
         return self._shown(check_project_installs(ProjectInstalls(installs, self.context.matrix, self.context.today)))
 
     def _shown(self, findings: Iterable[Finding]) -> list[Finding]:
@@ -209,6 +243,11 @@ class Report:
         if self.own_routes:
             return True
         return any(result.install.requirements and not is_for_other_machines(result) for result in self.routes)
+
+
+def paths_of(findings: Iterable[Finding]) -> frozenset[str]:
+    """Return the files that findings are shown in, or have their cause in."""
+    return frozenset(span.path for finding in findings for span in (finding.span, finding.origin) if span)
 
 
 def _deduped(routes: Sequence[RouteFindings]) -> list[Finding]:

@@ -12,6 +12,7 @@ def run(options: Namespace) -> int:
         from torchready.cli.watching import keep_reporting
 
         keep_reporting(session, options, lambda: _rendered(session, options))
+    session.scripts.assume_disk_is_unchanged()
     print(_rendered(session, options))
     return any(finding.fails for finding in session.findings())
 

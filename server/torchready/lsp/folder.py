@@ -34,6 +34,8 @@ class FolderListener(Protocol):
 
     def publish(self, folder: "Folder", edited: Collection[str] | None = None) -> None: ...
 
+    def publish_files(self, folder: "Folder", paths: Collection[str]) -> None: ...
+
     def fail(self, folder: "Folder", error: BaseException) -> None: ...
 
     def complain_of_settings(self, text: str) -> None: ...
@@ -53,6 +55,7 @@ class Folder:
         self._watched: Watched | None = None
         self._pending: set[ChangeKind] = set()
         self._edited_since_pause: set[str] = set()
+        self._has_unpublished = False
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._watcher = start_watcher(partial(self._reload_from_thread, asyncio.get_running_loop()))
 
@@ -114,7 +117,7 @@ class Folder:
                 if text != before:
                     self._listener.complain_of_settings(text)
 
-    # Checking. Project files are published at once, and scripts after a pause.
+    # Checking
 
     def check_all(self) -> None:
         """Check again after a change that may bear on any file."""
@@ -122,10 +125,17 @@ class Folder:
         self._run("all scripts", self._check_all_scripts())
 
     def check_edits(self, paths: Collection[str]) -> None:
-        """Check again after edits to open project files, at a cost that the folder's other files hardly add to."""
-        self._listener.publish(self, paths)
+        """Publish edited project files at once. What takes a walk through the folder waits for a pause."""
+        self._listener.publish_files(self, paths)
+        self._has_unpublished = True
         self._edited_since_pause.update(paths)
         self._run("edits", self._finish_edits())
+
+    def publish_rest(self) -> None:
+        """Publish what the last edits mean for the status and the other files, without waiting for the pause."""
+        if self._has_unpublished:
+            self._has_unpublished = False
+            self._listener.publish(self, ())
 
     def check_script(self, path: str) -> None:
         self._run(f"script {path}", self._check_script(path))
@@ -142,6 +152,7 @@ class Folder:
         await asyncio.sleep(_SCRIPT_PAUSE_SECONDS)
         if (session := self.session) is None:
             return
+        self.publish_rest()
         # setup.py is a script as well as a project file.
         scripts = [path for path in self._edited_since_pause if is_script(path)]
         await _step_through(session.check_scripts(scripts))

@@ -1,6 +1,6 @@
 """Diagnostics and status, each sent only when it differs from what the client has."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import compress
 from operator import is_not
 
@@ -46,6 +46,8 @@ class _Published:
     def __init__(self) -> None:
         self.findings: dict[int, Finding] | None = None
         """By `id`, since a check keeps the findings that did not change. None when all must be rendered again."""
+        self.sent_ahead: set[str] = set()
+        """The files that were rendered by themselves since `findings` was taken."""
         self.diagnostics: dict[str, list[types.Diagnostic]] = {}
         self.status: dict[str, object] | None = None
         self.results: Sequence[RouteResult] = ()
@@ -110,13 +112,26 @@ class Publisher:
         return owner is None or owner is folder or not is_within(owner.scope.folder, folder.scope.folder)
 
     def publish(self, folder: Folder, session: Session, edited: Collection[str] | None) -> None:
-        """Send what has changed. `edited` are the only documents whose text may have, or None if any may."""
+        """Send all that has changed. `edited` are the only documents whose text may have, or None if any may."""
         published = self._published.setdefault(folder, _Published())
-        checked = {path for path, late in self.awaited.items() if folder in late and self._has_checked(session, path)}
-        self._render(folder, session, None if edited is None else {*edited, *checked})
+        checked = self._checked_documents(folder, session, list(self.awaited))
+        findings = session.findings()
+        by_id = dict(zip(map(id, findings), findings, strict=True))
+        if edited is None or published.findings is None:
+            paths = published.diagnostics.keys() | _paths_of(findings)
+        else:
+            paths = {*edited, *checked, *published.sent_ahead} | _paths_that_differ(published.findings, by_id)
+        published.findings, published.sent_ahead = by_id, set()
+        self._render(folder, session, paths, findings)
         self._send_diagnostics(folder, checked)
         self._send_status(published, _status(folder, session, self.options))
         self._refresh_hints(published, session.report)
+
+    def publish_files(self, folder: Folder, session: Session, paths: Collection[str]) -> None:
+        """Send the diagnostics of some project files ahead of the rest, which takes a walk through the folder."""
+        self._published.setdefault(folder, _Published()).sent_ahead.update(paths)
+        self._render(folder, session, set(paths), [finding for path in paths for finding in session.findings_in(path)])
+        self._send_diagnostics(folder, self._checked_documents(folder, session, paths))
 
     def withdraw(self, folder: Folder) -> None:
         """Take back the diagnostics of a folder that has left the workspace."""
@@ -140,6 +155,10 @@ class Publisher:
             published.findings, published.status = None, status
         self._server.protocol.notify(STATUS, status)
 
+    def _checked_documents(self, folder: Folder, session: Session, paths: Iterable[str]) -> set[str]:
+        """Return those of the documents that waited for a folder, and need not any longer."""
+        return {path for path in paths if folder in self.awaited.get(path, ()) and self._has_checked(session, path)}
+
     def _has_checked(self, session: Session, path: str) -> bool:
         """Tell whether a session's findings are of a document's present text. Scripts and cells lag behind."""
         text = self.open_text(path)
@@ -151,17 +170,10 @@ class Publisher:
         analysed = session.scripts.document(path)
         return analysed is not None and analysed.text.removeprefix(BOM) == text
 
-    def _render(self, folder: Folder, session: Session, edited: set[str] | None) -> None:
-        """Work out the diagnostics of the files whose text or findings have changed."""
-        published, findings = self._published[folder], session.findings()
-        by_id = dict(zip(map(id, findings), findings, strict=True))
-        if edited is None or published.findings is None:
-            paths = {*published.diagnostics, *(finding.span.path for finding in findings if finding.span)}
-        else:
-            paths = edited | _paths_that_differ(published.findings, by_id)
-        published.findings = by_id
+    def _render(self, folder: Folder, session: Session, paths: set[str], findings: Sequence[Finding]) -> None:
+        """Replace the diagnostics of some files by those of the `findings` that are in them."""
+        published = self._published[folder]
         self._unsent |= paths
-
         for path in paths:
             published.diagnostics.pop(path, None)
         own_paths = {path for path in paths if self.speaks_for(folder, path)}
@@ -217,7 +229,11 @@ class Publisher:
 def _paths_that_differ(old: Mapping[int, Finding], new: Mapping[int, Finding]) -> set[str]:
     gone = [old[key] for key in old.keys() - new.keys()]
     added = [new[key] for key in new.keys() - old.keys()]
-    return {finding.span.path for finding in (*gone, *added) if finding.span}
+    return _paths_of(gone + added)
+
+
+def _paths_of(findings: Iterable[Finding]) -> set[str]:
+    return {finding.span.path for finding in findings if finding.span}
 
 
 def _select_same_builds(old: Sequence[RouteResult], new: Sequence[RouteResult]) -> bool:

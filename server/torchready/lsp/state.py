@@ -85,14 +85,32 @@ class Server(LanguageServer):
         if (session := folder.session) is None:
             return
         try:
-            # Only a check tells which files are included, and one of those may be open and unsaved.
-            session.check()
-            while self._lend_buffers(folder, session):
-                session.check()
+            if self._check_with_open_includes(folder, session):
                 edited = None
             self.publisher.publish(folder, session, edited)
         except Exception as error:
             self.fail(folder, error)
+
+    def publish_files(self, folder: Folder, paths: Collection[str]) -> None:
+        """Check a folder and send the diagnostics of some project files alone."""
+        if (session := folder.session) is None:
+            return
+        try:
+            if self._check_with_open_includes(folder, session):
+                self.publisher.publish(folder, session, None)
+            else:
+                self.publisher.publish_files(folder, session, paths)
+        except Exception as error:
+            self.fail(folder, error)
+
+    def _check_with_open_includes(self, folder: Folder, session: Session) -> bool:
+        """Check, and again while that brings in files that are open and may be unsaved. Tell whether it did."""
+        has_new_buffers = False
+        session.check()
+        while self._lend_buffers(folder, session):
+            session.check()
+            has_new_buffers = True
+        return has_new_buffers
 
     def fail(self, folder: Folder, error: BaseException) -> None:
         logger.error("checking %s failed", folder.scope.folder, exc_info=error)
@@ -136,6 +154,8 @@ class Server(LanguageServer):
             await owner.loaded.wait()
             folders.append(owner)
         folders += [folder for folder in self._readers(path) if folder is not owner]
+        for folder in folders:
+            folder.publish_rest()
         return [
             (folder.session, path) for folder in folders if folder.session and self.publisher.speaks_for(folder, path)
         ]

@@ -99,6 +99,12 @@ class Session:
         """Return the report's findings, and those of the scripts that have been checked so far."""
         return [*self.report.findings, *self._script_findings()]
 
+    def findings_in(self, path: str) -> list[Finding]:
+        """Return those of `findings` that are shown in one project file, at a cost that the others do not add to."""
+        of_scripts = self._script_findings() if is_script(path) else []
+        in_file = [finding for finding in of_scripts if finding.span and finding.span.path == path]
+        return [*self.check().findings_in(path), *in_file]
+
     def all_findings(self) -> list[Finding]:
         run_to_end(self.check_scripts())
         return self.findings()
