@@ -232,7 +232,8 @@ def test_the_pins_of_a_conda_file_count_for_a_new_venv(sandbox, monkeypatch):
 
 @pytest.mark.parametrize("command", [("install", "--yes"), ("verify",)], ids=str)
 def test_nothing_is_run_for_another_machine(sandbox, command):
-    sandbox.given("torch\n", on=MAC, installed={"torch": "2.5.1"})
+    another = LINUX if sys.platform == "darwin" else MAC
+    sandbox.given("torch\n", on=another, installed={"torch": "2.5.1"})
     for outcome in (sandbox.run(*command), sandbox.bare(*command, "--gpu", "RTX 5090")):
         assert (outcome.code, "describe another" in outcome.err) == (2, True)
 
