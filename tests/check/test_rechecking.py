@@ -149,10 +149,15 @@ def test_each_route_is_logged_with_the_reason_why_it_counts_or_not(caplog):
     texts = {
         "/w/requirements.txt": "torch==2.5.1\n",
         "/w/requirements-gpu.txt": f"--index-url {INDEX}/cu128\ntorch==2.8.0\n",
+        "/w/README.md": f"On AMD:\n\n`pip install torch -i {INDEX}/rocm6.2`\n",
     }
     with caplog.at_level(logging.DEBUG, "torchready.check"):
         check_project(loaded(texts), CONTEXTS["windows"])
-    plain, gpu = caplog.messages
-    assert "/w/requirements.txt is discounted, because requirements-gpu.txt fits" in plain
-    assert "fails cpu-only-build" in plain
-    assert "/w/requirements-gpu.txt counts" in gpu
+    plain, gpu, command = caplog.messages
+    assert plain == (
+        "route requirements.txt: installs torch 2.5.1 and fails cpu-only-build; "
+        "it does not count, because requirements-gpu.txt fits"
+    )
+    assert gpu.startswith("route requirements-gpu.txt: installs torch 2.8.0+cu128, which fits; it counts")
+    assert command.startswith("route README.md:3: ")
+    assert command.endswith("it is for another accelerator (rocm)")

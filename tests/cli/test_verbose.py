@@ -42,7 +42,7 @@ def test_the_flag_may_come_before_the_command(sandbox):
 
 def test_it_says_why_a_route_is_discounted(sandbox):
     log = sandbox.given(TWO_FILES).run("check", "--verbose").err
-    assert "requirements.txt is discounted, because requirements-gpu.txt fits" in log
+    assert "it does not count, because requirements-gpu.txt fits" in log
     assert "requirements-gpu.txt counts" in log
 
 

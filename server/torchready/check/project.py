@@ -10,6 +10,7 @@ from torchready.check.file_index import FileIndex
 from torchready.check.report import CheckedRoute, CheckState, Report, RoutesByFile, paths_of
 from torchready.check.route import RouteResult, check_route
 from torchready.check.route_findings import ProjectState, shown_findings
+from torchready.check.route_log import log_route
 from torchready.check.route_selection import Downgrade, is_for_other_machines, select_routes, summarise
 from torchready.check.sub_projects import SubProjectSummaries
 from torchready.check.unjudged import has_stale_lock
@@ -58,6 +59,7 @@ def _with_routes_checked(
     for folder in rechecked:
         downgrades = select_routes(results[folder], project.sub_projects[folder].mentions, summaries, context)
         for result, downgrade in zip(results[folder], downgrades, strict=True):
+            log_route(result, downgrade, project, context)
             routes.append((result.route, _checked_route(result, downgrade)))
     return state._replace(summaries=summaries, routes=state.routes.updated(routes), rechecked=tuple(rechecked))
 

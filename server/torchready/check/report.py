@@ -119,7 +119,10 @@ class Report:
 
     @cached_property
     def own_routes(self) -> tuple[RouteResult, ...]:
-        """The routes that install torch into the project's environment and count on this machine, best first."""
+        """The routes by which a user of this machine might install torch into the project's environment, best first.
+
+        They are the manifests and commands that count, and those that do not but are known to fit.
+        """
         return tuple([checked.result for checked in self._own_routes])
 
     def results_of(self, routes: Iterable[Route]) -> list[RouteResult]:

@@ -11,11 +11,9 @@ from torchready.resolve.candidates import Candidate
 from torchready.resolve.context import CheckContext, allows_python
 from torchready.rules import wrong_package_name
 from torchready.rules.context import PredictedInstall
-from torchready.rules.registry import RULES, Category, Stage, rule_of
+from torchready.rules.registry import Category, Stage, rule_of
 from torchready.rules.stages import check_install, check_lines, check_other_packages
 from torchready.rules.torch_lines import names_torch_itself
-
-BUILD_FAULTS = frozenset(name for name, rule in RULES.items() if rule.category is Category.BUILD)
 
 
 class RouteResult(NamedTuple):
@@ -52,14 +50,6 @@ class RouteResult(NamedTuple):
         if not self.fits or stack is None or stack.torch.variant is None:
             return False
         return stack.kernels is not None or stack.torch.backend is not required_backend(self.install.target)
-
-    def describe(self) -> str:
-        """Say in a few words what the route installs and how that was judged, for `--verbose`."""
-        stack = self.install.stack
-        torch = str(stack.torch) if stack else "no known build of torch"
-        if self.fails:
-            return f"{torch}; fails {', '.join(sorted(self.failing_rules))}"
-        return f"{torch}; fits" if self.is_known_to_fit else f"{torch}; not judged"
 
 
 def check_route(route: Route, context: CheckContext) -> RouteResult:

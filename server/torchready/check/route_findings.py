@@ -48,7 +48,7 @@ def shown_findings(
     else:
         findings = unsilenced(_beside_environment(result, state, context), project)
         unjudged += unjudged_in_findings(findings)
-        if any(map(_is_build_fault, findings)) and _is_open_range(result):
+        if any(map(_is_about_the_default_build, findings)) and _is_open_range(result):
             findings = [_left_to_the_user(finding, result) for finding in findings]
             unjudged.append(Unjudged("open-range", route.path))
 
@@ -113,13 +113,14 @@ def _is_open_range(result: RouteResult) -> bool:
     return all(requirement.is_published_range for requirement in install.requirements.values())
 
 
-def _is_build_fault(finding: Finding) -> bool:
+def _is_about_the_default_build(finding: Finding) -> bool:
+    """Tell whether a fault comes from what gets installed, and not from how the file is written."""
     return finding.fails and finding.topic == "pins" and rule_of(finding).stage is not Stage.LINES
 
 
 def _left_to_the_user(finding: Finding, result: RouteResult) -> Finding:
     """Make a library's fault in the default build `info`, since its user is the one who chooses the build."""
-    if not _is_build_fault(finding):
+    if not _is_about_the_default_build(finding):
         return finding
     finding = finding._replace(severity="info")
     solution = result.install.solution

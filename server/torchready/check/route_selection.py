@@ -5,20 +5,21 @@ README. A user takes only one, so a fault in the others must not fail the check.
 and the first that applies gives it a `Downgrade`:
 
 1. Does a later command of the same file replace its torch? (`_superseded`)
-2. Is it for other machines, or is another route the better one for this machine? (`_Alternatives`)
+2. Is it for other machines, or is another route the better one for this machine? (`_Commands`, `_Files`)
 3. Is it installed on top of something else that brings torch first? (`_EarlierInstalls`)
 
-A route without a downgrade counts. One route clears another only if it is known to fit, or if it fails and is reported
-in the other's place.
+A route without a downgrade *counts*: its faults fail the check. Several routes may count, and one that has no fault
+loses nothing by a downgrade. One route clears another only if it is known to fit, or if it fails and is reported in the
+other's place.
 
 A *chain* is a series of commands in one file, each of which runs in the environment that the previous one left.
 """
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from torchready.backends.cpu import CPU
@@ -42,8 +43,7 @@ from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
 from torchready.rules.registry import rule_of
 
-logger = logging.getLogger(__name__)
-
+_PROJECT_ENVIRONMENT = "project"
 _INSTALL_SCRIPT_NAME = re.compile(r"(?i)install|setup|launch|start|webui")
 
 
@@ -62,9 +62,6 @@ class Downgrade(NamedTuple):
     """The path of the document that says how to get torch first, where what it says could not be judged."""
 
 
-_FOR_OTHER_MACHINES = "it is meant for other machines"
-
-
 def select_routes(
     results: Sequence[RouteResult],
     mentions: Sequence[Mention],
@@ -78,8 +75,11 @@ def select_routes(
     for result in results:
         if result.route.key not in superseded and _is_candidate(result, chains):
             candidates[_environment_of(result.route)].append(result)
-    environments = {_environment_of(result.route) for result in results}
-    alternatives = {environment: _Alternatives(candidates[environment]) for environment in environments}
+    # Commands install into the project's environment. An image or a script has its own.
+    commands = _Commands(candidates[_PROJECT_ENVIRONMENT])
+    files = {_PROJECT_ENVIRONMENT: _Files(candidates[_PROJECT_ENVIRONMENT], commands)}
+    for environment in {_environment_of(result.route) for result in results} - {_PROJECT_ENVIRONMENT}:
+        files[environment] = _Files(candidates[environment], _Commands([]))
     earlier_installs = _EarlierInstalls(results, mentions, summaries, context)
 
     def downgrade_of(result: RouteResult) -> Downgrade | None:
@@ -87,17 +87,14 @@ def select_routes(
         if route.key in superseded:
             return superseded[route.key]
         if route.role == "command":
-            return alternatives[_environment_of(route)].downgrade_of_command(result)
-        if downgrade := alternatives[_environment_of(route)].downgrade_of_file(result):
+            return commands.downgrade_of(result)
+        if downgrade := files[_environment_of(route)].downgrade_of(result):
             return downgrade
-        if route.role == "manifest" and not route.named:
+        if route.role == "manifest" and not route.requested_by_user:
             return earlier_installs.downgrade_of(result)
         return None
 
-    downgrades = [downgrade_of(result) for result in results]
-    for result, downgrade in zip(results, downgrades, strict=True):
-        _log_decision(result, downgrade, context)
-    return downgrades
+    return [downgrade_of(result) for result in results]
 
 
 def summarise(results: Sequence[RouteResult]) -> SubProjectSummary:
@@ -119,7 +116,7 @@ def _environment_of(route: Route) -> str:
     """Name the environment that a route installs into. Only routes into the same one are alternatives."""
     if route.role == "script":
         return route.key
-    return "image" if route.role == "image" else "project"
+    return "image" if route.role == "image" else _PROJECT_ENVIRONMENT
 
 
 def _is_candidate(result: RouteResult, chains: "_Chains") -> bool:
@@ -127,17 +124,6 @@ def _is_candidate(result: RouteResult, chains: "_Chains") -> bool:
     if not result.install.requirements or result.inherits_fault or is_for_other_machines(result):
         return False
     return result.fails or not chains.is_in_failing_image(result)
-
-
-def _log_decision(result: RouteResult, downgrade: Downgrade | None, context: CheckContext) -> None:
-    if not logger.isEnabledFor(logging.DEBUG):
-        return
-    on_machine = f" on {context.name}" if context.name else ""
-    if downgrade is None:
-        decision = f"counts{on_machine}, as no other route takes its place"
-    else:
-        decision = f"is discounted{on_machine}, because {downgrade.reason}"
-    logger.debug("route %s %s (%s)", result.route.key, decision, result.describe())
 
 
 # Which machines a route is meant for
@@ -153,6 +139,17 @@ def is_for_other_machines(result: RouteResult) -> bool:
         return False
     backend = backend_named(name)
     return backend is UNKNOWN or not suits_target(backend, target)
+
+
+def _other_machines_reason(result: RouteResult) -> str:
+    intended = result.route.intended_for
+    if intended.vendored:
+        return "it is in a folder of vendored code"
+    if intended.elsewhere:
+        return "a word in its path says that it is for a hosted service, Docker, CI or the docs"
+    if not intended.includes(result.install.target.os):
+        return f"its name says that it is for {intended.system}"
+    return f"its name or its index says that it is for another accelerator ({_intended_accelerator(result)})"
 
 
 def _intended_accelerator(result: RouteResult) -> str | None:
@@ -283,116 +280,127 @@ def _keeps_torch(later: RouteResult, first: RouteResult) -> bool:
 # Question 2: routes that are alternatives to one another
 
 
-class _Alternatives:
-    """The routes into one environment that are meant for this machine. Those that are not commands are "files"."""
+class _Commands:
+    """The install commands of a sub-project's READMEs and scripts that are meant for this machine.
+
+    A README may list a command for each CUDA version, and most of them fail on any one machine. So a failing command
+    counts only if users cannot avoid it, and of several such only the closest does.
+    """
 
     def __init__(self, candidates: Sequence[RouteResult]) -> None:
         self._candidates = candidates
-        self._files = [result for result in candidates if result.route.role != "command"]
         self._commands = [result for result in candidates if result.route.role == "command"]
-        self._judged = [result for result in candidates if result.fails or result.is_known_to_fit]
-        self._judged_files = [result for result in self._judged if result.route.role != "command"]
-        self._fitting = [result for result in candidates if result.is_known_to_fit]
-        self._fitting_files = [result for result in self._fitting if result.route.role != "command"]
-        self._failing_commands = [result for result in self._commands if result.fails]
+        self._failing = [command for command in self._commands if command.fails]
+        self._fitting = [command for command in self._commands if command.is_known_to_fit]
+        self._files = [result for result in candidates if result.route.role != "command"]
+        self._fitting_files = [file for file in self._files if file.is_known_to_fit]
+        self._judged_files = [file for file in self._files if file.fails or file.is_known_to_fit]
 
-    def downgrade_of_file(self, result: RouteResult) -> Downgrade | None:
-        """Prefer a route that is specific to this machine, as `requirements-gpu.txt` is, to the plain one."""
-        route = result.route
-        if route.named and not route.root.extra:
+    def downgrade_of(self, command: RouteResult) -> Downgrade | None:
+        if is_for_other_machines(command):
+            return Downgrade(_other_machines_reason(command))
+        if command.route.requested_by_user and not self._has_alternative_in_its_file(command):
             return None
-        if route.intended_for.vendored:
-            return Downgrade("it is vendored", Advice("It belongs to a copy of another project."))
-        if better := _first_substitute(result, self._fitting_substitutes):
-            return _in_favour_of(better, result, "On this machine, use")
-        if is_for_other_machines(result):
-            return Downgrade(_FOR_OTHER_MACHINES, Advice("This is meant for other machines."))
-        if _is_specific(result):
-            return None
-        # Nothing fits, so the faults of the route that is meant for this machine are reported in this one's place.
-        intended = _first_substitute(result, self._specific_substitutes)
-        if intended is None or (intended.route.role == "command" and _names_gpu_build(result)):
-            return None
-        return _in_favour_of(intended, result, "What is meant for this machine is")
-
-    def downgrade_of_command(self, result: RouteResult) -> Downgrade | None:
-        """Let a command count only when no other route would do, and then only the one that comes closest."""
-        if is_for_other_machines(result):
-            return Downgrade(_FOR_OTHER_MACHINES)
-        if result.route.named and not self._has_alternative_in_its_file(result):
-            return None
-        if not result.install.requirements or result.inherits_fault:
+        if not command.install.requirements or command.inherits_fault:
             # It has at most a fault in its own lines, or in what it adds to an earlier torch.
-            return None if self._is_only_way(result) else Downgrade("it does not choose torch, and another route does")
-        if not result.fails:
-            if not _any_outside_chain(result, self._judged) and _any_in_chain(result, self._closest_commands):
-                return None
-            return Downgrade("it has no fault, and is not the only way to install")
-        if _any_in_chain(result, self._reported_commands):
+            return None if self._is_only_way(command) else Downgrade("it leaves the choice of torch to another route")
+        if command.fails:
+            return self._downgrade_of_failing(command)
+        # A command with no fault may still have notices, such as that its build is unknown.
+        judged = chain(self._judged_files, self._failing, self._fitting)
+        if not _any_outside_chain(command, judged) and _any_in_chain(command, self._closest):
             return None
-        is_best_failing_command = not self._working_commands and _any_in_chain(result, self._closest_failing_commands)
-        if is_best_failing_command and self._fitting_files and _names_gpu_build(result):
+        return Downgrade("it is one of several ways to install")
+
+    def _downgrade_of_failing(self, command: RouteResult) -> Downgrade | None:
+        if _any_in_chain(command, self.reported):
+            return None
+        is_best_command = not self.working and _any_in_chain(command, self._closest_failing)
+        if is_best_command and self._fitting_files and _names_gpu_build(command):
+            # A reader of the README would run this one, so it is shown, and points to the file.
             instruction = self._fitting_files[0].route.instruction
             return Downgrade(f"{instruction} fits", Advice(f"On this machine, use {instruction}."))
-        return Downgrade("another route fits, or comes closer")
+        return Downgrade("another route fits, or is reported in its place")
 
     @cached_property
-    def _working_commands(self) -> list[RouteResult]:
+    def working(self) -> list[RouteResult]:
         """The commands that install a torch which fits, and whose whole chain has no fault."""
         failing = defaultdict(list)
-        for command in self._failing_commands:
+        for command in self._failing:
             failing[command.route.path].append(command)
-        fitting = (result for result in self._commands if result.is_known_to_fit and not _only_adds_packages(result))
-        return [command for command in fitting if not _any_in_chain(command, failing[command.route.path])]
+        for_torch = (command for command in self._fitting if not _only_adds_packages(command))
+        return [command for command in for_torch if not _any_in_chain(command, failing[command.route.path])]
 
     @cached_property
-    def _reported_commands(self) -> list[RouteResult]:
+    def reported(self) -> list[RouteResult]:
         """The one failing command that fails the check, with its chain. Empty if users can avoid them all."""
-        return _closest_chain([command for command in self._failing_commands if self._is_unavoidable(command)])
+        return _closest_chain([command for command in self._failing if self._is_unavoidable(command)])
 
     @cached_property
-    def _closest_commands(self) -> list[RouteResult]:
+    def _closest(self) -> list[RouteResult]:
         return _closest_chain(self._commands)
 
     @cached_property
-    def _closest_failing_commands(self) -> list[RouteResult]:
-        return _closest_chain(self._failing_commands)
-
-    @cached_property
-    def _substitutes(self) -> list[RouteResult]:
-        """The routes that may take a file's place, best first. A plain file that includes no other never does."""
-        routes = [*self._files, *self._working_commands, *self._reported_commands]
-        return [other for other in routes if _is_specific(other) or _names_gpu_build(other) or other.route.paths[1:]]
-
-    @cached_property
-    def _fitting_substitutes(self) -> list[RouteResult]:
-        return [other for other in self._substitutes if other.is_known_to_fit]
-
-    @cached_property
-    def _specific_substitutes(self) -> list[RouteResult]:
-        return [other for other in self._substitutes if _has_verdict(other) and _is_specific(other)]
+    def _closest_failing(self) -> list[RouteResult]:
+        return _closest_chain(self._failing)
 
     def _has_alternative_in_its_file(self, command: RouteResult) -> bool:
         return any(other.route.path == command.route.path for other in _outside_chain(command, self._candidates))
 
     def _is_only_way(self, command: RouteResult) -> bool:
-        if _any_outside_chain(command, self._files) or _any_outside_chain(command, self._fitting):
+        if _any_outside_chain(command, chain(self._files, self._fitting)):
             return False
         closeness = _closeness(command)
         return all(closeness > _closeness(other) for other in _outside_chain(command, self._commands))
 
     def _is_unavoidable(self, command: RouteResult) -> bool:
         """Tell whether a failing command is what people on this machine will run."""
-        if _any_outside_chain(command, self._working_commands):
+        if _any_outside_chain(command, self.working):
             return False
-        # This holds too where no file was judged.
+        if not self._judged_files:
+            return True
         if all(_is_overruled_by_install_script(file, command) for file in self._judged_files):
             return True
         if any(not _is_second_step(file, command) for file in self._fitting_files):
             return False
-        if not _names_gpu_build(command):
-            return False
-        return any(_is_substitute(command, file) and not _is_specific(file) for file in self._judged_files)
+        # No file would do by itself, so users follow a command for their GPU rather than a plain file.
+        plain_files = (file for file in self._judged_files if not _is_specific(file))
+        return _names_gpu_build(command) and any(_is_substitute(command, file) for file in plain_files)
+
+
+class _Files:
+    """The routes into one environment that are not commands, with the commands that may take their place.
+
+    A route that is specific to this machine, as `requirements-gpu.txt` is, is preferred to the plain one.
+    """
+
+    def __init__(self, candidates: Sequence[RouteResult], commands: _Commands) -> None:
+        files = [result for result in candidates if result.route.role != "command"]
+        routes = [*files, *commands.working, *commands.reported]
+        # A plain file that includes no other takes nobody's place, and a folder may have thousands.
+        substitutes = [
+            other for other in routes if _is_specific(other) or _names_gpu_build(other) or other.route.paths[1:]
+        ]
+        self._fitting = [other for other in substitutes if other.is_known_to_fit]
+        self._specific = [other for other in substitutes if _has_verdict(other) and _is_specific(other)]
+
+    def downgrade_of(self, file: RouteResult) -> Downgrade | None:
+        route = file.route
+        if route.requested_by_user and not route.root.extra:
+            return None
+        if route.intended_for.vendored:
+            return Downgrade(_other_machines_reason(file), Advice("It belongs to a copy of another project."))
+        if better := _first_substitute(file, self._fitting):
+            return _in_favour_of(better, file, "On this machine, use")
+        if is_for_other_machines(file):
+            return Downgrade(_other_machines_reason(file), Advice("This is meant for other machines."))
+        if _is_specific(file):
+            return None
+        # Nothing fits, so the faults of the route that is meant for this machine are reported in this one's place.
+        intended = _first_substitute(file, self._specific)
+        if intended is None or (intended.route.role == "command" and _names_gpu_build(file)):
+            return None
+        return _in_favour_of(intended, file, "What is meant for this machine is")
 
 
 def _only_adds_packages(command: RouteResult) -> bool:

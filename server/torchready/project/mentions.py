@@ -80,7 +80,9 @@ def _implied_routes(blank: Route, text: str, context: ReaderContext) -> tuple[Ro
     choices = [" ".join([pin, *companions[:count]]) for pin in pins for count in range(len(companions) + 1)]
     commands = "".join(f"pip install {packages} --index-url {index}\n" for index in indexes for packages in choices)
     manifests = FORMATS["prose"].read(Document(blank.path, commands))
-    return tuple(with_includes(blank._replace(root=root, kind="prose", named=False), context) for root in manifests)
+    return tuple(
+        with_includes(blank._replace(root=root, kind="prose", requested_by_user=False), context) for root in manifests
+    )
 
 
 def _first_few(pattern: str, text: str) -> list[str]:

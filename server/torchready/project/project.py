@@ -179,7 +179,8 @@ def _blank_routes(found: Iterable[str], named: set[str], context: ReaderContext)
     """Return a blank route for each file in which routes may start, in the project's order."""
     paths = named | {path for path in found if not _is_only_included(path)}
     blanks = [
-        blank_route(path, file_kind(path, context.files), project_folder(path), named=path in named) for path in paths
+        blank_route(path, file_kind(path, context.files), project_folder(path), requested_by_user=path in named)
+        for path in paths
     ]
     folders = {blank.project for blank in blanks if blank.role == "manifest"}
     blanks = [_in_nearest_project(blank, folders, context.folder) for blank in blanks]

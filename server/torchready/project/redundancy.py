@@ -39,7 +39,7 @@ def without_redundant(files: Sequence[RouteFile], includes: Includes, matrix: Ma
     def is_kept(route: Route) -> bool:
         if route.key in plain:
             return _installs_more(route, includes, matrix, project_has_torch=has_torch)
-        return route.named or not _is_fragment(route, includes)
+        return route.requested_by_user or not _is_fragment(route, includes)
 
     return {file.path: tuple(filter(is_kept, file.routes)) for file in files}
 

@@ -78,7 +78,7 @@ class Route(NamedTuple):
     """The requirement files that the same document installs earlier, and not later."""
     comes_before: tuple[str, ...] = ()
     """The requirement files that the same document installs later."""
-    named: bool = False
+    requested_by_user: bool = False
     """The user asked for this file, so it is judged for this machine whatever else there is."""
     encoding_problems: tuple[EncodingProblem, ...] = ()
 

@@ -63,9 +63,9 @@ def file_kind(path: str, files: Files) -> Kind:
     return "prose" if suffix_of(path) in ("md", "rst") else "requirements"
 
 
-def blank_route(path: str, kind: Kind, project: str, *, named: bool) -> Route:
+def blank_route(path: str, kind: Kind, project: str, *, requested_by_user: bool) -> Route:
     """Make the route of a file that has not been read yet."""
-    return Route(Manifest(path), kind, project=project, named=named)
+    return Route(Manifest(path), kind, project=project, requested_by_user=requested_by_user)
 
 
 def _routes_of(blank: Route, context: ReaderContext) -> list[Route]:
@@ -96,7 +96,7 @@ def _is_harmless_if_unreadable(blank: Route, files: Files) -> bool:
 def _in_sequence(blank: Route, manifests: Sequence[Manifest], context: ReaderContext) -> Iterator[Route]:
     """Yield a route for each manifest. Its `before` is the last one in the same environment that brought torch."""
     # For a file that the user names, neither its name nor its folders count.
-    path = f"{context.folder}/file" if blank.named else blank.path
+    path = f"{context.folder}/file" if blank.requested_by_user else blank.path
     chain: list[Route] = []
     for manifest in manifests:
         if not manifest.follows:

@@ -1,1 +1,1 @@
-"""Predict what an installer picks, judge it, and solve for builds that fit."""
+"""Predicts what an installer picks, and solves for the builds that would fit."""

@@ -92,7 +92,7 @@ class RuleContext:
 
     @cached_property
     def solution(self) -> Solution | None:
-        """The nearest set of builds that works on the machine."""
+        """The nearest set of builds that the backend accepts and the matrix pairs. No rule is asked about it."""
         return next(solve(self.solve_request, self._target_to_solve_for(), self.matrix), None)
 
     @property

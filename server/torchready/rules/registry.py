@@ -78,6 +78,8 @@ class Rule(NamedTuple):
     """`doctor` advises `torchready install` for a fault of the files, in place of the finding's own advice."""
     install_edits: bool = False
     """`install` first fixes this in the files, because the next fresh install would bring the fault back."""
+    stops_install: bool = False
+    """The installer does not get as far as installing what was meant, so a later command cannot make up for it."""
     hides_requirement: bool = False
     """While this fails, it is unclear what the file means to install."""
     per_package: bool = False
@@ -92,11 +94,6 @@ class Rule(NamedTuple):
     @property
     def status_text(self) -> str:
         return self.headline or self.name.replace("-", " ").capitalize()
-
-    @property
-    def stops_install(self) -> bool:
-        """Whether a failure means that the installer does not get as far as installing what was meant."""
-        return self.stage in (Stage.LINES, Stage.RESOLUTION)
 
     @property
     def module(self) -> ModuleType:
@@ -118,13 +115,35 @@ class Rule(NamedTuple):
 _WILL_NOT_INSTALL = "torch will not install"
 
 _TABLE = (
-    Rule("invalid-requirement", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL, hides_requirement=True),
-    Rule("ignored-option", Stage.LINES, Category.LINE, headline="torch index ignored", install_edits=True),
-    Rule("wrong-package-name", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL, hides_requirement=True),
+    Rule(
+        "invalid-requirement",
+        Stage.LINES,
+        Category.LINE,
+        stops_install=True,
+        headline=_WILL_NOT_INSTALL,
+        hides_requirement=True,
+    ),
+    Rule(
+        "ignored-option",
+        Stage.LINES,
+        Category.LINE,
+        stops_install=True,
+        headline="torch index ignored",
+        install_edits=True,
+    ),
+    Rule(
+        "wrong-package-name",
+        Stage.LINES,
+        Category.LINE,
+        stops_install=True,
+        headline=_WILL_NOT_INSTALL,
+        hides_requirement=True,
+    ),
     Rule(
         "missing-index",
         Stage.RESOLUTION,
         Category.BUILD,
+        stops_install=True,
         headline=_WILL_NOT_INSTALL,
         install_cures=True,
         install_edits=True,
@@ -134,16 +153,18 @@ _TABLE = (
         "wrong-index",
         Stage.RESOLUTION,
         Category.BUILD,
+        stops_install=True,
         headline=_WILL_NOT_INSTALL,
         install_cures=True,
         install_edits=True,
         order=1,
     ),
-    Rule("index-shadows-pypi", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL),
+    Rule("index-shadows-pypi", Stage.LINES, Category.LINE, stops_install=True, headline=_WILL_NOT_INSTALL),
     Rule(
         "no-such-build",
         Stage.RESOLUTION,
         Category.BUILD,
+        stops_install=True,
         headline=_WILL_NOT_INSTALL,
         install_cures=True,
         install_edits=True,
@@ -152,6 +173,7 @@ _TABLE = (
         "python-unsupported",
         Stage.RESOLUTION,
         Category.BUILD,
+        stops_install=True,
         headline="No torch for this Python",
         report_row="Python",
         install_cures=True,
@@ -162,12 +184,13 @@ _TABLE = (
         "libc-unsupported",
         Stage.RESOLUTION,
         Category.BUILD,
+        stops_install=True,
         headline=_WILL_NOT_INSTALL,
         report_row="Environment",
         install_cures=True,
         install_edits=True,
     ),
-    Rule("platform-unsupported-package", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL),
+    Rule("platform-unsupported-package", Stage.LINES, Category.LINE, stops_install=True, headline=_WILL_NOT_INSTALL),
     Rule(
         "cpu-only-build",
         Stage.TORCH,
@@ -278,7 +301,7 @@ _TABLE = (
     Rule(
         "compiler-unsupported", Stage.TOOLKIT, Category.PACKAGE, headline="No compiler for nvcc", report_row="Compiler"
     ),
-    Rule("unreadable-file", Stage.LINES, Category.LINE, headline=_WILL_NOT_INSTALL, order=-1),
+    Rule("unreadable-file", Stage.LINES, Category.LINE, stops_install=True, headline=_WILL_NOT_INSTALL, order=-1),
     Rule("unknown-build", Stage.NOTICES, Category.NOTHING, disproved_by="kernels"),
     Rule("matrix-outdated", Stage.PROJECT, Category.NOTHING),
     Rule("last-supported-release", Stage.NOTICES, Category.NOTHING),
