@@ -56,7 +56,7 @@ def test_pip_downloads_each_wheel_once_and_leaves_the_real_scripts_alone(project
     before = project.snapshot()
 
     def call_off(staged):
-        assert sorted(staged.leaving) == ["sympy", "torch"]
+        assert sorted(staged.old) == ["sympy", "torch"]
         raise UserError("called off")
 
     with pytest.raises(UserError, match="called off"):
