@@ -37,13 +37,13 @@ def test_every_other_command_takes_the_flag(sandbox, command):
 
 
 def test_the_flag_may_come_before_the_command(sandbox):
-    assert "requirements.txt counts" in sandbox.given("torch\n").run("--verbose", "check").err
+    assert "route requirements.txt: installs torch" in sandbox.given("torch\n").run("--verbose", "check").err
 
 
-def test_it_says_why_a_route_is_discounted(sandbox):
+def test_it_says_why_a_route_does_not_count(sandbox):
     log = sandbox.given(TWO_FILES).run("check", "--verbose").err
     assert "it does not count, because requirements-gpu.txt fits" in log
-    assert "requirements-gpu.txt counts" in log
+    assert "requirements-gpu.txt: installs torch 2.8.0+cu128, which fits; it counts" in log
 
 
 def test_it_says_where_the_environment_was_looked_for(sandbox):
