@@ -6,6 +6,7 @@ import pytest
 
 from tests.check.test_rechecking import CONTEXTS, TEXTS, FilesInMemory, context_for, loaded
 from torchready.model.machine import Driver
+from torchready.rules.compile_need import brings_toolkit
 from torchready.rules.context import InstalledEnvironment
 from torchready.session.checking import check_everywhere
 
@@ -37,3 +38,13 @@ def test_the_findings_in_a_file_are_those_of_the_whole_report(machine, seed):
             installs = [result.install for result in report.own_routes]
             among_all = InstalledEnvironment(context, context.environment, context.installed, installs)
             assert report.environment.install is among_all.install, texts
+
+
+def test_a_conda_environment_has_the_toolkit_of_any_of_its_routes():
+    installed = CONTEXTS["working-environment"]
+    context = installed.with_environment(installed.environment._replace(kind="conda"))
+    texts = {
+        "/w/a/environment.yml": "dependencies:\n  - pytorch\n",
+        "/w/b/environment.yml": "dependencies:\n  - pytorch\n  - cuda-nvcc\n",
+    }
+    assert brings_toolkit(check_everywhere(loaded(texts), context, [], None).environment)

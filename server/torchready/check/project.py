@@ -17,6 +17,7 @@ from torchready.check.unjudged import has_stale_lock
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
+from torchready.rules.compile_need import brings_toolkit
 from torchready.rules.context import InstalledEnvironment
 
 
@@ -113,7 +114,9 @@ def _kind_of_own_route(checked: CheckedRoute, context: CheckContext) -> Hashable
     install = checked.result.install
     unknown = install.prediction.unknown
     is_newer_than_matrix = bool(unknown and unknown.newer_than_matrix)
-    return checked.rank, is_newer_than_matrix, bool(install.unmet_by(context.installed))
+    # Only a conda environment asks its routes for a toolkit.
+    has_toolkit = context.environment is not None and context.environment.kind == "conda" and brings_toolkit(install)
+    return checked.rank, is_newer_than_matrix, bool(install.unmet_by(context.installed)), has_toolkit
 
 
 def _files_to_index(index: FileIndex, state: CheckState, project: Project) -> Iterator[str]:
