@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, BinaryIO, cast
+from typing import Any
 
 from lsprotocol import types
 
@@ -14,7 +14,6 @@ from torchready.lsp import code_actions, insights, notebooks
 from torchready.lsp.lifetime import end_with
 from torchready.lsp.options import from_folder, parse_options
 from torchready.lsp.positions import path_of, with_changes
-from torchready.lsp.protocol import ClientInput
 from torchready.lsp.state import Server
 from torchready.model.paths import is_within
 from torchready.model.urls import redacted
@@ -127,9 +126,8 @@ _HANDLERS: tuple[tuple[str, Callable[..., Any], Any], ...] = (
 )
 
 
-def _create_server(client_input: ClientInput) -> Server:
+def create_server() -> Server:
     server = Server()
-    server.protocol.client_input = client_input
     for method, handler, options in _HANDLERS:
         server.feature(method, options)(handler)
     server.command(REFRESH)(_refresh)
@@ -161,7 +159,6 @@ def serve() -> int:
     # The protocol keeps the real stream, so that a stray print cannot corrupt it.
     protocol_output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    client_input = ClientInput(sys.stdin.buffer)
-    _create_server(client_input).start_io(cast(BinaryIO, client_input), protocol_output)
+    create_server().start_io(stdout=protocol_output)
     end_all()
     return 0

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import os
+import sys
 from collections.abc import Collection, Mapping, Sequence
+from typing import BinaryIO, cast
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException, PyglsError
@@ -16,7 +18,7 @@ from torchready.lsp.background import in_background
 from torchready.lsp.folder import Folder, PendingMachine
 from torchready.lsp.options import ClientOptions, from_folder
 from torchready.lsp.positions import BOM, path_of
-from torchready.lsp.protocol import ServerProtocol
+from torchready.lsp.protocol import ClientInput, ServerProtocol
 from torchready.lsp.publishing import Publisher
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, joined, name_of, parent, relative
@@ -65,6 +67,10 @@ class Server(LanguageServer):
         self._unchecked_edits: dict[Folder, set[str]] = {}
         self._machine_file: str | None = None
         self._machine: PendingMachine | None = None
+
+    def start_io(self, stdin: BinaryIO | None = None, stdout: BinaryIO | None = None) -> None:
+        self.protocol.client_input = ClientInput(stdin or sys.stdin.buffer)
+        super().start_io(cast(BinaryIO, self.protocol.client_input), stdout)
 
     # Messages to the client
 
