@@ -40,8 +40,8 @@ HEAVY = {"torch", "pygls", "lsprotocol", "watchdog", "pynvml", "ruamel", "urllib
 
 MAY_NAME_CUDA = ("backends", "model", "matrix", "formats", "scripts", "system", "agent")
 """The backends, and the code that reads data, files and machines."""
-MAY_NAME_CUDA += ("rules.known_issue", "rules.library_path_shadowing")
-"""These read a key of the data, and the name of NVIDIA's library."""
+MAY_NAME_CUDA += ("rules.known_issue", "actions.verify", "rules.library_path_shadowing")
+"""These read a key of the data, a key of the agent's answer, and the name of NVIDIA's library."""
 MAY_NAME_RULES = ("rules", "scripts.rules", "resolve", "report.unjudged")
 """A resolution failure's kind, and one reason for not judging, are spelled like the rule that reports them."""
 MAY_NAME_INSTALLERS = ("installers", "formats", "system", "actions.transaction", "agent")
