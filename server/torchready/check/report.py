@@ -76,7 +76,9 @@ class CheckState(NamedTuple):
     rechecked: tuple[str, ...] = ()
     """The sub-projects whose findings were worked out by the last check."""
     own_route_kinds: FileIndex = FileIndex()
+    """The route files by the kinds of own route that they have. See `leading_installs`."""
     finding_kinds: FileIndex = FileIndex()
+    """The route files by the rules that they fail, and how."""
     finding_paths: FileIndex = FileIndex()
     """The route files by the paths that their findings point into."""
 
@@ -131,10 +133,6 @@ class Report:
         by_key = {checked.result.route.key: checked.result for checked in self.state.routes.of(routes)}
         return [by_key[route.key] for route in routes]
 
-    def is_own(self, result: RouteResult) -> bool:
-        """Tell whether a result is among `own_routes`, without a walk through them."""
-        return any(checked.rank and checked.result is result for checked in self.state.routes.of([result.route]))
-
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         findings = self._combined(self._route_findings)
@@ -146,11 +144,11 @@ class Report:
         """Return those of `findings` that are shown in one file, without a walk through the project."""
         state = self.state
         # A finding can give way to one on the same line, or to the project's first of its kind.
-        lines_in = {path, *paths_of(self._installed)}
-        route_files = state.finding_paths.files_with(lines_in) | state.finding_kinds.first_files()
+        shown_in = {path, *paths_of(self._installed)}
+        route_files = state.finding_paths.files_with(shown_in) | state.finding_kinds.first_files()
         for route in state.findings.in_files(route_files, self.project):
-            lines_in |= paths_of([*route.in_files, *route.in_images])
-        route_files |= state.finding_paths.files_with(lines_in)
+            shown_in |= paths_of([*route.in_files, *route.in_images])
+        route_files |= state.finding_paths.files_with(shown_in)
 
         nearby = self._combined(state.findings.in_files(route_files, self.project))
         findings = [finding for finding in nearby if finding.span and finding.span.path == path]

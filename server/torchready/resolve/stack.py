@@ -9,7 +9,7 @@ from torchready.backends.base import Backend, Compatibility, TorchBuild
 from torchready.backends.cuda import measured_kernels
 from torchready.backends.registry import backend_of, running_backend
 from torchready.backends.target import Target
-from torchready.matrix.builds import PYPI, Build
+from torchready.matrix.builds import EVERY_RELEASE_PLATFORM, PYPI, Build
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, series, version
@@ -120,7 +120,9 @@ def _newest_of_pinned_series(prediction: Prediction, matrix: Matrix) -> StackPac
     specifier = prediction.requirements["torch"].specifier
     if not specifier.startswith("=="):
         return None
-    releases = [release for release in matrix.builds("torch", "linux-x86_64").releases if satisfies(release, specifier)]
+    releases = [
+        release for release in matrix.builds("torch", EVERY_RELEASE_PLATFORM).releases if satisfies(release, specifier)
+    ]
     if len({series(version(release)) for release in releases}) != 1:
         return None
     return StackPackage("torch", releases[0], variant=None, channel=prediction.channel)

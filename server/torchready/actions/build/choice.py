@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from torchready.backends.cuda import CUDA
 from torchready.backends.target import Target
+from torchready.matrix.builds import EVERY_RELEASE_PLATFORM
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.toolchain import Recipe, can_target, limits_of, oldest_gpu_for_cudnn, recipe_for
 from torchready.matrix.values import satisfies, version
@@ -13,9 +14,6 @@ from torchready.model.toolchain import Compiler, Cudnn, Toolkit
 from torchready.model.variant import cuda_variant, cuda_version
 from torchready.rules.compiler_unsupported import suits
 from torchready.session.session import Session
-
-# It has every release and every CUDA version, which says what the source supports on any platform.
-_FULLEST_PLATFORM = "linux-x86_64"
 
 
 class SourceBuild(NamedTuple):
@@ -83,7 +81,7 @@ def _uses_cuda(machine: Machine, target: Target) -> bool:
 def _candidate_releases(session: Session) -> list[str]:
     """Return the releases that the project allows, best first. The list is never empty."""
     context, routes = session.context, session.report.own_routes
-    builds = context.matrix.builds("torch", _FULLEST_PLATFORM)
+    builds = context.matrix.builds("torch", EVERY_RELEASE_PLATFORM)
     requirement = routes[0].install.requirements["torch"] if routes else None
     if requirement and requirement.exact:
         # The tag of torch==2.5 is v2.5.0, so the listed spelling is preferred.
@@ -116,7 +114,7 @@ def _best_release(releases: list[str], machine: Machine, target: Target, matrix:
 
 def _published_cuda(release: str, matrix: Matrix) -> list[Numbers]:
     """Return the CUDA versions of a release's wheels. A release that is not listed has those of the newest."""
-    builds = matrix.builds("torch", _FULLEST_PLATFORM)
+    builds = matrix.builds("torch", EVERY_RELEASE_PLATFORM)
     if release not in builds.releases:
         release = builds.releases[0]
     return sorted({cuda for build in builds.of(release) if (cuda := cuda_version(build.variant))})
@@ -187,7 +185,7 @@ def _first_suitable_cudnn(machine: Machine, recipe: Recipe, target: Target, matr
 
 def _torchvision_for(torch: str, matrix: Matrix) -> str | None:
     for release in reversed(matrix.packages["torchvision"].paired_versions):
-        known = matrix.release("torchvision", release, _FULLEST_PLATFORM)
+        known = matrix.release("torchvision", release, EVERY_RELEASE_PLATFORM)
         if known.works_with(torch) and not known.predates_torch_pin:
             return release
     return None
