@@ -1,9 +1,12 @@
 """Enter accepts a suggestion, so none may stand in the way of what the user has typed."""
 
+import pytest
 from lsprotocol import types
 
 from tests.support.language_client import editor
 from tests.support.sandbox import INDEX
+
+pytestmark = pytest.mark.slow
 
 FINISHED = [
     *(f"torch{rest}" for rest in ("==2.5.1", "==2.5", ">=2", "~=2.1", "==2.1", "==9.9.9", "==2.5.*", ">=2.4,<=2.6")),

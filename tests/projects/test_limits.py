@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.systems import needs_symlinks, posix_only
 
+pytestmark = pytest.mark.slow
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 40))
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, PYPI_ADDRESS, WINDOWS, machine
 
-pytestmark = pytest.mark.usefixtures("warm_matrix")
+pytestmark = [pytest.mark.usefixtures("warm_matrix"), pytest.mark.slow]
 
 
 def project(*dependencies, python=">=3.12"):

@@ -10,6 +10,8 @@ from tests.scripts.test_modules import Project
 from torchready.model.text import Document
 from torchready.session.scripts import ScriptCache
 
+pytestmark = pytest.mark.slow
+
 HEAD = """\
 import argparse, glob, json, logging, multiprocessing, os, random, sys, time
 from dataclasses import dataclass, field

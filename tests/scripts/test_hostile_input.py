@@ -20,6 +20,8 @@ from torchready.scripts.check import check_script
 from torchready.scripts.fixes.propose import script_fixes
 from torchready.scripts.prefilter import may_have_findings
 
+pytestmark = pytest.mark.slow
+
 UNGUARDED = "import multiprocessing\nname = '{}'; multiprocessing.Pool()\n"
 
 
