@@ -6,6 +6,7 @@ from tests.support.sandbox import LINUX, write_machine
 from torchready.cli.arguments import parse_arguments
 from torchready.cli.opening import open_session
 from torchready.rules import matrix_outdated
+from torchready.rules.context import ProjectInstalls
 
 
 def findings(sandbox, files, age):
@@ -13,7 +14,8 @@ def findings(sandbox, files, age):
     session = open_session(parse_arguments(["check", str(sandbox.folder), "--machine", str(machine)]))
     matrix = session.context.matrix
     today = date.fromisoformat(matrix.date) + timedelta(days=age)
-    return list(matrix_outdated.check([route.install for route in session.report.routes], matrix, today.isoformat()))
+    installs = [route.install for route in session.report.routes]
+    return list(matrix_outdated.check(ProjectInstalls(installs, matrix, today.isoformat())))
 
 
 @pytest.mark.parametrize("age", [-400, 0, 90])
