@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.sandbox import INDEX, Sandbox
 from torchready.fixes import propose
+from torchready.scripts.fixes import importers
 from torchready.session import fixing
 
 CPU_ONLY = "torch==2.5.1\n"
@@ -68,6 +69,16 @@ def test_a_fault_in_a_shared_file_is_not_tried_once_for_each_sharer(tmp_path, mo
     few = searches_for_an_unfixable_shared_file(Sandbox(tmp_path / "few"), 2, monkeypatch)
     many = searches_for_an_unfixable_shared_file(Sandbox(tmp_path / "many"), 8, monkeypatch)
     assert many == few
+
+
+def test_a_fixed_script_is_parsed_as_an_importer_only_if_it_imports_the_name(sandbox, monkeypatch):
+    scripts = {f"p{number}/train.py": f"{UNGUARDED}print('train')\n" for number in range(3)}
+    sandbox.given({**scripts, "p0/eval.py": f"import train\n{UNGUARDED}", "requirements.txt": FITS})
+    parsed = set()
+    parse = importers._parse_importer
+    monkeypatch.setattr(importers, "_parse_importer", lambda path, *rest: parsed.add(path) or parse(path, *rest))
+    assert {"p0/eval.py", "p1/train.py", "p2/train.py"} <= set(fixed_files(sandbox))
+    assert parsed == {"p0/eval.py"}
 
 
 def lines_run(sandbox, *arguments):

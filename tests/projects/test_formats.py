@@ -26,12 +26,12 @@ def paths_of(row):
 
 @ROWS
 def test_a_format_has_a_reader_and_its_files_are_not_taken_for_another(row):
-    empty = Document(f"/work/{row.example}", "")
+    empty = Document(f"/project/{row.example}", "")
     second_argument = {"matrix": [bundled_matrix()], "folder": [PyprojectFolder()], None: []}[row.reader_takes]
     assert not any(manifest.lines for manifest in row.read(empty, *second_argument))
     is_known_by_name = row.names or row.suffixes or row.pattern
     for path in paths_of(row):
-        assert kind_of(f"/work/{path}") == (row.kind if is_known_by_name else None), path
+        assert kind_of(f"/project/{path}") == (row.kind if is_known_by_name else None), path
         assert is_known_by_name or is_script(path)
 
 
@@ -54,7 +54,7 @@ def test_a_format_has_a_reader_and_its_files_are_not_taken_for_another(row):
     ],
 )
 def test_a_name_tells_the_format(path, kind):
-    assert kind_of(f"/work/{path}") == kind
+    assert kind_of(f"/project/{path}") == kind
 
 
 @ROWS

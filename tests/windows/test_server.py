@@ -48,7 +48,7 @@ def test_a_venv_is_deleted_and_made_again(wine, project):
         assert FOLDER_NAME in editor.status("ready")["environment"]
         _wait_for_the_watches(editor, project)
         wine.python("shutil.rmtree(paths[0])", project.venv)
-        assert editor.status("not-installed")["environment"] is None
+        _wait_until_no_environment(editor)
         project.make_venv("2.5.1+cpu")
         editor.status("problem")
 
@@ -65,7 +65,7 @@ def test_a_venv_outside_the_workspace_is_deleted_while_one_of_its_files_is_open(
         assert not any(one["folder"].endswith("/torch") for one in editor.statuses)
         _wait_for_the_watches(editor, project)
         wine.python("shutil.rmtree(paths[0])", other.venv)
-        assert editor.status("not-installed")["environment"] is None
+        _wait_until_no_environment(editor)
 
 
 def test_a_workspace_on_a_network_share(wine):
@@ -86,6 +86,12 @@ def test_folders_of_the_project_can_be_renamed_and_deleted(wine, project):
         _wait_for_the_watches(editor, project)
         wine.python("shutil.rmtree(paths[0])", project.folder / "moved")
         editor.sees()
+
+
+def _wait_until_no_environment(editor):
+    """Deleting takes a while, and the server may first see a venv that has only lost its torch."""
+    editor.until(lambda: editor.last_status()["environment"] is None)
+    assert editor.last_status()["status"] == "not-installed"
 
 
 def _wait_for_the_watches(editor: Editor, project: Project) -> None:

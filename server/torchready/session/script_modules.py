@@ -67,8 +67,9 @@ class DiskModuleFinder:
 
     def possible_importers(self, module: str, root: str) -> Iterator[tuple[str, Sequence[Document]]]:
         # An open file is given twice, since either its saved text or the editor's may be the one that runs.
+        name = module.encode(errors="replace")
         for path, documents in self._open_texts().items():
-            if any(module in document.text for document in documents):
+            if name in _loading_lines_of_open(tuple(documents)):
                 yield path, documents
         for path in self._find_importers(module, root):
             self._stamps[path] = stamp(path)
@@ -152,4 +153,14 @@ def _loading_lines(path: str, _stamp: Stamp) -> bytes:
     except Unreadable:
         # A file that cannot be read cannot be run either.
         return b""
+    return _find_loading_lines(data)
+
+
+@lru_cache(maxsize=20_000)
+def _loading_lines_of_open(documents: tuple[Document, ...]) -> bytes:
+    """Return the same for an open file. Each that `fix` has edited is one, and is asked about for every later fix."""
+    return _find_loading_lines("\n".join(document.text for document in documents).encode(errors="replace"))
+
+
+def _find_loading_lines(data: bytes) -> bytes:
     return b"\n".join(re.findall(_LOADING_LINE, data))

@@ -172,7 +172,8 @@ def test_enter_after_a_whole_line_only_starts_the_next(vscode, project, on_windo
     keyboard.type("torchvision==")
     if name == "base.txt":
         keyboard.press("Control+Space")
-    expect(suggestions).to_be_visible()
+    # The widget is visible while it says "Loading", too.
+    expect(suggestions.locator(".monaco-list-row").first).to_contain_text(re.compile(r"0\.\d+"))
     keyboard.press("ArrowDown")
     keyboard.press("Enter")
     assert re.search(r"\ntorchvision==0\.\d+", window.save(project / name))
