@@ -10,7 +10,7 @@ from torchready.scripts.events import ScriptAnalysis
 from torchready.scripts.interpreter.analysis import analyse
 from torchready.scripts.modules import ProjectModules
 from torchready.scripts.rules import unexamined_script
-from torchready.scripts.source import parse_cells, parse_script
+from torchready.scripts.source import ScriptSource, parse_cells, parse_script
 
 _WORST_FIRST = ("error", "warning", "info")
 
@@ -20,7 +20,7 @@ def check_script(
 ) -> tuple[Finding, ...] | None:
     """Return a script's findings, or None if it does not parse. This never raises."""
     source = parse_script(document)
-    return None if source is None else run_rules(analyse(source, context, modules), context)
+    return None if source is None else _check_source(source, context, modules)
 
 
 def check_cells(
@@ -32,7 +32,15 @@ def check_cells(
 ) -> tuple[Finding, ...] | None:
     """Return a notebook's findings, or None if a cell does not parse and `skip_broken` is not set."""
     source = parse_cells(cells, skip_broken=skip_broken)
-    return None if source is None else run_rules(analyse(source, context, modules), context)
+    return None if source is None else _check_source(source, context, modules)
+
+
+def _check_source(source: ScriptSource, context: ScriptContext, modules: ProjectModules | None) -> tuple[Finding, ...]:
+    analysis = analyse(source, context, modules)
+    findings = run_rules(analysis, context)
+    # A function refers to the variables that hold it. Without that cycle the tree is freed at once, which is quicker.
+    analysis.globals.clear()
+    return findings
 
 
 def run_rules(analysis: ScriptAnalysis, context: ScriptContext) -> tuple[Finding, ...]:

@@ -158,6 +158,8 @@ class ScriptAnalysis:
         """The imports, in the order in which they run."""
         self.importable: set[str] = set()
         """The names that a worker's import of the file defines."""
+        self.globals: dict[str, AbstractValue] = {}
+        """The run's own global variables, to which the script's functions refer."""
         self.defined: dict[str, AbstractValue] = {}
         """The main process's global variables when it ends."""
         self.has_hidden_names = False

@@ -66,7 +66,7 @@ class ScriptCache:
         else:
             self.results[path] = ScriptResult(documents, findings, context, finder)
         finder.keep_only_stamps()
-        # An analysis is a web of cycles. Freeing it at once lets the next tree reuse memory that is still in the cache.
+        # Classes and closures leave cycles. Freeing them at once lets the next tree reuse memory that is in the cache.
         gc.collect(0)
 
     def record_unreadable(self, path: str, error: Unreadable) -> None:

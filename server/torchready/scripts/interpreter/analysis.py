@@ -26,6 +26,7 @@ def analyse(source: ScriptSource, context: ScriptContext, modules: ProjectModule
     """Return a script's events. This never raises: a script that is nested too deeply to follow has none."""
     run = Interpreter(source, context, modules)
     analysis = run.analysis
+    analysis.globals = run.globals
     try:
         _run_top_level(run)
         # A file that gives up while it is imported has no functions that others could call.
