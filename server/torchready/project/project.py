@@ -1,10 +1,10 @@
 """A workspace's files, sorted into routes and sub-projects, and kept up to date as files are edited."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, compress
 from operator import is_not
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from torchready.formats.file_names import is_constraints_file, project_folder
 from torchready.formats.registry import kind_of
@@ -17,6 +17,8 @@ from torchready.project.reverse_index import ReverseIndex
 from torchready.project.route import Route
 from torchready.project.routes import RouteFile, blank_route, file_kind, read_route_file
 from torchready.project.settings import Settings
+
+_T = TypeVar("_T")
 
 
 class SubProject(NamedTuple):
@@ -136,13 +138,18 @@ class Project(NamedTuple):
             folder = file.blank.project
             inputs[folder] = inputs.get(folder, lookups.inputs.values_of(folder)) | file.inputs
 
-        routes_by_file = {**self.routes_by_file, **routes_by_file}
-        sub_projects = {**self.sub_projects}
+        all_routes = _overlaid(self.routes_by_file, routes_by_file)
+        sub_projects = {}
         for folder in inputs:
-            routes = tuple(route for path in lookups.paths_by_folder[folder] for route in routes_by_file[path])
-            sub_projects[folder] = sub_projects[folder]._replace(routes=routes)
+            routes = tuple(route for path in lookups.paths_by_folder[folder] for route in all_routes[path])
+            sub_projects[folder] = self.sub_projects[folder]._replace(routes=routes)
         lookups = lookups._replace(inputs=lookups.inputs.updated(inputs))
-        return Project(context, self.settings, sub_projects, routes_by_file, lookups)
+        return Project(context, self.settings, _overlaid(self.sub_projects, sub_projects), all_routes, lookups)
+
+
+def _overlaid(base: Mapping[str, _T], changed: dict[str, _T]) -> Mapping[str, _T]:
+    """Return `base` with some values replaced. It is not copied, as each fix tries many drafts."""
+    return ChainMap(changed, cast("dict[str, _T]", base))
 
 
 def load_project(
