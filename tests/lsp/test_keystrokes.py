@@ -63,6 +63,7 @@ def server(sandbox):
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_burst_is_checked_once_for_its_last_text(sandbox, server):
     edits = [server.edit(version, f"torch==2.6.0\npackage{version}\n") for version in range(1, 20)]
     server.send(*edits, server.edit(20, HEALTHY))
@@ -109,6 +110,7 @@ def calls_for_a_keystroke(sandbox, neighbours):
     return len(calls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("installed", [None, {"torch": "2.4.1+cu124"}], ids=["no-venv", "venv"])
 @pytest.mark.parametrize("neighbour", [HEALTHY, FAULTY], ids=["healthy", "faulty"])
 def test_a_keystroke_does_no_work_for_each_neighbour(sandbox, neighbour, installed):

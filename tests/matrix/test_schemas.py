@@ -41,6 +41,7 @@ def test_every_field_is_described(name):
     assert [field for field, own in fields.items() if not own.get("description")] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "table", "change"),
     [

@@ -135,6 +135,7 @@ def test_fix_that_keeps_versions(sandbox, on, before, after):
     assert sandbox.faults() == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("on", "before", "after"), MOVING, ids=range(len(MOVING)))
 def test_fix_that_changes_versions(sandbox, on, before, after):
     assert sandbox.given(spelled(before), on=on).fix().text() == spelled(before)

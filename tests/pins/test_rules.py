@@ -133,6 +133,7 @@ def test_where_nothing_fits_the_obstacle_is_named(sandbox, on, text, words):
     assert finding["fixes"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "title"),
     [

@@ -292,6 +292,7 @@ fragments = [b"home = /", b"version = 3.", b"\0", b"\n", b"\xff\xfe", b"cuda = '
 fragments += [b'"editable": true "url": "file:', b'"', b"include-system-site-packages = true\n", b"Version: "]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.lists(st.sampled_from(fragments) | st.binary(max_size=5)).map(b"".join))
 def test_no_content_stops_the_reading(tmp_path_factory, content):

@@ -121,6 +121,7 @@ def random_text(chance, name):
     return chance.choice(TEXTS[name.rpartition("/")[2]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_an_updated_project_equals_one_loaded_afresh(seed):
     chance = random.Random(seed)

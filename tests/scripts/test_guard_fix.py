@@ -157,6 +157,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=4), st.lists(st.sampled_from(PIECES), max_size=6))
 def test_the_guard_keeps_every_statement_and_line(first: list[str], last: list[str]) -> None:

@@ -12,6 +12,7 @@ def issues(project) -> list[str]:
     return [one["message"] for one in project.findings() if one["rule"] == "known-issue" and one["severity"] != "info"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("machine", "lines", "words"),
     [
