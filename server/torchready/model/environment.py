@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from torchready.model.contents import Contents
 from torchready.model.machine import Python
 from torchready.model.numbers import parse_numbers
 from torchready.model.variant import cuda_variant
@@ -77,3 +78,5 @@ class Environment(NamedTuple):
     damage: tuple[Damage, ...] = ()
     arch: str | None = None
     """The interpreter's processor, which differs from the machine's under emulation."""
+    contents: Contents = Contents()
+    """What its files show. Empty until `system.contents` has read them."""

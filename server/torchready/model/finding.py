@@ -22,11 +22,27 @@ class Advice(NamedTuple):
     remedy: Remedy | None = None
 
 
+class Repair(NamedTuple):
+    """The changes to an environment that cure a fault which its files show."""
+
+    remove: tuple[str, ...] = ()
+    """The names of the packages to uninstall."""
+    reinstall: tuple[str, ...] = ()
+    """The names of the packages to install again, in the very build that is there."""
+    add: tuple[str, ...] = ()
+    """Requirements that are to be met, such as "nvidia-cudnn-cu13==9.20.0.48"."""
+    replace: tuple[str, ...] = ()
+    """The names of the add-ons for which to look for another wheel, one that loads beside this torch."""
+
+
 class FindingData(NamedTuple):
     """What a rule saw, for the code that acts on its finding."""
 
     known_issue: str | None = None
     """The name of the row of `known-issues.json` that holds."""
+    package: str | None = None
+    """The installed package that it is about, where a rule can report several."""
+    repair: Repair | None = None
 
 
 class Finding(NamedTuple):

@@ -29,7 +29,10 @@ def _for_machine_file(
     logger.debug("with a machine file, this computer's environments and pip and uv settings are not looked for")
     environment = _read_environment(named_environment, source, base.matrix)
     python = base.machine.python or _project_python(environment, folder)
-    return CheckContext(base.matrix, target_of(base.machine, base.matrix, python)).with_environment(environment)
+    context = CheckContext(base.matrix, target_of(base.machine, base.matrix, python))
+    if environment is None:
+        return context
+    return context.with_environment(_with_contents(environment, context, source))
 
 
 def _for_this_computer(
@@ -51,6 +54,7 @@ def _for_this_computer(
     )
     if environment is None:
         return context
+    environment = _with_contents(environment, context, source)
     return context.with_environment(environment, remembered(environment, base.machine, environ))
 
 
@@ -62,6 +66,13 @@ def _read_environment(path: str | None, source: MachineSource, matrix: Matrix) -
 
     environment = read_environment(path, files_only=source.machine_file is not None, environ=source.environ)
     return with_patches(environment, matrix)
+
+
+def _with_contents(environment: Environment, context: CheckContext, source: MachineSource) -> Environment:
+    from torchready.system.contents.cache import with_contents
+
+    files_only = source.machine_file is not None
+    return with_contents(environment, context.target, context.matrix, source.environ, files_only=files_only)
 
 
 def _project_python(environment: Environment | None, folder: str) -> Python | None:

@@ -1,0 +1,122 @@
+"""What the files of an environment show about whether its packages will load.
+
+Paths are relative to the package's site-packages folder, as in its RECORD. Every value survives a trip through JSON.
+"""
+
+from typing import Literal, NamedTuple
+
+LoadVerdict = Literal["loads", "fails", "unknown"]
+
+
+class UnmetRequirement(NamedTuple):
+    """Something that torch, or a package that it needs, requires and does not have."""
+
+    name: str
+    specifier: str
+    required_by: str
+    installed: str | None
+    """The version that is there instead. None if the package is missing."""
+
+
+class DamagedFile(NamedTuple):
+    """A file that is not as its package's RECORD lists it."""
+
+    path: str
+    recorded_size: int | None
+    size: int | None
+    """None if the file is missing."""
+
+
+class DamagedPackage(NamedTuple):
+    """A package with files that are missing, or libraries of another size which no other package accounts for."""
+
+    name: str
+    example: DamagedFile
+    """The file that matters most: a library, if any is damaged."""
+    file_count: int
+    loses_library: bool
+
+
+class FileConflict(NamedTuple):
+    """Two packages that list the same files with different contents, so that one install overwrote the other."""
+
+    packages: tuple[str, str]
+    example: str
+    """One of those files: a library, if any differs."""
+    file_count: int
+    on_disk: str | None
+    """The package whose files are there. None if that cannot be told, or they are a mixture."""
+
+
+class LoadFailure(NamedTuple):
+    """Why the system's loader will refuse a library."""
+
+    library: str
+    missing_libraries: tuple[str, ...] = ()
+    """The names that the library, or one that it needs, asks for in vain, such as "libcudart.so.12"."""
+    missing_symbols: tuple[str, ...] = ()
+    """The first few symbols that nothing defines, as the library spells them."""
+    symbol_count: int = 0
+    """How many are missing in all."""
+    provider: str | None = None
+    """The installed package that was to define those symbols: torch for an add-on, or NCCL's wheel for torch."""
+    other_cxx_abi: bool = False
+    """The symbols are missing because the library was compiled with another `_GLIBCXX_USE_CXX11_ABI` than torch."""
+
+
+class GpuCode(NamedTuple):
+    """The GPU architectures that a package's libraries hold code for."""
+
+    arch_list: tuple[str, ...]
+    """Spelled as by `torch.cuda.get_arch_list()`: "sm_86" and "sm_90a" for machine code, "compute_90" for PTX."""
+    lists_ptx: bool = True
+    """False where the source of the list leaves PTX out, so that there may be some."""
+
+
+class CompiledPackage(NamedTuple):
+    """Torch, or an add-on: a package with libraries that link to torch or to a GPU's runtime."""
+
+    name: str
+    verdict: LoadVerdict
+    failure: LoadFailure | None = None
+    why_unknown: str = ""
+    """What could not be read or looked for, as a clause with no full stop."""
+    links_torch: bool = False
+    """False for a runtime beside torch, such as onnxruntime-gpu."""
+    stable_abi: bool = False
+    """It takes only C names from torch, so it is not tied to one release."""
+    libraries: tuple[str, ...] = ()
+    """The libraries that the verdict rests on. Of one for each CUDA, that is the one that would be loaded."""
+    gpu_code: GpuCode | None = None
+    """For torch what all its kernels have, and for an add-on what any has. None if it has none, or that is unknown."""
+    from_index: bool = True
+    """False if it was compiled on this machine or installed from an address, so that no index has its like."""
+
+
+class Unexamined(NamedTuple):
+    """A package whose list of files could not be read."""
+
+    name: str
+    reason: str
+    """A clause with no full stop."""
+
+
+class Contents(NamedTuple):
+    """All that was read from the files of the packages that bear on the GPU."""
+
+    needed_by_torch: tuple[str, ...] = ()
+    """The installed packages that torch requires, directly or not."""
+    unmet: tuple[UnmetRequirement, ...] = ()
+    damaged: tuple[DamagedPackage, ...] = ()
+    conflicts: tuple[FileConflict, ...] = ()
+    torch: CompiledPackage | None = None
+    """None if torch has no library in a format that is read, as on macOS."""
+    add_ons: tuple[CompiledPackage, ...] = ()
+    unexamined: tuple[Unexamined, ...] = ()
+    required_by: tuple[tuple[str, str], ...] = ()
+    """For each package in a conflict, pairs of its name and that of an installed package which requires it."""
+    library_folders: tuple[str, ...] = ()
+    """The absolute paths of the folders whose libraries torch loads, for a server to watch."""
+
+    def add_on(self, name: str) -> CompiledPackage | None:
+        return next((package for package in self.add_ons if package.name == name), None)
