@@ -88,9 +88,9 @@ class Target(NamedTuple):
     def gpu_names(self) -> str:
         return " and ".join(dict.fromkeys(short_name(gpu) for gpu in self.gpus or ()))
 
-    def applies(self, marker: Marker | None) -> bool:
-        """Tell whether a requirement with this environment marker is installed here."""
-        return marker is None or _evaluate(marker, self.os, self.arch, self.python)
+    def applies(self, marker: Marker | None, extra: str = "") -> bool:
+        """Tell whether a requirement with this environment marker is installed here, when `extra` is asked for."""
+        return marker is None or _evaluate(marker, self.os, self.arch, self.python, extra)
 
     def python_takes(self, build: Build) -> bool:
         """Tell whether a build has a wheel for the target's Python. An unknown Python takes any."""
@@ -164,7 +164,7 @@ def _is_jetson(gpu: Gpu, matrix: Matrix) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _evaluate(marker: Marker, system: str, arch: str, python: Python | None) -> bool:
+def _evaluate(marker: Marker, system: str, arch: str, python: Python | None, extra: str) -> bool:
     os_name, sys_platform, platform_system = _MARKER_NAMES[system]
     version = python.version if python else _UNKNOWN_PYTHON
     full_version = dotted((*version, 0)[:3])
@@ -181,7 +181,7 @@ def _evaluate(marker: Marker, system: str, arch: str, python: Python | None) -> 
         "implementation_name": "cpython",
         "implementation_version": full_version,
         "platform_python_implementation": "CPython",
-        "extra": "",
+        "extra": extra,
     }
     try:
         return marker.evaluate(values)

@@ -216,6 +216,11 @@ class Packages:
         """The package that is meant by each wrong name, such as torch by "pytorch"."""
         return {row["name"]: row["meant"] for row in self._data("packages")["misnamed"]}
 
+    @cached_property
+    def alternatives(self) -> tuple[tuple[str, ...], ...]:
+        """The groups of packages that install the same files, such as onnxruntime and onnxruntime-gpu."""
+        return tuple(tuple(row["names"].split()) for row in self._data("packages")["alternatives"])
+
     @property
     def first_torch_with_mps(self) -> Version:
         return version(self._data("packages")["mps"]["first_torch"])

@@ -25,6 +25,8 @@ class DamagedFile(NamedTuple):
     recorded_size: int | None
     size: int | None
     """None if the file is missing."""
+    is_replaced: bool = False
+    """It is a whole library of another size, as when it was stripped or a newer one was copied in on purpose."""
 
 
 class DamagedPackage(NamedTuple):

@@ -125,10 +125,10 @@ Distributions = Mapping[str, Distribution]
 
 def distributions_in(site: str) -> list[Distribution]:
     """Read the packages in a site-packages folder. A name can come twice, after an install that was cut short."""
-    return [_read_distribution(entry) for entry in metadata_entries(site, names_in(site)) if not entry.is_egg]
+    return [read_distribution(entry) for entry in metadata_entries(site, names_in(site)) if not entry.is_egg]
 
 
-def _read_distribution(entry: MetadataEntry) -> Distribution:
+def read_distribution(entry: MetadataEntry) -> Distribution:
     from email.parser import HeaderParser
 
     folder = _linked_metadata(entry.path) if entry.is_egg_link else entry.path

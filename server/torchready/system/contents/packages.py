@@ -1,26 +1,23 @@
 """The installed packages, each with the files that its installer recorded."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
-from torchready.model.environment import Environment
+from torchready.model.environment import Environment, InstalledPackage
+from torchready.system.contents.records import BadRecord, RecordedFile, read_record
 from torchready.system.contents.stamps import StampedFiles
+from torchready.system.dist_info import MetadataEntry, metadata_entries, read_distribution
 
-
-class RecordedFile(NamedTuple):
-    """One row of a RECORD."""
-
-    path: str
-    """Relative to site-packages, with `/` as separator."""
-    digest: str
-    """Such as "sha256=...". Empty if none was recorded."""
-    size: int | None
+_SYSTEM_INSTALLERS = ("conda", "debian", "dpkg", "rpm", "brew")
 
 
 class RecordedPackage(NamedTuple):
-    """An installed package and its libraries."""
+    """An installed package and its files."""
 
     name: str
     version: str
@@ -28,8 +25,17 @@ class RecordedPackage(NamedTuple):
     metadata: str
     """The absolute path of its metadata folder."""
     libraries: tuple[RecordedFile, ...]
-    """Its files that are named like a shared library. They need not exist."""
+    """Those of its files that are named like a shared library. They need not exist."""
     installer: str = ""
+    files: tuple[RecordedFile, ...] = ()
+    """What its RECORD lists in site-packages, but for bytecode."""
+    record_fault: str = ""
+    """Why a RECORD that should list its files does not, as a clause."""
+
+    @property
+    def is_repackaged(self) -> bool:
+        """Whether conda or a Linux distribution installed it. They move and rewrite files, and choose dependencies."""
+        return self.installer in _SYSTEM_INSTALLERS
 
 
 class Reading(NamedTuple):
@@ -45,3 +51,52 @@ class Reading(NamedTuple):
     """The variables that tell the system's loader where to look, such as LD_LIBRARY_PATH."""
     files_only: bool
     """The environment may be a copy from another machine, so what that has outside it is unknown."""
+
+
+def read_packages(environment: Environment, files: StampedFiles) -> dict[str, RecordedPackage]:
+    """Read the RECORD of each package. Of two with one name, the one in the earlier folder is imported."""
+    packages: dict[str, RecordedPackage] = {}
+    for site in environment.site_packages:
+        entries = list(metadata_entries(site, files.names_in(site)))
+        # An install that was cut short leaves metadata for two versions. The environment says which one is there.
+        entries.sort(key=lambda entry: not _is_version_of(entry, environment.packages.get(entry.name)))
+        for entry in entries:
+            if entry.name not in packages:
+                packages[entry.name] = _read_package(entry, site, environment.packages.get(entry.name), files)
+    return packages
+
+
+def _is_version_of(entry: MetadataEntry, package: InstalledPackage | None) -> bool:
+    return package is not None and entry.version == package.version
+
+
+def _read_package(
+    entry: MetadataEntry, site: str, known: InstalledPackage | None, files: StampedFiles
+) -> RecordedPackage:
+    version = entry.version or (known.version if known else "")
+    installer = files.read_text(f"{entry.path}/INSTALLER").strip()
+    if known and known.installer == "conda":
+        installer = known.installer
+    package = RecordedPackage(entry.name, version, site, entry.path, libraries=(), installer=installer)
+    record = f"{entry.path}/RECORD"
+    # Eggs have no RECORD, and some packagers delete it so that pip cannot uninstall their package.
+    if files.size(record) is None and (not entry.path.endswith(".dist-info") or installer not in ("pip", "uv")):
+        return package
+    try:
+        rows = read_record(record)
+    except BadRecord as error:
+        return package if package.is_repackaged else package._replace(record_fault=str(error))
+    own = tuple([row for row in rows if not row.path.endswith(".pyc") and row.is_in_site_packages])
+    return package._replace(files=own, libraries=tuple([row for row in own if row.is_library]))
+
+
+def declared_requirements(package: RecordedPackage, files: StampedFiles) -> Iterator[Requirement]:
+    """Yield all that a package's metadata requires, for any platform and extra, with normalised names."""
+    files.size(f"{package.metadata}/METADATA")
+    for text in read_distribution(MetadataEntry(package.metadata, package.name, package.version)).requires:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
+        requirement.name = canonicalize_name(requirement.name)
+        yield requirement

@@ -1,5 +1,8 @@
 """A view of the disk that notes all that was looked at, so that a result can be kept until one of those changes."""
 
+from collections.abc import Mapping
+
+from torchready.backends.target import Target
 from torchready.system import fs
 
 
@@ -28,3 +31,10 @@ class StampedFiles:
         """Return the start of a file, or nothing if it cannot be read or decoded."""
         self.size(path)
         return fs.read_text(path, limit)
+
+
+def search_variables(target: Target, environ: Mapping[str, str], *, files_only: bool) -> dict[str, str]:
+    """Return those of the variables that steer the system's loader which are set. A result depends on them too."""
+    names = ("PATH", "CUDA_PATH", "SYSTEMROOT") if target.os == "windows" else ("LD_LIBRARY_PATH", "LD_PRELOAD")
+    values = target.machine.env if files_only else environ
+    return {name: values[name] for name in names if values.get(name)}

@@ -1,0 +1,79 @@
+"""Files that a package needs and has lost: its libraries and modules, compared with its RECORD.
+
+Headers, tests and programs are left out, as slim images delete them. An edited module counts as whole, since people
+patch them on purpose.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from torchready.model.contents import DamagedFile, DamagedPackage, FileConflict
+from torchready.system.contents.packages import Reading, RecordedPackage
+from torchready.system.contents.records import RecordedFile
+from torchready.system.contents.stamps import StampedFiles
+
+_OPTIONAL_FOLDERS = frozenset(("test", "tests", "benchmark", "benchmarks", "example", "examples", "doc", "docs"))
+
+
+def find_damage(
+    reading: Reading, names: Iterable[str], conflicts: Collection[FileConflict]
+) -> Iterator[DamagedPackage]:
+    """Compare the named packages with their RECORDs. What another package overwrote is a conflict, and no damage."""
+    for name in names:
+        package = reading.packages.get(name)
+        if package is None or package.is_repackaged:
+            continue
+        rivals = [
+            reading.packages[rival]
+            for conflict in conflicts
+            if name in conflict.packages
+            for rival in conflict.packages
+        ]
+        recorded = {(file.path, file.size) for rival in rivals for file in rival.libraries}
+        libraries = [
+            file for file in _damaged_libraries(package, reading.files) if (file.path, file.size) not in recorded
+        ]
+        modules = list(_damaged_modules(package, reading.files))
+        lost = [file for file in libraries if not file.is_replaced]
+        if damaged := lost + modules or libraries:
+            yield DamagedPackage(name, damaged[0], len(damaged), loses_library=bool(lost))
+
+
+def _damaged_libraries(package: RecordedPackage, files: StampedFiles) -> Iterator[DamagedFile]:
+    for library in sorted(filter(_is_needed, package.libraries), key=lambda library: -(library.size or 0)):
+        path = f"{package.site}/{library.path}"
+        size = files.size(path)
+        if size is None:
+            yield DamagedFile(library.path, library.size, None)
+        elif library.size not in (None, size):
+            yield DamagedFile(library.path, library.size, size, is_replaced=_is_whole_library(path))
+
+
+def _is_whole_library(path: str) -> bool:
+    return False
+
+
+def _damaged_modules(package: RecordedPackage, files: StampedFiles) -> Iterator[DamagedFile]:
+    listings: dict[str, set[str]] = {}
+    for module in package.files:
+        # NVIDIA's wheels share empty __init__.py files, which go with the first to be removed and are not missed.
+        if not module.path.endswith(".py") or not module.size or not _is_needed(module):
+            continue
+        path = f"{package.site}/{module.path}"
+        folder, _, name = path.rpartition("/")
+        if folder not in listings:
+            listings[folder] = set(files.names_in(folder))
+        # The second look is for a file system that ignores case.
+        if name not in listings[folder] and f"{name}c" not in listings[folder] and files.size(path) is None:
+            yield DamagedFile(module.path, module.size, None)
+        elif package.name == "torch" and _is_cut_off(path, module.size, files):
+            yield DamagedFile(module.path, module.size, files.size(path))
+
+
+def _is_cut_off(path: str, recorded_size: int, files: StampedFiles) -> bool:
+    """Tell a module that a full disk left short, and that ends in mid-line, from one that somebody edited."""
+    size = files.size(path)
+    return size is not None and size < recorded_size and not files.read_text(path, recorded_size).endswith("\n")
+
+
+def _is_needed(file: RecordedFile) -> bool:
+    return _OPTIONAL_FOLDERS.isdisjoint(file.path.split("/"))

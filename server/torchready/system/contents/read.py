@@ -1,0 +1,54 @@
+"""One whole reading of an environment's files."""
+
+from collections.abc import Mapping
+
+from torchready.backends.target import Target
+from torchready.matrix.matrix import Matrix
+from torchready.model.contents import CompiledPackage, Contents, Unexamined
+from torchready.model.environment import Environment
+from torchready.system.contents.conflicts import find_conflicts
+from torchready.system.contents.damage import find_damage
+from torchready.system.contents.packages import Reading, read_packages
+from torchready.system.contents.requirements import follow_requirements, required_by
+from torchready.system.contents.stamps import StampedFiles, search_variables
+
+
+def reading_of(
+    environment: Environment, target: Target, matrix: Matrix, environ: Mapping[str, str], *, files_only: bool = False
+) -> Reading:
+    files = StampedFiles()
+    return Reading(
+        environment=environment,
+        packages=read_packages(environment, files),
+        target=target,
+        matrix=matrix,
+        files=files,
+        search_variables=search_variables(target, environ, files_only=files_only),
+        files_only=files_only,
+    )
+
+
+def read_contents(reading: Reading) -> Contents:
+    requirements = follow_requirements(reading)
+    torch, add_ons, library_folders = None, tuple[CompiledPackage, ...](), ()
+    on_gpu = dict.fromkeys(
+        ("torch", *requirements.installed, *reading.matrix.family, *(add_on.name for add_on in add_ons))
+    )
+    conflicts = find_conflicts(reading, on_gpu)
+    in_conflict = {name for conflict in conflicts for name in conflict.packages}
+    # What is left of onnxruntime-gpu after onnxruntime was removed may no longer show that it is an add-on.
+    alternatives = [name for group in reading.matrix.packages.alternatives for name in group]
+    packages = reading.packages.values()
+    return Contents(
+        needed_by_torch=requirements.installed,
+        unmet=requirements.unmet,
+        damaged=tuple(find_damage(reading, on_gpu | dict.fromkeys(alternatives), conflicts)),
+        conflicts=conflicts,
+        torch=torch,
+        add_ons=tuple(add_ons),
+        unexamined=tuple(
+            Unexamined(package.name, package.record_fault) for package in packages if package.record_fault
+        ),
+        required_by=required_by(in_conflict, reading),
+        library_folders=tuple(library_folders),
+    )

@@ -1,0 +1,71 @@
+"""What torch requires, directly or not, and whether that is installed."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from torchready.model.contents import UnmetRequirement
+from torchready.system.contents.packages import Reading, RecordedPackage, declared_requirements
+
+
+class TorchRequirements(NamedTuple):
+    """The outcome of following torch's requirements through the installed packages."""
+
+    installed: tuple[str, ...]
+    unmet: tuple[UnmetRequirement, ...]
+    """One for each package, from the requirement that is nearest to torch."""
+
+
+def follow_requirements(reading: Reading) -> TorchRequirements:
+    torch = reading.packages.get("torch")
+    if torch is None or torch.is_repackaged:
+        return TorchRequirements((), ())
+    unmet: dict[str, UnmetRequirement] = {}
+    extras_followed = {"torch": {""}}
+    queue = deque([(torch, {""})])
+    while queue:
+        package, extras = queue.popleft()
+        for requirement in _applying(package, extras, reading):
+            name, dependency = requirement.name, reading.packages.get(requirement.name)
+            if dependency is None or not _admits(requirement, dependency.version):
+                installed = dependency.version if dependency else None
+                unmet.setdefault(name, UnmetRequirement(name, str(requirement.specifier), package.name, installed))
+            if dependency is None:
+                continue
+            followed = extras_followed.setdefault(name, set())
+            if (new_extras := {"", *requirement.extras} - followed) and not dependency.is_repackaged:
+                followed |= new_extras
+                queue.append((dependency, new_extras))
+    return TorchRequirements(tuple(name for name in extras_followed if name != "torch"), tuple(unmet.values()))
+
+
+def required_by(names: Collection[str], reading: Reading) -> tuple[tuple[str, str], ...]:
+    """Pair each of the names with each installed package that requires it."""
+    if not names:
+        return ()
+    pairs = []
+    for package in reading.packages.values():
+        for requirement in declared_requirements(package, reading.files):
+            # Nothing records which extras were installed. NVIDIA's libraries mostly come by one, as in jax[cuda].
+            may_be_of_extra = requirement.name.startswith("nvidia-")
+            if requirement.name in names and (may_be_of_extra or reading.target.applies(requirement.marker)):
+                pairs.append((requirement.name, package.name))
+    return tuple(dict.fromkeys(pairs))
+
+
+def _applying(package: RecordedPackage, extras: Collection[str], reading: Reading) -> Iterator[Requirement]:
+    target = reading.target._replace(python=reading.environment.python or reading.target.python)
+    for requirement in declared_requirements(package, reading.files):
+        if any(target.applies(requirement.marker, extra) for extra in extras):
+            yield requirement
+
+
+def _admits(requirement: Requirement, version: str) -> bool:
+    """Tell whether a version meets a requirement. One that cannot be compared is given the benefit of the doubt."""
+    try:
+        return requirement.specifier.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return True
