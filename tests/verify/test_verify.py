@@ -202,6 +202,7 @@ def test_a_rocm_build_must_find_the_amd_gpu(project):
         "",
         "",
         True,
+        (),
     )
     assert "finds no AMD GPU" in project.verify(machine, STAND_IN_GPUS="").cause
 

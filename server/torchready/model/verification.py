@@ -2,13 +2,29 @@
 
 from typing import Literal, NamedTuple
 
+from torchready.model.contents import LoadVerdict
+
 DeviceKind = Literal["cuda", "rocm", "xpu", "mps", "cpu"]
+
+
+class AddOnResult(NamedTuple):
+    """What came of loading one add-on or runtime after torch."""
+
+    name: str
+    verdict: LoadVerdict
+    """It is "unknown" where the run shows nothing about the package, as when the machine lacks the driver."""
+    error: str = ""
+    """The loader's or Python's own message, or why the verdict is unknown. One line with no full stop."""
+    next_step: str = ""
+    refused_by_loader: bool = False
+    """A library of it could not be linked, which another build may cure. False for a crash or a Python error."""
 
 
 class Verification(NamedTuple):
     """The result of one run of `torchready verify`."""
 
     passed: bool
+    """Whether torch itself passed, whatever its add-ons did."""
     device: DeviceKind | None = None
     """What torch computes on. None when it failed before that was known."""
     device_names: tuple[str, ...] = ()
@@ -21,6 +37,10 @@ class Verification(NamedTuple):
     next_step: str = ""
     ran_kernels: bool = False
     """Whether torch's own kernels ran. A stored pass may have run only those of cuBLAS and cuDNN."""
+    add_ons: tuple[AddOnResult, ...] = ()
+
+    def add_on(self, name: str) -> AddOnResult | None:
+        return next((result for result in self.add_ons if result.name == name), None)
 
     @property
     def proves_device(self) -> bool:

@@ -131,4 +131,4 @@ def _verification(stored: Any) -> Verification | None:
         return None
     if result.device not in (None, *get_args(DeviceKind)):
         return None
-    return result._replace(device_names=tuple(device_names), arch_list=tuple(arch_list))
+    return result._replace(device_names=tuple(device_names), arch_list=tuple(arch_list), add_ons=())
