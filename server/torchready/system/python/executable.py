@@ -12,7 +12,12 @@ class ExecutableHeader(NamedTuple):
     arch: str | None
 
 
-_HEADER_LIMIT = 4096
+HEADER_SIZE = 4096
+"""How much of a file's start `parse_header` needs."""
+ELF_MAGIC = b"\x7fELF"
+PE_MAGIC = b"MZ"
+
+_PE_SIGNATURE = b"PE\0\0"
 _SHORTEST_HEADER = 64
 
 _ELF_BITS = {1: 32, 2: 64}
@@ -26,12 +31,15 @@ _MACH_O_CPU_TYPES = {0x01000007: "x86_64", 0x0100000C: "arm64"}
 
 
 def read_header(path: str) -> ExecutableHeader | None:
-    head = read_bytes(path, _HEADER_LIMIT)
+    return parse_header(read_bytes(path, HEADER_SIZE))
+
+
+def parse_header(head: bytes) -> ExecutableHeader | None:
     if len(head) < _SHORTEST_HEADER:
         return None
-    if head.startswith(b"\x7fELF"):
+    if head.startswith(ELF_MAGIC):
         return _elf_header(head)
-    if head.startswith(b"MZ"):
+    if head.startswith(PE_MAGIC):
         return _pe_header(head)
     if head.startswith(b"\xcf\xfa\xed\xfe"):
         cpu_type = _number(head, offset=4, size=4)
@@ -50,11 +58,19 @@ def _elf_header(head: bytes) -> ExecutableHeader | None:
     return ExecutableHeader(_ELF_BITS[elf_class], _ELF_MACHINES.get(machine))
 
 
-def _pe_header(head: bytes) -> ExecutableHeader | None:
-    signature, signature_at = b"PE\0\0", _number(head, offset=0x3C, size=4)
-    if not head.startswith(signature, signature_at):
+def pe_header_offset(head: bytes) -> int | None:
+    """Return where the header starts that follows a PE file's signature, or None if there is no signature."""
+    signature_at = _number(head, offset=0x3C, size=4)
+    if not head.startswith(_PE_SIGNATURE, signature_at):
         return None
-    return _PE_MACHINES.get(_number(head, offset=signature_at + len(signature), size=2))
+    return signature_at + len(_PE_SIGNATURE)
+
+
+def _pe_header(head: bytes) -> ExecutableHeader | None:
+    offset = pe_header_offset(head)
+    if offset is None:
+        return None
+    return _PE_MACHINES.get(_number(head, offset=offset, size=2))
 
 
 def _number(data: bytes, *, offset: int, size: int, order: Literal["little", "big"] = "little") -> int:
