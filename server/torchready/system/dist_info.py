@@ -134,8 +134,9 @@ def read_distribution(entry: MetadataEntry) -> Distribution:
     folder = _linked_metadata(entry.path) if entry.is_egg_link else entry.path
     text = read_text(f"{folder}/METADATA") or read_text(f"{folder}/PKG-INFO") or read_text(folder)
     headers = HeaderParser().parsestr(text)
-    version = headers.get("Version") or entry.version or ""
-    requires = headers.get_all("Requires-Dist") or _egg_requirements(folder)
+    # A value with bytes that are not text comes as a `Header` object.
+    version = str(headers.get("Version") or entry.version or "")
+    requires = list(map(str, headers.get_all("Requires-Dist", []))) or _egg_requirements(folder)
     return Distribution(entry.name, version.strip(), tuple(requires), entry.path)
 
 

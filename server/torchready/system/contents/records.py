@@ -12,6 +12,8 @@ LARGEST_RECORD = 20_000_000
 
 _LIBRARY = re.compile(r"\.(dll|pyd|dylib|so(\.[0-9]+)*)$", re.IGNORECASE)
 _SIZE = re.compile(r"[0-9]{1,15}")
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+"""A zero byte, or what decoding leaves of a byte that is not UTF-8."""
 _COLUMNS = 3
 
 
@@ -65,7 +67,7 @@ def read_record(path: str) -> list[RecordedFile]:
     if size > LARGEST_RECORD:
         raise BadRecord(f"its RECORD is larger than {LARGEST_RECORD // 1_000_000} MB")
     text = read_text(path, LARGEST_RECORD)
-    if not text.strip() or "\0" in text:
+    if not text.strip() or _NOT_TEXT.search(text):
         raise BadRecord("its RECORD is empty or cannot be read")
     # A wheel's own RECORD may end in its row for itself, without a line end.
     if not text.endswith(("\n", "\r", "RECORD,,")):
