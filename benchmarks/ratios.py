@@ -1,12 +1,13 @@
 """Measures torchready against baselines on the same machine, and prints the table of docs/measurements.md.
 
 Each pair is run in turns, so that a change in the machine's load falls on both. Arguments name the groups of rows to
-run. Set TORCHREADY_TEST_TORCH_VENV to a venv with real torch for the `doctor` row. Linux only, as the server's memory
-and CPU time are read from /proc.
+run. The `doctor` rows need venvs with real torch: a CPU build in TORCHREADY_TEST_TORCH_VENV, and a CUDA build in
+TORCHREADY_TEST_CUDA_VENV. Linux only, as the server's memory and CPU time are read from /proc.
 """
 
 import compileall
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -87,10 +88,32 @@ def command_rows(root: Path, machine: Path) -> Iterator[Row]:
     against = "`import packaging.requirements`"
     yield Row("`check`, small healthy project", against, medians(timed(check, healthy), baseline, 31), 2)
     yield Row("the same with a finding and its fix", against, medians(timed(check, faulty, [1]), baseline, 31), 3)
-    if venv := os.environ.get("TORCHREADY_TEST_TORCH_VENV"):
-        doctor = timed([*TORCHREADY, "doctor", "--env", venv], healthy, [0, 1])
-        torch = timed([Path(venv) / "bin/python", "-c", "import torch"], healthy)
-        yield Row("`doctor` with real torch installed", "`import torch`", medians(doctor, torch, 7), 0.15)
+
+
+def doctor_rows(root: Path, _machine: Path) -> Iterator[Row]:
+    folder, cache = small_project(root / "installed", healthy=True), root / "cache"
+    environ = {**os.environ, "XDG_CACHE_HOME": str(cache)}
+    for build, variable in (("CPU", "TORCHREADY_TEST_TORCH_VENV"), ("CUDA", "TORCHREADY_TEST_CUDA_VENV")):
+        if not (venv := os.environ.get(variable)):
+            continue
+        doctor = timed([*TORCHREADY, "doctor", "--env", venv], folder, [0, 1], environ)
+        torch = timed([Path(venv) / "bin/python", "-c", "import torch"], folder, environ=with_bytecode(root))
+        first_time = medians(after_removing(cache, doctor), torch, 11)
+        yield Row(f"`doctor` with real {build} torch, the first time", "`import torch`", first_time, 0.5)
+        yield Row("the same again", "`import torch`", medians(doctor, torch, 11), 0.15)
+
+
+def with_bytecode(root: Path) -> dict[str, str]:
+    """Return variables under which Python keeps bytecode, without which `import torch` is an easy baseline."""
+    return {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(root / "bytecode")}
+
+
+def after_removing(folder: Path, measure: Measure) -> Measure:
+    def measure_afresh() -> float:
+        shutil.rmtree(folder, ignore_errors=True)
+        return measure()
+
+    return measure_afresh
 
 
 def server_rows(root: Path, machine: Path) -> Iterator[Row]:
@@ -164,6 +187,7 @@ def package_rows(root: Path, _machine: Path) -> Iterator[Row]:
 
 GROUPS = {
     "commands": command_rows,
+    "doctor": doctor_rows,
     "server": server_rows,
     "size": size_rows,
     "sub-projects": sub_project_rows,
