@@ -11,6 +11,7 @@ from torchready.backends.cuda import CUDA, image_driver_gap, measured_kernels
 from torchready.backends.mps import MPS
 from torchready.backends.registry import UNKNOWN
 from torchready.backends.unjudged import ROCM, XPU
+from torchready.model.contents import GpuCode
 from torchready.model.machine import Driver, Gpu
 from torchready.model.variant import Variant, parse_variant
 
@@ -69,6 +70,11 @@ def test_the_backends_of_a_machine(machine, required, suitable):
         pytest.param("sm_89", ADA, "native", id="its own kernels"),
         pytest.param("sm_86", ADA, "native", id="an older minor"),
         pytest.param("sm_90a", HOPPER, "native", id="a suffix"),
+        pytest.param("sm_120a compute_120a", Gpu("GB10", (12, 1)), "none", id="code for one capability alone"),
+        pytest.param("sm_100f", Gpu("B300", (10, 3)), "native", id="code for a family"),
+        pytest.param("sm_100f compute_100f", BLACKWELL, "none", id="ptx for another family"),
+        pytest.param("compute_86", HOPPER, "compiled-by-driver", id="only ptx"),
+        pytest.param("sm_37 compute_37 compute_80", ADA, "compiled-by-driver", id="the nearest ptx"),
         pytest.param("sm_86", HOPPER, "none", id="an older major"),
         pytest.param("sm_86 compute_86", HOPPER, "compiled-by-driver", id="older ptx"),
         pytest.param("sm_86 compute_86", PASCAL, "none", id="newer ptx"),
@@ -80,6 +86,38 @@ def test_the_backends_of_a_machine(machine, required, suitable):
 def test_cuda_judges_a_gpu_by_the_kernels(arch_list, gpu, support):
     (verdict,) = CUDA.judge(built_for(arch_list), target(gpu), MATRIX).verdicts
     assert verdict.support == support
+
+
+@pytest.mark.parametrize(
+    ("arch_list", "left_out"),
+    [
+        ("sm_80 sm_120", []),
+        ("sm_80 sm_90a compute_90a", ["RTX 5090"]),
+        ("sm_90a", ["RTX 4090", "RTX 5090"]),
+        ("sm_50 compute_50", []),
+        ("compute_90", ["RTX 4090"]),
+        ("gfx1100", []),
+    ],
+)
+def test_an_add_on_lacks_code_only_where_none_can_run(arch_list, left_out):
+    machine = target(ADA, BLACKWELL, Gpu("Prototype"))
+    devices = CUDA.devices_without_code(GpuCode(tuple(arch_list.split())), machine)
+    assert [device.name for device in devices] == left_out
+
+
+@pytest.mark.parametrize(
+    ("variant", "driver", "gap", "is_judged"),
+    [
+        pytest.param("cu139", Driver("ok", "580.95.05"), None, True, id="a new minor"),
+        pytest.param("cu139", Driver("ok", "575.57.08"), DriverGap("580", True), True, id="a new minor, old driver"),
+        pytest.param("cu190", Driver("ok", "990.1", (19, 0)), None, True, id="a new major that the driver runs"),
+        pytest.param("cu190", Driver("ok", "580.95.05", (13, 0)), DriverGap(None, True), True, id="that it does not"),
+        pytest.param("cu190", Driver("ok", "990.1"), None, False, id="that it says nothing of"),
+    ],
+)
+def test_the_driver_for_a_cuda_that_the_matrix_lacks(variant, driver, gap, is_judged):
+    compatibility = CUDA.judge(built_for("sm_86", variant), target(ADA, driver=driver), MATRIX)
+    assert (compatibility.driver_gap, compatibility.is_judged) == (gap, is_judged)
 
 
 def test_each_gpu_gets_a_verdict_of_its_own():

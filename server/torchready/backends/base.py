@@ -7,6 +7,7 @@ from packaging.version import Version
 from torchready.backends.target import Target
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
+from torchready.model.contents import GpuCode
 from torchready.model.environment import InstalledPackage
 from torchready.model.machine import Machine
 from torchready.model.numbers import Numbers
@@ -49,8 +50,8 @@ class DeviceVerdict(NamedTuple):
 class DriverGap(NamedTuple):
     """A driver that is older than a build or an image needs."""
 
-    needed: str
-    """The oldest driver version that is enough."""
+    needed: str | None
+    """The oldest driver version that is enough. None for a runtime that is newer than the matrix."""
     certain: bool
     """False where the sources disagree on whether the present driver works."""
 
@@ -65,6 +66,8 @@ class Compatibility(NamedTuple):
     driver_gap: DriverGap | None = None
     driver_works: bool = False
     """Whether a driver is known to be loaded. It may still be too old."""
+    driver_need_unknown: bool = False
+    """Whether nothing says if this driver is new enough, because the build's runtime is newer than the matrix."""
     cpu_only: bool = False
     """Whether torch is known to compute on the CPU, because of the build or for lack of a device."""
 
@@ -75,7 +78,8 @@ class Compatibility(NamedTuple):
     @property
     def is_judged(self) -> bool:
         """Whether the driver and every device could be judged, so that finding no fault means that torch runs."""
-        return self.driver_works and bool(self.verdicts) and not self.devices("unknown")
+        driver_is_judged = self.driver_works and not self.driver_need_unknown
+        return driver_is_judged and bool(self.verdicts) and not self.devices("unknown")
 
 
 class LostSupport(NamedTuple):
@@ -122,6 +126,10 @@ class Backend:
     def judge(self, build: TorchBuild, target: Target, matrix: Matrix) -> Compatibility:
         """Judge one of its builds against the target's devices and driver."""
         return Compatibility()
+
+    def devices_without_code(self, code: GpuCode | None, target: Target) -> list[Device]:
+        """Return the target's devices that are known to run none of an add-on's GPU code."""
+        return []
 
     def accepts_wheel(self, release: str, variant: str, target: Target, matrix: Matrix) -> bool:
         """Tell whether a published wheel may be recommended for the target's devices and driver."""

@@ -1,5 +1,6 @@
 """NVIDIA's GPUs. A CUDA build runs if it has kernels for the GPU, and the driver is new enough for its CUDA."""
 
+import re
 from collections.abc import Iterable
 
 from torchready.backends.base import (
@@ -16,6 +17,7 @@ from torchready.backends.target import Target, short_name
 from torchready.matrix.hardware import Kernels
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import is_doubtful, version
+from torchready.model.contents import GpuCode
 from torchready.model.environment import InstalledPackage
 from torchready.model.machine import Gpu, Machine
 from torchready.model.numbers import Numbers, numbers, parse_numbers
@@ -23,6 +25,7 @@ from torchready.model.variant import cuda_version
 
 # From CUDA 11 on, a driver for one minor version runs programs for the later ones of the same major.
 _FIRST_CUDA_WITH_MINOR_COMPATIBILITY = 11
+_ARCHITECTURE = re.compile(r"(?P<kind>sm|compute)_(?P<major>[0-9]{1,2})(?P<minor>[0-9])(?P<suffix>[af]?)")
 
 
 class CudaBackend(Backend):
@@ -57,11 +60,18 @@ class CudaBackend(Backend):
             certain=_is_certain(build.kernels, unsupported),
             driver_gap=self.driver_gap(build.variant, target, matrix),
             driver_works=target.driver.state == "ok",
+            driver_need_unknown=_is_driver_need_unknown(build.variant, target, matrix),
         )
 
+    def devices_without_code(self, code: GpuCode | None, target: Target) -> list[Device]:
+        kernels = measured_kernels(code.arch_list) if code else None
+        if kernels is None:
+            return []
+        return [device_of(gpu) for gpu in target.gpus or () if gpu.capability and not _may_run(kernels, gpu.capability)]
+
     def accepts_wheel(self, release: str, variant: str, target: Target, matrix: Matrix) -> bool:
-        """Accept only a wheel with a known driver floor, and with its own kernels for each GPU of known capability."""
-        if self.driver_floor(variant, target, matrix) is None:
+        """Accept only a wheel whose driver can be judged, with its own kernels for each GPU of known capability."""
+        if cuda_version(variant) is None or _is_driver_need_unknown(variant, target, matrix):
             return False
         torch = version(release)
         build = TorchBuild(torch, variant, matrix.kernels(torch, variant, target.platform, "wheel"))
@@ -116,7 +126,9 @@ class CudaBackend(Backend):
     def can_replace(self, old: TorchBuild, new: TorchBuild, target: Target, matrix: Matrix) -> bool:
         if old.kernels is None or new.kernels is None:
             return super().can_replace(old, new, target, matrix)
-        return cuda_version(new.variant) is not None and self.lost_support(old, new, target, matrix) == LostSupport()
+        if new.variant != old.variant and self.driver_floor(new.variant, target, matrix) is None:
+            return False
+        return self.lost_support(old, new, target, matrix) == LostSupport()
 
 
 CUDA = CudaBackend()
@@ -145,32 +157,56 @@ def gpu_newer_than(cuda: Numbers, target: Target, matrix: Matrix) -> tuple[Devic
 
 
 def measured_kernels(arch_list: Iterable[str]) -> Kernels | None:
-    """Parse what `torch.cuda.get_arch_list()` gave, such as "sm_86", "sm_90a" and "compute_90"."""
-    capabilities: dict[str, list[Numbers]] = {"sm": [], "compute": []}
-    for entry in arch_list:
-        kind, _, digits = entry.rstrip("af").partition("_")
-        if kind in capabilities and len(digits) > 1 and digits.isdecimal():
-            capabilities[kind].append((int(digits[:-1]), int(digits[-1])))
-    if not capabilities["sm"]:
+    """Parse architectures as `torch.cuda.get_arch_list()` spells them, such as "sm_86", "sm_90a" and "compute_90".
+
+    Code with an `a` runs on that very capability. With an `f` it also runs on the later minors, as plain machine code
+    does. Either limit holds for PTX too.
+    """
+    sass, ptx, exact = set[Numbers](), set[Numbers](), set[Numbers]()
+    for match in filter(None, map(_ARCHITECTURE.fullmatch, arch_list)):
+        capability = int(match["major"]), int(match["minor"])
+        if match["suffix"] == "a":
+            exact.add(capability)
+        elif match["suffix"] == "f" or match["kind"] == "sm":
+            sass.add(capability)
+        else:
+            ptx.add(capability)
+    if not (sass or ptx or exact):
         return None
-    ptx = min(capabilities["compute"], default=None)
-    return Kernels(sass=tuple(capabilities["sm"]), ptx=ptx, ptx_known=True, evidence="seen", source="")
+    return Kernels(
+        sass=tuple(sorted(sass)),
+        ptx=tuple(sorted(ptx)),
+        ptx_known=True,
+        evidence="seen",
+        source="",
+        exact=tuple(sorted(exact - sass)),
+    )
 
 
 def _support(build: TorchBuild, capability: Numbers | None, matrix: Matrix) -> Support:
     kernels = build.kernels
     if kernels is None or capability is None:
         return "unknown"
-    if capability in kernels.sass:
+    if capability in kernels.sass or capability in kernels.exact:
         return "native"
-    has_older_minor = any(code[0] == capability[0] and code <= capability for code in kernels.sass)
-    if has_older_minor and _runs_older_minors(capability, build.variant, matrix):
+    if _has_code_of_same_major(kernels, capability) and _runs_older_minors(capability, build.variant, matrix):
         return "native"
-    if kernels.ptx is None or kernels.ptx > capability:
+    nearest_ptx = max((code for code in kernels.ptx if code <= capability), default=None)
+    if nearest_ptx is None:
         return "none"
-    if kernels.ptx <= matrix.gpus.old_ptx_up_to and capability >= matrix.gpus.old_ptx_fails_from:
+    if nearest_ptx <= matrix.gpus.old_ptx_up_to and capability >= matrix.gpus.old_ptx_fails_from:
         return "none"
     return "compiled-by-driver"
+
+
+def _may_run(kernels: Kernels, capability: Numbers) -> bool:
+    """Tell whether a GPU may run some of the code. The limits of Jetsons and of old PTX are known only for torch."""
+    has_ptx = any(code <= capability for code in kernels.ptx)
+    return has_ptx or capability in kernels.exact or _has_code_of_same_major(kernels, capability)
+
+
+def _has_code_of_same_major(kernels: Kernels, capability: Numbers) -> bool:
+    return any(code[0] == capability[0] and code <= capability for code in kernels.sass)
 
 
 def _runs_older_minors(capability: Numbers, variant: str | None, matrix: Matrix) -> bool:
@@ -192,17 +228,21 @@ def _is_certain(kernels: Kernels | None, unsupported: list[Gpu]) -> bool:
 # Drivers
 
 
+def _is_driver_need_unknown(variant: str | None, target: Target, matrix: Matrix) -> bool:
+    """Tell whether a build's CUDA has no floor in the matrix, and the driver does not say which CUDA it runs."""
+    cuda = cuda_version(variant)
+    return cuda is not None and target.driver.cuda is None and matrix.driver_floor(cuda, target.driver_system) is None
+
+
 def _gap_to_floor(variant: str | None, target: Target, matrix: Matrix) -> DriverGap | None:
     cuda, driver = cuda_version(variant), target.driver
     if cuda is None or driver.state != "ok" or target.gpus == ():
         return None
     floor = matrix.driver_floor(cuda, target.driver_system)
-    if floor is None:
-        return None
     present = parse_numbers(driver.version or "")
-    if present is None:
+    if floor is None or present is None:
         if driver.cuda and driver.cuda[0] < cuda[0]:
-            return DriverGap(floor.version, certain=True)
+            return DriverGap(floor.version if floor else None, certain=True)
         return None
     # A branch alone, as in --driver 525, stands for its newest driver.
     if present >= numbers(floor.version)[: len(present)] or _is_forward_compatible(cuda, target, matrix):

@@ -17,12 +17,14 @@ class Kernels(NamedTuple):
 
     sass: tuple[Numbers, ...]
     """The compute capabilities for which it holds machine code."""
-    ptx: Numbers | None
-    """The compute capability for which it holds PTX, which a driver can compile for that GPU or a newer one."""
+    ptx: tuple[Numbers, ...]
+    """The compute capabilities for which it holds PTX, which a driver can compile for such a GPU or a newer one."""
     ptx_known: bool
-    """False when `ptx` is None because nobody has looked."""
+    """False when `ptx` is empty because nobody has looked."""
     evidence: Evidence
     source: str
+    exact: tuple[Numbers, ...] = ()
+    """The compute capabilities for which it holds code that runs on no other, as sm_100a does not run on sm_103."""
 
 
 class Capability(NamedTuple):
@@ -94,10 +96,11 @@ class Gpus:
 def _kernels(row: Json) -> Kernels:
     return Kernels(
         sass=tuple(map(numbers, row["sass"].split())),
-        ptx=numbers(row["ptx"]) if row["ptx"][0].isdigit() else None,
+        ptx=(numbers(row["ptx"]),) if row["ptx"][0].isdigit() else (),
         ptx_known=row["ptx"] != "unknown",
         evidence=row["evidence"],
         source=row["source"],
+        exact=tuple(map(numbers, row.get("exact", "").split())),
     )
 
 

@@ -221,6 +221,10 @@ class Packages:
         """The groups of packages that install the same files, such as onnxruntime and onnxruntime-gpu."""
         return tuple(tuple(row["names"].split()) for row in self._data("packages")["alternatives"])
 
+    def runs_without_own_kernels(self, name: str) -> bool:
+        """Tell whether a package works on a GPU for which its libraries hold no code, as by compiling some."""
+        return matches(name, self._data("packages")["run_without_own_kernels"]["names"])
+
     @property
     def first_torch_with_mps(self) -> Version:
         return version(self._data("packages")["mps"]["first_torch"])

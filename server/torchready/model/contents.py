@@ -71,8 +71,6 @@ class GpuCode(NamedTuple):
 
     arch_list: tuple[str, ...]
     """Spelled as by `torch.cuda.get_arch_list()`: "sm_86" and "sm_90a" for machine code, "compute_90" for PTX."""
-    lists_ptx: bool = True
-    """False where the source of the list leaves PTX out, so that there may be some."""
 
 
 class CompiledPackage(NamedTuple):
@@ -90,7 +88,7 @@ class CompiledPackage(NamedTuple):
     libraries: tuple[str, ...] = ()
     """The libraries that the verdict rests on. Of one for each CUDA, that is the one that would be loaded."""
     gpu_code: GpuCode | None = None
-    """For torch what all its kernels have, and for an add-on what any has. None if it has none, or that is unknown."""
+    """What any library of an add-on has code for. None if there is none, or if it may run on other GPUs too."""
     from_index: bool = True
     """False if it was compiled on this machine or installed from an address, so that no index has its like."""
 
@@ -113,6 +111,8 @@ class Contents(NamedTuple):
     conflicts: tuple[FileConflict, ...] = ()
     torch: CompiledPackage | None = None
     """None if torch has no library in a format that is read, as on macOS."""
+    torch_gpu_code: GpuCode | None = None
+    """What torch was compiled for. None unless it is a CUDA build whose files show that."""
     add_ons: tuple[CompiledPackage, ...] = ()
     unexamined: tuple[Unexamined, ...] = ()
     required_by: tuple[tuple[str, str], ...] = ()

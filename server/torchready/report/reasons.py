@@ -81,9 +81,9 @@ def _describe_kernels(install: PredictedInstall, backend: Backend) -> str:
     stack = install.stack
     if stack is None or stack.kernels is None:
         return "not known"
-    kernels = " ".join(map(sm, stack.kernels.sass))
+    kernels = " ".join([*map(sm, stack.kernels.sass), *(f"{sm(code)}a" for code in stack.kernels.exact)])
     if stack.kernels.ptx:
-        kernels += f", and PTX for {dotted(stack.kernels.ptx)}"
+        kernels += f", and PTX for {' '.join(map(dotted, stack.kernels.ptx))}"
     verdicts = backend.judge(stack.build, install.target, install.matrix).verdicts
     phrases = dict.fromkeys(_SUPPORT_PHRASES[verdict.support].format(verdict.device) for verdict in verdicts)
     return "; ".join([f"{kernels} ({stack.kernels.evidence})", *phrases])

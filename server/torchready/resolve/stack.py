@@ -146,7 +146,10 @@ def _predicted_kernels(torch: StackPackage, target: Target, matrix: Matrix) -> K
 def installed_stack(
     environment: Environment, verification: Verification | None, target: Target, matrix: Matrix
 ) -> Stack | None:
-    """Return the stack in an environment, or None if it has no torch. Kernels that `verify` saw overrule the matrix."""
+    """Return the stack in an environment, or None if it has no torch.
+
+    Its kernels are those that `verify` saw, else those that torch's files show, else those in the matrix.
+    """
     packages = {}
     for name in matrix.family:
         if name in environment.packages and (package := _installed(environment.packages[name], target, matrix)):
@@ -155,6 +158,8 @@ def installed_stack(
         return None
     if verification and (kernels := measured_kernels(verification.arch_list)):
         return Stack(packages, kernels)
+    if gpu_code := environment.contents.torch_gpu_code:
+        return Stack(packages, measured_kernels(gpu_code.arch_list))
     return Stack(packages, _installed_kernels(packages["torch"], target, matrix))
 
 

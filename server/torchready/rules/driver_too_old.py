@@ -33,8 +33,9 @@ def check(context: RuleContext) -> Iterator[Finding]:
     gap = context.compatibility.driver_gap
     if gap is None:
         return
+    needed = f"NVIDIA driver {gap.needed} or newer" if gap.needed else "an NVIDIA driver for its major version of CUDA"
     fact = (
-        f"{context.subject()} needs NVIDIA driver {gap.needed} or newer, and this machine has"
+        f"{context.subject()} needs {needed}, and this machine has"
         f" {_driver_name(context.target.driver)}, so CUDA {'will' if gap.certain else 'may'} not start."
     )
     advice = recommendation(context, instead=_driver_update(context, gap))
@@ -69,6 +70,6 @@ def _driver_name(driver: Driver) -> str:
 
 def _driver_update(context: RuleContext, gap: DriverGap) -> str:
     """Advise a newer driver, as a clause. Return "" if such a driver has dropped one of the GPUs."""
-    if not CUDA.can_update_driver(gap.needed, context.target, context.matrix):
+    if gap.needed and not CUDA.can_update_driver(gap.needed, context.target, context.matrix):
         return ""
     return "update the driver in Windows" if context.machine.wsl else "update the driver"

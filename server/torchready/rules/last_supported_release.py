@@ -8,11 +8,10 @@ Keep the pin or the cap when you upgrade the rest.
 
 from collections.abc import Iterator
 
-from torchready.backends.base import Backend
+from torchready.backends.base import Backend, TorchBuild
 from torchready.backends.registry import backend_of, gpu_devices
 from torchready.matrix.values import series, version
 from torchready.model.finding import Finding
-from torchready.model.machine import Driver
 from torchready.resolve.stack import Stack
 from torchready.rules.context import RuleContext
 from torchready.rules.messages import device_names
@@ -49,12 +48,13 @@ def _dropped_hardware(context: RuleContext, stack: Stack) -> str | None:
 
 def _any_may_run(context: RuleContext, backend: Backend, releases: list[str]) -> bool:
     """Tell whether a build of any of these releases may run on the GPUs, given a new enough driver."""
-    matrix, target = context.matrix, context.target.with_driver(Driver("unknown"))
+    matrix, target = context.matrix, context.target
     builds = matrix.builds("torch", target.platform)
-    return any(
-        backend.accepts_wheel(build.release, build.variant, target, matrix)
-        or matrix.kernels(build.version, build.variant, target.platform, "wheel") is None
-        for release in releases
-        for build in builds.of(release)
-        if backend_of(build.variant) is backend
-    )
+    for build in (build for release in releases for build in builds.of(release)):
+        if backend_of(build.variant) is not backend:
+            continue
+        kernels = matrix.kernels(build.version, build.variant, target.platform, "wheel")
+        verdicts = backend.judge(TorchBuild(build.version, build.variant, kernels), target, matrix).verdicts
+        if all(verdict.support in ("native", "unknown") for verdict in verdicts):
+            return True
+    return False

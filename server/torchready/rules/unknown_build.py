@@ -1,10 +1,12 @@
 """torchready cannot tell whether this build fits, so it gives no verdict. Always `info`.
 
-That is so for a release newer than its data, a nightly, a build from source, conda-forge's builds, a private index
-and a GPU whose capability it does not know. An index counts as PyPI only if it is a known public mirror of it, or
-this machine's configured default. A mirror of PyTorch's index is recognised by its path.
+Before the install, that is so for a release newer than its data, a nightly, a build from source, conda-forge's builds
+and a private index. An index counts as PyPI only if it is a known public mirror of it, or this machine's configured
+default. A mirror of PyTorch's index is recognised by its path.
 
-Once the build is installed, `torchready verify` runs it on the GPU, and the result is remembered.
+An installed build of any origin is judged by the kernels in its own files. It stays unknown only if those cannot be
+read, if the GPU's capability is not known, or if nothing says which driver its CUDA needs. `torchready verify` then
+runs it on the GPU, and the result is remembered.
 """
 
 from collections.abc import Iterator
@@ -37,4 +39,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
         yield context.finding(NAME, "info", fact, advice)
     elif unknown_gpus := [device for device in gpu_devices(context.target) if device.architecture is None]:
         fact = f"The compute capability of your {unknown_gpus[0].name} is not known, so its kernels were not checked."
+        yield context.finding(NAME, "info", fact, advice)
+    elif context.compatibility.driver_need_unknown:
+        fact = f"{context.subject()} may need a newer driver: the oldest that runs its CUDA is not known."
         yield context.finding(NAME, "info", fact, advice)

@@ -52,7 +52,8 @@ def _gpu_and_driver(build: SourceBuild, cuda: Numbers) -> Iterator[Note]:
         yield Note("GPU", "unknown", "no compute capability is known", advice)
     if gap := CUDA.driver_gap(cuda_variant(cuda), build.target, build.matrix):
         text = f"{build.target.driver.version or 'it'} is too old to run CUDA {dotted(cuda)}"
-        yield Note("Driver", "problem", text, f"Update the driver to {gap.needed} or newer.")
+        advice = f"Update the driver to {gap.needed} or newer." if gap.needed else "Update the driver."
+        yield Note("Driver", "problem", text, advice)
 
 
 def _toolkit(build: SourceBuild, cuda: Numbers, shell: Shell) -> Note:

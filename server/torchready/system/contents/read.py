@@ -8,6 +8,7 @@ from torchready.model.contents import CompiledPackage, Contents, Unexamined
 from torchready.model.environment import Environment
 from torchready.system.contents.conflicts import find_conflicts
 from torchready.system.contents.damage import find_damage
+from torchready.system.contents.gpu_code import torch_gpu_code, with_gpu_code
 from torchready.system.contents.packages import Reading, read_packages
 from torchready.system.contents.requirements import follow_requirements, required_by
 from torchready.system.contents.stamps import StampedFiles, search_variables
@@ -45,7 +46,8 @@ def read_contents(reading: Reading) -> Contents:
         damaged=tuple(find_damage(reading, on_gpu | dict.fromkeys(alternatives), conflicts)),
         conflicts=conflicts,
         torch=torch,
-        add_ons=tuple(add_ons),
+        torch_gpu_code=torch_gpu_code(reading),
+        add_ons=tuple(with_gpu_code(add_on, reading) for add_on in add_ons),
         unexamined=tuple(
             Unexamined(package.name, package.record_fault) for package in packages if package.record_fault
         ),
