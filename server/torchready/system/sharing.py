@@ -1,5 +1,6 @@
 """Files that another program has open, which Windows may refuse to read and never lets anyone replace."""
 
+import os
 import sys
 import time
 from typing import Literal
@@ -21,24 +22,40 @@ def stays_held(path: str, purpose: Purpose, seconds: float) -> bool:
 
 if sys.platform == "win32":
     _GENERIC_READ = 0x80000000
-    _SHARED = {"reading": 0b111, "replacing": 0}
+    _SHARE_READ_WRITE_DELETE = 0b111
+    _SHARED = {"reading": _SHARE_READ_WRITE_DELETE, "replacing": 0}
     _OPEN_EXISTING = 3
     _SHARING_VIOLATION = 32
 
     def is_held(path: str, purpose: Purpose) -> bool:
         """Ask Windows itself, since `open` gives the same error for a held file as for a missing permission."""
+        try:
+            os.close(_open(path, _SHARED[purpose]))
+        except OSError as error:
+            return error.winerror == _SHARING_VIOLATION
+        return False
+
+    def open_shared(path: str) -> int:
+        """Open a file for reading so that an installer may still rename or delete it, which `open` forbids."""
+        return _open(path, _SHARE_READ_WRITE_DELETE)
+
+    def _open(path: str, share_mode: int) -> int:
         import ctypes
+        import msvcrt
         from ctypes.wintypes import DWORD, HANDLE
 
         kernel = ctypes.WinDLL("kernel32", use_last_error=True)
         kernel.CreateFileW.restype = HANDLE
-        handle = kernel.CreateFileW(path, DWORD(_GENERIC_READ), _SHARED[purpose], None, _OPEN_EXISTING, 0, None)
+        handle = kernel.CreateFileW(path, DWORD(_GENERIC_READ), share_mode, None, _OPEN_EXISTING, 0, None)
         if handle == HANDLE(-1).value:
-            return ctypes.get_last_error() == _SHARING_VIOLATION
-        kernel.CloseHandle(HANDLE(handle))
-        return False
+            raise ctypes.WinError(ctypes.get_last_error())
+        return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
 
 else:
 
     def is_held(path: str, purpose: Purpose) -> bool:
         return False
+
+    def open_shared(path: str) -> int:
+        """Open a file for reading, without waiting if it has just become a named pipe."""
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)

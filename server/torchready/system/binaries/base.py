@@ -96,12 +96,14 @@ class BinaryFile:
         while True:
             self.require(offset, 1)
             number, start = divmod(offset, _PAGE_SIZE)
-            part, terminator, _ = self._page(number)[start:].partition(b"\0")
+            page = self._page(number)
+            end = page.find(0, start)
+            part = page[start:] if end < 0 else page[start:end]
             self._text_left -= len(part)
             if self._text_left < 0:
                 raise BadLibrary("its names are too long to read")
             parts.append(part)
-            if terminator:
+            if end >= 0:
                 return b"".join(parts).decode(errors="surrogateescape")
             offset += len(part)
 

@@ -4,7 +4,9 @@ Tools such as patchelf move the tables about, and section headers may be strippe
 Each layout below skips the fields that are not used.
 """
 
-from collections.abc import Iterator
+import sys
+from array import array
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from struct import Struct
 from typing import NamedTuple
@@ -29,7 +31,7 @@ _PROGRAM_HEADER = Struct("<I4xQQ8xQ16x")
 _SECTION_HEADER = Struct("<II16xQQ24x")
 _DYNAMIC_ENTRY = Struct("<QQ")
 _SYMBOL = Struct("<IBxH16x")
-_RELOCATION = Struct("<12xI8x")
+_RELOCATION_SIZE = 24
 _HASH_HEADER = Struct("<II")
 _GNU_HASH_HEADER = Struct("<IIII")
 _VERSION_NEED = Struct("<4xIII")
@@ -73,6 +75,16 @@ _MOST_IMPORTS = 100_000
 _LONGEST_CHAIN = 1024
 
 
+class _Field(NamedTuple):
+    typecode: str
+    offset: int
+    record_size: int
+
+
+_SYMBOL_SECTION = _Field("H", offset=6, record_size=_SYMBOL.size)
+_RELOCATION_SYMBOL = _Field("I", offset=12, record_size=_RELOCATION_SIZE)
+
+
 class VersionNeed(NamedTuple):
     """A symbol version that a library must define, such as "GLIBCXX_3.4.30" in "libstdc++.so.6"."""
 
@@ -112,17 +124,20 @@ class ElfLibrary(Library):
 
     def imports(self) -> list[ImportedSymbol]:
         # The loader looks up only what a relocation refers to, whatever else the symbol table lists.
-        indexes = self._relocated_symbols()
-        if not indexes:
+        relocated = self._relocated_symbols()
+        if not relocated:
             return []
-        table = self._file.read(self._symbols_at, (max(indexes) + 1) * _SYMBOL.size)
-        undefined = []
-        for index in sorted(indexes):
-            name_at, info, section = _SYMBOL.unpack_from(table, index * _SYMBOL.size)
-            if section == _SHN_UNDEF and _binding(info) == _STB_GLOBAL:
-                undefined.append((index, name_at))
+        table = self._file.read(self._symbols_at, (max(relocated) + 1) * _SYMBOL.size)
+        sections = _column(table, _SYMBOL_SECTION)
+        undefined = sorted(index for index in relocated if sections[index] == _SHN_UNDEF)
         bounded(len(undefined), _MOST_IMPORTS, "imports")
-        return [self._imported_symbol(index, name_at) for index, name_at in undefined]
+
+        symbols = []
+        for index in undefined:
+            name_at, info, _ = _SYMBOL.unpack_from(table, index * _SYMBOL.size)
+            if _binding(info) == _STB_GLOBAL:
+                symbols.append(self._imported_symbol(index, name_at))
+        return symbols
 
     def defines(self, name: str, version: str | None = None) -> bool:
         stored_name = encode_name(name)
@@ -194,10 +209,11 @@ class ElfLibrary(Library):
         relative_count = self._dynamic.get(_DT_RELACOUNT, 0)
         indexes: set[int] = set()
         for table_tag, size_tag, skipped in ((_DT_RELA, _DT_RELASZ, relative_count), (_DT_JMPREL, _DT_PLTRELSZ, 0)):
-            count = self._dynamic.get(size_tag, 0) // _RELOCATION.size
+            count = self._dynamic.get(size_tag, 0) // _RELOCATION_SIZE
             if count > skipped:
-                offset = self._table_offset(table_tag) + skipped * _RELOCATION.size
-                indexes.update(index for (index,) in self._file.table(_RELOCATION, offset, count - skipped))
+                offset = self._table_offset(table_tag) + skipped * _RELOCATION_SIZE
+                table = self._file.read(offset, (count - skipped) * _RELOCATION_SIZE)
+                indexes.update(_column(table, _RELOCATION_SYMBOL))
         return indexes
 
     def _imported_symbol(self, index: int, name_at: int) -> ImportedSymbol:
@@ -209,10 +225,14 @@ class ElfLibrary(Library):
 
     # Symbol versions
 
+    @cached_property
+    def _versions_at(self) -> int:
+        return self._table_offset(_DT_VERSYM)
+
     def _version_index(self, symbol_index: int) -> int:
         if _DT_VERSYM not in self._dynamic:
             return _VER_NDX_GLOBAL
-        return self._file.number(self._table_offset(_DT_VERSYM) + symbol_index * _HALF, _HALF) & _VERSION_INDEX_MASK
+        return self._file.number(self._versions_at + symbol_index * _HALF, _HALF) & _VERSION_INDEX_MASK
 
     def _satisfies(self, symbol_index: int, version: str | None) -> bool:
         """Tell whether a definition will do for a wanted version, as one with no version of its own always does."""
@@ -340,11 +360,19 @@ def _read_dynamic_entries(file: BinaryFile, offset: int, size: int) -> list[tupl
     raise BadLibrary(DAMAGED)
 
 
+def _column(table: bytes, field: _Field) -> Sequence[int]:
+    """Return one field of every record in a table, with no loop in Python: torch's tables have 100,000 records."""
+    items = array(field.typecode, table)
+    if sys.byteorder == "big":
+        items.byteswap()
+    return items[field.offset // items.itemsize :: field.record_size // items.itemsize]
+
+
 def _binding(symbol_info: int) -> int:
     return symbol_info >> 4
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=8192)
 def _gnu_hash(name: bytes) -> int:
     """Compute the hash that the format prescribes. It is kept, since a name is looked for in many libraries."""
     value = 5381

@@ -18,6 +18,7 @@ from torchready.system.binaries.base import (
 from torchready.system.binaries.elf import ElfLibrary
 from torchready.system.binaries.pe import PeLibrary
 from torchready.system.python.executable import ELF_MAGIC, HEADER_SIZE, PE_MAGIC, parse_header, pe_header_offset
+from torchready.system.sharing import open_shared
 
 _PROCESSORS = ("x86_64", "aarch64", "arm64")
 _BITS = 64
@@ -35,7 +36,7 @@ def _open_regular_file(path: str) -> FileIO:
         # Opening a pipe would block, and a device may never end.
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise BadLibrary("it is not a regular file")
-        return FileIO(path)
+        return FileIO(path, opener=lambda name, _flags: open_shared(name))
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
         raise BadLibrary("it does not exist") from error
     except OSError as error:

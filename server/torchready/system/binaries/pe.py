@@ -43,6 +43,7 @@ _ORDINAL = re.compile("#([0-9]{1,5})")
 _MOST_SECTIONS = 256
 _MOST_LIBRARIES = 4096
 _MOST_IMPORTS = 100_000
+_MOST_EXPORTS = 1_000_000
 
 
 class _Directory(NamedTuple):
@@ -164,7 +165,9 @@ class PeLibrary(Library):
     @cached_property
     def _exports(self) -> _ExportTables:
         offset = self._offset(self._directories[_EXPORTS].address)
-        return _ExportTables(*self._file.unpack(_EXPORT_DIRECTORY, offset))
+        tables = _ExportTables(*self._file.unpack(_EXPORT_DIRECTORY, offset))
+        bounded(tables.name_count, _MOST_EXPORTS, "exports")
+        return tables
 
     def _export_address(self, name: str) -> int | None:
         if _EXPORTS not in self._directories:
