@@ -1,5 +1,6 @@
 """What a project is checked against."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from torchready.backends.cuda import with_forward_compatibility
@@ -36,6 +37,8 @@ class CheckContext(NamedTuple):
     """The machine's name, where several machines are checked."""
     today: str | None = None
     """The date by which the matrix's age is judged. None skips that rule."""
+    sharing: Mapping[str, Target] = {}
+    """The machines that run this environment, by name, this one included. Empty unless some other target does."""
 
     @property
     def machine(self) -> Machine:

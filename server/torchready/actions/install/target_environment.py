@@ -39,10 +39,14 @@ def why_new_venv(environment: Environment | None, *, was_named: bool) -> str | N
                 " wrong. Run `conda remove --force pytorch` there first, or use another environment."
             )
         return f"conda owns the torch in {environment.root}"
-    is_conda_base = os.path.isdir(f"{environment.root}/condabin")
-    if (environment.kind == "system" or is_conda_base) and not was_named:
+    if is_shared(environment) and not was_named:
         return f"{environment.root} is a system Python"
     return None
+
+
+def is_shared(environment: Environment) -> bool:
+    """Tell whether an environment serves the whole machine, as a system Python and conda's base do."""
+    return environment.kind == "system" or os.path.isdir(f"{environment.root}/condabin")
 
 
 def plan_venv(
