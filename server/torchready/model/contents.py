@@ -64,6 +64,8 @@ class LoadFailure(NamedTuple):
     """The installed package that was to define those symbols: torch for an add-on, or NCCL's wheel for torch."""
     other_cxx_abi: bool = False
     """The symbols are missing because the library was compiled with another `_GLIBCXX_USE_CXX11_ABI` than torch."""
+    provider_path: str | None = None
+    """The absolute path of the library that was to define those symbols, if it lies outside the environment."""
 
 
 class GpuCode(NamedTuple):
@@ -91,6 +93,10 @@ class CompiledPackage(NamedTuple):
     """What any library of an add-on has code for. None if there is none, or if it may run on other GPUs too."""
     from_index: bool = True
     """False if it was compiled on this machine or installed from an address, so that no index has its like."""
+    origin: str = ""
+    """The address or folder that it was installed from, as pip takes it and without credentials. Empty if none."""
+    system_libraries: tuple[str, ...] = ()
+    """For torch, the names of the libraries that it takes from outside the environment's packages."""
 
 
 class Unexamined(NamedTuple):
