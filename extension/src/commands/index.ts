@@ -6,14 +6,14 @@ import { copyMachineFile, explainError, explainTerminalError, showReport } from 
 import { fixInstall, showBuildSteps, updateMatrix, verifyGpu } from "./runPrograms";
 import type { Services } from "./services";
 
-/** The argument, where it is a string, is a folder's URI. */
-type Handler = (services: Services, argument: unknown) => unknown;
+/** The argument, where it is a string, is a folder's URI. A quick-fix may also name one of its environments. */
+type Handler = (services: Services, argument: unknown, environment?: unknown) => unknown;
 
 /** In a workspace that did not look like Python, the first command is what starts the server. */
 function withServer(handler: Handler): Handler {
-  return async (services, argument) => {
+  return async (services, argument, environment) => {
     await services.server.ensureStarted();
-    await handler(services, argument);
+    await handler(services, argument, environment);
   };
 }
 
@@ -36,9 +36,9 @@ const HANDLERS: Record<string, Handler> = {
 
 export function registerCommands(services: Services): vscode.Disposable[] {
   return Object.entries(HANDLERS).map(([name, handler]) =>
-    vscode.commands.registerCommand(`torchready.${name}`, async (argument: unknown) => {
+    vscode.commands.registerCommand(`torchready.${name}`, async (argument: unknown, environment: unknown) => {
       try {
-        await handler(services, argument);
+        await handler(services, argument, environment);
       } catch (error) {
         const text = error instanceof Error ? error.message : String(error);
         services.log.error(`${name}: ${text}`);

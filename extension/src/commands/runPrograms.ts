@@ -11,14 +11,15 @@ import { environmentOf, invocation, outputOf, targetArguments } from "./commandL
 import type { Services } from "./services";
 import { isTrustedFor } from "./trust";
 
-export async function fixInstall(services: Services, argument: unknown): Promise<void> {
+export async function fixInstall(services: Services, argument: unknown, atFault?: unknown): Promise<void> {
   const title = "Fix Torch Install";
   const folder = await preparedFolder(services, title, argument);
   if (!folder) {
     return;
   }
   const selection = services.environments.of(folder);
-  const environment = environmentOf(services, folder);
+  // A quick-fix names the environment of its finding, or null if that project has none yet.
+  const environment = typeof atFault === "string" || atFault === null ? atFault : environmentOf(services, folder);
   // Naming a system Python allows installing into it, and a Python extension picks one without being asked.
   const isOurSetting = selection !== undefined && selection.extension === undefined;
   const named = environment && (isOurSetting || !(await isShared(environment))) ? environment : undefined;

@@ -7,6 +7,7 @@ from itertools import chain, compress
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
+from torchready.check.across_environments import is_said_once
 from torchready.check.dedupe import dedupe_routes, merge_installed, merge_targets
 from torchready.check.file_index import FileIndex
 from torchready.check.route import RouteResult
@@ -15,6 +16,7 @@ from torchready.check.route_selection import Downgrade, is_for_other_machines
 from torchready.check.status import Status, installed_status, worst_problem
 from torchready.check.sub_projects import SubProjectSummaries
 from torchready.check.unjudged import Unjudged, unjudged_in_findings, unjudged_in_machine
+from torchready.model.commands import for_project
 from torchready.model.finding import Finding
 from torchready.project.project import Project
 from torchready.project.route import Route
@@ -95,16 +97,35 @@ def _best_first(routes: Iterable[CheckedRoute]) -> list[CheckedRoute]:
     return sorted([checked for checked in routes if checked.rank], key=attrgetter("rank"))
 
 
+class SubEnvironment(NamedTuple):
+    """The environment that a sub-project has for itself, as messages name it."""
+
+    folder: str
+    name: str
+    """Its path as the user would write it, such as "api/.venv"."""
+    argument: str | None
+    """The sub-project's path as an argument of our commands. None in an editor, whose commands take none."""
+
+    def with_argument(self, message: str) -> str:
+        return for_project(message, self.argument) if self.argument else message
+
+
 class Report:
     """A project's status and findings on one machine, with the faults that it has on its other targets."""
 
     def __init__(
-        self, project: Project, context: CheckContext, state: CheckState, other_targets: Sequence["Report"] = ()
+        self,
+        project: Project,
+        context: CheckContext,
+        state: CheckState,
+        other_targets: Sequence["Report"] = (),
+        sub_environment: SubEnvironment | None = None,
     ) -> None:
         self.project = project
         self.context = context
         self.state = state
         self.other_targets = other_targets
+        self.sub_environment = sub_environment
 
     @property
     def environment(self) -> InstalledEnvironment | None:
@@ -127,6 +148,11 @@ class Report:
         """
         return tuple([checked.result for checked in self._own_routes])
 
+    @property
+    def has_torch_manifest(self) -> bool:
+        """Whether a manifest is among `own_routes`. It takes no walk through the project."""
+        return any(install.route.role == "manifest" for install in self.state.leading_installs(self.project))
+
     def results_of(self, routes: Iterable[Route]) -> list[RouteResult]:
         """Return the results for some of the project's routes, without a walk through the others."""
         routes = list(routes)
@@ -138,7 +164,7 @@ class Report:
         findings = self._combined(self._route_findings)
         if self.other_targets:
             findings = merge_targets(findings, chain.from_iterable(other.findings for other in self.other_targets))
-        return tuple(findings)
+        return tuple(self._labelled(findings))
 
     def findings_in(self, path: str) -> list[Finding]:
         """Return those of `findings` that are shown in one file, without a walk through the project."""
@@ -152,16 +178,18 @@ class Report:
 
         nearby = self._combined(state.findings.in_files(route_files, self.project))
         findings = [finding for finding in nearby if finding.span and finding.span.path == path]
-        if not self.other_targets:
-            return findings
-        return merge_targets(findings, chain.from_iterable(other.findings_in(path) for other in self.other_targets))
+        if self.other_targets:
+            elsewhere = chain.from_iterable(other.findings_in(path) for other in self.other_targets)
+            findings = merge_targets(findings, elsewhere)
+        return self._labelled(findings)
 
     def findings_of(self, folder: str) -> list[Finding]:
         """Return the findings of one sub-project's routes. A fault in a shared file is listed for each that has it."""
         findings = _deduped(self.state.findings.of(self.project.sub_projects[folder].routes))
-        if not self.other_targets:
-            return findings
-        return merge_targets(findings, chain.from_iterable(other.findings_of(folder) for other in self.other_targets))
+        if self.other_targets:
+            elsewhere = chain.from_iterable(other.findings_of(folder) for other in self.other_targets)
+            findings = merge_targets(findings, elsewhere)
+        return self._labelled(findings)
 
     @cached_property
     def worst_problem(self) -> Finding | None:
@@ -187,6 +215,20 @@ class Report:
         report.status = "not-installed"
         report.unjudged = (Unjudged("no-route"), *unjudged_in_machine(self.context))
         return report
+
+    def of_sub_environment(self, sub_environment: SubEnvironment) -> "Report":
+        """Return the report with findings that name a sub-project's environment, and the commands that act on it."""
+        return Report(self.project, self.context, self.state, self.other_targets, sub_environment)
+
+    def without_environment_findings(self) -> "Report":
+        """Return the report on files that go by an environment which another report speaks for."""
+        other_targets = [other.without_environment_findings() for other in self.other_targets]
+        return Report(self.project, self.context, self.state._replace(installed=()), other_targets)
+
+    def _labelled(self, findings: list[Finding]) -> list[Finding]:
+        if self.sub_environment is None:
+            return findings
+        return [_in_sub_environment(finding, self.sub_environment) for finding in findings]
 
     @cached_property
     def _own_routes(self) -> list[CheckedRoute]:
@@ -244,6 +286,15 @@ class Report:
         if self.own_routes:
             return True
         return any(result.install.requirements and not is_for_other_machines(result) for result in self.routes)
+
+
+def _in_sub_environment(finding: Finding, sub_environment: SubEnvironment) -> Finding:
+    finding = finding._replace(partition=sub_environment.folder)
+    if is_said_once(finding):
+        return finding
+    if finding.route is None:
+        finding = finding._replace(fact=f"In {sub_environment.name}: {finding.fact}")
+    return finding._replace(advice=sub_environment.with_argument(finding.advice))
 
 
 def paths_of(findings: Iterable[Finding]) -> frozenset[str]:

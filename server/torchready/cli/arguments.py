@@ -114,6 +114,8 @@ def parse_arguments(arguments: Sequence[str]) -> Namespace:
     parser.set_defaults(
         command="doctor", paths=[], machine=None, env=None, gpu=None, driver=None, build=False, verbose=False
     )
+    # This is no flag. `install` and `verify` set it once they have chosen an environment.
+    parser.set_defaults(only_top=False)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in _possible_commands(arguments):
         summary, add_flags = _COMMANDS[name]

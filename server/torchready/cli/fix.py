@@ -4,8 +4,9 @@ import io
 import sys
 from argparse import Namespace
 
+from torchready.check.report import Report
 from torchready.cli.opening import open_session, places_for, terminal
-from torchready.fixes.relock import outdated_locks
+from torchready.fixes.relock import OutdatedLock, outdated_locks
 from torchready.model.finding import Finding
 from torchready.report.as_text import render_text
 from torchready.report.diff import render_diff, render_patch
@@ -49,7 +50,7 @@ def _print_summary(session: Session, fixed: Fixed, remaining: list[Finding]) -> 
         files = ", ".join(dict.fromkeys(places.shown(edit.span.path) for edit in fix.edits))
         print(*screen.paragraph(harmless(f"{files}: {fix.title}"), _TITLE_INDENT, label), sep="\n")
 
-    locks = [lock for lock in outdated_locks(session.project, fixed.after) if not lock.renews_itself]
+    locks = [lock for lock in _outdated_locks(session, fixed) if not lock.renews_itself]
     if remaining or not locks:
         if fixed.applied:
             print()
@@ -61,3 +62,11 @@ def _print_summary(session: Session, fixed: Fixed, remaining: list[Finding]) -> 
         )
         print("", *screen.paragraph(harmless(message), ""), sep="\n")
     return 1 if remaining or locks else 0
+
+
+def _outdated_locks(session: Session, fixed: Fixed) -> list[OutdatedLock]:
+    edited_by_report: dict[Report, list[str]] = {}
+    for path in fixed.after:
+        for report in session.reports_using(path):
+            edited_by_report.setdefault(report, []).append(path)
+    return [lock for report, paths in edited_by_report.items() for lock in outdated_locks(report.project, set(paths))]

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
+from torchready.model.commands import EDITOR_VARIABLE
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, parent
 from torchready.report.places import Locations
 from torchready.report.terminal import Terminal, terminal_of
 from torchready.resolve.context import CheckContext
 from torchready.session.context import load_context
+from torchready.session.environments import EnvironmentChoice, environment_names, load_contexts
 from torchready.session.machines import MachineSource, load_machine, load_targets
 from torchready.session.session import Session, Workspace, is_only_script
 from torchready.system.fs import project_path
@@ -47,19 +49,35 @@ def open_context(options: Namespace, folder: str) -> CheckContext:
     return load_context(source, load_machine(source), folder, options.env)
 
 
-def open_session(options: Namespace) -> Session:
+def _environment_choice(options: Namespace) -> EnvironmentChoice:
+    in_editor = bool(os.environ.get(EDITOR_VARIABLE))
+    return EnvironmentChoice(options.env, in_editor=in_editor, current_folder=project_path("."))
+
+
+def open_session(options: Namespace, machine: CheckContext | None = None) -> Session:
+    """Open a session. `machine` is an earlier session's context, which saves asking the driver again."""
     paths = chosen_paths(options)
     folder = _common_folder(paths)
     stamps = stamp_settings(folder)
     settings = find_settings(folder)
-    source, context = machine_source(options), open_context(options, folder)
-    discovered = find_files(paths, settings)._replace(settings_stamps=stamps)
+    source, choice = machine_source(options), _environment_choice(options)
+    if machine is None:
+        machine = load_machine(source)
+    discovered = find_files(folder, paths, settings, environment_names=environment_names(folder, source, choice))
+    discovered = discovered._replace(settings_stamps=stamps)
+    context, sub_contexts = load_contexts(source, machine, folder, choice, discovered.environment_folders)
     if all(map(is_script, paths)):
         # What a script can do depends on the torch that the files beside it install.
         discovered = discovered._replace(manifests=discover(folder, settings, deep=False).manifests)
     workspace = Workspace(settings, discovered, load_targets(source, settings, context.matrix))
     named = [path for path in paths if not os.path.isdir(path) and not is_only_script(path)]
-    return Session(folder, source, context, workspace, named)
+    current_folder = None if choice.in_editor else choice.current_folder
+    session = Session(
+        folder, source, context, workspace, named, sub_contexts=sub_contexts, current_folder=current_folder
+    )
+    if options.only_top:
+        session.keep_only_top()
+    return session
 
 
 def _common_folder(paths: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from torchready.system.workspace.watch import ChangeKind
 
 
 def keep_reporting(session: Session, options: Namespace, render: Callable[[], str]) -> NoReturn:
-    scope = WorkspaceScope(session.folder, chosen_paths(options), options.env)
+    scope = WorkspaceScope(session.folder, chosen_paths(options), options.env, current_folder=session.current_folder)
     changes: SimpleQueue[frozenset[ChangeKind]] = SimpleQueue()
     watcher, shown = start_watcher(changes.put), None
     while True:
@@ -26,7 +26,8 @@ def keep_reporting(session: Session, options: Namespace, render: Callable[[], st
                 print(f"\n--- {time.strftime('%X')}, watching for changes (Ctrl-C stops) ---")
             print(text, flush=True)
             shown = text
-        update = read_update(scope, session.source, session.base_context, _wait_for(changes))
+        folders = session.discovered.environment_folders
+        update = read_update(scope, session.source, session.base_context, _wait_for(changes), folders)
         apply_update(session, update)
         for complaint in filter(None, update.complaints.values()):
             print(f"torchready: {terminal().worded(harmless(complaint))}", file=sys.stderr)

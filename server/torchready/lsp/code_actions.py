@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from lsprotocol import types
 from pygls.capabilities import get_capability
 
+from torchready.check.report import Report
 from torchready.fixes.silence import silencing
 from torchready.formats.file_names import is_script
-from torchready.lsp.publishing import diagnostic
+from torchready.lsp.publishing import diagnostic, path_of_environment
 from torchready.lsp.state import Server, notebook_of
 from torchready.model.encoding import has_kept_bytes, not_utf8
 from torchready.model.finding import Finding, Fix
@@ -59,7 +60,7 @@ def _actions(server: Server, session: Session, finding: Finding, path: str) -> l
             action.is_preferred = not actions and bool(action.edit) and not fix.changes_behaviour
             actions.append(action)
     if server.options.editor_commands and server.options.trusted and finding.remedy == "install":
-        actions.append(_install_action(server, path, diagnostics))
+        actions.append(_install_action(server, session.report_of(finding), path, diagnostics))
     # A comment in a generated file would last only until the file is written again.
     comment = None if _is_generated(session, path) else silencing(finding, session.document(path, finding))
     if comment and (action := _action(server, session, finding, comment, diagnostics)):
@@ -67,9 +68,13 @@ def _actions(server: Server, session: Session, finding: Finding, path: str) -> l
     return actions
 
 
-def _install_action(server: Server, path: str, diagnostics: list[types.Diagnostic]) -> types.CodeAction:
+def _install_action(server: Server, report: Report, path: str, diagnostics: list[types.Diagnostic]) -> types.CodeAction:
     folder = server.owner(path)
-    command = types.Command("Fix Torch Install", EDITOR_INSTALL, arguments=[folder.uri if folder else None])
+    arguments = [folder.uri if folder else None]
+    if folder and folder.session and folder.session.has_sub_environments:
+        # The status may describe another of the folder's environments than this finding's.
+        arguments.append(path_of_environment(report.context.environment))
+    command = types.Command("Fix Torch Install", EDITOR_INSTALL, arguments=arguments)
     return types.CodeAction(command.title, types.CodeActionKind.QuickFix, diagnostics, command=command)
 
 
@@ -112,7 +117,7 @@ def _survives_an_editor(document: Document) -> bool:
 
 
 def _is_generated(session: Session, path: str) -> bool:
-    manifests = (manifest for route in session.project.routes_using(path) for manifest in route.manifests)
+    manifests = (manifest for route in session.routes_using(path) for manifest in route.manifests)
     return any(manifest.generator for manifest in manifests if manifest.path == path)
 
 

@@ -76,11 +76,20 @@ class Folder:
         try:
             source, base = await asyncio.shield(machine)
             files = await in_background(read_update, self.scope, source, base, {"files"})
-            environment = await in_background(read_update, self.scope, source, base, {"environment"})
-            assert files.workspace and environment.context
+            assert files.workspace
+            folders = files.workspace.discovered.environment_folders
+            environment = await in_background(read_update, self.scope, source, base, {"environment"}, folders)
+            assert environment.context
             self._note_complaints(files)
             self._note_complaints(environment)
-            self.session = Session(self.scope.folder, source, environment.context, files.workspace)
+            self.session = Session(
+                self.scope.folder,
+                source,
+                environment.context,
+                files.workspace,
+                sub_contexts=environment.sub_contexts,
+                current_folder=self.scope.current_folder,
+            )
             fill(self.session)
         finally:
             self.loaded.set()
@@ -103,7 +112,8 @@ class Folder:
     async def _read_pending(self) -> None:
         while self._pending and (session := self.session):
             change = self._pending.pop()
-            update = await in_background(read_update, self.scope, session.source, session.base_context, {change})
+            source, base, folders = session.source, session.base_context, session.discovered.environment_folders
+            update = await in_background(read_update, self.scope, source, base, {change}, folders)
             self._note_complaints(update)
             apply_update(session, update)
             if not self._pending:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lsprotocol import types
 from pygls.capabilities import get_capability
 
+from torchready.check.report import Report
 from torchready.check.route import RouteResult
 from torchready.lsp.state import Server
 from torchready.model.encoding import legible
@@ -23,9 +24,15 @@ class _PackageLine(NamedTuple):
     span: Span
 
 
+def _report_on(session: Session, path: str) -> Report:
+    """Return the report for the environment that a file is installed into: its own folder's, if that installs it."""
+    reports = session.reports_using(path)
+    return next((report for report in reports if report.project.routes_using(path)), reports[0])
+
+
 def _package_lines(session: Session, path: str) -> Iterator[_PackageLine]:
     """Yield each package that a line of the file decides, as the route that matters most on this machine sees it."""
-    report = session.report
+    report = _report_on(session, path)
     results = report.results_of(report.project.routes_using(path))
     if len(results) > 1:
         using_path = set(map(id, results))
@@ -94,13 +101,14 @@ async def _completion_items(server: Server, params: types.CompletionParams) -> l
     if (opened := await server.session_for(params.text_document.uri)) is None:
         return []
     session, path = opened
-    routes = session.project.routes_using(path)
+    report = _report_on(session, path)
+    routes = report.project.routes_using(path)
     if not routes or routes[0].kind not in ("requirements", "pyproject"):
         return []
-    [result] = session.report.results_of(routes[:1])
+    [result] = report.results_of(routes[:1])
     positions = server.publisher.positions(session, path)
     before, after = positions.around(params.position)
-    offered = suggestions(before, after, result.install.requirements.get("torch"), session.context)
+    offered = suggestions(before, after, result.install.requirements.get("torch"), report.context)
     if params.context and params.context.trigger_kind != types.CompletionTriggerKind.Invoked:
         # A list that opens by itself must not replace text that is already there.
         offered = [suggestion for suggestion in offered if not suggestion.after]

@@ -125,7 +125,7 @@ class Publisher:
         self._render(folder, session, paths, findings)
         self._send_diagnostics(folder, checked)
         self._send_status(published, _status(folder, session, self.options))
-        self._refresh_hints(published, session.report)
+        self._refresh_hints(published, session)
 
     def publish_files(self, folder: Folder, session: Session, paths: Collection[str]) -> None:
         """Send the diagnostics of some project files ahead of the rest, which takes a walk through the folder."""
@@ -150,6 +150,7 @@ class Publisher:
             "rows": [],
             "notes": [detail],
             "environment": None,
+            "environments": [],
         }
         if published := self._published.get(folder):
             published.findings, published.status = None, status
@@ -217,11 +218,14 @@ class Publisher:
             published.status = status
             self._server.protocol.notify(STATUS, status)
 
-    def _refresh_hints(self, published: _Published, report: Report) -> None:
+    def _refresh_hints(self, published: _Published, session: Session) -> None:
         """Have the client ask for all inlay hints again. By itself it asks only for the document that it changed."""
         if not get_capability(self._server.client_capabilities, "workspace.inlay_hint.refresh_support"):
             return
-        earlier, published.results = published.results, report.own_routes + report.routes
+        results: list[RouteResult] = []
+        for partition in session.partitions:
+            results += partition.report.own_routes + partition.report.routes
+        earlier, published.results = published.results, results
         if not _select_same_builds(earlier, published.results):
             self._server.workspace_inlay_hint_refresh(None)
 
@@ -259,11 +263,16 @@ def _status(folder: Folder, session: Session, options: ClientOptions) -> dict[st
         "folder": folder.uri or uri_of(folder.scope.folder),
         "rows": table,
         "notes": notes,
-        "environment": _path_of_environment(session.context.environment),
+        "environment": path_of_environment(session.context.environment),
+        "environments": [_environment(report, folder) for folder, report in session.environment_reports().items()],
     }
 
 
-def _path_of_environment(environment: Environment | None) -> str | None:
+def _environment(report: Report, folder: str) -> dict[str, object]:
+    return {"path": path_of_environment(report.context.environment), "folder": uri_of(folder), "status": report.status}
+
+
+def path_of_environment(environment: Environment | None) -> str | None:
     if environment is None:
         return None
     return environment.interpreter if environment.kind == "system" else environment.root

@@ -128,7 +128,14 @@ class Server(LanguageServer):
         self.remove_folder(path)
         environment = self.options.environments.get(uri or "") or self.options.env
         machine = self._current_machine(path)
-        scope = WorkspaceScope(path, [path], from_folder(path, environment), is_loose=uri is None)
+        scope = WorkspaceScope(
+            path,
+            [path],
+            environment=from_folder(path, environment),
+            is_loose=uri is None,
+            in_editor=True,
+            current_folder=None if self.options.editor_commands else path,
+        )
         folder = self.folders[path] = Folder(uri, scope, self)
         folder.start(machine, lambda session: self._fill(folder, session))
 

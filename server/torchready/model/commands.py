@@ -11,6 +11,7 @@ EDITOR_VARIABLE = "TORCHREADY_EDITOR_COMMANDS"
 
 # A short text, such as a row of the readiness report, marks `verify` without the program's name.
 _MARK = r"`(?:torchready (?=[a-z])|(?=verify`))([a-z -]+)`"
+_TAKES_A_PROJECT = r"`(torchready (?:install|verify|doctor|doctor --build))`"
 _EDITOR_TITLES = {
     "install": '"Fix Torch Install"',
     "verify": '"Verify GPU"',
@@ -25,6 +26,11 @@ _EDITOR_TITLES = {
 def commands_in(message: str) -> list[str]:
     """Return the commands that a message marks, such as "install" and "doctor --build"."""
     return re.findall(_MARK, message)
+
+
+def for_project(message: str, argument: str) -> str:
+    """Add a project's path to each marked command that acts on one environment, as in `torchready install api`."""
+    return re.sub(_TAKES_A_PROJECT, lambda mark: f"`{mark[1]} {argument}`", message)
 
 
 def for_editor(message: str) -> str:

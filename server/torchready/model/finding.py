@@ -66,6 +66,8 @@ class Finding(NamedTuple):
     remedy: Remedy | None = None
     """The command that the advice says to run, where that cures the fault."""
     data: FindingData = FindingData()
+    partition: str | None = None
+    """The folder of the sub-project whose own environment it was judged against. None for the top's."""
 
     def with_advice(self, advice: str, remedy: Remedy | None = None) -> "Finding":
         """Return the finding with other advice. The remedy belongs to the advice, so it is replaced too."""

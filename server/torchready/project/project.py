@@ -159,6 +159,7 @@ def load_project(
     named: Collection[str] = (),
     *,
     earlier: Project | None = None,
+    checked_elsewhere: frozenset[str] = frozenset(),
 ) -> Project:
     """Read the files that were `found`, scripts and notebooks among them, and those that the user `named`.
 
@@ -169,12 +170,13 @@ def load_project(
     for blank in blanks:
         paths_by_folder[blank.project].append(blank.path)
     positions = {blank.path: position for position, blank in enumerate(blanks)}
+    includes = Includes(checked_elsewhere=checked_elsewhere)
     empty = Project(
         context=context,
         settings=settings,
         sub_projects={folder: SubProject(folder, (), ()) for folder in paths_by_folder},
         routes_by_file=dict.fromkeys(positions, ()),
-        lookups=Lookups(positions, dict(paths_by_folder), route_files={}, listings={}),
+        lookups=Lookups(positions, dict(paths_by_folder), route_files={}, listings={}, includes=includes),
     )
     if earlier is None:
         earlier = empty

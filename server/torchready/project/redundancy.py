@@ -17,17 +17,19 @@ class Includes(NamedTuple):
     """The files that take part in a route, other than an image's or a plain command's."""
     included: ReverseIndex = ReverseIndex()
     """The other files that a manifest includes."""
+    checked_elsewhere: frozenset[str] = frozenset()
+    """The files of the sub-projects that have an environment of their own, and are checked apart."""
 
     def updated(self, files: Mapping[str, RouteFile], matrix: Matrix) -> tuple["Includes", set[str]]:
         """Return the indexes with `files` read again, and the paths whose routes may be judged differently."""
         installed = {path: _installed_paths(file, matrix) for path, file in files.items()}
         included = {path: _included_paths(file) for path, file in files.items()}
-        includes = Includes(self.installed.updated(installed), self.included.updated(included))
+        includes = self._replace(installed=self.installed.updated(installed), included=self.included.updated(included))
         toggled = {*self.installed.toggled_by(installed), *self.included.toggled_by(included)}
         return includes, toggled
 
     def is_installed(self, path: str) -> bool:
-        return bool(self.installed.keys_with(path))
+        return path in self.checked_elsewhere or bool(self.installed.keys_with(path))
 
 
 def without_redundant(files: Sequence[RouteFile], includes: Includes, matrix: Matrix) -> dict[str, tuple[Route, ...]]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from torchready.check.report import Report
 from torchready.check.route import RouteResult
 from torchready.check.unjudged import Unjudged
 from torchready.matrix.builds import ANY_VARIANT, Build
@@ -27,6 +28,8 @@ def render_json(session: Session, findings: list[Finding], locations: Locations,
         "predictions": _predictions(session, locations),
         "not_judged": [_unjudged(entry, locations) for entry in session.unjudged()],
     }
+    if session.has_sub_environments:
+        result["environments"] = list(_environments(session, locations))
     return json.dumps(result, indent=indent)
 
 
@@ -35,7 +38,7 @@ def _finding(finding: Finding, session: Session, locations: Locations) -> _JsonO
     if finding.location:
         location = locations.of(finding.location)
         position = {key: getattr(location, key) for key in _LOCATION_KEYS}
-    return {
+    entry = {
         "rule": finding.rule,
         "severity": finding.severity,
         "message": redacted(finding.message),
@@ -43,6 +46,20 @@ def _finding(finding: Finding, session: Session, locations: Locations) -> _JsonO
         "target": finding.target,
         "fixes": [_fix(fix) for fix in session.fixes(finding)],
     }
+    if session.has_sub_environments:
+        entry["environment"] = _environment_path(session.report_of(finding), locations)
+    return entry
+
+
+def _environments(session: Session, locations: Locations) -> Iterator[_JsonObject]:
+    for folder, report in session.environment_reports().items():
+        path = _environment_path(report, locations)
+        yield {"path": path, "folder": legible(locations.shown(folder)), "status": report.status}
+
+
+def _environment_path(report: Report, locations: Locations) -> str | None:
+    environment = report.context.environment
+    return legible(locations.shown(environment.root)) if environment else None
 
 
 def _fix(fix: Fix) -> _JsonObject:
@@ -62,7 +79,9 @@ def _unjudged(entry: Unjudged, locations: Locations) -> _JsonObject:
 def _predictions(session: Session, locations: Locations) -> list[_JsonObject]:
     """Return the build that each line gets on each machine, once however many routes share the line."""
     unique = {}
-    for report in (session.report, *session.report.other_targets):
+    reports = [partition.report for partition in session.partitions]
+    on_other_targets = [other for report in reports for other in report.other_targets]
+    for report in (*reports, *on_other_targets):
         for result in report.routes:
             for prediction in _route_predictions(result, report.context.name, locations):
                 unique[tuple(prediction.values())] = prediction

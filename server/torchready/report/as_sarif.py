@@ -45,7 +45,7 @@ def _descriptor(rule: Rule) -> dict[str, object]:
 def _physical_location(finding: Finding, session: Session, locations: Locations) -> dict[str, object]:
     """Place a finding, if need be on the project's folder: code scanning drops a result that has no place."""
     if finding.span is None:
-        return {"artifactLocation": {"uri": _uri(locations.shown(session.folder))}}
+        return {"artifactLocation": {"uri": _uri(locations.shown(finding.partition or session.folder))}}
     location = locations.of(finding.span)
     region = {
         "startLine": location.line,

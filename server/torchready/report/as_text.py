@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
-from torchready.check.report import Report
 from torchready.model.finding import Finding, Fix
 from torchready.report.headline import summary
 from torchready.report.places import Location, Locations, in_reading_order
@@ -20,7 +19,7 @@ _INDENT = "  "
 
 def render_text(session: Session, findings: list[Finding], locations: Locations, terminal: Terminal) -> str:
     lines: list[str] = []
-    for first, *others in _group_by_cause(in_reading_order(findings), session.report):
+    for first, *others in _group_by_cause(in_reading_order(findings), session):
         lines += _finding_lines(first, session, locations, terminal)
         if others:
             lines += terminal.paragraph(harmless(_same_elsewhere(others, locations)), _INDENT)
@@ -29,9 +28,10 @@ def render_text(session: Session, findings: list[Finding], locations: Locations,
     return "\n".join(lines)
 
 
-def _group_by_cause(findings: Iterable[Finding], report: Report) -> list[list[Finding]]:
+def _group_by_cause(findings: Iterable[Finding], session: Session) -> list[list[Finding]]:
     """Group the findings that need explaining only once, as for sixty scripts that each get PyPI's CPU build."""
-    torch_by_route = {result.route.key: result.install.torch for result in report.routes if result.install.torch}
+    results = (result for partition in session.partitions for result in partition.report.routes)
+    torch_by_route = {result.route.key: result.install.torch for result in results if result.install.torch}
     groups: dict[Hashable, list[Finding]] = {}
     for finding in findings:
         cause = _cause(finding, torch_by_route)
@@ -58,7 +58,7 @@ def _same_elsewhere(others: list[Finding], locations: Locations) -> str:
 
 def _finding_lines(finding: Finding, session: Session, locations: Locations, terminal: Terminal) -> Iterator[str]:
     location = locations.of(finding.location) if finding.location else None
-    environment = session.context.environment
+    environment = session.report_of(finding).context.environment
     if location:
         where = f"{location.path}:{location.line}:{location.column}"
     elif environment and finding.topic == "environment":

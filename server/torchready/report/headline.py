@@ -1,7 +1,9 @@
 """A project's status in a few words, and in one sentence."""
 
 from torchready.backends.registry import required_backend
+from torchready.check.report import Report
 from torchready.check.route import RouteResult
+from torchready.model.paths import name_of
 from torchready.resolve.stack import Stack
 from torchready.rules.registry import rule_of
 from torchready.session.session import Session
@@ -15,8 +17,15 @@ _STATUS_TEXTS = {
 
 
 def headline(session: Session) -> str:
-    """Return the text of the editor's status bar."""
-    report, context = session.report, session.context
+    """Return the text of the editor's status bar. With several environments, it names the one that needs attention."""
+    report = session.report
+    if report.sub_environment and report.status != "ready" and len(_torch_reports(session)) > 1:
+        return f"{status_text(report)} ({name_of(report.sub_environment.folder)})"
+    return status_text(report)
+
+
+def status_text(report: Report) -> str:
+    context = report.context
     if report.worst_problem:
         return rule_of(report.worst_problem).status_text
     if report.status != "ready":
@@ -29,31 +38,48 @@ def headline(session: Session) -> str:
 
 
 def summary(session: Session) -> str:
-    """Describe a project that has no problem."""
-    report, installed = session.report, session.context.installed
+    """Describe a workspace that has no problem, with a sentence for each of its environments."""
+    reports = _torch_reports(session)
+    if len(reports) < 2:
+        reports = [session.report]
+    return " ".join(_with_environment(_summary(report, session), report) for report in reports)
+
+
+def _torch_reports(session: Session) -> list[Report]:
+    return [partition.report for partition in session.partitions if partition.is_torch_project]
+
+
+def _with_environment(text: str, report: Report) -> str:
+    if report.sub_environment is None:
+        return text
+    return f"In {report.sub_environment.name}: {report.sub_environment.with_argument(text)}"
+
+
+def _summary(report: Report, session: Session) -> str:
+    installed = report.context.installed
     if installed:
-        return _installed_summary(session, installed)
+        return _installed_summary(report, installed)
     for result in report.own_routes:
         if "torch" in result.selected and result.fits and result.install.stack:
-            return _route_summary(session, result, result.install.stack)
+            return _route_summary(report, result, result.install.stack)
     if report.status != "no-torch":
         return "torch is not installed."
     return "What was read does not use torch." if session.unjudged() else "This project does not use torch."
 
 
-def _installed_summary(session: Session, stack: Stack) -> str:
-    status = session.report.status
+def _installed_summary(report: Report, stack: Stack) -> str:
+    status = report.status
     if status == "ready":
-        return f"{stack.torch} is installed and fits your {headline(session)}."
+        return f"{stack.torch} is installed and fits your {status_text(report)}."
     if status == "cpu":
         return f"{stack.torch} is installed and will run on the CPU."
     return f"{stack.torch} is installed. Whether it can use a GPU here is unknown until `torchready verify` has run."
 
 
-def _route_summary(session: Session, result: RouteResult, stack: Stack) -> str:
-    route, target = result.route, session.context.target
+def _route_summary(report: Report, result: RouteResult, stack: Stack) -> str:
+    route, target = result.route, report.context.target
     fits = f", which fits your {target.gpu_names}" if stack.kernels and required_backend(target) else ""
-    is_default_install = result is session.report.own_routes[0] and route.role == "manifest" and not route.root.extra
+    is_default_install = result is report.own_routes[0] and route.role == "manifest" and not route.root.extra
     if is_default_install:
         return f"The files install {stack.torch}{fits}."
     return f"With {route.instruction} you get {stack.torch}{fits}."

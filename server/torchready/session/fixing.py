@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torchready.formats.file_names import is_script
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document, Span, apply_edits
+from torchready.session.partitions import Partition
 from torchready.session.session import Session, run_to_end
 
 _MAX_FIXES_PER_FILE = 1000
@@ -43,13 +44,15 @@ class _Fixer:
 
     def fix_routes(self) -> bool:
         """Make one pass over the findings of the routes, and return whether any was fixed."""
-        session = self._session
-        queue = _FindingQueue(session, session.all_findings())
+        run_to_end(self._session.check_scripts())
         fixed_any = False
-        for finding in queue:
-            if self._fix(finding):
-                fixed_any = True
-                queue.refresh(session.report.rechecked)
+        for partition in self._session.partitions:
+            queue = _FindingQueue(partition)
+            for finding in queue:
+                if self._fix(finding):
+                    fixed_any = True
+                    self._session.check()
+                    queue.refresh()
         return fixed_any
 
     def fix_scripts(self) -> bool:
@@ -118,17 +121,18 @@ class _QueuedFinding(NamedTuple):
 
 
 class _FindingQueue:
-    """The failures of a project's routes in the report's order, where those of one sub-project can be replaced."""
+    """The failures of a partition's routes in the report's order, where those of one sub-project can be replaced."""
 
-    def __init__(self, session: Session, findings: Iterable[Finding]) -> None:
-        self._session = session
+    def __init__(self, partition: Partition) -> None:
+        report = partition.report
+        self._partition = partition
         self._heap: list[_QueuedFinding] = []
         self._serials = count()
         self._current_from: dict[str, int] = {}
         """For each refreshed sub-project, the serial below which its entries are out of date."""
         self._reported_by: dict[tuple[str, Span | None, str | None], _QueuedFinding] = {}
-        self._machine_order = {other.context.name: index for index, other in enumerate(session.report.other_targets, 1)}
-        self._add(findings)
+        self._machine_order = {other.context.name: index for index, other in enumerate(report.other_targets, 1)}
+        self._add(report.findings)
 
     def __iter__(self) -> Iterator[Finding]:
         while self._heap:
@@ -136,16 +140,16 @@ class _FindingQueue:
             if self._is_current(entry) and not self._is_duplicate(entry):
                 yield entry.finding
 
-    def refresh(self, folders: Iterable[str]) -> None:
-        """Replace the entries of these sub-projects with the findings that they have since the last edit."""
-        report = self._session.report
-        for folder in folders:
+    def refresh(self) -> None:
+        """Replace the entries of the sub-projects that the last edit bears on."""
+        report = self._partition.report
+        for folder in report.rechecked:
             self._current_from[folder] = next(self._serials)
             if folder in report.project.sub_projects:
                 self._add(report.findings_of(folder))
 
     def _add(self, findings: Iterable[Finding]) -> None:
-        project = self._session.project
+        project = self._partition.project
         for finding in findings:
             if finding.route is None or not finding.fails:
                 continue

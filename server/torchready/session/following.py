@@ -9,12 +9,13 @@ from typing import NamedTuple
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
 from torchready.matrix.matrix import Matrix
+from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within, name_of, parent
 from torchready.project.route import Route
 from torchready.project.settings import SETTINGS_FILES, Settings
 from torchready.resolve.context import CheckContext
-from torchready.session.context import load_context
+from torchready.session.environments import EnvironmentChoice, environment_names, load_contexts
 from torchready.session.machines import MachineSource, load_machine, load_targets, target_files
 from torchready.session.session import Session, Workspace
 from torchready.system.fs import project_path
@@ -29,6 +30,7 @@ from torchready.system.workspace.discovery import (
     ENVIRONMENT_MARKS,
     find_files,
     find_settings,
+    folders_between,
     stamp_settings,
     up_to_repository,
 )
@@ -47,6 +49,12 @@ class WorkspaceScope(NamedTuple):
     """The environment that the user named."""
     is_loose: bool = False
     """Whether this is the folder of a file outside any workspace. Only the project files beside it are looked for."""
+    in_editor: bool = False
+    current_folder: str | None = None
+
+    @property
+    def choice(self) -> EnvironmentChoice:
+        return EnvironmentChoice(self.environment, in_editor=self.in_editor, current_folder=self.current_folder)
 
 
 class SessionUpdate(NamedTuple):
@@ -54,24 +62,35 @@ class SessionUpdate(NamedTuple):
 
     source: MachineSource
     context: CheckContext | None
+    sub_contexts: Mapping[str, CheckContext]
+    """Those of the sub-projects that have an environment of their own. They are read together with `context`."""
     workspace: Workspace | None
     complaints: Mapping[ChangeKind, str | None]
     """For each part that was read, what was wrong with the user's settings. These have given way to defaults."""
 
 
 def read_update(
-    scope: WorkspaceScope, source: MachineSource, base: CheckContext, changes: Collection[ChangeKind]
+    scope: WorkspaceScope,
+    source: MachineSource,
+    base: CheckContext,
+    changes: Collection[ChangeKind],
+    environment_folders: Collection[str] = (),
 ) -> SessionUpdate:
-    """Do all the slow reading for some changes. This touches no session, so it can run on another thread."""
+    """Do all the slow reading for some changes. This touches no session, so it can run on another thread.
+
+    `environment_folders` are those of the last search for files.
+    """
     complaints: dict[ChangeKind, str | None] = {}
     context, workspace = None, None
+    sub_contexts: Mapping[str, CheckContext] = {}
     if "machine" in changes:
         source, base, complaints["machine"] = _read_machine(source, base)
-    if "machine" in changes or "environment" in changes:
-        context, complaints["environment"] = _read_context(scope, source, base)
     if "machine" in changes or "files" in changes:
         workspace, complaints["files"] = _read_workspace(scope, source, base.matrix)
-    return SessionUpdate(source, context, workspace, complaints)
+        environment_folders = workspace.discovered.environment_folders
+    if "machine" in changes or "environment" in changes:
+        (context, sub_contexts), complaints["environment"] = _read_contexts(scope, source, base, environment_folders)
+    return SessionUpdate(source, context, sub_contexts, workspace, complaints)
 
 
 def _read_machine(source: MachineSource, base: CheckContext) -> tuple[MachineSource, CheckContext, str | None]:
@@ -81,11 +100,13 @@ def _read_machine(source: MachineSource, base: CheckContext) -> tuple[MachineSou
         return source, base, str(error)
 
 
-def _read_context(scope: WorkspaceScope, source: MachineSource, base: CheckContext) -> tuple[CheckContext, str | None]:
+def _read_contexts(
+    scope: WorkspaceScope, source: MachineSource, base: CheckContext, folders: Collection[str]
+) -> tuple[tuple[CheckContext, Mapping[str, CheckContext]], str | None]:
     try:
-        return load_context(source, base, scope.folder, scope.environment), None
+        return load_contexts(source, base, scope.folder, scope.choice, folders), None
     except UserError as error:
-        return load_context(source, base, scope.folder, None), str(error)
+        return load_contexts(source, base, scope.folder, scope.choice._replace(named=None), folders), str(error)
 
 
 def _read_workspace(scope: WorkspaceScope, source: MachineSource, matrix: Matrix) -> tuple[Workspace, str | None]:
@@ -97,7 +118,9 @@ def _read_workspace(scope: WorkspaceScope, source: MachineSource, matrix: Matrix
         targets = load_targets(source, settings, matrix)
     except UserError as error:
         complaint = str(error)
-    discovered = find_files(scope.paths, settings, deep=not scope.is_loose)._replace(settings_stamps=stamps)
+    names = environment_names(scope.folder, source, scope.choice)
+    discovered = find_files(scope.folder, scope.paths, settings, deep=not scope.is_loose, environment_names=names)
+    discovered = discovered._replace(settings_stamps=stamps)
     if scope.is_loose:
         discovered = discovered._replace(scripts=())
     return Workspace(settings, discovered, targets), complaint
@@ -107,6 +130,8 @@ def apply_update(session: Session, update: SessionUpdate) -> None:
     if update.context and (update.source, update.context) != (session.source, session.base_context):
         session.source = update.source
         session.set_context(update.context)
+    if update.context and update.sub_contexts != session.sub_contexts:
+        session.set_sub_contexts(update.sub_contexts)
     if update.workspace:
         session.set_workspace(update.workspace)
 
@@ -128,16 +153,19 @@ def watched_after_failure(session: Session | None, scope: WorkspaceScope) -> Wat
 
 def watched_for(session: Session, scope: WorkspaceScope) -> Watched:
     """Return everything on disk whose change could alter the session's report."""
-    folders = _folders_of(session.project.routes, scope) | {scope.folder}
+    routes = [route for partition in session.partitions for route in partition.project.routes]
+    folders = _folders_of(routes, scope) | {scope.folder}
+    # An environment may also appear in a folder between a sub-project and the top.
+    folders |= folders_between(list(folders), scope.folder)
     if session.settings.folder:
         folders.add(session.settings.folder)
     scripts = dict(islice(session.script_texts.stamps.items(), _MAX_SCRIPTS_POLLED))
-    environment = session.context.environment
+    environments = _environments(session)
     return Watched(
         folders=sorted(folders, key=lambda folder: (folder.count("/"), folder)),
         files={**session.disk.stamps, **scripts, **session.discovered.settings_stamps},
         environment=_environment_paths(session, scope),
-        site_packages=environment.site_packages if environment else (),
+        site_packages=[site for environment in environments for site in environment.site_packages],
         machine=_machine_paths(session),
         listed_at=session.discovered.listed_at,
         # A checkout or a pull changes files in folders that nothing else watches.
@@ -147,7 +175,7 @@ def watched_for(session: Session, scope: WorkspaceScope) -> Watched:
 
 def covers_edits(watched: Watched, session: Session, scope: WorkspaceScope, edited: Iterable[str]) -> bool:
     """Tell whether enough is still watched after edits, which may have brought in a file, as `-r other.txt` does."""
-    routes = [route for path in edited for route in session.project.routes_using(path)]
+    routes = [route for path in edited for route in session.routes_using(path)]
     if not _folders_of(routes, scope).issubset(watched.folders):
         return False
     return session.disk.stamps.keys() <= watched.files.keys()
@@ -158,31 +186,39 @@ def _folders_of(routes: Iterable[Route], scope: WorkspaceScope) -> set[str]:
     return {parent(path) for path in paths if is_within(path, scope.folder)}
 
 
+def _environments(session: Session) -> list[Environment]:
+    contexts = [session.base_context, *session.sub_contexts.values()]
+    return [context.environment for context in contexts if context.environment]
+
+
 def _environment_paths(session: Session, scope: WorkspaceScope) -> list[str]:
-    """Return the files that say which environment and Python are used, and how pip and uv are configured."""
-    environment = session.context.environment
+    """Return the files that say which environments and Python are used, and how pip and uv are configured."""
+    environments = _environments(session)
     paths = [f"{folder}/.python-version" for folder in up_to_repository(scope.folder)]
-    roots = []
-    if environment:
-        roots.append(environment.root)
+    roots = [environment.root for environment in environments]
+    for environment in environments:
+        paths += environment.contents.library_folders
         if environment.interpreter:
             paths.append(environment.interpreter)
-    if scope.environment:
-        roots.append(project_path(scope.environment))
-        if not os.path.isdir(scope.environment):
-            paths.append(scope.environment)
+    if named := scope.environment:
+        roots.append(project_path(named))
+        if not os.path.isdir(named):
+            paths.append(named)
     paths += [f"{root}/{name}" for root in roots for name in _ENVIRONMENT_FILES]
     if session.source.machine_file is None:
-        paths += _discovery_paths(scope.folder, session.environ)
-        paths += pip_config_files(session.environ, environment.root if environment else None)
+        paths += _discovery_paths(scope.folder, up_to_repository(scope.folder), session.environ)
+        for folder in session.discovered.environment_folders:
+            paths += _discovery_paths(folder, [folder], session.environ)
+        for root in (None, *roots):
+            paths += pip_config_files(session.environ, root)
         paths += uv_config_files(session.environ)
         paths.append(store_path(session.environ))
     return paths
 
 
-def _discovery_paths(folder: str, environ: Mapping[str, str]) -> list[str]:
-    """Return the places where a new environment would show."""
-    places = [place for above in up_to_repository(folder) for place in usual_places(above, environ)]
+def _discovery_paths(folder: str, searched: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+    """Return the places where a new environment of a project would show. It may lie in any of `searched`."""
+    places = [place for above in searched for place in usual_places(above, environ)]
     places += managed_environments(folder, environ)
     return [*managed_folders(folder, environ), *(f"{place}/{name}" for place in places for name in ENVIRONMENT_MARKS)]
 

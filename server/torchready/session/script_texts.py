@@ -21,17 +21,14 @@ class ScriptTexts:
         self.texts: dict[str, Documents] = {}
         self.installing: dict[str, Documents] = {}
         """The texts that may run an installer or declare dependencies."""
-        self._compile_sites: dict[str, tuple[CompileSite, ...]] = {}
+        self.compile_sites: dict[str, tuple[CompileSite, ...]] = {}
+        """The places where each script compiles an extension."""
         self._on_disk: dict[str, tuple[Stamp, Document | None]] = {}
-
-    @property
-    def compiling(self) -> tuple[CompileSite, ...]:
-        return tuple(site for sites in self._compile_sites.values() for site in sites)
 
     @property
     def compiling_paths(self) -> list[str]:
         """The scripts and notebooks that may compile an extension."""
-        return list(self._compile_sites)
+        return list(self.compile_sites)
 
     @property
     def stamps(self) -> dict[str, Stamp]:
@@ -56,7 +53,7 @@ class ScriptTexts:
             return
         self.texts.pop(path, None)
         self.installing.pop(path, None)
-        self._compile_sites.pop(path, None)
+        self.compile_sites.pop(path, None)
         if not documents:
             return
         self.texts[path] = documents
@@ -64,7 +61,7 @@ class ScriptTexts:
         if may_install(path, data):
             self.installing[path] = documents
         if may_compile(data):
-            self._compile_sites[path] = tuple(site for document in documents for site in compile_sites(document))
+            self.compile_sites[path] = tuple(site for document in documents for site in compile_sites(document))
 
     def keep_only(self, paths: Collection[str]) -> None:
         self._on_disk = {path: entry for path, entry in self._on_disk.items() if path in paths}

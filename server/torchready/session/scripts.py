@@ -85,14 +85,14 @@ class ScriptCache:
 
     def document(self, path: str) -> Document | None:
         """Return the text of a script, or of a notebook's cell, as it was when it was last checked."""
-        file = self._file_of(path)
+        file = self.file_of(path)
         if file is None:
             return None
         return next((document for document in self.results[file].documents if document.path == path), None)
 
     def fixes(self, finding: Finding) -> list[Fix]:
         """Return the fixes that edit the finding's script."""
-        path = self._file_of(finding.span.path) if finding.span else None
+        path = self.file_of(finding.span.path) if finding.span else None
         if path is None:
             return []
         result = self.results[path]
@@ -106,7 +106,7 @@ class ScriptCache:
         """Search the disk for importers once, not for each script. This is for a command that checks and ends."""
         self._find_importers = cached_importer_search()
 
-    def _file_of(self, path: str) -> str | None:
+    def file_of(self, path: str) -> str | None:
         """Return the path under which a script's result is kept. For a cell, that is its notebook's."""
         file = path if path in self.results else self._notebook_of_cell.get(path)
         return file if file in self.results else None

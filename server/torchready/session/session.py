@@ -1,27 +1,33 @@
-"""One workspace folder: its files, its environment, and the report on them."""
+"""One workspace folder: its files, its environments, and the reports on them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.check.report import Report
+from torchready.check.across_environments import is_said_once, merge_environments
+from torchready.check.report import Report, SubEnvironment
+from torchready.check.status import Status
 from torchready.check.unjudged import Unjudged, unjudged_in_findings
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
 from torchready.model.finding import Finding, Fix
+from torchready.model.paths import is_within, relative
+from torchready.model.shell import shell_of
 from torchready.model.text import Document
 from torchready.project.files import EditedFiles, Files, Unreadable, try_read
-from torchready.project.project import Project, load_project
-from torchready.project.reading import ReaderContext
+from torchready.project.project import Project
+from torchready.project.route import Route
 from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
-from torchready.scripts.api import Documents, ScriptContext, requirement_fixes, script_context
-from torchready.session.checking import check_everywhere, route_fixes
-from torchready.session.machines import MachineSource, machine_name
+from torchready.scripts.api import Documents, ScriptContext, requirement_fixes
+from torchready.session.checking import route_fixes
+from torchready.session.machines import MachineSource
+from torchready.session.partitions import CheckInputs, Partition, Partitions
 from torchready.session.script_texts import ScriptTexts, TorchImports
 from torchready.session.scripts import ScriptCache
-from torchready.session.toolchain import ToolchainProbe
 from torchready.system.fs import Disk
 from torchready.system.workspace.discovery import DiscoveredFiles, is_excluded
+
+_WORST_FIRST: tuple[Status, ...] = ("problem", "not-installed", "unknown", "cpu", "ready", "no-torch")
 
 
 class Workspace(NamedTuple):
@@ -36,17 +42,32 @@ class Workspace(NamedTuple):
 class Session:
     """The state of one workspace folder. A change only marks the report as old; asking for it runs the check.
 
+    Where sub-projects have environments of their own, `report`, `context` and `project` are those of the partition
+    that is least ready, and the findings are those of all.
+
     The methods that work through scripts yield after each, so that a server can attend to other things.
     """
 
     def __init__(
-        self, folder: str, source: MachineSource, context: CheckContext, workspace: Workspace, named: Sequence[str] = ()
+        self,
+        folder: str,
+        source: MachineSource,
+        context: CheckContext,
+        workspace: Workspace,
+        named: Sequence[str] = (),
+        *,
+        sub_contexts: Mapping[str, CheckContext] = {},
+        current_folder: str | None = None,
     ) -> None:
         """Start a session. `named` are the files that the user asked for by name."""
         self.folder = folder
         self.source = source
         self.base_context = context
-        """The context as it was loaded, before a check adds what depends on the project's files."""
+        """The top's context as it was loaded, before a check adds what depends on the project's files."""
+        self.sub_contexts = sub_contexts
+        """The same for each sub-project that has an environment of its own, by folder."""
+        self.current_folder = current_folder
+        """Where the user runs our commands. None in an editor that has commands of its own."""
         self.settings, self.discovered, self._targets = workspace
         self.disk = Disk()
         self.buffers: dict[str, Document] = {}
@@ -56,10 +77,14 @@ class Session:
         self.script_texts = ScriptTexts()
         self.scripts = ScriptCache(folder, self._open_scripts)
         self._named = named
-        self._toolchain = ToolchainProbe()
 
-        self._report: Report | None = None
-        self._is_current = False
+        self._partitions = Partitions(folder, context)
+        self._unchecked: set[Partition] = set()
+        self._checked_files: Files = self.disk
+        self._least_ready: Partition | None = None
+        self._merged_findings: Sequence[Finding] | None = None
+        self._partition_saying: dict[tuple[str, str | None], str | None] = {}
+        """For each rule and target of a finding that is said once, the partition whose finding was kept."""
         self._needs_reload = True
         self._edited: set[str] = set()
         """The files whose content changed since the last check."""
@@ -69,8 +94,6 @@ class Session:
         self._script_buffers: dict[str, Documents] = {}
         self._installing_texts: dict[str, Document] = {}
         """The scripts and cells that install something, which the project reads as its own files."""
-        self._script_context: ScriptContext | None = None
-        self._script_context_is_current = False
         self._imports = TorchImports()
         self._imports_are_current = False
 
@@ -82,42 +105,87 @@ class Session:
 
     @property
     def context(self) -> CheckContext:
-        return self.check().context
+        return self._main_partition().report.context
 
     @property
     def project(self) -> Project:
-        return self.check().project
+        return self._main_partition().project
 
     @property
     def report(self) -> Report:
-        report = self.check()
+        report = self._main_partition().report
         if self._imports.found and report.status == "no-torch":
             return report.only_importing_torch()
         return report
 
+    @property
+    def partitions(self) -> list[Partition]:
+        """The top partition, then those of the sub-projects that have an environment of their own."""
+        self.check()
+        return self._partitions.all
+
+    @property
+    def has_sub_environments(self) -> bool:
+        self.check()
+        return bool(self._partitions.below)
+
+    def environment_reports(self) -> dict[str, Report]:
+        """Return the report on each environment that is in use, by the folder that it serves."""
+        in_use = [partition for partition in self.partitions if not partition.is_borrowing]
+        return {partition.folder: partition.report for partition in in_use if partition.base_context.environment}
+
+    def reports_using(self, path: str) -> list[Report]:
+        """Return the reports of the partitions that read a file, first that of the one which it lies in."""
+        self.check()
+        owner = self._partitions.owner(path)
+        includers = [partition for partition in self._partitions.readers(path) if partition is not owner]
+        return [partition.report for partition in (owner, *includers)]
+
+    def routes_using(self, path: str) -> list[Route]:
+        return [route for report in self.reports_using(path) for route in report.project.routes_using(path)]
+
+    def report_of(self, finding: Finding) -> Report:
+        """Return the report of the partition that a finding belongs to."""
+        self.check()
+        if finding.topic == "script" and finding.span:
+            return self._partitions.owner(self.scripts.file_of(finding.span.path) or finding.span.path).report
+        return self._partitions.below.get(finding.partition or "", self._partitions.top).report
+
+    def argument_for(self, folder: str) -> str:
+        """Return a folder as the user would write it after one of our commands."""
+        path = relative(folder, self.current_folder or self.folder)
+        if path.startswith("-"):
+            path = f"./{path}"
+        return shell_of(self.base_context.machine.os, self.environ).quoted(path)
+
     def findings(self) -> list[Finding]:
-        """Return the report's findings, and those of the scripts that have been checked so far."""
-        return [*self.report.findings, *self._script_findings()]
+        """Return the reports' findings, and those of the scripts that have been checked so far."""
+        return [*self._project_findings(), *self._script_findings()]
 
     def findings_in(self, path: str) -> list[Finding]:
         """Return those of `findings` that are shown in one project file, at a cost that the others do not add to."""
         of_scripts = self._script_findings() if is_script(path) else []
         in_file = [finding for finding in of_scripts if finding.span and finding.span.path == path]
-        return [*self.check().findings_in(path), *in_file]
+        findings = [finding for report in self.reports_using(path) for finding in report.findings_in(path)]
+        if self._partitions.below:
+            findings = merge_environments(finding for finding in findings if not self._is_said_elsewhere(finding))
+        return [*findings, *in_file]
 
     def all_findings(self) -> list[Finding]:
         run_to_end(self.check_scripts())
         return self.findings()
 
     def unjudged(self) -> list[Unjudged]:
-        return list(dict.fromkeys([*self.report.unjudged, *unjudged_in_findings(self._script_findings())]))
+        entries = [entry for partition in self.partitions for entry in self._unjudged_in(partition)]
+        return list(dict.fromkeys([*entries, *unjudged_in_findings(self._script_findings())]))
 
     def fixes(self, finding: Finding) -> list[Fix]:
+        report = self.report_of(finding)
         if finding.topic == "script":
-            return [*self.scripts.fixes(finding), *requirement_fixes(finding, self.project, self.report, self.context)]
+            return [*self.scripts.fixes(finding), *requirement_fixes(finding, report.project, report, report.context)]
         if finding.route is None:
             return []
-        return route_fixes(finding, self.check())
+        return route_fixes(finding, report)
 
     def document(self, path: str, finding: Finding | None = None) -> Document:
         """Return the text that a finding's span refers to. A script's is the one that was last analysed."""
@@ -125,41 +193,79 @@ class Session:
         is_only_project_file = kind_of(path) is not None and not is_script(path)
         if not is_of_route and not is_only_project_file and (analysed := self.scripts.document(path)):
             return analysed
-        return try_read(self.project.files, path) or Document(path, "")
+        self.check()
+        return try_read(self._checked_files, path) or Document(path, "")
 
     def _script_findings(self) -> list[Finding]:
         return [finding for finding in self.scripts.findings() if finding.rule not in self.settings.ignore]
 
-    def check(self) -> Report:
-        """Check the project's files and environment, unless nothing has changed since the last time."""
-        if self._report is None or not self._is_current:
-            project = self._current_project()
-            self._report = check_everywhere(project, self._full_context(project), self._targets, self._report)
-            self._is_current, self._needs_reload, self._edited = True, False, set()
-            self._script_context_is_current = False
-        return self._report
+    def _project_findings(self) -> Sequence[Finding]:
+        self.check()
+        if not self._partitions.below:
+            return self._partitions.top.report.findings
+        if self._merged_findings is None:
+            # A fault of the machine is best shown on a sub-project's pin, which the top may not have.
+            partitions = sorted(self.partitions, key=lambda partition: partition.is_borrowing)
+            merged = merge_environments(finding for partition in partitions for finding in partition.report.findings)
+            said_once = filter(is_said_once, merged)
+            self._partition_saying = {(finding.rule, finding.target): finding.partition for finding in said_once}
+            self._merged_findings = merged
+        return self._merged_findings
 
-    def _full_context(self, project: Project) -> CheckContext:
-        context = self.base_context._replace(compiling=self.script_texts.compiling)
-        if not self.source.files:
-            return self._toolchain.with_toolchain(context, project, self.environ)
-        if self._targets and (machine_file := self.source.machine_file):
-            return context._replace(name=machine_name(machine_file))
-        return context
+    def _is_said_elsewhere(self, finding: Finding) -> bool:
+        partition = self._partition_saying.get((finding.rule, finding.target), finding.partition)
+        return is_said_once(finding) and partition != finding.partition
 
-    def _current_project(self) -> Project:
-        earlier = self._report.project if self._report else None
-        if earlier and not self._needs_reload:
-            return earlier.updated(self._files(), self._edited)
-        base = self.base_context
-        uses_uv = base.environment is not None and base.environment.kind == "uv"
-        context = ReaderContext(
-            self.folder, self._files(), base.matrix, base.pip_options, uses_uv, base.uv_configuration
-        )
+    def _unjudged_in(self, partition: Partition) -> Iterator[Unjudged]:
+        is_main = partition is self._main_partition()
+        report = self.report if is_main else partition.report
+        for entry in report.unjudged:
+            if entry.path is None and not is_main and not partition.is_torch_project:
+                continue
+            yield entry
+
+    def _main_partition(self) -> Partition:
+        self.check()
+        if not self._partitions.below:
+            return self._partitions.top
+        if self._least_ready is None:
+            self._least_ready = min(self.partitions, key=_readiness)
+        return self._least_ready
+
+    def check(self) -> None:
+        """Check the files and the environments of each partition that has changed since the last time."""
+        if not (self._needs_reload or self._edited or self._unchecked):
+            return
+        self._least_ready, self._merged_findings = None, None
+        inputs = CheckInputs(self.folder, self._files(), self.settings, self.source, self._targets)
+        if self._needs_reload:
+            self._reload(inputs)
+        else:
+            self._unchecked.update(self._partitions.read_edits(inputs.files, self._edited))
+        self._checked_files, self._needs_reload, self._edited = inputs.files, False, set()
+        for partition in sorted(self._unchecked, key=lambda partition: partition.folder):
+            partition.check(inputs)
+        self._unchecked.clear()
+
+    def _reload(self, inputs: CheckInputs) -> None:
+        # A folder may have been excluded, or lost its files, since its environment was read.
+        folders = [folder for folder in self.sub_contexts if folder in self.discovered.environment_folders]
+        below = {self._sub_environment(folder): self.sub_contexts[folder] for folder in folders}
+        self._partitions.set_contexts(self.base_context, below)
+        self._partitions.set_compiling(self.script_texts.compile_sites)
         opened = filter(self._is_project_file, self.buffers)
         paths = [*self.discovered.manifests, *opened, *self.script_texts.installing]
         self._project_paths = {*paths, *self._named}
-        return load_project(context, self.settings, paths, self._named, earlier=earlier)
+        self._partitions.load(inputs, paths, self._named)
+        self._unchecked = set(self._partitions.all)
+
+    def _sub_environment(self, folder: str) -> SubEnvironment:
+        environment = self.sub_contexts[folder].environment
+        assert environment is not None
+        name = environment.root
+        if is_within(name, self.folder):
+            name = relative(name, self.current_folder or self.folder)
+        return SubEnvironment(folder, name, self.argument_for(folder) if self.current_folder else None)
 
     def _files(self) -> Files:
         installing = self.script_texts.installing
@@ -207,6 +313,25 @@ class Session:
         self.base_context = context
         self._mark_for_reload()
 
+    def set_sub_contexts(self, contexts: Mapping[str, CheckContext]) -> None:
+        self.sub_contexts = contexts
+        self._mark_for_reload()
+
+    def keep_only_top(self) -> None:
+        """Leave out the sub-projects that have an environment of their own, for a command that acts on the top's."""
+        self.check()
+        partitions = self._partitions
+        if not partitions.below:
+            return
+
+        def in_top(paths: Iterable[str]) -> list[str]:
+            return [path for path in paths if partitions.owner(path) is partitions.top]
+
+        manifests, scripts = tuple(in_top(self.discovered.manifests)), dict.fromkeys(in_top(self.discovered.scripts))
+        self.discovered = self.discovered._replace(manifests=manifests, scripts=scripts)
+        self._named = in_top(self._named)
+        self.set_sub_contexts({})
+
     def refresh(self) -> None:
         """Notice the files that have changed on disk since they were read."""
         if self.disk.forget_changed():
@@ -217,12 +342,10 @@ class Session:
 
     def _mark_edited(self, paths: Iterable[str]) -> None:
         self._edited.update(paths)
-        self._is_current = False
 
     def _mark_for_reload(self) -> None:
         """Note a change to more than the content of files, such as to which files there are."""
         self._needs_reload = True
-        self._is_current = False
 
     # Scripts
 
@@ -242,18 +365,16 @@ class Session:
         if not self._imports_are_current:
             yield from self._look_for_imports()
         if self.script_texts.texts:
-            context = self._context_for_scripts()
-            yield from self.analyse_scripts(
-                [path for path, result in self.scripts.results.items() if result.context is not context]
-            )
+            results = self.scripts.results
+            outdated = [path for path in results if results[path].context is not self._context_for_script(path)]
+            yield from self.analyse_scripts(outdated)
 
     def read_scripts(self, paths: Sequence[str]) -> Iterator[str]:
         """Read scripts for what they install, compile and import, all of which bears on the report."""
         for path in paths:
             self._read_script(path)
             yield path
-        if self._report and self._report.context.compiling != self.script_texts.compiling:
-            self._is_current = False
+        self._unchecked.update(self._partitions.set_compiling(self.script_texts.compile_sites))
         if paths:
             yield from self._look_for_imports()
 
@@ -261,18 +382,12 @@ class Session:
         """Run the script rules on scripts that `read_scripts` has read."""
         for path in paths:
             if documents := self.script_texts.texts.get(path):
-                self.scripts.check(path, documents, self._context_for_scripts())
+                self.scripts.check(path, documents, self._context_for_script(path))
                 yield path
 
-    def _context_for_scripts(self) -> ScriptContext:
-        """Return the context for scripts, which stays the same object until a script could tell the difference."""
+    def _context_for_script(self, path: str) -> ScriptContext:
         self.check()
-        if self._script_context is None or not self._script_context_is_current:
-            context = script_context(self.report, self.context)
-            if self._script_context is None or context.cache_key != self._script_context.cache_key:
-                self._script_context = context
-            self._script_context_is_current = True
-        return self._script_context
+        return self._partitions.owner(path).script_context()
 
     def _open_scripts(self) -> dict[str, Documents]:
         return self._script_buffers | self.notebooks
@@ -314,7 +429,7 @@ class Session:
 
     def _look_for_imports(self) -> Iterator[str]:
         """Find out whether a project whose files do not list torch has a script that imports it."""
-        if self.check().status != "no-torch":
+        if self._main_partition().report.status != "no-torch":
             return
         paths, open_scripts = self.script_paths(), self._open_scripts()
         self._imports.keep_only(set(paths))
@@ -324,6 +439,15 @@ class Session:
                 break
             yield path
         self._imports_are_current = True
+
+
+def _readiness(partition: Partition) -> tuple[int, bool]:
+    """Return a key that puts first the partition whose status stands for the workspace."""
+    status = partition.report.status
+    if not partition.is_torch_project and status != "problem":
+        # A README that mentions torch does not make a workspace less ready than its projects are.
+        return len(_WORST_FIRST) + _WORST_FIRST.index(status), partition.is_borrowing
+    return _WORST_FIRST.index(status), not partition.is_torch_project
 
 
 def is_only_script(path: str) -> bool:

@@ -1,0 +1,207 @@
+"""A workspace split by environment. Each partition is checked as a project of its own."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from torchready.check.report import Report, SubEnvironment
+from torchready.model.compile_site import CompileSite
+from torchready.model.paths import ancestors, is_within
+from torchready.project.files import Files
+from torchready.project.project import Project, load_project
+from torchready.project.reading import ReaderContext
+from torchready.project.settings import Settings
+from torchready.resolve.context import CheckContext
+from torchready.scripts.api import ScriptContext, script_context
+from torchready.session.checking import check_everywhere
+from torchready.session.machines import MachineSource, machine_name
+from torchready.session.toolchain import ToolchainProbe
+
+
+class CheckInputs(NamedTuple):
+    """What the checks of all the partitions share."""
+
+    top: str
+    files: Files
+    settings: Settings
+    source: MachineSource
+    targets: Sequence[CheckContext]
+
+
+class Partition:
+    """The files of a workspace that are installed into one environment, and the last report on them."""
+
+    def __init__(self, folder: str, context: CheckContext) -> None:
+        self.folder = folder
+        self.base_context = context
+        """The context as it was loaded, before a check adds what depends on the project's files."""
+        self.sub_environment: SubEnvironment | None = None
+        """None for the top partition."""
+        self.compiling: tuple[CompileSite, ...] = ()
+        self.borrowed_context: CheckContext | None = None
+        """A sub-project's context, by which the top's documents and scripts go while it lists no torch itself."""
+        self.is_borrowing = False
+        self._project: Project | None = None
+        self._report: Report | None = None
+        self._toolchain = ToolchainProbe()
+        self._script_context: ScriptContext | None = None
+        self._script_context_is_current = False
+
+    @property
+    def project(self) -> Project:
+        assert self._project is not None
+        return self._project
+
+    @property
+    def report(self) -> Report:
+        assert self._report is not None
+        return self._report
+
+    @property
+    def is_torch_project(self) -> bool:
+        """Whether torch is installed in its own environment, or listed in its manifests."""
+        if self.is_borrowing:
+            return False
+        return self.base_context.installed is not None or self.report.has_torch_manifest
+
+    def load(self, inputs: CheckInputs, paths: Iterable[str], named: Collection[str], elsewhere: Iterable[str]) -> None:
+        """Read its files. `elsewhere` are files that other partitions check, which a plain command only repeats."""
+        base = self.base_context
+        uses_uv = base.environment is not None and base.environment.kind == "uv"
+        reader = ReaderContext(inputs.top, inputs.files, base.matrix, base.pip_options, uses_uv, base.uv_configuration)
+        self._project = load_project(
+            reader, inputs.settings, paths, named, earlier=self._project, checked_elsewhere=frozenset(elsewhere)
+        )
+
+    def read_edits(self, files: Files, edited: Collection[str]) -> None:
+        self._project = self.project.updated(files, edited)
+
+    def check(self, inputs: CheckInputs) -> None:
+        # Whether to borrow shows only in a report, and hardly ever changes from one check to the next.
+        self._check_once(inputs)
+        should_borrow = self.borrowed_context is not None and not self.report.has_torch_manifest
+        if should_borrow != self.is_borrowing:
+            self.is_borrowing = should_borrow
+            self._check_once(inputs)
+        self._script_context_is_current = False
+
+    def script_context(self) -> ScriptContext:
+        """Return the context for scripts, which stays the same object until a script could tell the difference."""
+        if self._script_context is None or not self._script_context_is_current:
+            context = script_context(self.report, self.report.context)
+            if self._script_context is None or context.cache_key != self._script_context.cache_key:
+                self._script_context = context
+            self._script_context_is_current = True
+        return self._script_context
+
+    def _check_once(self, inputs: CheckInputs) -> None:
+        report = check_everywhere(self.project, self._full_context(inputs), inputs.targets, self._report)
+        if self.is_borrowing:
+            report = report.without_environment_findings()
+        if self.sub_environment:
+            report = report.of_sub_environment(self.sub_environment)
+        self._report = report
+
+    def _full_context(self, inputs: CheckInputs) -> CheckContext:
+        context = self.base_context
+        if self.is_borrowing and self.borrowed_context:
+            context = self.borrowed_context
+        context = context._replace(compiling=self.compiling)
+        if not inputs.source.files:
+            return self._toolchain.with_toolchain(context, self.project, inputs.source.environ)
+        if inputs.targets and (machine_file := inputs.source.machine_file):
+            return context._replace(name=machine_name(machine_file))
+        return context
+
+
+class Partitions:
+    """The partitions of one workspace. Only those that read an edited file are checked again."""
+
+    def __init__(self, folder: str, context: CheckContext) -> None:
+        self.top = Partition(folder, context)
+        self.below: dict[str, Partition] = {}
+        """Those of the sub-projects that have an environment of their own, by folder."""
+        self._folders_by_input: dict[str, set[str]] = defaultdict(set)
+        """For each file, the folders of the partitions that have read it."""
+
+    @property
+    def all(self) -> list[Partition]:
+        return [self.top, *self.below.values()]
+
+    def owner(self, path: str) -> Partition:
+        """Return the innermost partition around a file."""
+        if not self.below:
+            return self.top
+        for folder in ancestors(path):
+            if folder in self.below:
+                return self.below[folder]
+        return self.top
+
+    def readers(self, path: str) -> list[Partition]:
+        """Return a file's owner and the partitions that include it, in the order of `all`."""
+        folders = {self.owner(path).folder, *self._folders_by_input.get(path, ())}
+        return [self.below.get(folder, self.top) for folder in sorted(folders)]
+
+    def set_contexts(self, context: CheckContext, below: Mapping[SubEnvironment, CheckContext]) -> None:
+        """Take the environments as they are now. A partition that stays keeps its report, to start the next from."""
+        self.top.base_context = context
+        earlier, self.below = self.below, {}
+        for sub_environment in sorted(below):
+            folder = sub_environment.folder
+            partition = self.below[folder] = earlier.get(folder, Partition(folder, below[sub_environment]))
+            partition.base_context, partition.sub_environment = below[sub_environment], sub_environment
+        self.top.borrowed_context = self._context_to_borrow()
+
+    def set_compiling(self, sites_by_script: Mapping[str, Sequence[CompileSite]]) -> list[Partition]:
+        """Give each partition the places where its scripts compile. Return those for which that is a change."""
+        sites: dict[Partition, list[CompileSite]] = defaultdict(list)
+        for path, script_sites in sites_by_script.items():
+            sites[self.owner(path)] += script_sites
+        changed = [partition for partition in self.all if partition.compiling != tuple(sites[partition])]
+        for partition in changed:
+            partition.compiling = tuple(sites[partition])
+        return changed
+
+    def load(self, inputs: CheckInputs, paths: Sequence[str], named: Sequence[str]) -> None:
+        """Read the files of every partition."""
+        paths_by_owner, named_by_owner = self._by_owner(paths), self._by_owner(named)
+        below_top = [path for partition in self.below.values() for path in paths_by_owner[partition]]
+        self._folders_by_input.clear()
+        for partition in self.all:
+            elsewhere = below_top if partition is self.top else []
+            partition.load(inputs, paths_by_owner[partition], named_by_owner[partition], elsewhere)
+            self._note_inputs(partition, partition.project.sub_projects)
+
+    def read_edits(self, files: Files, edited: Collection[str]) -> list[Partition]:
+        """Read edited files again, and return the partitions that they bear on."""
+        edits: dict[Partition, list[str]] = defaultdict(list)
+        for path in edited:
+            for partition in self.readers(path):
+                edits[partition].append(path)
+        for partition, paths in edits.items():
+            partition.read_edits(files, paths)
+            inputs = partition.project.lookups.inputs
+            self._note_inputs(partition, [folder for path in paths for folder in inputs.keys_with(path)])
+        return list(edits)
+
+    def _by_owner(self, paths: Iterable[str]) -> dict[Partition, list[str]]:
+        paths_by_owner = defaultdict(list)
+        for path in paths:
+            paths_by_owner[self.owner(path)].append(path)
+        return paths_by_owner
+
+    def _note_inputs(self, partition: Partition, sub_projects: Iterable[str]) -> None:
+        if not self.below:
+            return
+        for sub_project in sub_projects:
+            for path in partition.project.lookups.inputs.values_of(sub_project):
+                self._folders_by_input[path].add(partition.folder)
+
+    def _context_to_borrow(self) -> CheckContext | None:
+        """Return the first sub-project's context that has torch, unless the top has a torch in its own folder."""
+        top = self.top.base_context
+        has_torch = top.environment is not None and (top.installed is not None or bool(top.environment.damage))
+        if has_torch and top.environment and is_within(top.environment.root, self.top.folder):
+            return None
+        contexts = [partition.base_context for partition in self.below.values()]
+        return min(contexts, key=lambda context: context.installed is None, default=None)
