@@ -1,0 +1,131 @@
+"""The libraries of one environment, as far as linking them goes: what each needs, imports and defines."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from torchready.system.binaries.base import BadLibrary, Library, UnsupportedProcessor
+from torchready.system.binaries.library import open_library
+from torchready.system.contents.names import is_symbol_of, is_torch_symbol, library_kind
+from torchready.system.contents.stamps import StampedFiles
+
+
+class UnreadableLibrary(Exception):
+    """A library that is missing or damaged."""
+
+    def __init__(self, path: str, error: BadLibrary) -> None:
+        super().__init__(f"{posixpath.basename(path)} cannot be read, as {error}")
+
+
+class Import(NamedTuple):
+    """A symbol that a library takes from torch or from a GPU library."""
+
+    symbol: str
+    library: str | None
+    """The needed library that is to define it. None for a symbol of torch in ELF, which any library may define."""
+
+    @property
+    def is_from_torch(self) -> bool:
+        return self.library is None or library_kind(self.library) == "torch"
+
+
+class LinkedLibrary(NamedTuple):
+    """What a library asks of the loader. The file is closed."""
+
+    path: str
+    size: int
+    format: str
+    arch: str
+    soname: str | None
+    needed: tuple[str, ...]
+    rpath: tuple[str, ...]
+    runpath: tuple[str, ...]
+    imports: tuple[Import, ...]
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.path)
+
+
+class LibraryReader:
+    """Reads each library once. Its methods raise UnreadableLibrary."""
+
+    def __init__(self, files: StampedFiles) -> None:
+        self._files = files
+        self._libraries: dict[str, LinkedLibrary | None] = {}
+
+    def read(self, path: str) -> LinkedLibrary | None:
+        """Return None for a library of a processor that torch does not run on."""
+        if path not in self._libraries:
+            self._files.size(path)
+            try:
+                with open_library(path) as library:
+                    self._libraries[path] = _linked_library(path, library)
+            except UnsupportedProcessor:
+                self._libraries[path] = None
+            except BadLibrary as error:
+                raise UnreadableLibrary(path, error) from error
+        return self._libraries[path]
+
+    def undefined(self, symbols: Sequence[str], libraries: Iterable[LinkedLibrary]) -> list[str]:
+        """Return the symbols that none of the libraries defines."""
+        remaining = list(symbols)
+        for path in dict.fromkeys(library.path for library in libraries):
+            if not remaining:
+                break
+            try:
+                with open_library(path) as library:
+                    remaining = [symbol for symbol in remaining if not library.defines(symbol)]
+            except BadLibrary as error:
+                raise UnreadableLibrary(path, error) from error
+        return remaining
+
+
+def _linked_library(path: str, library: Library) -> LinkedLibrary:
+    return LinkedLibrary(
+        path=path,
+        size=library.size,
+        format=library.format,
+        arch=library.arch,
+        soname=library.soname,
+        needed=library.needed,
+        # The loader ignores an RPATH beside a RUNPATH.
+        rpath=() if library.runpath else library.rpath,
+        runpath=library.runpath,
+        imports=tuple(_imports(posixpath.basename(path), library)),
+    )
+
+
+def _imports(name: str, library: Library) -> list[Import]:
+    kinds = {library_kind(needed) for needed in library.needed}
+    if library.format == "pe":
+        return _pe_imports(library) if kinds & {"torch", "gpu"} else []
+    # Torch's libraries come in one wheel, so the thousands of symbols that they take from each other are left out.
+    may_use_torch = library_kind(name) not in ("torch", "gpu")
+    if not may_use_torch and "gpu" not in kinds:
+        return []
+    return _elf_imports(library, may_use_torch=may_use_torch)
+
+
+def _pe_imports(library: Library) -> list[Import]:
+    imports = [Import(symbol.name, symbol.library) for symbol in library.imports()]
+    return [entry for entry in imports if library_kind(entry.library or "") in ("torch", "gpu")]
+
+
+def _elf_imports(library: Library, *, may_use_torch: bool) -> list[Import]:
+    """Sort out the imports by their names, since ELF says where a symbol is from only if it has a version."""
+    gpu_libraries = [name for name in library.needed if library_kind(name) == "gpu"]
+    imports = []
+    for symbol in library.imports():
+        if symbol.library in gpu_libraries:
+            imports.append(Import(symbol.name, symbol.library))
+        elif is_torch_symbol(symbol.name):
+            if may_use_torch:
+                imports.append(Import(symbol.name, None))
+        elif symbol.library is None:
+            imports += [Import(symbol.name, name) for name in gpu_libraries if is_symbol_of(symbol.name, name)]
+    return imports

@@ -1,0 +1,314 @@
+"""A model of the system's loader in a Python that has imported torch. It reads files, and loads nothing.
+
+Python and ctypes both open a library with RTLD_NOW, and Windows knows no other way. So one missing symbol fails the
+load, even that of a function which is never called.
+"""
+
+import os
+import posixpath
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from torchready.model.contents import LoadFailure, LoadVerdict
+from torchready.system import fs
+from torchready.system.contents.linking import LibraryReader, LinkedLibrary, UnreadableLibrary
+from torchready.system.contents.names import in_other_cxx_abi, library_kind
+from torchready.system.contents.packages import Reading, RecordedPackage, declared_requirements
+from torchready.system.contents.search import LibrarySearch
+
+_SYMBOLS_KEPT = 5
+
+
+class LoadAttempt(NamedTuple):
+    """What would come of loading a library."""
+
+    library: LinkedLibrary
+    failure: LoadFailure | None = None
+    why_unknown: str = ""
+
+    @property
+    def verdict(self) -> LoadVerdict:
+        if self.failure:
+            return "fails"
+        return "unknown" if self.why_unknown else "loads"
+
+
+class PackageLibraries(NamedTuple):
+    """A package and the libraries that it has for the environment's platform."""
+
+    package: RecordedPackage
+    libraries: tuple[LinkedLibrary, ...]
+    fault: str = ""
+    """Why one of its libraries cannot be read, as a clause."""
+
+
+class _Closure:
+    """All that one load brings in, and the names that it asks for in vain."""
+
+    def __init__(self, owner: PackageLibraries) -> None:
+        self.owner = owner
+        self.libraries: dict[str, LinkedLibrary] = {}
+        """By the name that each is asked for."""
+        self.missing: dict[str, str] = {}
+        self.doubts: dict[str, str] = {}
+        """For each name that may or may not be found, the reason."""
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.libraries or key in self.missing or key in self.doubts
+
+
+class Loader:
+    """Tells what loading a library would come to. Call `import_torch` first, if there is a torch."""
+
+    def __init__(self, reading: Reading, search: LibrarySearch, reader: LibraryReader) -> None:
+        self._reading = reading
+        self._search = search
+        self._reader = reader
+        self._torch_libraries: tuple[LinkedLibrary, ...] = ()
+        self._lacking_for_torch: set[str] = set()
+        self._why_torch_is_unknown = "torch is not installed, or has no library that can be read"
+        self._torch_may_use_system = False
+        self.loaded: dict[str, LinkedLibrary] = {}
+        """What `import torch` has loaded, by name."""
+
+    def import_torch(self, torch: PackageLibraries, roots: Sequence[LinkedLibrary], *, from_index: bool) -> LoadAttempt:
+        """Load what `import torch` does. `roots` are the libraries that its Python code opens, in order."""
+        self._torch_may_use_system = not from_index
+        # Most of torch's symbols are in its largest libraries, and the one for the CPU has the most.
+        core = [library for library in torch.libraries if library_kind(library.name) == "torch"]
+        self._torch_libraries = tuple(sorted(core, key=lambda library: "cpu" not in library.name))
+        self._why_torch_is_unknown = f"torch's {torch.fault}" if torch.fault else ""
+        closure = _Closure(torch)
+        attempt = self._attempt(roots, closure)
+        self.loaded = closure.libraries
+        self._lacking_for_torch = {*closure.missing, *closure.doubts}
+        return attempt
+
+    def load(self, library: LinkedLibrary, owner: PackageLibraries) -> LoadAttempt:
+        return self._attempt([library], _Closure(owner))
+
+    def is_from_system(self, library: LinkedLibrary) -> bool:
+        """Tell whether a library lies outside the environment."""
+        return not self._search.is_in_environment(library.path)
+
+    def _attempt(self, roots: Sequence[LinkedLibrary], closure: _Closure) -> LoadAttempt:
+        library = roots[-1]
+        for root in roots:
+            self._bring_in(root, closure)
+        failure = LoadFailure(relative_path(library.path, closure.owner.package), _worth_naming(closure.missing.values()))
+        doubts = list(closure.doubts.values())
+        try:
+            failure = self._with_missing_symbols(failure, closure)
+        except UnreadableLibrary as error:
+            doubts.append(str(error))
+        if failure.missing_libraries or failure.missing_symbols:
+            return LoadAttempt(library, failure)
+        return LoadAttempt(library, why_unknown=doubts[0] if doubts else "")
+
+    # Libraries
+
+    def _bring_in(self, root: LinkedLibrary, closure: _Closure) -> None:
+        """Follow a library's needs breadth first, as the loader does."""
+        closure.libraries.setdefault(self._search.key(root.name), root)
+        chains: deque[tuple[LinkedLibrary, ...]] = deque([(root,)])
+        while chains:
+            chain = chains.popleft()
+            for name in chain[0].needed:
+                key = self._search.key(name)
+                if key in closure or key in self.loaded or library_kind(name) in ("system", "driver"):
+                    continue
+                library = self._resolve(name, chain, closure)
+                if library is None:
+                    continue
+                closure.libraries[key] = library
+                # The system's package manager answers for what the like of FFmpeg needs in turn.
+                if library_kind(name) != "other" or not self.is_from_system(library):
+                    chains.append((library, *chain))
+
+    def _resolve(self, name: str, chain: Sequence[LinkedLibrary], closure: _Closure) -> LinkedLibrary | None:
+        """Find a needed library, or else note it in the closure as missing or as in doubt."""
+        key = self._search.key(name)
+        try:
+            library = self._find(name, chain, closure.owner)
+        except UnreadableLibrary as error:
+            closure.doubts[key] = str(error)
+            return None
+        if library is not None:
+            return library
+        # On a machine that cannot be seen, torch is trusted to have what any of its builds needs of the system.
+        if closure.owner.package.name == "torch" and library_kind(name) == "other" and not self._search.sees_system:
+            return None
+        if doubt := self._doubt_about(name, closure.owner):
+            closure.doubts[key] = doubt
+        else:
+            closure.missing[key] = name
+        return None
+
+    def _find(self, name: str, chain: Sequence[LinkedLibrary], owner: PackageLibraries) -> LinkedLibrary | None:
+        key = self._search.key(name)
+        if key in self._preloaded:
+            return self._preloaded[key]
+        if library := self._first_usable(self._search.by_loader(name, chain), chain[0]):
+            return library
+        # A package's Python code may load its own libraries, and those of other wheels, before they are needed.
+        for library in (*owner.libraries, *self._torch_libraries):
+            if key in (self._search.key(library.name), library.soname):
+                return library
+        paths = [path for package, path in self._search.in_packages(name) if _may_be_preloaded(name, package)]
+        if owner.package.name == "torch" and chain[0].format == "pe":
+            paths += self._search.in_toolkits(name)
+        return self._first_usable(paths, chain[0])
+
+    def _first_usable(self, paths: Iterable[str], needed_by: LinkedLibrary) -> LinkedLibrary | None:
+        for path in paths:
+            library = self._reader.read(path)
+            if library and (library.format, library.arch) == (needed_by.format, needed_by.arch):
+                return library
+        return None
+
+    @cached_property
+    def _preloaded(self) -> dict[str, LinkedLibrary]:
+        paths = [path for path in self._search.preloaded() if self._reading.files.size(path) is not None]
+        libraries = filter(None, map(self._reader.read, paths))
+        return {library.soname or library.name: library for library in libraries}
+
+    def _doubt_about(self, name: str, owner: PackageLibraries) -> str:
+        """Say why a library that was not found may be there all the same. Empty if it is surely missing."""
+        is_for_torch = owner.package.name == "torch"
+        if library_kind(name) == "torch":
+            return "" if is_for_torch else self._why_torch_is_unknown
+        if self._search.key(name) in self._lacking_for_torch:
+            return f"it needs {name}, which was not found for torch either"
+        is_beyond_sight = is_for_torch and self._torch_may_use_system and not self._search.sees_system
+        if is_beyond_sight or self._search.unseen_system_may_have(name):
+            return f"it needs {name}, which is not in the environment, and the machine's own libraries were not seen"
+        if is_for_torch:
+            return ""
+        copies = [path for _, path in self._search.in_packages(name)]
+        # Whatever is built on torch leaves the search to the loader. CuPy and its like search by themselves.
+        if not self._is_built_on_torch(owner) or owner.libraries[0].format == "pe":
+            copies += self._search.in_toolkits(name)
+        if copies:
+            return f"it needs {name}, which it finds only if it looks in {posixpath.dirname(copies[0])}"
+        return ""
+
+    def _is_built_on_torch(self, owner: PackageLibraries) -> bool:
+        return any(library_kind(name) == "torch" for library in owner.libraries for name in library.needed)
+
+    # Symbols
+
+    def _with_missing_symbols(self, failure: LoadFailure, closure: _Closure) -> LoadFailure:
+        """Add the symbols that torch lacks, or else those that the first GPU library to lack any does."""
+        from_torch: dict[str | None, list[str]] = {}
+        from_gpu: dict[str, list[str]] = {}
+        for library in closure.libraries.values():
+            for entry in library.imports:
+                if entry.is_from_torch:
+                    from_torch.setdefault(entry.library, []).append(entry.symbol)
+                elif entry.library:
+                    from_gpu.setdefault(entry.library, []).append(entry.symbol)
+
+        if symbols := self._missing_from_torch(from_torch, closure):
+            return _lacking(failure, symbols)._replace(provider="torch", other_cxx_abi=self._has_respelled(symbols))
+        for name, imported in from_gpu.items():
+            provider = self._provider(name, closure)
+            if provider and (symbols := self._reader.undefined(imported, self._stand_ins(provider, closure))):
+                path = provider.path if self.is_from_system(provider) else None
+                return _lacking(failure, symbols)._replace(provider=self._package_of(provider), provider_path=path)
+        return failure
+
+    def _missing_from_torch(self, imports: Mapping[str | None, list[str]], closure: _Closure) -> list[str]:
+        if not imports or closure.owner.package.name == "torch":
+            return []
+        if self._why_torch_is_unknown:
+            closure.doubts["torch"] = self._why_torch_is_unknown
+            return []
+        missing = []
+        for name, symbols in imports.items():
+            if name is None:
+                missing += self._reader.undefined(symbols, self._torch_scope(closure))
+            elif dll := self._provider(name, closure):
+                missing += self._reader.undefined(symbols, [dll])
+        return missing
+
+    def _torch_scope(self, closure: _Closure) -> Iterable[LinkedLibrary]:
+        """Yield the libraries that may define a symbol in torch's namespaces, which add-ons extend."""
+        yield from self._torch_libraries
+        yield from closure.libraries.values()
+        yield from closure.owner.libraries
+        for requirement in declared_requirements(closure.owner.package, self._reading.files):
+            package = self._reading.packages.get(requirement.name)
+            if package is None or package.name == "torch" or package.name.startswith("nvidia-"):
+                continue
+            paths = [f"{package.site}/{file.path}" for file in package.libraries]
+            yield from self._readable(paths)
+
+    def _readable(self, paths: Iterable[str]) -> Iterable[LinkedLibrary]:
+        for path in paths:
+            try:
+                library = self._reader.read(path)
+            except UnreadableLibrary:
+                continue
+            if library:
+                yield library
+
+    def _has_respelled(self, symbols: Sequence[str]) -> bool:
+        respelled = [in_other_cxx_abi(symbol) for symbol in symbols]
+        return len(self._reader.undefined(respelled, self._torch_libraries)) < len(respelled)
+
+    def _provider(self, name: str, closure: _Closure) -> LinkedLibrary | None:
+        key = self._search.key(name)
+        return closure.libraries.get(key, self.loaded.get(key))
+
+    def _stand_ins(self, provider: LinkedLibrary, closure: _Closure) -> Iterable[LinkedLibrary]:
+        """Yield a GPU library, then all else that may define its symbols."""
+        yield provider
+        if provider.format == "pe":
+            return
+        yield from closure.libraries.values()
+        yield from self.loaded.values()
+        # Newer releases of torch load the copies in NVIDIA's wheels first, so that no other copy can hide them.
+        if self.is_from_system(provider) and provider not in self._preloaded.values():
+            yield from self._readable(path for _, path in self._search.in_packages(provider.name))
+
+    def _package_of(self, library: LinkedLibrary) -> str | None:
+        """Return the package that a library belongs to. Of two that list it, that is the one whose size it has."""
+        owners = []
+        for package, path in self._search.in_packages(library.name):
+            if fs.resolved(path) == fs.resolved(library.path):
+                owners.append(package)
+        for package in owners:
+            if any(file.size == library.size and file.path.endswith(library.name) for file in package.libraries):
+                return package.name
+        return owners[0].name if owners else None
+
+
+def relative_path(path: str, package: RecordedPackage) -> str:
+    """Spell a library's path as a RECORD would. That of an editable install leads out of site-packages."""
+    try:
+        return os.path.relpath(path, package.site).replace(os.sep, "/")
+    except ValueError:
+        # On Windows, no relative path leads to another drive.
+        return path
+
+
+def _may_be_preloaded(name: str, package: RecordedPackage) -> bool:
+    """Tell whether a package's copy of a library is there for others to use, and not only for itself."""
+    kind = library_kind(name)
+    if kind == "gpu":
+        return package.name == "torch" or package.name.startswith("nvidia-")
+    return kind == "other"
+
+
+def _worth_naming(missing: Iterable[str]) -> tuple[str, ...]:
+    """Leave out the like of FFmpeg where a library of torch or of the GPU is missing too."""
+    names = tuple(missing)
+    causes = tuple(name for name in names if library_kind(name) != "other")
+    return causes if causes else names
+
+
+def _lacking(failure: LoadFailure, symbols: Sequence[str]) -> LoadFailure:
+    distinct = tuple(dict.fromkeys(symbols))
+    return failure._replace(missing_symbols=distinct[:_SYMBOLS_KEPT], symbol_count=len(distinct))
