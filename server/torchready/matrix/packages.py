@@ -225,6 +225,11 @@ class Packages:
         """Tell whether a package works on a GPU for which its libraries hold no code, as by compiling some."""
         return matches(name, self._data("packages")["run_without_own_kernels"]["names"])
 
+    def skips_unfit_libraries(self, name: str) -> bool:
+        """Tell whether a package loses nothing when none of its libraries is for the installed torch."""
+        row = self._data("packages").get("skip_unfit_libraries")
+        return row is not None and matches(name, row["names"])
+
     @property
     def first_torch_with_mps(self) -> Version:
         return version(self._data("packages")["mps"]["first_torch"])

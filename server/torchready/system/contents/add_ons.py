@@ -1,8 +1,8 @@
 """Tells whether torch will load, and each add-on: any package with a library that links to torch or to CUDA.
 
 A package is judged, not each file. Its libraries form *parts*, and a part may have several *builds*, of which the
-package loads one. Torchaudio 2.5 has the main part `libtorchaudio`, a part for sox, and one with a build for each FFmpeg.
-It loads without sox and FFmpeg, but not if `libtorchaudio` fails, or if any part lacks a symbol of torch.
+package loads one. Torchaudio 2.5 has the main part `libtorchaudio`, a part for sox, and one with a build for each
+FFmpeg. It loads without sox and FFmpeg, but not if `libtorchaudio` fails, or if any part lacks a symbol of torch.
 """
 
 import posixpath
@@ -55,6 +55,8 @@ def judge_packages(reading: Reading, needed_by_torch: Collection[str] = ()) -> J
     add_ons = []
     for package in reading.packages.values():
         if package.name == "torch" or package.name in needed_by_torch:
+            continue
+        if reading.matrix.packages.skips_unfit_libraries(package.name):
             continue
         if add_on := judge.add_on(package):
             add_ons.append(add_on)
@@ -251,7 +253,7 @@ class _Judge:
         return bool(of_torch) and needed.isdisjoint(of_torch)
 
     def _is_optional(self, part: _Part, owner: PackageLibraries, linked: Sequence[LinkedLibrary]) -> bool:
-        """Tell whether a package has work to do without torch and CUDA, as Open3D has beside its operators for torch."""
+        """Tell whether a package has a library that works without torch and CUDA, as Open3D has."""
         linked_parts = {part_name(library.path) for library in linked}
         needed = {self._search.key(name) for library in linked for name in library.needed}
         for library in owner.libraries:

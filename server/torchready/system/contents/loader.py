@@ -97,7 +97,9 @@ class Loader:
         library = roots[-1]
         for root in roots:
             self._bring_in(root, closure)
-        failure = LoadFailure(relative_path(library.path, closure.owner.package), _worth_naming(closure.missing.values()))
+        failure = LoadFailure(
+            relative_path(library.path, closure.owner.package), _worth_naming(closure.missing.values())
+        )
         doubts = list(closure.doubts.values())
         try:
             failure = self._with_missing_symbols(failure, closure)

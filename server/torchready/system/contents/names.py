@@ -27,7 +27,8 @@ _MAJOR = re.compile(r"(?:\.so\.|(?:64)?_)([0-9]{2})")
 
 # The prefixes of a vtable, type information, a guard or a thread-local variable may come before the namespace.
 _TORCH_SYMBOL = re.compile(
-    r"_Z(?:T[VISTHW]|GV|Thn?[0-9]+_)?Z?N[KVRO]*(?:3c10|4c10d|2at|5torch|6caffe2|8pybind116detail11type_casterIN(?:2at|3c10))"
+    r"_Z(?:T[VISTHW]|GV|Thn?[0-9]+_)?Z?N[KVRO]*(?:3c10|4c10d|2at|5torch|6caffe2)"
+    r"|_ZN8pybind116detail11type_casterIN(?:2at|3c10)"
     r"|_Z[0-9]+THP|THP[A-Z]|aoti_torch_|torch_"
 )
 _MANGLED = ("_Z", "?")
@@ -45,7 +46,9 @@ def library_kind(name: str) -> LibraryKind:
         return "driver"
     if _SYSTEM_LIBRARY.match(lower_name):
         return "system"
-    return "gpu" if product(name) in _GPU_LIBRARIES else "other"
+    # CuPy has a module named `cufft`.
+    is_plain_library = lower_name.startswith("lib") or lower_name.endswith(".dll")
+    return "gpu" if is_plain_library and product(name) in _GPU_LIBRARIES else "other"
 
 
 def product(name: str) -> str:

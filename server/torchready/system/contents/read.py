@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
-from torchready.model.contents import CompiledPackage, Contents, Unexamined
+from torchready.model.contents import Contents, Unexamined
 from torchready.model.environment import Environment
+from torchready.system.contents.add_ons import judge_packages
 from torchready.system.contents.conflicts import find_conflicts
 from torchready.system.contents.damage import find_damage
 from torchready.system.contents.gpu_code import torch_gpu_code, with_gpu_code
@@ -31,7 +32,7 @@ def reading_of(
 
 def read_contents(reading: Reading) -> Contents:
     requirements = follow_requirements(reading)
-    torch, add_ons, library_folders = None, tuple[CompiledPackage, ...](), ()
+    torch, add_ons, library_folders = judge_packages(reading, requirements.installed)
     on_gpu = dict.fromkeys(
         ("torch", *requirements.installed, *reading.matrix.family, *(add_on.name for add_on in add_ons))
     )
@@ -52,5 +53,5 @@ def read_contents(reading: Reading) -> Contents:
             Unexamined(package.name, package.record_fault) for package in packages if package.record_fault
         ),
         required_by=required_by(in_conflict, reading),
-        library_folders=tuple(library_folders),
+        library_folders=library_folders,
     )

@@ -55,7 +55,7 @@ class LibrarySearch:
         """Search where the loader does not, but some packages do: in CUDA toolkits, and on Windows along PATH."""
         if not self.sees_system:
             return
-        variables = self._reading.search_variables
+        variables = {**self._reading.target.machine.env, **self._reading.search_variables}
         roots = [variables[variable] for variable in ("CUDA_HOME", "CUDA_PATH") if variable in variables]
         if self._windows:
             folders = [f"{fs.absolute(root)}/{folder}" for root in roots for folder in ("bin", "bin/x64")]
@@ -132,7 +132,7 @@ class LibrarySearch:
             if folder == entry and not entry.startswith("/"):
                 continue
             if folder not in self._resolved:
-                self._resolved[folder] = fs.resolved(folder) if ".." in folder else folder.rstrip("/")
+                self._resolved[folder] = fs.resolved(folder) if ".." in folder else posixpath.normpath(folder)
             if self.sees_system or self.is_in_environment(self._resolved[folder]):
                 folders.append(self._resolved[folder])
         return folders

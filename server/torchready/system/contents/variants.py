@@ -8,7 +8,9 @@ from torchready.model.machine import Python
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.system.contents.linking import LinkedLibrary
 
-_BACKEND = re.compile(r"(?<![a-z])(cpu|cuda|cu(?=[0-9])|rocm|hip|xpu|npu|vulkan)(?:[-_]?([0-9][0-9._]*[0-9]|[0-9]))?(?![a-z])")
+_BACKEND = re.compile(
+    r"(?<![a-z])(cpu|cuda|cu(?=[0-9])|rocm|hip|xpu|npu|vulkan)(?:[-_]?([0-9]+(?:[._][0-9]+)?))?(?![a-z0-9])"
+)
 _BACKEND_NAMES = {"cu": "cuda", "hip": "rocm"}
 _NUMBER = re.compile(r"[0-9]+(?:[._][0-9]+)*")
 _TORCH_RELEASE = re.compile(r"torch[-_]?([0-9][0-9._]*[0-9])")
