@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from torchready.model.finding import Finding
 from torchready.model.text import Span
-from torchready.rules.registry import rule_of
+from torchready.rules.registry import Stage, rule_of
 
 _Cause = tuple[str, Span | None]
 
@@ -31,6 +31,25 @@ def _keep_first_failure(kept: dict[_Cause, Finding], findings: Iterable[Finding]
         first = kept.setdefault(cause, finding)
         if first is not finding and finding.fails and not first.fails:
             kept[cause] = finding
+
+
+def merge_by_package(findings: Sequence[Finding]) -> list[Finding]:
+    """Keep one finding for a companion that both its version and its files condemn, under the version's rule.
+
+    A version that is sure to fail is the cause of the rest. One that only may fail gives way to what the files show.
+    """
+    merged = list(findings)
+    for by_version in findings:
+        if not by_version.fails or rule_of(by_version).stage is not Stage.COMPANIONS:
+            continue
+        package = by_version.data.package
+        by_files = [other for other in findings if other.data.package == package and other is not by_version]
+        by_binary = [other for other in by_files if other.fails and rule_of(other).stage is Stage.ADD_ONS]
+        if by_version.severity != "error" and by_binary:
+            merged[merged.index(by_version)] = by_binary[0]._replace(rule=by_version.rule)
+        # The companion's right build takes the place of all its files.
+        merged = [finding for finding in merged if finding not in by_files]
+    return merged
 
 
 def merge_installed(in_files: Sequence[Finding], installed: Sequence[Finding]) -> list[Finding]:

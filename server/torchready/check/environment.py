@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 
-from torchready.backends.registry import backend_named
+from torchready.check.dedupe import merge_by_package
 from torchready.check.route import RouteResult
+from torchready.model.contents import Contents
 from torchready.model.finding import Finding
-from torchready.model.verification import Verification
 from torchready.resolve.context import CheckContext
-from torchready.rules import broken_environment, index_shadows_pypi, numpy_abi
+from torchready.rules import index_shadows_pypi, numpy_abi
 from torchready.rules.context import InstalledEnvironment, PredictedInstall
+from torchready.rules.failed_verification import failed_verification
 from torchready.rules.registry import RULES, Stage, rule_of
 from torchready.rules.stages import check_stack, run_stage
 
@@ -17,28 +18,32 @@ def check_environment(environment: InstalledEnvironment, context: CheckContext) 
     has_damaged_torch = any(damage.kind != "base-python-gone" for damage in environment.environment.damage)
     if not (environment.stack or environment.installs or has_damaged_torch):
         return []
-    findings = run_stage(Stage.ENVIRONMENT, environment)
-    if environment.stack is None or any(finding.fails for finding in findings):
+    verification = context.verification
+    # Where the files show nothing, the rules on them need not be imported.
+    has_contents = environment.environment.contents != Contents()
+    findings = []
+    if has_contents or environment.environment.damage:
+        findings += run_stage(Stage.ENVIRONMENT, environment)
+    if environment.stack is None or environment.is_unusable:
         return findings
 
-    verification = context.verification
-    findings += check_stack(environment)
-    findings = [finding for finding in findings if not _is_disproved(finding, verification)]
-    if not any(finding.fails and rule_of(finding).stage is Stage.TORCH for finding in findings):
+    findings += [finding for finding in check_stack(environment) if not environment.disproves(finding)]
+    if has_contents or verification:
+        findings = merge_by_package([*findings, *run_stage(Stage.ADD_ONS, environment)])
+    if not environment.torch_is_rejected:
         findings += run_stage(Stage.PINS, environment)
-    if verification and not verification.passed and not any(finding.fails for finding in findings):
-        return [broken_environment.failed_verification(environment, verification)]
+    if verification and not verification.passed and not any(_may_stop_torch(each, environment) for each in findings):
+        return [failed_verification(environment, verification), *(finding for finding in findings if finding.fails)]
     return findings
 
 
-def _is_disproved(finding: Finding, verification: Verification | None) -> bool:
-    """Tell whether a run of `verify` on the GPU has shown the finding to be wrong."""
-    if verification is None or not verification.passed or not backend_named(verification.device).judges_builds:
+def _may_stop_torch(finding: Finding, environment: InstalledEnvironment) -> bool:
+    """Tell whether a finding can be the reason why torch failed its test. One about an add-on cannot."""
+    if not finding.fails:
         return False
-    disproved_by = rule_of(finding).disproved_by
-    if disproved_by == "kernels":
-        return verification.proves_device
-    return disproved_by == "start"
+    contents, package = environment.environment.contents, finding.data.package
+    is_unmet = any(unmet.name == package for unmet in contents.unmet)
+    return is_unmet or package in (None, "torch", *contents.needed_by_torch)
 
 
 def downgrade_if_installed_works(
@@ -52,7 +57,7 @@ def downgrade_if_installed_works(
     stack, install = context.installed, result.install
     if stack is None or not result.fails or install.unmet_by(stack):
         return list(result.findings)
-    if any(RULES[name].stage in (Stage.TORCH, Stage.ENVIRONMENT) for name in installed_faults):
+    if _needs_fresh_install(context, installed_faults):
         return list(result.findings)
 
     is_uv_sync = install.route.root.command[:2] == ("uv", "sync")
@@ -64,6 +69,16 @@ def downgrade_if_installed_works(
             finding = finding._replace(severity="info", fact=f"{finding.fact} {note}")
         findings.append(finding)
     return findings
+
+
+def _needs_fresh_install(context: CheckContext, installed_faults: Collection[str]) -> bool:
+    """Tell whether the installed torch has to go. One that only lacks files or requirements is mended in place."""
+    assert context.environment is not None
+    stages = {RULES[name].stage for name in installed_faults}
+    if Stage.TORCH in stages:
+        return True
+    failed_test = context.verification is not None and not context.verification.passed
+    return Stage.ENVIRONMENT in stages and (failed_test or any(damage.fatal for damage in context.environment.damage))
 
 
 def _is_already_installed(finding: Finding, install: PredictedInstall, context: CheckContext) -> bool:

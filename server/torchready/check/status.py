@@ -5,6 +5,7 @@ from typing import Literal
 
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import backend_named
+from torchready.check.unjudged import unjudged_in_environment
 from torchready.model.finding import Finding
 from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import Stack
@@ -38,6 +39,8 @@ def installed_status(stack: Stack, context: CheckContext) -> Status:
     verification = context.verification
     if verification and verification.proves_device:
         return "cpu" if backend_named(verification.device) is CPU else "ready"
+    if any(entry.package == "torch" for entry in unjudged_in_environment(context)):
+        return "unknown"
     compatibility = stack.compatibility(context.target, context.matrix)
     if compatibility.cpu_only:
         return "cpu"

@@ -6,13 +6,24 @@ from typing import Literal, NamedTuple
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import backend_named, gpus_are_unknown, required_backend, unjudged_backends
 from torchready.model.finding import Finding
+from torchready.model.verification import Verification
 from torchready.resolve.context import CheckContext
 from torchready.resolve.lockfiles import is_stale
 from torchready.rules import unknown_build, unreadable_file
 from torchready.rules.context import PredictedInstall
 
 Reason = Literal[
-    "unreadable", "include", "unknown-build", "open-range", "instructions", "no-route", "stale-lock", "gpu", "driver"
+    "unreadable",
+    "include",
+    "unknown-build",
+    "open-range",
+    "instructions",
+    "no-route",
+    "stale-lock",
+    "gpu",
+    "driver",
+    "binaries",
+    "record",
 ]
 
 
@@ -24,6 +35,10 @@ class Unjudged(NamedTuple):
     """None for the environment and the machine."""
     target: str | None = None
     """The machine's name, where several are checked."""
+    package: str | None = None
+    """The installed package whose files could not be judged."""
+    detail: str = ""
+    """Why they could not, as a clause."""
 
 
 def unjudged_in_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:
@@ -45,6 +60,32 @@ def has_stale_lock(install: PredictedInstall) -> bool:
         return False
     sources = install.prediction.sources
     return any(is_stale(requirement, route, sources) for requirement in install.requirements.values())
+
+
+def unjudged_in_environment(context: CheckContext) -> list[Unjudged]:
+    """Return the packages whose libraries or lists of files could not be read, unless `verify` has loaded them."""
+    if context.environment is None or context.installed is None:
+        return []
+    contents = context.environment.contents
+    unjudged = [Unjudged("record", package=package.name, detail=package.reason) for package in contents.unexamined]
+    accounted_for = {package.name for package in contents.unexamined}
+    accounted_for.update(package.name for package in contents.damaged if package.loses_library)
+    compiled = [contents.torch] if contents.torch else []
+    # No add-on can be judged against a torch that is not known to load.
+    if contents.torch is None or contents.torch.verdict == "loads":
+        compiled += contents.add_ons
+    for package in compiled:
+        if package.verdict == "unknown" and package.name not in accounted_for:
+            unjudged.append(Unjudged("binaries", package=package.name, detail=package.why_unknown))
+    return [entry for entry in unjudged if not _was_tested(entry.package, context.verification)]
+
+
+def _was_tested(package: str | None, verification: Verification | None) -> bool:
+    if verification is None or package is None:
+        return False
+    if result := verification.add_on(package):
+        return result.verdict != "unknown"
+    return verification.passed
 
 
 def unjudged_in_machine(context: CheckContext) -> list[Unjudged]:

@@ -1,6 +1,7 @@
 """The sentence that names what a check did not judge."""
 
 from torchready.check.unjudged import Reason, Unjudged
+from torchready.model.encoding import legible
 from torchready.model.paths import relative
 from torchready.rules.messages import listed
 from torchready.session.session import Session
@@ -15,15 +16,17 @@ _PHRASES: dict[Reason, str] = {
     "stale-lock": "the lock file of {files}, which is out of date and still has another torch (lock again)",
     "gpu": "the GPU, which is not known to be NVIDIA's or Apple's (run `torchready verify`)",
     "driver": "the driver, whose version is not known (run `torchready verify`)",
+    "binaries": "whether {packages} will load, as {detail} (run `torchready verify`)",
+    "record": "the files of {packages}, as {detail} (run `torchready verify`)",
 }
 _UNKNOWN_INSTALLED_BUILD = "the installed torch, whose build is unknown (run `torchready verify`)"
 
 
 def not_judged(session: Session, folder: str) -> str:
     """Return the sentence, with paths that start from `folder`, or "" if everything was judged."""
-    groups: dict[tuple[Reason, bool, str | None], list[Unjudged]] = {}
+    groups: dict[tuple[Reason, bool, str | None, str], list[Unjudged]] = {}
     for entry in session.unjudged():
-        groups.setdefault((entry.reason, entry.path is None, entry.target), []).append(entry)
+        groups.setdefault((entry.reason, entry.path is None, entry.target, entry.detail), []).append(entry)
     if not groups:
         return ""
     return f"Not judged: {'; '.join(_phrase(group, folder) for group in groups.values())}."
@@ -35,5 +38,6 @@ def _phrase(group: list[Unjudged], folder: str) -> str:
         phrase = _UNKNOWN_INSTALLED_BUILD
     else:
         files = listed(relative(entry.path, folder) for entry in group if entry.path)
-        phrase = _PHRASES[first.reason].format(files=files)
+        packages = listed(entry.package for entry in group if entry.package)
+        phrase = _PHRASES[first.reason].format(files=files, packages=packages, detail=legible(first.detail))
     return f"on {first.target}, {phrase}" if first.target else phrase

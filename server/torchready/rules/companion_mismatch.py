@@ -5,6 +5,9 @@ refuses the install. Where it does not, as with torchaudio 2.11.0, torchtext 0.1
 the import fails with an undefined symbol. A companion for another CUDA version refuses to be imported, and a CPU-only
 torchvision has no `nms` for the GPU. A pin on another triton than torch's own is refused too.
 
+An installed companion whose libraries all load is not condemned for its label, unless its own code refuses the import.
+Its version still counts, since a library can load and misbehave.
+
 ```
 torch==2.4.0
 torchvision==0.17.0
@@ -21,13 +24,14 @@ from torchready.backends.registry import may_require_backend, runtime_version
 from torchready.matrix.builds import ANY_VARIANT, Build
 from torchready.matrix.releases import PackageRelease
 from torchready.matrix.values import is_doubtful, satisfies
-from torchready.model.finding import Advice, Finding, Severity
+from torchready.model.finding import Advice, Finding, FindingData, Severity
 from torchready.model.numbers import dotted
 from torchready.resolve.failures import ResolutionFailure
 from torchready.resolve.stack import StackPackage
 from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.messages import describe_unmet
 from torchready.rules.recommendation import recommendation
+from torchready.rules.symbols import describe_symbols
 
 NAME = "companion-mismatch"
 
@@ -50,8 +54,9 @@ def check(context: RuleContext) -> Iterator[Finding]:
         if name == "torch" or not package.official:
             continue
         if mismatch := _mismatch(context, package, torch):
-            fact = f"{context.subject(name)} {mismatch.predicate}."
-            yield context.finding(NAME, mismatch.severity, fact, _advice(context, name), package=name)
+            fact = f"{context.subject(name)} {mismatch.predicate}.{_evidence(context, name)}"
+            finding = context.finding(NAME, mismatch.severity, fact, _advice(context, name), package=name)
+            yield finding._replace(data=FindingData(package=name))
 
 
 def companions_agree(context: RuleContext) -> bool:
@@ -60,6 +65,14 @@ def companions_agree(context: RuleContext) -> bool:
         return True
     torch = context.stack.torch
     return all(_release_of(package, context).works_with(torch.release) for package in context.stack.packages.values())
+
+
+def _evidence(context: RuleContext, name: str) -> str:
+    """Return a sentence on what the installed companion's libraries lack, or nothing."""
+    failure = context.failure_of(name)
+    if failure is None or not failure.missing_symbols or failure.provider != "torch":
+        return ""
+    return f" It needs {describe_symbols(failure)}, which this torch lacks."
 
 
 def _release_of(package: StackPackage, context: RuleContext) -> PackageRelease:
@@ -143,6 +156,8 @@ def _variant_mismatch(
     if release.built_against.cuda_match is None or package.backend is torch.backend:
         return None
     if package.backend is not CPU:
+        if context.load_verdict(package.name) == "loads":
+            return None
         return _Mismatch(
             "error", f"needs GPU libraries that {torch} does not bring, so its compiled parts will fail to load"
         )
@@ -160,6 +175,8 @@ def _runtime_mismatch(
     majors_differ = runtime[0] != torch_runtime[0]
     must_match, title = release.built_against.cuda_match, package.backend.title
     if must_match is None:
+        if context.load_verdict(package.name) == "loads":
+            return None
         # It makes no test of its own, as xformers makes none, so only a label of another major is a sign.
         if majors_differ and package.label and not context.matrix.packages[package.name].has_index_builds:
             return _Mismatch(

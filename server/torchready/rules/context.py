@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from torchready.backends.base import Backend, Compatibility
 from torchready.backends.cpu import CPU
-from torchready.backends.registry import backend_of, required_backend
+from torchready.backends.registry import backend_named, backend_of, required_backend
 from torchready.backends.target import Target
 from torchready.matrix.builds import ANY_VARIANT, EVERY_RELEASE_PLATFORM, PYPI, Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
+from torchready.model.contents import LoadFailure, LoadVerdict
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.finding import Advice, Finding, Severity, Topic
 from torchready.model.requirement import InstallerOption
@@ -25,7 +26,7 @@ from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.resolve.sources import Source, pytorch_source
 from torchready.resolve.stack import Stack, StackPackage, predicted_stack
-from torchready.rules.registry import Rule, Stage, rules_in
+from torchready.rules.registry import Rule, Stage, rule_of, rules_in
 
 
 class RuleContext:
@@ -45,6 +46,7 @@ class RuleContext:
         self.target = check_context.target
         self.machine = check_context.machine
         self.compiling = check_context.compiling
+        self.sharing = check_context.sharing
         self.stack = stack
         """Torch and its companions. None if there is no torch, or it is not known which."""
         self.requirements = requirements
@@ -99,6 +101,14 @@ class RuleContext:
     def torch_is_wrong(self) -> bool:
         """Whether torch is the wrong build for the machine. It must then change, so little is compared with it."""
         return any(finding.fails for rule in rules_in(Stage.TORCH) for finding in self.findings_of(rule))
+
+    def load_verdict(self, package: str) -> LoadVerdict:
+        """Tell whether a package's compiled parts are known to load beside torch. Only an environment can show that."""
+        return "unknown"
+
+    def failure_of(self, package: str) -> LoadFailure | None:
+        """Return why the system's loader will refuse an installed add-on."""
+        return None
 
     def findings_of(self, rule: Rule) -> tuple[Finding, ...]:
         """Run a rule on this context, once however often it is asked."""
@@ -345,6 +355,7 @@ class InstalledEnvironment(RuleContext):
     ) -> None:
         """`installs` are the ways to install the project that are meant for this machine, best first."""
         self.environment = environment
+        self.verification = check_context.verification
         self.installs = [install for install in installs if install.requirements]
         self._install = _closest_install(self.installs, stack)
         super().__init__(check_context, stack, self._install.requirements if self._install else {})
@@ -360,6 +371,50 @@ class InstalledEnvironment(RuleContext):
     @property
     def asks_for_cpu(self) -> bool:
         return self.install is not None and self.install.asks_for_cpu
+
+    @property
+    def is_unusable(self) -> bool:
+        """Whether its Python is gone or an install was left half done, so that its packages cannot be judged."""
+        return any(damage.fatal for damage in self.environment.damage)
+
+    @cached_property
+    def torch_is_rejected(self) -> bool:
+        """Whether torch is the wrong build for the machine, and no run of `verify` has shown otherwise."""
+        findings = (finding for rule in rules_in(Stage.TORCH) for finding in self.findings_of(rule))
+        return any(finding.fails and not self.disproves(finding) for finding in findings)
+
+    @cached_property
+    def torch_will_change(self) -> bool:
+        """Whether a finding asks for another torch: one that fits the machine, or the one that the files pin."""
+        if self.torch_is_rejected:
+            return self.solution is not None
+        if not any(finding.fails for rule in rules_in(Stage.PINS) for finding in self.findings_of(rule)):
+            return False
+        return self.install is not None and any(unmet.name == "torch" for unmet in self.install.unmet_by(self.stack))
+
+    def disproves(self, finding: Finding) -> bool:
+        """Tell whether a run of `verify` on the GPU has shown a finding to be wrong."""
+        verification = self.verification
+        if verification is None or not verification.passed or not backend_named(verification.device).judges_builds:
+            return False
+        disproved_by = rule_of(finding).disproved_by
+        if disproved_by == "kernels":
+            return verification.proves_device
+        return disproved_by == "start"
+
+    def load_verdict(self, package: str) -> LoadVerdict:
+        if self._passed_test(package):
+            return "loads"
+        add_on = self.environment.contents.add_on(package)
+        return add_on.verdict if add_on else "unknown"
+
+    def failure_of(self, package: str) -> LoadFailure | None:
+        add_on = self.environment.contents.add_on(package)
+        return add_on.failure if add_on and self.load_verdict(package) == "fails" else None
+
+    def _passed_test(self, package: str) -> bool:
+        result = self.verification.add_on(package) if self.verification else None
+        return result is not None and result.verdict == "loads"
 
     @property
     def solve_request(self) -> SolveRequest:

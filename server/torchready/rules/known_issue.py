@@ -9,7 +9,8 @@ torch==2.4.0    # on Windows
 ```
 
 Where a version cures it, the fix writes that version. A package that is taken from a URL or installed as editable
-is not judged, because it may have been repaired.
+is not judged, because it may have been repaired. A row that foretells an undefined symbol gives way to what the
+installed libraries show.
 """
 
 import re
@@ -168,6 +169,7 @@ class _Packages:
 
     def __init__(self, context: RuleContext) -> None:
         self._matrix = context.matrix
+        self._load_verdict = context.load_verdict
         self._environment = context.environment
         self._installed = context.installed_packages
         self._stack = context.stack.packages if context.stack else {}
@@ -183,6 +185,8 @@ class _Packages:
                 return False
             if versions and not self._has_release(name, versions):
                 return False
+        if issue.predicts_load_failure and self._load_verdict(next(iter(issue.packages))) != "unknown":
+            return False
         return "other_torch_in_label" not in issue.when or self.other_torch_in_label(issue) is not None
 
     def other_torch_in_label(self, issue: KnownIssue) -> str | None:
@@ -195,7 +199,8 @@ class _Packages:
         if match is None:
             return None
         series = f"{match[1]}.{match[2]}"
-        return None if satisfies(torch, f"=={series}.*") else series
+        fits = issue.when.get("label_fits", {}).get(series, f"=={series}.*")
+        return None if satisfies(torch, fits) else series
 
     def describe(self, name: str) -> str:
         """Name a package with its release, or with the file's range if only the top of that is known."""

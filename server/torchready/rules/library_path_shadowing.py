@@ -20,11 +20,13 @@ from torchready.matrix.values import Json, satisfies
 from torchready.model.finding import Finding, Severity
 from torchready.model.machine import Machine
 from torchready.model.numbers import Numbers, dotted, parse_numbers
+from torchready.model.paths import name_of, parent
 from torchready.model.toolchain import Library
 from torchready.model.variant import cuda_version
 from torchready.resolve.stack import StackPackage
 from torchready.rules.compile_need import is_toolchain_judged, toolchain_finding
 from torchready.rules.context import RuleContext
+from torchready.rules.symbols import describe_symbols
 
 NAME = "library-path-shadowing"
 
@@ -41,6 +43,9 @@ def check(context: RuleContext) -> Iterator[Finding]:
     torch, target = context.torch, context.target
     if torch is None or not context.machine.env.get("LD_LIBRARY_PATH") or target.os != "linux" or target.jetson:
         return
+    if shown := _shown_by_binaries(context):
+        yield shown
+        return
     cuda = cuda_version(torch.variant)
     if cuda is None or not torch.official or context.torch_is_wrong or not is_toolchain_judged(context):
         return
@@ -55,6 +60,28 @@ def check(context: RuleContext) -> Iterator[Finding]:
         return
     if findings := list(_hidden_libraries(context, torch, cuda, libraries)):
         yield max(findings, key=lambda finding: finding.fails)
+
+
+def _shown_by_binaries(context: RuleContext) -> Finding | None:
+    """Report a library on the path that the installed torch will load, and that lacks symbols which it needs."""
+    if context.environment is None:
+        return None
+    contents = context.environment.contents
+    torch = contents.torch
+    if torch is None or torch.failure is None or torch.failure.provider_path is None:
+        return None
+    # The library may be all that there is, and then it hides none.
+    if contents.damaged or any(unmet.installed is None for unmet in contents.unmet):
+        return None
+    path = torch.failure.provider_path
+    on_path = [folder.rstrip("/") for folder in context.machine.env["LD_LIBRARY_PATH"].split(":")]
+    if parent(path) not in on_path:
+        return None
+    fact = (
+        f"LD_LIBRARY_PATH has {path}, which lacks {describe_symbols(torch.failure)} that {context.torch} needs,"
+        " so `import torch` will fail."
+    )
+    return _finding(context, "error", fact, Library(name_of(path), parent(path)))
 
 
 def _finding(context: RuleContext, severity: Severity, fact: str, library: Library) -> Finding:

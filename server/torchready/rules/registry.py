@@ -16,7 +16,7 @@ class Stage(Enum):
     """When a rule runs, and what its `check` is given.
 
     A route goes through LINES to NOTICES in this order. An environment goes through ENVIRONMENT, then DRIVER to
-    NOTICES, then PINS. `rules/stages.py` runs them.
+    NOTICES, then ADD_ONS and PINS. `rules/stages.py` runs them.
     """
 
     LINES = auto()
@@ -36,7 +36,9 @@ class Stage(Enum):
     NOTICES = auto()
     """What is worth knowing about a torch that is not the wrong build."""
     ENVIRONMENT = auto()
-    """Whether the environment is whole. Given an `InstalledEnvironment`. A failure here ends its check."""
+    """Whether the environment is whole. Given an `InstalledEnvironment`. If that is unusable, its check ends here."""
+    ADD_ONS = auto()
+    """Whether the files of the packages in an `InstalledEnvironment` suit torch and one another."""
     PINS = auto()
     """Whether an `InstalledEnvironment`, whose torch is not the wrong build, is what the files ask for."""
     PROJECT = auto()
@@ -264,6 +266,22 @@ _TABLE = (
         Category.ENVIRONMENT,
         headline="Environment broken",
         report_row="Environment",
+    ),
+    Rule(
+        "extension-mismatch",
+        Stage.ADD_ONS,
+        Category.ENVIRONMENT,
+        headline="Add-on does not fit torch",
+        report_row="Environment",
+        per_package=True,
+    ),
+    Rule(
+        "runtime-library-conflict",
+        Stage.ADD_ONS,
+        Category.ENVIRONMENT,
+        headline="GPU libraries conflict",
+        report_row="Environment",
+        per_package=True,
     ),
     Rule("missing-main-guard", Stage.SCRIPT, Category.SCRIPT),
     Rule("cuda-ipc-windows", Stage.SCRIPT, Category.SCRIPT),

@@ -1,0 +1,57 @@
+"""What the two rules on add-ons share: which ones will not load, and how much that matters."""
+
+from collections.abc import Iterator
+
+from torchready.backends.registry import may_require_backend
+from torchready.matrix.libraries import LibraryTable
+from torchready.model.contents import CompiledPackage, LoadFailure
+from torchready.model.finding import Severity
+from torchready.rules.context import InstalledEnvironment
+from torchready.rules.torch_import import import_will_fail
+
+
+def can_judge_add_ons(context: InstalledEnvironment) -> bool:
+    """Tell whether torch is sound. Beside one that is broken or the wrong build, an add-on's faults are torch's."""
+    return not context.torch_is_rejected and not import_will_fail(context)
+
+
+def has_fault_of_files(context: InstalledEnvironment, name: str) -> bool:
+    """Tell whether a package has lost libraries or was overwritten, so that its files say nothing of its build."""
+    contents = context.environment.contents
+    if any(package.name == name and package.loses_library for package in contents.damaged):
+        return True
+    return any(name in conflict.packages and conflict.on_disk != name for conflict in contents.conflicts)
+
+
+def failing_add_ons(context: InstalledEnvironment) -> Iterator[tuple[CompiledPackage, LoadFailure]]:
+    """Yield each add-on that the loader will refuse, unless the cause is reported elsewhere."""
+    table = LibraryTable(context.matrix)
+    for add_on in context.environment.contents.add_ons:
+        failure = context.failure_of(add_on.name)
+        if failure is None or has_fault_of_files(context, add_on.name):
+            continue
+        # The driver has rules of its own.
+        missing = tuple(library for library in failure.missing_libraries if not table.belongs_to_driver(library))
+        if missing or failure.missing_symbols:
+            yield add_on, failure._replace(missing_libraries=missing)
+
+
+def lacks_only_gpu_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> bool:
+    """Tell whether an add-on would suit this torch if some libraries of CUDA or cuDNN were there."""
+    assert context.torch is not None
+    table = LibraryTable(context.matrix)
+    if add_on.links_torch and (failure.missing_symbols or not context.torch.backend.judges_builds):
+        return False
+    if any(map(table.belongs_to_torch, failure.missing_libraries)):
+        return False
+    return any(map(table.is_gpu_runtime, failure.missing_libraries))
+
+
+def consequence(context: InstalledEnvironment, add_on: CompiledPackage) -> tuple[Severity, str]:
+    """Return how much it matters that an add-on's libraries do not load, and a clause that says what happens."""
+    has_gpu = may_require_backend(context.target)
+    if fallback := LibraryTable(context.matrix).fallback_of(add_on.name):
+        return fallback.severity if has_gpu else "info", fallback.effect
+    if add_on.links_torch:
+        return "error", "its compiled parts will fail to load"
+    return "error" if has_gpu else "info", "it will fail on a GPU"

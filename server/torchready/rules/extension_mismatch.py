@@ -1,0 +1,127 @@
+"""An installed add-on is compiled for another torch, another C++ ABI or another GPU, so its compiled parts will fail.
+
+This is the cause of "undefined symbol", "DLL load failed" and "operator torchvision::nms does not exist". The
+add-on's libraries are read and never run: the libraries that they need must be found, the symbols that they take must
+exist in this torch, and they must hold code for the GPU. That works for any package and any release. An add-on that
+fails in `torchready verify` is reported too.
+
+It is an error even if the project does not list the package, because libraries such as transformers import what they
+find. It is a warning for a package that runs without its kernels, as xformers does. Where the versions already show
+that torchvision or another companion is the wrong one, the finding is `companion-mismatch`.
+
+`torchready install` looks for a wheel that loads. For a package that was compiled on this machine, the message has the
+command that compiles it again.
+"""
+
+from collections.abc import Iterator
+
+from torchready.backends.cpu import CPU
+from torchready.matrix.libraries import LibraryTable
+from torchready.model.commands import commands_in
+from torchready.model.contents import CompiledPackage, LoadFailure
+from torchready.model.finding import Advice, Finding, Severity
+from torchready.model.verification import AddOnResult
+from torchready.rules import known_issue
+from torchready.rules.add_ons import (
+    can_judge_add_ons,
+    consequence,
+    failing_add_ons,
+    has_fault_of_files,
+    lacks_only_gpu_runtime,
+)
+from torchready.rules.context import InstalledEnvironment
+from torchready.rules.messages import device_names, listed
+from torchready.rules.repairs import Cure, another_build, by_hand, package_finding, unless_torch_changes, with_version
+from torchready.rules.symbols import describe_missing, describe_symbols
+
+NAME = "extension-mismatch"
+
+
+def check(context: InstalledEnvironment) -> Iterator[Finding]:
+    if not can_judge_add_ons(context):
+        return
+    failing = set()
+    for add_on, failure in failing_add_ons(context):
+        failing.add(add_on.name)
+        if not lacks_only_gpu_runtime(context, add_on, failure):
+            yield _will_not_load(context, add_on, failure)
+    for add_on in context.environment.contents.add_ons:
+        if add_on.name not in failing and not has_fault_of_files(context, add_on.name):
+            yield from _check_gpu_code(context, add_on)
+    if context.verification is None:
+        return
+    for result in context.verification.add_ons:
+        if result.verdict == "fails" and result.name in context.installed_packages and result.name not in failing:
+            yield from _check_last_test(context, result)
+
+
+def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Finding:
+    severity, effect = consequence(context, add_on)
+    if cause := _why_not_for_this_torch(context, add_on, failure):
+        cure = unless_torch_changes(context, another_build(context, add_on.name))
+    elif failure.missing_libraries:
+        cause = f"needs {describe_missing(failure)}, which is neither in the environment nor on the system"
+        cure = by_hand(f"Install the system's package that holds {failure.missing_libraries[0]}.")
+    else:
+        provider = failure.provider_path or with_version(context, failure.provider or "the library that is found")
+        cause = f"needs {describe_symbols(failure)}, which {provider} lacks"
+        cure = unless_torch_changes(context, another_build(context, add_on.name))
+    fact = f"The installed {with_version(context, add_on.name)} {cause}, so {effect}."
+    return package_finding(context, NAME, severity, add_on.name, fact, cure)
+
+
+def _why_not_for_this_torch(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> str | None:
+    """Return the rest of a sentence about the add-on, or None if what it lacks is not torch's to give."""
+    assert context.torch is not None
+    table, torch = LibraryTable(context.matrix), context.torch
+    of_torch = [library for library in failure.missing_libraries if table.belongs_to_torch(library)]
+    of_gpu = [library for library in failure.missing_libraries if table.is_gpu_runtime(library)]
+    if add_on.links_torch and torch.backend is CPU and (of_torch or of_gpu):
+        return f"is built for a torch with GPU support: it needs {[*of_torch, *of_gpu][0]}, which {torch} lacks"
+    if failure.other_cxx_abi:
+        return f"is compiled with another C++ ABI than {torch}, which lacks {describe_symbols(failure)} in that form"
+    if failure.missing_symbols and add_on.links_torch and failure.provider in (None, "torch"):
+        return f"is built for another torch: it needs {describe_symbols(failure)}, which {torch} lacks"
+    if add_on.links_torch and (of_torch or of_gpu):
+        return f"is built for another torch: it needs {[*of_torch, *of_gpu][0]}, which {torch} lacks"
+    return None
+
+
+def _check_gpu_code(context: InstalledEnvironment, add_on: CompiledPackage) -> Iterator[Finding]:
+    backend = context.required_backend
+    if backend is None or add_on.gpu_code is None or context.compatibility.cpu_only:
+        return
+    beyond_torch = context.compatibility.devices("none")
+    without_code = backend.devices_without_code(add_on.gpu_code, context.target)
+    devices = [device for device in without_code if device not in beyond_torch]
+    if not devices or _has_known_issue(context, add_on.name):
+        return
+    severity: Severity = "error" if len(devices) == len(backend.devices(context.target) or ()) else "warning"
+    if fallback := LibraryTable(context.matrix).fallback_of(add_on.name):
+        severity = fallback.severity
+    fact = (
+        f"The installed {with_version(context, add_on.name)} has kernels for {listed(add_on.gpu_code.arch_list)},"
+        f' and none for your {device_names(devices)}, so they will fail there with "no kernel image is available".'
+    )
+    cure = unless_torch_changes(context, another_build(context, add_on.name))
+    yield package_finding(context, NAME, severity, add_on.name, fact, cure)
+
+
+def _check_last_test(context: InstalledEnvironment, result: AddOnResult) -> Iterator[Finding]:
+    name = result.name
+    is_damaged = any(package.name == name for package in context.environment.contents.damaged)
+    if is_damaged or has_fault_of_files(context, name) or _has_known_issue(context, name):
+        return
+    if result.refused_by_loader:
+        cure = unless_torch_changes(context, another_build(context, name))
+    elif result.next_step and not commands_in(result.next_step):
+        cure = Cure(Advice(result.next_step))
+    else:
+        cure = by_hand(f"Search the issues of {name} for this error, or uninstall it if the project does not use it.")
+    fact = f"The installed {with_version(context, name)} failed its last test: {result.error}."
+    yield package_finding(context, NAME, "warning", name, fact, cure)
+
+
+def _has_known_issue(context: InstalledEnvironment, name: str) -> bool:
+    """Tell whether a known issue is reported for a package. Its row says more than the binary does."""
+    return any(finding.fails and name in issue.packages for issue, finding in known_issue.matches(context))

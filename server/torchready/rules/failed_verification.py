@@ -1,0 +1,17 @@
+"""The finding for a failure of `verify` that no rule explains. It is reported as `broken-environment`."""
+
+from torchready.model.commands import commands_in
+from torchready.model.finding import Advice, Finding
+from torchready.model.verification import Verification
+from torchready.rules.context import InstalledEnvironment
+
+
+def failed_verification(context: InstalledEnvironment, verification: Verification) -> Finding:
+    fact = f"The installed torch failed its last test. {verification.cause}"
+    commands = commands_in(verification.next_step)
+    # `doctor` runs this same check, and `verify` is what sent the user here.
+    if not verification.next_step or "doctor" in commands:
+        advice = Advice("A check finds no cause: search PyTorch's issues for this error, or try a new environment.")
+    else:
+        advice = Advice(verification.next_step, "install" if "install" in commands else None)
+    return context.finding("broken-environment", "warning", fact, advice)

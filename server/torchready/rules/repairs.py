@@ -1,0 +1,133 @@
+"""What the rules on an environment's files share: a finding about one package, and the advice that cures it."""
+
+import shlex
+from typing import NamedTuple
+
+from torchready.matrix.builds import ANY_VARIANT
+from torchready.model.finding import Advice, Finding, FindingData, Repair, Severity
+from torchready.model.requirement import RequirementLine
+from torchready.model.urls import file_name, redacted
+from torchready.resolve.requirements import merged_requirement
+from torchready.rules.context import InstalledEnvironment
+from torchready.rules.messages import build_name
+
+
+class Cure(NamedTuple):
+    """Advice, with the changes by which `install` follows it."""
+
+    advice: Advice
+    repair: Repair | None = None
+
+
+def package_finding(
+    context: InstalledEnvironment, rule: str, severity: Severity, package: str, fact: str, cure: Cure
+) -> Finding:
+    """Make a finding about an installed package, on the line that lists it or else on torch's."""
+    finding = context.finding(rule, severity, fact, cure.advice, package=package)
+    line = line_for(context, package)
+    span = line.span if line and package not in context.requirements else finding.span
+    return finding._replace(span=span, data=FindingData(package=package, repair=cure.repair))
+
+
+def line_for(context: InstalledEnvironment, package: str) -> RequirementLine | None:
+    """Return the line by which the project asks for a package."""
+    if context.install is None:
+        return None
+    for line in context.install.prediction.lines:
+        if line.name == package and not line.constraint:
+            return line
+    return None
+
+
+def is_pinned(context: InstalledEnvironment, package: str) -> bool:
+    """Tell whether the project asks for the very release of a package that is installed."""
+    lines = context.install.prediction.lines if context.install else []
+    return merged_requirement(package, lines).exact == context.installed_packages[package].version.partition("+")[0]
+
+
+def with_version(context: InstalledEnvironment, name: str) -> str:
+    """Name an installed package as "torch 2.5.1+cu124" or "onnxruntime 1.20.0"."""
+    if context.stack and name in context.stack.packages:
+        return str(context.stack.packages[name])
+    package = context.installed_packages.get(name)
+    return f"{name} {package.version}" if package else name
+
+
+def by_hand(text: str) -> Cure:
+    return Cure(Advice(text))
+
+
+def by_install(context: InstalledEnvironment, purpose: str, repair: Repair) -> Cure:
+    """Advise `install`. `purpose` completes the sentence, as "to install it again" does."""
+    changed = (*repair.remove, *repair.reinstall, *repair.replace)
+    for name in changed:
+        if is_from_conda(context, name):
+            return by_hand(f"Run `conda install --force-reinstall {name}`, as conda owns it.")
+    return Cure(Advice(f"Run `torchready install` {purpose}.", "install"), repair)
+
+
+def unless_torch_changes(context: InstalledEnvironment, cure: Cure) -> Cure:
+    """Hold back a cure that is made for the installed torch, if another finding asks for a different one."""
+    if not context.torch_will_change:
+        return cure
+    if is_from_conda(context, "torch"):
+        return by_hand("Replace torch first, as that may cure this too.")
+    return Cure(Advice("Run `torchready install`, which replaces this torch and may cure this too.", "install"))
+
+
+def is_from_conda(context: InstalledEnvironment, name: str) -> bool:
+    package = context.installed_packages.get(name)
+    return package is not None and package.installer == "conda"
+
+
+def another_build(context: InstalledEnvironment, name: str) -> Cure:
+    """Advise the build of an add-on that suits the installed torch: the solver's, another wheel, or a compiled one."""
+    add_on = context.environment.contents.add_on(name)
+    if add_on and not add_on.from_index and not is_from_conda(context, name):
+        return Cure(rebuild_advice(context, name))
+    if wanted := _solved_build(context, name):
+        return by_install(context, f"to get {wanted}", Repair(replace=(name,)))
+    return by_install(context, f"to look for a wheel of {name} that fits this torch", Repair(replace=(name,)))
+
+
+def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:
+    """Advise compiling an add-on against the installed torch, which neither a cached wheel nor an isolated build is."""
+    add_on, package = context.environment.contents.add_on(name), context.installed_packages[name]
+    origin = redacted(add_on.origin) if add_on else ""
+    if file_name(origin).endswith(".whl"):
+        torch = with_version(context, "torch")
+        return Advice(f"Install the wheel of {name} that is built for {torch}, in place of {file_name(origin)}.")
+    if not origin:
+        source = ["--no-binary", name, f"{name}=={package.version.partition('+')[0]}"]
+    elif package.editable:
+        source = ["-e", _quoted(origin, context)]
+    else:
+        source = [_quoted(origin, context)]
+    if context.environment.kind == "uv":
+        installer = "uv pip install --reinstall --no-cache"
+    else:
+        installer = "python -m pip install --force-reinstall --no-cache-dir"
+    command = f"{installer} --no-build-isolation --no-deps {' '.join(source)}"
+    # setuptools keeps the object files of an earlier build in the project's own folder.
+    is_folder = bool(origin) and ("://" not in origin or origin.startswith("file:"))
+    first = "Delete its build folder, and compile" if is_folder else "Compile"
+    return Advice(f"{first} it against this torch, with the environment active: `{command}`.")
+
+
+def _quoted(argument: str, context: InstalledEnvironment) -> str:
+    return f'"{argument}"' if context.target.os == "windows" else shlex.quote(argument)
+
+
+def _solved_build(context: InstalledEnvironment, name: str) -> str | None:
+    """Name the build of a companion that the matrix pairs with the installed torch, unless it is the installed one."""
+    assert context.stack is not None
+    torch, installed = context.stack.torch, context.stack.packages.get(name)
+    solution = context.solution if installed and torch.official else None
+    if installed is None or solution is None or name not in solution.builds:
+        return None
+    if (solution.torch.release, solution.torch.variant) != (torch.release, torch.variant):
+        return None
+    build = solution.builds[name]
+    if build.release == installed.release and build.variant in (installed.variant, ANY_VARIANT):
+        return None
+    return build_name(build, on_pypi=solution.on_pypi)
