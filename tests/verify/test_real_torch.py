@@ -1,19 +1,15 @@
 """`verify` against real CPU torch, in the venv that TORCHREADY_TEST_TORCH_VENV names."""
 
 import io
-import json
 import os
-from pathlib import Path
 
 import pytest
 
+from tests.support.targets import MATRIX
 from torchready.actions.verify import verify
-from torchready.matrix.errors import parse_errors
 from torchready.model.machine import Driver, Gpu, Machine
 from torchready.system.python.environment import read_environment
 from torchready.system.python.verifications import remembered
-
-ERRORS = parse_errors(json.loads((Path(__file__).parents[2] / "shared-matrix/errors.json").read_bytes()))
 
 
 @pytest.fixture
@@ -28,7 +24,7 @@ def environ(tmp_path):
 
 def test_it_passes_on_the_cpu_and_says_so(environment, environ):
     machine, out = Machine("linux", driver=Driver("none"), gpus=()), io.StringIO()
-    result = verify(environment, machine, ERRORS, environ, out)
+    result = verify(environment, machine, MATRIX, environ, out)
     assert (result.passed, result.device, result.arch_list) == (True, "cpu", ()), out.getvalue()
     assert "cpu elementwise operation ... ok" in out.getvalue() and "cpu reduction ... ok" in out.getvalue()
     assert "cpu convolution and backward pass ... ok" in out.getvalue()
@@ -38,6 +34,6 @@ def test_it_passes_on_the_cpu_and_says_so(environment, environ):
 
 def test_it_fails_beside_an_nvidia_gpu(environment, environ):
     machine = Machine("linux", driver=Driver("ok", "550.54.14"), gpus=(Gpu("NVIDIA GeForce RTX 4090", (8, 9)),))
-    result = verify(environment, machine, ERRORS, environ, io.StringIO())
+    result = verify(environment, machine, MATRIX, environ, io.StringIO())
     assert not result.passed
     assert "is a CPU-only build, so it cannot use the GPU, your NVIDIA GeForce RTX 4090" in result.cause

@@ -1,7 +1,6 @@
 """`verify` against a stand-in torch, which can fail in every way that a real one does."""
 
 import io
-import json
 import os
 import subprocess
 import sys
@@ -13,19 +12,21 @@ from tests.support.environments import site_packages, write, write_environment
 from tests.support.pythons import make_venv, old_python
 from tests.support.stand_in_torch import torch_files, torchvision_files
 from tests.support.systems import needs_signals
+from tests.support.targets import MATRIX
 from torchready.actions._interpreter import child_environ
 from torchready.actions.verify import verify
-from torchready.actions.verify.watch import describe_exit
+from torchready.actions.verify.process import describe_exit
 from torchready.matrix.errors import explain_error, parse_errors
+from torchready.model.commands import commands_in
 from torchready.model.errors import UserError
 from torchready.model.machine import Driver, Gpu, Machine
-from torchready.model.verification import Verification
+from torchready.model.verification import AddOnResult, Verification
 from torchready.system.python.environment import read_environment
 from torchready.system.python.verifications import remembered
 
 pytestmark = pytest.mark.slow
 
-ERRORS = parse_errors(json.loads((Path(__file__).parents[2] / "shared-matrix/errors.json").read_bytes()))
+ERRORS = parse_errors(MATRIX.data("errors"))
 RTX_4090 = Gpu("NVIDIA GeForce RTX 4090", (8, 9))
 WITH_GPU = Machine("linux", driver=Driver("ok", "550.54.14", (12, 4)), gpus=(RTX_4090,))
 NO_GPU = Machine("linux", driver=Driver("none"), gpus=())
@@ -51,7 +52,7 @@ class Project:
     def verify(self, machine: Machine = WITH_GPU, timeout: float = 60, **variables: str) -> Verification:
         # What a pipe is on Windows.
         out = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", errors="backslashreplace", newline="\n")
-        result = verify(read_environment(str(self.root)), machine, ERRORS, self.environ | variables, out, timeout)
+        result = verify(read_environment(str(self.root)), machine, MATRIX, self.environ | variables, out, timeout)
         self.printed = out.buffer.getvalue().decode("cp1252")
         return result
 
@@ -73,7 +74,8 @@ def test_a_cuda_build_passes_every_step_and_is_remembered(tmp_path, python):
     result = project.verify()
 
     kernels = ("sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90")
-    assert result == Verification(True, "cuda", (RTX_4090.name,), kernels, "9.1.0", ran_kernels=True)
+    add_ons = (AddOnResult("torchvision", "loads"),)
+    assert result == Verification(True, "cuda", (RTX_4090.name,), kernels, "9.1.0", ran_kernels=True, add_ons=add_ons)
     assert project.printed.splitlines()[2:] == [
         "  torch.rand(5, 3) ... ok",
         "  torch.cuda.is_available() ... ok  True, 1 visible",
@@ -82,7 +84,7 @@ def test_a_cuda_build_passes_every_step_and_is_remembered(tmp_path, python):
         "  cuda:0 reduction ... ok  matches plain Python",
         "  cuda:0 matrix product ... ok  matches the CPU",
         "  cuda:0 convolution and backward pass ... ok  matches the CPU, cuDNN 9.1.0",
-        "  cuda:0 torchvision nms ... ok  torchvision 0.20.1+cu124",
+        "  torchvision 0.20.1+cu124 ... ok  imported torchvision; nms works on cuda:0",
         "",
         "PASSED: torch 2.5.1+cu124 computes on NVIDIA GeForce RTX 4090 with CUDA.",
     ]
@@ -103,7 +105,7 @@ def test_a_step_is_shown_before_it_ends(project, tmp_path):
             if self.getvalue().endswith("import torch ... "):
                 seen.touch()
 
-    assert verify(read_environment(str(project.root)), WITH_GPU, ERRORS, project.environ, Terminal(), 30).passed
+    assert verify(read_environment(str(project.root)), WITH_GPU, MATRIX, project.environ, Terminal(), 30).passed
 
 
 def test_every_gpu_is_tested_and_the_one_without_kernels_is_named(project):
@@ -268,7 +270,8 @@ def test_a_failure_names_its_step_cause_and_next_step(project, fault, step, caus
     assert f"  {step} ... FAILED" in project.printed
     assert cause in result.cause
     assert "\n" not in result.cause
-    assert project.printed.endswith(f"Next: {result.next_step}\n")
+    assert project.printed.endswith(f"FAILED: {result.cause}\n")
+    assert result.next_step and "verify" not in commands_in(result.next_step)
 
 
 def test_windows_crashes_are_known_to_the_table():
@@ -289,7 +292,10 @@ def test_a_hang_is_stopped(project, tmp_path):
 def test_a_mismatched_torchvision_fails(project):
     project.add_torch()
     project.add("torchvision", "0.20.1+cpu", torchvision_files("0.20.1+cpu"))
-    assert "torchvision 0.20.1+cpu was built for another release or variant" in project.verify().cause
+    result = project.verify()
+    assert (result.passed, [add_on.name for add_on in result.failed_add_ons]) == (True, ["torchvision"])
+    assert "operator torchvision::nms does not exist" in project.printed
+    assert "torchready install" in result.first_step
 
 
 def test_numpy_2_under_an_old_torch_fails(project):
@@ -344,7 +350,7 @@ def test_a_python_that_cannot_start_is_a_user_error(tmp_path):
     environment = read_environment(str(write_environment(tmp_path / "venv")))
     for broken in (environment, environment._replace(interpreter=None)):
         with pytest.raises(UserError, match="venv"):
-            verify(broken, NO_GPU, ERRORS, os.environ, io.StringIO())
+            verify(broken, NO_GPU, MATRIX, os.environ, io.StringIO())
 
 
 def test_conda_on_windows_gets_its_dll_folders(tmp_path):

@@ -1,10 +1,12 @@
-"""Runs torch for real, step by step.
+"""Runs torch and its add-ons for real, one task at a time.
 
-Usage: python verify.py EVENTS_FILE [REQUIRED_DEVICE_KIND]
+Usage: python verify.py EVENTS_FILE
 
-Events are appended to the file as lines of JSON, because torch and start-up hooks write to stdout:
-{"step": label, "output_size": bytes} before each step, then {"ok": detail} or {"error": summary, "traceback": text};
-{"facts": {...}} whenever something is learnt; and {"done": true} after the last step.
+Each line of standard input is a task in JSON: the name of a method of `Agent`, then its arguments.
+
+Events are appended to the file as lines of JSON, because torch and start-up hooks write to stdout. A task ends with
+{"done": detail} or {"error": summary, "traceback": text}. On the way, `test_torch` sends {"facts": {...}} whenever
+something is learnt, and {"step": label, "output_size": bytes} and {"ok": detail} around each step.
 """
 
 import os
@@ -23,22 +25,48 @@ from typing import Any, Callable, Optional
 # Of the largest value. TF32, which GPUs from Ampere on use for convolutions, is ten times closer than this.
 TOLERANCE = 0.01
 
+ONNX_CUDA = "CUDAExecutionProvider"
+# The model y = Identity(x) for one float, in ONNX's format 4 with operator set 9.
+ONNX_IDENTITY = (
+    b'\x08\x04:7\n\x10\n\x01x\x12\x01y"\x08Identity\x12\x01g'
+    b"Z\x0f\n\x01x\x12\n\n\x08\x08\x01\x12\x04\n\x02\x08\x01"
+    b"b\x0f\n\x01y\x12\n\n\x08\x08\x01\x12\x04\n\x02\x08\x01"
+    b"B\x02\x10\t"
+)
+
+# Flags of LoadLibraryEx: the folders that were added for DLLs, then PATH. For a path, the DLL's own folder too.
+SEARCHES_FOR_A_NAME = (0x1000, 0)
+SEARCHES_FOR_A_PATH = (0x1100, 0x8)
+# SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX and SEM_NOOPENFILEERRORBOX
+NO_ERROR_DIALOGS = 0x8003
+
 
 class Failure(Exception):
-    """torch raised nothing, but its answer is wrong."""
+    """A fault whose message needs no exception's name before it, such as a wrong answer from torch."""
 
 
-class DeviceTest:
-    """The steps of the test, each of which returns a few words on its outcome or raises."""
+class Agent:
+    """The tasks and their steps, each of which returns a few words on its outcome or raises."""
 
-    def __init__(self, events_path: str, required: Optional[str]) -> None:
+    def __init__(self, events_path: str) -> None:
         self.events_path = events_path
-        self.required = required
+        self.required = ""
         self.torch: Any = None
         self.kind = "cpu"
         self.devices = ["cpu"]
 
-    def run(self) -> None:
+    def run(self, task: str, *arguments: str) -> None:
+        try:
+            detail = getattr(self, task)(*arguments)
+        except (Exception, SystemExit) as error:
+            summary = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
+            self.send(error=summary, traceback=traceback.format_exc())
+        else:
+            self.send(done=detail)
+
+    def test_torch(self, required: str) -> str:
+        """Test torch on each device. `required` is the kind that it must find, or empty if the CPU will do."""
+        self.required = required
         self.step("import torch", self.import_torch)
         self.step("torch.rand(5, 3)", self.random_tensor)
         self.step("torch.cuda.is_available()", self.find_devices)
@@ -50,22 +78,13 @@ class DeviceTest:
             self.step(f"{device} reduction", self.reduction, device)
             self.step(f"{device} matrix product", self.matrix_product, device)
             self.step(f"{device} convolution and backward pass", self.convolution, device)
-            if importlib.util.find_spec("torchvision"):
-                self.step(f"{device} torchvision nms", self.nms, device)
         if importlib.util.find_spec("numpy"):
             self.step("exchange with NumPy", self.numpy_exchange)
-        self.send(done=True)
+        return ""
 
     def step(self, label: str, action: Callable[..., str], *arguments: str) -> None:
         self.send(step=label, output_size=os.fstat(2).st_size)
-        try:
-            detail = action(*arguments)
-        except (Exception, SystemExit) as error:
-            summary = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
-            self.send(error=summary, traceback=traceback.format_exc())
-            leave(1)
-        else:
-            self.send(ok=detail)
+        self.send(ok=action(*arguments))
 
     def send(self, **event: Any) -> None:
         with open(self.events_path, "a", encoding="ascii") as events:
@@ -108,7 +127,7 @@ class DeviceTest:
         self.learn(device=self.kind)
         if hasattr(torch.cuda, "get_arch_list"):
             self.learn(arch_list=list(torch.cuda.get_arch_list()))
-        if not self.devices or self.required not in (None, self.kind):
+        if not self.devices or self.required not in ("", self.kind):
             self.raise_why_unused()
         return f"True, {len(self.devices)} visible" if available else f"False, using {self.kind.upper()}"
 
@@ -179,26 +198,66 @@ class DeviceTest:
         self.learn(cudnn=version)
         return f", cuDNN {version}"
 
-    def nms(self, device: str) -> str:
-        vision = importlib.import_module("torchvision")
-        if not hasattr(vision, "ops"):
-            return f"torchvision {vision.__version__} predates nms"
-        # Not every torchvision has this operator for MPS and XPU, and that is no fault of the install.
-        where = device if self.kind in ("cuda", "rocm") else "cpu"
-        boxes = self.torch.tensor([[0.0, 0.0, 10.0, 10.0], [1.0, 1.0, 10.0, 10.0], [20.0, 20.0, 30.0, 30.0]])
-        kept = vision.ops.nms(boxes.to(where), self.torch.tensor([0.9, 0.8, 0.7]).to(where), 0.5).tolist()
-        if kept != [0, 2]:
-            raise Failure(f"wrong result: nms kept the boxes {kept} instead of [0, 2]")
-        if where != device:
-            return f"torchvision {vision.__version__}, on the CPU"
-        return f"torchvision {vision.__version__}"
-
     def numpy_exchange(self) -> str:
         numpy = importlib.import_module("numpy")
         values = self.torch.from_numpy(self.torch.tensor([1.0, 2.0]).numpy()).tolist()
         if values != [1.0, 2.0]:
             raise Failure(f"wrong result: [1.0, 2.0] came back from NumPy as {values}")
         return f"NumPy {numpy.__version__}"
+
+    def import_module(self, name: str) -> str:
+        """Import a module, and return the file that it came from."""
+        return str(getattr(importlib.import_module(name), "__file__", ""))
+
+    def load_library(self, path: str) -> str:
+        """Have the system's loader link a library, given by its path or by its name alone."""
+        # A Python that was built without ctypes must get as far as torch's own error about that.
+        import ctypes
+
+        try:
+            if sys.platform == "win32":
+                load_dll(ctypes, path)
+            else:
+                ctypes.CDLL(path)
+        except OSError as error:
+            raise Failure(str(error)) from error
+        return ""
+
+    def try_torchvision(self, *gpus: str) -> str:
+        vision = importlib.import_module("torchvision")
+        if not hasattr(vision, "ops"):
+            return ""
+        devices = gpus or ("cpu",)
+        boxes = self.torch.tensor([[0.0, 0.0, 10.0, 10.0], [1.0, 1.0, 10.0, 10.0], [20.0, 20.0, 30.0, 30.0]])
+        scores = self.torch.tensor([0.9, 0.8, 0.7])
+        for device in devices:
+            kept = vision.ops.nms(boxes.to(device), scores.to(device), 0.5).tolist()
+            if kept != [0, 2]:
+                raise Failure(f"wrong result: nms on {device} kept the boxes {kept} instead of [0, 2]")
+        return "nms works on " + ", ".join(devices)
+
+    def try_onnxruntime(self, *gpus: str) -> str:
+        """Open a session, since the CUDA provider is a plug-in that expects onnxruntime itself to load it."""
+        runtime = importlib.import_module("onnxruntime")
+        if ONNX_CUDA not in runtime.get_available_providers():
+            return ""
+        session = runtime.InferenceSession(ONNX_IDENTITY, providers=[ONNX_CUDA, "CPUExecutionProvider"])
+        if not gpus or not self.built_for("cuda"):
+            return ""
+        if ONNX_CUDA not in session.get_providers():
+            raise Failure("the CUDA provider does not start, so models run on the CPU")
+        return "its CUDA provider starts"
+
+
+def load_dll(ctypes: Any, path: str) -> None:
+    """Load a DLL as Python would, or else as packages that call LoadLibrary themselves do."""
+    kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+    load = kernel32.LoadLibraryExW
+    load.argtypes, load.restype = (ctypes.c_wchar_p, ctypes.c_void_p, ctypes.c_uint32), ctypes.c_void_p
+    searches = SEARCHES_FOR_A_PATH if os.path.isabs(path) else SEARCHES_FOR_A_NAME
+    if not any(load(os.path.normpath(path), None, search) for search in searches):
+        code = ctypes.get_last_error()
+        raise OSError(f"{path}: [WinError {code}] {ctypes.FormatError(code).strip()}")
 
 
 def compare(name: str, result: Any, expected: Any) -> None:
@@ -209,14 +268,22 @@ def compare(name: str, result: Any, expected: Any) -> None:
         raise Failure(f"wrong result: {name} is off by {error:.3g}")
 
 
-def leave(status: int) -> None:
-    """Skip Python's shutdown, in which a faulty driver can hang after the verdict is in."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)
+def main() -> None:
+    faulthandler.enable()
+    if sys.platform == "win32":
+        import msvcrt
+
+        # A dialog box about a crash or a missing DLL would wait for a click.
+        msvcrt.SetErrorMode(NO_ERROR_DIALOGS)
+    agent = Agent(sys.argv.pop())
+    # The tasks move to a descriptor of their own, so that a package which reads its input gets none of them.
+    with os.fdopen(os.dup(0)) as tasks, open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+        for line in tasks:
+            agent.run(*json.loads(line))
+    # A faulty driver can hang in Python's shutdown.
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    faulthandler.enable()
-    DeviceTest(sys.argv[1], sys.argv[2] if len(sys.argv) > 2 else None).run()
-    leave(0)
+    main()

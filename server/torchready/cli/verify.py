@@ -4,10 +4,14 @@ import os
 import sys
 from argparse import Namespace
 
+from torchready.actions._output import say
 from torchready.actions.verify import verify
+from torchready.check.environment import check_environment
 from torchready.cli.opening import open_session
-from torchready.matrix.errors import parse_errors
 from torchready.model.errors import UserError
+from torchready.model.finding import Finding
+from torchready.model.verification import Verification
+from torchready.rules.context import InstalledEnvironment
 from torchready.session.session import Session
 
 
@@ -28,10 +32,35 @@ def refuse_another_machine(session: Session, instead: str) -> None:
 
 
 def verify_session(session: Session) -> int:
-    environment, machine = session.context.environment, session.base_context.machine
+    result = run_verification(session)
+    if result.is_all_well:
+        return 0
+    say(sys.stdout, f"Next: {result.first_step}")
+    return 1
+
+
+def run_verification(session: Session) -> Verification:
+    """Verify a session's environment and print the verdict. The next step is left to the caller."""
+    environment = session.context.environment
     if environment is None:
         raise UserError("no environment was found to verify; name one with --env, or run `torchready install`")
-    errors = parse_errors(session.context.matrix.data("errors"))
-    install = session.report.environment
-    on_purpose = install is not None and install.asks_for_cpu
-    return not verify(environment, machine, errors, os.environ, sys.stdout, cpu_on_purpose=on_purpose).passed
+    installed = session.report.environment
+    return verify(
+        environment,
+        session.base_context.machine,
+        session.context.matrix,
+        os.environ,
+        sys.stdout,
+        cpu_on_purpose=installed is not None and installed.asks_for_cpu,
+        findings=_findings_from_files(session),
+    )
+
+
+def _findings_from_files(session: Session) -> list[Finding]:
+    """Judge the environment without the last `verify`, which would otherwise be named as the cause of this one."""
+    installed = session.report.environment
+    if installed is None:
+        return []
+    context = session.context.with_environment(installed.environment)
+    unverified = InstalledEnvironment(context, installed.environment, context.installed, installed.installs)
+    return check_environment(unverified, context)

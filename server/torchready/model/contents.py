@@ -126,5 +126,10 @@ class Contents(NamedTuple):
     library_folders: tuple[str, ...] = ()
     """The absolute paths of the folders whose libraries torch loads, for a server to watch."""
 
+    @property
+    def torch_and_needs(self) -> set[str]:
+        """The names of torch and of all that it requires, whether installed or missing."""
+        return {"torch", *self.needed_by_torch, *(requirement.name for requirement in self.unmet)}
+
     def add_on(self, name: str) -> CompiledPackage | None:
         return next((package for package in self.add_ons if package.name == name), None)

@@ -17,7 +17,7 @@ class AddOnResult(NamedTuple):
     """The loader's or Python's own message, or why the verdict is unknown. One line with no full stop."""
     next_step: str = ""
     refused_by_loader: bool = False
-    """A library of it could not be linked, which another build may cure. False for a crash or a Python error."""
+    """A library of it could not be linked, or its error is known to mean that. Another build may then cure it."""
 
 
 class Verification(NamedTuple):
@@ -41,6 +41,21 @@ class Verification(NamedTuple):
 
     def add_on(self, name: str) -> AddOnResult | None:
         return next((result for result in self.add_ons if result.name == name), None)
+
+    @property
+    def failed_add_ons(self) -> list[AddOnResult]:
+        return [result for result in self.add_ons if result.verdict == "fails"]
+
+    @property
+    def is_all_well(self) -> bool:
+        return self.passed and not self.failed_add_ons
+
+    @property
+    def first_step(self) -> str:
+        """What to do about the first failure. Torch's comes first, as another torch changes what its add-ons need."""
+        if self.passed and self.failed_add_ons:
+            return self.failed_add_ons[0].next_step
+        return self.next_step
 
     @property
     def proves_device(self) -> bool:

@@ -1,26 +1,33 @@
-"""Prove, by running it, that the project's torch computes on this machine's GPU."""
+"""Prove, by running them, that the project's torch computes on this machine's GPU and that its add-ons load."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any, TextIO
 
 from torchready.actions._interpreter import child_environ, interpreter_of
 from torchready.actions._output import say
-from torchready.actions.verify.watch import Ending, Event, watch
+from torchready.actions.verify.add_ons import AddOnLoader
+from torchready.actions.verify.causes import Explainer
+from torchready.actions.verify.packages import packages_to_load
+from torchready.actions.verify.process import AgentProcess, Ending, Event
 from torchready.backends.cuda import CUDA
 from torchready.backends.registry import BACKENDS, backend_named, vendor_name
-from torchready.matrix.errors import Errors, explain_error
+from torchready.matrix.errors import parse_errors
+from torchready.matrix.matrix import Matrix
 from torchready.model.environment import Environment, InstalledPackage
+from torchready.model.finding import Finding
 from torchready.model.machine import Gpu, Machine
-from torchready.model.verification import Verification
+from torchready.model.verification import AddOnResult, Verification
+from torchready.rules.messages import listed
 from torchready.system.python.verifications import remember, store_path
 
 # Long enough for a first import through a virus scanner, and for the driver to compile PTX.
 STEP_TIMEOUT = 300.0
 _SHOWN_LINES = 12
 _LONGEST_SHOWN_LINE = 500
-_LONGEST_QUOTE = 300
-_IMPORT_STEP = "import torch"
+# From the moment of its import, onnxruntime would otherwise report to its makers.
+_NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 
 
 class _Progress:
@@ -57,43 +64,61 @@ class _Progress:
             ran_kernels=passed,
         )
 
+    @property
+    def imported_torch(self) -> bool:
+        return "version" in self.facts
+
+    @property
+    def cuda_devices(self) -> list[str]:
+        """The GPUs on which add-ons are tried. Few have operators for MPS or XPU, which is no fault of an install."""
+        if self.facts.get("device") not in ("cuda", "rocm"):
+            return []
+        return [f"cuda:{number}" for number in range(len(self.gpus))]
+
 
 def verify(
     environment: Environment,
     machine: Machine,
-    errors: Errors,
+    matrix: Matrix,
     environ: Mapping[str, str],
     out: TextIO,
     step_timeout: float = STEP_TIMEOUT,
     *,
     cpu_on_purpose: bool = False,
+    findings: Sequence[Finding] = (),
 ) -> Verification:
-    """Run the test, print its steps and its verdict, and remember the result.
+    """Test torch and load its add-ons, print the steps and the verdict, and remember the result.
 
     `cpu_on_purpose` is for a project that asks for a CPU-only build, which is then not failed for leaving a GPU unused.
+    `findings` are what a check says of the environment, and name the cause of a failure where they can.
     """
     python = interpreter_of(environment)
     required = _required_device(environment.packages.get("torch"), machine, cpu_on_purpose=cpu_on_purpose)
     python_path = _python_path(environ)
-    variables = child_environ(environment, environ)
+    variables = child_environ(environment, environ) | _NO_TELEMETRY
     if python_path:
         variables["PYTHONPATH"] = os.pathsep.join(python_path)
+    other_folders = [folder for folder in python_path if not _is_site_packages(folder, environment)]
 
     say(out, f"Verifying torch with {python}")
     progress = _Progress(out)
-    ending = watch(python, [required] if required else [], variables, step_timeout, progress)
-    result = progress.result(passed=ending.kind == "done")
-    if result.passed:
-        say(out, f"\nPASSED: {_describe_pass(result, progress.facts['version'], machine)}")
-    else:
-        tested = _as_tested(machine, progress.gpus, environ)
-        cause, next_step = _explain(ending, progress.step, errors, tested, _as_imported(environment, progress.facts))
-        result = result._replace(cause=cause, next_step=next_step)
-        _show_failure(out, ending, progress.step, result)
+    with closing(AgentProcess(python, variables)) as agent:
+        ending = agent.run("test_torch", required or "", timeout=step_timeout, listener=progress)
+        explainer = Explainer(
+            errors=parse_errors(matrix.data("errors")),
+            machine=_as_tested(machine, progress.gpus, environ),
+            environment=_as_imported(environment, progress.facts),
+            findings=findings,
+        )
+        result = _result_of_torch(ending, progress, explainer)
+        is_torch_foreign = os.path.dirname(progress.facts.get("folder", "")) in other_folders
+        if progress.imported_torch:
+            gpus = progress.cuda_devices if result.passed else []
+            loader = AddOnLoader(agent, explainer, gpus=gpus, other_folders=other_folders, timeout=step_timeout)
+            result = result._replace(add_ons=_load_add_ons(loader, environment, matrix, out))
+    _show_verdict(out, result, progress, explainer, machine)
 
-    imported_from = os.path.dirname(progress.facts.get("folder", ""))
-    is_environments_own = any(_same_folder(imported_from, site) for site in environment.site_packages)
-    if imported_from in python_path and not is_environments_own:
+    if is_torch_foreign:
         say(out, "That torch came from PYTHONPATH, so the result says nothing about the environment's own.")
     elif "torch" in environment.packages:
         try:
@@ -101,6 +126,34 @@ def verify(
         except OSError as error:
             say(out, f"The result could not be saved in {store_path(environ)} ({error.strerror}).")
     return result
+
+
+def _result_of_torch(ending: Ending, progress: _Progress, explainer: Explainer) -> Verification:
+    if ending.kind == "done":
+        return progress.result(passed=True)
+    if progress.step:
+        say(progress.out, "FAILED")
+    _show_error(progress.out, ending)
+    cause, next_step = explainer.torch_failure(ending, progress.step, imported=progress.imported_torch)
+    return progress.result(passed=False)._replace(cause=cause, next_step=next_step)
+
+
+def _load_add_ons(
+    loader: AddOnLoader, environment: Environment, matrix: Matrix, out: TextIO
+) -> tuple[AddOnResult, ...]:
+    results = []
+    for package in packages_to_load(environment, matrix):
+        say(out, f"  {package.name} {package.version} ...", end=" ")
+        result, ending = loader.load(package)
+        results.append(result)
+        if result.verdict == "fails":
+            say(out, "FAILED")
+            _show_error(out, ending)
+        elif result.verdict == "unknown":
+            say(out, f"unknown  {result.error}")
+        else:
+            say(out, f"ok  {ending.summary}")
+    return tuple(results)
 
 
 def _required_device(torch: InstalledPackage | None, machine: Machine, *, cpu_on_purpose: bool) -> str | None:
@@ -117,6 +170,10 @@ def _python_path(environ: Mapping[str, str]) -> list[str]:
     """Return the user's PYTHONPATH, on which clusters provide packages, without the current folder."""
     entries = environ.get("PYTHONPATH", "").split(os.pathsep)
     return [os.path.normpath(entry) for entry in entries if os.path.isabs(entry) and not _same_folder(entry, os.curdir)]
+
+
+def _is_site_packages(folder: str, environment: Environment) -> bool:
+    return any(_same_folder(folder, site) for site in environment.site_packages)
 
 
 def _same_folder(path: str, other: str) -> bool:
@@ -164,37 +221,26 @@ def _why_on_the_cpu(machine: Machine) -> str:
     return "This machine has no NVIDIA GPU."
 
 
-def _explain(
-    ending: Ending, step: str | None, errors: Errors, machine: Machine, environment: Environment
-) -> tuple[str, str]:
-    """Return the cause of a failure, and what to do next."""
-    where = f"at `{step}`" if step else "outside any step"
-    if ending.kind == "hang":
-        if step in (None, _IMPORT_STEP):
-            advice = "Run `torchready verify` again: a virus scanner or a network drive can make the first start slow."
-        else:
-            advice = "Close other programs that use the GPU; if it hangs again, restart the machine."
-        return f"Python hung {where}, with {ending.summary}, and was stopped.", advice
-    texts = [f"{ending.summary}\n{ending.output}"]
-    if ending.kind == "error":
-        # The error itself comes first, because a warning printed on the way may be about something else.
-        texts = [ending.summary, ending.traceback, *texts]
-    for text in texts:
-        if known := explain_error(errors, text, machine, environment):
-            return known.cause, known.next_step
-    first_line = ending.summary.strip().partition("\n")[0]
-    quote = first_line[:_LONGEST_QUOTE].rstrip(". ")
-    cause = f"torch failed {where} for a reason that torchready does not know: {quote}."
-    if step == _IMPORT_STEP:
-        return cause, "Run `torchready install`, which puts back any file or dependency of torch that is missing."
-    return cause, "Run `torchready doctor` to see whether this build fits the machine."
-
-
-def _show_failure(out: TextIO, ending: Ending, step: str | None, result: Verification) -> None:
-    if step:
-        say(out, "FAILED")
+def _show_error(out: TextIO, ending: Ending) -> None:
     for text in (ending.output, ending.summary):
         lines = [line for line in text.splitlines() if line.strip()]
         for line in lines[-_SHOWN_LINES:]:
             say(out, f"    | {line[:_LONGEST_SHOWN_LINE]}")
-    say(out, f"\nFAILED: {result.cause}\nNext: {result.next_step}")
+
+
+def _show_verdict(
+    out: TextIO, result: Verification, progress: _Progress, explainer: Explainer, machine: Machine
+) -> None:
+    say(out)
+    if not result.passed:
+        say(out, f"FAILED: {result.cause}")
+        return
+    torch_works = _describe_pass(result, progress.facts["version"], machine)
+    if result.failed_add_ons:
+        say(out, torch_works)
+        for add_on in result.failed_add_ons:
+            say(out, f"FAILED: {explainer.add_on_cause(add_on)}")
+        return
+    say(out, f"PASSED: {torch_works}")
+    if untested := [add_on.name for add_on in result.add_ons if add_on.verdict == "unknown"]:
+        say(out, f"That leaves out {listed(untested)}, which could not be tested.")

@@ -3,13 +3,18 @@
 import json
 import logging
 import os
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, get_args
 
+from torchready.model.contents import CompiledPackage, Contents, LoadVerdict
 from torchready.model.environment import Environment
 from torchready.model.machine import Machine
-from torchready.model.verification import DeviceKind, Verification
+from torchready.model.verification import AddOnResult, DeviceKind, Verification
+from torchready.system.dist_info import metadata_entries
+from torchready.system.fs import names_in
 from torchready.system.user_folders import user_folder
 
 logger = logging.getLogger(__name__)
@@ -42,8 +47,12 @@ def remembered(environment: Environment, machine: Machine, environ: Mapping[str,
     if not is_old_pass and entry.get("amid") != _circumstances(environment, machine, result):
         logger.debug("the last `verify` no longer counts: other packages or the library path have changed")
         return None
+    files = _Fingerprints(environment)
+    if not _has_same_files(entry, result, files):
+        logger.debug("the last `verify` no longer counts: files that it rests on have changed")
+        return None
     logger.debug("the last `verify` still counts, and it %s", "passed" if result.passed else "failed")
-    return result
+    return result._replace(add_ons=tuple(_add_ons(entry.get("add_ons"), files)))
 
 
 def remember(
@@ -53,10 +62,16 @@ def remember(
     path = store_path(environ)
     entries = _entries(path)
     entries.pop(environment.root, None)
+    files = _Fingerprints(environment)
+    # What format 1 first lacked stands beside "result", so that an earlier release can still read that.
+    result = verification._asdict()
+    del result["add_ons"]
     entries[environment.root] = {
         "key": _key(environment, machine),
-        "result": verification._asdict(),
+        "result": result,
         "amid": _circumstances(environment, machine, verification),
+        "files": files.of_torch(verification),
+        "add_ons": [{"result": add_on._asdict(), "files": files.of_add_on(add_on)} for add_on in verification.add_ons],
     }
     newest = dict(list(entries.items())[-_MAX_ENTRIES:])
     os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -103,6 +118,83 @@ def _circumstances(environment: Environment, machine: Machine, result: Verificat
     names = [name for name in environment.packages if not result.passed or name.startswith(_LIBRARIES)]
     packages = sorted(f"{name} {environment.packages[name].version}" for name in names)
     return [" ".join(packages), machine.env.get("LD_LIBRARY_PATH", "")]
+
+
+class _Fingerprints:
+    """Checksums of the files that results rest on.
+
+    A pass rests on the packages that were loaded. A failure rests on all, since any of them may bring the cure.
+    """
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+
+    def of_torch(self, result: Verification) -> int:
+        contents = self.environment.contents
+        reinstalls = None if result.passed else self._install_times
+        return _checksum(self._state(contents.torch_and_needs, contents.torch), reinstalls)
+
+    def of_add_on(self, result: AddOnResult) -> int:
+        times = self._install_times
+        reinstalls = times.get(result.name) if result.verdict == "loads" else times
+        return _checksum(self._state({result.name}, self.environment.contents.add_on(result.name)), reinstalls)
+
+    def _state(self, names: set[str], compiled: CompiledPackage | None) -> list[object]:
+        """Return what is amiss with some packages, and the sizes and times of the main one's libraries."""
+        contents = self.environment.contents
+        state: list[object] = [unmet.name for unmet in contents.unmet if unmet.name in names and not unmet.installed]
+        state += [(damage.name, damage.file_count) for damage in contents.damaged if damage.name in names]
+        state += [conflict for conflict in contents.conflicts if not names.isdisjoint(conflict.packages)]
+        if compiled and (package := self.environment.packages.get(compiled.name)):
+            state += [compiled.failure, *(_size_and_time(f"{package.location}/{path}") for path in compiled.libraries)]
+        return state
+
+    @cached_property
+    def _install_times(self) -> dict[str, object]:
+        times: dict[str, object] = {}
+        for site in self.environment.site_packages:
+            for entry in metadata_entries(site, names_in(site)):
+                times.setdefault(entry.name, (entry.version, _size_and_time(entry.path)))
+        return times
+
+
+def _checksum(*values: object) -> int:
+    return zlib.crc32(json.dumps(values).encode())
+
+
+def _size_and_time(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _has_same_files(entry: dict[str, Any], result: Verification, files: _Fingerprints) -> bool:
+    if "files" in entry:
+        return bool(entry["files"] == files.of_torch(result))
+    # Earlier releases stored nothing of the files, so only damage that rules out a pass shows a change.
+    return not (result.passed and _cannot_have_passed(files.environment.contents))
+
+
+def _cannot_have_passed(contents: Contents) -> bool:
+    if contents.torch and contents.torch.verdict != "unknown":
+        return contents.torch.verdict == "fails"
+    return any(damage.loses_library and damage.name in contents.torch_and_needs for damage in contents.damaged)
+
+
+def _add_ons(stored: Any, files: _Fingerprints) -> Iterator[AddOnResult]:
+    """Yield the stored results of add-ons that are well formed and still hold."""
+    if not isinstance(stored, list):
+        return
+    for entry in stored:
+        try:
+            result, fingerprint = AddOnResult(**entry["result"]), entry["files"]
+        except (TypeError, KeyError):
+            continue
+        has_texts = all(isinstance(text, str) for text in (result.name, result.error, result.next_step))
+        if has_texts and result.verdict in get_args(LoadVerdict) and fingerprint == files.of_add_on(result):
+            yield result
 
 
 def _installed_at(site: str, name: str) -> int | None:

@@ -1,0 +1,166 @@
+"""Loads the add-ons and runtimes after torch, so that none can hide or spoil the result of another.
+
+They share a process, because each new one has to import torch. A crash or a hang ends that process, and so the next
+package gets a new one. A result that the package's files do not bear out may be the work of an earlier package, and
+counts only once a new process has repeated it.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+
+from torchready.actions.verify.causes import Explainer
+from torchready.actions.verify.packages import LoadablePackage, defines, needed_by
+from torchready.actions.verify.process import AgentProcess, Ending
+from torchready.model.verification import AddOnResult
+from torchready.rules.messages import listed
+
+_ADD_ON_TIMEOUT = 60.0
+_TRIAL_TASKS = {"torchvision": "try_torchvision", "onnxruntime": "try_onnxruntime"}
+"""The agent's tasks that use a module, for those whose import and libraries do not show that they work."""
+_MISSING_DRIVER = re.compile(r"\blib(cuda|nvidia-[a-z]+|nvcuvid)\.so[.0-9]*: cannot open shared object")
+_WINDOWS_DRIVER = {"nvcuda.dll", "nvml.dll", "nvcuvid.dll"}
+_UNDEFINED_SYMBOL = re.compile(r"undefined symbol: (\w+)")
+_NEEDS_DRIVER = "it needs the NVIDIA driver, which does not load here"
+
+
+class _Untestable(Exception):
+    """The run can show nothing about the package. The message is a clause that says why."""
+
+
+class _Failed(Exception):
+    """A task for the package has failed."""
+
+    def __init__(self, ending: Ending, *, refused_by_loader: bool = False) -> None:
+        self.ending = ending
+        self.refused_by_loader = refused_by_loader
+
+
+class AddOnLoader:
+    """Loads one package at a time, starting in the process that has tested torch."""
+
+    def __init__(
+        self,
+        agent: AgentProcess,
+        explainer: Explainer,
+        *,
+        gpus: Sequence[str],
+        other_folders: Sequence[str],
+        timeout: float,
+    ) -> None:
+        """`gpus` are the devices on which torch has passed, and `other_folders` those that PYTHONPATH adds."""
+        self._agent = agent
+        self._explainer = explainer
+        self._gpus = gpus
+        self._other_folders = tuple(os.path.join(folder, "") for folder in other_folders)
+        self._torch_timeout = timeout
+        self._timeout = min(timeout, _ADD_ON_TIMEOUT)
+
+    def load(self, package: LoadablePackage) -> tuple[AddOnResult, Ending]:
+        """Return a package's result, and the ending that holds its error or else says what was loaded."""
+        is_shared = self._agent.is_running
+        result, ending = self._attempt(package)
+        is_borne_out = (result.verdict == "fails") == package.is_expected_to_fail or result.verdict == "unknown"
+        # What looks like a hang may be a slow first start, which the second does not repeat.
+        if ending.kind == "hang" or (is_shared and not is_borne_out):
+            self._agent.close()
+            return self._attempt(package)
+        return result, ending
+
+    def _attempt(self, package: LoadablePackage) -> tuple[AddOnResult, Ending]:
+        try:
+            self._import_torch()
+            detail = self._load(package)
+        except _Untestable as reason:
+            return AddOnResult(package.name, "unknown", str(reason)), Ending("done")
+        except _Failed as failed:
+            result = self._explainer.add_on_failure(package, failed.ending, refused_by_loader=failed.refused_by_loader)
+            return result, failed.ending
+        return AddOnResult(package.name, "loads"), Ending("done", detail)
+
+    def _import_torch(self) -> None:
+        if self._agent.is_running:
+            return
+        if self._agent.run("import_torch", timeout=self._torch_timeout).kind != "done":
+            self._agent.close()
+            raise _Untestable("torch could not be imported a second time")
+
+    def _load(self, package: LoadablePackage) -> str:
+        """Import a package and link its libraries. Return a few words on what was done."""
+        if not package.modules and not package.libraries:
+            raise _Untestable("its files name no module to import")
+        try:
+            done = self._import(package)
+        except _Failed as failed:
+            # "operator torchvision::nms does not exist" says less than the loader's error that was swallowed before it.
+            if self._agent.is_running:
+                self._link(package)
+            if self._lacks_driver(failed.ending):
+                raise _Untestable(_NEEDS_DRIVER) from failed
+            raise
+        self._link(package)
+        if count := len(package.libraries):
+            done.append(f"{count} {'library loads' if count == 1 else 'libraries load'}")
+        return "; ".join(filter(None, done))
+
+    def _import(self, package: LoadablePackage) -> list[str]:
+        if not package.modules:
+            return []
+        for module in package.modules:
+            if self._run("import_module", module).startswith(self._other_folders):
+                raise _Untestable(f"{module} is imported from PYTHONPATH, and not from the environment")
+        trials = [self._run(_TRIAL_TASKS[module], *self._gpus) for module in package.modules if module in _TRIAL_TASKS]
+        return [f"imported {listed(package.modules)}", *trials]
+
+    def _run(self, task: str, *arguments: str) -> str:
+        ending = self._agent.run(task, *arguments, timeout=self._timeout)
+        if ending.kind != "done":
+            raise _Failed(ending)
+        return ending.summary
+
+    def _link(self, package: LoadablePackage) -> None:
+        """Load a package's libraries, and raise for the first refusal that is the package's own fault."""
+        refusals = self._refusals(package, package.libraries) or self._refusals(package, package.wanted_libraries)
+        excuses = []
+        for library, ending in refusals.items():
+            excuse = self._excuse(package, library, ending)
+            if excuse is None:
+                raise _Failed(ending, refused_by_loader=True)
+            excuses.append(excuse)
+        if excuses:
+            raise _Untestable(excuses[0])
+
+    def _refusals(self, package: LoadablePackage, libraries: Sequence[str]) -> dict[str, Ending]:
+        """Load libraries, and return those that are refused. One may be found only after another has been loaded."""
+        refusals = {}
+        for library in libraries:
+            ending = self._agent.run("load_library", library, timeout=self._timeout)
+            if ending.kind == "error":
+                refusals[library] = ending
+            elif ending.kind != "done" and package.links_torch:
+                raise _Failed(ending)
+            elif ending.kind != "done":
+                raise _Untestable(_as_plug_in(library))
+        if refusals and len(refusals) < len(libraries):
+            return self._refusals(package, list(refusals))
+        return refusals
+
+    def _excuse(self, package: LoadablePackage, library: str, ending: Ending) -> str | None:
+        """Say why a refusal shows no fault in the package, if it does not."""
+        # Windows does not say which DLL it has missed.
+        needs_windows_driver = not _WINDOWS_DRIVER.isdisjoint(needed_by(library))
+        if self._lacks_driver(ending) or (needs_windows_driver and not self._gpus):
+            return _NEEDS_DRIVER
+        symbol = _UNDEFINED_SYMBOL.search(ending.summary)
+        if symbol and any(defines(sibling, symbol[1]) for sibling in package.own_libraries):
+            return _as_plug_in(library)
+        return None
+
+    def _lacks_driver(self, ending: Ending) -> bool:
+        if _MISSING_DRIVER.search(ending.summary):
+            return True
+        return not self._gpus and self._explainer.blames_driver(ending)
+
+
+def _as_plug_in(library: str) -> str:
+    return f"{os.path.basename(library)} can be loaded only by the package's own code"
