@@ -34,6 +34,7 @@ _ENVIRONMENT_KINDS = {
     "virtualenv": "virtualenv",
     "uv": "uv venv",
     "conda": "conda",
+    "embedded": "embedded Python",
     "system": "system Python",
 }
 _MIB_IN_A_GIB = 1024
