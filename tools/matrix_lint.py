@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from torchready.actions.update.bookkeeping import cited, directories_with_builds, known_gaps, shares_sources
-from torchready.actions.update.draft import build_order, directories_of
+from torchready.actions.update.draft import build_order, directories_of, kernel_order
 from torchready.actions.update.folder import canonical_text, read_folder, write_folder
 from torchready.actions.update.wheel_names import ANY_PLATFORM, python_tags
 from torchready.matrix.builds import PYPI
@@ -73,9 +73,7 @@ def order(data: Data) -> Iterator[str]:
     for name, rows in {**files["companions"], "triton": files["packages"]["triton"]}.items():
         yield from _out_of_order(name, rows, "version", lambda row: version(row["version"]))
     for platform, rows in files["kernels"].items():
-        yield from _out_of_order(
-            f"kernels: {platform}", rows, "torch", lambda row: (row["form"] == "conda", numbers(row["torch"])[:2])
-        )
+        yield from _out_of_order(f"kernels: {platform}", rows, "torch", kernel_order)
     yield from _out_of_order("drivers", files["drivers"]["floors"], "cuda", lambda row: numbers(row["cuda"]))
     capabilities = files["gpus"]["capabilities"]
     yield from _out_of_order("gpus", capabilities, "capability", lambda row: numbers(row["capability"]))
@@ -288,7 +286,7 @@ def _full_version(row: Json) -> str:
 
 
 def _capabilities_in(kernels: Json) -> list[str]:
-    capabilities: list[str] = kernels["sass"].split()
+    capabilities: list[str] = [*kernels["sass"].split(), *kernels.get("exact", "").split()]
     # A row with no PTX has a word in its place.
     if kernels["ptx"][0].isdigit():
         capabilities.append(kernels["ptx"])

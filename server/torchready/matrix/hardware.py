@@ -45,7 +45,7 @@ class KernelTable:
     """The kernels of the builds of torch for one platform."""
 
     def __init__(self, rows: Json) -> None:
-        self._rows = {(row["torch"], row["variant"], row["form"]): row for row in rows}
+        self._rows = {kernel_row_key(row): row for row in rows}
         self._found: dict[tuple[str, str, PackageForm], Kernels | None] = {}
 
     def find(self, torch: Version, variant: str, form: PackageForm) -> Kernels | None:
@@ -91,6 +91,11 @@ class Gpus:
                 longest = max(matches, key=lambda row: len(normalize(row["name"])))
                 return None if longest.get("ambiguous") else numbers(longest["capability"])
         return None
+
+
+def kernel_row_key(row: Json) -> tuple[str, str, str]:
+    """Return what tells a row of kernels.json from the others of its platform."""
+    return row["torch"], row["variant"], row["form"]
 
 
 def _kernels(row: Json) -> Kernels:

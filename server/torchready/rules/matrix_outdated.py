@@ -4,7 +4,7 @@ PyTorch makes a release about every two months. Until the data has it, a pin on 
 loose pin is judged by an older release than the one that pip will pick.
 
 `torchready matrix update` reads PyTorch's index, or the mirror in `TORCHREADY_MIRROR`, and the package index that pip
-uses. Checking never does that by itself. The kernels of a new series come only with a new release of torchready.
+uses. It reads the kernels of each new CUDA build from its wheel. Checking never does that by itself.
 """
 
 import time

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from torchready.matrix.hardware import kernel_row_key
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import Json
 
@@ -35,6 +36,8 @@ class MatrixStore(NamedTuple):
         def load(name: str) -> Json:
             if name not in self.lines:
                 return bundled.data(name)
+            if name == "kernels":
+                return _with_stored_kernels(bundled.data(name), json.loads(self.lines[name]))
             try:
                 return self._completed(json.loads(self.lines[name]), bundled.data(name))
             except FileNotFoundError:
@@ -52,6 +55,15 @@ class MatrixStore(NamedTuple):
         elif isinstance(stored, list) and isinstance(bundled, list):
             return [*stored, *(item for item in bundled if item not in stored)]
         return stored
+
+
+def _with_stored_kernels(bundled: Json, stored: Json) -> Json:
+    """Add the lists that an update read from wheels to the bundled ones, which may have been corrected since."""
+    tables = dict(bundled)
+    for platform, stored_rows in stored.items():
+        rows = [*stored_rows, *bundled.get(platform, ())]
+        tables[platform] = list({kernel_row_key(row): row for row in rows}.values())
+    return tables
 
 
 def read_store(path: str) -> MatrixStore | None:

@@ -14,6 +14,7 @@ from torchready.actions.update.completeness import advance_completeness
 from torchready.actions.update.draft import MatrixDraft
 from torchready.actions.update.folder import read_folder, write_folder
 from torchready.actions.update.index_rows import IndexCoverage, add_index_rows
+from torchready.actions.update.kernel_rows import add_kernel_rows
 from torchready.actions.update.listing import read_pytorch_index
 from torchready.actions.update.pypi import read_pypi
 from torchready.matrix.matrix import Matrix
@@ -76,6 +77,7 @@ def _read_indexes(draft: MatrixDraft, environ: Mapping[str, str], today: str, sa
             add_index_rows(draft, listing, coverage, client, say)
         except UserError as error:
             raise UserError(f"{error}; the old data stays in use") from None
+        add_kernel_rows(draft, on_pypi["torch"], listing, client, say)
     advance_completeness(draft, listing, coverage, on_pypi, today)
     newest = draft.releases("torch")[-1]
     if newest > coverage.newest["torch"]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from torchready.actions.update.bookkeeping import known_gaps
+from torchready.actions.update.draft import FROM_WHEEL
 from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
@@ -18,9 +19,12 @@ def describe_changes(before: Matrix, after: Matrix) -> Iterator[str]:
     yield _describe_builds(before, after)
     complete = (f"{name} {after.complete_through(name)}" for name in after.packages.with_index_builds)
     yield f"Complete up to {listed(complete)}."
+    if learnt := _read_for_kernels(after) - _read_for_kernels(before):
+        yield f"Read the kernels of torch {listed(sorted(learnt, key=version))}."
     if unknown := _without_kernels(after) - _without_kernels(before):
         names = listed(sorted(unknown, key=version))
-        yield f"The kernels of torch {names} are not known, so there is no verdict on whether a GPU can run them."
+        gap = "not all known" if learnt & unknown else "not known"
+        yield f"The kernels of torch {names} are {gap}, so there is no verdict on whether a GPU can run them."
 
 
 def _describe_builds(before: Matrix, after: Matrix) -> str:
@@ -51,6 +55,11 @@ def _builds(matrix: Matrix) -> dict[tuple[object, ...], Build]:
         for platform in matrix.platforms
         for build in matrix.builds(package, platform).all()
     }
+
+
+def _read_for_kernels(matrix: Matrix) -> set[str]:
+    rows = [row for platform_rows in matrix.data("kernels").values() for row in platform_rows]
+    return {f"{row['torch']}+{row['variant']}" for row in rows if row["source"] == FROM_WHEEL}
 
 
 def _without_kernels(matrix: Matrix) -> set[str]:

@@ -10,12 +10,13 @@ from torchready.actions.update.wheel_names import ANY_PLATFORM, python_order, py
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import Json, version
-from torchready.model.numbers import dotted
+from torchready.model.numbers import Numbers, dotted, numbers
 
-FROM_INDEX, FROM_PYPI, FROM_EARLIER = "update-index", "update-pypi", "update-guess"
+FROM_INDEX, FROM_PYPI, FROM_WHEEL, FROM_EARLIER = "update-index", "update-pypi", "update-wheel", "update-guess"
 SOURCES = {
     FROM_INDEX: "File names on PyTorch's index or a mirror of it, read by `torchready matrix update`",
     FROM_PYPI: "PyPI's file lists, with the metadata and version.py of wheels, read by `torchready matrix update`",
+    FROM_WHEEL: "The compiler's flags in the CUDAConfig.h of a torch wheel, read by `torchready matrix update`",
     FROM_EARLIER: "Not observed: `torchready matrix update` took the release to be like the one before it",
 }
 _FIELD_ORDER = (
@@ -32,7 +33,7 @@ class MatrixDraft:
         self.base = base
         self.index_packages = base.packages.with_index_builds
         self.platforms = (ANY_PLATFORM, *base.platforms)
-        names = ["meta", "sources", "indexes", "companions", "packages"]
+        names = ["meta", "sources", "indexes", "companions", "packages", "kernels"]
         names += [f"builds/{platform}" for platform in self.platforms]
         self.files: dict[str, Json] = {name: deepcopy(base.data(name)) for name in names}
         self.notes: list[str] = []
@@ -71,6 +72,8 @@ class MatrixDraft:
         for row in stored.data("packages")["triton"]:
             for torch in row["torch"].split():
                 self.pair_triton(row["version"], torch)
+        # A stored matrix has the base's rows too, and those win.
+        self.files["kernels"] = deepcopy(stored.data("kernels"))
 
     def _carry_over_builds(self, package: str, stored: Matrix) -> None:
         complete = self.complete_through(package)
@@ -129,6 +132,13 @@ class MatrixDraft:
             }
         for rows in (*self.files["companions"].values(), self.files["packages"]["triton"]):
             rows[:] = _with_ordered_fields(sorted(rows, key=lambda row: version(row["version"])))
+        for rows in self.files["kernels"].values():
+            rows.sort(key=kernel_order)
+
+
+def kernel_order(row: Json) -> tuple[bool, Numbers]:
+    """Return the key by which lists of kernels are sorted: wheels before conda's packages, the oldest series first."""
+    return row["form"] == "conda", numbers(row["torch"])[:2]
 
 
 def build_order(row: Json) -> tuple[Version, bool, str, str]:

@@ -1,4 +1,4 @@
-"""Two small files from inside a wheel that may be gigabytes long, read without downloading it."""
+"""A few small files from inside a wheel that may be gigabytes long, read without downloading it."""
 
 import io
 import re
@@ -11,13 +11,14 @@ from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from torchready.actions.update.client import MOST_BYTES, BadReply, IndexClient, Reply, host_of
+from torchready.actions.update.client import BadReply, IndexClient, Reply, host_of
 from torchready.actions.update.pages import ListedFile
 from torchready.actions.update.wheel_names import ANY_PLATFORM
 from torchready.backends.target import platform_target
 from torchready.matrix.builds import EVERY_RELEASE_PLATFORM
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
+from torchready.system.python.cuda_config import CUDA_CONFIG, parse_cuda_config
 from torchready.system.python.version_file import VersionFile, parse_version_file
 
 if TYPE_CHECKING:
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
 _CONTENT_RANGE = re.compile(r"bytes (?P<start>[0-9]{1,15})-[0-9]+/(?P<size>[0-9]{1,15})")
 _MOST_MEMBER_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 16
+# The list of torch's files takes under two megabytes, and a member of the archive two requests.
+_MOST_BYTES_PER_WHEEL = 32 << 20
+_MOST_REQUESTS_PER_WHEEL = 40
+
+
+class DamagedWheel(UserError):
+    """A wheel that its server sent, and that is no zip archive or an implausible one."""
 
 
 class WheelMetadata(NamedTuple):
@@ -56,6 +64,8 @@ class RemoteWheel:
         self._client = client
         self._file = file
         self._url = file.link.url.partition("#")[0]
+        self.is_too_large = False
+        """Whether the server has ignored a range and offered the whole wheel, which was too large to take."""
 
     @cached_property
     def metadata(self) -> WheelMetadata | None:
@@ -77,6 +87,12 @@ class RemoteWheel:
         content = self._member(rf"{self._file.name.package}/version\.py")
         return parse_version_file(content.decode("utf-8", "replace")) if content else None
 
+    @cached_property
+    def architectures(self) -> frozenset[str]:
+        """What torch was compiled for, such as "sm_86" and "compute_90". Empty if the wheel does not say."""
+        content = self._member(re.escape(f"torch/{CUDA_CONFIG}"))
+        return parse_cuda_config(content.decode("utf-8", "replace") if content else "")
+
     def _member(self, pattern: str) -> bytes | None:
         """Return the content of the first file in the wheel whose name matches."""
         try:
@@ -88,7 +104,8 @@ class RemoteWheel:
                         return member.read(_MOST_MEMBER_BYTES)
             return None
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError):
-            raise UserError(f"cannot read {self._file.link.name} from {host_of(self._url)}: it is damaged") from None
+            host = host_of(self._url)
+            raise DamagedWheel(f"cannot read {self._file.link.name} from {host}: it is damaged") from None
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile | None:
@@ -99,7 +116,10 @@ class RemoteWheel:
             remote = _RemoteFile(self._client, self._url, self._file.link.name, int(part["size"]))
             return zipfile.ZipFile(io.BufferedReader(remote, _BUFFER_BYTES))
         # A server that ignores ranges sends the whole wheel, which is taken if it is small.
-        return zipfile.ZipFile(io.BytesIO(reply.body)) if reply.body is not None else None
+        if reply.body is None:
+            self.is_too_large = True
+            return None
+        return zipfile.ZipFile(io.BytesIO(reply.body))
 
 
 class _RemoteFile(io.RawIOBase):
@@ -111,6 +131,8 @@ class _RemoteFile(io.RawIOBase):
         self._what = what
         self._size = size
         self._position = 0
+        self._bytes_left = _MOST_BYTES_PER_WHEEL
+        self._requests_left = _MOST_REQUESTS_PER_WHEEL
 
     def readable(self) -> bool:
         return True
@@ -125,9 +147,13 @@ class _RemoteFile(io.RawIOBase):
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         view, start = memoryview(buffer), self._position
-        count = min(len(view), self._size - start, MOST_BYTES)
+        count = min(len(view), self._size - start)
         if count <= 0:
             return 0
+        self._bytes_left -= count
+        self._requests_left -= 1
+        if self._bytes_left < 0 or self._requests_left < 0:
+            raise zipfile.BadZipFile
 
         def read(reply: Reply) -> bytes:
             part = _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", ""))
