@@ -15,7 +15,7 @@ from torchready.check.route_findings import ProjectState, RouteFindings, unsilen
 from torchready.check.route_selection import Downgrade, is_for_other_machines
 from torchready.check.status import Status, installed_status, worst_problem
 from torchready.check.sub_projects import SubProjectSummaries
-from torchready.check.unjudged import Unjudged, unjudged_in_findings, unjudged_in_machine
+from torchready.check.unjudged import Unjudged, unjudged_in_environment, unjudged_in_findings, unjudged_in_machine
 from torchready.model.commands import for_project
 from torchready.model.finding import Finding
 from torchready.project.project import Project
@@ -268,7 +268,9 @@ class Report:
         unjudged = [entry for route in self._route_findings for entry in route.unjudged]
         stale = (checked.result.route.path for checked in self._own_routes if checked.has_stale_lock)
         unjudged += [Unjudged("stale-lock", path) for path in dict.fromkeys(stale)]
-        unjudged += unjudged_in_findings(self._installed)
+        of_environment = [*unjudged_in_findings(self._installed), *unjudged_in_environment(self.context)]
+        name = self.sub_environment.name if self.sub_environment else None
+        unjudged += [entry._replace(environment=name) for entry in of_environment]
         status = self._status_here()
         if status == "not-installed" and not unjudged and not self._has_route_for_here():
             unjudged.append(Unjudged("no-route"))

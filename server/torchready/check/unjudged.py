@@ -39,6 +39,8 @@ class Unjudged(NamedTuple):
     """The installed package whose files could not be judged."""
     detail: str = ""
     """Why they could not, as a clause."""
+    environment: str | None = None
+    """The name of the sub-project's own environment that it is about."""
 
 
 def unjudged_in_findings(findings: Iterable[Finding]) -> Iterator[Unjudged]:

@@ -73,7 +73,12 @@ def _fix(fix: Fix) -> _JsonObject:
 
 def _unjudged(entry: Unjudged, locations: Locations) -> _JsonObject:
     path = legible(locations.shown(entry.path)) if entry.path else None
-    return {"reason": entry.reason, "path": path, "target": entry.target}
+    described: _JsonObject = {"reason": entry.reason, "path": path, "target": entry.target}
+    if entry.package:
+        described |= {"package": legible(entry.package), "detail": legible(entry.detail)}
+    if entry.environment:
+        described["environment"] = legible(entry.environment)
+    return described
 
 
 def _predictions(session: Session, locations: Locations) -> list[_JsonObject]:

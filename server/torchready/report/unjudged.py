@@ -24,9 +24,9 @@ _UNKNOWN_INSTALLED_BUILD = "the installed torch, whose build is unknown (run `to
 
 def not_judged(session: Session, folder: str) -> str:
     """Return the sentence, with paths that start from `folder`, or "" if everything was judged."""
-    groups: dict[tuple[Reason, bool, str | None, str], list[Unjudged]] = {}
+    groups: dict[tuple[Unjudged, bool], list[Unjudged]] = {}
     for entry in session.unjudged():
-        groups.setdefault((entry.reason, entry.path is None, entry.target, entry.detail), []).append(entry)
+        groups.setdefault((entry._replace(path=None, package=None), entry.path is None), []).append(entry)
     if not groups:
         return ""
     return f"Not judged: {'; '.join(_phrase(group, folder) for group in groups.values())}."
@@ -40,4 +40,6 @@ def _phrase(group: list[Unjudged], folder: str) -> str:
         files = listed(relative(entry.path, folder) for entry in group if entry.path)
         packages = listed(entry.package for entry in group if entry.package)
         phrase = _PHRASES[first.reason].format(files=files, packages=packages, detail=legible(first.detail))
+    if first.environment:
+        phrase = f"in {first.environment}, {phrase}"
     return f"on {first.target}, {phrase}" if first.target else phrase
