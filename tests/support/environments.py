@@ -85,6 +85,20 @@ def write_environment(
     return root
 
 
+def write_embedded(
+    root: Path, packages: Mapping[str, str] | None = None, *, path: str = "python312.zip\r\n.\r\nimport site\r\n"
+) -> Path:
+    """Write Windows' embeddable Python 3.12 at `root`, with `path` as the text of its `._pth` file."""
+    write(root / "python.exe", executable_header("windows"))
+    for name in ("python3.dll", "python312.dll", "python312.zip"):
+        write(root / name)
+    write(root / "python312._pth", path)
+    (root / "Lib/site-packages").mkdir(parents=True)
+    for name, version in (packages or {}).items():
+        install(root / "Lib/site-packages", name, version)
+    return root
+
+
 def install(
     site: Path, name: str, version: str, *, runtime: str | None = None, cuda: str | None = None, installer: str = "pip"
 ) -> Path:

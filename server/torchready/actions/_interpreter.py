@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
+from torchready.system.python.embedded import path_files
 
 # What `conda activate` puts on PATH. Conda's DLLs, OpenSSL and MKL among them, are found nowhere else.
 _CONDA_WINDOWS_FOLDERS = ("", "/Library/mingw-w64/bin", "/Library/usr/bin", "/Library/bin", "/Scripts")
@@ -36,6 +37,9 @@ def child_environ(
     child = {name: value for name, value in environ.items() if name not in _VARIABLES_OF_ANOTHER_PYTHON}
     child["PYTHONIOENCODING"] = "utf-8:replace"
     child["PYTHONUNBUFFERED"] = "1"
+    if environment.kind == "embedded" and path_files(environment.root):
+        # Some releases add the user's site-packages despite the file, which launchers prevent with -s.
+        child["PYTHONNOUSERSITE"] = "1"
     if windows and environment.kind == "conda":
         folders = [(environment.root + folder).replace("/", "\\") for folder in _CONDA_WINDOWS_FOLDERS]
         child["PATH"] = ";".join(filter(None, [*folders, child.get("PATH")]))

@@ -6,6 +6,7 @@ that holds only the folder. Modules, such as pip's own and a keyring, are still 
 Usage: python run_pip.py FOLDER PIP_ARGUMENT...
 """
 
+import os
 import runpy
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -23,8 +24,9 @@ class OriginalPathFinder:
 
 
 if __name__ == "__main__":
-    # The first entry is this script's folder.
-    folders = sys.path if getattr(sys.flags, "safe_path", False) else sys.path[1:]
-    sys.meta_path.append(OriginalPathFinder(list(folders)))
+    # This script's folder comes first, except in an embedded or otherwise isolated Python.
+    own_folder = os.path.dirname(os.path.realpath(__file__))
+    folders = [folder for folder in sys.path if os.path.realpath(folder) != own_folder]
+    sys.meta_path.append(OriginalPathFinder(folders))
     sys.path[:] = [sys.argv.pop(1)]
     runpy.run_module("pip", run_name="__main__", alter_sys=True)

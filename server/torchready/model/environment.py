@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from torchready.model.conda import CondaPrefix
 from torchready.model.contents import Contents
 from torchready.model.machine import Python
 from torchready.model.numbers import parse_numbers
 from torchready.model.variant import cuda_variant
 
-EnvironmentKind = Literal["venv", "virtualenv", "uv", "conda", "system"]
+EnvironmentKind = Literal["venv", "virtualenv", "uv", "conda", "system", "embedded"]
 JOURNAL = ".torchready/journal.json"
 """The file that marks an unfinished install. It lies in the environment, or in a system Python's site-packages."""
 
@@ -66,7 +67,7 @@ class Damage(NamedTuple):
 
 
 class Environment(NamedTuple):
-    """A virtual environment, a conda environment or a system Python. Paths are absolute, with `/` as separator."""
+    """A virtual or conda environment, or a system or embedded Python. Paths are absolute, with `/` as separator."""
 
     root: str
     kind: EnvironmentKind
@@ -80,3 +81,16 @@ class Environment(NamedTuple):
     """The interpreter's processor, which differs from the machine's under emulation."""
     contents: Contents = Contents()
     """What its files show. Empty until `system.contents` has read them."""
+    conda: CondaPrefix | None = None
+    """Conda's own view of it, for an environment of that kind."""
+
+    def conda_owns(self, name: str) -> bool:
+        """Tell whether a package is conda's to change. Conda's record outlives a package that pip has replaced."""
+        if self.conda is None or name not in self.conda.records:
+            return False
+        package = self.packages.get(name)
+        if package is None:
+            return True
+        if package.installer:
+            return package.installer == "conda"
+        return parse_numbers(package.version) == parse_numbers(self.conda.records[name].version)

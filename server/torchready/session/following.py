@@ -21,7 +21,8 @@ from torchready.session.session import Session, Workspace
 from torchready.system.fs import project_path
 from torchready.system.machine.detect import driver_files
 from torchready.system.matrix_files import stored_matrix_marker
-from torchready.system.python.discovery import usual_places
+from torchready.system.python.discovery import embedded_marks, usual_places
+from torchready.system.python.embedded import path_files
 from torchready.system.python.managed import managed_environments, managed_folders
 from torchready.system.python.pip_config import pip_config_files
 from torchready.system.python.uv_config import uv_config_files
@@ -198,6 +199,8 @@ def _environment_paths(session: Session, scope: WorkspaceScope) -> list[str]:
     roots = [environment.root for environment in environments]
     for environment in environments:
         paths += environment.contents.library_folders
+        if environment.kind == "embedded":
+            paths += path_files(environment.root)
         if environment.interpreter:
             paths.append(environment.interpreter)
     if named := scope.environment:
@@ -207,6 +210,7 @@ def _environment_paths(session: Session, scope: WorkspaceScope) -> list[str]:
     paths += [f"{root}/{name}" for root in roots for name in _ENVIRONMENT_FILES]
     if session.source.machine_file is None:
         paths += _discovery_paths(scope.folder, up_to_repository(scope.folder), session.environ)
+        paths += embedded_marks(scope.folder)
         for folder in session.discovered.environment_folders:
             paths += _discovery_paths(folder, [folder], session.environ)
         for root in (None, *roots):

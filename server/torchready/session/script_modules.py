@@ -10,6 +10,7 @@ from torchready.model.paths import is_within, joined, parent
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
 from torchready.system.fs import Stamp, document_of, project_path, read_document, read_stamped, stamp
+from torchready.system.python.embedded import is_embedded
 from torchready.system.workspace.discovery import is_installed, up_to_repository
 
 _LARGEST_IMPORTER = 1 << 30
@@ -135,7 +136,7 @@ def _scripts_below(root: str) -> Iterator[str]:
     for native_folder, folders, names in os.walk(root):
         folder = native_folder.replace(os.sep, "/")
         scripts = [name for name in names if is_script(name)]
-        is_environment = folder != root and ("pyvenv.cfg" in names or "conda-meta" in folders)
+        is_environment = folder != root and ("pyvenv.cfg" in names or "conda-meta" in folders or is_embedded(names))
         is_data = not scripts and len(folders) + len(names) > _MAX_ENTRIES_WITHOUT_SCRIPTS
         if is_environment or is_data:
             folders.clear()

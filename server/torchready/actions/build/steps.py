@@ -55,7 +55,8 @@ def build_steps(build: SourceBuild, session: Session, shell: Shell) -> list[Buil
 def _python_command(build: SourceBuild, session: Session, shell: Shell) -> str:
     """Return the command for the project's own Python, because a wheel fits only the Python that made it."""
     environment = session.context.environment
-    if environment and environment.interpreter:
+    # An embedded Python has neither the venv module nor headers, so a full one of its version must build.
+    if environment and environment.interpreter and environment.kind != "embedded":
         return shell.program(environment.interpreter)
     version = str(build.target.python or "3")
     return f"py -{version}" if shell.on_windows else f"python{version}"

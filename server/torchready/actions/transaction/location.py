@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torchready.model.environment import JOURNAL, Environment
 from torchready.model.errors import UserError
 from torchready.system.fs import resolved, resolves_within
+from torchready.system.python.embedded import read_path_file
 
 
 class InstallLocation(NamedTuple):
@@ -61,12 +62,24 @@ def find_location(environment: Environment) -> InstallLocation | None:
 
 def require_location(environment: Environment) -> InstallLocation:
     location = find_location(environment)
+    if location is None and environment.kind == "embedded" and not environment.site_packages:
+        raise UserError(_why_embedded_has_no_site(environment))
     if location is None:
         raise UserError(
             f"{environment.root} has no site-packages folder that you may write to, so nothing can be installed "
             "there. Use a virtual environment of your own."
         )
     return location
+
+
+def _why_embedded_has_no_site(environment: Environment) -> str:
+    path_file = read_path_file(environment.root)
+    if path_file and not path_file.imports_site:
+        return (
+            f"{path_file.path} keeps this Python from importing any installed package. Add the line `import site` "
+            "to it, and try again."
+        )
+    return f"{environment.root} has no Lib/site-packages folder to install into. Make that folder, and try again."
 
 
 def _user_base(user_site: str) -> str:

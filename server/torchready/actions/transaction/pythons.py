@@ -38,7 +38,8 @@ def installed_pythons(environ: Mapping[str, str]) -> tuple[InstalledPython, ...]
         installation = find_installation(candidate)
         if installation and installation.is_virtual:
             installation = base_of(installation)
-        if installation is None:
+        # An embedded Python has no venv module.
+        if installation is None or installation.kind == "embedded":
             continue
         python, executable = installation.python, installation.interpreter
         if python is None or python.version < (3,) or not executable or not _runs_here(executable):

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from torchready.model.machine import Python
 from torchready.model.numbers import numbers, parse_numbers
 from torchready.system.fs import absolute, names_in, read_text, resolved, search_path
+from torchready.system.python.embedded import bundles_above, embedded_beside, embedded_in, is_embedded, places_in
 from torchready.system.python.environment import import_path
 from torchready.system.python.installation import Installation, find_installation, is_environment
 from torchready.system.python.managed import managed_environments
 
 logger = logging.getLogger(__name__)
 
-_USUAL_FOLDERS = (".venv", "venv", "env", ".env", ".conda", ".pixi/envs/default")
+_USUAL_FOLDERS = (".venv", "venv", "env", ".env", ".conda", ".pixi/envs/default", "installer_files/env")
 _ON_PATH = ("python", "python3", "python.exe", "python3.exe", "python.bat")
 # pyenv's and uv's spellings: 3.12, 3.13.1t, 3.15.0a1, 3.9.13-win32, cpython@3.12, 3.13+freethreaded, 3.11.7/envs/x.
 _REQUEST = re.compile(r"(?:c?python[-@]?|==)?(3\.[0-9]{1,3}(?:\.[0-9]{1,3})?)(?:(?:a|b|rc)[0-9]+)?(t)?([-+/].*)?")
@@ -27,7 +28,7 @@ def find_environment(folder: str, environ: Mapping[str, str]) -> str | None:
     folder = absolute(folder)
     own_places = usual_places(folder, environ)
     for candidate, reason in _candidates(folder, environ):
-        if not is_environment(candidate):
+        if not is_environment(candidate) and not is_embedded(names_in(candidate)):
             logger.debug("no environment at %s (%s)", candidate, reason)
         # In the folder itself it is the project's, even if torchready was installed into it.
         elif candidate not in own_places and _is_only_ours(candidate):
@@ -44,6 +45,11 @@ def usual_places(folder: str, environ: Mapping[str, str]) -> list[str]:
     if configured := environ.get("UV_PROJECT_ENVIRONMENT"):
         names.insert(0, configured)
     return [absolute(os.path.join(folder, name)) for name in names]
+
+
+def embedded_marks(folder: str) -> list[str]:
+    """Return the files whose coming would show a new embedded Python in or beside a folder."""
+    return [f"{place}/python.exe" for bundle in (folder, *bundles_above(folder)) for place in places_in(bundle)]
 
 
 def python_version_file(folder: str) -> Python | None:
@@ -64,6 +70,11 @@ def _candidates(folder: str, environ: Mapping[str, str]) -> Iterator[tuple[str, 
     for parent in folders:
         for place in usual_places(parent, environ):
             yield place, "a usual place"
+    for parent in folders:
+        for place in embedded_in(parent):
+            yield place, "an embedded Python in the project"
+    for place in embedded_beside(folder):
+        yield place, "an embedded Python that is bundled with the project"
     if active := environ.get("VIRTUAL_ENV"):
         yield absolute(active), "VIRTUAL_ENV"
     if selected := _pyenv_environment(folder, environ):

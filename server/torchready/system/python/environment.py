@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from torchready.model.environment import JOURNAL, Damage, Environment, InstalledPackage
 from torchready.model.errors import UserError
 from torchready.system.fs import resolved, resolves_within
-from torchready.system.python.conda import read_records
+from torchready.system.python.conda import read_prefix, read_records
 from torchready.system.python.installation import (
     Installation,
     base_of,
@@ -68,6 +68,7 @@ def read_environment(path: str, *, files_only: bool = False, environ: Mapping[st
         packages=packages,
         damage=tuple(sorted(damage, key=lambda fault: not fault.fatal)),
         arch=installation.arch,
+        conda=read_prefix(installation.root, environ) if installation.kind == "conda" else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from torchready.model.environment import EnvironmentKind
@@ -10,16 +10,18 @@ from torchready.model.machine import Python
 from torchready.model.numbers import dotted, numbers, parse_numbers
 from torchready.system.fs import absolute, names_in, read_text, resolved, resolves_within
 from torchready.system.python.conda import read_records
+from torchready.system.python.embedded import is_embedded, package_folders, path_files
 from torchready.system.python.executable import ExecutableHeader, read_header
 
 # Names both an interpreter (python3.6m, python3.13t.exe) and a library folder (python3.13t).
 _VERSIONED = re.compile(r"(?:python|pypy)([23]\.[0-9]{1,3})(t?)[dmu]*(?:\.exe)?")
+_VERSIONED_ON_WINDOWS = re.compile(r"python([23])([0-9]{1,3})(t?)\.(?:dll|zip|_pth)")
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe", "bin/python.exe")
 _WINDOWS_SUFFIXES = {"x86": "-32", "arm64": "-arm64"}
 
 
 class Installation(NamedTuple):
-    """A Python with a place for packages: a virtual environment, a conda prefix or a system's own."""
+    """A Python with a place for packages: a virtual environment, a conda prefix, a system's or an application's."""
 
     root: str
     kind: EnvironmentKind
@@ -31,7 +33,7 @@ class Installation(NamedTuple):
 
     @property
     def is_virtual(self) -> bool:
-        return self.kind not in ("conda", "system")
+        return self.kind not in ("conda", "system", "embedded")
 
 
 def is_environment(folder: str) -> bool:
@@ -72,6 +74,8 @@ def base_of(installation: Installation) -> Installation | None:
 
 def own_site_packages(installation: Installation) -> list[str]:
     root, python = installation.root, installation.python
+    if installation.kind == "embedded":
+        return _distinct_folders(package_folders(root))
     libraries = [f"python{python}", f"pypy{python}"] if python else []
     if python and python.free_threaded and installation.kind == "conda":
         libraries.append(f"python{dotted(python.version[:2])}")
@@ -81,9 +85,13 @@ def own_site_packages(installation: Installation) -> list[str]:
         local = [f"local/{folder}" for folder in folders] if root == "/usr" else []
         folders = [f"local/lib/python{python}/dist-packages", *local, "lib/python3/dist-packages", *folders]
     folders += ["Lib/site-packages", "lib/site-packages"]
+    return _distinct_folders(f"{root}/{folder}" for folder in folders)
+
+
+def _distinct_folders(folders: Iterable[str]) -> list[str]:
     # lib64 is often a link to lib, and Lib is lib where names ignore case.
     distinct: dict[str, str] = {}
-    for folder in filter(os.path.isdir, (f"{root}/{folder}" for folder in folders)):
+    for folder in filter(os.path.isdir, folders):
         distinct.setdefault(resolved(folder).lower(), folder)
     return list(distinct.values())
 
@@ -92,6 +100,8 @@ def user_site_packages(installation: Installation, environ: Mapping[str, str]) -
     """Return where `pip install --user` puts packages, which hide the installation's own."""
     python = installation.python
     if python is None or environ.get("PYTHONNOUSERSITE"):
+        return []
+    if installation.kind == "embedded" and path_files(installation.root):
         return []
     is_on_windows = (installation.interpreter or "").lower().endswith(".exe")
     if is_on_windows:
@@ -130,6 +140,8 @@ def _read(root: str, interpreter: str | None, files_only: bool) -> Installation 
         kind, python = "conda", _conda_python(root)
     elif config := _legacy_config(root):
         kind, python = "virtualenv", _virtual_python(root, config)
+    elif is_embedded(names_in(root)):
+        kind, python = "embedded", _with_patch(_windows_python(root, interpreter), f"{root}/include")
     else:
         kind, python = "system", _system_python(root, interpreter)
         if python is None:
@@ -225,11 +237,11 @@ def _system_python(root: str, interpreter: str | None) -> Python | None:
 
 
 def _windows_python(folder: str, interpreter: str | None) -> Python | None:
-    """Tell the version from pythonXY.dll. The free-threaded build can share a folder with the ordinary one."""
+    """Tell the version from pythonXY.dll, .zip or ._pth. A free-threaded build can share the ordinary one's folder."""
     if python := python_named(os.path.basename(interpreter or "")):
         return python
-    libraries = (re.fullmatch(r"python([23])([0-9]{1,3})(t?)\.dll", name.lower()) for name in names_in(folder))
-    pythons = [Python((int(dll[1]), int(dll[2])), free_threaded=bool(dll[3])) for dll in libraries if dll]
+    files = (_VERSIONED_ON_WINDOWS.fullmatch(name.lower()) for name in names_in(folder))
+    pythons = [Python((int(file[1]), int(file[2])), free_threaded=bool(file[3])) for file in files if file]
     return min(pythons, default=None)
 
 

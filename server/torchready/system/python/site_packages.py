@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from torchready.model.conda import CondaRecord
 from torchready.model.environment import Damage, InstalledPackage
 from torchready.model.numbers import parse_numbers
 from torchready.system.dist_info import (
@@ -15,7 +16,7 @@ from torchready.system.dist_info import (
     metadata_entries,
 )
 from torchready.system.fs import absolute, names_in, read_text
-from torchready.system.python.conda import CondaRecord, read_channel
+from torchready.system.python.conda import read_channel
 from torchready.system.python.version_file import VersionFile, parse_version_file
 
 INSPECTED = ("torch", "torchvision", "torchaudio", "torchtext", "torchcodec", "xformers")

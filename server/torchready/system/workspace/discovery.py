@@ -14,6 +14,7 @@ from torchready.project.files import Unreadable
 from torchready.project.settings import SETTINGS_FILES, Settings, parse_settings
 from torchready.rules.registry import RULES
 from torchready.system.fs import Stamp, read_document, stamp
+from torchready.system.python.embedded import is_embedded
 from torchready.system.workspace.patterns import IgnorePatterns
 
 logger = logging.getLogger(__name__)
@@ -168,7 +169,7 @@ def _walk(
     while pending:
         folder, ignored = pending.pop()
         entries = _entries(folder)
-        is_environment = any(mark in entries for mark in ENVIRONMENT_MARKS)
+        is_environment = any(mark in entries for mark in ENVIRONMENT_MARKS) or is_embedded(entries)
         if is_environment and folder != top:
             continue
         if ".gitignore" in entries and not is_environment:
