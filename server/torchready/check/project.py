@@ -39,7 +39,7 @@ def check_project(
 
     state = _with_routes_checked(state, changed, project, context)
     state = _with_own_routes_indexed(state, project, context)
-    state = _with_environment_checked(state, project, context)
+    state = _with_environment_checked(state, project, context, other_targets)
     state = _with_findings(state, project, context)
     state = _with_findings_indexed(state, project)
     return Report(project, context, state, other_targets)
@@ -125,10 +125,16 @@ def _files_to_index(index: FileIndex, state: CheckState, project: Project) -> It
         yield from project.lookups.paths_by_folder[folder]
 
 
-def _with_environment_checked(state: CheckState, project: Project, context: CheckContext) -> CheckState:
+def _with_environment_checked(
+    state: CheckState, project: Project, context: CheckContext, other_targets: Sequence[Report]
+) -> CheckState:
     if context.environment is None:
         return state
     installs = state.leading_installs(project)
+    # A login node's environment may rightly follow the route for the GPU nodes.
+    for other in other_targets:
+        if other.context.name in context.sharing:
+            installs += other.state.leading_installs(project)
     environment = InstalledEnvironment(context, context.environment, context.installed, installs)
     return state._replace(environment=environment, installed=tuple(check_environment(environment, context)))
 

@@ -5,6 +5,7 @@ from torchready.check.report import Report
 from torchready.check.route import RouteResult
 from torchready.model.paths import name_of
 from torchready.resolve.stack import Stack
+from torchready.rules.messages import listed
 from torchready.rules.registry import rule_of
 from torchready.session.session import Session
 
@@ -71,9 +72,16 @@ def _installed_summary(report: Report, stack: Stack) -> str:
     status = report.status
     if status == "ready":
         return f"{stack.torch} is installed and fits your {status_text(report)}."
+    if status == "cpu" and (ready := _ready_targets(report)):
+        return f"{stack.torch} is installed and fits {listed(ready)}. Here it will run on the CPU."
     if status == "cpu":
         return f"{stack.torch} is installed and will run on the CPU."
     return f"{stack.torch} is installed. Whether it can use a GPU here is unknown until `torchready verify` has run."
+
+
+def _ready_targets(report: Report) -> list[str]:
+    """Return the names of the other machines on whose GPUs the installed torch runs."""
+    return [other.context.name for other in report.other_targets if other.context.name and other.status == "ready"]
 
 
 def _route_summary(report: Report, result: RouteResult, stack: Stack) -> str:

@@ -12,8 +12,10 @@ from collections.abc import Iterator
 from torchready.model.finding import Advice, Finding
 from torchready.model.paths import name_of
 from torchready.resolve.requirements import MergedRequirement
+from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import InstalledEnvironment, PredictedInstall
 from torchready.rules.messages import listed
+from torchready.rules.recommendation import recommendation
 
 NAME = "installed-mismatch"
 
@@ -25,18 +27,20 @@ def check(context: InstalledEnvironment) -> Iterator[Finding]:
     if install.installer.uses_conda and context.environment.kind != "conda":
         return
     file = name_of(install.route.path)
-    advice = _advice(context, install, file)
     if unmet := install.unmet_by(stack):
         installed = listed(str(stack.packages[requirement.name]) for requirement in unmet)
         asked = listed(map(_requirement_name, unmet))
         fact = f"The environment has {installed}, and {file} asks for {asked}, so what runs is not what is pinned."
-        yield context.finding(NAME, "warning", fact, advice, package=unmet[0].name, topic="pins")
+        yield context.finding(
+            NAME, "warning", fact, _advice(context, install, unmet), package=unmet[0].name, topic="pins"
+        )
         return
     absent = [
         name for name, requirement in install.requirements.items() if name not in stack.packages and not requirement.via
     ]
     if absent:
         fact = f"{file} lists {listed(absent)}, which the environment does not have."
+        advice = _advice(context, install, [install.requirements[name] for name in absent])
         yield context.finding(NAME, "info", fact, advice, package=absent[0], topic="pins")
 
 
@@ -44,10 +48,12 @@ def _requirement_name(requirement: MergedRequirement) -> str:
     return f"another {requirement.name} wheel" if requirement.url else str(requirement)
 
 
-def _advice(context: InstalledEnvironment, install: PredictedInstall, file: str) -> Advice:
-    if context.installed_packages["torch"].installer != "conda":
+def _advice(context: InstalledEnvironment, install: PredictedInstall, requirements: list[MergedRequirement]) -> Advice:
+    adviser = conda_adviser(context)
+    if adviser is None or not adviser.owns_any("torch"):
         return Advice("Run `torchready install`.", "install")
-    # `install` never replaces what conda owns.
     if command := install.installer.update_command:
-        return Advice(f"Run `{command.format(file=file)}`.")
-    return Advice("Install the pinned version with conda, which owns this torch.")
+        return Advice(f"Run `{command.format(file=name_of(install.route.path))}`.")
+    if any(requirement.name == "torch" for requirement in requirements):
+        return recommendation(context)
+    return adviser.requirements(requirements)

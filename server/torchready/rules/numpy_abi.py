@@ -21,6 +21,7 @@ from torchready.project.route import Route
 from torchready.resolve.lockfiles import locked_requirements
 from torchready.resolve.requirements import MergedRequirement, active_lines, merged_requirement
 from torchready.resolve.stack import StackPackage
+from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import PredictedInstall, RuleContext
 
 NAME = "numpy-abi"
@@ -64,6 +65,9 @@ def _check_installed(context: RuleContext, torch: StackPackage) -> Finding | Non
         return None
     fact = f"The installed torch {package.version} needs NumPy 1, and NumPy {numpy.version} is installed, {_EFFECT}."
     advice = Advice("Run `torchready install`, which moves NumPy below 2.", "install")
+    adviser = conda_adviser(context)
+    if adviser and adviser.owns_any("torch", "numpy"):
+        advice = adviser.requirements([MergedRequirement("numpy", "<2")])
     return context.finding(NAME, "error", fact, advice)
 
 

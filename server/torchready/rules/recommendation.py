@@ -1,5 +1,7 @@
 """The last sentence of a message: the nearest build that works, or what is in the way of every build."""
 
+from collections.abc import Mapping, Sequence
+
 from torchready.backends.registry import backend_of, gpu_devices, required_backend, runtime_version
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
@@ -8,7 +10,9 @@ from torchready.model.finding import Advice
 from torchready.model.numbers import dotted
 from torchready.resolve.dependencies import Unmet
 from torchready.resolve.obstacle import Obstacle, find_obstacle
-from torchready.resolve.solve import Solution, SolveRequest
+from torchready.resolve.sharing import combined_target
+from torchready.resolve.solve import Solution, SolveRequest, solve
+from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.messages import build_name, device_names, first_to_change, listed
 
@@ -17,15 +21,68 @@ _CONDA_CUDA_PACKAGES = ("pytorch-cuda", "cudatoolkit")
 
 def recommendation(context: RuleContext, instead: str = "") -> Advice:
     """Advise the nearest build that works. `instead` is a cure that leaves torch alone, such as "update the driver"."""
-    solution = context.solution
+    request, target = _for_all_that_share(context)
+    adviser = conda_adviser(context)
+    if adviser and (advice := adviser.another_build(request, target)):
+        return Advice(f"{advice.text} Or {instead}.") if instead else advice
+    solution = next(solve(request, target, context.matrix), None) if context.sharing else context.solution
+    if solution is None and isinstance(context, PredictedInstall):
+        # Files may have a route for each machine, where an environment holds one build for all.
+        solution = context.solution
     if solution is None:
-        request, target, matrix = context.solve_request, context.target, context.matrix
-        return Advice(describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix))
+        return Advice(why_nothing_fits(context.solve_request, context))
     alternative = f", or {instead}" if instead else ""
     if isinstance(context, PredictedInstall):
         return Advice(f"{_change_to_files(context, solution)}{alternative}.")
     name = _solution_name(solution, context, on_pypi=False)
     return Advice(f"Run `torchready install` to get a build that fits, such as {name}{alternative}.", "install")
+
+
+def _for_all_that_share(context: RuleContext) -> tuple[SolveRequest, Target]:
+    """Return the context's request and its target, widened to all the machines that must share a build."""
+    request, target = context.solve_request, context.target
+    if not context.sharing:
+        return request, target
+    if context.environment:
+        target = target._replace(python=context.environment.python)
+    target = combined_target(target, context.sharing, context.matrix)
+    return request._replace(backend=request.backend or required_backend(target)), target
+
+
+def why_nothing_fits(request: SolveRequest, context: RuleContext) -> str:
+    target, matrix = context.target, context.matrix
+    if context.environment and (clash := describe_clash(request, context.sharing, matrix)):
+        return clash
+    return describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix)
+
+
+def describe_clash(request: SolveRequest, sharing: Mapping[str, Target], matrix: Matrix) -> str | None:
+    """Name the fewest machines that have no build in common, though each has one of its own."""
+
+    def has_common_build(names: Sequence[str]) -> bool:
+        target = combined_target(sharing[names[0]], {name: sharing[name] for name in names}, matrix)
+        return any(solve(request._replace(backend=required_backend(target)), target, matrix))
+
+    clashing = [name for name in sharing if has_common_build([name])]
+    if not clashing or has_common_build(clashing):
+        return None
+    for name in list(clashing):
+        others = [other for other in clashing if other != name]
+        if not has_common_build(others):
+            clashing = others
+    machines = listed(describe_machine(name, sharing[name]) for name in clashing)
+    return (
+        f"No one build fits {machines}, so they cannot share an environment. Give each its own, and name only one of"
+        " them in the `machines` setting or with --machine."
+    )
+
+
+def describe_machine(name: str, target: Target) -> str:
+    """Name a machine with what decides its build, as in "cluster (A100, driver 535.183)"."""
+    facts = [target.gpu_names or "no GPU"]
+    if target.gpus and target.driver.version:
+        facts.append(f"driver {target.driver.version}")
+    return f"{name} ({', '.join(facts)})"
 
 
 def source_advice(unmet: Unmet, install: PredictedInstall) -> str:

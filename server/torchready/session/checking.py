@@ -8,6 +8,7 @@ from torchready.check.report import Report
 from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
+from torchready.resolve.sharing import with_shared_environment, with_sharing
 
 
 def today() -> str:
@@ -17,6 +18,7 @@ def today() -> str:
 def check_everywhere(
     project: Project, context: CheckContext, targets: Sequence[CheckContext], earlier: Report | None
 ) -> Report:
+    context = with_sharing(context, targets)
     earlier_by_name = {report.context.name: report for report in earlier.other_targets} if earlier else {}
     other_reports = [
         check_project(project, _for_same_project(target, context), earlier_by_name.get(target.name))
@@ -26,10 +28,10 @@ def check_everywhere(
 
 
 def _for_same_project(target: CheckContext, context: CheckContext) -> CheckContext:
-    """Give another machine what the project compiles, and the project's Python if its file names none."""
+    """Give another machine what the project compiles, its environment, and its Python if the file names none."""
     if target.target.python is None:
         target = target.with_python(context.target.python)
-    return target._replace(compiling=context.compiling)
+    return with_shared_environment(target._replace(compiling=context.compiling), context)
 
 
 def route_fixes(finding: Finding, report: Report) -> list[Fix]:

@@ -9,11 +9,10 @@ from packaging.requirements import Requirement
 
 from torchready.actions.transaction.dependencies import requirements_of
 from torchready.actions.transaction.moves import Move
-from torchready.actions.transaction.programs import command_line
 from torchready.model.errors import UserError
 from torchready.system.dist_info import Distribution, Distributions
 from torchready.system.fs import names_in, read_bytes, resolves_within
-from torchready.system.python.conda import read_records
+from torchready.system.python.conda import read_prefix, read_records
 
 _MAX_RECORD_SIZE = 1 << 28
 
@@ -115,12 +114,13 @@ def _recorded_files(prefix: str, record_name: str) -> list[str]:
 
 def _refusal(prefix: str, changes: Mapping[str, str | None]) -> UserError:
     """Build the error. `changes` has each conda package's new specifier, or None for one that must be removed."""
+    conda = read_prefix(prefix, os.environ)
     commands = []
     if specs := [name + specifier for name, specifier in changes.items() if specifier is not None]:
-        commands.append(["conda", "install", "--prefix", prefix, *specs])
+        commands.append(conda.install(specs))
     if names := [name for name, specifier in changes.items() if specifier is None]:
-        commands.append(["conda", "remove", "--prefix", prefix, *names])
-    advice = " and ".join(f"`{command_line(command)}`" for command in commands)
+        commands.append(conda.remove(names))
+    advice = " and ".join(f"`{command}`" for command in commands)
     return UserError(
         f"The install would change conda's {', '.join(changes)} and leave conda's records wrong, so nothing was "
         f"changed. Run {advice}, then try again."
