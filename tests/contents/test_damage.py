@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from tests.contents.unpacked import Unpacked, torch_wheel, wheel
-from tests.support.systems import posix_only
+from tests.support.libraries import shared_object
+from tests.support.systems import linux_only, posix_only
 from torchready.model.contents import DamagedFile
 from torchready.system.contents.records import LARGEST_RECORD, BadRecord, read_record
 
@@ -32,6 +33,17 @@ def test_a_library_that_is_gone_or_short_is_damage(unpacked):
         "torch": DamagedFile(CUDA, 10, 4),
         "nvidia-cudnn-cu13": DamagedFile("nvidia/cudnn/lib/libcudnn.so.9", 5, None),
     }
+
+
+@linux_only("compiling an ELF library")
+def test_a_whole_library_of_another_size_was_replaced_and_one_that_is_cut_off_is_lost(unpacked):
+    library = shared_object("libtorch_cuda.so")
+    (unpacked.site / CUDA).write_bytes(library)
+    [replaced] = unpacked.contents().damaged
+    assert (replaced.example.is_replaced, replaced.loses_library) == (True, False)
+    (unpacked.site / CUDA).write_bytes(library[:-100])
+    [cut_off] = unpacked.contents().damaged
+    assert (cut_off.example.is_replaced, cut_off.loses_library) == (False, True)
 
 
 @pytest.mark.parametrize("left", ["", "class Mod", None])

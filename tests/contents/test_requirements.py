@@ -43,3 +43,10 @@ def test_cycles_pre_releases_and_broken_lines_are_no_fault(tmp_path):
 
 def test_conda_chooses_dependencies_by_its_own_names(tmp_path):
     assert Unpacked(tmp_path, torch_wheel(["fsspec"], installer="conda")).contents().unmet == ()
+
+
+def test_what_a_companion_lacks_is_unmet_but_not_its_pin_on_torch(tmp_path):
+    files = {"torchvision/__init__.py": ""}
+    vision = wheel("torchvision", "0.28.0", files, requires=["torch==2.13.0", "pillow>=5.3", "numpy<2"])
+    contents = Unpacked(tmp_path, torch_wheel(), vision, wheel("numpy", "2.4")).contents()
+    assert contents.unmet == (UnmetRequirement("pillow", ">=5.3", "torchvision", None),)

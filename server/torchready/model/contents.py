@@ -9,7 +9,7 @@ LoadVerdict = Literal["loads", "fails", "unknown"]
 
 
 class UnmetRequirement(NamedTuple):
-    """Something that torch, or a package that it needs, requires and does not have."""
+    """Something that torch, a package that it needs, or a companion requires and does not have."""
 
     name: str
     specifier: str

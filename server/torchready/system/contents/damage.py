@@ -7,6 +7,8 @@ patch them on purpose.
 from collections.abc import Collection, Iterable, Iterator
 
 from torchready.model.contents import DamagedFile, DamagedPackage, FileConflict
+from torchready.system.binaries.base import BadLibrary
+from torchready.system.binaries.library import open_library
 from torchready.system.contents.packages import Reading, RecordedPackage
 from torchready.system.contents.records import RecordedFile
 from torchready.system.contents.stamps import StampedFiles
@@ -49,7 +51,11 @@ def _damaged_libraries(package: RecordedPackage, files: StampedFiles) -> Iterato
 
 
 def _is_whole_library(path: str) -> bool:
-    return False
+    try:
+        with open_library(path):
+            return True
+    except BadLibrary:
+        return False
 
 
 def _damaged_modules(package: RecordedPackage, files: StampedFiles) -> Iterator[DamagedFile]:

@@ -1,6 +1,7 @@
 """The installed packages, each with the files that its installer recorded."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -13,6 +14,7 @@ from torchready.system.contents.records import BadRecord, RecordedFile, read_rec
 from torchready.system.contents.stamps import StampedFiles
 from torchready.system.dist_info import MetadataEntry, metadata_entries, read_distribution
 
+_AFTER_NAME = re.compile(r"[^\w.-]")
 _SYSTEM_INSTALLERS = ("conda", "debian", "dpkg", "rpm", "brew")
 
 
@@ -90,10 +92,15 @@ def _read_package(
     return package._replace(files=own, libraries=tuple([row for row in own if row.is_library]))
 
 
-def declared_requirements(package: RecordedPackage, files: StampedFiles) -> Iterator[Requirement]:
-    """Yield all that a package's metadata requires, for any platform and extra, with normalised names."""
+def declared_requirements(
+    package: RecordedPackage, files: StampedFiles, only: Collection[str] | None = None
+) -> Iterator[Requirement]:
+    """Yield what a package requires on any platform and for any extra, or `only` some names. Names are normalised."""
     files.size(f"{package.metadata}/METADATA")
     for text in read_distribution(MetadataEntry(package.metadata, package.name, package.version)).requires:
+        # Parsing is slow, and a large environment has thousands of these lines.
+        if only is not None and canonicalize_name(_AFTER_NAME.split(text, maxsplit=1)[0]) not in only:
+            continue
         try:
             requirement = Requirement(text)
         except InvalidRequirement:

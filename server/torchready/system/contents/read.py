@@ -11,7 +11,7 @@ from torchready.system.contents.conflicts import find_conflicts
 from torchready.system.contents.damage import find_damage
 from torchready.system.contents.gpu_code import torch_gpu_code, with_gpu_code
 from torchready.system.contents.packages import Reading, read_packages
-from torchready.system.contents.requirements import follow_requirements, required_by
+from torchready.system.contents.requirements import follow_requirements, missing_for_companions, required_by
 from torchready.system.contents.stamps import StampedFiles, search_variables
 
 
@@ -43,7 +43,7 @@ def read_contents(reading: Reading) -> Contents:
     packages = reading.packages.values()
     return Contents(
         needed_by_torch=requirements.installed,
-        unmet=requirements.unmet,
+        unmet=(*requirements.unmet, *missing_for_companions(reading, requirements)),
         damaged=tuple(find_damage(reading, on_gpu | dict.fromkeys(alternatives), conflicts)),
         conflicts=conflicts,
         torch=torch,

@@ -42,16 +42,29 @@ def follow_requirements(reading: Reading) -> TorchRequirements:
     return TorchRequirements(tuple(name for name in extras_followed if name != "torch"), tuple(unmet.values()))
 
 
+def missing_for_companions(reading: Reading, of_torch: TorchRequirements) -> Iterator[UnmetRequirement]:
+    """Yield what torchvision and torchaudio require and is absent, such as pillow. Their torch has its own rule."""
+    reported = {*reading.matrix.family, *(unmet.name for unmet in of_torch.unmet)}
+    for name in reading.matrix.packages.companions_with_index_builds:
+        package = reading.packages.get(name)
+        if package is None or package.is_repackaged:
+            continue
+        for requirement in _applying(package, [""], reading):
+            if requirement.name not in reading.packages and requirement.name not in reported:
+                reported.add(requirement.name)
+                yield UnmetRequirement(requirement.name, str(requirement.specifier), name, installed=None)
+
+
 def required_by(names: Collection[str], reading: Reading) -> tuple[tuple[str, str], ...]:
     """Pair each of the names with each installed package that requires it."""
     if not names:
         return ()
     pairs = []
     for package in reading.packages.values():
-        for requirement in declared_requirements(package, reading.files):
+        for requirement in declared_requirements(package, reading.files, only=names):
             # Nothing records which extras were installed. NVIDIA's libraries mostly come by one, as in jax[cuda].
             may_be_of_extra = requirement.name.startswith("nvidia-")
-            if requirement.name in names and (may_be_of_extra or reading.target.applies(requirement.marker)):
+            if may_be_of_extra or reading.target.applies(requirement.marker):
                 pairs.append((requirement.name, package.name))
     return tuple(dict.fromkeys(pairs))
 
