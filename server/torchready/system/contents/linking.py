@@ -13,8 +13,8 @@ from torchready.system.contents.stamps import StampedFiles
 class UnreadableLibrary(Exception):
     """A library that is missing or damaged."""
 
-    def __init__(self, path: str, error: BadLibrary) -> None:
-        super().__init__(f"{posixpath.basename(path)} cannot be read, as {error}")
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(f"{posixpath.basename(path)} cannot be read, as {reason}")
 
 
 class Import(NamedTuple):
@@ -50,6 +50,19 @@ class LinkedLibrary(NamedTuple):
     def folder(self) -> str:
         return posixpath.dirname(self.path)
 
+    @property
+    def keys(self) -> frozenset[str]:
+        """The names by which another library may ask for it, in lower case on Windows."""
+        if self.format == "pe":
+            return frozenset([self.name.lower()])
+        return frozenset([self.name, self.soname or self.name])
+
+    @property
+    def needed_keys(self) -> tuple[str, ...]:
+        if self.format == "pe":
+            return tuple(name.lower() for name in self.needed)
+        return self.needed
+
 
 class LibraryReader:
     """Reads each library once. Its methods raise UnreadableLibrary."""
@@ -57,9 +70,12 @@ class LibraryReader:
     def __init__(self, files: StampedFiles) -> None:
         self._files = files
         self._libraries: dict[str, LinkedLibrary | None] = {}
+        self._errors: dict[str, str] = {}
 
     def read(self, path: str) -> LinkedLibrary | None:
         """Return None for a library of a processor that torch does not run on."""
+        if path in self._errors:
+            raise UnreadableLibrary(path, self._errors[path])
         if path not in self._libraries:
             self._files.size(path)
             try:
@@ -68,20 +84,25 @@ class LibraryReader:
             except UnsupportedProcessor:
                 self._libraries[path] = None
             except BadLibrary as error:
-                raise UnreadableLibrary(path, error) from error
+                self._errors[path] = str(error)
+                raise UnreadableLibrary(path, str(error)) from error
         return self._libraries[path]
 
     def undefined(self, symbols: Sequence[str], libraries: Iterable[LinkedLibrary]) -> list[str]:
         """Return the symbols that none of the libraries defines."""
-        remaining = list(symbols)
-        for path in dict.fromkeys(library.path for library in libraries):
-            if not remaining:
-                break
+        remaining = list(dict.fromkeys(symbols))
+        searched = set()
+        for path in (library.path for library in libraries):
+            if path in searched:
+                continue
+            searched.add(path)
             try:
                 with open_library(path) as library:
                     remaining = [symbol for symbol in remaining if not library.defines(symbol)]
             except BadLibrary as error:
-                raise UnreadableLibrary(path, error) from error
+                raise UnreadableLibrary(path, str(error)) from error
+            if not remaining:
+                break
         return remaining
 
 

@@ -4,7 +4,6 @@ Python and ctypes both open a library with RTLD_NOW, and Windows knows no other 
 load, even that of a function which is never called.
 """
 
-import os
 import posixpath
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,8 +16,10 @@ from torchready.system.contents.linking import LibraryReader, LinkedLibrary, Unr
 from torchready.system.contents.names import in_other_cxx_abi, library_kind
 from torchready.system.contents.packages import Reading, RecordedPackage, declared_requirements
 from torchready.system.contents.search import LibrarySearch
+from torchready.system.contents.sources import recorded_path
 
 _SYMBOLS_KEPT = 5
+_UNSEEN = "it needs {name}, which is not in the environment, and the machine's own libraries were not seen"
 
 
 class LoadAttempt(NamedTuple):
@@ -68,7 +69,7 @@ class Loader:
         self._reader = reader
         self._torch_libraries: tuple[LinkedLibrary, ...] = ()
         self._lacking_for_torch: set[str] = set()
-        self._why_torch_is_unknown = "torch is not installed, or has no library that can be read"
+        self._why_torch_is_unknown = "torch's own libraries were not found"
         self._torch_may_use_system = False
         self.loaded: dict[str, LinkedLibrary] = {}
         """What `import torch` has loaded, by name."""
@@ -76,14 +77,19 @@ class Loader:
     def import_torch(self, torch: PackageLibraries, roots: Sequence[LinkedLibrary], *, from_index: bool) -> LoadAttempt:
         """Load what `import torch` does. `roots` are the libraries that its Python code opens, in order."""
         self._torch_may_use_system = not from_index
-        # Most of torch's symbols are in its largest libraries, and the one for the CPU has the most.
-        core = [library for library in torch.libraries if library_kind(library.name) == "torch"]
-        self._torch_libraries = tuple(sorted(core, key=lambda library: "cpu" not in library.name))
-        self._why_torch_is_unknown = f"torch's {torch.fault}" if torch.fault else ""
         closure = _Closure(torch)
         attempt = self._attempt(roots, closure)
         self.loaded = closure.libraries
         self._lacking_for_torch = {*closure.missing, *closure.doubts}
+
+        libraries = (*torch.libraries, *self.loaded.values())
+        core = {library.name: library for library in libraries if library_kind(library.name) == "torch"}
+        # Most symbols are in libtorch_cpu, so the search for them starts there.
+        self._torch_libraries = tuple(sorted(core.values(), key=lambda library: "cpu" not in library.name))
+        if torch.fault:
+            self._why_torch_is_unknown = f"torch's {torch.fault}"
+        elif core and not any(library_kind(name) == "torch" for name in self._lacking_for_torch):
+            self._why_torch_is_unknown = ""
         return attempt
 
     def load(self, library: LinkedLibrary, owner: PackageLibraries) -> LoadAttempt:
@@ -98,7 +104,7 @@ class Loader:
         for root in roots:
             self._bring_in(root, closure)
         failure = LoadFailure(
-            relative_path(library.path, closure.owner.package), _worth_naming(closure.missing.values())
+            recorded_path(library.path, closure.owner.package), _worth_naming(closure.missing.values())
         )
         doubts = list(closure.doubts.values())
         try:
@@ -139,10 +145,12 @@ class Loader:
             return None
         if library is not None:
             return library
-        # On a machine that cannot be seen, torch is trusted to have what any of its builds needs of the system.
-        if closure.owner.package.name == "torch" and library_kind(name) == "other" and not self._search.sees_system:
+        is_for_torch = closure.owner.package.name == "torch"
+        # A machine that cannot be seen is trusted to have the likes of libgomp and libnuma for torch.
+        if is_for_torch and library_kind(name) == "other" and not self._search.sees_system:
             return None
-        if doubt := self._doubt_about(name, closure.owner):
+        find_doubt = self._doubt_for_torch if is_for_torch else self._doubt_for_add_on
+        if doubt := find_doubt(name, closure.owner):
             closure.doubts[key] = doubt
         else:
             closure.missing[key] = name
@@ -156,7 +164,7 @@ class Loader:
             return library
         # A package's Python code may load its own libraries, and those of other wheels, before they are needed.
         for library in (*owner.libraries, *self._torch_libraries):
-            if key in (self._search.key(library.name), library.soname):
+            if key in library.keys:
                 return library
         paths = [path for package, path in self._search.in_packages(name) if _may_be_preloaded(name, package)]
         if owner.package.name == "torch" and chain[0].format == "pe":
@@ -176,28 +184,32 @@ class Loader:
         libraries = filter(None, map(self._reader.read, paths))
         return {library.soname or library.name: library for library in libraries}
 
-    def _doubt_about(self, name: str, owner: PackageLibraries) -> str:
+    def _doubt_for_torch(self, name: str, torch: PackageLibraries) -> str:
         """Say why a library that was not found may be there all the same. Empty if it is surely missing."""
-        is_for_torch = owner.package.name == "torch"
+        kind = library_kind(name)
+        if kind == "torch":
+            return ""
+        # A cluster's or a vendor's build may find MPI or ROCm in ways of its own. Conda's has all in its prefix.
+        if kind == "other" and torch.libraries[0].format == "elf" and torch.package.installer != "conda":
+            return f"it needs {name}, which was not found"
+        is_beyond_sight = self._torch_may_use_system and not self._search.sees_system
+        if is_beyond_sight or self._search.unseen_system_may_have(name):
+            return _UNSEEN.format(name=name)
+        return ""
+
+    def _doubt_for_add_on(self, name: str, owner: PackageLibraries) -> str:
         if library_kind(name) == "torch":
-            return "" if is_for_torch else self._why_torch_is_unknown
+            return self._why_torch_is_unknown
         if self._search.key(name) in self._lacking_for_torch:
             return f"it needs {name}, which was not found for torch either"
-        is_beyond_sight = is_for_torch and self._torch_may_use_system and not self._search.sees_system
-        if is_beyond_sight or self._search.unseen_system_may_have(name):
-            return f"it needs {name}, which is not in the environment, and the machine's own libraries were not seen"
-        if is_for_torch:
-            return ""
+        if self._search.unseen_system_may_have(name):
+            return _UNSEEN.format(name=name)
         copies = [path for _, path in self._search.in_packages(name)]
-        # Whatever is built on torch leaves the search to the loader. CuPy and its like search by themselves.
-        if not self._is_built_on_torch(owner) or owner.libraries[0].format == "pe":
+        if _may_search_by_itself(owner):
             copies += self._search.in_toolkits(name)
         if copies:
             return f"it needs {name}, which it finds only if it looks in {posixpath.dirname(copies[0])}"
         return ""
-
-    def _is_built_on_torch(self, owner: PackageLibraries) -> bool:
-        return any(library_kind(name) == "torch" for library in owner.libraries for name in library.needed)
 
     # Symbols
 
@@ -216,7 +228,9 @@ class Loader:
             return _lacking(failure, symbols)._replace(provider="torch", other_cxx_abi=self._has_respelled(symbols))
         for name, imported in from_gpu.items():
             provider = self._provider(name, closure)
-            if provider and (symbols := self._reader.undefined(imported, self._stand_ins(provider, closure))):
+            if provider is None:
+                continue
+            if symbols := self._reader.undefined(imported, self._gpu_scope(provider, closure)):
                 path = provider.path if self.is_from_system(provider) else None
                 return _lacking(failure, symbols)._replace(provider=self._package_of(provider), provider_path=path)
         return failure
@@ -257,14 +271,14 @@ class Loader:
                 yield library
 
     def _has_respelled(self, symbols: Sequence[str]) -> bool:
-        respelled = [in_other_cxx_abi(symbol) for symbol in symbols]
+        respelled = list({in_other_cxx_abi(symbol) for symbol in symbols})
         return len(self._reader.undefined(respelled, self._torch_libraries)) < len(respelled)
 
     def _provider(self, name: str, closure: _Closure) -> LinkedLibrary | None:
         key = self._search.key(name)
         return closure.libraries.get(key, self.loaded.get(key))
 
-    def _stand_ins(self, provider: LinkedLibrary, closure: _Closure) -> Iterable[LinkedLibrary]:
+    def _gpu_scope(self, provider: LinkedLibrary, closure: _Closure) -> Iterable[LinkedLibrary]:
         """Yield a GPU library, then all else that may define its symbols."""
         yield provider
         if provider.format == "pe":
@@ -287,21 +301,19 @@ class Loader:
         return owners[0].name if owners else None
 
 
-def relative_path(path: str, package: RecordedPackage) -> str:
-    """Spell a library's path as a RECORD would. That of an editable install leads out of site-packages."""
-    try:
-        return os.path.relpath(path, package.site).replace(os.sep, "/")
-    except ValueError:
-        # On Windows, no relative path leads to another drive.
-        return path
-
-
 def _may_be_preloaded(name: str, package: RecordedPackage) -> bool:
     """Tell whether a package's copy of a library is there for others to use, and not only for itself."""
     kind = library_kind(name)
     if kind == "gpu":
         return package.name == "torch" or package.name.startswith("nvidia-")
     return kind == "other"
+
+
+def _may_search_by_itself(owner: PackageLibraries) -> bool:
+    """Tell whether a package may look for a toolkit, as CuPy does, and as many packages do on Windows."""
+    if owner.libraries[0].format == "pe":
+        return True
+    return not any(library_kind(name) == "torch" for library in owner.libraries for name in library.needed)
 
 
 def _worth_naming(missing: Iterable[str]) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ TOOLKITS_FOLDER = "/usr/local"
 _LARGEST_CACHE = 1 << 24
 _CACHED_PATH = re.compile(rb"(?<=\0)/[^\0]+")
 _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
+_MINOR_VERSION = re.compile(r"(?<=[0-9])(\.[0-9]+)+$")
 _HOME = re.compile(r"^home *= *(.*\S)", re.MULTILINE)
 
 
@@ -181,5 +182,7 @@ class LibrarySearch:
         for package in self._reading.packages.values():
             for file in package.libraries:
                 name = self.key(posixpath.basename(file.path))
-                paths.setdefault(name, []).append((package, f"{package.site}/{file.path}"))
+                # A wheel cannot hold links, so libfoo.so.1 may be there only as libfoo.so.1.2.3.
+                for spelling in {name, _MINOR_VERSION.sub("", name)}:
+                    paths.setdefault(spelling, []).append((package, f"{package.site}/{file.path}"))
         return paths

@@ -1,6 +1,8 @@
 """Where a package came from, and where its libraries lie when no RECORD lists them."""
 
 import json
+import os
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -64,6 +66,22 @@ def _top_level_modules(package: RecordedPackage, reading: Reading) -> list[str]:
     return [module]
 
 
+def recorded_path(path: str, package: RecordedPackage) -> str:
+    """Spell a library's path as a RECORD would. That of an editable install leads out of site-packages."""
+    try:
+        return os.path.relpath(path, package.site).replace(os.sep, "/")
+    except ValueError:
+        # On Windows, no relative path leads to another drive.
+        return path
+
+
+def path_in_package(path: str, package: RecordedPackage) -> str:
+    """Leave out the folders above a package, whose names say nothing about its libraries."""
+    if path.startswith(f"{package.site}/"):
+        return path.removeprefix(f"{package.site}/")
+    return posixpath.basename(path)
+
+
 def origin(package: RecordedPackage, reading: Reading) -> str:
     """Return the address or folder that a package was installed from, as pip takes it, without credentials."""
     if checkout := _checkout(package, reading):
@@ -81,14 +99,19 @@ def origin(package: RecordedPackage, reading: Reading) -> str:
 
 
 def is_from_index(package: RecordedPackage, reading: Reading) -> bool:
-    """Tell whether an index has a package's like. A wheel tagged `linux_x86_64` was usually compiled on the spot."""
+    """Tell whether a package was asked for by its name, and not by an address or a folder."""
     if package.is_repackaged:
         return True
-    if not package.metadata.endswith(".dist-info") or origin(package, reading):
+    return package.metadata.endswith(".dist-info") and not origin(package, reading)
+
+
+def is_built_from_source(package: RecordedPackage, reading: Reading) -> bool:
+    """Tell whether a package that links to torch was compiled on the spot, as the tag `linux_x86_64` suggests."""
+    if package.is_repackaged:
         return False
     if _SOURCE_VERSION.search(package.version):
-        return False
+        return True
     # PyTorch's own wheels had that tag for years, and so have those with a label on their makers' pages.
     if package.name in reading.matrix.family or "+" in package.version:
-        return True
-    return _BUILT_HERE.search(reading.files.read_text(f"{package.metadata}/WHEEL")) is None
+        return False
+    return _BUILT_HERE.search(reading.files.read_text(f"{package.metadata}/WHEEL")) is not None
