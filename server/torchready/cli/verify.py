@@ -7,7 +7,7 @@ from argparse import Namespace
 from torchready.actions._output import say
 from torchready.actions.verify import verify
 from torchready.check.environment import check_environment
-from torchready.cli.opening import open_session
+from torchready.cli.choosing import open_chosen_project
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.model.verification import Verification
@@ -16,7 +16,7 @@ from torchready.session.session import Session
 
 
 def run(options: Namespace) -> int:
-    session = open_session(options)
+    session = open_chosen_project(options)
     refuse_another_machine(session, "`torchready check` judges it")
     return verify_session(session)
 

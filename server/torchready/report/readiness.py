@@ -1,6 +1,6 @@
 """The readiness report: each part of the set-up with its verdict, then the one next step."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from torchready.backends.base import Device
 from torchready.backends.cpu import CPU
@@ -23,10 +23,20 @@ from torchready.model.numbers import dotted
 from torchready.model.paths import relative
 from torchready.model.verification import Verification
 from torchready.report.headline import summary
+from torchready.report.packages import add_on_names, add_on_rows, dependency_rows, describe_fault
+from torchready.report.sub_projects import (
+    described_route,
+    fact_with_file,
+    for_described_project,
+    other_environment_rows,
+)
 from torchready.report.toolchain import toolchain_rows
 from torchready.report.unjudged import not_judged
+from torchready.rules.context import InstalledEnvironment
 from torchready.rules.messages import device_names, gpus_with_capability, listed
 from torchready.rules.registry import Category, Stage, rule_of
+from torchready.rules.symbols import describe_missing
+from torchready.rules.torch_import import import_will_fail, load_failure
 from torchready.session.session import Session
 
 _ENVIRONMENT_KINDS = {
@@ -43,29 +53,42 @@ _RUN_INSTALL = "Run `torchready install`."
 
 def rows(session: Session, machine: Machine | None = None) -> list[Note]:
     """Return the report's rows. `machine` is the session's own, with more of its toolchain known."""
-    target = session.context.target
+    target, installed = session.context.target, _installed(session)
+    packages_at_fault = _packages_at_fault(session)
     notes = [
         _gpu_row(target),
         _driver_row(target),
-        *toolchain_rows(session, machine or session.context.machine),
-        _torch_row(session),
-        _python_row(target.python),
-        _environment_row(session),
+        *toolchain_rows(session, machine or session.context.machine, packages_at_fault),
+        _torch_row(session, packages_at_fault),
     ]
-    if session.report.own_routes:
-        notes.append(_files_row(session, session.report.own_routes[0]))
+    if installed:
+        notes += [*dependency_rows(installed, packages_at_fault), *add_on_rows(installed, packages_at_fault)]
+    notes += [_python_row(target.python), _environment_row(session)]
+    if route := described_route(session.report):
+        notes.append(_files_row(session, route))
     at_fault = _rows_at_fault(session)
-    return [note._replace(verdict="problem") if note.label in at_fault else note for note in notes]
+    marked = [note._replace(verdict="problem") if note.label in at_fault else note for note in notes]
+    return [*marked, *other_environment_rows(session)]
+
+
+def _installed(session: Session) -> InstalledEnvironment | None:
+    """Return the environment, if it has torch."""
+    environment = session.report.environment
+    return environment if environment and environment.stack else None
 
 
 def diagnosis(session: Session) -> str:
     """State the worst problem, or else how the project stands."""
     if problem := session.report.worst_problem:
-        return problem.fact
+        return fact_with_file(problem, session)
     return f"{summary(session)} {not_judged(session, session.folder)}".strip()
 
 
 def next_step(session: Session) -> str:
+    return for_described_project(_next_step(session), session)
+
+
+def _next_step(session: Session) -> str:
     report, context = session.report, session.context
     if report.worst_problem:
         return _step_for_problem(report.worst_problem, session)
@@ -75,18 +98,32 @@ def next_step(session: Session) -> str:
         return "Run `torchready install` to get the newest torch that fits."
     if context.target.gpus_hidden:
         return "Unset CUDA_VISIBLE_DEVICES if torch is to use the GPU."
+    if _has_untested_add_ons(session):
+        return "Run `torchready verify` to load what could not be judged."
     if report.status == "cpu" or (context.verification and context.verification.proves_device):
         return "Nothing to do."
     return "Run `torchready verify` to test it on the GPU."
 
 
+def _has_untested_add_ons(session: Session) -> bool:
+    environment, verification = session.context.environment, session.context.verification
+    add_ons = environment.contents.add_ons if environment else ()
+    unknown = [add_on.name for add_on in add_ons if add_on.verdict == "unknown"]
+    return any(verification is None or verification.add_on(name) is None for name in unknown)
+
+
 def _step_for_problem(problem: Finding, session: Session) -> str:
-    if _is_build_of_files(problem) and session.context.installed and not _is_torch_at_fault(session):
+    if _is_build_of_files(problem) and session.context.installed and not _is_stack_at_fault(session):
         return f"{problem.advice} `torchready check` shows the line and its fix."
     if problem.topic != "pins" or not rule_of(problem).install_cures:
         return problem.advice
-    own_routes = session.report.own_routes
-    return _RUN_INSTALL if own_routes and own_routes[0].install.solution else problem.advice
+    route = described_route(session.report)
+    return _RUN_INSTALL if route and route.install.solution else problem.advice
+
+
+def _is_stack_at_fault(session: Session) -> bool:
+    stages = {rule_of(finding).stage for finding in _faults_of_environment(session)}
+    return Stage.COMPANIONS in stages or _is_torch_at_fault(session)
 
 
 def _step_to_install(session: Session) -> str:
@@ -101,16 +138,24 @@ def _step_to_install(session: Session) -> str:
 # Which rows the findings mark
 
 
-def _rows_at_fault(session: Session) -> set[str]:
-    has_torch = session.context.installed is not None
-    torch_is_at_fault = _is_torch_at_fault(session)
-    labels = {"torch"} if torch_is_at_fault else set()
-    # A large project has thousands of findings, but few kinds of them, and this runs after every edit.
+def _kinds_of_problem(session: Session) -> list[Finding]:
+    """Return one problem of each kind. A large project has thousands of findings, and this runs after every edit."""
     kinds = {
-        (finding.rule, finding.severity, finding.topic, finding.route is None): finding
+        (finding.rule, finding.severity, finding.topic, finding.route is None, finding.data.package): finding
         for finding in session.report.findings
     }
-    for finding in filter(is_problem, kinds.values()):
+    return list(filter(is_problem, kinds.values()))
+
+
+def _rows_at_fault(session: Session) -> set[str]:
+    installed = _installed(session)
+    has_torch = session.context.installed is not None
+    add_ons = add_on_names(installed) if installed else []
+    torch_is_at_fault = _is_torch_at_fault(session)
+    labels = {"torch"} if torch_is_at_fault else set()
+    for finding in _kinds_of_problem(session):
+        if finding.topic == "environment" and finding.data.package in add_ons:
+            continue
         if _is_build_of_files(finding) and has_torch and not torch_is_at_fault:
             labels.add("Files")
         elif row := rule_of(finding).report_row:
@@ -122,26 +167,38 @@ def _rows_at_fault(session: Session) -> set[str]:
     return labels
 
 
+def _packages_at_fault(session: Session) -> set[str]:
+    return {finding.data.package for finding in _faults_of_environment(session) if finding.data.package}
+
+
+def _faults_of_environment(session: Session) -> list[Finding]:
+    """Return the environment's problems. Where the files have the same one, the report holds only their finding."""
+    report = session.report
+    if report.environment is None or report.environment.stack is None or report.status != "problem":
+        return []
+    # A fault that the user has silenced marks nothing.
+    reported = {finding.rule for finding in report.findings if finding.fails}
+    findings = check_environment(report.environment, session.context)
+    return [finding for finding in findings if finding.fails and finding.rule in reported]
+
+
 def _is_build_of_files(finding: Finding) -> bool:
     """Tell whether a finding is about the build that a route would install."""
     return finding.route is not None and rule_of(finding).category is Category.BUILD
 
 
 def _is_torch_at_fault(session: Session) -> bool:
-    """Tell whether the installed torch is a wrong build, or has failed `verify`."""
-    report, context = session.report, session.context
-    if report.environment is None or report.environment.stack is None or report.status != "problem":
+    """Tell whether the installed torch, or a companion in its row, is a wrong build or has failed `verify`."""
+    installed = _installed(session)
+    if installed is None or session.report.status != "problem":
         return False
-    if context.verification and not context.verification.passed:
+    if installed.verification and not installed.verification.passed:
         return True
-    # Where the files have the same fault, the report holds only their finding, so the environment is asked again.
-    faults = {
-        finding.rule
-        for finding in check_environment(report.environment, context)
-        if finding.fails and rule_of(finding).stage in (Stage.TORCH, Stage.COMPANIONS)
-    }
-    # A fault that the user has silenced marks nothing.
-    return bool(faults) and any(finding.fails and finding.rule in faults for finding in report.findings)
+    add_ons = add_on_names(installed)
+    return any(
+        rule_of(finding).stage in (Stage.TORCH, Stage.COMPANIONS) and finding.data.package not in add_ons
+        for finding in _faults_of_environment(session)
+    )
 
 
 # The rows
@@ -186,17 +243,34 @@ def _driver_row(target: Target) -> Note:
     return Note("Driver", "-", "none" if may_require_backend(target) else "not needed")
 
 
-def _torch_row(session: Session) -> Note:
-    context, status = session.context, session.report.status
-    stack = context.installed
-    if stack is None:
+def _torch_row(session: Session, at_fault: Collection[str]) -> Note:
+    installed, status = _installed(session), session.report.status
+    stack = session.context.installed
+    if installed is None or stack is None:
         return Note("torch", "-", "not installed")
-    text = ", ".join(str(package).removeprefix("torch ") for package in stack.packages.values())
-    if context.verification:
-        text += f"; {_describe_verification(context.verification)}"
-    if status == "problem" and stack.torch.backend is CPU and required_backend(context.target):
+    add_ons = add_on_names(installed)
+    versions = [str(package).removeprefix("torch ") for name, package in stack.packages.items() if name not in add_ons]
+    text = "; ".join([", ".join(versions), *_facts_of_torch(installed)])
+    leaves_gpu_unused = stack.torch.backend is CPU and required_backend(session.context.target)
+    if "torch" in at_fault or (status == "problem" and (leaves_gpu_unused or import_will_fail(installed))):
         return Note("torch", "problem", text)
     return Note("torch", "unknown" if status == "unknown" else "ok", text)
+
+
+def _facts_of_torch(installed: InstalledEnvironment) -> Iterator[str]:
+    contents, torch = installed.environment.contents, installed.torch
+    if fault := describe_fault("torch", contents):
+        yield fault
+    failure = load_failure(installed)
+    if failure and not fault:
+        yield f"will not load, for lack of {describe_missing(failure)}"
+    elif import_will_fail(installed):
+        yield "will not load"
+    elif torch and contents.torch_gpu_code and (torch.channel or not torch.official):
+        # No table says which GPUs such a build is for.
+        yield f"its files hold kernels for {' '.join(contents.torch_gpu_code.arch_list)}"
+    if installed.verification:
+        yield _describe_verification(installed.verification)
 
 
 def _describe_verification(verification: Verification) -> str:

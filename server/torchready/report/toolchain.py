@@ -1,16 +1,19 @@
 """The toolkit, the compiler and cuDNN in a readiness report, each with whether it matters here."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from torchready.matrix.toolchain import bundled_cudnn
 from torchready.model.machine import Machine
 from torchready.model.note import Note
 from torchready.model.numbers import dotted
+from torchready.model.paths import name_of
 from torchready.model.variant import cuda_version
+from torchready.report.packages import describe_fault, is_cudnn, verdict_of_needs, with_version
 from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import StackPackage
 from torchready.rules.compile_need import CompileNeed, brings_toolkit, compile_needs
-from torchready.rules.context import RuleContext
+from torchready.rules.context import InstalledEnvironment, RuleContext
+from torchready.rules.torch_import import load_failure
 from torchready.session.session import Session
 
 
@@ -23,7 +26,7 @@ def need_of(session: Session) -> CompileNeed | None:
     return needs[0] if needs else None
 
 
-def toolchain_rows(session: Session, machine: Machine) -> Iterator[Note]:
+def toolchain_rows(session: Session, machine: Machine, packages_at_fault: Collection[str]) -> Iterator[Note]:
     if machine.os == "macos":
         return
     context = _main_context(session)
@@ -34,7 +37,8 @@ def toolchain_rows(session: Session, machine: Machine) -> Iterator[Note]:
         yield from _needed_toolchain_rows(machine, need)
     else:
         yield _unneeded_toolkit_row(machine, torch)
-    yield _cudnn_row(session.context, machine, torch)
+    damaged_cudnn = _damaged_cudnn_row(session.report.environment, packages_at_fault)
+    yield damaged_cudnn or _cudnn_row(session.context, machine, torch)
 
 
 def _main_context(session: Session) -> RuleContext | None:
@@ -77,6 +81,26 @@ def _unneeded_toolkit_row(machine: Machine, torch: StackPackage | None) -> Note:
     return Note("Toolkit", "-", f"not needed: {reason}")
 
 
+def _damaged_cudnn_row(installed: InstalledEnvironment | None, packages_at_fault: Collection[str]) -> Note | None:
+    """Return the row for a cuDNN that is missing or not whole, in its own package or among torch's files."""
+    if installed is None or installed.stack is None:
+        return None
+    contents = installed.environment.contents
+    verdict = verdict_of_needs(contents, packages_at_fault)
+    for name in sorted(filter(is_cudnn, contents.torch_and_needs)):
+        if fault := describe_fault(name, contents):
+            return Note("cuDNN", verdict, f"{with_version(name, installed)}: {fault}")
+    for damaged in contents.damaged:
+        if damaged.name == "torch" and "cudnn" in name_of(damaged.example.path) and damaged.loses_library:
+            return Note("cuDNN", verdict, f"bundled with torch, but {describe_fault('torch', contents)}")
+    failure = load_failure(installed)
+    missing = failure.missing_libraries if failure else ()
+    for library in missing:
+        if "cudnn" in library:
+            return Note("cuDNN", verdict, f"{library} is not found")
+    return None
+
+
 def _cudnn_row(context: CheckContext, machine: Machine, torch: StackPackage | None) -> Note:
     if torch is None:
         return Note("cuDNN", "-", "comes with a CUDA build of torch")
@@ -103,9 +127,11 @@ def _cudnn_in_use(context: CheckContext) -> str | None:
         return context.verification.cudnn
     if context.environment is None or context.installed is None:
         return None
-    for name, package in context.environment.packages.items():
-        if name == "cudnn" or name.startswith("nvidia-cudnn-cu"):
-            return package.version
+    packages = context.environment.packages
+    # There may be one for each CUDA.
+    for name in (*context.environment.contents.needed_by_torch, *packages):
+        if is_cudnn(name) and name in packages:
+            return packages[name].version
     return None
 
 

@@ -14,6 +14,7 @@ from torchready.actions.verify.process import AgentProcess, Ending, Event
 from torchready.backends.cuda import CUDA
 from torchready.backends.registry import BACKENDS, backend_named, vendor_name
 from torchready.matrix.errors import parse_errors
+from torchready.matrix.libraries import LibraryTable
 from torchready.matrix.matrix import Matrix
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.finding import Finding
@@ -114,7 +115,9 @@ def verify(
         is_torch_foreign = os.path.dirname(progress.facts.get("folder", "")) in other_folders
         if progress.imported_torch:
             gpus = progress.cuda_devices if result.passed else []
-            loader = AddOnLoader(agent, explainer, gpus=gpus, other_folders=other_folders, timeout=step_timeout)
+            loader = AddOnLoader(
+                agent, explainer, LibraryTable(matrix), gpus=gpus, other_folders=other_folders, timeout=step_timeout
+            )
             result = result._replace(add_ons=_load_add_ons(loader, environment, matrix, out))
     _show_verdict(out, result, progress, explainer, machine)
 

@@ -12,14 +12,14 @@ from collections.abc import Sequence
 from torchready.actions.verify.causes import Explainer
 from torchready.actions.verify.packages import LoadablePackage, defines, needed_by
 from torchready.actions.verify.process import AgentProcess, Ending
+from torchready.matrix.libraries import LibraryTable
 from torchready.model.verification import AddOnResult
 from torchready.rules.messages import listed
 
 _ADD_ON_TIMEOUT = 60.0
 _TRIAL_TASKS = {"torchvision": "try_torchvision", "onnxruntime": "try_onnxruntime"}
 """The agent's tasks that use a module, for those whose import and libraries do not show that they work."""
-_MISSING_DRIVER = re.compile(r"\blib(cuda|nvidia-[a-z]+|nvcuvid)\.so[.0-9]*: cannot open shared object")
-_WINDOWS_DRIVER = {"nvcuda.dll", "nvml.dll", "nvcuvid.dll"}
+_MISSING_LIBRARY = re.compile(r"([\w.+-]{1,100}): cannot open shared object")
 _UNDEFINED_SYMBOL = re.compile(r"undefined symbol: (\w+)")
 _NEEDS_DRIVER = "it needs the NVIDIA driver, which does not load here"
 
@@ -43,6 +43,7 @@ class AddOnLoader:
         self,
         agent: AgentProcess,
         explainer: Explainer,
+        libraries: LibraryTable,
         *,
         gpus: Sequence[str],
         other_folders: Sequence[str],
@@ -51,6 +52,7 @@ class AddOnLoader:
         """`gpus` are the devices on which torch has passed, and `other_folders` those that PYTHONPATH adds."""
         self._agent = agent
         self._explainer = explainer
+        self._libraries = libraries
         self._gpus = gpus
         self._other_folders = tuple(os.path.join(folder, "") for folder in other_folders)
         self._torch_timeout = timeout
@@ -147,9 +149,7 @@ class AddOnLoader:
 
     def _excuse(self, package: LoadablePackage, library: str, ending: Ending) -> str | None:
         """Say why a refusal shows no fault in the package, if it does not."""
-        # Windows does not say which DLL it has missed.
-        needs_windows_driver = not _WINDOWS_DRIVER.isdisjoint(needed_by(library))
-        if self._lacks_driver(ending) or (needs_windows_driver and not self._gpus):
+        if self._lacks_driver(ending) or self._may_lack_windows_driver(library):
             return _NEEDS_DRIVER
         symbol = _UNDEFINED_SYMBOL.search(ending.summary)
         if symbol and any(defines(sibling, symbol[1]) for sibling in package.own_libraries):
@@ -157,9 +157,16 @@ class AddOnLoader:
         return None
 
     def _lacks_driver(self, ending: Ending) -> bool:
-        if _MISSING_DRIVER.search(ending.summary):
+        missing = _MISSING_LIBRARY.search(ending.summary)
+        if missing and self._libraries.belongs_to_driver(missing[1]):
             return True
         return not self._gpus and self._explainer.blames_driver(ending)
+
+    def _may_lack_windows_driver(self, library: str) -> bool:
+        """Tell whether a DLL needs a driver that torch did not find either. Windows does not say what it missed."""
+        if self._explainer.machine.os != "windows" or self._gpus:
+            return False
+        return any(map(self._libraries.belongs_to_driver, [library, *needed_by(library)]))
 
 
 def _as_plug_in(library: str) -> str:

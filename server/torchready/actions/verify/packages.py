@@ -113,9 +113,9 @@ def defines(path: str, symbol: str) -> bool:
 
 
 def needed_by(path: str) -> list[str]:
-    """Return the names of the libraries that a library links to, in lower case."""
+    """Return the names of the libraries that a library links to."""
     try:
         with open_library(path) as library:
-            return [name.lower() for name in library.needed]
+            return list(library.needed)
     except BadLibrary:
         return []
