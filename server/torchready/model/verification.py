@@ -18,6 +18,8 @@ class AddOnResult(NamedTuple):
     next_step: str = ""
     refused_by_loader: bool = False
     """A library of it could not be linked, or its error is known to mean that. Another build may then cure it."""
+    is_harmless: bool = False
+    """It can be imported, and what fails does not matter on this machine, as CUDA code does not without a GPU."""
 
 
 class Verification(NamedTuple):
@@ -44,7 +46,7 @@ class Verification(NamedTuple):
 
     @property
     def failed_add_ons(self) -> list[AddOnResult]:
-        return [result for result in self.add_ons if result.verdict == "fails"]
+        return [result for result in self.add_ons if result.verdict == "fails" and not result.is_harmless]
 
     @property
     def is_all_well(self) -> bool:

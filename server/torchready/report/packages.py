@@ -9,6 +9,7 @@ from torchready.model.note import Note, Verdict
 from torchready.model.paths import name_of
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.messages import device_names, listed
+from torchready.rules.repairs import with_version
 from torchready.rules.symbols import describe_missing
 from torchready.rules.torch_import import import_will_fail
 
@@ -42,13 +43,6 @@ def describe_fault(name: str, contents: Contents) -> str | None:
         if unmet.name == name:
             return f"{unmet.required_by} asks for {unmet.specifier}"
     return None
-
-
-def with_version(name: str, installed: InstalledEnvironment) -> str:
-    if installed.stack and name in installed.stack.packages:
-        return str(installed.stack.packages[name])
-    package = installed.installed_packages.get(name)
-    return f"{name} {package.version}" if package else name
 
 
 def dependency_rows(installed: InstalledEnvironment, at_fault: Collection[str]) -> list[Note]:
@@ -107,9 +101,9 @@ def _standing(add_on: CompiledPackage, installed: InstalledEnvironment, *, torch
         if failure.missing_symbols or not all(map(is_drivers, failure.missing_libraries)):
             return _Standing("note", f"will not load, for lack of {describe_missing(failure)}")
         return _Standing("unknown", "needs the NVIDIA driver")
-    if backend := installed.required_backend:
-        if devices := backend.devices_without_code(add_on.gpu_code, installed.target):
-            return _Standing("note", f"no code for your {device_names(devices)}")
+    backend = installed.required_backend
+    if backend and (devices := backend.devices_without_code(add_on.gpu_code, installed.target)):
+        return _Standing("note", f"no code for your {device_names(devices)}")
     if tested and tested.verdict == "fails":
         return _Standing("note", f"failed `verify`: {tested.error}")
     if tested and tested.verdict == "loads":
@@ -122,11 +116,11 @@ def _standing(add_on: CompiledPackage, installed: InstalledEnvironment, *, torch
 def _rows(label: str, standings: dict[str, _Standing], installed: InstalledEnvironment) -> Iterator[Note]:
     if len(standings) <= _MOST_ROWS:
         for name, standing in standings.items():
-            yield Note(label, standing.verdict, f"{with_version(name, installed)}: {standing.text}")
+            yield Note(label, standing.verdict, f"{with_version(installed, name)}: {standing.text}")
         return
     groups: dict[_Standing, list[str]] = {}
     for name, standing in standings.items():
         groups.setdefault(standing, []).append(name)
     for standing, names in groups.items():
-        subject = with_version(names[0], installed) if len(names) == 1 else f"each of {listed(names, most=len(names))}"
+        subject = with_version(installed, names[0]) if len(names) == 1 else f"each of {listed(names, most=len(names))}"
         yield Note(label, standing.verdict, f"{subject}: {standing.text}")

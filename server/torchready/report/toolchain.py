@@ -8,11 +8,12 @@ from torchready.model.note import Note
 from torchready.model.numbers import dotted
 from torchready.model.paths import name_of
 from torchready.model.variant import cuda_version
-from torchready.report.packages import describe_fault, is_cudnn, verdict_of_needs, with_version
+from torchready.report.packages import describe_fault, is_cudnn, verdict_of_needs
 from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import StackPackage
 from torchready.rules.compile_need import CompileNeed, brings_toolkit, compile_needs
 from torchready.rules.context import InstalledEnvironment, RuleContext
+from torchready.rules.repairs import with_version
 from torchready.rules.torch_import import load_failure
 from torchready.session.session import Session
 
@@ -89,7 +90,7 @@ def _damaged_cudnn_row(installed: InstalledEnvironment | None, packages_at_fault
     verdict = verdict_of_needs(contents, packages_at_fault)
     for name in sorted(filter(is_cudnn, contents.torch_and_needs)):
         if fault := describe_fault(name, contents):
-            return Note("cuDNN", verdict, f"{with_version(name, installed)}: {fault}")
+            return Note("cuDNN", verdict, f"{with_version(installed, name)}: {fault}")
     for damaged in contents.damaged:
         if damaged.name == "torch" and "cudnn" in name_of(damaged.example.path) and damaged.loses_library:
             return Note("cuDNN", verdict, f"bundled with torch, but {describe_fault('torch', contents)}")

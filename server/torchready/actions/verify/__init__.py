@@ -149,7 +149,9 @@ def _load_add_ons(
         say(out, f"  {package.name} {package.version} ...", end=" ")
         result, ending = loader.load(package)
         results.append(result)
-        if result.verdict == "fails":
+        if result.is_harmless:
+            say(out, f"imports, and what does not load is of no use here: {result.error}")
+        elif result.verdict == "fails":
             say(out, "FAILED")
             _show_error(out, ending)
         elif result.verdict == "unknown":

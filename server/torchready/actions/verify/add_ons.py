@@ -8,6 +8,7 @@ counts only once a new process has repeated it.
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from torchready.actions.verify.causes import Explainer
 from torchready.actions.verify.packages import LoadablePackage, defines, needed_by
@@ -31,9 +32,10 @@ class _Untestable(Exception):
 class _Failed(Exception):
     """A task for the package has failed."""
 
-    def __init__(self, ending: Ending, *, refused_by_loader: bool = False) -> None:
+    def __init__(self, ending: Ending, *, refused_by_loader: bool = False, is_harmless: bool = False) -> None:
         self.ending = ending
         self.refused_by_loader = refused_by_loader
+        self.is_harmless = is_harmless
 
 
 class AddOnLoader:
@@ -77,7 +79,7 @@ class AddOnLoader:
             return AddOnResult(package.name, "unknown", str(reason)), Ending("done")
         except _Failed as failed:
             result = self._explainer.add_on_failure(package, failed.ending, refused_by_loader=failed.refused_by_loader)
-            return result, failed.ending
+            return result._replace(is_harmless=failed.is_harmless), failed.ending
         return AddOnResult(package.name, "loads"), Ending("done", detail)
 
     def _import_torch(self) -> None:
@@ -94,12 +96,7 @@ class AddOnLoader:
         try:
             done = self._import(package)
         except _Failed as failed:
-            # "operator torchvision::nms does not exist" says less than the loader's error that was swallowed before it.
-            if self._agent.is_running:
-                self._link(package)
-            if self._lacks_driver(failed.ending):
-                raise _Untestable(_NEEDS_DRIVER) from failed
-            raise
+            raise self._cause_of(failed, package) from None
         self._link(package)
         if count := len(package.libraries):
             done.append(f"{count} {'library loads' if count == 1 else 'libraries load'}")
@@ -120,14 +117,27 @@ class AddOnLoader:
             raise _Failed(ending)
         return ending.summary
 
+    def _cause_of(self, failed: _Failed, package: LoadablePackage) -> Exception:
+        """Look behind a failed import. "operator torchvision::nms does not exist" hides the loader's own error."""
+        refusals = {}
+        if self._agent.is_running:
+            # A crash on the way says less than the import's own error.
+            with suppress(_Failed, _Untestable):
+                refusals = self._refusals(package, package.libraries)
+        for library, ending in refusals.items():
+            if self._excuse(package, library, ending) is None:
+                return _Failed(ending, refused_by_loader=True)
+        return _Untestable(_NEEDS_DRIVER) if self._lacks_driver(failed.ending) else failed
+
     def _link(self, package: LoadablePackage) -> None:
-        """Load a package's libraries, and raise for the first refusal that is the package's own fault."""
+        """Load the libraries of a package that has been imported, and raise for the refusal that says most."""
         refusals = self._refusals(package, package.libraries) or self._refusals(package, package.wanted_libraries)
         excuses = []
         for library, ending in refusals.items():
             excuse = self._excuse(package, library, ending)
             if excuse is None:
-                raise _Failed(ending, refused_by_loader=True)
+                is_harmless = self._is_harmless(package, ending)
+                raise _Failed(ending, refused_by_loader=True, is_harmless=is_harmless)
             excuses.append(excuse)
         if excuses:
             raise _Untestable(excuses[0])
@@ -151,14 +161,29 @@ class AddOnLoader:
         """Say why a refusal shows no fault in the package, if it does not."""
         if self._lacks_driver(ending) or self._may_lack_windows_driver(library):
             return _NEEDS_DRIVER
-        symbol = _UNDEFINED_SYMBOL.search(ending.summary)
-        if symbol and any(defines(sibling, symbol[1]) for sibling in package.own_libraries):
+        missing, symbol = _missing_library(ending), _UNDEFINED_SYMBOL.search(ending.summary)
+        siblings = [path for path in package.own_libraries if os.path.isfile(path)]
+        if missing in map(os.path.basename, siblings):
             return _as_plug_in(library)
+        if symbol and any(defines(sibling, symbol[1]) for sibling in siblings):
+            return _as_plug_in(library)
+        if missing and self._may_be_optional(package, missing):
+            return f"{os.path.basename(library)} needs {missing}, which this system lacks"
         return None
 
+    def _may_be_optional(self, package: LoadablePackage, missing: str) -> bool:
+        """Tell whether a package may do without one of the system's libraries, as torchaudio does without SoX."""
+        is_essential = self._libraries.belongs_to_torch(missing) or self._libraries.is_gpu_runtime(missing)
+        return not is_essential and not package.is_expected_to_fail
+
+    def _is_harmless(self, package: LoadablePackage, ending: Ending) -> bool:
+        if package.is_expected_to_fail and (finding := self._explainer.finding_about(package.name)):
+            return not finding.fails
+        has_no_gpu = self._explainer.machine.gpus == ()
+        return has_no_gpu and not package.links_torch and self._libraries.is_gpu_runtime(_missing_library(ending))
+
     def _lacks_driver(self, ending: Ending) -> bool:
-        missing = _MISSING_LIBRARY.search(ending.summary)
-        if missing and self._libraries.belongs_to_driver(missing[1]):
+        if self._libraries.belongs_to_driver(_missing_library(ending)):
             return True
         return not self._gpus and self._explainer.blames_driver(ending)
 
@@ -167,6 +192,12 @@ class AddOnLoader:
         if self._explainer.machine.os != "windows" or self._gpus:
             return False
         return any(map(self._libraries.belongs_to_driver, [library, *needed_by(library)]))
+
+
+def _missing_library(ending: Ending) -> str:
+    """Return the library that Linux's loader did not find, or "" for any other error."""
+    missing = _MISSING_LIBRARY.search(ending.summary)
+    return missing[1] if missing else ""
 
 
 def _as_plug_in(library: str) -> str:

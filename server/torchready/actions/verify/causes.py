@@ -46,7 +46,8 @@ class Explainer(NamedTuple):
         next_step = _usual_step(package, refused_by_loader=refused_by_loader)
         # The table's rows for crashes and for the loader's errors speak of torch's own libraries.
         known = self._known_error(ending) if ending.kind == "error" and not refused_by_loader else None
-        if finding := self._finding_about(package.name):
+        finding = self.finding_about(package.name)
+        if finding and finding.fails:
             next_step = _unless_verify(finding.advice, next_step)
         elif known and "doctor" not in commands_in(known.next_step):
             next_step = _unless_verify(known.next_step, next_step)
@@ -60,9 +61,15 @@ class Explainer(NamedTuple):
         )
 
     def add_on_cause(self, result: AddOnResult) -> str:
-        if finding := self._finding_about(result.name):
+        finding = self.finding_about(result.name)
+        if finding and finding.fails:
             return finding.fact
         return f"{result.name} does not work beside this torch: {result.error}."
+
+    def finding_about(self, name: str) -> Finding | None:
+        """Return what a check says of a package: a warning or an error, if there is one."""
+        findings = [finding for finding in self.findings if finding.data.package == name]
+        return min(findings, key=lambda finding: not finding.fails, default=None)
 
     def blames_driver(self, ending: Ending) -> bool:
         known = explain_error(self.errors, ending.summary, self.machine, self.environment)
@@ -84,13 +91,9 @@ class Explainer(NamedTuple):
         return min(findings, key=lambda finding: finding.severity != "error", default=None)
 
     def _is_about_torch(self, finding: Finding) -> bool:
-        contents = self.environment.contents
         if finding.data.package is None:
             return rule_of(finding).stage is Stage.ENVIRONMENT
-        return finding.data.package in contents.torch_and_needs
-
-    def _finding_about(self, name: str) -> Finding | None:
-        return next((finding for finding in self.findings if finding.fails and finding.data.package == name), None)
+        return finding.data.package in self.environment.contents.torch_and_needs
 
     def _quote(self, ending: Ending) -> str:
         first_line = ending.summary.strip().partition("\n")[0]
@@ -115,4 +118,4 @@ def _usual_step(package: LoadablePackage, *, refused_by_loader: bool) -> str:
         return f"Install {package.name} again with its dependencies, or uninstall it if the project does not use it."
     if package.from_index:
         return f"Run `torchready install`, which looks for a build of {package.name} that loads beside this torch."
-    return f"Build {package.name} again against this torch, or uninstall it."
+    return f"Get a build of {package.name} for this torch, compile it again, or uninstall it."
