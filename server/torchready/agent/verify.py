@@ -207,7 +207,12 @@ class Agent:
 
     def import_module(self, name: str) -> str:
         """Import a module, and return the file that it came from."""
-        return str(getattr(importlib.import_module(name), "__file__", ""))
+        try:
+            module = importlib.import_module(name)
+        except Exception as error:
+            # CuPy and others wrap the error that matters in a page of advice.
+            raise first_cause(error) from None
+        return str(getattr(module, "__file__", ""))
 
     def load_library(self, path: str) -> str:
         """Have the system's loader link a library, given by its path or by its name alone."""
@@ -247,6 +252,10 @@ class Agent:
         if ONNX_CUDA not in session.get_providers():
             raise Failure("the CUDA provider does not start, so models run on the CPU")
         return "its CUDA provider starts"
+
+
+def first_cause(error: BaseException) -> BaseException:
+    return first_cause(error.__cause__) if error.__cause__ else error
 
 
 def load_dll(ctypes: Any, path: str) -> None:

@@ -97,8 +97,7 @@ class AddOnLoader:
             done = self._import(package)
         except _Failed as failed:
             raise self._cause_of(failed, package) from None
-        self._link(package)
-        if count := len(package.libraries):
+        if count := self._link(package):
             done.append(f"{count} {'library loads' if count == 1 else 'libraries load'}")
         return "; ".join(filter(None, done))
 
@@ -129,8 +128,8 @@ class AddOnLoader:
                 return _Failed(ending, refused_by_loader=True)
         return _Untestable(_NEEDS_DRIVER) if self._lacks_driver(failed.ending) else failed
 
-    def _link(self, package: LoadablePackage) -> None:
-        """Load the libraries of a package that has been imported, and raise for the refusal that says most."""
+    def _link(self, package: LoadablePackage) -> int:
+        """Load the libraries of a package that has been imported. Return how many did, or raise why that is too few."""
         refusals = self._refusals(package, package.libraries) or self._refusals(package, package.wanted_libraries)
         excuses = []
         for library, ending in refusals.items():
@@ -139,8 +138,11 @@ class AddOnLoader:
                 is_harmless = self._is_harmless(package, ending)
                 raise _Failed(ending, refused_by_loader=True, is_harmless=is_harmless)
             excuses.append(excuse)
-        if excuses:
+        if _NEEDS_DRIVER in excuses:
+            raise _Untestable(_NEEDS_DRIVER)
+        if excuses and package.expected != "loads":
             raise _Untestable(excuses[0])
+        return len(package.libraries) - len(excuses)
 
     def _refusals(self, package: LoadablePackage, libraries: Sequence[str]) -> dict[str, Ending]:
         """Load libraries, and return those that are refused. One may be found only after another has been loaded."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from torchready.matrix.matrix import Matrix
-from torchready.model.contents import CompiledPackage
+from torchready.model.contents import CompiledPackage, LoadVerdict
 from torchready.model.environment import Environment
 from torchready.system.binaries.base import BadLibrary
 from torchready.system.binaries.library import open_library
@@ -28,9 +28,14 @@ class LoadablePackage(NamedTuple):
     """The names of the libraries that its files ask for in vain. Some are opened only on the first use of the GPU."""
     own_libraries: tuple[str, ...] = ()
     """The absolute paths of all its libraries."""
-    is_expected_to_fail: bool = False
+    expected: LoadVerdict = "unknown"
+    """The verdict from its files."""
     links_torch: bool = True
     from_index: bool = True
+
+    @property
+    def is_expected_to_fail(self) -> bool:
+        return self.expected == "fails"
 
 
 def packages_to_load(environment: Environment, matrix: Matrix) -> list[LoadablePackage]:
@@ -59,7 +64,7 @@ def _loadable(package: RecordedPackage, compiled: CompiledPackage | None) -> Loa
         libraries=tuple(os.path.join(package.site, path) for path in libraries),
         wanted_libraries=failure.missing_libraries if failure else (),
         own_libraries=tuple(os.path.join(package.site, file.path) for file in package.libraries),
-        is_expected_to_fail=compiled.verdict == "fails",
+        expected=compiled.verdict,
         links_torch=compiled.links_torch,
         from_index=compiled.from_index,
     )
