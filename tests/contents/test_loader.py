@@ -135,6 +135,16 @@ CASES = {
         [f"../nvidia/cuda_runtime/lib/{OLD_CUDART}", "_C.so"],
         "loads",
     ),
+    "an unrelated package bundles its CUDA": LoadCase(
+        lambda: beside(
+            cuda_torch,
+            {"_C.so": ops(needs=[OLD_CUDART])},
+            other={f"other.libs/{OLD_CUDART}": shared_object(OLD_CUDART)},
+        ),
+        ["_C.so"],
+        "fails",
+        [OLD_CUDART],
+    ),
     "for a newer runtime of the same CUDA": LoadCase(
         lambda: beside(cuda_torch, {"_C.so": shared_object(needs={CUDART: ["cudaMalloc", "cudaNew"]})}),
         ["_C.so"],

@@ -71,6 +71,7 @@ class Loader:
         self._lacking_for_torch: set[str] = set()
         self._why_torch_is_unknown = "torch's own libraries were not found"
         self._torch_may_use_system = False
+        self._requirements: dict[str, list[str]] = {}
         self.loaded: dict[str, LinkedLibrary] = {}
         """What `import torch` has loaded, by name."""
 
@@ -204,12 +205,19 @@ class Loader:
             return f"it needs {name}, which was not found for torch either"
         if self._search.unseen_system_may_have(name):
             return _UNSEEN.format(name=name)
-        copies = [path for _, path in self._search.in_packages(name)]
+        required = self._required_by(owner.package)
+        copies = [path for package, path in self._search.in_packages(name) if package.name in required]
         if _may_search_by_itself(owner):
             copies += self._search.in_toolkits(name)
         if copies:
             return f"it needs {name}, which it finds only if it looks in {posixpath.dirname(copies[0])}"
         return ""
+
+    def _required_by(self, package: RecordedPackage) -> list[str]:
+        if package.name not in self._requirements:
+            requirements = declared_requirements(package, self._reading.files)
+            self._requirements[package.name] = [requirement.name for requirement in requirements]
+        return self._requirements[package.name]
 
     # Symbols
 
@@ -254,8 +262,8 @@ class Loader:
         yield from self._torch_libraries
         yield from closure.libraries.values()
         yield from closure.owner.libraries
-        for requirement in declared_requirements(closure.owner.package, self._reading.files):
-            package = self._reading.packages.get(requirement.name)
+        for name in self._required_by(closure.owner.package):
+            package = self._reading.packages.get(name)
             if package is None or package.name == "torch" or package.name.startswith("nvidia-"):
                 continue
             paths = [f"{package.site}/{file.path}" for file in package.libraries]
