@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import struct
 from contextlib import suppress
 
@@ -60,7 +61,7 @@ def sizes_given_to(monkeypatch, method_name):
 def ask_everything(path):
     """Ask each question by itself, so that a refusal of one does not hide a crash in the next."""
     with open_library(str(path)) as library:
-        questions = [(library.imports,), (library.section, ".nv_fatbin")]
+        questions = [(library.imports,), (library.imports, re.compile(b"cuda")), (library.section, ".nv_fatbin")]
         questions += [(library.defines, name, "OPS_1") for name in (*EXPORTS, "absent", "#2")]
         if library.format == "elf":
             questions += [(library.needed_versions,), (library.defined_versions,)]

@@ -118,6 +118,12 @@ def test_an_undefined_symbol_that_nothing_uses_is_not_an_import(tmp_path):
         assert library.imports() == []
 
 
+def test_imports_may_be_chosen_by_the_start_of_their_names(opened):
+    with opened(add_on()) as library:
+        chosen = library.imports(re.compile(b"_ZN2at|cuda|optional|Malloc"))
+    assert {symbol.name for symbol in chosen} == {"_ZN2at5emptyEv", "cudaMalloc"}
+
+
 def test_versions(opened):
     with opened(add_on()) as library:
         assert library.needed_versions() == [VersionNeed("libcudart.so.12", "libcudart.so.12", is_weak=False)]

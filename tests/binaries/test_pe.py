@@ -44,6 +44,7 @@ def test_imports_by_name_and_by_ordinal(opened):
         assert (library.format, library.arch, library.soname) == ("pe", "x86_64", None)
         expected = {ImportedSymbol(name, source) for source, names in IMPORTS.items() for name in names}
         assert set(library.imports()) == expected
+        assert library.imports(re.compile(b"aoti|warn")) == [ImportedSymbol("aoti_torch_empty", "torch_cpu.dll")]
         assert library.delayed_imports() == []
 
 

@@ -3,6 +3,7 @@
 A file is read and never mapped, because touching a mapped file that an installer has just truncated kills the process.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from io import FileIO
@@ -149,8 +150,12 @@ class Library(ABC):
         self._file = file
 
     @abstractmethod
-    def imports(self) -> list[ImportedSymbol]:
-        """List the symbols without which loading fails. That leaves out weak and delay-loaded ones."""
+    def imports(self, matching: re.Pattern[bytes] | None = None) -> list[ImportedSymbol]:
+        """List the symbols without which loading fails. That leaves out weak and delay-loaded ones.
+
+        `matching` saves decoding the names that do not start with it. It is matched inside a table of names, each
+        ended by a zero byte, so `^`, `$` and `.*` do not belong in it.
+        """
 
     @abstractmethod
     def defines(self, name: str, version: str | None = None) -> bool:

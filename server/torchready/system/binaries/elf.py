@@ -4,6 +4,7 @@ Tools such as patchelf move the tables about, and section headers may be strippe
 Each layout below skips the fields that are not used.
 """
 
+import re
 import sys
 from array import array
 from collections.abc import Iterator, Sequence
@@ -122,22 +123,12 @@ class ElfLibrary(Library):
         if _DT_SONAME in self._dynamic:
             self.soname = self._string(self._dynamic[_DT_SONAME])
 
-    def imports(self) -> list[ImportedSymbol]:
-        # The loader looks up only what a relocation refers to, whatever else the symbol table lists.
-        relocated = self._relocated_symbols()
-        if not relocated:
-            return []
-        table = self._file.read(self._symbols_at, (max(relocated) + 1) * _SYMBOL.size)
-        sections = _column(table, _SYMBOL_SECTION)
-        undefined = sorted(index for index in relocated if sections[index] == _SHN_UNDEF)
-        bounded(len(undefined), _MOST_IMPORTS, "imports")
-
-        symbols = []
-        for index in undefined:
-            name_at, info, _ = _SYMBOL.unpack_from(table, index * _SYMBOL.size)
-            if _binding(info) == _STB_GLOBAL:
-                symbols.append(self._imported_symbol(index, name_at))
-        return symbols
+    def imports(self, matching: re.Pattern[bytes] | None = None) -> list[ImportedSymbol]:
+        undefined = self._undefined_symbols()
+        if matching and undefined:
+            names = self._file.read(self._strings_at, self._dynamic.get(_DT_STRSZ, 0))
+            undefined = [(index, name_at) for index, name_at in undefined if matching.match(names, name_at)]
+        return [self._imported_symbol(index, name_at) for index, name_at in undefined]
 
     def defines(self, name: str, version: str | None = None) -> bool:
         stored_name = encode_name(name)
@@ -204,17 +195,35 @@ class ElfLibrary(Library):
             return _GnuHashTable(self._file, self._table_offset(_DT_GNU_HASH))
         return _SysvHashTable(self._file, self._table_offset(_DT_HASH))
 
-    def _relocated_symbols(self) -> set[int]:
+    def _undefined_symbols(self) -> list[tuple[int, int]]:
+        """Return the index of each strong undefined symbol, and its name's position among the strings."""
+        # The loader looks up only what a relocation refers to, whatever else the symbol table lists.
+        relocated = self._relocated_symbols()
+        if not relocated:
+            return []
+        table = self._file.read(self._symbols_at, (max(relocated) + 1) * _SYMBOL.size)
+        sections = _column(table, _SYMBOL_SECTION)
+        indexes = {index for index, section in enumerate(sections) if section == _SHN_UNDEF}.intersection(relocated)
+        bounded(len(indexes), _MOST_IMPORTS, "imports")
+
+        undefined = []
+        for index in sorted(indexes):
+            name_at, info, _ = _SYMBOL.unpack_from(table, index * _SYMBOL.size)
+            if _binding(info) == _STB_GLOBAL:
+                undefined.append((index, name_at))
+        return undefined
+
+    def _relocated_symbols(self) -> Sequence[int]:
         # Relative relocations come first, are most of the table, and name no symbol.
-        relative_count = self._dynamic.get(_DT_RELACOUNT, 0)
-        indexes: set[int] = set()
-        for table_tag, size_tag, skipped in ((_DT_RELA, _DT_RELASZ, relative_count), (_DT_JMPREL, _DT_PLTRELSZ, 0)):
-            count = self._dynamic.get(size_tag, 0) // _RELOCATION_SIZE
-            if count > skipped:
-                offset = self._table_offset(table_tag) + skipped * _RELOCATION_SIZE
-                table = self._file.read(offset, (count - skipped) * _RELOCATION_SIZE)
-                indexes.update(_column(table, _RELOCATION_SYMBOL))
-        return indexes
+        relative_size = self._dynamic.get(_DT_RELACOUNT, 0) * _RELOCATION_SIZE
+        records = b""
+        for table_tag, size_tag, skipped in ((_DT_RELA, _DT_RELASZ, relative_size), (_DT_JMPREL, _DT_PLTRELSZ, 0)):
+            size = self._dynamic.get(size_tag, 0)
+            if size % _RELOCATION_SIZE:
+                raise BadLibrary(DAMAGED)
+            if size > skipped:
+                records += self._file.read(self._table_offset(table_tag) + skipped, size - skipped)
+        return _column(records, _RELOCATION_SYMBOL)
 
     def _imported_symbol(self, index: int, name_at: int) -> ImportedSymbol:
         name = self._string(name_at)

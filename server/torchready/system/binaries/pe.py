@@ -81,8 +81,11 @@ class PeLibrary(Library):
         self._import_tables = self._read_import_tables()
         self.needed = tuple(dict.fromkeys(table.library for table in self._import_tables))
 
-    def imports(self) -> list[ImportedSymbol]:
-        return self._symbols_in(self._import_tables)
+    def imports(self, matching: re.Pattern[bytes] | None = None) -> list[ImportedSymbol]:
+        symbols = self._symbols_in(self._import_tables)
+        if matching is None:
+            return symbols
+        return [symbol for symbol in symbols if matching.match(encode_name(symbol.name))]
 
     def delayed_imports(self) -> list[ImportedSymbol]:
         """List the symbols that are looked for on first use, so that loading succeeds without their DLLs."""
