@@ -16,9 +16,10 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from subprocess import PIPE
 from typing import Literal, NamedTuple
 
 from torchready.session.context import load_context
@@ -78,7 +79,6 @@ GPU, DRIVER = "RTX 4090", "580"
 LOAD_RULES = ("broken-environment", "extension-mismatch", "runtime-library-conflict")
 SYSTEM_LIBRARY = re.compile(r"^(libcuda|libav[a-z]+|libsw[a-z]+)\.so[.\d]*: cannot open")
 """The loader's complaint about NVIDIA's driver or FFmpeg. No wheel has those, and it hides any other complaint."""
-PATIENCE_SECONDS = 600
 DETAIL_WIDTH = 110
 IS_WINDOWS = os.name == "nt"
 
@@ -137,6 +137,12 @@ class Trial:
         for name in COMMON_DEPENDENCIES:
             if not any(self._site.glob(f"{name.replace('-', '_')}-*.dist-info")):
                 self._link(unpacked(work, name))
+        (work / "answers").mkdir(exist_ok=True)
+        self._loader = start_loader(self._venv, log=work / f"{self.torch}.log")
+
+    def close(self) -> None:
+        self._loader.communicate()
+        shutil.rmtree(self._venv)
 
     def pair_with(self, add_on: AddOn, version: str) -> Pair:
         with self._installed(add_on.name, version):
@@ -168,12 +174,12 @@ class Trial:
     def _ask_loader(self, add_on: AddOn, version: str) -> LoaderAnswer:
         answer_file = self._work / f"answers/{self.torch}-{add_on.name}-{version}.json"
         if not answer_file.exists():
-            answer_file.parent.mkdir(exist_ok=True)
-            python = self._venv / ("Scripts/python.exe" if IS_WINDOWS else "bin/python")
-            script = Path(__file__).with_name("load_add_on.py")
-            done = run([python, script, answer_file, self._site, add_on.module, *add_on.libraries], self._project)
+            assert self._loader.stdin and self._loader.stdout
+            request = [str(answer_file), str(self._site), add_on.module, *add_on.libraries]
+            print(json.dumps(request), file=self._loader.stdin, flush=True)
+            exit_status = int(self._loader.stdout.readline())
             if not answer_file.exists():
-                return LoaderAnswer("fails", f"crashed with status {done.returncode}: {done.stderr}")
+                return LoaderAnswer("fails", f"the process ended with status {exit_status}")
         answer = json.loads(answer_file.read_text("utf-8"))
         import_error, errors = answer["import_error"], answer["load_errors"]
         if import_error and not add_on.libraries:
@@ -191,7 +197,8 @@ class Trial:
 
     def _reported_rules(self) -> tuple[str, ...]:
         command = [sys.executable, "-c", "from torchready.cli.main import run; run()", "check", "--format", "json"]
-        done = run([*command, "--env", self._venv, "--gpu", GPU, "--driver", DRIVER], self._project)
+        options = ["--env", str(self._venv), "--gpu", GPU, "--driver", DRIVER]
+        done = subprocess.run([*command, *options], cwd=self._project, capture_output=True)
         assert done.stdout, done.stderr
         findings = json.loads(done.stdout)["findings"]
         reported = {finding["rule"] for finding in findings if finding["severity"] in ("warning", "error")}
@@ -206,8 +213,11 @@ def unpacked(work: Path, requirement: str) -> Path:
     """Return a folder into which pip has installed one wheel."""
     folder = work / "wheels" / requirement.replace("==", "-")
     if not folder.exists():
-        options = ["--quiet", "--no-deps", "--no-compile", "--only-binary", ":all:", "--target", str(folder)]
+        unfinished = f"{folder}.unfinished"
+        shutil.rmtree(unfinished, ignore_errors=True)
+        options = ["--quiet", "--no-deps", "--no-compile", "--only-binary", ":all:", "--target", unfinished]
         subprocess.run([sys.executable, "-m", "pip", "install", *options, requirement], check=True)
+        os.rename(unfinished, folder)
     return folder
 
 
@@ -218,12 +228,15 @@ def remove(path: Path) -> None:
         path.unlink()
 
 
-def run(command: Sequence[str | Path], folder: Path) -> subprocess.CompletedProcess[str]:
+def start_loader(venv: Path, log: Path) -> subprocess.Popen[str]:
+    python = venv / ("Scripts/python.exe" if IS_WINDOWS else "bin/python")
+    command = [python, Path(__file__).with_name("load_add_on.py")]
     # onnxruntime would otherwise send telemetry when it is imported.
     environ = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
-    return subprocess.run(
-        command, cwd=folder, env=environ, capture_output=True, text=True, errors="replace", timeout=PATIENCE_SECONDS
-    )
+    with log.open("w") as errors:
+        loader = subprocess.Popen(command, env=environ, stdin=PIPE, stdout=PIPE, stderr=errors, text=True)
+    assert loader.stdout and loader.stdout.readline(), f"see {log}"
+    return loader
 
 
 def main() -> int:
@@ -232,16 +245,17 @@ def main() -> int:
     parser.add_argument("venvs", type=Path, nargs="+")
     parser.add_argument("--only", metavar="PACKAGE", action="append", help="try only this add-on; may be repeated")
     options = parser.parse_args()
-    add_ons = WINDOWS_ADD_ONS if IS_WINDOWS else LINUX_ADD_ONS
-    chosen = [add_on for add_on in add_ons if not options.only or add_on.name in options.only]
+    add_ons: tuple[AddOn, ...] = WINDOWS_ADD_ONS if IS_WINDOWS else LINUX_ADD_ONS
+    if options.only:
+        add_ons = tuple(add_on for add_on in add_ons if add_on.name in options.only)
+    chosen = [(add_on, version) for add_on in add_ons for version in add_on.versions]
 
     print("| torch | Add-on | Loader | Verdict | Rules | Outcome | The loader's or the import's error |")
     print("|---|---|---|---|---|---|---|")
     outcomes: Counter[str] = Counter()
     for venv in options.venvs:
-        trial = Trial(options.work.resolve(), venv)
-        for add_on in chosen:
-            for version in add_on.versions:
+        with closing(Trial(options.work.resolve(), venv)) as trial:
+            for add_on, version in chosen:
                 pair = trial.pair_with(add_on, version)
                 outcomes[pair.outcome] += 1
                 print(pair, flush=True)
