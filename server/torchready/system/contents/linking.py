@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchready.system.binaries.base import BadLibrary, Library, UnsupportedProcessor
 from torchready.system.binaries.library import open_library
-from torchready.system.contents.names import is_symbol_of, is_torch_symbol, library_kind
+from torchready.system.contents.names import GPU_SYMBOL, TORCH_SYMBOL, is_symbol_of, library_kind
 from torchready.system.contents.stamps import StampedFiles
 
 
@@ -122,31 +122,29 @@ def _linked_library(path: str, library: Library) -> LinkedLibrary:
 
 
 def _imports(name: str, library: Library) -> list[Import]:
-    kinds = {library_kind(needed) for needed in library.needed}
-    if library.format == "pe":
-        return _pe_imports(library) if kinds & {"torch", "gpu"} else []
     # Torch's libraries come in one wheel, so the thousands of symbols that they take from each other are left out.
-    may_use_torch = library_kind(name) not in ("torch", "gpu")
-    if not may_use_torch and "gpu" not in kinds:
-        return []
-    return _elf_imports(library, may_use_torch=may_use_torch)
+    kinds = ("gpu",) if library_kind(name) in ("torch", "gpu") else ("torch", "gpu")
+    sources = [needed for needed in library.needed if library_kind(needed) in kinds]
+    if library.format == "pe":
+        symbols = library.imports() if sources else []
+        return [Import(symbol.name, symbol.library) for symbol in symbols if symbol.library in sources]
+
+    imports = _elf_gpu_imports(library)
+    # An add-on need not name a library of torch to take a symbol from one.
+    if "torch" in kinds:
+        imports += [Import(symbol.name, None) for symbol in library.imports(TORCH_SYMBOL)]
+    return imports
 
 
-def _pe_imports(library: Library) -> list[Import]:
-    imports = [Import(symbol.name, symbol.library) for symbol in library.imports()]
-    return [entry for entry in imports if library_kind(entry.library or "") in ("torch", "gpu")]
-
-
-def _elf_imports(library: Library, *, may_use_torch: bool) -> list[Import]:
+def _elf_gpu_imports(library: Library) -> list[Import]:
     """Sort out the imports by their names, since ELF says where a symbol is from only if it has a version."""
     gpu_libraries = [name for name in library.needed if library_kind(name) == "gpu"]
+    if not gpu_libraries:
+        return []
     imports = []
-    for symbol in library.imports():
+    for symbol in library.imports(GPU_SYMBOL):
         if symbol.library in gpu_libraries:
             imports.append(Import(symbol.name, symbol.library))
-        elif is_torch_symbol(symbol.name):
-            if may_use_torch:
-                imports.append(Import(symbol.name, None))
         elif symbol.library is None:
             imports += [Import(symbol.name, name) for name in gpu_libraries if is_symbol_of(symbol.name, name)]
     return imports

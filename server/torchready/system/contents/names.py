@@ -25,12 +25,16 @@ _SYSTEM_LIBRARY = re.compile(
 _LEADING_WORD = re.compile(r"(?:lib)?([a-z]*)")
 _MAJOR = re.compile(r"(?:\.so\.|(?:64)?_)([0-9]{2})")
 
-# The prefixes of a vtable, type information, a guard or a thread-local variable may come before the namespace.
-_TORCH_SYMBOL = re.compile(
-    r"_Z(?:T[VISTHW]|GV|Thn?[0-9]+_)?Z?N[KVRO]*(?:3c10|4c10d|2at|5torch|6caffe2)"
-    r"|_ZN8pybind116detail11type_casterIN(?:2at|3c10)"
-    r"|_Z[0-9]+THP|THP[A-Z]|aoti_torch_|torch_"
+TORCH_SYMBOL = re.compile(
+    # The prefix of a vtable, type information, a guard or a thread-local variable may come before the namespace.
+    rb"_Z(?:T[VISTHW]|GV|Thn?[0-9]+_)?Z?N[KVRO]*(?:3c10|4c10d|2at|5torch|6caffe2)"
+    rb"|_ZN8pybind116detail11type_casterIN(?:2at|3c10)"
+    rb"|_Z[0-9]+THP|THP[A-Z]|aoti_torch_|torch_"
 )
+"""The start of an ELF symbol in one of torch's namespaces."""
+GPU_SYMBOL = re.compile(rb"_*(?:cu|nv|nccl)")
+"""The start of a symbol that may be a GPU library's."""
+
 _MANGLED = ("_Z", "?")
 _OLD_STRING = "Ss"
 _NEW_STRING = "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
@@ -68,11 +72,6 @@ def cuda_major(name: str) -> int | None:
     if match is None or product(name) not in _NUMBERED_LIKE_CUDA:
         return None
     return int(match[1])
-
-
-def is_torch_symbol(symbol: str) -> bool:
-    """Tell whether a symbol of an ELF library lies in one of torch's namespaces."""
-    return _TORCH_SYMBOL.match(symbol) is not None
 
 
 def is_symbol_of(symbol: str, gpu_library: str) -> bool:
