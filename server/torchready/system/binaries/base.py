@@ -131,7 +131,7 @@ class BinaryFile:
         return data
 
 
-class Library(ABC):
+class SharedLibrary(ABC):
     """A shared library, or a program. Its attributes are plain values; its methods read the file, while it is open."""
 
     format: Literal["elf", "pe"]

@@ -18,9 +18,9 @@ from torchready.system.binaries.base import (
     BinaryFile,
     FileRange,
     ImportedSymbol,
-    Library,
     MappedRange,
     NotALibrary,
+    SharedLibrary,
     UnsupportedProcessor,
     bounded,
     encode_name,
@@ -95,7 +95,7 @@ class VersionNeed(NamedTuple):
     """The loader only warns if it is missing."""
 
 
-class ElfLibrary(Library):
+class ElfLibrary(SharedLibrary):
     """A 64-bit, little-endian ELF file with a dynamic segment."""
 
     format = "elf"

@@ -8,7 +8,7 @@ known one is refused.
 from collections.abc import Iterator
 from struct import Struct
 
-from torchready.system.binaries.base import BadLibrary, FileRange, Library, bounded
+from torchready.system.binaries.base import BadLibrary, FileRange, SharedLibrary, bounded
 
 _SECTION = ".nv_fatbin"
 _MAGIC = 0xBA55ED50
@@ -26,7 +26,7 @@ _MOST_ENTRIES = 50_000
 _DAMAGED = "its GPU code is damaged"
 
 
-def read_fatbins(library: Library) -> Iterator[frozenset[str]]:
+def read_fatbins(library: SharedLibrary) -> Iterator[frozenset[str]]:
     """Yield the architectures in each fatbin, spelled like "sm_90a" and "compute_90". Raise BadLibrary at damage."""
     section = library.section(_SECTION)
     if section is None:
@@ -41,7 +41,7 @@ def read_fatbins(library: Library) -> Iterator[frozenset[str]]:
             yield frozenset(architectures)
 
 
-def _fatbins(library: Library, section: FileRange) -> Iterator[FileRange]:
+def _fatbins(library: SharedLibrary, section: FileRange) -> Iterator[FileRange]:
     """Yield where the entries of each fatbin are."""
     end = section.offset + section.size
     position = _skip_padding(library, section.offset, end)
@@ -56,7 +56,7 @@ def _fatbins(library: Library, section: FileRange) -> Iterator[FileRange]:
         position = _skip_padding(library, start + size, end)
 
 
-def _skip_padding(library: Library, position: int, end: int) -> int:
+def _skip_padding(library: SharedLibrary, position: int, end: int) -> int:
     """Return the position after the zero bytes with which a linker aligns a fatbin or fills the section."""
     if position == end or library.read(position, 1) != b"\0":
         return position
@@ -64,7 +64,7 @@ def _skip_padding(library: Library, position: int, end: int) -> int:
     return position + len(following) - len(following.lstrip(b"\0"))
 
 
-def _entries(library: Library, fatbin: FileRange) -> Iterator[str]:
+def _entries(library: SharedLibrary, fatbin: FileRange) -> Iterator[str]:
     position, end = fatbin.offset, fatbin.offset + fatbin.size
     while position < end:
         kind, header_size, size, number, flags = _ENTRY_HEADER.unpack(library.read(position, _ENTRY_HEADER.size))

@@ -11,8 +11,8 @@ from torchready.system.binaries.base import (
     DAMAGED,
     BadLibrary,
     BinaryFile,
-    Library,
     NotALibrary,
+    SharedLibrary,
     UnsupportedProcessor,
 )
 from torchready.system.binaries.elf import ElfLibrary
@@ -25,7 +25,7 @@ _BITS = 64
 
 
 @contextmanager
-def open_library(path: str) -> Iterator[Library]:
+def open_library(path: str) -> Iterator[SharedLibrary]:
     """Open an ELF or PE file for the length of a `with` block. This and the library's methods raise BadLibrary."""
     with _open_regular_file(path) as file:
         yield _read_library(BinaryFile(file, os.fstat(file.fileno()).st_size))
@@ -43,7 +43,7 @@ def _open_regular_file(path: str) -> FileIO:
         raise BadLibrary(f"it cannot be opened ({error.strerror})") from error
 
 
-def _read_library(file: BinaryFile) -> Library:
+def _read_library(file: BinaryFile) -> SharedLibrary:
     head = file.prefix(0, HEADER_SIZE)
     if head.startswith(ELF_MAGIC):
         return ElfLibrary(file, _processor(head))

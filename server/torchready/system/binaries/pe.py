@@ -16,8 +16,8 @@ from torchready.system.binaries.base import (
     BinaryFile,
     FileRange,
     ImportedSymbol,
-    Library,
     MappedRange,
+    SharedLibrary,
     bounded,
     encode_name,
     file_offset,
@@ -65,7 +65,7 @@ class _ExportTables(NamedTuple):
     name_ordinals_address: int
 
 
-class PeLibrary(Library):
+class PeLibrary(SharedLibrary):
     """A 64-bit PE file. The names of its DLLs are as it spells them, and Windows ignores their case."""
 
     format = "pe"

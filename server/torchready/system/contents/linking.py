@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from torchready.system.binaries.base import BadLibrary, Library, UnsupportedProcessor
+from torchready.system.binaries.base import BadLibrary, SharedLibrary, UnsupportedProcessor
 from torchready.system.binaries.library import open_library
 from torchready.system.contents.names import GPU_SYMBOL, TORCH_SYMBOL, is_symbol_of, library_kind
 from torchready.system.contents.stamps import StampedFiles
@@ -106,7 +106,7 @@ class LibraryReader:
         return remaining
 
 
-def _linked_library(path: str, library: Library) -> LinkedLibrary:
+def _linked_library(path: str, library: SharedLibrary) -> LinkedLibrary:
     return LinkedLibrary(
         path=path,
         size=library.size,
@@ -121,7 +121,7 @@ def _linked_library(path: str, library: Library) -> LinkedLibrary:
     )
 
 
-def _imports(name: str, library: Library) -> list[Import]:
+def _imports(name: str, library: SharedLibrary) -> list[Import]:
     # Torch's libraries come in one wheel, so the thousands of symbols that they take from each other are left out.
     kinds = ("gpu",) if library_kind(name) in ("torch", "gpu") else ("torch", "gpu")
     sources = [needed for needed in library.needed if library_kind(needed) in kinds]
@@ -136,7 +136,7 @@ def _imports(name: str, library: Library) -> list[Import]:
     return imports
 
 
-def _elf_gpu_imports(library: Library) -> list[Import]:
+def _elf_gpu_imports(library: SharedLibrary) -> list[Import]:
     """Sort out the imports by their names, since ELF says where a symbol is from only if it has a version."""
     gpu_libraries = [name for name in library.needed if library_kind(name) == "gpu"]
     if not gpu_libraries:
