@@ -35,7 +35,7 @@ def passed_earlier(folder: Path, version: str, gpu: Gpu):
     path = Path(store_path(environ))
     store = json.loads(path.read_bytes())
     for entry in store["environments"].values():
-        del entry["amid"], entry["result"]["ran_kernels"]
+        del entry["amid"], entry["files"], entry["add_ons"], entry["result"]["ran_kernels"]
     path.write_text(json.dumps(store))
     return run
 

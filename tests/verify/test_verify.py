@@ -4,15 +4,15 @@ import io
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.environments import site_packages, write, write_environment
-from tests.support.pythons import make_venv, old_python
+from tests.support.environments import write, write_environment
+from tests.support.pythons import old_python
 from tests.support.stand_in_torch import torch_files, torchvision_files
 from tests.support.systems import needs_signals
 from tests.support.targets import MATRIX
+from tests.verify.project import NO_GPU, RTX_4090, WITH_GPU, Project
 from torchready.actions._interpreter import child_environ
 from torchready.actions.verify import verify
 from torchready.actions.verify.process import describe_exit
@@ -22,42 +22,10 @@ from torchready.model.errors import UserError
 from torchready.model.machine import Driver, Gpu, Machine
 from torchready.model.verification import AddOnResult, Verification
 from torchready.system.python.environment import read_environment
-from torchready.system.python.verifications import remembered
 
 pytestmark = pytest.mark.slow
 
 ERRORS = parse_errors(MATRIX.data("errors"))
-RTX_4090 = Gpu("NVIDIA GeForce RTX 4090", (8, 9))
-WITH_GPU = Machine("linux", driver=Driver("ok", "550.54.14", (12, 4)), gpus=(RTX_4090,))
-NO_GPU = Machine("linux", driver=Driver("none"), gpus=())
-
-
-class Project:
-    def __init__(self, folder: Path, python: str = sys.executable) -> None:
-        self.root = make_venv(python, folder / "venv")
-        self.site = site_packages(self.root)
-        ours = ("CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "PYTHONPATH")
-        self.environ = {name: value for name, value in os.environ.items() if name not in ours}
-        self.environ["XDG_CACHE_HOME"] = str(folder / "cache")
-        self.printed = ""
-
-    def add(self, name: str, version: str, files: dict[str, str]) -> None:
-        metadata = {f"{name}-{version}.dist-info/METADATA": f"Name: {name}\nVersion: {version}\n"}
-        for path, text in (files | metadata | {f"{name}-{version}.dist-info/RECORD": ""}).items():
-            write(self.site / path, text)
-
-    def add_torch(self, version: str = "2.5.1+cu124", fault: str = "") -> None:
-        self.add("torch", version, torch_files(version, fault=fault))
-
-    def verify(self, machine: Machine = WITH_GPU, timeout: float = 60, **variables: str) -> Verification:
-        # What a pipe is on Windows.
-        out = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", errors="backslashreplace", newline="\n")
-        result = verify(read_environment(str(self.root)), machine, MATRIX, self.environ | variables, out, timeout)
-        self.printed = out.buffer.getvalue().decode("cp1252")
-        return result
-
-    def remembered(self, machine: Machine = WITH_GPU) -> Verification | None:
-        return remembered(read_environment(str(self.root)), machine, self.environ)
 
 
 @pytest.fixture
