@@ -23,6 +23,7 @@ def site(project):
         rpath="$ORIGIN/../../nvidia/cudnn/lib:$ORIGIN/../../nvidia/nccl/lib",
     )
     files = {
+        "torch/__init__.py": "",
         "torch/version.py": "__version__ = '2.9.1+cu130'\ncuda = '13.0'\n",
         "torch/lib/libtorch.so": shared_object("libtorch.so", needs=["libtorch_cuda.so"], rpath="$ORIGIN"),
         "torch/lib/libc10.so": shared_object("libc10.so", exports=[PRESENT]),
