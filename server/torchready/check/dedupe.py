@@ -62,6 +62,10 @@ def merge_installed(in_files: Sequence[Finding], installed: Sequence[Finding]) -
         elif finding.fails and finding.remedy == "install":
             advice = f"{merged[index].advice} The environment has this fault too: then run `torchready install`."
             merged[index] = merged[index].with_advice(advice, "install")
+        elif finding.fails and rule_of(finding).install_cures and finding.advice != merged[index].advice:
+            # `install` cannot cure it here, as where conda owns torch, so the environment has advice of its own.
+            advice = f"{merged[index].advice} The environment has this fault too. {finding.advice}"
+            merged[index] = merged[index].with_advice(advice)
     return merged + only_installed
 
 

@@ -28,19 +28,20 @@ def check_environment(environment: InstalledEnvironment, context: CheckContext) 
         return findings
 
     findings += [finding for finding in check_stack(environment) if not environment.disproves(finding)]
-    if has_contents or verification:
+    if has_contents or (verification and verification.add_ons):
         findings = merge_by_package([*findings, *run_stage(Stage.ADD_ONS, environment)])
     if not environment.torch_is_rejected:
         findings += run_stage(Stage.PINS, environment)
-    if verification and not verification.passed and not any(_may_stop_torch(each, environment) for each in findings):
-        return [failed_verification(environment, verification), *(finding for finding in findings if finding.fails)]
-    return findings
+    if verification is None or verification.passed:
+        return findings
+    faults = [finding for finding in findings if finding.fails]
+    if any(_may_stop_torch(fault, environment) for fault in faults):
+        return findings
+    return [failed_verification(environment, verification), *faults]
 
 
 def _may_stop_torch(finding: Finding, environment: InstalledEnvironment) -> bool:
     """Tell whether a finding can be the reason why torch failed its test. One about an add-on cannot."""
-    if not finding.fails:
-        return False
     contents, package = environment.environment.contents, finding.data.package
     is_unmet = any(unmet.name == package for unmet in contents.unmet)
     return is_unmet or package in (None, "torch", *contents.needed_by_torch)

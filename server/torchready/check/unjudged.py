@@ -79,15 +79,16 @@ def unjudged_in_environment(context: CheckContext) -> list[Unjudged]:
     for package in compiled:
         if package.verdict == "unknown" and package.name not in accounted_for:
             unjudged.append(Unjudged("binaries", package=package.name, detail=package.why_unknown))
-    return [entry for entry in unjudged if not _was_tested(entry.package, context.verification)]
+    return [entry for entry in unjudged if not _was_tested(entry, context.verification)]
 
 
-def _was_tested(package: str | None, verification: Verification | None) -> bool:
-    if verification is None or package is None:
+def _was_tested(entry: Unjudged, verification: Verification | None) -> bool:
+    if verification is None or entry.package is None:
         return False
-    if result := verification.add_on(package):
-        return result.verdict != "unknown"
-    return verification.passed
+    if entry.package == "torch" or entry.reason == "record":
+        return verification.passed
+    result = verification.add_on(entry.package)
+    return result is not None and result.verdict != "unknown"
 
 
 def unjudged_in_machine(context: CheckContext) -> list[Unjudged]:

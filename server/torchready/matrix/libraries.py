@@ -69,6 +69,10 @@ class LibraryTable:
         """Tell whether some release of a package holds some version of a library."""
         return matches(package, self._library_row(library).get("wheels", ""))
 
+    def serves_any_cuda(self, package: str) -> bool:
+        """Tell whether a wheel's library links to no CUDA runtime, so that one for another CUDA can take its place."""
+        return bool(self._row("libraries", "wheels", package).get("any_cuda"))
+
     def product_of(self, library: str) -> str | None:
         """Return "CUDA 12" for libcudart.so.12, and None for a library with version numbers of its own."""
         product = self._library_row(library).get("numbered_by")

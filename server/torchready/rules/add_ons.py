@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from torchready.backends.registry import may_require_backend
 from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import CompiledPackage, LoadFailure
 from torchready.model.finding import Severity
 from torchready.rules.context import InstalledEnvironment
+from torchready.rules.repairs import by_hand, has_gpu
 from torchready.rules.torch_import import import_will_fail
+
+NO_NEED_TO_ACT = by_hand("You can leave it as it is.")
 
 
 def can_judge_add_ons(context: InstalledEnvironment) -> bool:
@@ -49,9 +51,8 @@ def lacks_only_gpu_runtime(context: InstalledEnvironment, add_on: CompiledPackag
 
 def consequence(context: InstalledEnvironment, add_on: CompiledPackage) -> tuple[Severity, str]:
     """Return how much it matters that an add-on's libraries do not load, and a clause that says what happens."""
-    has_gpu = may_require_backend(context.target)
     if fallback := LibraryTable(context.matrix).fallback_of(add_on.name):
-        return fallback.severity if has_gpu else "info", fallback.effect
+        return fallback.severity if has_gpu(context) else "info", fallback.effect
     if add_on.links_torch:
         return "error", "its compiled parts will fail to load"
-    return "error" if has_gpu else "info", "it will fail on a GPU"
+    return "error" if has_gpu(context) else "info", "it will fail on a GPU"

@@ -28,10 +28,18 @@ from torchready.rules import known_issue, library_path_shadowing
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.damaged_files import check_files
 from torchready.rules.registry import RULES
-from torchready.rules.repairs import Cure, by_hand, by_install, package_finding, unless_torch_changes, with_version
+from torchready.rules.repairs import (
+    Cure,
+    advice_for_conda,
+    by_hand,
+    by_install,
+    package_finding,
+    provider_of,
+    unless_torch_changes,
+)
 from torchready.rules.symbols import describe_missing
 from torchready.rules.torch_import import import_causes, load_failure
-from torchready.rules.unmet_requirements import check_requirements
+from torchready.rules.unmet_requirements import check_requirements, check_requirements_of_companions
 
 NAME = "broken-environment"
 
@@ -43,6 +51,7 @@ def check(context: InstalledEnvironment) -> Iterator[Finding]:
         return
     causes = import_causes(context)
     yield from check_requirements(context, NAME, causes.unmet)
+    yield from check_requirements_of_companions(context, NAME)
     yield from check_files(context, NAME, causes.damaged)
     failure = load_failure(context)
     if failure and not any(causes) and not _another_rule_explains(context, failure):
@@ -60,7 +69,8 @@ def _interrupted_or_orphaned(context: InstalledEnvironment) -> Finding:
         advice = "Run `torchready install`, which first undoes that one."
     elif damage.fatal:
         fact = f"An install in {name} was left half done: {damage.detail}. Importing it will probably fail."
-        advice = "Run `torchready install`."
+        for_conda = advice_for_conda(context, Repair(reinstall=("torch",)))
+        return context.finding(NAME, "error", fact, for_conda or Advice("Run `torchready install`.", "install"))
     else:
         fact = f"An earlier install left something behind in {name}: {damage.detail}."
         return context.finding(NAME, "info", fact, "It can be deleted.")
@@ -82,12 +92,10 @@ def _another_rule_explains(context: InstalledEnvironment, failure: LoadFailure) 
 def _cannot_load(context: InstalledEnvironment, failure: LoadFailure) -> Finding:
     if failure.missing_libraries:
         cause = "which is neither in the environment nor on the system"
-    elif failure.provider_path:
-        cause = f"which {failure.provider_path} lacks"
-    elif failure.provider not in (None, "torch"):
-        cause = f"which {with_version(context, failure.provider or '')} lacks"
-    else:
+    elif failure.provider == "torch":
         cause = "which none of its libraries has"
+    else:
+        cause = f"which {provider_of(context, failure)} lacks"
     fact = f"{context.subject()} needs {describe_missing(failure)}, {cause}, so `import torch` will fail."
     cure = unless_torch_changes(context, _cure_for_failure(context, failure))
     return package_finding(context, NAME, "error", "torch", fact, cure)

@@ -28,6 +28,7 @@ from torchready.model.finding import Advice, Finding, FindingData, Severity
 from torchready.model.numbers import dotted
 from torchready.resolve.failures import ResolutionFailure
 from torchready.resolve.stack import StackPackage
+from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.messages import describe_unmet
 from torchready.rules.recommendation import recommendation
@@ -191,6 +192,9 @@ def _runtime_mismatch(
 
 def _advice(context: RuleContext, name: str) -> Advice:
     """Name the companion's right build if changing that alone is enough. Otherwise recommend a whole set."""
+    adviser = conda_adviser(context)
+    if adviser and (advice := adviser.companion(name)):
+        return advice
     solution = context.solution
     if solution is None or name not in solution.builds:
         return recommendation(context)

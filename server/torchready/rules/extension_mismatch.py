@@ -19,10 +19,11 @@ from torchready.backends.cpu import CPU
 from torchready.matrix.libraries import LibraryTable
 from torchready.model.commands import commands_in
 from torchready.model.contents import CompiledPackage, LoadFailure
-from torchready.model.finding import Advice, Finding, Severity
+from torchready.model.finding import Finding, Severity
 from torchready.model.verification import AddOnResult
 from torchready.rules import known_issue
 from torchready.rules.add_ons import (
+    NO_NEED_TO_ACT,
     can_judge_add_ons,
     consequence,
     failing_add_ons,
@@ -31,7 +32,13 @@ from torchready.rules.add_ons import (
 )
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.messages import device_names, listed
-from torchready.rules.repairs import Cure, another_build, by_hand, package_finding, unless_torch_changes, with_version
+from torchready.rules.repairs import (
+    another_build,
+    by_hand,
+    package_finding,
+    provider_of,
+    with_version,
+)
 from torchready.rules.symbols import describe_missing, describe_symbols
 
 NAME = "extension-mismatch"
@@ -58,15 +65,16 @@ def check(context: InstalledEnvironment) -> Iterator[Finding]:
 def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Finding:
     severity, effect = consequence(context, add_on)
     if cause := _why_not_for_this_torch(context, add_on, failure):
-        cure = unless_torch_changes(context, another_build(context, add_on.name))
+        cure = another_build(context, add_on.name)
     elif failure.missing_libraries:
         cause = f"needs {describe_missing(failure)}, which is neither in the environment nor on the system"
         cure = by_hand(f"Install the system's package that holds {failure.missing_libraries[0]}.")
     else:
-        provider = failure.provider_path or with_version(context, failure.provider or "the library that is found")
-        cause = f"needs {describe_symbols(failure)}, which {provider} lacks"
-        cure = unless_torch_changes(context, another_build(context, add_on.name))
+        cause = f"needs {describe_symbols(failure)}, which {provider_of(context, failure)} lacks"
+        cure = another_build(context, add_on.name)
     fact = f"The installed {with_version(context, add_on.name)} {cause}, so {effect}."
+    if severity == "info":
+        cure = NO_NEED_TO_ACT
     return package_finding(context, NAME, severity, add_on.name, fact, cure)
 
 
@@ -103,7 +111,7 @@ def _check_gpu_code(context: InstalledEnvironment, add_on: CompiledPackage) -> I
         f"The installed {with_version(context, add_on.name)} has kernels for {listed(add_on.gpu_code.arch_list)},"
         f' and none for your {device_names(devices)}, so they will fail there with "no kernel image is available".'
     )
-    cure = unless_torch_changes(context, another_build(context, add_on.name))
+    cure = NO_NEED_TO_ACT if severity == "info" else another_build(context, add_on.name)
     yield package_finding(context, NAME, severity, add_on.name, fact, cure)
 
 
@@ -113,9 +121,9 @@ def _check_last_test(context: InstalledEnvironment, result: AddOnResult) -> Iter
     if is_damaged or has_fault_of_files(context, name) or _has_known_issue(context, name):
         return
     if result.refused_by_loader:
-        cure = unless_torch_changes(context, another_build(context, name))
+        cure = another_build(context, name)
     elif result.next_step and not commands_in(result.next_step):
-        cure = Cure(Advice(result.next_step))
+        cure = by_hand(result.next_step)
     else:
         cure = by_hand(f"Search the issues of {name} for this error, or uninstall it if the project does not use it.")
     fact = f"The installed {with_version(context, name)} failed its last test: {result.error}."

@@ -1,8 +1,9 @@
 """The finding for a failure of `verify` that no rule explains. It is reported as `broken-environment`."""
 
 from torchready.model.commands import commands_in
-from torchready.model.finding import Advice, Finding
+from torchready.model.finding import Advice, Finding, Repair
 from torchready.model.verification import Verification
+from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import InstalledEnvironment
 
 
@@ -12,6 +13,10 @@ def failed_verification(context: InstalledEnvironment, verification: Verificatio
     # `doctor` runs this same check, and `verify` is what sent the user here.
     if not verification.next_step or "doctor" in commands:
         advice = Advice("A check finds no cause: search PyTorch's issues for this error, or try a new environment.")
+    elif "install" in commands:
+        adviser = conda_adviser(context)
+        for_conda = adviser.repair(Repair(reinstall=("torch",))) if adviser else None
+        advice = for_conda or Advice(verification.next_step, "install")
     else:
-        advice = Advice(verification.next_step, "install" if "install" in commands else None)
+        advice = Advice(verification.next_step)
     return context.finding("broken-environment", "warning", fact, advice)

@@ -3,11 +3,14 @@
 import shlex
 from typing import NamedTuple
 
+from torchready.backends.registry import may_require_backend
 from torchready.matrix.builds import ANY_VARIANT
+from torchready.model.contents import LoadFailure
 from torchready.model.finding import Advice, Finding, FindingData, Repair, Severity
 from torchready.model.requirement import RequirementLine
 from torchready.model.urls import file_name, redacted
 from torchready.resolve.requirements import merged_requirement
+from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.messages import build_name
 
@@ -53,16 +56,26 @@ def with_version(context: InstalledEnvironment, name: str) -> str:
     return f"{name} {package.version}" if package else name
 
 
+def provider_of(context: InstalledEnvironment, failure: LoadFailure) -> str:
+    """Name what was to define the symbols that are missing."""
+    if failure.provider_path:
+        return failure.provider_path
+    return with_version(context, failure.provider) if failure.provider else "the library that it links to"
+
+
+def has_gpu(context: InstalledEnvironment) -> bool:
+    """Tell whether the environment may run on a GPU that its libraries are for, here or on a machine that shares it."""
+    return any(map(may_require_backend, [context.target, *context.sharing.values()]))
+
+
 def by_hand(text: str) -> Cure:
     return Cure(Advice(text))
 
 
 def by_install(context: InstalledEnvironment, purpose: str, repair: Repair) -> Cure:
-    """Advise `install`. `purpose` completes the sentence, as "to install it again" does."""
-    changed = (*repair.remove, *repair.reinstall, *repair.replace)
-    for name in changed:
-        if is_from_conda(context, name):
-            return by_hand(f"Run `conda install --force-reinstall {name}`, as conda owns it.")
+    """Advise `install`, or conda's command for a package of conda's. `purpose` is like "to install it again"."""
+    if advice := advice_for_conda(context, repair):
+        return Cure(advice)
     return Cure(Advice(f"Run `torchready install` {purpose}.", "install"), repair)
 
 
@@ -70,24 +83,31 @@ def unless_torch_changes(context: InstalledEnvironment, cure: Cure) -> Cure:
     """Hold back a cure that is made for the installed torch, if another finding asks for a different one."""
     if not context.torch_will_change:
         return cure
-    if is_from_conda(context, "torch"):
+    if context.environment.conda_owns("torch"):
         return by_hand("Replace torch first, as that may cure this too.")
     return Cure(Advice("Run `torchready install`, which replaces this torch and may cure this too.", "install"))
 
 
-def is_from_conda(context: InstalledEnvironment, name: str) -> bool:
-    package = context.installed_packages.get(name)
-    return package is not None and package.installer == "conda"
+def advice_for_conda(context: InstalledEnvironment, repair: Repair) -> Advice | None:
+    adviser = conda_adviser(context)
+    return adviser.repair(repair) if adviser else None
 
 
 def another_build(context: InstalledEnvironment, name: str) -> Cure:
     """Advise the build of an add-on that suits the installed torch: the solver's, another wheel, or a compiled one."""
-    add_on = context.environment.contents.add_on(name)
-    if add_on and not add_on.from_index and not is_from_conda(context, name):
-        return Cure(rebuild_advice(context, name))
+    return unless_torch_changes(context, _another_build(context, name))
+
+
+def _another_build(context: InstalledEnvironment, name: str) -> Cure:
+    repair, adviser = Repair(replace=(name,)), conda_adviser(context)
+    if adviser and context.matrix.packages[name].has_index_builds and (advice := adviser.companion(name)):
+        return Cure(advice)
     if wanted := _solved_build(context, name):
-        return by_install(context, f"to get {wanted}", Repair(replace=(name,)))
-    return by_install(context, f"to look for a wheel of {name} that fits this torch", Repair(replace=(name,)))
+        return by_install(context, f"to get {wanted}", repair)
+    add_on = context.environment.contents.add_on(name)
+    if add_on and not add_on.from_index and not context.environment.conda_owns(name):
+        return Cure(rebuild_advice(context, name))
+    return by_install(context, f"to look for a wheel of {name} that fits this torch", repair)
 
 
 def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:

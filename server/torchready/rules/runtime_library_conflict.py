@@ -7,7 +7,7 @@ Otherwise it looks for the package's build for torch's CUDA.
 Some packages install the same files, and the last one wins: `nvidia-nccl-cu12` and `nvidia-nccl-cu13`, `onnxruntime`
 and `onnxruntime-gpu`, two builds of CuPy. No installer notices. The one to keep is the one that torch requires, or
 else the one for the GPU and for torch's CUDA. It is an error if `import torch` will fail, a warning if a package is
-left with the wrong files, and `info` if the right files are on disk.
+left with the wrong files, and `info` if the right files are on disk or a newer NCCL serves torch as well.
 
 Uninstalling the other package deletes the files that they share. `torchready install` removes it, and leaves the one
 to keep whole.
@@ -16,13 +16,19 @@ to keep whole.
 import re
 from collections.abc import Iterator
 
-from torchready.backends.registry import may_require_backend, runtime_version
+from torchready.backends.registry import runtime_version
 from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import CompiledPackage, FileConflict, LoadFailure
 from torchready.model.finding import Finding, Repair, Severity
-from torchready.model.numbers import Numbers
+from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.paths import name_of
-from torchready.rules.add_ons import can_judge_add_ons, consequence, failing_add_ons, lacks_only_gpu_runtime
+from torchready.rules.add_ons import (
+    NO_NEED_TO_ACT,
+    can_judge_add_ons,
+    consequence,
+    failing_add_ons,
+    lacks_only_gpu_runtime,
+)
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.messages import listed
 from torchready.rules.repairs import (
@@ -30,6 +36,7 @@ from torchready.rules.repairs import (
     another_build,
     by_hand,
     by_install,
+    has_gpu,
     is_pinned,
     line_for,
     package_finding,
@@ -79,7 +86,7 @@ def _lacks_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failu
         f" so {effect}."
     )
     if severity == "info":
-        cure = by_hand("Nothing needs to change unless you miss that.")
+        cure = NO_NEED_TO_ACT
     else:
         cure = unless_torch_changes(context, _cure_for_runtime(context, add_on, failure))
     return package_finding(context, NAME, severity, add_on.name, fact, cure)
@@ -133,32 +140,45 @@ class _Overwrite:
     """A conflict between two packages, with the choice of the one to keep."""
 
     def __init__(self, context: InstalledEnvironment, conflict: FileConflict) -> None:
+        contents = context.environment.contents
         self._context = context
         self._conflict = conflict
         self.winner, self.loser = sorted(conflict.packages, key=self._claim, reverse=True)
         self._is_for_torch = is_for_torch(context, self.winner)
-        self._winner_is_on_disk = conflict.on_disk == self.winner
+        self._serves_any_cuda = LibraryTable(context.matrix).serves_any_cuda(self.loser)
+        self._winner_is_damaged = any(
+            package.name == self.winner and not package.example.is_replaced for package in contents.damaged
+        )
+        self._winner_is_whole = conflict.on_disk == self.winner and not self._winner_is_damaged
         self._dependents = [
             dependent
-            for name, dependent in context.environment.contents.required_by
+            for name, dependent in contents.required_by
             if name == self.loser and not is_for_torch(context, dependent)
         ]
 
     def finding(self) -> Finding:
         severity, effect = self._consequence()
-        fact = f"{self._describe()}, {effect}.{self._why_loser_returns()}"
-        return package_finding(self._context, NAME, severity, self.winner, fact, self._cure())
+        fact = f"{self._describe()}, {effect}."
+        if severity == "info" and not self._is_leftover():
+            cure = by_hand(f"If you uninstall {self.loser}, install {self.winner} again, as its files go too.")
+        elif self._winner_is_whole and self._starves_dependents():
+            dependents = listed(self._dependents, most=_MOST_NAMED)
+            cure = by_hand(f"Take a build of {dependents} for torch's CUDA, or give it an environment of its own.")
+        else:
+            fact += self._why_loser_returns()
+            cure = self._remove_loser()
+        return package_finding(self._context, NAME, severity, self.winner, fact, cure)
 
     def _claim(self, name: str) -> tuple[bool, ...]:
         """Return a sort key that is greater for the package to keep."""
         context, cuda = self._context, re.search(_CUDA_IN_NAME, name)
-        other = self._conflict.packages[0] if name == self._conflict.packages[1] else self._conflict.packages[1]
+        extends_other = any(name.startswith(f"{other}-") for other in self._conflict.packages)
         return (
             is_for_torch(context, name),
             cuda is not None and (int(cuda[1]),) == _cuda_of_torch(context)[:1],
-            name.endswith("-gpu") and may_require_backend(context.target),
+            name.endswith("-gpu") and has_gpu(context),
             # onnxruntime-directml is onnxruntime and more.
-            name.startswith(f"{other}-") and not name.endswith("-gpu"),
+            extends_other and not name.endswith("-gpu"),
             name == self._conflict.on_disk,
             line_for(context, name) is not None,
         )
@@ -172,7 +192,7 @@ class _Overwrite:
         files = name_of(conflict.example)
         if others:
             files += f" and {others} more file{'s' if others > 1 else ''}"
-        if self._winner_is_on_disk:
+        if conflict.on_disk == self.winner:
             return f"The installed {winner} overwrote {files} of {loser}"
         if conflict.on_disk == self.loser:
             return f"The installed {loser} overwrote {files} of {winner}"
@@ -182,33 +202,46 @@ class _Overwrite:
         context = self._context
         if self._conflict in import_causes(context).conflicts:
             return "error", describe_import_failure(context)
-        if self._winner_is_damaged():
+        if self._winner_is_damaged:
             return "warning", f"and {self.winner} has lost files since, so parts of it may fail"
-        severity: Severity = "warning" if may_require_backend(context.target) else "info"
-        if self._winner_is_on_disk:
-            if self._starves_dependents():
-                return severity, f"so {listed(self._dependents, most=_MOST_NAMED)} may fail on the GPU"
+        on_gpu: Severity = "warning" if has_gpu(context) else "info"
+        if self._winner_is_whole and self._starves_dependents():
+            return on_gpu, f"so {listed(self._dependents, most=_MOST_NAMED)} may fail on a GPU"
+        if self._winner_is_whole:
             return "info", f"which works until {self.loser} is upgraded or uninstalled"
         if not self._conflict.example:
-            return severity, "so one of them runs with the other's"
+            return on_gpu, "so one of them runs with the other's"
         if self._is_for_torch:
-            if not is_known_to_load(context):
-                return "warning", "so torch may fail to load or to run"
-            return severity, "so torch runs with files that it was not built for, and may fail"
+            return self._consequence_for_torch(on_gpu)
         if self.winner == f"{self.loser}-gpu" and self._conflict.on_disk:
-            return severity, "so it will run on the CPU"
+            return on_gpu, "so its models will run on the CPU"
         return "warning", f"so {self.winner} may fail"
 
-    def _winner_is_damaged(self) -> bool:
-        damaged = self._context.environment.contents.damaged
-        return any(package.name == self.winner and not package.example.is_replaced for package in damaged)
+    def _consequence_for_torch(self, on_gpu: Severity) -> tuple[Severity, str]:
+        if not is_known_to_load(self._context):
+            return "warning", "so torch may fail to load or to run"
+        if self._conflict.on_disk and self._serves_any_cuda and self._loser_is_as_new():
+            return "info", "which does not keep torch from loading"
+        return on_gpu, "so torch runs with files that it was not built for, and may fail on a GPU"
+
+    def _loser_is_as_new(self) -> bool:
+        packages = self._context.installed_packages
+        winner, loser = (parse_numbers(packages[name].version) for name in (self.winner, self.loser))
+        return winner is not None and loser is not None and loser >= winner
 
     def _starves_dependents(self) -> bool:
-        """Tell whether a package needs the loser's own files. A build for another CUDA cannot stand in for them."""
-        return bool(self._dependents) and re.search(_CUDA_IN_NAME, self.loser) is not None
+        """Tell whether a package needs the loser's own files, as a build for another CUDA cannot stand in for them."""
+        is_for_one_cuda = re.search(_CUDA_IN_NAME, self.loser) is not None and not self._serves_any_cuda
+        return is_for_one_cuda and bool(self._dependents)
+
+    def _is_leftover(self) -> bool:
+        """Tell whether the loser has no files left and no use, as NVIDIA's wheels for an earlier torch have none."""
+        if self._dependents or line_for(self._context, self.loser) or not has_gpu(self._context):
+            return False
+        return self._winner_is_whole
 
     def _why_loser_returns(self) -> str:
-        if self._winner_is_on_disk:
+        if self._winner_is_whole:
             return ""
         if line := line_for(self._context, self.loser):
             return f" {self.loser} will come back unless it is taken out of {name_of(line.span.path)}."
@@ -217,17 +250,11 @@ class _Overwrite:
             return f" {self.loser} will come back whenever {dependents} is installed again."
         return ""
 
-    def _cure(self) -> Cure:
-        context = self._context
-        is_whole = self._winner_is_on_disk and not self._winner_is_damaged()
-        if is_whole and self._starves_dependents():
-            dependents = listed(self._dependents, most=_MOST_NAMED)
-            return by_hand(f"Take a build of {dependents} for torch's CUDA, or use a separate environment.")
-        if is_whole and (self._dependents or line_for(context, self.loser)):
-            return by_hand(f"After either, install {self.winner} again.")
-        if is_whole:
-            cure = by_install(context, f"to remove {self.loser} safely", Repair(remove=(self.loser,)))
+    def _remove_loser(self) -> Cure:
+        if self._winner_is_whole:
+            purpose, repair = f"to remove {self.loser} safely", Repair(remove=(self.loser,))
         else:
+            purpose = f"to remove {self.loser} and install {self.winner} again"
             repair = Repair(remove=(self.loser,), reinstall=(self.winner,))
-            cure = by_install(context, f"to remove {self.loser} and install {self.winner} again", repair)
-        return unless_torch_changes(context, cure) if self._is_for_torch else cure
+        cure = by_install(self._context, purpose, repair)
+        return unless_torch_changes(self._context, cure) if self._is_for_torch else cure

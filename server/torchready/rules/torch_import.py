@@ -22,9 +22,11 @@ class ImportCauses(NamedTuple):
 
 
 def import_causes(context: InstalledEnvironment) -> ImportCauses:
-    contents, table = context.environment.contents, LibraryTable(context.matrix)
+    table = LibraryTable(context.matrix)
     not_importable = [
-        unmet for unmet in contents.unmet if unmet.installed is None and table.role_of(unmet.name) == "imported"
+        unmet
+        for unmet in unmet_for_torch(context)
+        if unmet.installed is None and table.role_of(unmet.name) == "imported"
     ]
     unusable = [package for package in _damaged_for_torch(context) if _stops_import(package, context)]
     of_failure = _causes_of_failure(context, table)
@@ -44,7 +46,7 @@ def describe_import_failure(context: InstalledEnvironment) -> str:
     failure = load_failure(context)
     if failure is None:
         return "so `import torch` will fail"
-    return f"so `import torch` will fail for lack of {describe_missing(failure)}"
+    return f"so `import torch` will fail, as it cannot find {describe_missing(failure)}"
 
 
 def load_failure(context: InstalledEnvironment) -> LoadFailure | None:
@@ -79,6 +81,10 @@ def is_for_torch(context: InstalledEnvironment, name: str) -> bool:
     return name == "torch" or name in context.environment.contents.needed_by_torch
 
 
+def unmet_for_torch(context: InstalledEnvironment) -> list[UnmetRequirement]:
+    return [unmet for unmet in context.environment.contents.unmet if is_for_torch(context, unmet.required_by)]
+
+
 def _damaged_for_torch(context: InstalledEnvironment) -> list[DamagedPackage]:
     return [package for package in context.environment.contents.damaged if is_for_torch(context, package.name)]
 
@@ -88,8 +94,12 @@ def _stops_import(package: DamagedPackage, context: InstalledEnvironment) -> boo
     if package.example.path in _ENTRY_MODULES:
         return True
     torch = context.environment.contents.torch
-    is_unjudged = torch is None or torch.verdict == "unknown"
-    return package.name == "torch" and package.loses_library and is_unjudged and not is_known_to_load(context)
+    if not package.loses_library or is_known_to_load(context):
+        return False
+    if torch is None:
+        return package.name == "torch"
+    is_cut_off = package.example.size is not None and LibraryTable(context.matrix).role_of(package.name) == "library"
+    return torch.verdict == "unknown" and (package.name == "torch" or is_cut_off)
 
 
 def _causes_of_failure(context: InstalledEnvironment, table: LibraryTable) -> ImportCauses:
@@ -106,7 +116,6 @@ def _causes_of_failure(context: InstalledEnvironment, table: LibraryTable) -> Im
 
 def _causes_of_absence(libraries: Sequence[str], context: InstalledEnvironment, table: LibraryTable) -> ImportCauses:
     """Blame the packages that have lost libraries, and the wheels of libraries that are missing."""
-    contents = context.environment.contents
 
     def holds_one(package: str) -> bool:
         return any(table.wheel_holds(package, library) for library in libraries)
@@ -119,7 +128,7 @@ def _causes_of_absence(libraries: Sequence[str], context: InstalledEnvironment, 
     # A wheel that is missing may have brought others, so it need not hold the library itself.
     unmet = [
         unmet
-        for unmet in contents.unmet
+        for unmet in unmet_for_torch(context)
         if table.role_of(unmet.name) == "library" and (unmet.installed is None or holds_one(unmet.name))
     ]
     return ImportCauses(tuple(unmet), tuple(damaged))

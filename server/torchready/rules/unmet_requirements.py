@@ -10,8 +10,16 @@ from torchready.model.contents import UnmetRequirement
 from torchready.model.finding import Finding, Repair, Severity
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.messages import listed
-from torchready.rules.repairs import Cure, by_hand, by_install, package_finding, unless_torch_changes
-from torchready.rules.torch_import import describe_import_failure, is_known_to_load, is_supplied_by_system
+from torchready.rules.repairs import Cure, by_hand, by_install, package_finding, unless_torch_changes, with_version
+from torchready.rules.torch_import import (
+    describe_import_failure,
+    import_causes,
+    import_will_fail,
+    is_for_torch,
+    is_known_to_load,
+    is_supplied_by_system,
+    unmet_for_torch,
+)
 
 _MOST_NAMED = 4
 
@@ -21,14 +29,11 @@ def check_requirements(
 ) -> Iterator[Finding]:
     """Yield one finding for the requirements that matter, and one for those that torch does without."""
     table = LibraryTable(context.matrix)
+    of_torch = unmet_for_torch(context)
     others = [
-        unmet
-        for unmet in context.environment.contents.unmet
-        if unmet not in stopping_import and not _has_substitute(unmet, context, table)
+        unmet for unmet in of_torch if unmet not in stopping_import and not _has_substitute(unmet, context, table)
     ]
-    missing_wheels = [unmet.name for unmet in others if unmet.installed is None]
-    system_supplies = is_supplied_by_system(context, missing_wheels)
-    harmless = [unmet for unmet in others if _is_harmless(unmet, context, table, system_supplies=system_supplies)]
+    harmless = _harmless(others, context, table)
     harmful = [unmet for unmet in others if unmet not in harmless]
 
     if stopping_import:
@@ -39,10 +44,22 @@ def check_requirements(
     elif harmful:
         effect = f"so the parts of torch that use {'them' if len(harmful) > 1 else 'it'} may fail"
         yield _finding(context, rule, "warning", harmful, effect, _install(context, harmful))
-    if harmless and not stopping_import:
+    if harmless and not import_will_fail(context):
         wanted = listed(map(_as_requirement, harmless), most=_MOST_NAMED)
         cure = by_hand(f"If that is not on purpose, install {wanted}.")
         yield _finding(context, rule, "info", harmless, "which does not keep it from loading", cure)
+
+
+def check_requirements_of_companions(context: InstalledEnvironment, rule: str) -> Iterator[Finding]:
+    """Yield one finding for each companion that lacks requirements, as torchvision does without pillow."""
+    by_companion: dict[str, list[str]] = {}
+    for unmet in context.environment.contents.unmet:
+        if not is_for_torch(context, unmet.required_by):
+            by_companion.setdefault(unmet.required_by, []).append(_as_requirement(unmet))
+    for name, missing in by_companion.items():
+        fact = f"The installed {with_version(context, name)} lacks {listed(missing)}, so importing it may fail."
+        cure = by_install(context, f"to get what {name} requires", Repair(add=tuple(missing)))
+        yield package_finding(context, rule, "warning", name, fact, cure)
 
 
 def _has_substitute(unmet: UnmetRequirement, context: InstalledEnvironment, table: LibraryTable) -> bool:
@@ -51,20 +68,28 @@ def _has_substitute(unmet: UnmetRequirement, context: InstalledEnvironment, tabl
     return any(table.stands_in_for(name, unmet.name) for name in context.installed_packages)
 
 
-def _is_harmless(
-    unmet: UnmetRequirement, context: InstalledEnvironment, table: LibraryTable, *, system_supplies: bool
-) -> bool:
-    """Tell whether a departure from torch's requirements is one that people make on purpose, and that works."""
-    verification, role = context.verification, table.role_of(unmet.name)
-    if verification:
+def _harmless(
+    requirements: Sequence[UnmetRequirement], context: InstalledEnvironment, table: LibraryTable
+) -> list[UnmetRequirement]:
+    """Return the departures from torch's requirements that people make on purpose, and that work."""
+    missing = [unmet for unmet in requirements if unmet.installed is None]
+    other_versions = [unmet for unmet in requirements if unmet.installed is not None]
+    # Where another fault stops the import, its failure says nothing about these.
+    has_other_cause = any(import_causes(context))
+    if context.verification and not has_other_cause:
+        if not context.verification.passed:
+            return []
         # `verify` does not import every module of torch, so it does not vouch for missing Python code.
-        return verification.passed and (unmet.installed is not None or role != "other")
-    if unmet.installed is None:
-        return role == "optional" or (role == "library" and system_supplies)
-    if not _is_newer(unmet.installed, unmet.specifier):
-        return False
-    # Torch's libraries for macOS are not read, and no wheel of a requirement holds any there.
-    return is_known_to_load(context) or context.target.os == "macos"
+        return [unmet for unmet in missing if table.role_of(unmet.name) != "other"] + other_versions
+
+    roles = {"optional"}
+    if is_supplied_by_system(context, [unmet.name for unmet in missing]):
+        roles.add("library")
+    harmless = [unmet for unmet in missing if table.role_of(unmet.name) in roles]
+    # Torch's libraries for macOS are not read, and it takes none from a requirement there.
+    if has_other_cause or is_known_to_load(context) or context.target.os == "macos":
+        harmless += [unmet for unmet in other_versions if _is_newer(unmet.installed or "", unmet.specifier)]
+    return harmless
 
 
 def _is_newer(installed: str, required: str) -> bool:
@@ -91,12 +116,16 @@ def _finding(
     ]
     clauses = []
     if missing:
-        noun = "requirements" if len(missing) > 1 else "requirement"
-        clauses.append(f"lacks its {noun} {listed(map(_as_requirement, missing), most=_MOST_NAMED)}")
+        clauses.append(f"lacks {listed(map(_describe_missing, missing), most=_MOST_NAMED)}")
     if other_versions:
         clauses.append(f"has {listed(other_versions, most=_MOST_NAMED)}")
     fact = f"{context.subject()} {', and '.join(clauses)}, {effect}."
     return package_finding(context, rule, severity, faults[0].name, fact, cure)
+
+
+def _describe_missing(unmet: UnmetRequirement) -> str:
+    dependent = "" if unmet.required_by == "torch" else f" (for {unmet.required_by})"
+    return f"{_as_requirement(unmet)}{dependent}"
 
 
 def _install(context: InstalledEnvironment, faults: Sequence[UnmetRequirement]) -> Cure:

@@ -1,0 +1,111 @@
+"""`check` on environments with compiled libraries, from their files to the report."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.environments import site_packages
+from tests.support.libraries import install_package, shared_object
+from tests.support.sandbox import LINUX
+
+pytestmark = pytest.mark.usefixtures("warm_matrix")
+
+CHECK = "_ZN3c104cuda29c10_cuda_check_implementationEiPKcS2_jb"
+OLD_CHECK = "_ZN3c104cuda29c10_cuda_check_implementationEiPKcS2_ib"
+NCCL = "nvidia/nccl/lib/libnccl.so.2"
+TORCH_CUDA = "torch/lib/libtorch_cuda.so"
+
+
+@pytest.fixture
+def site(sandbox):
+    """The site-packages of a whole torch for CUDA 13, with its cuDNN and NCCL."""
+    site = site_packages(sandbox.given("torch\nfast\n", on=LINUX, installed={}).environment)
+    torch_cuda = shared_object(
+        "libtorch_cuda.so",
+        exports=[CHECK],
+        imports=["ncclCommResume"],
+        needs=["libcudnn.so.9", "libnccl.so.2"],
+        rpath="$ORIGIN/../../nvidia/cudnn/lib:$ORIGIN/../../nvidia/nccl/lib",
+    )
+    files = {
+        "torch/__init__.py": "",
+        "torch/version.py": "__version__ = '2.14.1+cu130'\ncuda = '13.0'\n",
+        "torch/_C.so": shared_object(needs=["libtorch_cuda.so"], rpath="$ORIGIN/lib"),
+        TORCH_CUDA: torch_cuda,
+    }
+    install_package(site, "torch", "2.14.1", files, requires=["nvidia-cudnn-cu13==9.24", "nvidia-nccl-cu13==2.30"])
+    cudnn = {"nvidia/cudnn/lib/libcudnn.so.9": shared_object("libcudnn.so.9")}
+    install_package(site, "nvidia-cudnn-cu13", "9.24", cudnn)
+    install_package(site, "nvidia-nccl-cu13", "2.30", {NCCL: shared_object("libnccl.so.2", exports=["ncclCommResume"])})
+    install_add_on(site, CHECK)
+    return site
+
+
+def install_add_on(site, symbol, *needs):
+    library = shared_object(imports=[symbol], needs=["libtorch_cuda.so", *needs])
+    install_package(site, "fast", "1.0", {"fast/_C.so": library}, requires=["torch"])
+
+
+def uninstall_cudnn(site):
+    (site / "nvidia/cudnn/lib/libcudnn.so.9").unlink()
+    (site / "nvidia_cudnn_cu13-9.24.dist-info").rename(site.parent / "removed")
+
+
+def overwrite_nccl(site):
+    install_package(site, "nvidia-nccl-cu12", "2.21", {NCCL: shared_object("libnccl.so.2", exports=["ncclSend"])})
+
+
+def cut_off(path):
+    path.write_bytes(path.read_bytes()[:200])
+
+
+def test_a_whole_environment_is_ready(sandbox, site):
+    report = sandbox.check()
+    assert (report["status"], report["findings"], report["not_judged"]) == ("ready", [], [])
+
+
+@pytest.mark.parametrize(
+    ("damage", "rule", "named"),
+    [
+        (uninstall_cudnn, "broken-environment", "nvidia-cudnn-cu13==9.24"),
+        (overwrite_nccl, "runtime-library-conflict", "nvidia-nccl-cu12"),
+        (lambda site: (site / TORCH_CUDA).unlink(), "broken-environment", TORCH_CUDA),
+        (lambda site: cut_off(site / TORCH_CUDA), "broken-environment", TORCH_CUDA),
+        (lambda site: cut_off(site / NCCL), "broken-environment", NCCL),
+        (lambda site: (site / "fast/_C.so").unlink(), "broken-environment", "fast/_C.so"),
+        (lambda site: install_add_on(site, OLD_CHECK), "extension-mismatch", "c10_cuda_check_implementation"),
+        (lambda site: install_add_on(site, CHECK, "libcudnn.so.8"), "runtime-library-conflict", "cuDNN 8"),
+    ],
+    ids=["cudnn", "nccl", "deleted", "cut-off", "nccl-cut-off", "add-on-deleted", "symbol", "other-cudnn"],
+)
+def test_one_cause_is_one_error(sandbox, site, damage, rule, named):
+    damage(site)
+    [finding] = sandbox.check()["findings"]
+    assert (finding["rule"], finding["severity"]) == (rule, "error")
+    assert named in finding["message"]
+
+
+def test_a_finding_is_silenced_on_its_packages_line(sandbox, site):
+    install_add_on(site, OLD_CHECK)
+    sarif = json.loads(sandbox.run("check", "--format", "sarif").out)
+    assert "extension-mismatch" in [rule["id"] for rule in sarif["runs"][0]["tool"]["driver"]["rules"]]
+    assert sandbox.given("torch\nfast  # torchready: ignore[extension-mismatch]\n").findings() == {}
+
+
+def test_an_unreadable_add_on_is_named_as_not_judged(sandbox, site):
+    install_package(site, "fast", "1.0", {"fast/_C.so": shared_object()[:200]}, requires=["torch"])
+    [entry] = sandbox.check()["not_judged"]
+    assert (entry["reason"], entry["package"]) == ("binaries", "fast")
+    assert "Not judged: whether fast will load" in sandbox.run("check").out
+
+
+def test_an_environment_whose_files_show_nothing_does_not_import_these_rules(sandbox):
+    sandbox.given("torch\n", on=LINUX, installed={"torch": "2.14.1+cu130"}).check()
+    program = "import sys; from torchready.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    options = ["--machine", sandbox.root / "machine.toml", "--env", sandbox.environment]
+    command = [sys.executable, "-c", program, "check", *options]
+    loaded = subprocess.run(command, cwd=sandbox.folder, capture_output=True, text=True, check=True).stdout.split()
+    assert "torchready.rules.companion_mismatch" in loaded
+    assert not {"torchready.rules.repairs", "torchready.matrix.libraries"}.intersection(loaded)
