@@ -77,6 +77,8 @@ class InstallerProfile(NamedTuple):
     install_verb: str = "install"
     extra_flag: str = "--group"
     group_flag: str = "--group"
+    exclusion_setting: str | None = None
+    """The line of a project that keeps out a package which another requires. Its name takes the place of "{name}"."""
     update_command: str | None = None
     """Brings a conda environment in line with its file, whose name takes the place of "{file}"."""
 
@@ -122,6 +124,7 @@ _PROFILES = (
         syncs_on_every_run=True,
         install_verb="sync",
         extra_flag="--extra",
+        exclusion_setting='exclude-dependencies = ["{name}"] under [tool.uv]',
     ),
     InstallerProfile(
         name="poetry",

@@ -77,8 +77,11 @@ class Workshop:
         self.environ |= {"POETRY_KEYRING_ENABLED": "false", "POETRY_CONFIG_DIR": str(self.sandbox.root / "poetry")}
         return self
 
+    def environment(self):
+        return read_environment(str(self.venv))
+
     def versions(self):
-        return {name: package.version for name, package in read_environment(str(self.venv)).packages.items()}
+        return {name: package.version for name, package in self.environment().packages.items()}
 
     def call(self, *command):
         subprocess.run(command, cwd=self.sandbox.root, env=self.environ, check=True)

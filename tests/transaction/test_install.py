@@ -215,8 +215,9 @@ def test_a_library_that_another_cuda_overwrote_is_fetched_again(project):
     project.index.add(PYPI, nvidia_wheel("cudnn", 13, "9.2"))
     project.carry_out(project.request())
     project.carry_out(InstallRequest(("nvidia-cudnn-cu13",)))
-    project.carry_out(project.request())
+    project.carry_out(InstallRequest(reinstall=("nvidia-cudnn-cu12===9.1",), remove=("nvidia-cudnn-cu13",)))
     assert (project.site / "nvidia/cudnn/libcudnn.so").stat().st_size == 12
+    assert "nvidia-cudnn-cu13" not in project.environment.packages
 
 
 @once

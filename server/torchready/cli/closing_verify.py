@@ -1,27 +1,57 @@
-"""The run of `verify` that ends an install, which may have been planned for other machines."""
+"""The run of `verify` that ends an install, which may have been planned for other machines, and the last words."""
 
+import os
+import sys
 from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import suppress
 
+from torchready.actions._output import say
+from torchready.actions.install.diagnosis import standing_findings
+from torchready.actions.install.outcome import after_install, faults_left
+from torchready.cli.install_steps import print_section
 from torchready.cli.opening import open_session
-from torchready.cli.verify import verify_session
+from torchready.cli.verify import run_verification
 from torchready.report.terminal import harmless
 from torchready.rules.messages import listed
 from torchready.session.machines import machine_name
+from torchready.session.session import Session
 from torchready.system.machine.detect import probe_machine
+from torchready.system.python.verifications import remember
 
 
-def verify_after_install(options: Namespace) -> int:
-    """Verify on this computer as it is, and name the machines with GPUs that remain to be tested."""
-    session = open_session(options)
-    context = session.context
-    untested = [name for name, target in list(context.sharing.items())[1:] if target.gpus]
-    machine_file = session.source.machine_file
-    if machine_file and context.target.gpus and probe_machine(session.environ).gpus == ():
-        # The file describes a machine with a GPU, so it is not of this one.
-        untested.insert(0, machine_name(machine_file))
-        named = context.environment.root if context.environment else options.env
-        session = open_session(Namespace(**vars(options) | {"machine": None, "env": named}))
-    status = verify_session(session)
-    if untested:
-        print(harmless(f"The GPU of {listed(untested)} cannot be tested from here. Run `torchready verify` there."))
-    return status
+class ClosingTest:
+    """A run of `verify` on this computer as it is. Making one runs it."""
+
+    def __init__(self, options: Namespace) -> None:
+        session = open_session(options)
+        context = session.context
+        self._untested = [name for name, target in list(context.sharing.items())[1:] if target.gpus]
+        machine_file = session.source.machine_file
+        if machine_file and context.target.gpus and probe_machine(session.environ).gpus == ():
+            # The file describes a machine with a GPU, so it is not of this one.
+            self._untested.insert(0, machine_name(machine_file))
+            named = context.environment.root if context.environment else options.env
+            session = open_session(Namespace(**vars(options) | {"machine": None, "env": named}))
+        self._machine = session.base_context.machine
+        self.verification = run_verification(session)
+
+    def print_outcome(self, session: Session, obstacles: Mapping[str, str]) -> int:
+        """Say what is left for the user to do, and return the exit status. `session` was opened after the test."""
+        installed, context, verification = session.report.environment, session.context, self.verification
+        findings = standing_findings(installed, context) if installed else []
+        faults = list(faults_left(findings, obstacles))
+        reworded = after_install(verification, obstacles)
+        advised_install = reworded != verification
+        if self._untested:
+            machines = listed(self._untested)
+            print(harmless(f"The GPU of {machines} cannot be tested from here. Run `torchready verify` there."))
+        if faults:
+            print_section("\nLeft to do", faults)
+        if not verification.is_all_well and not (faults and advised_install):
+            say(sys.stdout, f"Next: {reworded.first_step}")
+        if advised_install and not faults and context.environment and context.verification:
+            # `check` and `doctor` repeat the stored advice.
+            with suppress(OSError):
+                remember(context.environment, self._machine, os.environ, reworded)
+        return int(bool(faults) or not verification.is_all_well)

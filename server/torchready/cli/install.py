@@ -1,63 +1,125 @@
 """`torchready install`."""
 
 import os
-import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 
-from torchready.actions.install.plan import InstallPlan, make_plan
-from torchready.actions.install.project_options import with_normalized_mirror
-from torchready.actions.install.review import breaks_more_than_planned, change_lines, refuse_wrong_build
+from torchready.actions.install.hashes import find_altered, suspects_of_failed_test
+from torchready.actions.install.outcome import faults_left
+from torchready.actions.install.plan import InstallPlan, has_wrong_torch, make_plan, plan_further_repairs
 from torchready.actions.install.wording import plan_lines
-from torchready.actions.transaction.execute import StagedChange, carry_out, is_unfinished, recover
-from torchready.actions.transaction.project_tools import managed_environment
-from torchready.actions.transaction.pythons import create_venv
+from torchready.actions.transaction.execute import recover
+from torchready.cli.choosing import open_chosen_project
+from torchready.cli.closing_verify import ClosingTest
+from torchready.cli.install_steps import Declined, PlanOutdated, apply_plan, confirm, print_section, replace_add_on
 from torchready.cli.opening import open_session, places_for, terminal
-from torchready.cli.verify import refuse_another_machine, verify_session
+from torchready.cli.verify import refuse_another_machine
 from torchready.model.commands import EDITOR_VARIABLE
-from torchready.model.encoding import encode
-from torchready.model.environment import Environment
 from torchready.model.errors import UserError
-from torchready.model.paths import parent
+from torchready.model.finding import Repair
 from torchready.report.diff import render_diff
 from torchready.report.terminal import harmless
+from torchready.resolve.context import CheckContext
 from torchready.session.session import Session
-from torchready.system.workspace.writing import Change, write_changes
-
-
-class _Declined(Exception):
-    """The user has answered no."""
 
 
 def run(options: Namespace) -> int:
-    session = _open_recovered_session(options)
-    # An editor names whichever interpreter is selected, which is no request to change a shared one.
-    environment_was_named = bool(options.env) and not os.environ.get(EDITOR_VARIABLE)
-    plan = make_plan(session, environment_was_named=environment_was_named)
-    _print_plan(plan, session)
-    if options.dry_run:
-        return 0
-    if plan.refusal:
-        raise UserError(plan.refusal)
+    command = _InstallCommand(options)
     try:
-        changes = _confirm(plan, options)
-        _carry_out(plan, changes, options)
-    except _Declined:
-        print("Nothing was changed.")
+        return command.run(_open_recovered_session(options))
+    except Declined:
+        print("Nothing more was changed." if command.has_changed else "Nothing was changed.")
         return 1
-    for change in changes:
-        print(harmless(f"Edited {places_for(session).shown(change.path)}."))
-    if plan.new_venv:
-        print(harmless(f"From now on, run the project with the Python in {plan.new_venv.path}."))
-    print()
-    return verify_session(open_session(options))
+
+
+class _InstallCommand:
+    """One run of the command: the plan, then the repairs that only its outcome shows, then the test."""
+
+    def __init__(self, options: Namespace) -> None:
+        self.has_changed = False
+        self._options = options
+        # An editor names whichever interpreter is selected, which is no request to change a shared one.
+        self._was_named = bool(options.env) and not os.environ.get(EDITOR_VARIABLE)
+        self._has_planned_again = False
+        self._tried: set[Repair] = set()
+        self._obstacles: dict[str, str] = {}
+        """For each package that could not be mended, why not, and what to do."""
+        self._compared: set[str] = set()
+        """The packages whose files have been compared with their hashes."""
+
+    def run(self, session: Session) -> int:
+        plan = make_plan(session, self._compare_suspects(session.context), environment_was_named=self._was_named)
+        _print_plan(plan, session, is_dry_run=self._options.dry_run)
+        if self._options.dry_run:
+            return 0
+        if plan.refusal:
+            raise UserError(plan.refusal)
+        try:
+            self._confirm_and_carry_out(plan, session)
+        except PlanOutdated:
+            return self.run(open_session(self._options))
+        if not plan.is_empty:
+            self._repair_further({})
+        return self._conclude()
+
+    def _compare_suspects(self, context: CheckContext) -> dict[str, str]:
+        """Look for damage that sizes do not show, if the last test has failed."""
+        suspects = [name for name in suspects_of_failed_test(context) if name not in self._compared]
+        if not suspects:
+            return {}
+        print("As the test failed, the installed files are compared with their hashes.", flush=True)
+        self._compared.update(suspects)
+        return find_altered(context, suspects, os.environ)
+
+    def _repair_further(self, altered: Mapping[str, str]) -> bool:
+        """Plan and carry out repairs until none is left that has not been tried. Return whether there were any."""
+        session = open_session(self._options)
+        plan = plan_further_repairs(session, altered, self._tried, environment_was_named=self._was_named)
+        self._obstacles |= plan.diagnosis.obstacles
+        if plan.is_empty:
+            return False
+        print_section("\nMore needs to be mended", plan_lines(plan, session.folder, os.environ))
+        self._tried.update(plan.diagnosis.repairs)
+        self._confirm_and_carry_out(plan, session)
+        self._repair_further({})
+        return True
+
+    def _confirm_and_carry_out(self, plan: InstallPlan, session: Session) -> None:
+        changes = confirm(plan, self._options)
+        apply_plan(plan, changes, self._options)
+        self.has_changed |= plan.has_transaction or bool(changes)
+        for change in changes:
+            print(harmless(f"Edited {places_for(session).shown(change.path)}."))
+        if plan.new_venv:
+            print(harmless(f"From now on, run the project with the Python in {plan.new_venv.path}."))
+        self._obstacles |= plan.diagnosis.obstacles
+        for search in plan.searches:
+            self._tried.add(Repair(replace=(search.name,)))
+            if replace_add_on(search, plan, self._options):
+                self.has_changed = True
+            else:
+                self._obstacles[search.name] = search.otherwise
+
+    def _conclude(self) -> int:
+        """Run the test, mend what its failure brings to light, and end with what is left for the user to do."""
+        print()
+        test = ClosingTest(self._options)
+        session = open_session(self._options)
+        if not test.verification.passed and not self._has_planned_again and has_wrong_torch(session):
+            self._has_planned_again = True
+            print("\nThe test shows that this build of torch does not fit.")
+            return self.run(session)
+        if not test.verification.is_all_well:
+            altered = self._compare_suspects(session.context._replace(verification=test.verification))
+            if self._repair_further(altered):
+                return self._conclude()
+        return test.print_outcome(session, self._obstacles)
 
 
 def _open_recovered_session(options: Namespace) -> Session:
     """Open the session, after undoing an install that was killed. A dry run undoes nothing."""
-    session = open_session(options)
+    session = open_chosen_project(options)
     if options.dry_run:
         return session
     refuse_another_machine(session, "add --dry-run to see its plan")
@@ -67,87 +129,15 @@ def _open_recovered_session(options: Namespace) -> Session:
     return session
 
 
-def _print_plan(plan: InstallPlan, session: Session) -> None:
+def _print_plan(plan: InstallPlan, session: Session, *, is_dry_run: bool) -> None:
     if plan.edits.applied:
         print("As they stand, the files would bring the fault back. This edit prevents that:\n")
         print(render_diff(plan.edits, places_for(session), terminal()), end="\n\n")
-    if plan.is_empty:
-        print("Nothing needs to be installed.")
-    else:
-        _print_section("Plan", plan_lines(plan, session.folder, os.environ))
-
-
-def _print_section(heading: str, lines: Iterable[str]) -> None:
-    screen = terminal()
-    indented = [f"  {screen.worded(harmless(line))}" for line in lines]
-    print(screen.paint(heading, "strong"), *indented, sep="\n", flush=True)
-
-
-def _confirm(plan: InstallPlan, options: Namespace) -> list[Change]:
-    """Ask whether to go ahead, and return the changes to the project's files that the user agrees to."""
-    edits = plan.edits
-    question = "Edit and install?" if plan.sync and edits.applied else "Install?"
-    if not plan.is_empty and not _agrees(question, options):
-        raise _Declined
-    if not edits.applied or (plan.sync is None and not _agrees("Edit the files too?", options)):
-        return []
-    return [Change(path, encode(edits.before[path]), encode(document)) for path, document in edits.after.items()]
-
-
-def _carry_out(plan: InstallPlan, changes: list[Change], options: Namespace) -> None:
-    if plan.is_empty:
-        write_changes(changes)
+    if not plan.is_empty:
+        print_section("Plan", plan_lines(plan, session.folder, os.environ))
         return
-
-    def approve(staged: StagedChange) -> None:
-        refuse_wrong_build(plan, environment, staged)
-        if lines := list(change_lines(staged)):
-            _print_section("\nChanges to installed packages", lines)
-        if breaks_more_than_planned(plan, staged) and not _agrees("Go on?", options):
-            raise _Declined
-
-    with _environment_for(plan) as environment:
-        request = plan.sync or plan.request
-        carry_out(environment, request, with_normalized_mirror(os.environ), sys.stdout, edits=changes, approve=approve)
-    if environment is not plan.context.environment:
-        # `verify` runs next, and must look at the new environment.
-        options.env = environment.root
-
-
-@contextmanager
-def _environment_for(plan: InstallPlan) -> Iterator[Environment]:
-    """Yield the environment to install into. One that is made in the project is deleted again if the install fails."""
-    if plan.context.environment:
-        yield plan.context.environment
-        return
-    if plan.sync:
-        path = f"{parent(plan.sync.lock_path)}/.venv"
-        folder_existed = os.path.lexists(path)
-        is_new = not folder_existed
-        environment = managed_environment(plan.sync, os.environ)
-        # The project's check does not look everywhere that the tool does.
-        if recover(environment, sys.stdout):
-            raise UserError("An earlier install has been undone, so the plan is out of date. Run this again.")
-    else:
-        assert plan.new_venv is not None
-        path = plan.new_venv.path
-        folder_existed = os.path.lexists(path)
-        is_new = True
-        environment = create_venv(plan.new_venv.base.executable, path, sys.stdout)
-    try:
-        yield environment
-    except BaseException:
-        if is_new and not is_unfinished(environment):
-            shutil.rmtree(path, ignore_errors=True)
-            if folder_existed:
-                os.makedirs(path, exist_ok=True)
-        raise
-
-
-def _agrees(question: str, options: Namespace) -> bool:
-    if options.yes:
-        return True
-    try:
-        return input(f"\n{question} [Y/n] ").strip().lower() in ("", "y", "yes")
-    except EOFError:
-        raise UserError("there is nobody to ask; pass --yes to go ahead, or --dry-run to see the plan") from None
+    faults = list(faults_left(plan.diagnosis.findings, plan.diagnosis.obstacles))
+    print("Nothing can be installed that would help." if faults else "Nothing needs to be installed.")
+    # Any other run ends with these.
+    if faults and is_dry_run:
+        print_section("\nLeft to do", faults)

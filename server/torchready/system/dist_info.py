@@ -3,7 +3,6 @@
 A check reads only the entries' names and a few small files. `Distribution` is the full reading that an install needs.
 """
 
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,12 +10,10 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from torchready.system.fs import absolute, names_in, read_text
+from torchready.system.fs import names_in, read_text
 
 _ENTRY_NAME = re.compile(r"([A-Za-z0-9].*?)(?:-([0-9][^-]*)(?:-py[0-9].*)?)?\.(?:dist-info|egg-info|egg-link|egg)")
-_LIBRARY = re.compile(r"\.(dll|pyd|dylib|so(\.[0-9]+)*)$")
 _HEADERS_LIMIT = 8192
-_WHOLE_FILE = 1 << 28
 
 
 class MetadataEntry(NamedTuple):
@@ -60,6 +57,22 @@ def installer_of(path: str) -> str:
     return read_text(f"{path}/INSTALLER").strip()
 
 
+def direct_url(path: str) -> str | None:
+    """Return the address that a package was installed from, as pip takes it. None if it came from an index."""
+    text = read_text(f"{path}/direct_url.json")
+    if not text:
+        return None
+    import json
+
+    try:
+        origin = json.loads(text)
+        if repository := origin.get("vcs_info"):
+            return f"{repository['vcs']}+{origin['url']}@{repository['commit_id']}"
+        return str(origin["url"])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+
+
 def linked_sources(egg_link: str) -> str | None:
     """Return the checkout that `setup.py develop` has linked to."""
     target = read_text(egg_link).partition("\n")[0].strip()
@@ -80,7 +93,7 @@ def editable_sources(path: str) -> str | None:
 
 
 class Distribution(NamedTuple):
-    """An installed package, with what it requires and which files are its own."""
+    """An installed package, with what it requires."""
 
     name: str
     version: str
@@ -91,29 +104,6 @@ class Distribution(NamedTuple):
     @property
     def site(self) -> str:
         return os.path.dirname(self.path)
-
-    def files(self) -> dict[str, int | None]:
-        """Return the absolute paths of its files, with their sizes where RECORD has them."""
-        # An old pip writes this list after `setup.py install`.
-        if listed := read_text(f"{self.path}/installed-files.txt", _WHOLE_FILE).splitlines():
-            return {absolute(os.path.join(self.path, line)): None for line in [*listed, "installed-files.txt"] if line}
-        sizes = {}
-        for row in _record_rows(self.path):
-            sizes[absolute(os.path.join(self.site, row[0]))] = int(row[-1]) if row[-1].isdecimal() else None
-        return sizes
-
-    def is_whole(self) -> bool:
-        """Tell whether its files are all there. Sources may have been patched on purpose, so they need only exist."""
-        files = self.files()
-        inside = (path for path in files if path.startswith(f"{self.site}/") and not path.endswith(".pyc"))
-        return bool(files) and all(map(os.path.exists, inside)) and self.has_its_libraries()
-
-    def has_its_libraries(self) -> bool:
-        # Conda rewrites the paths inside libraries after RECORD was made.
-        if self.installer() == "conda":
-            return True
-        sizes = ((path, size) for path, size in self.files().items() if _LIBRARY.search(path))
-        return all(os.path.isfile(path) and size in (None, os.path.getsize(path)) for path, size in sizes)
 
     def installer(self) -> str:
         return installer_of(self.path)
@@ -133,7 +123,8 @@ def read_distribution(entry: MetadataEntry) -> Distribution:
 
     folder = _linked_metadata(entry.path) if entry.is_egg_link else entry.path
     text = read_text(f"{folder}/METADATA") or read_text(f"{folder}/PKG-INFO") or read_text(folder)
-    headers = HeaderParser().parsestr(text)
+    # The long description follows the first empty line, and would take most of the time.
+    headers = HeaderParser().parsestr(re.split(r"\r?\n\r?\n", text, maxsplit=1)[0])
     # A value with bytes that are not text comes as a `Header` object.
     version = str(headers.get("Version") or entry.version or "")
     requires = list(map(str, headers.get_all("Requires-Dist", []))) or _egg_requirements(folder)
@@ -157,14 +148,4 @@ def _egg_requirements(folder: str) -> list[str]:
     try:
         return importlib.metadata.Distribution.at(folder).requires or []
     except ValueError:
-        return []
-
-
-def _record_rows(folder: str) -> list[list[str]]:
-    import csv
-
-    text = read_text(f"{folder}/RECORD", _WHOLE_FILE).replace("\0", "")
-    try:
-        return [row for row in csv.reader(io.StringIO(text, newline="")) if row]
-    except csv.Error:
         return []

@@ -12,13 +12,12 @@ from torchready.matrix.values import satisfies
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.model.numbers import parse_numbers
-from torchready.resolve.obstacle import find_obstacle
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, plain_request
 from torchready.rules import known_issue
 from torchready.rules.compile_need import brings_toolkit, compile_needs
 from torchready.rules.context import InstalledEnvironment, RuleContext
-from torchready.rules.recommendation import describe_obstacle
+from torchready.rules.recommendation import why_nothing_fits
 from torchready.rules.registry import Stage, rule_of
 
 
@@ -67,9 +66,7 @@ def choose_builds(
             as_written=_listed_without_build(route, builds),
             stranded=tuple(name for name in left_out if name not in builds),
         )
-    target, matrix = environment.target, environment.matrix
-    obstacle = find_obstacle(request, target, matrix)
-    raise UserError(f"Nothing was installed. {describe_obstacle(obstacle, request, target, matrix)}")
+    raise UserError(f"Nothing was installed. {why_nothing_fits(request, environment)}")
 
 
 def is_fault_of_torch(finding: Finding, context: RuleContext) -> bool:

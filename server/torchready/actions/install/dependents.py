@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torchready.actions.transaction.inspection import installed_requirements
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
+from torchready.model.environment import Environment
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import SolveRequest
@@ -44,11 +45,23 @@ def find_dependents(context: CheckContext) -> list[Dependent]:
         if specifier and "+" not in specifier:
             dependents.append(Dependent(f"{name} {packages[name].version}", requirement.name, specifier))
     torch = context.installed.torch.version
-    for name, compiles in matrix.packages.compiled_on(context.target.os).items():
-        if name in packages and compiles != "when-run":
-            same_series = f"=={torch.major}.{torch.minor}.*"
-            dependents.append(Dependent(f"{name} {packages[name].version}", "torch", same_series, compiled=True))
+    same_series = f"=={torch.major}.{torch.minor}.*"
+    for name in _tied_to_torch(environment, context):
+        dependents.append(Dependent(f"{name} {packages[name].version}", "torch", same_series, compiled=True))
     return dependents
+
+
+def _tied_to_torch(environment: Environment, context: CheckContext) -> list[str]:
+    """Return the packages that work with this series of torch alone: by their files, or else by the matrix."""
+    matrix = context.matrix
+    compiled = matrix.packages.compiled_on(context.target.os)
+    is_tied = {name: compiles != "when-run" for name, compiles in compiled.items()}
+    for add_on in environment.contents.add_ons:
+        if add_on.links_torch:
+            is_tied[add_on.name] = not add_on.stable_abi and add_on.verdict != "fails"
+    return [
+        name for name, tied in is_tied.items() if tied and name in environment.packages and name not in matrix.family
+    ]
 
 
 def narrowed_for_dependents(request: SolveRequest, dependents: Sequence[Dependent]) -> SolveRequest:

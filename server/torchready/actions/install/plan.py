@@ -1,29 +1,39 @@
 """Everything that `install` is about to do, worked out before anything is changed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+
+from torchready.actions.install.add_ons import WheelSearch, is_searchable, without_wheel
 from torchready.actions.install.choice import choose_builds, is_fault_of_torch
+from torchready.actions.install.conda_torch import conda_cure
 from torchready.actions.install.dependents import broken_dependents, find_dependents
+from torchready.actions.install.diagnosis import Diagnosis, diagnose, installed_environment, standing_findings
+from torchready.actions.install.repairs import joined_repair, remaining_repair
 from torchready.actions.install.request import RequestBuilder, caps_numpy, packages_to_reinstall
+from torchready.actions.install.routes import choose_route, closest_route
 from torchready.actions.install.syncing import plan_sync
-from torchready.actions.install.target_environment import NewVenv, empty_environment_with, plan_venv, why_new_venv
-from torchready.actions.transaction.inspection import install_command, unmet_dependencies_of
+from torchready.actions.install.target_environment import (
+    NewVenv,
+    empty_environment_with,
+    is_shared,
+    plan_venv,
+    why_new_venv,
+)
+from torchready.actions.install.targets import aim_at_targets
+from torchready.actions.transaction.inspection import install_command
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.project_tools import SyncRequest
-from torchready.check.environment import check_environment
 from torchready.check.route import RouteResult, check_route
 from torchready.fixes.regression import build_fault
 from torchready.fixes.relock import outdated_locks
 from torchready.matrix.builds import Build
-from torchready.model.environment import Environment
 from torchready.model.errors import UserError
-from torchready.model.finding import Finding
-from torchready.model.paths import relative
+from torchready.model.finding import Finding, Repair
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement
-from torchready.rules.context import InstalledEnvironment
 from torchready.rules.registry import rule_of
 from torchready.session.fixing import Fixed, apply_fixes
 from torchready.session.session import Session
@@ -52,50 +62,101 @@ class InstallPlan(NamedTuple):
     refusal: str | None = None
     """Why the plan can be shown and not carried out."""
 
+    diagnosis: Diagnosis = Diagnosis()
+    searches: tuple[WheelSearch, ...] = ()
+    """These follow the request or the sync, each as an install of its own."""
+
+    @property
+    def repair(self) -> Repair:
+        return joined_repair(self.diagnosis.repairs)
+
+    @property
+    def removed(self) -> Sequence[str]:
+        return self.sync.remove if self.sync else self.request.remove
+
+    @property
+    def changed(self) -> set[str]:
+        """The names of the packages that are to be removed, or installed in whichever build is chosen."""
+        if self.sync:
+            return {*self.sync.remove, *self.sync.reinstall}
+        return {*self.request.remove, *(Requirement(text).name for text in self.request.requirements)}
+
+    @property
+    def has_transaction(self) -> bool:
+        request = self.request
+        return bool(request.requirements or request.optional or request.remove or request.reinstall or self.sync)
+
     @property
     def is_empty(self) -> bool:
-        return not (self.request.requirements or self.request.optional or self.request.remove or self.sync)
+        return not (self.has_transaction or self.searches)
 
 
-def make_plan(session: Session, *, environment_was_named: bool) -> InstallPlan:
-    """Plan an install. The edits are made in the session's buffers, and nothing is written."""
+def make_plan(session: Session, altered: Mapping[str, str], *, environment_was_named: bool) -> InstallPlan:
+    """Plan an install. The edits are made in the session's buffers, and nothing is written.
+
+    `altered` has a file of each package that differs from its hashes.
+    """
+    aim_at_targets(session)
     context = session.context
     _refuse_unclear_files(session)
-    route = _choose_route(session)
+    route = choose_route(session)
     edits = _edit_files(session, route)
     edited_route = _rechecked(session, route)
-    plan = InstallPlan(context, route, edits)
+    diagnosis = diagnose(route, context, altered)
+    plan = InstallPlan(context, route, edits, diagnosis=diagnosis)
 
-    missing = _missing_dependencies(route, context)
-    if missing and _may_change_environment(context, environment_was_named):
-        return plan._replace(request=_request_builder(edited_route, context, session).for_requirements(missing))
-    if _is_in_place(route, context):
+    is_repairable = diagnosis.has_right_builds and bool(diagnosis.repairs)
+    if is_repairable and _may_change_environment(context, environment_was_named):
+        return _with_repair(plan, edited_route, session)
+    cure = None if is_repairable else conda_cure(installed_environment(route, context), context)
+    # A project of pip's, whose user merely has a conda environment active, is offered one of its own.
+    if cure and (route is None or environment_was_named):
+        raise UserError(cure)
+    if diagnosis.has_right_builds and not diagnosis.repairs:
         return plan
-    if edited_route and (with_sync := _with_sync(plan, edited_route, session, environment_was_named)):
-        return with_sync
-    if reason := why_new_venv(context.environment, was_named=environment_was_named):
+    plan = _with_other_builds(plan, edited_route, session, environment_was_named)
+    if cure and context.environment:
+        return plan._replace(notes=(*plan.notes, f"To keep {context.environment.root} instead: {cure}"))
+    return plan
+
+
+def _with_other_builds(plan: InstallPlan, route: RouteResult | None, session: Session, was_named: bool) -> InstallPlan:
+    """Add the sync or the request that brings builds which fit. `route` is the plan's, after its edits."""
+    if route and (with_sync := _with_sync(plan, route, session, was_named)):
+        return _with_searches(with_sync, route, session)
+    if reason := why_new_venv(plan.context.environment, was_named=was_named):
         plan = _in_new_venv(plan, reason, session)
     # What is installed must be what the edited files ask for, or the next check would find them at odds.
-    return _with_request(plan._replace(route=_rechecked(session, route)), session)
+    plan = _with_request(plan._replace(route=_rechecked(session, plan.route)), session)
+    return _with_searches(plan, plan.route, session)
+
+
+def plan_further_repairs(
+    session: Session, altered: Mapping[str, str], tried: Collection[Repair], *, environment_was_named: bool
+) -> InstallPlan:
+    """Plan the repairs that an install has uncovered or made necessary, but for those that were `tried`."""
+    context, route = session.context, closest_route(session)
+    diagnosis = diagnose(route, context, altered)
+    repairs = tuple(repair for repair in diagnosis.repairs if repair not in tried)
+    if not _may_change_environment(context, environment_was_named):
+        repairs = ()
+    no_edits = Fixed(applied=[], before={}, after={})
+    plan = InstallPlan(context, route, no_edits, diagnosis=diagnosis._replace(repairs=repairs))
+    return _with_repair(plan, route, session)
+
+
+def has_wrong_torch(session: Session) -> bool:
+    """Tell whether the installed torch does not fit the machine, which for some builds only a test shows."""
+    installed = session.report.environment
+    if installed is None:
+        return False
+    return any(is_fault_of_torch(finding, installed) for finding in standing_findings(installed, session.context))
 
 
 def _refuse_unclear_files(session: Session) -> None:
     for finding in session.report.findings:
         if finding.fails and rule_of(finding).hides_requirement:
             raise UserError(f"What to install is unclear. {finding.message} `torchready fix` may do that for you.")
-
-
-def _choose_route(session: Session) -> RouteResult | None:
-    """Choose among the folder's own routes of wheels: one that fits, and of those the one that is installed."""
-    report = session.report
-    routes = [result for result in report.own_routes if not result.route.profile.uses_conda]
-    if at_top := [result for result in routes if result.route.project == session.folder]:
-        routes = at_top
-    if len({result.route.project for result in routes}) > 1:
-        example = relative(routes[0].route.project, session.folder)
-        raise UserError(f"Several projects lie below this folder. Name one, as in `torchready install {example}`.")
-    stack = report.environment.stack if report.environment else None
-    return min(routes, key=lambda result: (not result.fits, bool(result.install.unmet_by(stack))), default=None)
 
 
 def _edit_files(session: Session, route: RouteResult | None) -> Fixed:
@@ -120,43 +181,40 @@ def _rechecked(session: Session, result: RouteResult | None) -> RouteResult | No
     return result
 
 
-def _missing_dependencies(route: RouteResult | None, context: CheckContext) -> tuple[str, ...]:
-    """Return what an otherwise right torch lacks. It stays, as it may be a nightly or have taken hours to build."""
-    environment, verification = context.environment, context.verification
-    if environment is None or context.installed is None or (verification and verification.passed):
-        return ()
-    if not _is_in_place(route, context._replace(verification=None)):
-        return ()
-    unmet = unmet_dependencies_of(environment, list(context.installed.packages))
-    if verification is None:
-        # Another version may be there on purpose, so it is replaced only once `verify` has failed.
-        unmet = [requirement for requirement in unmet if requirement.name not in environment.packages]
-    return tuple(map(str, unmet))
-
-
 def _may_change_environment(context: CheckContext, was_named: bool) -> bool:
-    torch = context.environment.packages.get("torch") if context.environment else None
-    if torch and torch.installer == "conda":
-        return False
-    return why_new_venv(context.environment, was_named=was_named) is None
+    return context.environment is not None and (was_named or not is_shared(context.environment))
 
 
-def _is_in_place(route: RouteResult | None, context: CheckContext) -> bool:
-    """Tell whether the route's packages are installed and work. A fault of the machine is not an install's to cure."""
-    installed = _installed_environment(route, context)
-    listed = [name for name, requirement in installed.requirements.items() if not requirement.via]
-    if installed.stack is None or not all(name in installed.environment.packages for name in listed):
-        return False
-    return not any(finding.fails and finding.topic != "machine" for finding in check_environment(installed, context))
+def _with_repair(plan: InstallPlan, route: RouteResult | None, session: Session) -> InstallPlan:
+    """Add the request that mends an environment whose builds stay. A nightly, say, may not be had again.
+
+    That is also how uv's and Poetry's projects are mended: a sync sees no damage, and puts back what was removed.
+    """
+    if not plan.diagnosis.repairs:
+        return plan
+    request = _request_builder(route, plan.context, session).for_repair(plan.repair)
+    if plan.context.environment:
+        # Its refusals belong before the plan is shown.
+        install_command(plan.context.environment, request, session.environ)
+    return _with_searches(plan._replace(request=request), route, session)
 
 
-def _installed_environment(route: RouteResult | None, context: CheckContext) -> InstalledEnvironment:
-    environment = context.environment
+def _with_searches(plan: InstallPlan, route: RouteResult | None, session: Session) -> InstallPlan:
+    """Add a search for each add-on that needs another wheel, and keep the obstacles that the plan leaves standing."""
+    context, environment = plan.context, plan.context.environment
     if environment is None:
-        environment = Environment(
-            root="", kind="venv", python=context.target.python, interpreter=None, site_packages=(), packages={}
-        )
-    return InstalledEnvironment(context, environment, context.installed, [route.install] if route else [])
+        return plan
+    names = remaining_repair(plan.repair, plan.changed, environment).replace
+    obstacles = {name: text for name, text in plan.diagnosis.obstacles.items() if name not in plan.changed}
+    installed = installed_environment(route, context)
+    builder = _request_builder(route, context, session)
+    searches = []
+    for name in names:
+        if is_searchable(name, environment):
+            searches.append(WheelSearch(name, builder.for_add_on(name), without_wheel(name, installed)))
+        else:
+            obstacles[name] = without_wheel(name, installed)
+    return plan._replace(searches=tuple(searches), diagnosis=plan.diagnosis._replace(obstacles=obstacles))
 
 
 def _with_sync(
@@ -164,6 +222,8 @@ def _with_sync(
 ) -> InstallPlan | None:
     """Leave the install to the project's own tool, if it has one that would arrive at a build that fits."""
     context = plan.context
+    if context.environment and context.environment.kind == "embedded":
+        return None
     relock = _brings_fault_back(route) and bool(route.route.locked)
     if relock:
         route = check_route(route.route.unlocked(), context)
@@ -176,6 +236,12 @@ def _with_sync(
     if environment and (environment.kind == "system" or why_new_venv(environment, was_named=environment_was_named)):
         # The tool makes an environment of its own.
         context = context.with_environment(None)
+        plan = plan._replace(diagnosis=Diagnosis())
+    elif environment:
+        repair = remaining_repair(plan.repair, sync.reinstall, environment)
+        # The tool must see a loser as installed, or it would fetch that again. Torch's dependencies it must not see.
+        spoiled = [name for name in repair.remove if name not in plan.repair.remove]
+        sync = sync._replace(reinstall=[*sync.reinstall, *repair.reinstall, *spoiled], remove=repair.remove)
     builds = {name: candidate.build for name, candidate in route.selected.items()}
     return plan._replace(context=context, route=route, sync=sync, builds=builds)
 
@@ -198,12 +264,12 @@ def _in_new_venv(plan: InstallPlan, reason: str, session: Session) -> InstallPla
 def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
     """Choose the builds, and add the request for them to the plan."""
     context, route = plan.context, plan.route
-    installed, dependents = _installed_environment(route, context), find_dependents(context)
+    installed, dependents = installed_environment(route, context), find_dependents(context)
     own_routes = session.report.own_routes
     conda_route = own_routes[0] if own_routes and route is None else None
-    findings = check_environment(installed, context)
+    findings = plan.diagnosis.findings
     choice = choose_builds(route, installed, findings, dependents, _versions_asked_by(conda_route))
-    request = _request_builder(route, context, session).for_choice(choice, installed)
+    request = _request_builder(route, context, session).for_choice(choice, installed, plan.repair)
     environment = context.environment
     if environment and not request.remove and install_command(environment, request, session.environ) is None:
         return plan

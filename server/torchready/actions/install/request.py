@@ -8,28 +8,29 @@ from torchready.actions.install.choice import ChosenBuilds
 from torchready.actions.install.constraints import plain_requirement, with_project_constraints
 from torchready.actions.install.project_options import (
     TextReader,
-    is_official,
     project_options,
     user_mirror,
     with_project_options,
 )
-from torchready.actions.transaction.inspection import still_working
+from torchready.actions.install.pytorch_index import PytorchIndex
+from torchready.actions.install.repairs import remaining_repair
+from torchready.actions.transaction.inspection import importable_packages, still_working
 from torchready.actions.transaction.install_request import InstallRequest
-from torchready.backends.registry import backend_of
+from torchready.actions.transaction.package_files import record_of
 from torchready.check.route import RouteResult
 from torchready.fixes.regression import build_fault
 from torchready.matrix.builds import ANY_VARIANT, PYPI, Build
-from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment
+from torchready.model.finding import Repair
 from torchready.model.numbers import parse_numbers
-from torchready.model.urls import host_and_path
 from torchready.resolve.candidates import Candidate
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
 from torchready.resolve.sources import Source
 from torchready.rules.context import RuleContext
 from torchready.rules.numpy_abi import admits_major, needs_numpy1
+from torchready.system.dist_info import Distribution, direct_url
 
 _LAST_NUMPY_1 = "1.26.4"
 
@@ -56,28 +57,38 @@ class RequestBuilder:
         """Whether the route's own installer would arrive at builds that fit."""
         self._lines = route.install.prediction.lines if route else ()
         self._options = project_options(route.install) if route else []
+        self._index = PytorchIndex(route, context, environ)
 
-    def for_requirements(self, requirements: tuple[str, ...]) -> InstallRequest:
-        """Return the request for these very requirements."""
-        request = self._project_rules(same_torch=self._route_fits)._replace(requirements=requirements)
-        # Which versions will come is not known, so no package that needs one of them is relied on.
-        return self._finished(request, dict.fromkeys(Requirement(text).name for text in requirements))
+    def for_repair(self, repair: Repair) -> InstallRequest:
+        """Return the request that removes, reinstalls and adds what a repair names, and leaves the rest as it is."""
+        request = self._with_repair(self._project_rules(same_torch=self._brings_installed_torch()), repair)
+        return self._finished(request, _unsettled(request))
 
-    def for_choice(self, choice: ChosenBuilds, rule_context: RuleContext) -> InstallRequest:
-        """Return the request for those of the chosen builds that are not installed yet."""
+    def for_add_on(self, name: str) -> InstallRequest:
+        """Return the request for the newest wheel of an installed add-on that the project and torch admit."""
+        request = self._project_rules(same_torch=self._brings_installed_torch())
+        requirement = self._as_written(merged_requirement(name, self._lines))
+        request = _wheels_only(request._replace(requirements=(requirement,), remove=(name,)), name)
+        if name in self._matrix.family:
+            request = self._with_page_beside_torch(request, name)
+        return self._finished(request, _unsettled(request))
+
+    def for_choice(self, choice: ChosenBuilds, rule_context: RuleContext, repair: Repair) -> InstallRequest:
+        """Return the request for the repair, and for those of the chosen builds that are not installed yet."""
         if not choice.builds:
-            request = self.for_requirements(tuple(map(self._as_written, choice.as_written)))
-            return request._replace(remove=tuple(requirement.name for requirement in choice.as_written))
+            names = tuple(requirement.name for requirement in choice.as_written)
+            request = self._project_rules(same_torch=self._route_fits)
+            request = request._replace(requirements=tuple(map(self._as_written, choice.as_written)), remove=names)
+            request = self._with_repair(request, repair)
+            return self._finished(request, _unsettled(request))
 
         context, torch = self._context, choice.builds["torch"]
         installed = context.installed.packages if context.installed else {}
         is_damaged = _is_damaged(context)
         new_builds = [build for build in choice.builds.values() if is_damaged or not _is_installed(build, context)]
-        # After a failed `verify`, asking for what is installed has its missing files and libraries put back.
-        requested_builds = list(choice.builds.values()) if _failed_verification(context) else new_builds
 
         request = self._project_rules(same_torch=self._route_fits and self._candidate_for(torch) is not None)
-        for build in requested_builds:
+        for build in new_builds:
             request = self._with_build(request, build, choice)
         for requirement in choice.as_written:
             if requirement.name not in installed:
@@ -87,12 +98,75 @@ class RequestBuilder:
         stranded = choice.stranded if torch in new_builds else ()
         request = request._replace(remove=(*replaced, *stranded))
         request = self._with_numpy(request, needs_numpy1(rule_context, torch.release))
+        request = self._with_repair(request, repair)
 
-        planned: dict[str, str | None] = dict.fromkeys(stranded)
+        planned: dict[str, str | None] = dict.fromkeys(request.remove)
         planned |= {build.package: build.full_version for build in new_builds}
         if caps_numpy(request):
             planned["numpy"] = _LAST_NUMPY_1
         return self._finished(request, planned)
+
+    def _with_repair(self, request: InstallRequest, repair: Repair) -> InstallRequest:
+        """Add what is left of a repair beside the packages that the request replaces anyway."""
+        environment = self._context.environment
+        if environment is None:
+            return request
+        repair = remaining_repair(repair, _unsettled(request), environment)
+        request = request._replace(
+            requirements=(*request.requirements, *repair.add), remove=(*request.remove, *repair.remove)
+        )
+        for requirement in map(Requirement, repair.add):
+            if self._is_only_beside_torch(requirement.name, str(requirement.specifier), environment):
+                request = self._with_page_beside_torch(request, requirement.name)
+        installed = importable_packages(environment.site_packages) if repair.reinstall else {}
+        for name in repair.reinstall:
+            request = self._with_reinstall(request, installed[name], environment)
+        return request
+
+    def _with_reinstall(
+        self, request: InstallRequest, package: Distribution, environment: Environment
+    ) -> InstallRequest:
+        """Add the requirement that names the very build of an installed package, and the place that it came from."""
+        name = package.name
+        if not self._is_pinned_as_installed(package, request):
+            # Such hashes are another build's. The review compares the download with the installed RECORD.
+            request = request._replace(hashes={key: value for key, value in request.hashes.items() if key != name})
+        if url := direct_url(package.path):
+            return request._replace(reinstall=(*request.reinstall, f"{name} @ {url}"))
+        request = request._replace(reinstall=(*request.reinstall, f"{name}==={package.version}"))
+        if any(file.is_library for file in record_of(package)):
+            request = _wheels_only(request, name)
+        if self._is_only_beside_torch(name, package.version, environment):
+            return self._with_page_beside_torch(request, name)
+        return request
+
+    def _is_pinned_as_installed(self, package: Distribution, request: InstallRequest) -> bool:
+        if self._route and package.name in self._route.selected:
+            return self._route.selected[package.name].build.full_version == package.version
+        pins = [pin for pin in map(Requirement, request.constraints) if pin.name == package.name]
+        return all(satisfies(package.version, str(pin.specifier)) for pin in pins)
+
+    def _is_only_beside_torch(self, name: str, version: str, environment: Environment) -> bool:
+        """Tell whether PyPI lacks this version of torch or of a package that goes with it, as it does all labels."""
+        contents = environment.contents
+        dependencies = {*contents.needed_by_torch, *(requirement.name for requirement in contents.unmet)}
+        if name not in dependencies and name not in self._matrix.family:
+            return False
+        return "+" in version or ".dev" in version or name in self._index.installed_torchs_own_dependencies()
+
+    def _with_page_beside_torch(self, request: InstallRequest, name: str) -> InstallRequest:
+        """Add a package's page in the index that the installed torch came from, unless the project leads there."""
+        if self._route and name in self._route.selected and request.addresses and self._brings_installed_torch():
+            return request
+        return self._index.with_page_beside_installed_torch(request, name)
+
+    def _brings_installed_torch(self) -> bool:
+        """Tell whether the route's sources and pins are those of the installed torch, as far as can be known."""
+        environment = self._context.environment
+        if self._route is None or not self._route_fits or environment is None:
+            return False
+        selected, installed = self._route.selected.get("torch"), environment.packages.get("torch")
+        return selected is None or (installed is not None and selected.build.full_version == installed.version)
 
     def _project_rules(self, *, same_torch: bool) -> InstallRequest:
         """Return a request for nothing yet, with the project's sources and constraints.
@@ -122,6 +196,8 @@ class RequestBuilder:
         self, request: InstallRequest, planned: Mapping[str, str | None], environment: Environment
     ) -> tuple[str, ...]:
         """Return the project's other requirements that are installed and work, as `pip install -r` would keep them."""
+        if not request.requirements:
+            return ()
         excluded = {*self._matrix.family, *(Requirement(text).name for text in request.requirements)}
         for constraint in map(Requirement, request.constraints):
             package = environment.packages.get(constraint.name)
@@ -141,12 +217,12 @@ class RequestBuilder:
             request = _with_requirement(request, _exactly(candidate.build))
             if _has_source(request, candidate.source):
                 return request
-            return self._with_pytorch_index(request, candidate.build, torch)
+            return self._index.with_build(request, candidate.build, torch)
         if self._comes_from_pypi(build, choice):
             # == would also take a CPU build that another source offers.
             operator = "===" if self._may_come_from_other_source(build) else "=="
             return _with_requirement(request, f"{build.package}{operator}{build.release}")
-        return self._with_pytorch_index(_with_requirement(request, _exactly(build)), build, torch)
+        return self._index.with_build(_with_requirement(request, _exactly(build)), build, torch)
 
     def _candidate_for(self, build: Build) -> Candidate | None:
         """Return the candidate that the route's installer would select, if that is this build."""
@@ -169,42 +245,6 @@ class RequestBuilder:
         if self._route is None or not self._matrix.packages[build.package].has_index_builds:
             return False
         return any(source.kind != "pypi" for source in self._route.install.prediction.sources.all)
-
-    def _with_pytorch_index(self, request: InstallRequest, build: Build, torch: Build) -> InstallRequest:
-        """Add the pages of PyTorch's index, or of a mirror, that a build and its dependencies are on."""
-        if request.has_option("no-index"):
-            return request
-        mirror = self._mirror()
-        if mirror is None and _has_private_index(request, self._matrix):
-            return request
-        base = mirror or self._matrix.indexes.url
-        index = f"{base.rstrip('/')}/{torch.directory}"
-        if backend_of(torch.variant).needs_own_index:
-            request = request._replace(extra_index_urls=(*request.extra_index_urls, index))
-            pages = []
-        else:
-            dependencies = self._index_only_dependencies(torch) if build.package == "torch" else []
-            pages = [f"{index}/{name}/" for name in (build.package, *dependencies)]
-        if mirror is None:
-            return request._replace(find_links=(*request.find_links, *pages))
-        return request._replace(mirror_links=(*request.mirror_links, *pages, f"{index}/"))
-
-    def _mirror(self) -> str | None:
-        """Return the project's own mirror, or else TORCHREADY_MIRROR, or else one in the installer's configuration."""
-        sources = self._route.install.prediction.sources.pytorch if self._route else []
-        mirrors = [source for source in sources if source.kind == "pytorch" and not is_official(source, self._matrix)]
-        in_project = [source.base for source in mirrors if source.option in self._options]
-        configured = [source.base for source in mirrors if source.option not in self._options]
-        for mirror in (*in_project, user_mirror(self._environ), *configured):
-            if mirror:
-                return mirror
-        return None
-
-    def _index_only_dependencies(self, torch: Build) -> list[str]:
-        target = self._context.target
-        python = target.python.version if target.python else None
-        dependencies = self._matrix.packages.dependencies_of(torch, target.platform, python)
-        return [dependency.name for dependency in dependencies if dependency.index_only]
 
     def _with_numpy(self, request: InstallRequest, needs_version_1: bool) -> InstallRequest:
         """Add NumPy where it is missing or too new. torch warns on import without it."""
@@ -245,7 +285,7 @@ def caps_numpy(request: InstallRequest) -> bool:
 def packages_to_reinstall(route: RouteResult, context: CheckContext) -> list[str]:
     """Return what uv or Poetry must not take for installed. To them, a CPU build may well meet the locked version."""
     names = list(route.install.requirements)
-    if _is_damaged(context) or _failed_verification(context):
+    if _is_damaged(context):
         return names
     in_place = [name for name, candidate in route.selected.items() if _is_installed(candidate.build, context)]
     return [name for name in names if name not in in_place]
@@ -253,10 +293,6 @@ def packages_to_reinstall(route: RouteResult, context: CheckContext) -> list[str
 
 def _is_damaged(context: CheckContext) -> bool:
     return context.environment is not None and any(damage.fatal for damage in context.environment.damage)
-
-
-def _failed_verification(context: CheckContext) -> bool:
-    return context.verification is not None and not context.verification.passed
 
 
 def _is_installed(build: Build, context: CheckContext) -> bool:
@@ -268,6 +304,15 @@ def _is_installed(build: Build, context: CheckContext) -> bool:
 
 def _with_requirement(request: InstallRequest, text: str) -> InstallRequest:
     return request._replace(requirements=(*request.requirements, text))
+
+
+def _wheels_only(request: InstallRequest, name: str) -> InstallRequest:
+    return request._replace(options=(*request.options, ("only-binary", name)))
+
+
+def _unsettled(request: InstallRequest) -> dict[str, str | None]:
+    """Return the names that a request removes or installs. No version of them can be relied on."""
+    return dict.fromkeys([*request.remove, *(Requirement(text).name for text in request.requirements)])
 
 
 def _with_unlisted_numpy(request: InstallRequest, requirement: str) -> InstallRequest:
@@ -288,10 +333,3 @@ def _exactly(build: Build) -> str:
 def _has_source(request: InstallRequest, source: Source) -> bool:
     """Tell whether the request has a source of the project's just as the project wrote it."""
     return source.kind == "files" or (source.option is not None and source.option.value in request.addresses)
-
-
-def _has_private_index(request: InstallRequest, matrix: Matrix) -> bool:
-    """Tell whether an index of the project's replaces PyPI. Then it gets no outside host that it does not name."""
-    if request.index_url is None or matrix.indexes.is_pypi(request.index_url):
-        return False
-    return not any(host_and_path(address)[0] in matrix.indexes.hosts for address in request.addresses)

@@ -1,51 +1,171 @@
 """A look at what the installer has really chosen, while the old packages are still in place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from torchready.actions.install.choice import is_fault_of_torch
+from torchready.actions.install.diagnosis import installed_environment, standing_findings
 from torchready.actions.install.plan import InstallPlan
+from torchready.actions.transaction.dependencies import RequirementInfo
 from torchready.actions.transaction.execute import StagedChange
+from torchready.actions.transaction.package_files import wheel_files
 from torchready.matrix.builds import ANY_VARIANT
+from torchready.model.contents import CompiledPackage
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
+from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import StackPackage
-from torchready.rules.context import InstalledEnvironment
 from torchready.rules.registry import Stage, rule_of
 from torchready.rules.stages import check_stack
+from torchready.system.contents.read import read_contents, reading_of
 from torchready.system.python.site_packages import read_site_packages
 
 
-def refuse_wrong_build(plan: InstallPlan, environment: Environment, staged: StagedChange) -> None:
-    """Refuse a staged build that is not the planned one and does not fit. A wheel's name need not say what it is."""
-    context = plan.context
-    new_names = [name for name in context.matrix.family if name in staged.new]
-    # Without a planned build, the project's word stands, unless a torch is given up for it.
-    if not new_names or not (plan.builds or "torch" in staged.old):
-        return
-    after = _environment_after(environment, staged)
-    stack = context.with_environment(after).installed
-    if stack is None:
-        return
-    new_packages = [stack.packages[name] for name in new_names if name in stack.packages]
-    unplanned = [package for package in new_packages if not _is_planned(package, plan)]
-    if not unplanned:
-        return
-    installed = InstalledEnvironment(context, after, stack, [plan.route.install] if plan.route else [])
-    for finding in check_stack(installed):
-        if unplanned[0].name == "torch" and is_fault_of_torch(finding, installed):
-            raise _wrong_build(unplanned[0], finding, plan)
-        if finding.fails and rule_of(finding).stage is Stage.COMPANIONS:
-            raise _wrong_build(unplanned[-1], finding, plan)
+class Review:
+    """A staged change, compared with its plan."""
+
+    def __init__(
+        self, plan: InstallPlan, environment: Environment, staged: StagedChange, environ: Mapping[str, str]
+    ) -> None:
+        self._plan = plan
+        self._environment = environment
+        self._staged = staged
+        self._environ = environ
+
+    def refuse_what_was_not_planned(self) -> None:
+        self._refuse_other_build_of_reinstalled()
+        self._refuse_wrong_build()
+        self._refuse_new_collision()
+
+    def is_cure_for(self, name: str) -> bool:
+        """Tell whether the staged add-on loads, and brings no fault that the environment lacks."""
+        add_on = self._after.environment.contents.add_on(name) if self._after.environment else None
+        before = {_fault(finding) for finding in self._findings(self._plan.context)}
+        faults = [finding for finding in self._findings(self._after) if finding.fails]
+        is_faulty = any(finding.data.package == name or _fault(finding) not in before for finding in faults)
+        return add_on is not None and add_on.verdict == "loads" and not is_faulty and not self._staged.overwritten
+
+    def change_lines(self) -> Iterator[str]:
+        """Yield a line for each installed package that is replaced, removed or broken."""
+        staged = self._staged
+        for name, old in staged.old.items():
+            if name in self._plan.request.reinstalled_names:
+                yield f"Replace  {name} {old.version} with a whole copy"
+            elif new := staged.new.get(name):
+                yield f"Replace  {name} {old.version} with {new.version}"
+            else:
+                yield f"Remove   {name} {old.version}"
+        for need in self._broken_requirements():
+            new = staged.new.get(need.requirement.name)
+            outcome = f"gets {new.version}" if new else "loses it"
+            yield f"Break    {need} and {outcome}, so it may stop working"
+        for package in self._add_ons_that_stop_loading:
+            yield f"Break    {package} will not load beside the new torch"
+        for overwritten, by in staged.overwritten:
+            yield f"Break    {overwritten}, whose libraries {by} overwrites"
+
+    def breaks_more_than_planned(self) -> bool:
+        broken = [need.required_by for need in self._broken_requirements()] + self._add_ons_that_stop_loading
+        return any(package not in self._plan.broken_dependents for package in broken)
+
+    @cached_property
+    def _after(self) -> CheckContext:
+        """The context as the swap would leave it, with the staged packages read from their own files."""
+        context, staged = self._plan.context, self._staged
+        packages = {name: package for name, package in self._environment.packages.items() if name not in staged.old}
+        staging_sites = sorted({package.site for package in staged.new.values()})
+        for site in staging_sites:
+            packages |= read_site_packages(site, {}, files_only=False)[0]
+        sites = (*staging_sites, *self._environment.site_packages)
+        environment = self._environment._replace(packages=packages, site_packages=sites, damage=())
+        reading = reading_of(environment, context.target, context.matrix, self._environ)
+        removed = staged.old.keys() - staged.new.keys()
+        remaining = {name: package for name, package in reading.packages.items() if name not in removed}
+        contents = read_contents(reading._replace(packages=remaining))
+        return context.with_environment(environment._replace(contents=contents))
+
+    def _findings(self, context: CheckContext) -> list[Finding]:
+        return standing_findings(installed_environment(self._plan.route, context), context)
+
+    def _broken_requirements(self) -> list[RequirementInfo]:
+        """Leave out those on a package that made way for another with the same files, as the plan has said."""
+        conflicts = self._environment.contents.conflicts
+        losers = {name for conflict in conflicts for name in conflict.packages if name in self._plan.removed}
+        return [need for need in self._staged.broken if need.requirement.name not in losers]
+
+    @cached_property
+    def _add_ons_that_stop_loading(self) -> list[str]:
+        """The names and versions of the add-ons that load now, stay installed, and fail beside the staged torch."""
+        staged, environment = self._staged, self._environment
+        loading = [add_on.name for add_on in environment.contents.add_ons if add_on.verdict != "fails"]
+        staying = [name for name in loading if name not in staged.old and name in environment.packages]
+        if not staying or "torch" not in staged.new or "torch" in self._plan.request.reinstalled_names:
+            return []
+        assert self._after.environment is not None
+        contents = self._after.environment.contents
+        failing = [name for name in staying if _fails_beside(contents.add_on(name), contents.torch)]
+        return [f"{name} {environment.packages[name].version}" for name in failing]
+
+    def _refuse_other_build_of_reinstalled(self) -> None:
+        """Refuse a wheel that has the installed name and version and other files, as beside a build of one's own."""
+        for name in self._plan.request.reinstalled_names:
+            old, new = self._staged.old.get(name), self._staged.new[name]
+            old_files = {(file.path, file.digest) for file in wheel_files(old)} if old else set()
+            if differing := old_files - {(file.path, file.digest) for file in wheel_files(new)}:
+                raise UserError(
+                    f"The {name} {new.version} that the installer fetched is another build than the installed one "
+                    f"({min(differing)[0]} differs), so nothing was changed. Install it again as you did before, or "
+                    f"uninstall {name} so that this build may take its place."
+                )
+
+    def _refuse_wrong_build(self) -> None:
+        """Refuse a staged build that is not the planned one and does not fit. A wheel's name need not tell."""
+        plan, staged = self._plan, self._staged
+        new_names = [name for name in plan.context.matrix.family if name in staged.new]
+        new_names = [name for name in new_names if name not in plan.request.reinstalled_names]
+        # Without a planned build, the project's word stands, unless a torch is given up for it.
+        gives_up_torch = "torch" in staged.old and "torch" in new_names
+        if not new_names or not (plan.builds or gives_up_torch):
+            return
+        stack = self._after.installed
+        if stack is None:
+            return
+        new_packages = [stack.packages[name] for name in new_names if name in stack.packages]
+        unplanned = [package for package in new_packages if not _is_planned(package, plan)]
+        if not unplanned:
+            return
+        installed = installed_environment(plan.route, self._after)
+        for finding in check_stack(installed):
+            if unplanned[0].name == "torch" and is_fault_of_torch(finding, installed):
+                raise _wrong_build(unplanned[0], finding, plan)
+            if finding.fails and rule_of(finding).stage is Stage.COMPANIONS:
+                raise _wrong_build(unplanned[-1], finding, plan)
+
+    def _refuse_new_collision(self) -> None:
+        """Let only torch's own dependencies overwrite another package. A project's lock is not ours to refuse."""
+        reinstalled = self._plan.request.reinstalled_names
+        collisions = [(overwritten, by) for overwritten, by in self._staged.overwritten if by not in reinstalled]
+        if not collisions or self._plan.sync:
+            return
+        assert self._after.environment is not None
+        for overwritten, by in collisions:
+            if by != "torch" and by not in self._after.environment.contents.needed_by_torch:
+                raise UserError(
+                    f"{by} would overwrite the libraries of {overwritten}, so nothing was changed. Keep what needs "
+                    f"{by} in an environment of its own."
+                )
 
 
-def _environment_after(environment: Environment, staged: StagedChange) -> Environment:
-    """Return the environment as the swap would leave it, with the staged packages read from their own files."""
-    packages = {name: package for name, package in environment.packages.items() if name not in staged.old}
-    for site in {package.site for package in staged.new.values()}:
-        in_site = read_site_packages(site, {}, files_only=False)[0]
-        packages |= {name: package for name, package in in_site.items() if name in staged.new}
-    return environment._replace(packages=packages, damage=())
+def _fault(finding: Finding) -> tuple[str, str | None]:
+    return finding.rule, finding.data.package
+
+
+def _fails_beside(add_on: CompiledPackage | None, torch: CompiledPackage | None) -> bool:
+    if add_on is None or add_on.verdict != "fails" or add_on.failure is None:
+        return False
+    # A staged torch may not find the libraries that stay in the environment, and then its add-ons do not either.
+    return add_on.failure.provider == "torch" or (torch is not None and torch.verdict == "loads")
 
 
 def _is_planned(package: StackPackage, plan: InstallPlan) -> bool:
@@ -60,20 +180,3 @@ def _wrong_build(package: StackPackage, finding: Finding, plan: InstallPlan) -> 
         f"The installer fetched {package}{instead}, so nothing was changed. {finding.fact} Remove that wheel "
         "from the folder or index that offers it, or put one there that fits."
     )
-
-
-def change_lines(staged: StagedChange) -> Iterator[str]:
-    """Yield a line for each installed package that is replaced, removed or broken."""
-    for name, old in staged.old.items():
-        if new := staged.new.get(name):
-            yield f"Replace  {name} {old.version} with {new.version}"
-        else:
-            yield f"Remove   {name} {old.version}"
-    for need in staged.broken:
-        new = staged.new.get(need.requirement.name)
-        outcome = f"gets {new.version}" if new else "loses it"
-        yield f"Break    {need} and {outcome}, so it may stop working"
-
-
-def breaks_more_than_planned(plan: InstallPlan, staged: StagedChange) -> bool:
-    return any(need.required_by not in plan.broken_dependents for need in staged.broken)

@@ -6,12 +6,17 @@ from packaging.requirements import Requirement
 
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.project_options import MIRROR_VARIABLE, project_options
+from torchready.actions.install.targets import machines_planned_for
 from torchready.actions.transaction.inspection import install_command
+from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.programs import command_line
+from torchready.check.route import RouteResult
+from torchready.model.contents import Contents
 from torchready.model.numbers import dotted
-from torchready.model.paths import relative
+from torchready.model.paths import name_of, relative
 from torchready.model.urls import host_and_path
 from torchready.resolve.stack import package_of
+from torchready.rules.messages import listed
 
 
 def plan_lines(plan: InstallPlan, folder: str, environ: Mapping[str, str]) -> Iterator[str]:
@@ -22,7 +27,7 @@ def plan_lines(plan: InstallPlan, folder: str, environ: Mapping[str, str]) -> It
     yield from _source_lines(plan)
     for host in _other_hosts(plan, environ):
         yield f"Note     {host} is not PyTorch's own host. Go on only if you trust it."
-    for note in plan.notes:
+    for note in (*plan.notes, *_comeback_notes(plan), *plan.diagnosis.obstacles.values()):
         yield f"Note     {note}"
 
 
@@ -33,6 +38,9 @@ def _command_lines(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[st
         yield f"Run      {command_line(plan.sync.install_command)}"
     elif environment and (command := install_command(environment, plan.request, environ)):
         yield f"Run      {command}"
+    for search in plan.searches:
+        assert environment is not None
+        yield f"Run      {install_command(environment, search.request, environ)}"
     if venv := plan.new_venv:
         yield f"Run      {command_line([venv.base.executable, '-m', 'venv', venv.path])}, then its own pip"
 
@@ -46,32 +54,108 @@ def _environment_lines(plan: InstallPlan, folder: str) -> Iterator[str]:
         yield f"Into     {root} (Python {plan.context.target.python})"
     if plan.route:
         yield f"For      {relative(plan.route.route.path, folder)}"
+    if machines := machines_planned_for(plan.context):
+        yield f"Fits     {machines}"
 
 
 def _package_lines(plan: InstallPlan) -> Iterator[str]:
-    context, new_packages = plan.context, _new_packages(plan)
-    installed = context.environment.packages if context.environment else {}
-    stack = context.installed.packages if context.installed else {}
-    for name in dict.fromkeys([*plan.request.remove, *new_packages]):
-        if name not in installed:
-            continue
-        old = stack[name] if name in stack else f"{name} {installed[name].version}"
-        reason = "" if name in new_packages else ", which has no release for the new torch"
-        yield f"Remove   {old}{reason}"
+    new_packages = _new_packages(plan)
+    installed = plan.context.environment.packages if plan.context.environment else {}
+    for name in dict.fromkeys([*plan.removed, *new_packages]):
+        if name in installed:
+            reason = "" if name in new_packages else _why_removed(name, plan)
+            yield f"Remove   {_installed_name(name, plan)}{reason}"
     for text in new_packages.values():
         yield f"Install  {text}"
+    for name in _reinstalled(plan):
+        yield f"Install  {name}=={installed[name].version} (a reinstall{_why_reinstalled(name, plan)})"
     for text in plan.request.optional:
         yield f"Install  {text}, if the project's sources have it"
+    for search in plan.searches:
+        old = _installed_name(search.name, plan)
+        yield f"Install  {search.request.requirements[0]} in place of {old}, if a wheel of it loads beside this torch"
+
+
+def _installed_name(name: str, plan: InstallPlan) -> str:
+    context = plan.context
+    if context.installed and name in context.installed.packages:
+        return str(context.installed.packages[name])
+    assert context.environment is not None
+    return f"{name} {context.environment.packages[name].version}"
+
+
+def _reinstalled(plan: InstallPlan) -> list[str]:
+    if plan.sync is None:
+        return plan.request.reinstalled_names
+    shown = {*plan.removed, *_new_packages(plan)}
+    return [name for name in plan.repair.reinstall if name not in shown]
+
+
+def _why_removed(name: str, plan: InstallPlan) -> str:
+    if rivals := _rivals(name, plan):
+        return f", which installs the same files as {listed(rivals)}"
+    if name in plan.diagnosis.altered or any(package.name == name for package in _contents(plan).damaged):
+        return ", which is damaged"
+    return "" if name in plan.repair.remove else ", which has no release for the new torch"
+
+
+def _why_reinstalled(name: str, plan: InstallPlan) -> str:
+    for package in _contents(plan).damaged:
+        if package.name == name:
+            state = "missing" if package.example.size is None else "damaged"
+            return f", as {package.example.path} is {state}"
+    if path := plan.diagnosis.altered.get(name):
+        return f", as {path} is not as it was installed"
+    if rivals := _rivals(name, plan):
+        return f", as {listed(rivals)} overwrote files of it"
+    return ""
+
+
+def _rivals(name: str, plan: InstallPlan) -> list[str]:
+    conflicts = [conflict for conflict in _contents(plan).conflicts if name in conflict.packages]
+    return [other for conflict in conflicts for other in conflict.packages if other != name]
+
+
+def _contents(plan: InstallPlan) -> Contents:
+    return plan.context.environment.contents if plan.context.environment else Contents()
+
+
+def _comeback_notes(plan: InstallPlan) -> Iterator[str]:
+    """Say what will bring back each package that is removed for colliding with another."""
+    for name in plan.removed:
+        if name not in plan.repair.remove:
+            continue
+        pairs = _contents(plan).required_by
+        if requirers := [by for required, by in pairs if required == name and by not in plan.changed]:
+            yield f"{name} is required by {listed(requirers)}, so installing or upgrading that brings it back."
+        if plan.route and (note := _comeback_by_project(name, plan.route)):
+            yield note
+
+
+def _comeback_by_project(name: str, result: RouteResult) -> str | None:
+    route = result.route
+    for line in result.install.prediction.lines:
+        if line.name == name and not line.constraint:
+            return f"{name_of(line.span.path)} lists {name}, so its next install brings that back. Delete the line."
+    if route.lock_path is None or not any(entry.name == name for entry in route.locked):
+        return None
+    fact = f"{name_of(route.lock_path)} has {name}, so the next {route.profile.install_verb} brings it back."
+    if setting := route.profile.exclusion_setting:
+        return f"{fact} To prevent that, write {setting.format(name=name)}."
+    return fact
 
 
 def _source_lines(plan: InstallPlan) -> Iterator[str]:
+    requests = _downloading_requests(plan)
+    if not requests:
+        return
     addresses = _addresses(plan)
     for address in addresses:
         yield f"From     {address}"
-    if not plan.request.index_url and not plan.request.has_option("no-index"):
+    if any(not request.index_url and not request.has_option("no-index") for request in requests):
         scope = ", for the rest" if addresses else ""
         yield f"From     your usual package index{scope}"
-    if plan.request.hashes:
+    if any(request.hashes for request in requests):
         yield "Check    the project's hashes"
 
 
@@ -95,8 +179,16 @@ def _new_packages(plan: InstallPlan) -> dict[str, str]:
     }
 
 
+def _downloading_requests(plan: InstallPlan) -> list[InstallRequest]:
+    requests = [search.request for search in plan.searches]
+    if plan.sync or plan.request.requirements or plan.request.optional or plan.request.reinstall:
+        requests.insert(0, plan.request)
+    return requests
+
+
 def _addresses(plan: InstallPlan) -> list[str]:
-    addresses = plan.request.addresses
+    addresses = [address for request in _downloading_requests(plan) for address in request.addresses]
+    addresses += [requirement.url for requirement in map(Requirement, plan.request.reinstall) if requirement.url]
     if plan.sync and plan.route:
         addresses = [option.value for option in project_options(plan.route.install) if "://" in option.value]
     return list(dict.fromkeys(addresses))

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from torchready.actions.transaction.install_request import InstallRequest, parse_requirement
+from torchready.actions.transaction.package_files import files_of, is_whole
 from torchready.system.dist_info import Distribution, Distributions
 
 
@@ -37,16 +38,16 @@ def _is_installed(requirement: Requirement, installed: Distributions, request: I
         return False
     pinned = _pinned_version(requirement)
     if pinned is None or not requirement.name.startswith(("torch", "xformers")):
-        return not package.files() or package.is_whole()
+        return not files_of(package) or is_whole(package)
     # To an installer, 2.5.1+cpu meets ==2.5.1. Here only the very same build does.
     if "+" in pinned:
-        return package.is_whole()
+        return is_whole(package)
     is_from_default_index = (
         "+" not in package.version
         and package.installer() != "conda"
         and not os.path.exists(f"{package.path}/direct_url.json")
     )
-    return is_from_default_index and not request.addresses and package.is_whole()
+    return is_from_default_index and not request.addresses and is_whole(package)
 
 
 def _pinned_version(requirement: Requirement) -> str | None:
@@ -65,15 +66,6 @@ def _accepts(requirement: Requirement, package: Distribution) -> bool:
 
 def _is_met(requirement: Requirement, packages: Distributions) -> bool:
     return requirement.name in packages and _accepts(requirement, packages[requirement.name])
-
-
-def usable_packages(packages: Distributions) -> dict[str, Distribution]:
-    """Drop the packages whose libraries were overwritten, as those of CUDA 12 are by those of CUDA 13."""
-    return {
-        name: package
-        for name, package in packages.items()
-        if not name.startswith("nvidia-") or package.has_its_libraries()
-    }
 
 
 def find_unmet(

@@ -16,7 +16,9 @@ from torchready.actions.transaction.inspection import importable_packages
 from torchready.actions.transaction.install_request import InstallRequest, validate_request
 from torchready.actions.transaction.location import InstallLocation, find_location, require_location
 from torchready.actions.transaction.moves import plan_swap
+from torchready.actions.transaction.package_files import is_whole, overwritten_by
 from torchready.actions.transaction.package_installers import PackageInstaller, installer_for
+from torchready.actions.transaction.placeholders import remove_placeholders
 from torchready.actions.transaction.programs import run
 from torchready.actions.transaction.project_tools import ProjectTool, SyncRequest, project_tool_for
 from torchready.model.environment import Environment
@@ -34,6 +36,8 @@ class StagedChange(NamedTuple):
     """The installed packages that will be replaced or removed."""
     broken: Sequence[RequirementInfo]
     """The requirements of other installed packages that the change leaves unmet."""
+    overwritten: Sequence[tuple[str, str]]
+    """Pairs of names: a package that stays installed, and a staged one that overwrites a library of it."""
 
 
 Approval = Callable[[StagedChange], None]
@@ -119,18 +123,17 @@ class _Transaction:
         self._edit_project_files()
         staged = tool.stage(self._installed, markers, self._out)
         _require_complete(staged, staged)
-        return self._swap_in(staged, (), markers)
+        return self._swap_in(staged, tool.request.remove, markers)
 
     def _install(self, installer: PackageInstaller) -> bool:
-        outstanding = [requirement.name for requirement in outstanding_requirements(installer.request, self._installed)]
-        if outstanding:
+        if installer.request.reinstall or outstanding_requirements(installer.request, self._installed):
             self._refuse_if_in_use()
         project_files.require_unchanged(self._pending_edits)
         markers = self._query_markers()
         staged = installer.stage(self._installed, markers, self._out)
         # Staging can drop mirrors from the request, which bears on what counts as installed.
         expected = [requirement.name for requirement in outstanding_requirements(installer.request, self._installed)]
-        _require_complete([*expected, *staged], staged)
+        _require_complete([*expected, *installer.request.reinstalled_names, *staged], staged)
         return self._swap_in(staged, installer.request.remove, markers)
 
     def _swap_in(self, staged: Distributions, remove: Sequence[str], markers: Mapping[str, str]) -> bool:
@@ -146,7 +149,9 @@ class _Transaction:
         if self._approve:
             kept = {name: package for name, package in installed.items() if name not in changed_names}
             broken = broken_by(changed_names, installed, {**kept, **staged}, markers)
-            self._approve(StagedChange(staged, replaced, broken))
+            neighbours = [package for package in in_own_sites if package.name not in changed_names]
+            remove_placeholders(location.staging)
+            self._approve(StagedChange(staged, replaced, broken, overwritten_by(staged, neighbours)))
 
         has_moves = bool(swap.out or swap.into)
         if has_moves:
@@ -198,8 +203,11 @@ class _Transaction:
 def _require_complete(names: Iterable[str], staged: Distributions) -> None:
     """Refuse an installer that ended well and yet left a package out, as when it is configured to write elsewhere."""
     for name in names:
-        if name not in staged or not staged[name].is_whole():
-            raise UserError(f"The installer left {name} incomplete, so nothing was changed. Try again.")
+        if name not in staged or not is_whole(staged[name], beside=staged.values()):
+            raise UserError(
+                f"The installer left {name} incomplete, so nothing was changed. Empty its cache, which may hold a "
+                "damaged copy."
+            )
 
 
 def _refuse_if_hidden(location: InstallLocation, replaced: Iterable[Distribution]) -> None:

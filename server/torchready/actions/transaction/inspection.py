@@ -6,13 +6,7 @@ from packaging.markers import default_environment
 from packaging.requirements import Requirement
 
 from torchready.actions.transaction.conda_records import refuse_conda_packages
-from torchready.actions.transaction.dependencies import (
-    combine_requirements,
-    find_unmet,
-    outstanding_requirements,
-    requirements_of,
-    usable_packages,
-)
+from torchready.actions.transaction.dependencies import find_unmet, outstanding_requirements, requirements_of
 from torchready.actions.transaction.install_request import InstallRequest, validate_request
 from torchready.actions.transaction.location import require_location
 from torchready.actions.transaction.package_installers import installer_for
@@ -37,23 +31,20 @@ def importable_packages(sites: Sequence[str]) -> Distributions:
 
 
 def install_command(environment: Environment, request: InstallRequest, environ: Mapping[str, str]) -> str | None:
-    """Return the command line that would carry out the request, or None if every requirement is met already."""
+    """Return the command line that would carry out the request, or None if nothing needs to be downloaded."""
     request = validate_request(request)
     location = require_location(environment)
     installed = importable_packages(location.sites)
     outstanding = outstanding_requirements(request, installed)
-    if not outstanding and all(Requirement(text).name in installed for text in request.optional):
+    reinstalled = list(map(Requirement, request.reinstall))
+    refuse_conda_packages(location.prefix, installed, [*outstanding, *reinstalled], request.remove)
+    if outstanding or any(Requirement(text).name not in installed for text in request.optional):
+        flags = []
+    elif reinstalled:
+        flags = ["--no-deps"]
+    else:
         return None
-    refuse_conda_packages(location.prefix, installed, outstanding, request.remove)
-    return command_line(installer_for(environment, location, request, environ).command(request))
-
-
-def unmet_dependencies_of(environment: Environment, names: Sequence[str]) -> list[Requirement]:
-    """Return the dependencies of these installed packages that are missing, damaged or of the wrong version."""
-    installed = usable_packages(importable_packages(environment.site_packages))
-    roots = [name for name in names if name in installed]
-    unmet = find_unmet(roots, installed, _assumed_markers(environment))
-    return [Requirement(combine_requirements(name, needs)) for name, needs in unmet.items() if name not in names]
+    return command_line([*installer_for(environment, location, request, environ).command(request), *flags])
 
 
 def still_working(
@@ -63,7 +54,7 @@ def still_working(
 
     `planned` has a version for each package that is to be installed, and None for each that is to be removed.
     """
-    packages = usable_packages(importable_packages(environment.site_packages))
+    packages = dict(importable_packages(environment.site_packages))
     for name, version in planned.items():
         if version:
             packages[name] = Distribution(name, version, requires=(), path="")

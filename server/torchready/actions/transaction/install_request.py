@@ -58,6 +58,12 @@ class InstallRequest(NamedTuple):
     """Whether uv takes the best version of all indexes, as pip does, or stops at the first that has the name."""
     folder: str | None = None
     """Where the installer runs, which decides what relative paths mean and which uv.toml it reads."""
+    reinstall: tuple[str, ...] = ()
+    """Requirements for builds that are installed. Each is installed afresh, without its dependencies."""
+
+    @property
+    def reinstalled_names(self) -> list[str]:
+        return [Requirement(text).name for text in self.reinstall]
 
     @property
     def addresses(self) -> list[str]:
@@ -102,6 +108,7 @@ def validate_request(request: InstallRequest) -> InstallRequest:
         only_from={_normalize_name(name): normalize_address(index) for name, index in request.only_from.items()},
         keep_working=tuple(map(_normalize_name, request.keep_working)),
         optional=tuple(str(parse_requirement(text)) for text in request.optional),
+        reinstall=tuple(str(parse_requirement(text)) for text in request.reinstall),
     )
 
 

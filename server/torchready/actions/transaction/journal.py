@@ -11,10 +11,11 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from torchready.actions.transaction.location import InstallLocation
-from torchready.actions.transaction.moves import Move, Swap
+from torchready.actions.transaction.moves import Move, Swap, folders_of
+from torchready.actions.transaction.package_files import files_of
 from torchready.actions.transaction.project_files import restore_files
 from torchready.model.errors import UserError
-from torchready.system.dist_info import Distribution, distributions_in
+from torchready.system.dist_info import Distribution, Distributions, distributions_in
 from torchready.system.fs import absolute, names_in, resolves_within
 
 _FORMAT = 1
@@ -55,9 +56,12 @@ def undo(location: InstallLocation) -> LeftAlone:
     """
     swap, stamps = _read(location)
     reinstalled = _installed_since(location, swap, stamps)
+    # Such a package may share a folder with another one of the swap, as onnxruntime does with onnxruntime-gpu.
+    reinstalled_files = {path for package in reinstalled.values() for path in files_of(package)}
+    spared = reinstalled_files | folders_of(reinstalled_files)
     for move in reversed(swap.into):
         if move.package not in reinstalled and not os.path.lexists(move.source) and os.path.lexists(move.target):
-            _move(move.target, move.source)
+            _move_except(spared, move.target, move.source)
         _prune(location, dirname(move.target))
     for move in reversed(swap.out):
         if move.package not in reinstalled and os.path.lexists(move.target):
@@ -78,12 +82,12 @@ def undo(location: InstallLocation) -> LeftAlone:
     return LeftAlone(sorted(reinstalled), changed_files)
 
 
-def _installed_since(location: InstallLocation, swap: Swap, stamps: Collection[str]) -> set[str]:
-    """Return the names of the swap's packages that someone has installed again since it was recorded."""
+def _installed_since(location: InstallLocation, swap: Swap, stamps: Collection[str]) -> Distributions:
+    """Return the swap's packages that someone has installed again since it was recorded."""
     swapped = {move.package for move in (*swap.out, *swap.into)}
     # A metadata folder with no RECORD is one that was being moved file by file.
-    installed = [package for site in location.own_sites for package in distributions_in(site) if package.files()]
-    return {package.name for package in installed if package.name in swapped and _stamp(package) not in stamps}
+    installed = [package for site in location.own_sites for package in distributions_in(site) if files_of(package)]
+    return {package.name: package for package in installed if package.name in swapped and _stamp(package) not in stamps}
 
 
 def clear_work(location: InstallLocation) -> None:
@@ -118,6 +122,15 @@ def _move(source: str, target: str) -> None:
             _move(f"{source}/{name}", f"{target}/{name}")
         with suppress(OSError):
             os.rmdir(source)
+
+
+def _move_except(spared: Collection[str], source: str, target: str) -> None:
+    """Move a file or a folder, but for the `spared` files. The folders above those must be among them."""
+    if source not in spared:
+        _move(source, target)
+        return
+    for name in names_in(source):
+        _move_except(spared, f"{source}/{name}", f"{target}/{name}")
 
 
 def _prune(location: InstallLocation, folder: str) -> None:

@@ -6,6 +6,7 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from torchready.actions.transaction.location import InstallLocation
+from torchready.actions.transaction.package_files import files_of
 from torchready.model.errors import UserError
 from torchready.system.dist_info import Distribution
 from torchready.system.fs import absolute, names_in, resolves_within
@@ -32,7 +33,7 @@ def plan_swap(
     location: InstallLocation, names: Collection[str], installed: Sequence[Distribution], staged: Sequence[Distribution]
 ) -> Swap:
     """Plan to replace the packages called `names` by the `staged` ones. `installed` are all in the own sites."""
-    kept_files = {path for package in installed if package.name not in names for path in package.files()}
+    kept_files = {path for package in installed if package.name not in names for path in files_of(package)}
     planner = _SwapPlanner(location, kept_files)
     for name in sorted(names):
         planner.uninstall(name, [package for package in installed if package.name == name])
@@ -52,7 +53,7 @@ class _SwapPlanner:
         self.into: list[Move] = []
         self._location = location
         self._kept_files = kept_files
-        self._kept_folders = _folders_of(kept_files)
+        self._kept_folders = folders_of(kept_files)
         self._removed: set[str] = set()
         self._added: set[str] = set()
         self._created_folders: set[str] = set()
@@ -65,13 +66,13 @@ class _SwapPlanner:
                 if path not in self._kept_folders:
                     self._move_out(name, path)
         for package in copies:
-            for path in _covering_paths(package.files().keys() - self._kept_files, package.site):
+            for path in _covering_paths(files_of(package) - self._kept_files, package.site):
                 if resolves_within(dirname(path), self._location.prefix):
                     self._move_out(name, path)
 
     def install(self, package: Distribution) -> None:
         location = self._location
-        paths = _covering_paths(package.files().keys(), package.site)
+        paths = _covering_paths(files_of(package), package.site)
         for path in sorted(paths, key=lambda path: path.startswith(package.path)):
             target = absolute(os.path.join(location.site, os.path.relpath(path, package.site)))
             if not (
@@ -117,7 +118,7 @@ def _unrecorded_folders(sites: Sequence[str], name: str) -> Iterator[str]:
 
 def _covering_paths(files: Collection[str], site: str) -> list[str]:
     """Return the fewest paths that hold those of `files` that exist, and otherwise only bytecode."""
-    folders = _folders_of(files)
+    folders = folders_of(files)
 
     def cover(path: str) -> list[str]:
         if not _is_folder(path):
@@ -134,7 +135,8 @@ def _covering_paths(files: Collection[str], site: str) -> list[str]:
     return [*cover(site), *sorted(scripts)]
 
 
-def _folders_of(files: Iterable[str]) -> set[str]:
+def folders_of(files: Iterable[str]) -> set[str]:
+    """Return the folders that hold the files, at any depth."""
     return {folder for parent in set(map(dirname, files)) for folder in _with_parents(parent)}
 
 

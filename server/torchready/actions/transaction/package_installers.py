@@ -12,16 +12,13 @@ from packaging.requirements import Requirement
 
 from torchready.actions._interpreter import agent_script, child_environ, interpreter_of
 from torchready.actions._output import say
-from torchready.actions.transaction.dependencies import (
-    combine_requirements,
-    find_unmet,
-    outstanding_requirements,
-    usable_packages,
-)
+from torchready.actions.transaction.dependencies import combine_requirements, find_unmet, outstanding_requirements
 from torchready.actions.transaction.install_request import InstallRequest, expand_variables
 from torchready.actions.transaction.location import InstallLocation
+from torchready.actions.transaction.package_files import altered_files
 from torchready.actions.transaction.placeholders import staged_in, write_placeholders
 from torchready.actions.transaction.programs import (
+    InstallerFailure,
     capture,
     command_line,
     find_program,
@@ -54,7 +51,8 @@ class PackageInstaller(ABC):
         self.request = request
         self.environ = child_environ(environment, environ) | temporary_folder_variables(location.temporary)
         self.inherited_descriptors: tuple[int, ...] = ()
-        requested = [*request.addresses, *request.requirements, *request.constraints, *request.constraint_files]
+        requested = [*request.addresses, *request.constraint_files]
+        requested += [*request.requirements, *request.reinstall, *request.constraints]
         option_values = [value for _, value in request.options]
         configured = [option.value for option in pip_options(environ, environment.root)]
         self._secrets = secrets_in([*requested, *option_values, *configured], environ)
@@ -76,13 +74,15 @@ class PackageInstaller(ABC):
         request = self.request
         outstanding = outstanding_requirements(request, installed)
         replaced = {*request.remove, *(requirement.name for requirement in outstanding)}
-        kept = usable_packages({name: package for name, package in installed.items() if name not in replaced})
+        kept = {name: package for name, package in installed.items() if name not in replaced}
         # A torch that nobody asked for would come from the default index, whatever build is there now.
-        if "torch" in kept:
-            request = request._replace(constraints=(*request.constraints, f"torch=={kept['torch'].version}"))
+        held = [f"{name}=={kept[name].version}" for name in {"torch", *request.reinstalled_names} if name in kept]
+        request = request._replace(constraints=(*request.constraints, *sorted(held)))
         placeholders = self._placeholder_folder(markers)
-        write_placeholders(kept.values(), placeholders)
+        write_placeholders([kept[name] for name in kept.keys() - request.reinstalled_names], placeholders)
 
+        for text in request.reinstall:
+            self._reinstall(request, text, out)
         self._install_from_own_indexes(request, replaced, out)
         from_own_indexes = self._staged()
         # pip does not look into the prefix, and must know what is there already.
@@ -110,17 +110,23 @@ class PackageInstaller(ABC):
     def _staged(self) -> dict[str, Distribution]:
         return staged_in(self.location.staging)
 
+    def _reinstall(self, request: InstallRequest, text: str, out: TextIO, *flags: str) -> None:
+        name = Requirement(text).name
+        try:
+            self._install(_for_package_alone(request, name), [text], out, "--no-deps", *flags)
+        except InstallerFailure as failure:
+            raise UserError(
+                f"{failure} If no source has the installed build any more, as happens to a nightly, uninstall {name} "
+                "first, so that another build may take its place."
+            ) from failure
+
     def _install_from_own_indexes(self, request: InstallRequest, replaced: Collection[str], out: TextIO) -> None:
         """Install each package that is bound to one index by itself, since a requirements file cannot say that."""
         for text in request.requirements:
             name = Requirement(text).name
             if name in request.only_from and name in replaced:
-                bound = InstallRequest(
-                    index_url=request.only_from[name],
-                    options=request.options,
-                    hashes=request.hashes,
-                    folder=request.folder,
-                )
+                # A package without a hash of its own must not slip past those of the others.
+                bound = _for_package_alone(request, name)._replace(hashes=request.hashes)
                 self._install(bound, [text], out, "--no-deps")
 
     def _install_hashed(
@@ -214,9 +220,6 @@ class PipInstaller(PackageInstaller):
         self, environment: Environment, location: InstallLocation, request: InstallRequest, environ: Mapping[str, str]
     ) -> None:
         request = request._replace(constraints=(*request.constraints, *request.overrides))
-        if request.hashes:
-            # To pip, one hash in a file makes them all required.
-            request = request._replace(options=(*request.options, ("require-hashes", "")))
         super().__init__(environment, location, request, environ)
         # The user's configuration holds, except where it would send the files elsewhere.
         self.environ.pop("PIP_ROOT", None)
@@ -230,6 +233,12 @@ class PipInstaller(PackageInstaller):
         # The empty --target cancels one in the user's configuration.
         flags = ["--prefix", self.location.staging, "--target=", "--no-warn-script-location", "--no-warn-conflicts"]
         return [*pip, "install", *flags, "-r", self._file_path("requirements")]
+
+    def _install(self, request: InstallRequest, requirements: Sequence[str], out: TextIO, *flags: str) -> None:
+        if request.hashes:
+            # To pip, one hash in a file makes them all required.
+            request = request._replace(options=(*request.options, ("require-hashes", "")))
+        super()._install(request, requirements, out, *flags)
 
     def _placeholder_folder(self, markers: Mapping[str, str]) -> str:
         return f"{self.location.work}/installed"
@@ -276,6 +285,15 @@ class UvInstaller(PackageInstaller):
         self.request = self.request._replace(mirror_links=readable)
         return super().stage(installed, markers, out)
 
+    def _reinstall(self, request: InstallRequest, text: str, out: TextIO, *flags: str) -> None:
+        super()._reinstall(request, text, out, *flags)
+        name = Requirement(text).name
+        staged = self._staged().get(name)
+        # uv links files from its cache, so whatever wrote into an installed file has damaged that copy too.
+        if staged and any(altered_files(staged)):
+            say(out, f"uv's cache holds the same damage, so it is bypassed. `uv cache clean {name}` deletes that copy.")
+            super()._reinstall(request, text, out, *flags, "--no-cache", f"--reinstall-package={name}")
+
     def _can_read(self, page: str) -> bool:
         self._write_file("page", [f"--find-links {page}"])
         command = [self._program, "pip", "compile", "--python", self.python, "--no-index", self._file_path("page")]
@@ -299,6 +317,16 @@ class UvInstaller(PackageInstaller):
         return environ
 
 
+def _for_package_alone(request: InstallRequest, name: str) -> InstallRequest:
+    """Return the sources, the options and the hashes that hold for one package without its dependencies."""
+    hashes = {name: request.hashes[name]} if name in request.hashes else {}
+    if name not in request.only_from:
+        return request._replace(constraints=(), constraint_files=(), overrides=(), hashes=hashes)
+    return InstallRequest(
+        index_url=request.only_from[name], options=request.options, hashes=hashes, folder=request.folder
+    )
+
+
 def installer_for(
     environment: Environment, location: InstallLocation, request: InstallRequest, environ: Mapping[str, str]
 ) -> PackageInstaller:
@@ -309,7 +337,12 @@ def installer_for(
         return UvInstaller(uv, environment, location, request, environ)
     if has_pip:
         return PipInstaller(environment, location, request, environ)
-    remedy = "Put uv on PATH." if is_made_by_uv else f"Run `{interpreter_of(environment)} -m ensurepip`."
+    if is_made_by_uv:
+        remedy = "Put uv on PATH."
+    elif environment.kind == "embedded":
+        remedy = f"Put uv on PATH, or run get-pip.py from pip's site with {interpreter_of(environment)}."
+    else:
+        remedy = f"Run `{interpreter_of(environment)} -m ensurepip`."
     raise UserError(f"{environment.root} has no pip and uv is not on PATH, so nothing can be installed. {remedy}")
 
 

@@ -5,6 +5,7 @@ It keeps those that satisfy and uninstalls those that do not, as it would in the
 
 import os
 import re
+import shutil
 from collections.abc import Iterable
 
 from packaging.version import InvalidVersion, Version
@@ -54,11 +55,22 @@ def _metadata(package: Distribution) -> str:
 
 
 def staged_in(prefix: str) -> dict[str, Distribution]:
-    """Find what has really been installed under a prefix, whose layout depends on the Python and its packager."""
-    staged: dict[str, Distribution] = {}
+    """Find what has really been installed under a prefix."""
+    return {package.name: package for package in _packages_under(prefix) if package.installer() != _INSTALLER}
+
+
+def remove_placeholders(prefix: str) -> None:
+    """Leave only the staged packages under a prefix, so that it can be read as a part of the environment."""
+    for package in _packages_under(prefix):
+        if package.installer() == _INSTALLER:
+            shutil.rmtree(package.path)
+
+
+def _packages_under(prefix: str) -> list[Distribution]:
+    """Search the whole prefix, since its layout depends on the Python and its packager."""
+    packages = []
     for folder, children, _ in os.walk(prefix):
         if os.path.basename(folder) in ("site-packages", "dist-packages"):
-            packages = distributions_in(absolute(folder))
-            staged |= {package.name: package for package in packages if package.installer() != _INSTALLER}
+            packages += distributions_in(absolute(folder))
             children.clear()
-    return staged
+    return packages

@@ -24,6 +24,10 @@ _SHORTEST_SECRET = 4
 _SPECIAL_ON_WINDOWS = frozenset(" <>|&^(),;")
 
 
+class InstallerFailure(UserError):
+    """An installer has ended with an error, which it has printed."""
+
+
 class CapturedOutput(NamedTuple):
     """What a program printed, and how it ended."""
 
@@ -136,12 +140,12 @@ def _spellings(secret: str) -> list[str]:
     return [form for form in forms if len(form) >= _SHORTEST_SECRET]
 
 
-def installer_failure(program: str, task: str, status: int, folder: str) -> UserError:
+def installer_failure(program: str, task: str, status: int, folder: str) -> InstallerFailure:
     advice = "Its message above gives the reason."
     if is_nearly_full(folder):
         free_megabytes = shutil.disk_usage(folder).free // _MEGABYTE
         advice = f"Only {free_megabytes} MB are free on that disk; make room and try again."
-    return UserError(f"{program} could not {task} (exit status {status}), so nothing was changed. {advice}")
+    return InstallerFailure(f"{program} could not {task} (exit status {status}), so nothing was changed. {advice}")
 
 
 def is_nearly_full(folder: str) -> bool:

@@ -12,8 +12,8 @@ from typing import NamedTuple, TextIO
 
 from torchready.actions._interpreter import child_environ, interpreter_of
 from torchready.actions._output import say
-from torchready.actions.transaction.dependencies import usable_packages
 from torchready.actions.transaction.location import InstallLocation
+from torchready.actions.transaction.package_files import record_of
 from torchready.actions.transaction.placeholders import staged_in, write_placeholders
 from torchready.actions.transaction.programs import (
     capture,
@@ -34,7 +34,6 @@ from torchready.system.python.environment import read_environment
 
 # Poetry takes any of these for the environment to use.
 _ACTIVATION_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
-_MAX_RECORD_SIZE = 1 << 28
 _PRINT_PREFIX = "import sys; sys.stdout.buffer.write(sys.prefix.encode())"
 
 _UV_LOCK_REGISTRY = re.compile(r'\bregistry = "([^"]*)"')
@@ -59,6 +58,8 @@ class SyncRequest(NamedTuple):
     """The names of the packages that the tool must not take for installed."""
     addresses: Sequence[str] = ()
     """The addresses that the project's files name, which may hold passwords."""
+    remove: Sequence[str] = ()
+    """The names of the packages to uninstall. One that the tool takes for installed goes even if the lock has it."""
 
 
 class ProjectTool(ABC):
@@ -108,7 +109,7 @@ class ProjectTool(ABC):
             for name, package in installed.items()
             if package.site in self.location.own_sites and name not in self.request.reinstall
         }
-        write_placeholders(usable_packages(kept).values(), staging_site)
+        write_placeholders(kept.values(), staging_site)
         self._sync(staging_site, markers, out)
         staged = staged_in(self.location.staging)
         for package in staged.values():
@@ -163,17 +164,15 @@ class ProjectTool(ABC):
                 f"{package.name} is installed from a checkout inside the environment, which cannot be staged, so "
                 f"nothing was changed. Run `{command_line(self.request.install_command)}` first."
             )
-        record_path = f"{package.path}/RECORD"
-        old_record = io.StringIO(read_text(record_path, _MAX_RECORD_SIZE), newline="")
         new_record = io.StringIO()
         writer = csv.writer(new_record, lineterminator="\n")
-        for listed_path, *hash_and_size in filter(None, csv.reader(old_record)):
-            path = absolute(os.path.join(package.site, listed_path))
+        for file in record_of(package):
+            path = absolute(os.path.join(package.site, file.path))
             is_script = os.path.basename(os.path.dirname(path)) in ("bin", "Scripts") and package.site not in path
             if is_script and self._rewrite_shebang(path):
-                hash_and_size = ["", ""]
-            writer.writerow([os.path.relpath(path, package.site).replace("\\", "/"), *hash_and_size])
-        _replace_file(record_path, new_record.getvalue().encode("utf-8", "surrogateescape"))
+                file = file._replace(digest="", size=None)
+            writer.writerow([os.path.relpath(path, package.site).replace("\\", "/"), file.digest, file.size])
+        _replace_file(f"{package.path}/RECORD", new_record.getvalue().encode("utf-8", "surrogateescape"))
 
     def _rewrite_shebang(self, script: str) -> bool:
         """Point a script or a Windows launcher at the environment's own Python, and return whether it changed."""

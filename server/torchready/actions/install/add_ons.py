@@ -1,0 +1,72 @@
+"""Looking for a wheel of an add-on that loads beside the installed torch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from torchready.actions.transaction.inspection import importable_packages, installed_requirements
+from torchready.actions.transaction.install_request import InstallRequest
+from torchready.actions.transaction.programs import InstallerFailure
+from torchready.matrix.values import satisfies
+from torchready.model.environment import Environment
+from torchready.rules.context import InstalledEnvironment
+from torchready.rules.repairs import rebuild_advice
+from torchready.system.dist_info import direct_url
+
+_MOST_WHEELS = 6
+"""How many releases are downloaded and judged. Few add-ons declare their torch, and their wheels are large."""
+
+
+class WheelSearch(NamedTuple):
+    """The search for one add-on's wheel."""
+
+    name: str
+    request: InstallRequest
+    otherwise: str
+    """Sentences for the case that no wheel loads, which end with what would work."""
+
+
+class WillNotLoad(Exception):
+    """The staged wheel of an add-on is no cure."""
+
+    def __init__(self, version: str) -> None:
+        super().__init__(version)
+        self.version = version
+
+
+def is_searchable(name: str, environment: Environment) -> bool:
+    """Tell whether an add-on came from an index. If not, an index may have a stranger's package of that name."""
+    package = importable_packages(environment.site_packages).get(name)
+    return package is not None and direct_url(package.path) is None
+
+
+def without_wheel(name: str, installed: InstalledEnvironment) -> str:
+    """Say that no wheel loads, and name the torch that the add-on requires or else how to compile it."""
+    assert installed.torch is not None
+    outcome = f"No wheel of {name} that loads beside {installed.torch} was found, so it is left as it is."
+    for required_by, requirement in installed_requirements(installed.environment):
+        is_on_torch = required_by == name and requirement.name == "torch"
+        if is_on_torch and not satisfies(installed.torch.release, str(requirement.specifier)):
+            return f"{outcome} It requires {requirement}: pin that in the project to get a torch that it works with."
+    return f"{outcome} {rebuild_advice(installed, name).text}"
+
+
+def find_wheel(search: WheelSearch, install: Callable[[InstallRequest], None]) -> bool:
+    """Try the wheels from the newest down, and return whether one was installed. `install` raises `WillNotLoad`."""
+    requirement = Requirement(search.request.requirements[0])
+    rejected: set[str] = set()
+    while len(rejected) < _MOST_WHEELS:
+        try:
+            install(search.request._replace(requirements=(str(requirement),)))
+        except InstallerFailure:
+            return False
+        except WillNotLoad as wheel:
+            # An address, or a pin with a hash, names one wheel whatever is excluded.
+            if requirement.url or wheel.version in rejected:
+                return False
+            rejected.add(wheel.version)
+            requirement.specifier &= f"!={wheel.version}"
+        else:
+            return True
+    return False
