@@ -351,6 +351,13 @@ def test_without_a_gpu_a_runtime_misses_nothing(judge):
     assert verdicts(judge({"cupy-cuda12x": "14.0", "fast": "1.0"}, add_ons=add_ons, on=NO_GPU)) == [(CONFLICT, "info")]
 
 
+def test_a_runtime_that_failed_its_test_matters_without_a_gpu(judge):
+    verification = PASSED._replace(device="cpu", add_ons=(AddOnResult("cupy-cuda12x", "fails", "No libcublas"),))
+    add_ons = (runtime_lacking("cupy-cuda12x", "libcublas.so.12"),)
+    report = judge({"cupy-cuda12x": "14.0"}, add_ons=add_ons, on=NO_GPU, verification=verification)
+    assert verdicts(report) == [(CONFLICT, "warning")]
+
+
 # Overwritten files
 
 

@@ -51,8 +51,13 @@ def lacks_only_gpu_runtime(context: InstalledEnvironment, add_on: CompiledPackag
 
 def consequence(context: InstalledEnvironment, add_on: CompiledPackage) -> tuple[Severity, str]:
     """Return how much it matters that an add-on's libraries do not load, and a clause that says what happens."""
-    if fallback := LibraryTable(context.matrix).fallback_of(add_on.name):
-        return fallback.severity if has_gpu(context) else "info", fallback.effect
-    if add_on.links_torch:
+    fallback = LibraryTable(context.matrix).fallback_of(add_on.name)
+    if fallback is None and add_on.links_torch:
         return "error", "its compiled parts will fail to load"
-    return "error" if has_gpu(context) else "info", "it will fail on a GPU"
+    severity: Severity = fallback.severity if fallback else "error"
+    effect = fallback.effect if fallback else "it will fail on a GPU"
+    if severity != "info" and has_gpu(context):
+        return severity, effect
+    if context.verification and any(result.name == add_on.name for result in context.verification.failed_add_ons):
+        return "warning", "it failed its last test"
+    return "info", effect

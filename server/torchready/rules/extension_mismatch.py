@@ -47,19 +47,20 @@ NAME = "extension-mismatch"
 def check(context: InstalledEnvironment) -> Iterator[Finding]:
     if not can_judge_add_ons(context):
         return
-    failing = set()
+    explained = set()
     for add_on, failure in failing_add_ons(context):
-        failing.add(add_on.name)
+        explained.add(add_on.name)
         if not lacks_only_gpu_runtime(context, add_on, failure):
             yield _will_not_load(context, add_on, failure)
     for add_on in context.environment.contents.add_ons:
-        if add_on.name not in failing and not has_fault_of_files(context, add_on.name):
-            yield from _check_gpu_code(context, add_on)
+        if add_on.name not in explained and (finding := _lacks_gpu_code(context, add_on)):
+            explained.add(add_on.name)
+            yield finding
     if context.verification is None:
         return
-    for result in context.verification.add_ons:
-        if result.verdict == "fails" and result.name in context.installed_packages and result.name not in failing:
-            yield from _check_last_test(context, result)
+    for result in context.verification.failed_add_ons:
+        if result.name not in explained and (finding := _failed_last_test(context, result)):
+            yield finding
 
 
 def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Finding:
@@ -95,15 +96,15 @@ def _why_not_for_this_torch(context: InstalledEnvironment, add_on: CompiledPacka
     return None
 
 
-def _check_gpu_code(context: InstalledEnvironment, add_on: CompiledPackage) -> Iterator[Finding]:
+def _lacks_gpu_code(context: InstalledEnvironment, add_on: CompiledPackage) -> Finding | None:
     backend = context.required_backend
     if backend is None or add_on.gpu_code is None or context.compatibility.cpu_only:
-        return
+        return None
     beyond_torch = context.compatibility.devices("none")
     without_code = backend.devices_without_code(add_on.gpu_code, context.target)
     devices = [device for device in without_code if device not in beyond_torch]
-    if not devices or _has_known_issue(context, add_on.name):
-        return
+    if not devices or has_fault_of_files(context, add_on.name) or _has_known_issue(context, add_on.name):
+        return None
     severity: Severity = "error" if len(devices) == len(backend.devices(context.target) or ()) else "warning"
     if fallback := LibraryTable(context.matrix).fallback_of(add_on.name):
         severity = fallback.severity
@@ -112,14 +113,18 @@ def _check_gpu_code(context: InstalledEnvironment, add_on: CompiledPackage) -> I
         f' and none for your {device_names(devices)}, so they will fail there with "no kernel image is available".'
     )
     cure = NO_NEED_TO_ACT if severity == "info" else another_build(context, add_on.name)
-    yield package_finding(context, NAME, severity, add_on.name, fact, cure)
+    return package_finding(context, NAME, severity, add_on.name, fact, cure)
 
 
-def _check_last_test(context: InstalledEnvironment, result: AddOnResult) -> Iterator[Finding]:
+def _failed_last_test(context: InstalledEnvironment, result: AddOnResult) -> Finding | None:
     name = result.name
-    is_damaged = any(package.name == name for package in context.environment.contents.damaged)
-    if is_damaged or has_fault_of_files(context, name) or _has_known_issue(context, name):
-        return
+    if name not in context.installed_packages:
+        return None
+    contents = context.environment.contents
+    is_incomplete = any(package.name == name and not package.example.is_replaced for package in contents.damaged)
+    lacks_requirement = any(unmet.required_by == name for unmet in contents.unmet)
+    if is_incomplete or lacks_requirement or has_fault_of_files(context, name) or _has_known_issue(context, name):
+        return None
     if result.refused_by_loader:
         cure = another_build(context, name)
     elif result.next_step and not commands_in(result.next_step):
@@ -127,7 +132,7 @@ def _check_last_test(context: InstalledEnvironment, result: AddOnResult) -> Iter
     else:
         cure = by_hand(f"Search the issues of {name} for this error, or uninstall it if the project does not use it.")
     fact = f"The installed {with_version(context, name)} failed its last test: {result.error}."
-    yield package_finding(context, NAME, "warning", name, fact, cure)
+    return package_finding(context, NAME, "warning", name, fact, cure)
 
 
 def _has_known_issue(context: InstalledEnvironment, name: str) -> bool:
