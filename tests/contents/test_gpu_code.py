@@ -109,6 +109,19 @@ def test_a_build_that_the_matrix_lacks_gets_a_verdict_and_is_kept(sandbox, versi
     assert "driver-too-old" in sandbox.given({}, machines.machine("linux", driver="575.57.08")).faults()
 
 
+@pytest.mark.parametrize(
+    ("requirements", "is_unknown"),
+    [
+        (f"--pre\n--index-url {machines.INDEX}/nightly/cu134\ntorch\n", False),
+        ("torch==2.17.0\n", False),
+        ("torch==2.18.0\n", True),
+    ],
+)
+def test_its_verdict_stands_for_a_file_that_it_satisfies(sandbox, requirements, is_unknown):
+    findings = given_torch(sandbox, "2.17.0+cu134").given(requirements).findings()
+    assert ("unknown-build" in findings) is is_unknown
+
+
 def test_the_files_outrank_the_matrix(sandbox):
     assert given_torch(sandbox, "2.14.1+cu130").given({}, TURING).faults() == {"gpu-unsupported"}
 

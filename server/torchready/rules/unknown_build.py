@@ -4,21 +4,23 @@ Before the install, that is so for a release newer than its data, a nightly, a b
 and a private index. An index counts as PyPI only if it is a known public mirror of it, or this machine's configured
 default. A mirror of PyTorch's index is recognised by its path.
 
-An installed build of any origin is judged by the kernels in its own files. It stays unknown only if those cannot be
-read, if the GPU's capability is not known, or if nothing says which driver its CUDA needs. `torchready verify` then
-runs it on the GPU, and the result is remembered.
+An installed build of any origin is judged by the kernels in its own files, and that verdict stands for the files
+that it satisfies. It stays unknown only if its kernels cannot be read, if the GPU's capability is not known, or if
+nothing says which driver its CUDA needs. `torchready verify` then runs it on the GPU, and the result is remembered.
 """
 
 from collections.abc import Iterator
 
 from torchready.backends.registry import UNKNOWN, gpu_devices
 from torchready.model.finding import Finding
-from torchready.rules.context import RuleContext
+from torchready.rules.context import PredictedInstall, RuleContext
 
 NAME = "unknown-build"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
+    if isinstance(context, PredictedInstall) and _is_settled_by_installed(context):
+        return
     when = "" if context.environment else " after installing"
     advice = f"Run `torchready verify`{when} to find out."
     if context.prediction and (unknown := context.prediction.unknown):
@@ -43,3 +45,13 @@ def check(context: RuleContext) -> Iterator[Finding]:
     elif context.compatibility.driver_need_unknown:
         fact = f"{context.subject()} may need a newer driver: the oldest that runs its CUDA is not known."
         yield context.finding(NAME, "info", fact, advice)
+
+
+def _is_settled_by_installed(install: PredictedInstall) -> bool:
+    """Tell whether the environment satisfies the route with a build that has a verdict of its own."""
+    installed = install.installed
+    if installed is None or install.unmet_by(installed):
+        return False
+    if not all(name in installed.packages for name in install.requirements):
+        return False
+    return installed.compatibility(install.target, install.matrix).is_judged
