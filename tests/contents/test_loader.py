@@ -1,6 +1,7 @@
 """Whether torch and its add-ons load on Linux. Where the real loader can be asked, it must agree."""
 
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -431,6 +432,28 @@ def test_a_damaged_library_gives_no_verdict(root, path, size):
     add_on = contents_of(root).add_on("addon")
     assert add_on.verdict == "unknown"
     assert Path(path).name in add_on.why_unknown
+
+
+@pytest.mark.parametrize(("glibc", "verdict"), [("2.4", "unknown"), ("2.32", "loads"), (None, "loads")])
+def test_a_library_for_a_newer_glibc_does_not_pass(root, tmp_path, glibc, verdict):
+    libc = write(tmp_path / "libc.so.6", shared_object("libc.so.6", exports=["recent"], version="GLIBC_2.32"))
+    write_packages(root, beside(cpu_torch, {"_C.so": ops(EMPTY, "recent", flags=[str(libc)])}))
+    assert contents_of(root, glibc=glibc).add_on("addon").verdict == verdict
+
+
+def test_no_change_of_one_byte_crashes_the_judge(root):
+    site = write_packages(root, beside(cuda_torch, {"_C.so": ops(EMPTY, needs=[CUDART], rpath="$ORIGIN/../x")}))
+    generator = random.Random(0)
+    verdicts = set()
+    for path in (site / "addon/_C.so", site / "torch/lib/libtorch_cuda.so"):
+        whole = path.read_bytes()
+        for _ in range(40):
+            damaged = bytearray(whole)
+            damaged[generator.randrange(1500)] = generator.choice(b"\0/\xff")
+            path.write_bytes(damaged)
+            verdicts.update(add_on.verdict for add_on in contents_of(root).add_ons)
+        path.write_bytes(whole)
+    assert {"loads", "unknown"} <= verdicts
 
 
 def test_an_add_on_without_torch_gives_no_verdict(root):

@@ -64,7 +64,8 @@ class _Judge:
             self._windows = any(_WINDOWS_LIBRARY.search(path) for path in torch_paths)
         self._arch = reading.environment.arch or reading.target.arch
         self._reader = LibraryReader(reading.files)
-        self._torch_fails = False
+        self._torch_fault = ""
+        """Why an add-on that fits torch cannot be said to load. Empty if it can."""
         self.loader = Loader(reading, LibrarySearch(reading, windows=self._windows), self._reader)
 
     def torch(self, package: RecordedPackage, paths: Sequence[str]) -> CompiledPackage | None:
@@ -78,8 +79,10 @@ class _Judge:
 
         self._arch = torch.libraries[0].arch
         attempt = self.loader.import_torch(torch, self._opened_by_import(torch), from_index=judged.from_index)
-        self._torch_fails = attempt.verdict == "fails"
-        if attempt.verdict == "loads" and torch.fault:
+        if attempt.failure:
+            self._torch_fault = "torch itself does not load"
+        elif torch.fault:
+            self._torch_fault = f"torch's {torch.fault}"
             attempt = attempt._replace(why_unknown=torch.fault)
         from_system = [library.name for library in self.loader.loaded.values() if self.loader.is_from_system(library)]
         return _with_verdict(judged, attempt)._replace(system_libraries=tuple(from_system))
@@ -95,8 +98,8 @@ class _Judge:
             return None
 
         attempt = tried.deciding_attempt()
-        if tried.links_torch and self._torch_fails and attempt.verdict == "loads":
-            attempt = attempt._replace(why_unknown="torch itself does not load")
+        if tried.links_torch and attempt.verdict == "loads":
+            attempt = attempt._replace(why_unknown=self._torch_fault)
         parts_in_use = [part for part in tried.parts if attempt.failure or not part.attempt.failure]
         builds = [build for part in parts_in_use for build in part.builds]
         judged = self._described(package, builds, links_torch=tried.links_torch)

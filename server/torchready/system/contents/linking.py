@@ -1,13 +1,18 @@
 """The libraries of one environment, as far as linking them goes: what each needs, imports and defines."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from torchready.model.numbers import Numbers, numbers
 from torchready.system.binaries.base import BadLibrary, SharedLibrary, UnsupportedProcessor
+from torchready.system.binaries.elf import ElfLibrary
 from torchready.system.binaries.library import open_library
 from torchready.system.contents.names import GPU_SYMBOL, TORCH_SYMBOL, is_symbol_of, library_kind
 from torchready.system.contents.stamps import StampedFiles
+
+_GLIBC_VERSION = re.compile(r"GLIBC_([0-9]{1,3}\.[0-9]{1,3})")
 
 
 class UnreadableLibrary(Exception):
@@ -41,6 +46,8 @@ class LinkedLibrary(NamedTuple):
     rpath: tuple[str, ...]
     runpath: tuple[str, ...]
     imports: tuple[Import, ...]
+    glibc: Numbers
+    """The oldest glibc that it runs on. Empty if it names none."""
 
     @property
     def name(self) -> str:
@@ -118,7 +125,16 @@ def _linked_library(path: str, library: SharedLibrary) -> LinkedLibrary:
         rpath=() if library.runpath else library.rpath,
         runpath=library.runpath,
         imports=tuple(_imports(posixpath.basename(path), library)),
+        glibc=_oldest_glibc(library),
     )
+
+
+def _oldest_glibc(library: SharedLibrary) -> Numbers:
+    if not isinstance(library, ElfLibrary):
+        return ()
+    versions = [need.version for need in library.needed_versions() if not need.is_weak]
+    matches = filter(None, map(_GLIBC_VERSION.fullmatch, versions))
+    return max((numbers(match[1]) for match in matches), default=())
 
 
 def _imports(name: str, library: SharedLibrary) -> list[Import]:

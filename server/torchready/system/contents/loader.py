@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from torchready.model.contents import LoadFailure, LoadVerdict
+from torchready.model.numbers import dotted, parse_numbers
 from torchready.system import fs
 from torchready.system.contents.linking import LibraryReader, LinkedLibrary, UnreadableLibrary
 from torchready.system.contents.names import in_other_cxx_abi, library_kind
@@ -107,11 +108,12 @@ class Loader:
         failure = LoadFailure(
             recorded_path(library.path, closure.owner.package), _worth_naming(closure.missing.values())
         )
-        doubts = list(closure.doubts.values())
+        doubts = self._doubts_about_glibc(closure)
         try:
             failure = self._with_missing_symbols(failure, closure)
         except UnreadableLibrary as error:
             doubts.append(str(error))
+        doubts += closure.doubts.values()
         if failure.missing_libraries or failure.missing_symbols:
             return LoadAttempt(library, failure)
         return LoadAttempt(library, why_unknown=doubts[0] if doubts else "")
@@ -212,6 +214,14 @@ class Loader:
         if copies:
             return f"it needs {name}, which it finds only if it looks in {posixpath.dirname(copies[0])}"
         return ""
+
+    def _doubts_about_glibc(self, closure: _Closure) -> list[str]:
+        """Compare with the machine's glibc, though a Python from Nix or from a cluster's modules has another."""
+        installed = parse_numbers(self._reading.target.glibc or "")
+        needed = max(library.glibc for library in closure.libraries.values())
+        if not installed or needed <= installed:
+            return []
+        return [f"it needs glibc {dotted(needed)}, and the machine has {dotted(installed)}"]
 
     def _required_by(self, package: RecordedPackage) -> list[str]:
         if package.name not in self._requirements:
