@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from tests.support.environments import write, write_environment
-from tests.support.sandbox import INDEX, LINUX
+from tests.support.sandbox import INDEX, LINUX, WINDOWS
 from torchready.cli.arguments import parse_arguments
 from torchready.cli.opening import open_session
+from torchready.model.commands import EDITOR_VARIABLE
 from torchready.model.text import Document
 
 pytestmark = pytest.mark.usefixtures("warm_matrix")
@@ -229,3 +230,68 @@ def test_a_project_without_an_environment_is_not_searched_for_one(repo, monkeypa
     monkeypatch.setattr(os, "stat", lambda path, **options: asked.append(str(path)) or stat(path, **options))
     repo.check()
     assert [path for path in asked if "/api/" in path and path.endswith("pyvenv.cfg")] == []
+
+
+def plan(repo, *arguments):
+    outcome = repo.run("install", "--dry-run", *arguments)
+    assert outcome.code == 0, outcome.err
+    return outcome.out
+
+
+def test_commands_at_the_top_use_the_only_projects_environment(repo):
+    with_venv(repo, "backend", CPU_ONLY, kind="uv")
+    with_venv(repo, "web", {}, files="flask\n")
+    repo.given({"README.md": "```\npip install torch\n```\n", "pyproject.toml": "[tool.ruff]\n"})
+
+    assert plan(repo) == plan(repo, "backend") == plan(repo, "backend/requirements.txt")
+    assert "backend/.venv" in plan(repo)
+    doctor = repo.run("doctor").out
+    assert "backend/.venv (uv venv)" in doctor
+    assert "`torchready install backend`" in doctor
+
+
+@pytest.mark.parametrize("command", ["install", "verify"])
+def test_several_projects_are_named_and_none_is_chosen(repo, command):
+    with_venv(repo, "api", FITS)
+    repo.given({"worker/requirements.txt": PINNED})
+    outcome = repo.run(command)
+    assert outcome.code == 2
+    assert f"api and worker. Name one, as in `torchready {command} api`" in outcome.err
+
+
+def test_the_tops_install_names_the_projects_that_it_leaves_out(repo):
+    with_venv(repo, ".", FITS)
+    with_venv(repo, "api", CPU_ONLY)
+    shown = plan(repo)
+    assert "`torchready install api`" in shown
+    assert "Nothing needs to be installed." in shown
+
+
+def test_an_editors_install_takes_the_pins_of_the_environment_that_it_names(repo, monkeypatch):
+    top = with_venv(repo, ".", FITS)
+    api = with_venv(repo, "api", CPU_ONLY, files=PINNED.replace("2.8.0", "2.7.1"), kind="uv")
+    monkeypatch.setenv(EDITOR_VARIABLE, "1")
+    assert "2.7.1+cu128" in plan(repo, repo.folder, "--env", api)
+    assert "Nothing needs to be installed." in plan(repo, repo.folder, "--env", top)
+
+
+@pytest.mark.parametrize(("script", "venv"), [("api/main.py", "project/api/.venv"), ("main.py", "project/.venv")])
+def test_a_new_environment_is_made_beside_the_code(repo, script, venv):
+    repo.given({"api/requirements.txt": "torch\n", script: "import torch\n"})
+    assert venv in plan(repo)
+
+
+def test_doctor_names_the_faulty_project_of_several(repo):
+    repo.given({"api/requirements.txt": PINNED, "worker/requirements.txt": "torch==2.5.1\n"}, on=WINDOWS)
+    doctor = repo.run("doctor").out
+    assert "worker/requirements.txt installs" in doctor
+    assert "In worker/requirements.txt: " in doctor
+    assert "Next: Run `torchready install worker`." in doctor
+
+
+def test_doctor_gives_each_other_environment_a_row(repo):
+    with_venv(repo, "api", FITS)
+    with_venv(repo, "worker", CPU_ONLY)
+    rows = [line.split()[:3] for line in repo.run("doctor").out.splitlines()]
+    assert ["Environment", "ok", "worker/.venv"] in rows
+    assert ["Also", "ok", "api/.venv:"] in rows
