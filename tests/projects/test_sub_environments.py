@@ -142,6 +142,12 @@ def test_an_active_environment_that_no_project_uses_is_left_out(repo, monkeypatc
     assert (faults(report), statuses(report)) == ([], {"api/.venv": "ready"})
 
 
+def test_the_active_environment_stays_the_tops_beside_one_without_torch(repo, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", str(write_environment(repo.root / "active", CPU_ONLY)))
+    with_venv(repo, "web", {}, files="flask\n")
+    assert faults(repo.check()) == [("cpu-only-build", "../active")]
+
+
 def test_members_of_a_uv_workspace_share_its_environment(repo):
     with_venv(repo, ".", FITS, files=None, kind="uv")
     with_venv(repo, "member", CPU_ONLY, files=None, kind="uv")
@@ -279,6 +285,15 @@ def test_an_editors_install_takes_the_pins_of_the_environment_that_it_names(repo
 def test_a_new_environment_is_made_beside_the_code(repo, script, venv):
     repo.given({"api/requirements.txt": "torch\n", script: "import torch\n"})
     assert venv in plan(repo)
+
+
+@pytest.mark.parametrize(("script", "venv"), [("api/main.py", "project/api/.venv"), ("main.py", "project/.venv")])
+def test_torch_that_no_file_lists_goes_where_the_script_that_imports_it_runs(repo, script, venv):
+    with_venv(repo, "api", {}, files="flask\n", kind="uv")
+    repo.given({script: "import torch\n"})
+    assert repo.check()["status"] == "not-installed"
+    assert venv in plan(repo)
+    assert ("api/.venv" in repo.run("doctor").out) == script.startswith("api")
 
 
 def test_doctor_names_the_faulty_project_of_several(repo):

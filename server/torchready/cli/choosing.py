@@ -41,7 +41,7 @@ def _chosen_folder(session: Session, options: Namespace) -> str:
         return _only_one([*with_environment, *without_environment], session, options.command)
     if len(without_environment) == 1 and options.command == "install" and not options.env:
         return _folder_for_new_environment(session, without_environment[0])
-    if len(below) == 1 and not top.project.routes and top.base_context.environment is None:
+    if len(below) == 1 and _holds_everything(below[0].folder, session):
         return below[0].folder
     return top.folder
 
@@ -49,7 +49,8 @@ def _chosen_folder(session: Session, options: Namespace) -> str:
 def _partition_with(environment: str, partitions: Sequence[Partition]) -> Partition | None:
     """Return the partition whose environment an editor has named, by its root or by its interpreter."""
     path = project_path(environment)
-    for partition in partitions:
+    # The top's may be a system Python, with the whole workspace below its root.
+    for partition in reversed(partitions):
         known = partition.base_context.environment
         if known and (is_within(path, known.root) or resolved(path) == resolved(known.root)):
             return partition
@@ -64,6 +65,14 @@ def _is_top_meant(top: Partition) -> bool:
     if top.is_borrowing or environment is None or environment.kind == "system":
         return False
     return bool(projects) or any(finding.fails for finding in top.report.state.installed)
+
+
+def _holds_everything(folder: str, session: Session) -> bool:
+    """Tell whether the top has no environment, no way to install and no script beside those of a sub-project."""
+    top = session.partitions[0]
+    if top.base_context.environment or top.project.routes:
+        return False
+    return all(is_within(script, folder) for script in session.discovered.scripts)
 
 
 def _projects_in(partition: Partition) -> list[str]:

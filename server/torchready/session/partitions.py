@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torchready.check.report import Report, SubEnvironment
 from torchready.model.compile_site import CompileSite
+from torchready.model.environment import Environment
 from torchready.model.paths import ancestors, is_within
 from torchready.project.files import Files
 from torchready.project.project import Project, load_project
@@ -59,10 +60,11 @@ class Partition:
 
     @property
     def is_torch_project(self) -> bool:
-        """Whether torch is installed in its own environment, or listed in its manifests."""
+        """Whether its own environment holds a torch, whole or not, or torch is listed in its manifests."""
         if self.is_borrowing:
             return False
-        return self.base_context.installed is not None or self.report.has_torch_manifest
+        has_torch = self.base_context.installed is not None or bool(self.report.state.installed)
+        return has_torch or self.report.has_torch_manifest
 
     def load(self, inputs: CheckInputs, paths: Iterable[str], named: Collection[str], elsewhere: Iterable[str]) -> None:
         """Read its files. `elsewhere` are files that other partitions check, which a plain command only repeats."""
@@ -123,6 +125,7 @@ class Partitions:
         """Those of the sub-projects that have an environment of their own, by folder."""
         self._folders_by_input: dict[str, set[str]] = defaultdict(set)
         """For each file, the folders of the partitions that have read it."""
+        self._has_new_contexts = False
 
     @property
     def all(self) -> list[Partition]:
@@ -150,7 +153,7 @@ class Partitions:
             folder = sub_environment.folder
             partition = self.below[folder] = earlier.get(folder, Partition(folder, below[sub_environment]))
             partition.base_context, partition.sub_environment = below[sub_environment], sub_environment
-        self.top.borrowed_context = self._context_to_borrow()
+        self._has_new_contexts = True
 
     def set_compiling(self, sites_by_script: Mapping[str, Sequence[CompileSite]]) -> list[Partition]:
         """Give each partition the places where its scripts compile. Return those for which that is a change."""
@@ -184,6 +187,16 @@ class Partitions:
             self._note_inputs(partition, [folder for path in paths for folder in inputs.keys_with(path)])
         return list(edits)
 
+    def check(self, inputs: CheckInputs, partitions: Collection[Partition]) -> None:
+        """Check some partitions. The top comes last, as it may borrow the context of another."""
+        for partition in sorted(partitions, key=lambda partition: partition.folder):
+            if partition is not self.top:
+                partition.check(inputs)
+        if self._has_new_contexts:
+            self.top.borrowed_context, self._has_new_contexts = self._context_to_borrow(), False
+        if self.top in partitions:
+            self.top.check(inputs)
+
     def _by_owner(self, paths: Iterable[str]) -> dict[Partition, list[str]]:
         paths_by_owner = defaultdict(list)
         for path in paths:
@@ -198,10 +211,14 @@ class Partitions:
                 self._folders_by_input[path].add(partition.folder)
 
     def _context_to_borrow(self) -> CheckContext | None:
-        """Return the first sub-project's context that has torch, unless the top has a torch in its own folder."""
-        top = self.top.base_context
-        has_torch = top.environment is not None and (top.installed is not None or bool(top.environment.damage))
-        if has_torch and top.environment and is_within(top.environment.root, self.top.folder):
+        """Return the context of a sub-project that uses torch, unless the top has a torch in its own folder."""
+        environment = self.top.base_context.environment
+        if environment and is_within(environment.root, self.top.folder) and _holds_torch(environment):
             return None
-        contexts = [partition.base_context for partition in self.below.values()]
+        contexts = [partition.base_context for partition in self.below.values() if partition.is_torch_project]
         return min(contexts, key=lambda context: context.installed is None, default=None)
+
+
+def _holds_torch(environment: Environment) -> bool:
+    """Tell whether torch is there, or may be among what an install left half done."""
+    return "torch" in environment.packages or bool(environment.damage)

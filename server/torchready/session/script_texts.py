@@ -74,22 +74,22 @@ class TorchImports:
     """The scripts that import torch. They are looked for only in a project whose files do not list it."""
 
     def __init__(self) -> None:
-        self._importers: set[str] = set()
+        self.importers: set[str] = set()
         self._stamps: dict[str, Stamp] = {}
 
     @property
     def found(self) -> bool:
-        return bool(self._importers)
+        return bool(self.importers)
 
     def in_order(self, paths: Sequence[str]) -> list[str]:
         """Put first the script that imported torch last time, since one is enough."""
-        return sorted(paths, key=lambda path: path not in self._importers)
+        return sorted(paths, key=lambda path: path not in self.importers)
 
     def look_at(self, path: str, open_text: Documents | None, matrix: Matrix) -> None:
         """Note whether a script imports torch. `open_text` is its text in an editor, if it is open."""
         if open_text is None and path in self._stamps and self._stamps[path] == stamp(path):
             return
-        self._importers.discard(path)
+        self.importers.discard(path)
         self._stamps.pop(path, None)
         if open_text is not None:
             data, is_json = _encoded(open_text), False
@@ -100,10 +100,10 @@ class TorchImports:
                 return
             is_json = is_notebook(path)
         if imports_torch(data, matrix, is_json=is_json):
-            self._importers.add(path)
+            self.importers.add(path)
 
     def keep_only(self, paths: Collection[str]) -> None:
-        self._importers.intersection_update(paths)
+        self.importers.intersection_update(paths)
         self._stamps = {path: read_at for path, read_at in self._stamps.items() if path in paths}
 
 

@@ -230,6 +230,8 @@ class Session:
             return self._partitions.top
         if self._least_ready is None:
             self._least_ready = min(self.partitions, key=_readiness)
+        if self._imports.found and self._least_ready.report.status == "no-torch":
+            return self._partitions.owner(min(self._imports.importers))
         return self._least_ready
 
     def check(self) -> None:
@@ -243,8 +245,7 @@ class Session:
         else:
             self._unchecked.update(self._partitions.read_edits(inputs.files, self._edited))
         self._checked_files, self._needs_reload, self._edited = inputs.files, False, set()
-        for partition in sorted(self._unchecked, key=lambda partition: partition.folder):
-            partition.check(inputs)
+        self._partitions.check(inputs, self._unchecked)
         self._unchecked.clear()
 
     def _reload(self, inputs: CheckInputs) -> None:
