@@ -249,7 +249,8 @@ def test_commands_at_the_top_use_the_only_projects_environment(repo):
     with_venv(repo, "web", {}, files="flask\n")
     repo.given({"README.md": "```\npip install torch\n```\n", "pyproject.toml": "[tool.ruff]\n"})
 
-    assert plan(repo) == plan(repo, "backend") == plan(repo, "backend/requirements.txt")
+    assert plan(repo) == f"Using the project in backend.\n\n{plan(repo, 'backend')}"
+    assert plan(repo, "backend") == plan(repo, "backend/requirements.txt")
     assert "backend/.venv" in plan(repo)
     doctor = repo.run("doctor").out
     assert "backend/.venv (uv venv)" in doctor

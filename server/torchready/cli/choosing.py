@@ -17,7 +17,8 @@ def open_chosen_project(options: Namespace) -> Session:
     """Open a session with one environment. `options` are changed, so that they open the same one again."""
     workspace = open_session(options)
     folder = _chosen_folder(workspace, options)
-    _name_the_others(workspace, folder, options.command)
+    if announcement := _announcement(workspace, folder, options.command):
+        print(*terminal().paragraph(harmless(announcement), ""), "", sep="\n")
     options.only_top = True
     if folder == workspace.folder:
         workspace.keep_only_top()
@@ -103,16 +104,17 @@ def _folder_for_new_environment(session: Session, sub_project: str) -> str:
     return sub_project
 
 
-def _name_the_others(session: Session, chosen: str, command: str) -> None:
+def _announcement(session: Session, chosen: str, command: str) -> str:
+    """Say which project was chosen, if it is not the top's, and which are left out."""
+    sentences = []
+    if chosen != session.folder:
+        sentences.append(f"Using the project in {session.argument_for(chosen)}.")
     others = [
         session.argument_for(partition.folder)
         for partition in session.partitions[1:]
         if partition.folder != chosen and partition.is_torch_project
     ]
-    if not others:
-        return
-    message = (
-        f"This leaves out the projects that have an environment of their own: {listed(others)}. "
-        f"Name one, as in `torchready {command} {others[0]}`."
-    )
-    print(*terminal().paragraph(harmless(message), ""), "", sep="\n")
+    if others:
+        sentences.append(f"This leaves out the projects that have an environment of their own: {listed(others)}.")
+        sentences.append(f"Name one, as in `torchready {command} {others[0]}`.")
+    return " ".join(sentences)
