@@ -122,6 +122,19 @@ def test_its_verdict_stands_for_a_file_that_it_satisfies(sandbox, requirements, 
     assert ("unknown-build" in findings) is is_unknown
 
 
+@pytest.mark.parametrize(
+    ("version", "advice"), [("2.17.0+cu134", "matrix update"), ("2.17.0a0+git1a2b3c", "Get torchvision from")]
+)
+def test_it_is_not_replaced_for_the_sake_of_a_missing_companion(sandbox, version, advice):
+    outcome = given_torch(sandbox, version).given("torch\ntorchvision\n").run("install", "--dry-run")
+    assert outcome.code == 2 and advice in " ".join(outcome.err.split())
+
+
+def test_a_pinned_release_that_proved_wrong_is_not_installed_again(sandbox):
+    plan = given_torch(sandbox, "2.17.0+cu134").given("torch==2.17.0\n", TURING).run("install", "--dry-run").out
+    assert "torch==" in plan and "torch==2.17" not in plan
+
+
 def test_the_files_outrank_the_matrix(sandbox):
     assert given_torch(sandbox, "2.14.1+cu130").given({}, TURING).faults() == {"gpu-unsupported"}
 

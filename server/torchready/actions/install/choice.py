@@ -17,6 +17,7 @@ from torchready.resolve.solve import Solution, SolveRequest, plain_request
 from torchready.rules import known_issue
 from torchready.rules.compile_need import brings_toolkit, compile_needs
 from torchready.rules.context import InstalledEnvironment, RuleContext
+from torchready.rules.messages import listed
 from torchready.rules.recommendation import why_nothing_fits
 from torchready.rules.registry import Stage, rule_of
 
@@ -43,12 +44,14 @@ def choose_builds(
 
     `findings` are the environment's. `conda_requirements` stand in for the pins where there is no `route` of wheels.
     """
-    if route and route.install.prediction.unknown and "torch" not in route.selected:
+    if route and _must_follow_files(route, environment, findings):
         requirements = route.install.requirements.values()
         written = [requirement for requirement in requirements if requirement.lines or not requirement.via]
         return ChosenBuilds({}, on_pypi=False, as_written=tuple(written))
 
     request = route.install.solve_request if route else plain_request(environment.target, *conda_requirements)
+    if _keeping_installed_torch(request, environment, findings):
+        _refuse_to_replace_unlisted_torch(request, environment)
     preferences = _preferred_requests(request, route, environment, findings, dependents)
     installed = environment.stack.packages if environment.stack else {}
     unlisted = [name for name in installed if name not in request.requirements]
@@ -67,6 +70,37 @@ def choose_builds(
             stranded=tuple(name for name in left_out if name not in builds),
         )
     raise UserError(f"Nothing was installed. {why_nothing_fits(request, environment)}")
+
+
+def _must_follow_files(route: RouteResult, environment: InstalledEnvironment, findings: Sequence[Finding]) -> bool:
+    """Tell whether the route's torch is unknown to the matrix, and has not yet proved wrong for this machine."""
+    unknown = route.install.prediction.unknown
+    if unknown is None or "torch" in route.selected:
+        return False
+    stack = environment.stack
+    if stack is None or not unknown.newer_than_matrix or route.install.unmet_by(stack):
+        return True
+    return not any(is_fault_of_torch(finding, environment) for finding in findings)
+
+
+def _refuse_to_replace_unlisted_torch(request: SolveRequest, environment: InstalledEnvironment) -> None:
+    """Raise UserError if a torch that fits would have to go, only because the matrix has no companion for it."""
+    stack = environment.stack
+    if stack is None or environment.environment.contents.torch_gpu_code is None:
+        return
+    torch = stack.torch
+    if torch.official and environment.matrix.builds("torch", environment.target.platform).of(torch.release):
+        return
+    missing = listed([name for name in request.requirements if name not in stack.packages])
+    if not missing:
+        return
+    if torch.official:
+        advice = "Run `torchready matrix update`, then try again."
+    else:
+        advice = f"Get {missing} from where that torch came from, or uninstall torch so that a release may replace it."
+    raise UserError(
+        f"Nothing was installed. The installed {torch} fits, and torchready's data has no {missing} for it. {advice}"
+    )
 
 
 def is_fault_of_torch(finding: Finding, context: RuleContext) -> bool:
