@@ -220,6 +220,7 @@ def test_each_add_on_has_a_finding_on_its_own_line(judge):
         ("", "venv", "--no-cache-dir --no-build-isolation --no-deps --no-binary fast fast==1.0`"),
         ("", "uv", "`uv pip install --reinstall --no-cache --no-build-isolation --no-deps"),
         ("git+https://example.com/fast@v1", "venv", "--no-deps git+https://example.com/fast@v1`"),
+        ("", "embedded", "-m pip install --force-reinstall --no-deps WHEEL`"),
         ("/my code", "venv", "--no-deps '/my code'`"),
         ("https://example.com/fast-1.0-py3-none-any.whl", "venv", "in place of fast-1.0-py3-none-any.whl"),
     ],

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.environments import site_packages
+from tests.support.environments import site_packages, write_environment
 from tests.support.libraries import install_package, shared_object
 from tests.support.sandbox import LINUX
 
@@ -85,6 +85,17 @@ def test_one_cause_is_one_error(sandbox, site, damage, rule, named):
     [finding] = sandbox.check()["findings"]
     assert (finding["rule"], finding["severity"]) == (rule, "error")
     assert named in finding["message"]
+
+
+def test_what_conda_owns_is_mended_with_conda(sandbox):
+    sandbox.given("torch\n", on=LINUX).environment = write_environment(
+        sandbox.root / "conda", {"torch": "2.14.1+cu130"}, kind="conda"
+    )
+    files = {"torch/_C.so": shared_object(needs=["libtorch_cuda.so"], rpath="$ORIGIN/lib")}
+    install_package(site_packages(sandbox.environment), "torch", "2.14.1+cu130", files, installer="conda")
+    message = sandbox.finding("broken-environment")["message"]
+    assert "--force-reinstall pytorch=2.14.1" in message
+    assert "torchready install" not in message
 
 
 def test_a_finding_is_silenced_on_its_packages_line(sandbox, site):

@@ -91,7 +91,7 @@ def _another_rule_explains(context: InstalledEnvironment, failure: LoadFailure) 
 
 def _cannot_load(context: InstalledEnvironment, failure: LoadFailure) -> Finding:
     if failure.missing_libraries:
-        cause = "which is neither in the environment nor on the system"
+        cause = "which cannot be found"
     elif failure.provider == "torch":
         cause = "which none of its libraries has"
     else:

@@ -68,7 +68,7 @@ def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failu
     if cause := _why_not_for_this_torch(context, add_on, failure):
         cure = another_build(context, add_on.name)
     elif failure.missing_libraries:
-        cause = f"needs {describe_missing(failure)}, which is neither in the environment nor on the system"
+        cause = f"needs {describe_missing(failure)}, which cannot be found"
         cure = by_hand(f"Install the system's package that holds {failure.missing_libraries[0]}.")
     else:
         cause = f"needs {describe_symbols(failure)}, which {provider_of(context, failure)} lacks"

@@ -114,8 +114,13 @@ def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:
     """Advise compiling an add-on against the installed torch, which neither a cached wheel nor an isolated build is."""
     add_on, package = context.environment.contents.add_on(name), context.installed_packages[name]
     origin = redacted(add_on.origin) if add_on else ""
+    torch = with_version(context, "torch")
+    if context.environment.kind == "embedded":
+        # It cannot be activated, and has no headers to compile with.
+        python = _quoted((context.environment.interpreter or "python").replace("/", "\\"), context)
+        command = f"{python} -m pip install --force-reinstall --no-deps WHEEL"
+        return Advice(f"Find a wheel of {name} for {torch} and this Python, and install it with `{command}`.")
     if file_name(origin).endswith(".whl"):
-        torch = with_version(context, "torch")
         return Advice(f"Install the wheel of {name} that is built for {torch}, in place of {file_name(origin)}.")
     if not origin:
         source = ["--no-binary", name, f"{name}=={package.version.partition('+')[0]}"]
@@ -135,7 +140,9 @@ def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:
 
 
 def _quoted(argument: str, context: InstalledEnvironment) -> str:
-    return f'"{argument}"' if context.target.os == "windows" else shlex.quote(argument)
+    if context.target.os != "windows":
+        return shlex.quote(argument)
+    return f'"{argument}"' if " " in argument else argument
 
 
 def _solved_build(context: InstalledEnvironment, name: str) -> str | None:
