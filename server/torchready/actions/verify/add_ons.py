@@ -6,13 +6,13 @@ counts only once a new process has repeated it.
 """
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 
 from torchready.actions.verify.causes import Explainer
-from torchready.actions.verify.packages import LoadablePackage, defines, needed_by
+from torchready.actions.verify.packages import LoadablePackage
 from torchready.actions.verify.process import AgentProcess, Ending
+from torchready.actions.verify.refusals import NEEDS_DRIVER, RefusalJudge, describe_plug_in
 from torchready.matrix.libraries import LibraryTable
 from torchready.model.verification import AddOnResult
 from torchready.rules.messages import listed
@@ -20,9 +20,6 @@ from torchready.rules.messages import listed
 _ADD_ON_TIMEOUT = 60.0
 _TRIAL_TASKS = {"torchvision": "try_torchvision", "onnxruntime": "try_onnxruntime"}
 """The agent's tasks that use a module, for those whose import and libraries do not show that they work."""
-_MISSING_LIBRARY = re.compile(r"([\w.+-]{1,100}): cannot open shared object")
-_UNDEFINED_SYMBOL = re.compile(r"undefined symbol: (\w+)")
-_NEEDS_DRIVER = "it needs the NVIDIA driver, which does not load here"
 
 
 class _Untestable(Exception):
@@ -54,7 +51,7 @@ class AddOnLoader:
         """`gpus` are the devices on which torch has passed, and `other_folders` those that PYTHONPATH adds."""
         self._agent = agent
         self._explainer = explainer
-        self._libraries = libraries
+        self._judge = RefusalJudge(explainer, libraries, driver_works=bool(gpus))
         self._gpus = gpus
         self._other_folders = tuple(os.path.join(folder, "") for folder in other_folders)
         self._torch_timeout = timeout
@@ -124,22 +121,22 @@ class AddOnLoader:
             with suppress(_Failed, _Untestable):
                 refusals = self._refusals(package, package.libraries)
         for library, ending in refusals.items():
-            if self._excuse(package, library, ending) is None:
+            if self._judge.excuse(package, library, ending) is None:
                 return _Failed(ending, refused_by_loader=True)
-        return _Untestable(_NEEDS_DRIVER) if self._lacks_driver(failed.ending) else failed
+        return _Untestable(NEEDS_DRIVER) if self._judge.lacks_driver(failed.ending) else failed
 
     def _link(self, package: LoadablePackage) -> int:
         """Load the libraries of a package that has been imported. Return how many did, or raise why that is too few."""
         refusals = self._refusals(package, package.libraries) or self._refusals(package, package.wanted_libraries)
         excuses = []
         for library, ending in refusals.items():
-            excuse = self._excuse(package, library, ending)
+            excuse = self._judge.excuse(package, library, ending)
             if excuse is None:
-                is_harmless = self._is_harmless(package, ending)
+                is_harmless = self._judge.is_harmless(package, ending)
                 raise _Failed(ending, refused_by_loader=True, is_harmless=is_harmless)
             excuses.append(excuse)
-        if _NEEDS_DRIVER in excuses:
-            raise _Untestable(_NEEDS_DRIVER)
+        if NEEDS_DRIVER in excuses:
+            raise _Untestable(NEEDS_DRIVER)
         if excuses and package.expected != "loads":
             raise _Untestable(excuses[0])
         return len(package.libraries) - len(excuses)
@@ -154,53 +151,7 @@ class AddOnLoader:
             elif ending.kind != "done" and package.links_torch:
                 raise _Failed(ending)
             elif ending.kind != "done":
-                raise _Untestable(_as_plug_in(library))
+                raise _Untestable(describe_plug_in(library))
         if refusals and len(refusals) < len(libraries):
             return self._refusals(package, list(refusals))
         return refusals
-
-    def _excuse(self, package: LoadablePackage, library: str, ending: Ending) -> str | None:
-        """Say why a refusal shows no fault in the package, if it does not."""
-        if self._lacks_driver(ending) or self._may_lack_windows_driver(library):
-            return _NEEDS_DRIVER
-        missing, symbol = _missing_library(ending), _UNDEFINED_SYMBOL.search(ending.summary)
-        siblings = [path for path in package.own_libraries if os.path.isfile(path)]
-        if missing in map(os.path.basename, siblings):
-            return _as_plug_in(library)
-        if symbol and any(defines(sibling, symbol[1]) for sibling in siblings):
-            return _as_plug_in(library)
-        if missing and self._may_be_optional(package, missing):
-            return f"{os.path.basename(library)} needs {missing}, which this system lacks"
-        return None
-
-    def _may_be_optional(self, package: LoadablePackage, missing: str) -> bool:
-        """Tell whether a package may do without one of the system's libraries, as torchaudio does without SoX."""
-        is_essential = self._libraries.belongs_to_torch(missing) or self._libraries.is_gpu_runtime(missing)
-        return not is_essential and not package.is_expected_to_fail
-
-    def _is_harmless(self, package: LoadablePackage, ending: Ending) -> bool:
-        if package.is_expected_to_fail and (finding := self._explainer.finding_about(package.name)):
-            return not finding.fails
-        has_no_gpu = self._explainer.machine.gpus == ()
-        return has_no_gpu and not package.links_torch and self._libraries.is_gpu_runtime(_missing_library(ending))
-
-    def _lacks_driver(self, ending: Ending) -> bool:
-        if self._libraries.belongs_to_driver(_missing_library(ending)):
-            return True
-        return not self._gpus and self._explainer.blames_driver(ending)
-
-    def _may_lack_windows_driver(self, library: str) -> bool:
-        """Tell whether a DLL needs a driver that torch did not find either. Windows does not say what it missed."""
-        if self._explainer.machine.os != "windows" or self._gpus:
-            return False
-        return any(map(self._libraries.belongs_to_driver, [library, *needed_by(library)]))
-
-
-def _missing_library(ending: Ending) -> str:
-    """Return the library that Linux's loader did not find, or "" for any other error."""
-    missing = _MISSING_LIBRARY.search(ending.summary)
-    return missing[1] if missing else ""
-
-
-def _as_plug_in(library: str) -> str:
-    return f"{os.path.basename(library)} can be loaded only by the package's own code"

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import struct
 import sys
 
@@ -80,6 +79,9 @@ def _cpu_vendor(scope: SearchScope) -> str | None:
 
 
 def _free_disk(scope: SearchScope) -> int | None:
+    # It loads the compression libraries, and a plain `doctor` imports this module.
+    import shutil
+
     try:
         return shutil.disk_usage(scope.folder("USERPROFILE" if scope.system == "windows" else "HOME")).free // 10**9
     except (OSError, ValueError):

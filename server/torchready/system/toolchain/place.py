@@ -72,7 +72,8 @@ def with_forward_slashes(path: str) -> str:
 
 
 def children(folder: str, pattern: str = ".*") -> list[str]:
-    return [f"{folder}/{name}" for name in names_in(folder) if re.fullmatch(pattern, name, re.IGNORECASE)]
+    matches = re.compile(pattern, re.IGNORECASE).fullmatch
+    return [f"{folder}/{name}" for name in filter(matches, names_in(folder))]
 
 
 def first_folder(candidates: Iterable[str], holding: str) -> str | None:
