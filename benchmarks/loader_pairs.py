@@ -3,9 +3,9 @@
     python benchmarks/loader_pairs.py WORK_FOLDER VENV...
 
 Each venv has torch and NumPy, and is left as it is: the add-ons go, one at a time and without their dependencies, into
-a hard-linked copy. The venvs must have this Python's version, and be on the work folder's disk. The wheels and the
-loader's answers are kept in the work folder, so a second run asks only torchready. It runs on Linux and Windows, and
-exits with 1 after a false alarm.
+a hard-linked copy. The venvs must have this Python's version, and be on the work folder's disk. The copies, the
+wheels and the loader's answers are kept in the work folder, so a second run asks only torchready. It runs on Linux and
+Windows, and exits with 1 after a false alarm.
 """
 
 import argparse
@@ -35,6 +35,8 @@ class AddOn(NamedTuple):
     libraries: tuple[str, ...]
     """A pattern below site-packages, of which one match must load, or a bare name for the loader to search for.
     `{accelerator}` is "cpu" or the like of "cuda13". With no libraries, the import decides."""
+    first_use: str = ""
+    """Code to run after the import, for a library that crashes unless its own package loads it."""
 
 
 LINUX_ADD_ONS = (
@@ -60,10 +62,16 @@ LINUX_ADD_ONS = (
     AddOn("torch-c-dlpack-ext", ("0.1.5",), "torch_c_dlpack_ext", ()),
     AddOn("vllm", ("0.36.0",), "vllm.version", ("vllm/_C_stable_libtorch.*so",)),
     AddOn("bitsandbytes", ("0.45.5", "0.51.0"), "bitsandbytes", ("bitsandbytes/libbitsandbytes_{accelerator}*.so",)),
-    AddOn("onnxruntime-gpu", ("1.22.0", "1.32.0"), "onnxruntime", ("onnxruntime/capi/*_providers_cuda.so",)),
+    AddOn(
+        "onnxruntime-gpu",
+        ("1.22.0", "1.32.0"),
+        "onnxruntime",
+        ("onnxruntime/capi/*_providers_cuda.so",),
+        first_use="onnxruntime.OrtValue.ortvalue_from_shape_and_type([1], 1, 'cuda')",
+    ),
     AddOn("ctranslate2", ("4.4.0", "4.9.5"), "ctranslate2", ("ctranslate2/_ext.*so", "libcublas.so.12")),
-    AddOn("cupy-cuda12x", ("14.3.0",), "cupy.cublas", ("cupy_backends/cuda/libs/cublas.*so",)),
-    AddOn("cupy-cuda13x", ("14.2.0",), "cupy.cublas", ("cupy_backends/cuda/libs/cublas.*so",)),
+    AddOn("cupy-cuda12x", ("14.3.0",), "cupy.cuda.cufft", ("cupy/cuda/cufft.*so",)),
+    AddOn("cupy-cuda13x", ("14.2.0",), "cupy.cuda.cufft", ("cupy/cuda/cufft.*so",)),
     AddOn("spconv-cu126", ("2.3.8",), "spconv", ("spconv/core_cc.*so",)),
 )
 WINDOWS_ADD_ONS = (
@@ -75,8 +83,8 @@ WINDOWS_ADD_ONS = (
 COMMON_DEPENDENCIES = ("pillow", "packaging", "pyyaml", "cuda-pathfinder")
 """What most of the add-ons' imports need."""
 
-GPU, DRIVER = "RTX 4090", "580"
-LOAD_RULES = ("broken-environment", "extension-mismatch", "runtime-library-conflict")
+GPU, DRIVER = "H100", "580"
+"""The machine for which a CUDA torch is checked. Every add-on has kernels for it."""
 SYSTEM_LIBRARY = re.compile(r"^(libcuda|libav[a-z]+|libsw[a-z]+)\.so[.\d]*: cannot open")
 """The loader's complaint about NVIDIA's driver or FFmpeg. No wheel has those, and it hides any other complaint."""
 DETAIL_WIDTH = 110
@@ -97,16 +105,18 @@ class Pair(NamedTuple):
     verdict: str
     """What torchready reads from the add-on's files."""
     rules: tuple[str, ...]
-    """The rules about loading that `check` reports as a warning or an error."""
+    """The rules, whichever they are, that `check` reports as a warning or an error, and not for torch alone."""
 
     @property
     def outcome(self) -> str:
         is_alarm = self.verdict == "fails" or bool(self.rules)
         if self.loader.verdict == "loads":
             return "FALSE ALARM" if is_alarm else "loads, no alarm"
-        if self.loader.verdict == "fails":
-            return "failure found" if self.rules else "failure missed"
-        return "needs the driver or FFmpeg"
+        if self.loader.verdict == "needs the system":
+            return "needs the driver or FFmpeg"
+        if self.rules:
+            return "failure found"
+        return "failure read, no warning" if is_alarm else "failure missed"
 
     def __str__(self) -> str:
         detail = " ".join(self.loader.detail.split())[-DETAIL_WIDTH:]
@@ -129,20 +139,24 @@ class Trial:
         self.torch = next(site_packages(venv).glob("torch-*.dist-info")).stem.removeprefix("torch-")
         self._work = work
         self._venv = work / f"torch-{self.torch}"
-        shutil.rmtree(self._venv, ignore_errors=True)
-        shutil.copytree(venv, self._venv, symlinks=True, copy_function=os.link)
+        if not self._venv.exists():
+            with made_whole(self._venv) as unfinished:
+                shutil.copytree(venv, unfinished, symlinks=True, copy_function=os.link)
         self._site = site_packages(self._venv)
         self._project = work / "empty-project"
         self._project.mkdir(exist_ok=True)
         for name in COMMON_DEPENDENCIES:
             if not any(self._site.glob(f"{name.replace('-', '_')}-*.dist-info")):
                 self._link(unpacked(work, name))
+        self._machine = MachineSource(os.environ)
+        if any((self._site / "torch/lib").glob("*torch_cuda.*")):
+            self._machine = MachineSource(os.environ, gpu=GPU, driver=DRIVER)
+        self.rules_for_torch_alone = self._reported_rules()
         (work / "answers").mkdir(exist_ok=True)
         self._loader = start_loader(self._venv, log=work / f"{self.torch}.log")
 
     def close(self) -> None:
         self._loader.communicate()
-        shutil.rmtree(self._venv)
 
     def pair_with(self, add_on: AddOn, version: str) -> Pair:
         with self._installed(add_on.name, version):
@@ -151,7 +165,7 @@ class Trial:
                 add_on=f"{add_on.name} {version}",
                 loader=self._ask_loader(add_on, version),
                 verdict=self._read_verdict(add_on.name),
-                rules=self._reported_rules(),
+                rules=tuple(sorted(self._reported_rules() - self.rules_for_torch_alone)),
             )
 
     def _link(self, source: Path) -> None:
@@ -175,7 +189,8 @@ class Trial:
         answer_file = self._work / f"answers/{self.torch}-{add_on.name}-{version}.json"
         if not answer_file.exists():
             assert self._loader.stdin and self._loader.stdout
-            request = [str(answer_file), str(self._site), add_on.module, *add_on.libraries]
+            statement = f"import {add_on.module}\n{add_on.first_use}"
+            request = [str(answer_file), str(self._site), statement, *add_on.libraries]
             print(json.dumps(request), file=self._loader.stdin, flush=True)
             exit_status = int(self._loader.stdout.readline())
             if not answer_file.exists():
@@ -189,20 +204,21 @@ class Trial:
         return LoaderAnswer("needs the system" if SYSTEM_LIBRARY.search(errors[0]) else "fails", errors[0])
 
     def _read_verdict(self, name: str) -> str:
-        source = MachineSource(os.environ, gpu=GPU, driver=DRIVER)
-        environment = load_context(source, load_machine(source), self._project.as_posix(), str(self._venv)).environment
+        machine = load_machine(self._machine)
+        environment = load_context(self._machine, machine, self._project.as_posix(), str(self._venv)).environment
         assert environment and environment.contents
         package = environment.contents.add_on(name)
         return package.verdict if package else "not an add-on"
 
-    def _reported_rules(self) -> tuple[str, ...]:
+    def _reported_rules(self) -> set[str]:
         command = [sys.executable, "-c", "from torchready.cli.main import run; run()", "check", "--format", "json"]
-        options = ["--env", str(self._venv), "--gpu", GPU, "--driver", DRIVER]
+        options = ["--env", str(self._venv)]
+        if self._machine.gpu:
+            options += ["--gpu", GPU, "--driver", DRIVER]
         done = subprocess.run([*command, *options], cwd=self._project, capture_output=True)
         assert done.stdout, done.stderr
         findings = json.loads(done.stdout)["findings"]
-        reported = {finding["rule"] for finding in findings if finding["severity"] in ("warning", "error")}
-        return tuple(rule for rule in LOAD_RULES if rule in reported)
+        return {finding["rule"] for finding in findings if finding["severity"] in ("warning", "error")}
 
 
 def site_packages(venv: Path) -> Path:
@@ -213,12 +229,19 @@ def unpacked(work: Path, requirement: str) -> Path:
     """Return a folder into which pip has installed one wheel."""
     folder = work / "wheels" / requirement.replace("==", "-")
     if not folder.exists():
-        unfinished = f"{folder}.unfinished"
-        shutil.rmtree(unfinished, ignore_errors=True)
-        options = ["--quiet", "--no-deps", "--no-compile", "--only-binary", ":all:", "--target", unfinished]
-        subprocess.run([sys.executable, "-m", "pip", "install", *options, requirement], check=True)
-        os.rename(unfinished, folder)
+        with made_whole(folder) as unfinished:
+            options = ["--quiet", "--no-deps", "--no-compile", "--only-binary", ":all:", "--target", unfinished]
+            subprocess.run([sys.executable, "-m", "pip", "install", *options, requirement], check=True)
     return folder
+
+
+@contextmanager
+def made_whole(folder: Path) -> Iterator[str]:
+    """Give a path at which to make a folder, so that a later run never takes half of one for the whole."""
+    unfinished = f"{folder}.unfinished"
+    shutil.rmtree(unfinished, ignore_errors=True)
+    yield unfinished
+    os.rename(unfinished, folder)
 
 
 def remove(path: Path) -> None:
@@ -255,6 +278,8 @@ def main() -> int:
     outcomes: Counter[str] = Counter()
     for venv in options.venvs:
         with closing(Trial(options.work.resolve(), venv)) as trial:
+            if trial.rules_for_torch_alone:
+                print(f"torch {trial.torch} alone gets {sorted(trial.rules_for_torch_alone)}", file=sys.stderr)
             for add_on, version in chosen:
                 pair = trial.pair_with(add_on, version)
                 outcomes[pair.outcome] += 1
