@@ -1,8 +1,8 @@
 """Asks the system's loader about add-ons, for loader_pairs.py. The Python of the environment under trial runs this.
 
-It prints "ready". Each line of input is then a JSON list: a file for the answer, site-packages, the code that imports the
-add-on, and the libraries to load. A new process tries them, and its exit status is printed. On Linux that process is
-forked from one that has imported torch.
+It prints "ready". Each line of input is then a JSON list: a file for the answer, site-packages, the code that imports
+the add-on, and the libraries to load. A new process tries them, and its exit status is printed. On Linux that process
+is forked from one that has imported torch.
 """
 
 import ctypes
