@@ -1,8 +1,9 @@
 """`install` mends what an environment's files show, with real pip and uv, and libraries that the real loader opens."""
 
 import json
+import os
 import subprocess
-import sys
+from unittest import mock
 
 import pytest
 
@@ -74,15 +75,15 @@ def by_hand(shop, verb, *arguments):
 
 
 def run(shop, *arguments):
-    command = [sys.executable, "-m", "torchready", *arguments]
-    return subprocess.run(command, cwd=shop.sandbox.folder, env=shop.environ, capture_output=True, text=True)
+    with mock.patch.dict(os.environ, shop.environ, clear=True):
+        return shop.sandbox.bare(*arguments)
 
 
 def install(shop, status=0):
     """Return the output of an install, which must never send its user back to the same command."""
-    done = shop.install("--yes")
-    output = done.stdout + done.stderr
-    assert done.returncode == status, output
+    outcome = run(shop, "install", "--yes")
+    output = outcome.out + outcome.err
+    assert outcome.code == status, output
     assert "install" not in commands_in(output), output
     return " ".join(output.split())
 
@@ -114,6 +115,7 @@ def test_several_faults_are_mended_by_one_plan(shop, maker):
     assert "onnxruntime is required by whisper" in output
     assert downloaded(shop) == {"nvidia_cudnn_cu13-9.13", "nvidia_nccl_cu13-2.13", "onnxruntime_gpu-1.32.0"}
     assert set(shop.versions()) == {*HEALTHY, "onnxruntime-gpu", "whisper"}
+    assert run(shop, "check").code == 0
     assert python_says(shop, "import torch, onnxruntime; print(onnxruntime.BUILD)") == "onnxruntime-gpu"
     assert [path.name for path in site_packages(shop.venv).glob("onnxruntime/capi/only*")] == ["only_15.py"]
 
@@ -163,6 +165,31 @@ def test_a_uv_project_is_mended_without_a_sync_and_told_how_to_keep_the_loser_ou
     assert python_says(shop, "import torch, onnxruntime; print(onnxruntime.BUILD)") == "onnxruntime-gpu"
 
 
+def test_a_poetry_project_is_mended_from_its_lock_and_within_it(shop):
+    shop.with_poetry().with_venv("venv", "nvidia-nccl-cu13", "numpy")
+    torch = torch_wheel(f"{TORCH}+cu130")
+    shop.index.add(f"{MIRROR}/cu130", torch)
+    source = f"{shop.index.url}{MIRROR}/cu130"
+    by_hand(shop, "install", "--index-url", source, "torch")
+    (site_packages(shop.venv) / LIBTORCH).unlink()
+    project = f'[tool.poetry.dependencies]\ntorch = {{ version = "{TORCH}", source = "own" }}\n'
+    project += f'[[tool.poetry.source]]\nname = "own"\nurl = "{source}"\npriority = "explicit"\n'
+    origin = f'[package.source]\ntype = "legacy"\nurl = "{source}"\nreference = "own"\n'
+    lock = locked(torch) + origin + locked(nvidia_wheel("nccl", 2, 13))
+    (shop.sandbox.folder / "requirements.txt").unlink()
+
+    shop.sandbox.given({"pyproject.toml": project, "poetry.lock": lock})
+    assert "and none for nvidia-cudnn-cu13" in run(shop, "install", "--dry-run").out
+    shop.sandbox.given({"poetry.lock": lock + locked(nvidia_wheel("cudnn", 9, 13))})
+    assert "Check the project's hashes" in install(shop)
+    assert downloaded(shop) == {f"torch-{TORCH}+cu130", "nvidia_cudnn_cu13-9.13"}
+
+
+def locked(wheel):
+    files = f'[{{file = "{wheel.filename}", hash = "{wheel.digest}"}}]'
+    return f'[[package]]\nname = "{wheel.project}"\nversion = "{wheel.filename.split("-")[1]}"\nfiles = {files}\n'
+
+
 def test_an_add_on_is_replaced_only_by_a_wheel_that_loads(shop):
     shop.index.add(PYPI, add_on_wheel("1.0", OLD_SYMBOL), add_on_wheel("3.0", "_ZN3c105laterEv"))
     shop.index.add(PYPI, add_on_wheel("4.0", NEW_SYMBOL, "torch>=3"))
@@ -201,10 +228,10 @@ def test_a_failure_that_no_install_cures_sends_no_command_round_in_a_circle(shop
     broken = torch_wheel()
     shop.index.add(PYPI, broken._replace(files={**broken.files, "torch/cuda.py": "raise RuntimeError('odd')\n"}))
     shop.with_venv("uv", *HEALTHY)
-    assert commands_in(run(shop, "verify").stdout) == ["install"]
+    assert commands_in(run(shop, "verify").out) == ["install"]
     assert commands_in(install(shop, status=1)) == []
     assert not shop.index.downloads
-    assert "`torchready " not in run(shop, "doctor").stdout
+    assert "`torchready " not in run(shop, "doctor").out
 
 
 def plan_for(sandbox, version, files="torch\n", origin=None):

@@ -1,18 +1,20 @@
 """What is wrong with an environment: its builds, or only faults that a repair cures."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from torchready.actions.install.project_options import project_options
+from torchready.actions.install.repairs import installed_by
 from torchready.actions.transaction.inspection import importable_packages
 from torchready.check.environment import check_environment
 from torchready.check.route import RouteResult
 from torchready.model.environment import Environment
 from torchready.model.finding import Finding, Repair
 from torchready.model.urls import redacted
+from torchready.model.verification import Verification
 from torchready.resolve.context import CheckContext
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.failed_verification import failed_verification
@@ -28,9 +30,14 @@ class Diagnosis(NamedTuple):
     findings: tuple[Finding, ...] = ()
     repairs: tuple[Repair, ...] = ()
     obstacles: Mapping[str, str] = {}
-    """For each package that must be reinstalled and cannot be, sentences that say so and what to do."""
+    """For each package that a repair needs and that cannot be had, sentences that say so and what to do."""
     altered: Mapping[str, str] = {}
     """For each package that a comparison of hashes has shown to be damaged, one file that differs."""
+
+    def with_obstacles(self, obstacles: Mapping[str, str]) -> "Diagnosis":
+        """Add obstacles, and drop each repair that meets one. A loser must stay where the winner cannot be had."""
+        repairs = tuple(repair for repair in self.repairs if obstacles.keys().isdisjoint(installed_by(repair)))
+        return self._replace(repairs=repairs, obstacles={**self.obstacles, **obstacles})
 
 
 def diagnose(route: RouteResult | None, context: CheckContext, altered: Mapping[str, str]) -> Diagnosis:
@@ -41,19 +48,25 @@ def diagnose(route: RouteResult | None, context: CheckContext, altered: Mapping[
     findings = standing_findings(installed_environment(route, context), context)
     repairs = [finding.data.repair for finding in findings if finding.data.repair and finding.remedy]
     repairs += [Repair(reinstall=(name,)) for name in altered]
-    if context.verification and not context.verification.passed:
+    if has_failed_by_itself(context.verification, findings):
         # Another version, or none, may have been chosen on purpose. That counts only as long as torch works.
         repairs += [Repair(add=(f"{unmet.name}{unmet.specifier}",)) for unmet in environment.contents.unmet]
     needs_other_builds = any(_needs_other_builds(finding, context) for finding in findings)
-    obstacles = _reinstall_obstacles([name for repair in repairs for name in repair.reinstall], route, context)
-    return Diagnosis(
+    diagnosis = Diagnosis(
         has_right_builds=_has_listed_packages(route, context) and not needs_other_builds,
         findings=tuple(findings),
-        # A loser must stay where the winner cannot be put back.
-        repairs=tuple(repair for repair in dict.fromkeys(repairs) if obstacles.keys().isdisjoint(repair.reinstall)),
-        obstacles=obstacles,
+        repairs=tuple(dict.fromkeys(repairs)),
         altered=altered,
     )
+    reinstalled = [name for repair in repairs for name in repair.reinstall]
+    return diagnosis.with_obstacles(_reinstall_obstacles(reinstalled, route, context))
+
+
+def has_failed_by_itself(verification: Verification | None, findings: Iterable[Finding]) -> bool:
+    """Tell whether torch has failed its last test, with no fault of the machine, such as its driver, to explain it."""
+    if verification is None or verification.passed:
+        return False
+    return not any(finding.fails and finding.topic == "machine" for finding in findings)
 
 
 def installed_environment(route: RouteResult | None, context: CheckContext) -> InstalledEnvironment:

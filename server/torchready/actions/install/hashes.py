@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from torchready.actions.install.diagnosis import has_failed_by_itself, installed_environment, standing_findings
 from torchready.resolve.context import CheckContext
 from torchready.system.contents.packages import Reading, RecordedPackage
 from torchready.system.contents.read import reading_of
@@ -11,10 +12,10 @@ from torchready.system.contents.records import RecordedFile
 def suspects_of_failed_test(context: CheckContext) -> list[str]:
     """Return the installed packages whose files may have made the last `verify` fail."""
     environment, verification = context.environment, context.verification
-    if environment is None or verification is None:
+    if environment is None or verification is None or verification.is_all_well:
         return []
     names = [result.name for result in verification.failed_add_ons]
-    if not verification.passed:
+    if has_failed_by_itself(verification, standing_findings(installed_environment(None, context), context)):
         names += [*context.matrix.family, *environment.contents.needed_by_torch, "numpy"]
     return [name for name in dict.fromkeys(names) if name in environment.packages]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from torchready.actions.install.repairs import installed_by
 from torchready.model.commands import commands_in
 from torchready.model.finding import Finding
 from torchready.model.verification import Verification
@@ -31,7 +32,7 @@ def faults_left(findings: Iterable[Finding], obstacles: Mapping[str, str]) -> It
 
 def _instead_of_install(finding: Finding, obstacles: Mapping[str, str]) -> str:
     repair = finding.data.repair
-    names = [*repair.reinstall, *repair.replace] if repair else []
+    names = installed_by(repair) if repair else []
     for name in (*names, finding.data.package):
         if name and name in obstacles:
             return obstacles[name]

@@ -45,7 +45,7 @@ _HASHES_DO_NOT_FIT = (
 
 
 class InstallPlan(NamedTuple):
-    """What `install` shows and then carries out: either a `request` for pip or uv, or a `sync`, or only edits."""
+    """What `install` shows and then carries out: a `request` for pip or uv or else a `sync`, edits, and searches."""
 
     context: CheckContext
     route: RouteResult | None
@@ -61,7 +61,6 @@ class InstallPlan(NamedTuple):
     """The packages, with their versions, that the notes say will break."""
     refusal: str | None = None
     """Why the plan can be shown and not carried out."""
-
     diagnosis: Diagnosis = Diagnosis()
     searches: tuple[WheelSearch, ...] = ()
     """These follow the request or the sync, each as an install of its own."""
@@ -192,7 +191,9 @@ def _with_repair(plan: InstallPlan, route: RouteResult | None, session: Session)
     """
     if not plan.diagnosis.repairs:
         return plan
-    request = _request_builder(route, plan.context, session).for_repair(plan.repair)
+    builder = _request_builder(route, plan.context, session)
+    plan = plan._replace(diagnosis=plan.diagnosis.with_obstacles(builder.obstacles_to_adding(plan.repair.add)))
+    request = builder.for_repair(plan.repair)
     if plan.context.environment:
         # Its refusals belong before the plan is shown.
         install_command(plan.context.environment, request, session.environ)

@@ -24,6 +24,11 @@ def joined_repair(repairs: Collection[Repair]) -> Repair:
     return Repair(remove=remove, reinstall=reinstall, add=tuple(map(str, added.values())), replace=replace)
 
 
+def installed_by(repair: Repair) -> list[str]:
+    """Return the names of the packages that a repair installs."""
+    return [*repair.reinstall, *repair.replace, *(Requirement(text).name for text in repair.add)]
+
+
 def remaining_repair(repair: Repair, changed: Collection[str], environment: Environment) -> Repair:
     """Return what is left of a repair for an install that replaces or removes the `changed` packages anyway."""
     if "torch" in changed:
@@ -47,9 +52,10 @@ def _for_new_torch(repair: Repair, contents: Contents) -> Repair:
     for conflict in contents.conflicts:
         if needed.intersection(conflict.packages):
             spoiled += [name for name in conflict.packages if name != conflict.on_disk]
-    # A package that was to make way for another stays, as that other one does not come.
-    replaced_by_other = _without(repair.remove, {name for conflict in contents.conflicts for name in conflict.packages})
-    remove = _each_once([_without(repair.remove, replaced_by_other), spoiled])
+    # Any other package was to make way for one that is not added now.
+    colliding = {name for conflict in contents.conflicts for name in conflict.packages}
+    losers = [name for name in repair.remove if name in colliding]
+    remove = _each_once([losers, spoiled])
     return Repair(remove=remove, reinstall=_without(repair.reinstall, remove))
 
 

@@ -1,6 +1,6 @@
 """From chosen builds to a request for the installer: exact names, where each comes from, and the project's rules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from packaging.requirements import Requirement
 
@@ -63,6 +63,22 @@ class RequestBuilder:
         """Return the request that removes, reinstalls and adds what a repair names, and leaves the rest as it is."""
         request = self._with_repair(self._project_rules(same_torch=self._brings_installed_torch()), repair)
         return self._finished(request, _unsettled(request))
+
+    def obstacles_to_adding(self, requirements: Iterable[str]) -> dict[str, str]:
+        """Return, by name, why the project's own rules keep out a requirement, and what to do."""
+        rules = self._project_rules(same_torch=self._brings_installed_torch())
+        pins = {pin.name: pin for pin in map(Requirement, rules.constraints) if _exact_version(pin)}
+        obstacles = {}
+        for requirement in map(Requirement, requirements):
+            pin = pins.get(requirement.name)
+            if pin and not requirement.specifier.contains(_exact_version(pin), prereleases=True):
+                reason = f"The project holds {pin}"
+            elif rules.checks_hashes and requirement.name not in rules.hashes:
+                reason = f"The project has hashes for its downloads, and none for {requirement.name}"
+            else:
+                continue
+            obstacles[requirement.name] = f"{reason}. Ask for {requirement} in its files, and install those."
+        return obstacles
 
     def for_add_on(self, name: str) -> InstallRequest:
         """Return the request for the newest wheel of an installed add-on that the project and torch admit."""
@@ -304,6 +320,11 @@ def _is_installed(build: Build, context: CheckContext) -> bool:
 
 def _with_requirement(request: InstallRequest, text: str) -> InstallRequest:
     return request._replace(requirements=(*request.requirements, text))
+
+
+def _exact_version(requirement: Requirement) -> str:
+    """Return the one version that a requirement admits, or "" if there may be several."""
+    return MergedRequirement(requirement.name, str(requirement.specifier)).exact or ""
 
 
 def _wheels_only(request: InstallRequest, name: str) -> InstallRequest:
