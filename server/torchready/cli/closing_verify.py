@@ -23,8 +23,7 @@ from torchready.system.python.verifications import remember
 class ClosingTest:
     """A run of `verify` on this computer as it is. Making one runs it."""
 
-    def __init__(self, options: Namespace) -> None:
-        session = open_session(options)
+    def __init__(self, session: Session, options: Namespace) -> None:
         context = session.context
         self._untested = [name for name, target in list(context.sharing.items())[1:] if target.gpus]
         machine_file = session.source.machine_file

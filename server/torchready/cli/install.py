@@ -25,9 +25,10 @@ from torchready.session.session import Session
 
 
 def run(options: Namespace) -> int:
-    command = _InstallCommand(options)
+    session = _open_recovered_session(options)
+    command = _InstallCommand(options, session.base_context)
     try:
-        return command.run(_open_recovered_session(options))
+        return command.run(session)
     except Declined:
         print("Nothing more was changed." if command.has_changed else "Nothing was changed.")
         return 1
@@ -36,9 +37,10 @@ def run(options: Namespace) -> int:
 class _InstallCommand:
     """One run of the command: the plan, then the repairs that only its outcome shows, then the test."""
 
-    def __init__(self, options: Namespace) -> None:
+    def __init__(self, options: Namespace, machine: CheckContext) -> None:
         self.has_changed = False
         self._options = options
+        self._machine = machine
         # An editor names whichever interpreter is selected, which is no request to change a shared one.
         self._was_named = bool(options.env) and not os.environ.get(EDITOR_VARIABLE)
         self._has_planned_again = False
@@ -58,10 +60,14 @@ class _InstallCommand:
         try:
             self._confirm_and_carry_out(plan, session)
         except PlanOutdated:
-            return self.run(open_session(self._options))
+            return self.run(self._reopen())
         if not plan.is_empty:
             self._repair_further({})
         return self._conclude()
+
+    def _reopen(self) -> Session:
+        """Read the project and its environment as the steps so far have left them."""
+        return open_session(self._options, self._machine)
 
     def _compare_suspects(self, context: CheckContext) -> dict[str, str]:
         """Look for damage that sizes do not show, if the last test has failed."""
@@ -74,7 +80,7 @@ class _InstallCommand:
 
     def _repair_further(self, altered: Mapping[str, str]) -> bool:
         """Plan and carry out repairs until none is left that has not been tried. Return whether there were any."""
-        session = open_session(self._options)
+        session = self._reopen()
         plan = plan_further_repairs(session, altered, self._tried, environment_was_named=self._was_named)
         self._obstacles |= plan.diagnosis.obstacles
         if plan.is_empty:
@@ -96,7 +102,7 @@ class _InstallCommand:
         self._obstacles |= plan.diagnosis.obstacles
         for search in plan.searches:
             self._tried.add(Repair(replace=(search.name,)))
-            if replace_add_on(search, plan, self._options):
+            if replace_add_on(search, plan, self._reopen().context, self._options):
                 self.has_changed = True
             else:
                 self._obstacles[search.name] = search.otherwise
@@ -104,8 +110,8 @@ class _InstallCommand:
     def _conclude(self) -> int:
         """Run the test, mend what its failure brings to light, and end with what is left for the user to do."""
         print()
-        test = ClosingTest(self._options)
-        session = open_session(self._options)
+        test = ClosingTest(self._reopen(), self._options)
+        session = self._reopen()
         if not test.verification.passed and not self._has_planned_again and has_wrong_torch(session):
             self._has_planned_again = True
             print("\nThe test shows that this build of torch does not fit.")
@@ -125,7 +131,7 @@ def _open_recovered_session(options: Namespace) -> Session:
     refuse_another_machine(session, "add --dry-run to see its plan")
     environment = session.context.environment
     if environment and recover(environment, sys.stdout):
-        return open_session(options)
+        return open_session(options, session.base_context)
     return session
 
 

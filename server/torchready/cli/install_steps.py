@@ -15,12 +15,13 @@ from torchready.actions.transaction.execute import StagedChange, carry_out, is_u
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.project_tools import managed_environment
 from torchready.actions.transaction.pythons import create_venv
-from torchready.cli.opening import open_session, terminal
+from torchready.cli.opening import terminal
 from torchready.model.encoding import encode
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.paths import parent
 from torchready.report.terminal import harmless
+from torchready.resolve.context import CheckContext
 from torchready.system.workspace.writing import Change, write_changes
 
 
@@ -67,10 +68,11 @@ def apply_plan(plan: InstallPlan, changes: list[Change], options: Namespace) -> 
         options.env = environment.root
 
 
-def replace_add_on(search: WheelSearch, plan: InstallPlan, options: Namespace) -> bool:
-    """Install a wheel of the add-on that loads, and return whether there was one."""
-    # The steps before this one have changed the environment.
-    context = open_session(options).context
+def replace_add_on(search: WheelSearch, plan: InstallPlan, context: CheckContext, options: Namespace) -> bool:
+    """Install a wheel of the add-on that loads, and return whether there was one.
+
+    `context` is the plan's, as the steps before this one have left it.
+    """
     environment = context.environment
     assert environment is not None
     step = InstallPlan(context, plan.route, plan.edits, search.request)

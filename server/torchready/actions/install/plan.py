@@ -34,6 +34,7 @@ from torchready.model.errors import UserError
 from torchready.model.finding import Finding, Repair
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement
+from torchready.rules.context import InstalledEnvironment
 from torchready.rules.registry import rule_of
 from torchready.session.fixing import Fixed, apply_fixes
 from torchready.session.session import Session
@@ -270,6 +271,9 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
     conda_route = own_routes[0] if own_routes and route is None else None
     findings = plan.diagnosis.findings
     choice = choose_builds(route, installed, findings, dependents, _versions_asked_by(conda_route))
+    if not choice.builds and _may_keep_torch(installed, findings):
+        companions = tuple(requirement for requirement in choice.as_written if requirement.name != "torch")
+        choice = choice._replace(as_written=companions)
     request = _request_builder(route, context, session).for_choice(choice, installed, plan.repair)
     environment = context.environment
     if environment and not request.remove and install_command(environment, request, session.environ) is None:
@@ -293,6 +297,15 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
         builds=choice.builds,
         broken_dependents=tuple(dependent.package for dependent in broken),
     )
+
+
+def _may_keep_torch(installed: InstalledEnvironment, findings: Sequence[Finding]) -> bool:
+    """Tell whether a release of torch is installed that fits and meets the pins. A nightly moves with its companions."""
+    stack, install = installed.stack, installed.install
+    if stack is None or install is None or not stack.torch.official or installed.is_unusable:
+        return False
+    is_unmet = any(requirement.name == "torch" for requirement in install.unmet_by(stack))
+    return not is_unmet and not any(is_fault_of_torch(finding, installed) for finding in findings)
 
 
 def _versions_asked_by(conda_route: RouteResult | None) -> list[MergedRequirement]:
