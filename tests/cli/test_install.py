@@ -256,6 +256,15 @@ def test_a_working_torch_is_not_moved_for_a_package_that_it_already_displeases(s
     assert [line for line in plan if line.startswith(("Install", "Remove"))] == ["Install torchvision==0.22.1"]
 
 
+@pytest.mark.parametrize(
+    "sources", ["", "--extra-index-url https://packages.example.com/simple\n"], ids=["pypi", "own"]
+)
+def test_only_the_wrong_companion_is_replaced_beside_a_torch_that_fits(sandbox, sources):
+    installed = {"torch": "2.5.1+cu124", "torchvision": "0.19.0+cu124", "xformers": "0.0.28.post3"}
+    plan = plan_of(sandbox, f"{sources}torch==2.5.1\ntorchvision\n", LINUX, installed)
+    assert [line.split()[1] for line in plan if line.startswith("Remove")] == ["torchvision"]
+
+
 def sources_in(plan):
     return [line.split()[1] for line in plan if line.startswith("From http")]
 

@@ -72,6 +72,38 @@ def choose_builds(
     raise UserError(f"Nothing was installed. {why_nothing_fits(request, environment)}")
 
 
+def without_what_works(
+    choice: ChosenBuilds, environment: InstalledEnvironment, findings: Sequence[Finding]
+) -> ChosenBuilds:
+    """Where torch can stay, leave it and each companion that works alone, though a newer one would fit too."""
+    stack, install = environment.stack, environment.install
+    # A nightly's companions are of the same night, which may be gone from the index.
+    if stack is None or not stack.torch.official or environment.is_unusable:
+        return choice
+    wrong = {requirement.name for requirement in install.unmet_by(stack)} if install else set()
+    wrong |= {name for name in stack.packages if any(_condemns(finding, name, environment) for finding in findings)}
+    if "torch" in wrong:
+        return choice
+    working = stack.packages.keys() - wrong
+    if not choice.builds:
+        written = {requirement.name: requirement for requirement in choice.as_written}
+        names = [name for name in dict.fromkeys([*written, *stack.packages]) if name not in working]
+        return choice._replace(as_written=tuple(written.get(name, MergedRequirement(name)) for name in names))
+    torch = choice.builds["torch"]
+    if (torch.version, torch.variant) != (stack.torch.version, stack.torch.variant):
+        return choice
+    builds = {name: build for name, build in choice.builds.items() if name == "torch" or name not in working}
+    return choice._replace(builds=builds)
+
+
+def _condemns(finding: Finding, name: str, context: RuleContext) -> bool:
+    """Tell whether a finding calls for another build of torch or of a companion."""
+    if name == "torch":
+        return is_fault_of_torch(finding, context)
+    repair = finding.data.repair
+    return finding.fails and finding.data.package == name and (repair is None or name in repair.replace)
+
+
 def _must_follow_files(route: RouteResult, environment: InstalledEnvironment, findings: Sequence[Finding]) -> bool:
     """Tell whether the route's torch is unknown to the matrix, and has not yet proved wrong for this machine."""
     unknown = route.install.prediction.unknown

@@ -1,13 +1,13 @@
 """Everything that `install` is about to do, worked out before anything is changed."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
 from torchready.actions.install.add_ons import WheelSearch, is_searchable, without_wheel
-from torchready.actions.install.choice import choose_builds, is_fault_of_torch
+from torchready.actions.install.choice import ChosenBuilds, choose_builds, is_fault_of_torch, without_what_works
 from torchready.actions.install.conda_torch import conda_cure
 from torchready.actions.install.dependents import broken_dependents, find_dependents
 from torchready.actions.install.diagnosis import Diagnosis, diagnose, installed_environment, standing_findings
@@ -34,7 +34,6 @@ from torchready.model.errors import UserError
 from torchready.model.finding import Finding, Repair
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement
-from torchready.rules.context import InstalledEnvironment
 from torchready.rules.registry import rule_of
 from torchready.session.fixing import Fixed, apply_fixes
 from torchready.session.session import Session
@@ -271,9 +270,7 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
     conda_route = own_routes[0] if own_routes and route is None else None
     findings = plan.diagnosis.findings
     choice = choose_builds(route, installed, findings, dependents, _versions_asked_by(conda_route))
-    if not choice.builds and _may_keep_torch(installed, findings):
-        companions = tuple(requirement for requirement in choice.as_written if requirement.name != "torch")
-        choice = choice._replace(as_written=companions)
+    choice = without_what_works(choice, installed, findings)
     request = _request_builder(route, context, session).for_choice(choice, installed, plan.repair)
     environment = context.environment
     if environment and not request.remove and install_command(environment, request, session.environ) is None:
@@ -284,10 +281,7 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
     notes = [dependent.warning for dependent in broken]
     if route and build_fault(route) and request.checks_hashes:
         return plan._replace(request=request, notes=(*notes, _HASHES_DO_NOT_FIT), refusal=_HASHES_DO_NOT_FIT)
-    if route and _brings_fault_back(route):
-        notes.append("The files cannot be edited to match, and would bring the fault back. See `torchready check`.")
-    for lock in outdated_locks(session.project, plan.edits.after):
-        notes.append(f"The edit leaves the lock behind. Run `{lock.command}` afterwards.")
+    notes += _notes_on_files(plan, choice, session)
     if conda_route and plan.new_venv:
         instruction = conda_route.route.instruction
         notes.append(f"This takes wheels of torch alone. {instruction} makes the project's whole environment.")
@@ -299,13 +293,15 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
     )
 
 
-def _may_keep_torch(installed: InstalledEnvironment, findings: Sequence[Finding]) -> bool:
-    """Tell whether a release of torch is installed that fits and meets the pins. A nightly moves with its companions."""
-    stack, install = installed.stack, installed.install
-    if stack is None or install is None or not stack.torch.official or installed.is_unusable:
-        return False
-    is_unmet = any(requirement.name == "torch" for requirement in install.unmet_by(stack))
-    return not is_unmet and not any(is_fault_of_torch(finding, installed) for finding in findings)
+def _notes_on_files(plan: InstallPlan, choice: ChosenBuilds, session: Session) -> Iterator[str]:
+    """Say where the project's files and locks will not match what is installed."""
+    route = plan.route
+    if route and _brings_fault_back(route):
+        yield "The files cannot be edited to match, and would bring the fault back. See `torchready check`."
+    if route and choice.builds and route.install.prediction.unknown and "torch" not in route.selected:
+        yield f"Change the pin to torch=={choice.builds['torch'].release}, or the next install brings the fault back."
+    for lock in outdated_locks(session.project, plan.edits.after):
+        yield f"The edit leaves the lock behind. Run `{lock.command}` afterwards."
 
 
 def _versions_asked_by(conda_route: RouteResult | None) -> list[MergedRequirement]:
