@@ -272,6 +272,7 @@ def test_the_current_folder_and_the_users_choice_of_target_have_no_say(project, 
     del project.environ["UV_NO_CONFIG"]
     project.environ |= {"PYTHONPATH": os.getcwd(), "PIP_USER": "1", "PIP_TARGET": str(tmp_path / "elsewhere")}
     project.environ |= {"PIP_ROOT": str(tmp_path / "root"), "PIP_PREFIX": str(tmp_path / "prefix")}
+    project.environ |= {"PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode")}
     project.environ |= {"XDG_CONFIG_HOME": str(tmp_path), "XDG_CONFIG_DIRS": str(tmp_path)}
     project.carry_out(InstallRequest(("torch==2.5.1",)))
     assert project.imported("torch") == "2.5.1"

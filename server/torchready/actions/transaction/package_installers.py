@@ -25,7 +25,7 @@ from torchready.actions.transaction.programs import (
     installer_failure,
     run,
     secrets_in,
-    temporary_folder_variables,
+    work_folder_variables,
 )
 from torchready.actions.transaction.requirement_files import constraint_lines, requirement_lines, write_lines
 from torchready.model.environment import Environment
@@ -49,7 +49,7 @@ class PackageInstaller(ABC):
         self.python = interpreter_of(environment)
         self.location = location
         self.request = request
-        self.environ = child_environ(environment, environ) | temporary_folder_variables(location.temporary)
+        self.environ = child_environ(environment, environ) | work_folder_variables(location.temporary)
         self.inherited_descriptors: tuple[int, ...] = ()
         requested = [*request.addresses, *request.constraint_files]
         requested += [*request.requirements, *request.reinstall, *request.constraints]

@@ -47,9 +47,12 @@ def find_program(name: str, folders: Iterable[str]) -> str | None:
     return None
 
 
-def temporary_folder_variables(folder: str) -> dict[str, str]:
-    """Return the variables that set the temporary folder. The system's own is often too small for a wheel of torch."""
-    return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), folder)
+def work_folder_variables(temporary_folder: str) -> dict[str, str]:
+    """Return the variables that keep all that an installer writes in the work folder."""
+    # The system's own temporary folder is often too small for a wheel of torch.
+    variables = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary_folder)
+    # With this set, pip compiles the staged modules into that other folder, and lists the results in RECORD.
+    return variables | {"PYTHONPYCACHEPREFIX": ""}
 
 
 def command_line(command: Sequence[str]) -> str:

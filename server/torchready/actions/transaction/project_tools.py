@@ -22,7 +22,7 @@ from torchready.actions.transaction.programs import (
     is_nearly_full,
     run,
     secrets_in,
-    temporary_folder_variables,
+    work_folder_variables,
 )
 from torchready.actions.transaction.project_files import FileBackup, back_up, content_of
 from torchready.model.environment import Environment
@@ -76,7 +76,7 @@ class ProjectTool(ABC):
         self.request = request
         self.inherited_descriptors: tuple[int, ...] = ()
         self.environ = _deactivated(child_environ(environment, environ))
-        self.environ |= temporary_folder_variables(location.temporary)
+        self.environ |= work_folder_variables(location.temporary)
         self.environ |= self._staging_variables()
 
     @staticmethod
