@@ -85,3 +85,11 @@ def test_among_many_add_ons_only_the_wrong_one_is_marked_and_the_others_share_a_
     assert right.startswith("Add-on ok each of right00, ") and right.endswith(" and right19: loads")
     assert wrong == "Add-on problem wrong 1.0: will not load, for lack of the symbol c10::check"
     assert [row for row in rows(project) if " problem " in row] == [wrong]
+
+
+@pytest.mark.parametrize(("package", "is_confirmed"), [("wrong", True), ("another", False)])
+def test_explain_confirms_an_error_only_from_the_package_that_it_names(project, site, package, is_confirmed):
+    add(site, "wrong", ABSENT)
+    project.with_file("error.txt", f"ImportError: /site/{package}/_C.so: undefined symbol: {ABSENT}")
+    output = project.run("explain", "--error", str(project.folder / "error.txt"))[1]
+    assert ("wrong 1.0" in " ".join(output.split())) == is_confirmed

@@ -7,9 +7,11 @@ from torchready.check.environment import check_environment
 from torchready.matrix.errors import explain_error, flattened, parse_errors
 from torchready.matrix.known_issues import known_issues, source_of
 from torchready.matrix.matrix import Matrix
+from torchready.model.environment import Environment
 from torchready.model.finding import Finding
 from torchready.rules import known_issue
 from torchready.rules.context import RuleContext
+from torchready.rules.registry import Category, rule_of
 from torchready.session.session import Session
 
 _UNSEEN = {"gpus": "GPU", "python": "of that version", "toolkit": "that it found", "built_for": "of another series"}
@@ -60,9 +62,22 @@ def _general_error(text: str, session: Session) -> ErrorDiagnosis | None:
     diagnosis = ErrorDiagnosis(error.name, cause=error.cause, next_step=error.next_step, source=source)
     for rule in error.rules:
         for finding in session.findings():
-            if finding.rule == rule and finding.fails:
+            if finding.rule == rule and finding.fails and _may_cause(finding, text, context.environment):
                 return diagnosis._replace(next_step=finding.advice, confirmation=finding)
     return diagnosis
+
+
+def _may_cause(finding: Finding, text: str, environment: Environment | None) -> bool:
+    """Tell whether a finding about an installed package's files can be behind an error.
+
+    It has to keep torch from loading, or to be about a package that the error names.
+    """
+    package = finding.data.package
+    if environment is None or package is None or rule_of(finding).category is not Category.ENVIRONMENT:
+        return True
+    if package in environment.contents.torch_and_needs:
+        return finding.severity == "error"
+    return package.replace("-", "_") in text.lower().replace("-", "_")
 
 
 def _installed_faults(session: Session) -> set[str] | None:

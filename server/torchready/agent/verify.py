@@ -244,11 +244,10 @@ class Agent:
     def try_onnxruntime(self, *gpus: str) -> str:
         """Open a session, since the CUDA provider is a plug-in that expects onnxruntime itself to load it."""
         runtime = importlib.import_module("onnxruntime")
-        if ONNX_CUDA not in runtime.get_available_providers():
+        # Without a GPU, onnxruntime 1.22 crashes in opening such a session.
+        if not gpus or not self.built_for("cuda") or ONNX_CUDA not in runtime.get_available_providers():
             return ""
         session = runtime.InferenceSession(ONNX_IDENTITY, providers=[ONNX_CUDA, "CPUExecutionProvider"])
-        if not gpus or not self.built_for("cuda"):
-            return ""
         if ONNX_CUDA not in session.get_providers():
             raise Failure("the CUDA provider does not start, so models run on the CPU")
         return "its CUDA provider starts"

@@ -54,7 +54,8 @@ _RUN_INSTALL = "Run `torchready install`."
 def rows(session: Session, machine: Machine | None = None) -> list[Note]:
     """Return the report's rows. `machine` is the session's own, with more of its toolchain known."""
     target, installed = session.context.target, _installed(session)
-    packages_at_fault = _packages_at_fault(session)
+    faults = _faults_of_environment(session)
+    packages_at_fault = {finding.data.package for finding in faults if finding.data.package}
     notes = [
         _gpu_row(target),
         _driver_row(target),
@@ -66,7 +67,7 @@ def rows(session: Session, machine: Machine | None = None) -> list[Note]:
     notes += [_python_row(target.python), _environment_row(session)]
     if route := described_route(session.report):
         notes.append(_files_row(session, route))
-    at_fault = _rows_at_fault(session)
+    at_fault = _rows_at_fault(session, faults)
     marked = [note._replace(verdict="problem") if note.label in at_fault else note for note in notes]
     return [*marked, *other_environment_rows(session)]
 
@@ -80,7 +81,8 @@ def _installed(session: Session) -> InstalledEnvironment | None:
 def diagnosis(session: Session) -> str:
     """State the worst problem, or else how the project stands."""
     if problem := session.report.worst_problem:
-        return fact_with_file(problem, session)
+        machine = f"On {problem.target}: " if problem.target else ""
+        return machine + fact_with_file(problem, session)
     return f"{summary(session)} {not_judged(session, session.folder)}".strip()
 
 
@@ -113,6 +115,9 @@ def _has_untested_add_ons(session: Session) -> bool:
 
 
 def _step_for_problem(problem: Finding, session: Session) -> str:
+    environment = session.context.environment
+    if environment and environment.conda_owns("torch"):
+        return problem.advice
     if _is_build_of_files(problem) and session.context.installed and not _is_stack_at_fault(session):
         return f"{problem.advice} `torchready check` shows the line and its fix."
     if problem.topic != "pins" or not rule_of(problem).install_cures:
@@ -122,8 +127,8 @@ def _step_for_problem(problem: Finding, session: Session) -> str:
 
 
 def _is_stack_at_fault(session: Session) -> bool:
-    stages = {rule_of(finding).stage for finding in _faults_of_environment(session)}
-    return Stage.COMPANIONS in stages or _is_torch_at_fault(session)
+    faults = _faults_of_environment(session)
+    return any(rule_of(finding).stage is Stage.COMPANIONS for finding in faults) or _is_torch_at_fault(session, faults)
 
 
 def _step_to_install(session: Session) -> str:
@@ -140,23 +145,26 @@ def _step_to_install(session: Session) -> str:
 
 def _kinds_of_problem(session: Session) -> list[Finding]:
     """Return one problem of each kind. A large project has thousands of findings, and this runs after every edit."""
-    kinds = {
-        (finding.rule, finding.severity, finding.topic, finding.route is None, finding.data.package): finding
-        for finding in session.report.findings
-    }
+    kinds = {}
+    for finding in session.report.findings:
+        place = finding.topic, finding.route is None, finding.data.package, finding.target
+        kinds[finding.rule, finding.severity, place] = finding
     return list(filter(is_problem, kinds.values()))
 
 
-def _rows_at_fault(session: Session) -> set[str]:
+def _rows_at_fault(session: Session, faults: Sequence[Finding]) -> set[str]:
     installed = _installed(session)
     has_torch = session.context.installed is not None
     add_ons = add_on_names(installed) if installed else []
-    torch_is_at_fault = _is_torch_at_fault(session)
+    torch_is_at_fault = _is_torch_at_fault(session, faults)
     labels = {"torch"} if torch_is_at_fault else set()
     for finding in _kinds_of_problem(session):
         if finding.topic == "environment" and finding.data.package in add_ons:
             continue
-        if _is_build_of_files(finding) and has_torch and not torch_is_at_fault:
+        if finding.target not in (None, session.context.name):
+            # The other rows describe this machine.
+            labels.add("torch" if finding.topic == "environment" else "Files")
+        elif _is_build_of_files(finding) and has_torch and not torch_is_at_fault:
             labels.add("Files")
         elif row := rule_of(finding).report_row:
             labels.add(row)
@@ -165,10 +173,6 @@ def _rows_at_fault(session: Session) -> set[str]:
         else:
             labels.add("torch")
     return labels
-
-
-def _packages_at_fault(session: Session) -> set[str]:
-    return {finding.data.package for finding in _faults_of_environment(session) if finding.data.package}
 
 
 def _faults_of_environment(session: Session) -> list[Finding]:
@@ -187,7 +191,7 @@ def _is_build_of_files(finding: Finding) -> bool:
     return finding.route is not None and rule_of(finding).category is Category.BUILD
 
 
-def _is_torch_at_fault(session: Session) -> bool:
+def _is_torch_at_fault(session: Session, faults: Sequence[Finding]) -> bool:
     """Tell whether the installed torch, or a companion in its row, is a wrong build or has failed `verify`."""
     installed = _installed(session)
     if installed is None or session.report.status != "problem":
@@ -197,7 +201,7 @@ def _is_torch_at_fault(session: Session) -> bool:
     add_ons = add_on_names(installed)
     return any(
         rule_of(finding).stage in (Stage.TORCH, Stage.COMPANIONS) and finding.data.package not in add_ons
-        for finding in _faults_of_environment(session)
+        for finding in faults
     )
 
 
