@@ -31,15 +31,11 @@ def why_new_venv(environment: Environment | None, *, was_named: bool) -> str | N
         return "the project has no environment"
     if any(damage.kind == "base-python-gone" for damage in environment.damage):
         raise UserError(f"{environment.root} has lost its base Python. Delete that folder, and run this again.")
-    torch = environment.packages.get("torch")
-    if torch and torch.installer == "conda":
-        if was_named:
-            raise UserError(
-                f"conda owns the torch in {environment.root}, and replacing it with a wheel would leave conda's records"
-                " wrong. Run `conda remove --force pytorch` there first, or use another environment."
-            )
+    if was_named:
+        return None
+    if "torch" in environment.packages and environment.conda_owns("torch"):
         return f"conda owns the torch in {environment.root}"
-    if is_shared(environment) and not was_named:
+    if is_shared(environment):
         return f"{environment.root} is a system Python"
     return None
 
