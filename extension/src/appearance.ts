@@ -38,6 +38,7 @@ const STATUS_ICONS: Record<Status["status"], string> = {
 const VERDICT_ICONS: Record<Row["verdict"], string> = {
   ok: "check",
   problem: "warning",
+  note: "info",
   unknown: "question",
   "-": "dash",
 };

@@ -7,7 +7,7 @@ export const SHOW_COMMAND = "torchready.showCommand";
 
 export interface Row {
   readonly label: string;
-  readonly verdict: "ok" | "problem" | "unknown" | "-";
+  readonly verdict: "ok" | "problem" | "note" | "unknown" | "-";
   readonly text: string;
 }
 
