@@ -1,7 +1,7 @@
 """Asks the system's loader about add-ons, for loader_pairs.py. The Python of the environment under trial runs this.
 
-It prints "ready". Each line of input is then a JSON list: a file for the answer, site-packages, the code that imports
-the add-on, and the libraries to load. A new process tries them, and its exit status is printed. On Linux that process
+It prints "ready". Each line of input is then a JSON list: a file for the answer, site-packages, the module to import,
+and the libraries to load. A new process tries them, and its exit status is printed. On Linux that process
 is forked from one that has imported torch.
 """
 
@@ -16,9 +16,9 @@ from pathlib import Path
 PATIENCE_SECONDS = 600
 
 
-def import_error(statement: str) -> str:
+def import_error(module: str) -> str:
     try:
-        exec(statement, {})
+        importlib.import_module(module)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return ""
@@ -37,14 +37,14 @@ def load_error(candidates: list[str]) -> str:
     return complaint
 
 
-def try_add_on(answer: str, site: str, statement: str, *libraries: str) -> None:
+def try_add_on(answer: str, site: str, module: str, *libraries: str) -> None:
     # What the add-on prints must not be taken for an exit status.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     cuda = importlib.import_module("torch").version.cuda
     accelerator = f"cuda{cuda.partition('.')[0]}" if cuda else "cpu"
     importlib.invalidate_caches()
     # The import comes first, as a package may prepare the way for its libraries.
-    failed_import = import_error(statement)
+    failed_import = import_error(module)
     load_errors = []
     for library in libraries:
         candidates = [library]

@@ -35,8 +35,6 @@ class AddOn(NamedTuple):
     libraries: tuple[str, ...]
     """A pattern below site-packages, of which one match must load, or a bare name for the loader to search for.
     `{accelerator}` is "cpu" or the like of "cuda13". With no libraries, the import decides."""
-    first_use: str = ""
-    """Code to run after the import, for a library that crashes unless its own package loads it."""
 
 
 LINUX_ADD_ONS = (
@@ -62,13 +60,7 @@ LINUX_ADD_ONS = (
     AddOn("torch-c-dlpack-ext", ("0.1.5",), "torch_c_dlpack_ext", ()),
     AddOn("vllm", ("0.36.0",), "vllm.version", ("vllm/_C_stable_libtorch.*so",)),
     AddOn("bitsandbytes", ("0.45.5", "0.51.0"), "bitsandbytes", ("bitsandbytes/libbitsandbytes_{accelerator}*.so",)),
-    AddOn(
-        "onnxruntime-gpu",
-        ("1.22.0", "1.32.0"),
-        "onnxruntime",
-        ("onnxruntime/capi/*_providers_cuda.so",),
-        first_use="onnxruntime.OrtValue.ortvalue_from_shape_and_type([1], 1, 'cuda')",
-    ),
+    AddOn("onnxruntime-gpu", ("1.22.0", "1.32.0"), "onnxruntime", ("onnxruntime/capi/*_providers_cuda.so",)),
     AddOn("ctranslate2", ("4.4.0", "4.9.5"), "ctranslate2", ("ctranslate2/_ext.*so", "libcublas.so.12")),
     AddOn("cupy-cuda12x", ("14.3.0",), "cupy.cuda.cufft", ("cupy/cuda/cufft.*so",)),
     AddOn("cupy-cuda13x", ("14.2.0",), "cupy.cuda.cufft", ("cupy/cuda/cufft.*so",)),
@@ -189,8 +181,7 @@ class Trial:
         answer_file = self._work / f"answers/{self.torch}-{add_on.name}-{version}.json"
         if not answer_file.exists():
             assert self._loader.stdin and self._loader.stdout
-            statement = f"import {add_on.module}\n{add_on.first_use}"
-            request = [str(answer_file), str(self._site), statement, *add_on.libraries]
+            request = [str(answer_file), str(self._site), add_on.module, *add_on.libraries]
             print(json.dumps(request), file=self._loader.stdin, flush=True)
             exit_status = int(self._loader.stdout.readline())
             if not answer_file.exists():
