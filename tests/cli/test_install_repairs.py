@@ -133,13 +133,19 @@ def test_a_damaged_torch_comes_again_from_where_it_came_and_in_no_other_build(sh
     assert not [path for path in shop.index.requests if path.startswith(MIRROR)]
 
 
-def test_a_wrong_build_and_its_overwritten_library_give_one_plan_and_no_collision_is_left(shop):
-    shop.with_venv("uv", *HEALTHY).with_old_driver()
-    by_hand(shop, "install", "nvidia-nccl-cu12")
-    by_hand(shop, "uninstall", "nvidia-nccl-cu12")
-    output = install(shop)
-    assert "nvidia-nccl-cu13 2.13, which is damaged" in output
-    assert set(shop.versions()) == {"torch", "nvidia-cudnn-cu12", "nvidia-nccl-cu12", "numpy"}
+def test_another_torch_takes_the_damaged_and_overwritten_libraries_away_and_names_the_add_on_that_it_breaks(shop):
+    shop.index.add(PYPI, add_on_wheel("1.0", NEW_SYMBOL))
+    shop.with_venv("uv", *HEALTHY, "fastops").with_old_driver()
+    (site_packages(shop.venv) / "nvidia/nccl/lib/libnccl.so.2").unlink()
+
+    plan, _, further_plan = install(shop, status=1).partition("More needs to be mended")
+
+    assert "Remove nvidia-nccl-cu13 2.13, which is damaged" in plan
+    assert "Note fastops 1.0 was compiled for the old torch" in plan
+    assert "Break fastops 1.0 will not load beside the new torch" in plan
+    assert "Remove nvidia-cudnn-cu13 9.13, which installs the same files" in further_plan
+    assert "No wheel of fastops" in further_plan
+    assert set(shop.versions()) == {"torch", "nvidia-cudnn-cu12", "nvidia-nccl-cu12", "numpy", "fastops"}
     assert not [name for name in downloaded(shop) if "cu13" in name]
 
 
@@ -203,15 +209,6 @@ def test_an_add_on_is_replaced_only_by_a_wheel_that_loads(shop):
     shop.sandbox.given("torch\nfastops!=2.5\n")
     install(shop)
     assert (shop.versions()["fastops"], shop.versions()["torch"]) == ("2.0", TORCH)
-
-
-def test_an_add_on_that_declares_nothing_is_named_before_torch_changes(shop):
-    shop.index.add(PYPI, add_on_wheel("1.0", NEW_SYMBOL))
-    shop.with_venv("uv", *HEALTHY, "fastops").with_old_driver()
-    output = install(shop, status=1)
-    assert "Note fastops 1.0 was compiled for the old torch" in output
-    assert "Break fastops 1.0 will not load beside the new torch" in output
-    assert "No wheel of fastops" in output
 
 
 def test_after_a_failed_test_only_what_differs_from_its_hashes_comes_again(shop):
@@ -282,3 +279,8 @@ def test_a_build_that_cannot_be_had_again_is_not_replaced(sandbox, version, orig
     plan = plan_for(sandbox, version, origin=origin)
     assert reason in plan[-1]
     assert "Plan" not in plan
+
+
+def test_a_build_from_source_that_does_not_fit_is_replaced_only_with_a_warning(sandbox):
+    sandbox.given("torch\n", on=LINUX, installed={"torch": "2.9.0a0+git1a2b3c", "numpy": "2.0.0"})
+    assert "may not be had again" in sandbox.run("install", "--dry-run").out

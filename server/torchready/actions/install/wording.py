@@ -27,6 +27,9 @@ def plan_lines(plan: InstallPlan, folder: str, environ: Mapping[str, str]) -> It
     yield from _source_lines(plan)
     for host in _other_hosts(plan, environ):
         yield f"Note     {host} is not PyTorch's own host. Go on only if you trust it."
+    stack = plan.context.installed
+    if stack and not stack.torch.official and "torch" in plan.changed:
+        yield f"Note     {stack.torch} is a nightly or was built from source, and may not be had again."
     for note in (*plan.notes, *_comeback_notes(plan), *plan.diagnosis.obstacles.values()):
         yield f"Note     {note}"
 
