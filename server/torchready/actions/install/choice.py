@@ -88,12 +88,24 @@ def without_what_works(
     if not choice.builds:
         written = {requirement.name: requirement for requirement in choice.as_written}
         names = [name for name in dict.fromkeys([*written, *stack.packages]) if name not in working]
-        return choice._replace(as_written=tuple(written.get(name, MergedRequirement(name)) for name in names))
+        requirements = [written.get(name, MergedRequirement(name)) for name in names]
+        return choice._replace(as_written=tuple(_as_advised(requirement, environment) for requirement in requirements))
     torch = choice.builds["torch"]
     if (torch.version, torch.variant) != (stack.torch.version, stack.torch.variant):
         return choice
     builds = {name: build for name, build in choice.builds.items() if name == "torch" or name not in working}
     return choice._replace(builds=builds)
+
+
+def _as_advised(requirement: MergedRequirement, environment: InstalledEnvironment) -> MergedRequirement:
+    """Narrow a companion's requirement to the release that a check has advised for the installed torch."""
+    solution, torch = environment.solution, environment.torch
+    if solution is None or torch is None or solution.torch.version != torch.version:
+        return requirement
+    build = solution.builds.get(requirement.name)
+    if build is None or not requirement.admits(build.release):
+        return requirement
+    return requirement.narrowed(f"=={build.release}")
 
 
 def _condemns(finding: Finding, name: str, context: RuleContext) -> bool:

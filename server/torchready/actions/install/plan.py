@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from packaging.requirements import Requirement
-
 from torchready.actions.install.add_ons import WheelSearch, is_searchable, without_wheel
 from torchready.actions.install.choice import ChosenBuilds, choose_builds, is_fault_of_torch, without_what_works
 from torchready.actions.install.conda_torch import conda_cure
 from torchready.actions.install.dependents import broken_dependents, find_dependents
 from torchready.actions.install.diagnosis import Diagnosis, diagnose, installed_environment, standing_findings
+from torchready.actions.install.project_rules import ProjectRules
+from torchready.actions.install.repair_request import RepairBuilder
 from torchready.actions.install.repairs import joined_repair, remaining_repair
 from torchready.actions.install.request import RequestBuilder, caps_numpy, packages_to_reinstall
 from torchready.actions.install.routes import choose_route, closest_route
@@ -78,7 +78,7 @@ class InstallPlan(NamedTuple):
         """The names of the packages that are to be removed, or installed in whichever build is chosen."""
         if self.sync:
             return {*self.sync.remove, *self.sync.reinstall}
-        return {*self.request.remove, *(Requirement(text).name for text in self.request.requirements)}
+        return set(self.request.changed_names)
 
     @property
     def has_transaction(self) -> bool:
@@ -191,7 +191,7 @@ def _with_repair(plan: InstallPlan, route: RouteResult | None, session: Session)
     """
     if not plan.diagnosis.repairs:
         return plan
-    builder = _request_builder(route, plan.context, session)
+    builder = RepairBuilder(_project_rules(route, plan.context, session))
     plan = plan._replace(diagnosis=plan.diagnosis.with_obstacles(builder.obstacles_to_adding(plan.repair.add)))
     request = builder.for_repair(plan.repair)
     if plan.context.environment:
@@ -208,7 +208,7 @@ def _with_searches(plan: InstallPlan, route: RouteResult | None, session: Sessio
     names = remaining_repair(plan.repair, plan.changed, environment).replace
     obstacles = {name: text for name, text in plan.diagnosis.obstacles.items() if name not in plan.changed}
     installed = installed_environment(route, context)
-    builder = _request_builder(route, context, session)
+    builder = RepairBuilder(_project_rules(route, context, session))
     searches = []
     for name in names:
         if is_searchable(name, environment):
@@ -271,7 +271,7 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
     findings = plan.diagnosis.findings
     choice = choose_builds(route, installed, findings, dependents, _versions_asked_by(conda_route))
     choice = without_what_works(choice, installed, findings)
-    request = _request_builder(route, context, session).for_choice(choice, installed, plan.repair)
+    request = RequestBuilder(_project_rules(route, context, session)).for_choice(choice, installed, plan.repair)
     environment = context.environment
     if environment and not request.remove and install_command(environment, request, session.environ) is None:
         return plan
@@ -312,6 +312,6 @@ def _versions_asked_by(conda_route: RouteResult | None) -> list[MergedRequiremen
     return [MergedRequirement(name, requirement.public_specifier) for name, requirement in requirements.items()]
 
 
-def _request_builder(route: RouteResult | None, context: CheckContext, session: Session) -> RequestBuilder:
+def _project_rules(route: RouteResult | None, context: CheckContext, session: Session) -> ProjectRules:
     read_text = cache(lambda path: session.document(path).text)
-    return RequestBuilder(route, context, folder=session.folder, read_text=read_text, environ=session.environ)
+    return ProjectRules(route, context, folder=session.folder, read_text=read_text, environ=session.environ)

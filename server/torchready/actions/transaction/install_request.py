@@ -62,6 +62,11 @@ class InstallRequest(NamedTuple):
     """Requirements for builds that are installed. Each is installed afresh, without its dependencies."""
 
     @property
+    def changed_names(self) -> list[str]:
+        """The names of the packages that are removed, or installed in whichever version the installer chooses."""
+        return [*self.remove, *(Requirement(text).name for text in self.requirements)]
+
+    @property
     def reinstalled_names(self) -> list[str]:
         return [Requirement(text).name for text in self.reinstall]
 
