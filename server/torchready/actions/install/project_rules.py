@@ -5,11 +5,7 @@ from collections.abc import Mapping
 from packaging.requirements import Requirement
 
 from torchready.actions.install.constraints import plain_requirement, with_project_constraints
-from torchready.actions.install.project_options import (
-    TextReader,
-    user_mirror,
-    with_project_options,
-)
+from torchready.actions.install.project_options import TextReader, user_mirror, with_project_options
 from torchready.actions.install.pytorch_index import PytorchIndex
 from torchready.actions.transaction.inspection import still_working
 from torchready.actions.transaction.install_request import InstallRequest
