@@ -77,6 +77,8 @@ COMMON_DEPENDENCIES = ("pillow", "packaging", "pyyaml", "cuda-pathfinder")
 
 GPU, DRIVER = "H100", "580"
 """The machine for which a CUDA torch is checked. Every add-on has kernels for it."""
+VERSION_RULE = "companion-mismatch"
+"""It goes by the torch that a release requires, since a library can load and still be wrong about torch's layouts."""
 SYSTEM_LIBRARY = re.compile(r"^(libcuda|libav[a-z]+|libsw[a-z]+)\.so[.\d]*: cannot open")
 """The loader's complaint about NVIDIA's driver or FFmpeg. No wheel has those, and it hides any other complaint."""
 DETAIL_WIDTH = 110
@@ -102,6 +104,8 @@ class Pair(NamedTuple):
     @property
     def outcome(self) -> str:
         is_alarm = self.verdict == "fails" or bool(self.rules)
+        if self.loader.verdict == "loads" and self.verdict == "loads" and self.rules == (VERSION_RULE,):
+            return "loads, but is released for another torch"
         if self.loader.verdict == "loads":
             return "FALSE ALARM" if is_alarm else "loads, no alarm"
         if self.loader.verdict == "needs the system":
