@@ -13,7 +13,7 @@ _TORCH_IS_WHOLE = (
     "Installing again would not help, as torch's files are whole and no other build is known to fit better. "
     "Search PyTorch's forum and issues for the error that the test quotes."
 )
-_ADD_ON_IS_WHOLE = "No other wheel of {name} is known to help. Search its issues for the error that the test quotes."
+_ADD_ON_IS_WHOLE = "No other wheel of {name} is known to help. Search its issues for this error."
 
 
 def faults_left(findings: Iterable[Finding], obstacles: Mapping[str, str]) -> Iterator[str]:
@@ -36,6 +36,8 @@ def _instead_of_install(finding: Finding, obstacles: Mapping[str, str]) -> str:
     for name in (*names, finding.data.package):
         if name and name in obstacles:
             return obstacles[name]
+    if repair and repair.replace:
+        return _ADD_ON_IS_WHOLE.format(name=repair.replace[0])
     return _PINS_STAND if finding.topic == "pins" else _NO_CURE
 
 

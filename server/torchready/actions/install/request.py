@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from packaging.requirements import Requirement
 
 from torchready.actions.install.choice import ChosenBuilds
-from torchready.actions.install.project_options import (
-    project_options,
-)
+from torchready.actions.install.project_options import project_options
 from torchready.actions.install.project_rules import ProjectRules
 from torchready.actions.install.repair_request import RepairBuilder
 from torchready.actions.transaction.install_request import InstallRequest

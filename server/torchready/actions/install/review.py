@@ -16,9 +16,12 @@ from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import StackPackage
+from torchready.rules.context import InstalledEnvironment
+from torchready.rules.messages import build_name
 from torchready.rules.registry import Stage, rule_of
 from torchready.rules.stages import check_stack
 from torchready.system.contents.read import read_contents, reading_of
+from torchready.system.dist_info import Distribution
 from torchready.system.python.site_packages import read_site_packages
 
 
@@ -40,6 +43,9 @@ class Review:
 
     def is_cure_for(self, name: str) -> bool:
         """Tell whether the staged add-on loads, and brings no fault that the environment lacks."""
+        # Where only a test has shown the failure, the same wheel would pass for a cure.
+        if _identity(self._staged.old[name]) == _identity(self._staged.new[name]):
+            return False
         add_on = self._after.environment.contents.add_on(name) if self._after.environment else None
         before = {_fault(finding) for finding in self._findings(self._plan.context)}
         faults = [finding for finding in self._findings(self._after) if finding.fails]
@@ -111,8 +117,8 @@ class Review:
         """Refuse a wheel that has the installed name and version and other files, as beside a build of one's own."""
         for name in self._plan.request.reinstalled_names:
             old, new = self._staged.old.get(name), self._staged.new[name]
-            old_files = {(file.path, file.digest) for file in wheel_files(old)} if old else set()
-            if differing := old_files - {(file.path, file.digest) for file in wheel_files(new)}:
+            old_files = _identity(old) if old else set()
+            if differing := old_files - _identity(new):
                 raise UserError(
                     f"The {name} {new.version} that the installer fetched is another build than the installed one "
                     f"({min(differing)[0]} differs), so nothing was changed. Install it again as you did before, or "
@@ -124,9 +130,9 @@ class Review:
         plan, staged = self._plan, self._staged
         new_names = [name for name in plan.context.matrix.family if name in staged.new]
         new_names = [name for name in new_names if name not in plan.request.reinstalled_names]
-        # Without a planned build, the project's word stands, unless a torch is given up for it.
+        # Without a planned build, the project's word stands, unless a torch is given up or targets must be met.
         gives_up_torch = "torch" in staged.old and "torch" in new_names
-        if not new_names or not (plan.builds or gives_up_torch):
+        if not new_names or not (plan.builds or gives_up_torch or plan.context.sharing):
             return
         stack = self._after.installed
         if stack is None:
@@ -138,9 +144,9 @@ class Review:
         installed = installed_environment(plan.route, self._after)
         for finding in check_stack(installed):
             if unplanned[0].name == "torch" and is_fault_of_torch(finding, installed):
-                raise _wrong_build(unplanned[0], finding, plan)
+                raise _wrong_build(unplanned[0], finding, plan, installed)
             if finding.fails and rule_of(finding).stage is Stage.COMPANIONS:
-                raise _wrong_build(unplanned[-1], finding, plan)
+                raise _wrong_build(unplanned[-1], finding, plan, installed)
 
     def _refuse_new_collision(self) -> None:
         """Let only torch's own dependencies overwrite another package. A project's lock is not ours to refuse."""
@@ -155,6 +161,11 @@ class Review:
                     f"{by} would overwrite the libraries of {overwritten}, so nothing was changed. Keep what needs "
                     f"{by} in an environment of its own."
                 )
+
+
+def _identity(package: Distribution) -> set[tuple[str, str]]:
+    """Return the paths and digests of a package's files, which tell one build from another."""
+    return {(file.path, file.digest) for file in wheel_files(package)}
 
 
 def _fault(finding: Finding) -> tuple[str, str | None]:
@@ -173,10 +184,11 @@ def _is_planned(package: StackPackage, plan: InstallPlan) -> bool:
     return build is not None and package.version == build.version and build.variant in (package.variant, ANY_VARIANT)
 
 
-def _wrong_build(package: StackPackage, finding: Finding, plan: InstallPlan) -> UserError:
+def _wrong_build(package: StackPackage, finding: Finding, plan: InstallPlan, after: InstalledEnvironment) -> UserError:
     planned = plan.builds.get(package.name)
     instead = f", not the planned {planned.variant} build" if planned else ""
-    return UserError(
-        f"The installer fetched {package}{instead}, so nothing was changed. {finding.fact} Remove that wheel "
-        "from the folder or index that offers it, or put one there that fits."
-    )
+    advice = "Remove that wheel from the folder or index that offers it, or put one there that fits."
+    if planned is None and after.solution and package.name in after.solution.builds:
+        fitting = build_name(after.solution.builds[package.name])
+        advice = f"Have the project's files ask for a build that fits, such as {fitting}, and name its source."
+    return UserError(f"The installer fetched {package}{instead}, so nothing was changed. {finding.fact} {advice}")

@@ -57,7 +57,10 @@ def _environment_lines(plan: InstallPlan, folder: str) -> Iterator[str]:
         yield f"Into     {root} (Python {plan.context.target.python})"
     if plan.route:
         yield f"For      {relative(plan.route.route.path, folder)}"
-    if machines := machines_planned_for(plan.context):
+    machines = machines_planned_for(plan.context)
+    if machines and "torch" in plan.changed and "torch" not in plan.builds:
+        yield f"For      {machines}; only the download shows whether it fits"
+    elif machines:
         yield f"Fits     {machines}"
 
 
@@ -131,16 +134,17 @@ def _comeback_notes(plan: InstallPlan) -> Iterator[str]:
         pairs = _contents(plan).required_by
         if requirers := [by for required, by in pairs if required == name and by not in plan.changed]:
             yield f"{name} is required by {listed(requirers)}, so installing or upgrading that brings it back."
-        if plan.route and (note := _comeback_by_project(name, plan.route)):
+        if plan.route and (note := _comeback_by_project(name, plan.route, is_required=bool(requirers))):
             yield note
 
 
-def _comeback_by_project(name: str, result: RouteResult) -> str | None:
+def _comeback_by_project(name: str, result: RouteResult, *, is_required: bool) -> str | None:
     route = result.route
     for line in result.install.prediction.lines:
         if line.name == name and not line.constraint:
             return f"{name_of(line.span.path)} lists {name}, so its next install brings that back. Delete the line."
-    if route.lock_path is None or not any(entry.name == name for entry in route.locked):
+    # A lock also holds the packages of other systems, which nothing here requires.
+    if not is_required or route.lock_path is None or not any(entry.name == name for entry in route.locked):
         return None
     fact = f"{name_of(route.lock_path)} has {name}, so the next {route.profile.install_verb} brings it back."
     if setting := route.profile.exclusion_setting:
