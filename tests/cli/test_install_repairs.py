@@ -10,7 +10,7 @@ import pytest
 from tests.support.environments import site_packages, write
 from tests.support.index import PYPI, Wheel
 from tests.support.libraries import install_package, shared_object
-from tests.support.sandbox import INDEX, LINUX
+from tests.support.sandbox import INDEX, LINUX, machine, write_machine
 from tests.support.stand_in_torch import torch_files
 from tests.support.systems import linux_only
 from tests.support.workshop import MIRROR, TORCH
@@ -229,6 +229,16 @@ def test_a_failure_that_no_install_cures_sends_no_command_round_in_a_circle(shop
     assert commands_in(install(shop, status=1)) == []
     assert not shop.index.downloads
     assert "`torchready " not in run(shop, "doctor").out
+
+
+def test_a_build_from_unknown_sources_is_judged_against_the_targets_before_the_swap(shop):
+    files = {"requirements.txt": f"--extra-index-url {shop.index.url}/own/simple\ntorch\n"}
+    shop.with_venv("uv").sandbox.given(files | {"torchready.toml": 'machines = ["node.toml"]\n'})
+    write_machine(shop.sandbox.folder / "node.toml", machine("linux", "H100", "535.104.05", python=None))
+    output = install(shop, status=2)
+    assert "only the download shows whether it fits" in output
+    assert "ask for a build that fits" in output
+    assert shop.versions() == {}
 
 
 def plan_for(sandbox, version, files="torch\n", origin=None):
