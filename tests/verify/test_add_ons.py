@@ -88,6 +88,22 @@ def test_no_add_on_hides_or_spoils_the_result_of_another(project):
     assert verdicts(result) == dict.fromkeys("abcd", "fails") | dict.fromkeys("efgh", "loads")
     assert "Segmentation fault" in result.add_on("b").error
     assert len(project.printed) < 10_000
+    assert "b/__init__.py" in project.printed and "importlib" not in project.printed
+
+
+def test_a_library_that_torch_loads_only_on_first_use_is_no_fault(project):
+    write(project.site / "torch/lib/libtorch_cuda_linalg.so", shared_object("libtorch_cuda_linalg.so"))
+    add(project, "solver", "", needs=("libc10.so", "libtorch_cuda_linalg.so"))
+    add(project, "raises", "raise ValueError('its own')", needs=("libc10.so", "libtorch_cuda_linalg.so"))
+    result = project.verify()
+    assert [(add_on.name, add_on.error) for add_on in result.failed_add_ons] == [("raises", "ValueError: its own")]
+
+
+def test_onnxruntime_is_tried_only_through_the_interface_that_it_has(project):
+    add(project, "onnxruntime-gpu", "", module="onnxruntime")
+    assert verdicts(project.verify()) == {"onnxruntime-gpu": "loads"}
+    (project.site / "onnxruntime/__init__.py").unlink()
+    assert verdicts(project.verify()) == {"onnxruntime-gpu": "fails"}
 
 
 def test_a_hang_is_stopped_and_the_next_add_on_is_loaded(project, monkeypatch):

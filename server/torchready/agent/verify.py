@@ -244,6 +244,11 @@ class Agent:
     def try_onnxruntime(self, *gpus: str) -> str:
         """Open a session, since the CUDA provider is a plug-in that expects onnxruntime itself to load it."""
         runtime = importlib.import_module("onnxruntime")
+        if getattr(runtime, "__file__", None) is None:
+            # Python imports the folder that an uninstall of the other build leaves behind as an empty package.
+            raise Failure("onnxruntime/__init__.py is missing")
+        if not all(hasattr(runtime, name) for name in ("get_available_providers", "InferenceSession")):
+            return ""
         # Without a GPU, onnxruntime 1.22 crashes in opening such a session.
         if not gpus or not self.built_for("cuda") or ONNX_CUDA not in runtime.get_available_providers():
             return ""

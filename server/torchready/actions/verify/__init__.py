@@ -1,11 +1,12 @@
 """Prove, by running them, that the project's torch computes on this machine's GPU and that its add-ons load."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, TextIO
 
-from torchready.actions._interpreter import child_environ, interpreter_of
+from torchready.actions._interpreter import agent_script, child_environ, interpreter_of
 from torchready.actions._output import say
 from torchready.actions.verify.add_ons import AddOnLoader
 from torchready.actions.verify.causes import Explainer
@@ -25,6 +26,7 @@ from torchready.system.python.verifications import remember, store_path
 
 # Long enough for a first import through a virus scanner, and for the driver to compile PTX.
 STEP_TIMEOUT = 300.0
+_STACK_FRAME = re.compile(r' *File "(.*)", line [0-9]+ in ')
 _SHOWN_LINES = 12
 _LONGEST_SHOWN_LINE = 500
 # From the moment of its import, onnxruntime would otherwise report to its makers.
@@ -228,9 +230,15 @@ def _why_on_the_cpu(machine: Machine) -> str:
 
 def _show_error(out: TextIO, ending: Ending) -> None:
     for text in (ending.output, ending.summary):
-        lines = [line for line in text.splitlines() if line.strip()]
+        lines = [line for line in text.splitlines() if line.strip() and not _is_import_machinery(line)]
         for line in lines[-_SHOWN_LINES:]:
             say(out, f"    | {line[:_LONGEST_SHOWN_LINE]}")
+
+
+def _is_import_machinery(line: str) -> bool:
+    """Tell whether a frame of a crash is in importlib or in the agent, and so would only crowd out the rest."""
+    frame = _STACK_FRAME.match(line)
+    return frame is not None and ("importlib" in frame[1] or frame[1] == agent_script("verify"))
 
 
 def _show_verdict(

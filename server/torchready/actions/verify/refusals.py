@@ -28,7 +28,7 @@ class RefusalJudge(NamedTuple):
             return NEEDS_DRIVER
         missing, symbol = _missing_library(ending), _UNDEFINED_SYMBOL.search(ending.summary)
         siblings = [path for path in package.own_libraries if os.path.isfile(path)]
-        if missing in map(os.path.basename, siblings):
+        if missing in map(os.path.basename, siblings) or self._is_left_unloaded_by_torch(missing):
             return describe_plug_in(library)
         if symbol and any(defines(sibling, symbol[1]) for sibling in siblings):
             return describe_plug_in(library)
@@ -47,6 +47,11 @@ class RefusalJudge(NamedTuple):
         if self.libraries.belongs_to_driver(_missing_library(ending)):
             return True
         return not self.driver_works and self.explainer.blames_driver(ending)
+
+    def _is_left_unloaded_by_torch(self, missing: str) -> bool:
+        """Tell whether torch has a library that it loads only on first use, as it does libtorch_cuda_linalg.so."""
+        torch = self.explainer.environment.packages.get("torch")
+        return torch is not None and os.path.isfile(f"{torch.location}/torch/lib/{missing}")
 
     def _may_lack_windows_driver(self, library: str) -> bool:
         """Tell whether a DLL needs a driver that torch did not find either. Windows does not say what it missed."""
