@@ -485,6 +485,7 @@ def test_a_copy_of_a_windows_environment_is_judged(root):
         ({"WHEEL": "Tag: cp312-cp312-manylinux_2_28_x86_64\n"}, "", True),
         ({"WHEEL": "Tag: cp312-cp312-linux_x86_64\n"}, "", False),
         ({"direct_url.json": "[1]"}, "", True),
+        ({"direct_url.json": '{"url": "https://me:sec/ret@example.org/a.whl"}'}, "https://example.org/a.whl", False),
         (
             {"direct_url.json": '{"url": "https://me:secret@example.org/a.whl?token=secret"}'},
             "https://example.org/a.whl",

@@ -50,3 +50,8 @@ def test_what_a_companion_lacks_is_unmet_but_not_its_pin_on_torch(tmp_path):
     vision = wheel("torchvision", "0.28.0", files, requires=["torch==2.13.0", "pillow>=5.3", "numpy<2"])
     contents = Unpacked(tmp_path, torch_wheel(), vision, wheel("numpy", "2.4")).contents()
     assert contents.unmet == (UnmetRequirement("pillow", ">=5.3", "torchvision", None),)
+
+
+def test_a_requirement_by_address_is_not_asked_of_an_index(tmp_path):
+    torch = torch_wheel(["vendor-runtime @ https://example.org/vendor_runtime-1.0-py3-none-any.whl"])
+    assert Unpacked(tmp_path, torch).contents().unmet == ()

@@ -33,6 +33,15 @@ def host_and_path(url: str) -> tuple[str, str]:
     return parts["host"].lower(), parts["path"]
 
 
+def without_credentials(url: str) -> str:
+    """Leave out an address's user and password. The user `git` stays, as it is no secret and SSH needs it."""
+    if not (scheme := _SCHEME.match(url)):
+        return url
+    rest = url[scheme.end() :]
+    start = _host_start(rest)
+    return url if rest[:start] == "git@" else scheme.group() + rest[start:]
+
+
 def _host_start(rest: str) -> int:
     """Return where the host begins in what follows `://`.
 

@@ -30,6 +30,9 @@ def follow_requirements(reading: Reading) -> TorchRequirements:
         package, extras = queue.popleft()
         for requirement in _applying(package, extras, reading):
             name, dependency = requirement.name, reading.packages.get(requirement.name)
+            # A repair by the name alone could fetch a stranger's package in place of the one at that address.
+            if dependency is None and requirement.url:
+                continue
             if dependency is None or not _admits(requirement, dependency.version):
                 installed = dependency.version if dependency else None
                 unmet.setdefault(name, UnmetRequirement(name, str(requirement.specifier), package.name, installed))

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from torchready.model.urls import without_credentials
 from torchready.system import fs
 from torchready.system.contents.packages import Reading, RecordedPackage
 from torchready.system.contents.records import RecordedFile
@@ -13,7 +14,7 @@ from torchready.system.dist_info import editable_sources, linked_sources
 
 _BUILT_HERE = re.compile(r"^Tag: \S+-linux_\w+\s*$", re.MULTILINE)
 _SOURCE_VERSION = re.compile(r"a0\+|\+git")
-_CREDENTIALS = re.compile(r"(?<=://)(?!git@)[^/]*@|[?#].*")
+_QUERY_OR_FRAGMENT = re.compile(r"[?#].*")
 
 
 def library_paths(package: RecordedPackage, reading: Reading) -> list[str]:
@@ -88,7 +89,7 @@ def origin(package: RecordedPackage, reading: Reading) -> str:
         return checkout
     try:
         direct_url = json.loads(reading.files.read_text(f"{package.metadata}/direct_url.json"))
-        address = _CREDENTIALS.sub("", direct_url["url"])
+        address = _QUERY_OR_FRAGMENT.sub("", without_credentials(direct_url["url"]))
         if vcs := direct_url.get("vcs_info"):
             address = f"{vcs['vcs']}+{address}@{vcs['commit_id']}"
         if subdirectory := direct_url.get("subdirectory"):
