@@ -137,6 +137,7 @@ def test_a_pinned_release_that_proved_wrong_is_not_installed_again(sandbox):
 
 def test_the_files_outrank_the_matrix(sandbox):
     assert given_torch(sandbox, "2.14.1+cu130").given({}, TURING).faults() == {"gpu-unsupported"}
+    assert "such as the published torch 2.14.1+cu130" in sandbox.finding("gpu-unsupported")["message"]
 
 
 def test_a_cuda_whose_driver_is_not_known_is_not_ready(sandbox):

@@ -35,6 +35,9 @@ def recommendation(context: RuleContext, instead: str = "") -> Advice:
     if isinstance(context, PredictedInstall):
         return Advice(f"{_change_to_files(context, solution)}{alternative}.")
     name = _solution_name(solution, context, on_pypi=False)
+    if name == str(context.torch):
+        # A build from source may bear the version of a published one that has other kernels.
+        name = f"the published {name}"
     return Advice(f"Run `torchready install` to get a build that fits, such as {name}{alternative}.", "install")
 
 
