@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.environments import site_packages, write_environment
+from tests.support.gpu_code import fatbin
 from tests.support.libraries import install_package, shared_object
 from tests.support.sandbox import LINUX
 
@@ -120,3 +121,28 @@ def test_an_environment_whose_files_show_nothing_does_not_import_these_rules(san
     loaded = subprocess.run(command, cwd=sandbox.folder, capture_output=True, text=True, check=True).stdout.split()
     assert "torchready.rules.companion_mismatch" in loaded
     assert not {"torchready.rules.repairs", "torchready.matrix.libraries"}.intersection(loaded)
+
+
+@pytest.mark.parametrize(
+    ("arch_list", "requires", "faults"),
+    [("sm_75", ["torch"], {"extension-mismatch"}), ("sm_75 compute_75", ["torch"], set()), ("sm_75", [], set())],
+)
+def test_kernels_in_a_library_that_links_to_nothing_are_judged(sandbox, site, arch_list, requires, faults):
+    library = shared_object(sections={".nv_fatbin": fatbin(arch_list)})
+    install_package(site, "static", "1.0", {"static/libkernels.so": library}, requires=requires)
+    assert sandbox.faults() == faults
+
+
+@pytest.mark.parametrize(
+    ("name", "damaged", "status"),
+    [("fast", "library", "unknown"), ("fast", "RECORD", "unknown"), ("six", "RECORD", "ready")],
+)
+def test_an_environment_with_an_unreadable_add_on_is_not_ready(sandbox, site, name, damaged, status):
+    install_package(site, "six", "1.0", {"six.py": ""})
+    if damaged == "library":
+        install_package(site, name, "1.0", {"fast/_C.so": b"\x7fELF"}, requires=["torch"])
+    else:
+        (site / f"{name}-1.0.dist-info/RECORD").write_bytes(b"\0")
+    assert sandbox.check()["status"] == status
+    assert "is installed and fits your" in " ".join(sandbox.run("check").out.split())
+    assert "torch ok" in " ".join(sandbox.run("doctor").out.split())

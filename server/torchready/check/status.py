@@ -35,7 +35,15 @@ def worst_problem(findings: Sequence[Finding]) -> Finding | None:
 
 
 def installed_status(stack: Stack, context: CheckContext) -> Status:
-    """Return the status of an installed torch in which no problem was found."""
+    """Return the status of an environment in which no problem was found. What cannot be read is not called ready."""
+    unreadable = context.environment.contents.unreadable if context.environment else set()
+    if unreadable and any(entry.package in unreadable for entry in unjudged_in_environment(context)):
+        return "unknown"
+    return torch_status(stack, context)
+
+
+def torch_status(stack: Stack, context: CheckContext) -> Status:
+    """Return the status of an installed torch by itself, if no problem was found in it."""
     verification = context.verification
     if verification and verification.proves_device:
         return "cpu" if backend_named(verification.device) is CPU else "ready"

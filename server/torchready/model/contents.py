@@ -97,6 +97,8 @@ class CompiledPackage(NamedTuple):
     """The address or folder that it was installed from, as pip takes it and without credentials. Empty if none."""
     system_libraries: tuple[str, ...] = ()
     """For torch, the names of the libraries that it takes from outside the environment's packages."""
+    is_unreadable: bool = False
+    """The verdict on an add-on is unknown because one of its own libraries cannot be read."""
 
 
 class Unexamined(NamedTuple):
@@ -105,6 +107,7 @@ class Unexamined(NamedTuple):
     name: str
     reason: str
     """A clause with no full stop."""
+    bears_on_gpu: bool = False
 
 
 class Contents(NamedTuple):
@@ -130,6 +133,12 @@ class Contents(NamedTuple):
     def torch_and_needs(self) -> set[str]:
         """The names of torch and of all that it requires, whether installed or missing."""
         return {"torch", *self.needed_by_torch, *(requirement.name for requirement in self.unmet)}
+
+    @property
+    def unreadable(self) -> set[str]:
+        """The names of the packages that bear on the GPU, and whose files are too damaged to be judged."""
+        names = {package.name for package in self.unexamined if package.bears_on_gpu}
+        return names.union(add_on.name for add_on in self.add_ons if add_on.is_unreadable)
 
     def add_on(self, name: str) -> CompiledPackage | None:
         return next((package for package in self.add_ons if package.name == name), None)

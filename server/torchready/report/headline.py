@@ -3,7 +3,9 @@
 from torchready.backends.registry import required_backend
 from torchready.check.report import Report
 from torchready.check.route import RouteResult
+from torchready.check.status import torch_status
 from torchready.model.paths import name_of
+from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import Stack
 from torchready.rules.messages import listed
 from torchready.rules.registry import rule_of
@@ -26,11 +28,14 @@ def headline(session: Session) -> str:
 
 
 def status_text(report: Report) -> str:
-    context = report.context
     if report.worst_problem:
         return rule_of(report.worst_problem).status_text
     if report.status != "ready":
         return _STATUS_TEXTS[report.status]
+    return _gpu_name(report.context)
+
+
+def _gpu_name(context: CheckContext) -> str:
     if context.target.gpu_names:
         return context.target.gpu_names
     if context.verification and context.verification.device_names:
@@ -69,9 +74,9 @@ def _summary(report: Report, session: Session) -> str:
 
 
 def _installed_summary(report: Report, stack: Stack) -> str:
-    status = report.status
+    status = torch_status(stack, report.context) if report.status == "unknown" else report.status
     if status == "ready":
-        return f"{stack.torch} is installed and fits your {status_text(report)}."
+        return f"{stack.torch} is installed and fits your {_gpu_name(report.context)}."
     if status == "cpu" and (ready := _ready_targets(report)):
         return f"{stack.torch} is installed and fits {listed(ready)}. Here it will run on the CPU."
     if status == "cpu":

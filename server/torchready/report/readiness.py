@@ -15,7 +15,7 @@ from torchready.backends.registry import (
 from torchready.backends.target import Target
 from torchready.check.environment import check_environment
 from torchready.check.route import RouteResult
-from torchready.check.status import is_problem
+from torchready.check.status import is_problem, torch_status
 from torchready.model.finding import Finding
 from torchready.model.machine import Machine, Python
 from torchready.model.note import Note, Verdict
@@ -258,7 +258,8 @@ def _torch_row(session: Session, at_fault: Collection[str]) -> Note:
     leaves_gpu_unused = stack.torch.backend is CPU and required_backend(session.context.target)
     if "torch" in at_fault or (status == "problem" and (leaves_gpu_unused or import_will_fail(installed))):
         return Note("torch", "problem", text)
-    return Note("torch", "unknown" if status == "unknown" else "ok", text)
+    is_unknown = status == "unknown" and torch_status(stack, session.report.context) == "unknown"
+    return Note("torch", "unknown" if is_unknown else "ok", text)
 
 
 def _facts_of_torch(installed: InstalledEnvironment) -> Iterator[str]:

@@ -26,6 +26,14 @@ _MOST_ENTRIES = 50_000
 _DAMAGED = "its GPU code is damaged"
 
 
+def has_fatbins(library: SharedLibrary) -> bool:
+    """Tell whether nvcc compiled part of a library. The loader needs no sections, so damage to them is no fault."""
+    try:
+        return library.section(_SECTION) is not None
+    except BadLibrary:
+        return False
+
+
 def read_fatbins(library: SharedLibrary) -> Iterator[frozenset[str]]:
     """Yield the architectures in each fatbin, spelled like "sm_90a" and "compute_90". Raise BadLibrary at damage."""
     section = library.section(_SECTION)

@@ -93,7 +93,8 @@ class _Judge:
         owner = self._read(package, paths, self._arch)
         tried = PackageParts(owner, self.loader, self._reading)
         if owner.fault and (tried.parts or self._looks_like_add_on(package, paths)):
-            return self._described(package, (), links_torch=tried.links_torch)._replace(why_unknown=owner.fault)
+            judged = self._described(package, (), links_torch=tried.links_torch)
+            return judged._replace(why_unknown=owner.fault, is_unreadable=True)
         if not tried.parts:
             return None
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torchready.model.numbers import Numbers, numbers
 from torchready.system.binaries.base import BadLibrary, SharedLibrary, UnsupportedProcessor
 from torchready.system.binaries.elf import ElfLibrary
+from torchready.system.binaries.fatbin import has_fatbins
 from torchready.system.binaries.library import open_library
 from torchready.system.contents.names import GPU_SYMBOL, TORCH_SYMBOL, is_symbol_of, library_kind
 from torchready.system.contents.stamps import StampedFiles
@@ -48,6 +49,7 @@ class LinkedLibrary(NamedTuple):
     imports: tuple[Import, ...]
     glibc: Numbers
     """The oldest glibc that it runs on. Empty if it names none."""
+    has_gpu_code: bool
 
     @property
     def name(self) -> str:
@@ -126,6 +128,7 @@ def _linked_library(path: str, library: SharedLibrary) -> LinkedLibrary:
         runpath=library.runpath,
         imports=tuple(_imports(posixpath.basename(path), library)),
         glibc=_oldest_glibc(library),
+        has_gpu_code=has_fatbins(library),
     )
 
 

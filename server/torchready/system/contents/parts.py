@@ -40,6 +40,8 @@ class PackageParts:
         self._loader = loader
         self._reading = reading
         self._linked = _linking_to(("torch", "gpu"), owner.libraries)
+        if not self._linked:
+            self._linked = _with_static_cuda(owner, reading)
         self.links_torch = bool(_linking_to(("torch",), self._linked))
         self.parts = self._try_parts() if self._linked else []
 
@@ -120,8 +122,21 @@ def is_made_for_gpu(package: RecordedPackage, reading: Reading) -> bool:
     """Tell whether a package is about torch or the GPU by its name, as onnxruntime-gpu is, or by its requirements."""
     if _NAMED_FOR_GPU.search(package.name) or package.name in reading.matrix.family:
         return True
+    return _requires_torch(package, reading)
+
+
+def _requires_torch(package: RecordedPackage, reading: Reading) -> bool:
     requirements = declared_requirements(package, reading.files)
     return any(wanted.name.startswith("torch") and reading.target.applies(wanted.marker) for wanted in requirements)
+
+
+def _with_static_cuda(owner: PackageLibraries, reading: Reading) -> list[LinkedLibrary]:
+    """Return the libraries that hold kernels, and so CUDA's runtime itself, as nvcc links it by default.
+
+    Only a package that requires torch counts. XGBoost has such a library too, and most of its users want the CPU.
+    """
+    libraries = [library for library in owner.libraries if library.has_gpu_code]
+    return libraries if libraries and _requires_torch(owner.package, reading) else []
 
 
 def _linking_to(kinds: Collection[str], libraries: Sequence[LinkedLibrary]) -> list[LinkedLibrary]:

@@ -1,6 +1,6 @@
 """One whole reading of an environment's files."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
@@ -11,6 +11,7 @@ from torchready.system.contents.conflicts import find_conflicts
 from torchready.system.contents.damage import find_damage
 from torchready.system.contents.gpu_code import torch_gpu_code, with_gpu_code
 from torchready.system.contents.packages import Reading, read_packages
+from torchready.system.contents.parts import is_made_for_gpu
 from torchready.system.contents.requirements import follow_requirements, missing_for_companions, required_by
 from torchready.system.contents.stamps import StampedFiles, search_variables
 
@@ -40,7 +41,6 @@ def read_contents(reading: Reading) -> Contents:
     in_conflict = {name for conflict in conflicts for name in conflict.packages}
     # What is left of onnxruntime-gpu after onnxruntime was removed may no longer show that it is an add-on.
     alternatives = [name for group in reading.matrix.packages.alternatives for name in group]
-    packages = reading.packages.values()
     return Contents(
         needed_by_torch=requirements.installed,
         unmet=(*requirements.unmet, *missing_for_companions(reading, requirements)),
@@ -49,9 +49,14 @@ def read_contents(reading: Reading) -> Contents:
         torch=torch,
         torch_gpu_code=torch_gpu_code(reading),
         add_ons=tuple(with_gpu_code(add_on, reading) for add_on in add_ons),
-        unexamined=tuple(
-            Unexamined(package.name, package.record_fault) for package in packages if package.record_fault
-        ),
+        unexamined=tuple(_unexamined(reading)),
         required_by=required_by(in_conflict, reading),
         library_folders=library_folders,
     )
+
+
+def _unexamined(reading: Reading) -> Iterator[Unexamined]:
+    for package in reading.packages.values():
+        if package.record_fault:
+            bears_on_gpu = package.name.startswith("nvidia-") or is_made_for_gpu(package, reading)
+            yield Unexamined(package.name, package.record_fault, bears_on_gpu)
