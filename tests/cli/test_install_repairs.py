@@ -294,3 +294,8 @@ def test_a_build_that_cannot_be_had_again_is_not_replaced(sandbox, version, orig
 def test_a_build_from_source_that_does_not_fit_is_replaced_only_with_a_warning(sandbox):
     sandbox.given("torch\n", on=LINUX, installed={"torch": "2.9.0a0+git1a2b3c", "numpy": "2.0.0"})
     assert "may not be had again" in sandbox.run("install", "--dry-run").out
+
+
+def test_a_wheel_file_that_is_still_there_is_used_again(sandbox):
+    address = write(sandbox.root / f"my wheels/torch-{TORCH}+cu130-py3-none-any.whl").as_uri()
+    assert f"From {address}" in plan_for(sandbox, f"{TORCH}+cu130", origin={"url": address, "archive_info": {}})

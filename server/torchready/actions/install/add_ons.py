@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from torchready.actions.transaction.inspection import importable_packages, installed_requirements
+from torchready.actions.transaction.inspection import installed_requirements
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.programs import InstallerFailure
 from torchready.matrix.values import satisfies
-from torchready.model.environment import Environment
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.repairs import rebuild_advice
-from torchready.system.dist_info import direct_url
+from torchready.system.dist_info import Distribution, direct_url
 
 _MOST_WHEELS = 6
 """How many releases are downloaded and judged. Few add-ons declare their torch, and their wheels are large."""
@@ -35,21 +34,19 @@ class WillNotLoad(Exception):
         self.version = version
 
 
-def is_searchable(name: str, environment: Environment) -> bool:
+def is_searchable(package: Distribution) -> bool:
     """Tell whether an add-on came from an index. If not, an index may have a stranger's package of that name."""
-    package = importable_packages(environment.site_packages).get(name)
-    return package is not None and direct_url(package.path) is None
+    return direct_url(package.path) is None
 
 
-def without_wheel(name: str, installed: InstalledEnvironment) -> str:
+def without_wheel(package: Distribution, installed: InstalledEnvironment) -> str:
     """Say that no wheel loads, and name the torch that the add-on requires or else how to compile it."""
     assert installed.torch is not None
-    outcome = f"No wheel of {name} that loads beside {installed.torch} was found, so it is left as it is."
-    for required_by, requirement in installed_requirements(installed.environment):
-        is_on_torch = required_by == name and requirement.name == "torch"
-        if is_on_torch and not satisfies(installed.torch.release, str(requirement.specifier)):
+    outcome = f"No wheel of {package.name} that loads beside {installed.torch} was found, so it is left as it is."
+    for _, requirement in installed_requirements(installed.environment, {package.name: package}):
+        if requirement.name == "torch" and not satisfies(installed.torch.release, str(requirement.specifier)):
             return f"{outcome} It requires {requirement}: pin that in the project to get a torch that it works with."
-    return f"{outcome} {rebuild_advice(installed, name).text}"
+    return f"{outcome} {rebuild_advice(installed, package.name).text}"
 
 
 def find_wheel(search: WheelSearch, install: Callable[[InstallRequest], None]) -> bool:

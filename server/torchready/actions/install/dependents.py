@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.actions.transaction.inspection import installed_requirements
+from torchready.actions.transaction.inspection import importable_packages, installed_requirements
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment
@@ -37,7 +37,7 @@ def find_dependents(context: CheckContext) -> list[Dependent]:
         return []
     packages = environment.packages
     dependents = []
-    for name, requirement in installed_requirements(environment):
+    for name, requirement in installed_requirements(environment, importable_packages(environment.site_packages)):
         if name not in packages or name in matrix.family or requirement.name not in (*matrix.family, "numpy"):
             continue
         specifier = str(requirement.specifier)

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote
 
 from torchready.actions.install.project_options import project_options
 from torchready.actions.install.repairs import installed_by
@@ -13,7 +12,7 @@ from torchready.check.environment import check_environment
 from torchready.check.route import RouteResult
 from torchready.model.environment import Environment
 from torchready.model.finding import Finding, Repair
-from torchready.model.urls import redacted
+from torchready.model.urls import file_name, host_and_path, redacted
 from torchready.model.verification import Verification
 from torchready.resolve.context import CheckContext
 from torchready.rules.context import InstalledEnvironment
@@ -124,12 +123,12 @@ def _reinstall_obstacles(names: list[str], route: RouteResult | None, context: C
 def _lost_origin(package: Distribution, route: RouteResult | None, context: CheckContext) -> str | None:
     """Say where a package came from, as a predicate, if its wheel cannot be fetched again."""
     if url := direct_url(package.path):
-        address = urlsplit(url)
-        if address.scheme not in ("http", "https", "file") or not address.path.endswith(".whl"):
+        if not url.startswith(("http://", "https://", "file:")) or not file_name(url).endswith(".whl"):
             return f"was built from {redacted(url)}"
-        path = url2pathname(f"//{address.netloc}{address.path}" if address.netloc else address.path)
-        if address.scheme == "file" and not os.path.isfile(path):
-            return f"came from {path}, which is gone"
+        host, path = host_and_path(url)
+        # Whether a file on another host is still there is left to the installer.
+        if url.startswith("file:") and not host and not os.path.isfile(unquote(path)):
+            return f"came from {unquote(path)}, which is gone"
         return None
     built = context.installed.packages.get(package.name) if context.installed else None
     if built is None or built.official or (route and project_options(route.install)):

@@ -208,13 +208,15 @@ def _with_searches(plan: InstallPlan, route: RouteResult | None, session: Sessio
     names = remaining_repair(plan.repair, plan.changed, environment).replace
     obstacles = {name: text for name, text in plan.diagnosis.obstacles.items() if name not in plan.changed}
     installed = installed_environment(route, context)
-    builder = RepairBuilder(_project_rules(route, context, session))
+    rules = _project_rules(route, context, session)
+    builder = RepairBuilder(rules)
     searches = []
-    for name in names:
-        if is_searchable(name, environment):
-            searches.append(WheelSearch(name, builder.for_add_on(name), without_wheel(name, installed)))
+    for package in [rules.installed[name] for name in names if name in rules.installed]:
+        otherwise = without_wheel(package, installed)
+        if is_searchable(package):
+            searches.append(WheelSearch(package.name, builder.for_add_on(package.name), otherwise))
         else:
-            obstacles[name] = without_wheel(name, installed)
+            obstacles[package.name] = otherwise
     return plan._replace(searches=tuple(searches), diagnosis=plan.diagnosis._replace(obstacles=obstacles))
 
 

@@ -1,13 +1,14 @@
 """The sources, pins and hashes that a project lays down for every request to the installer."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 from packaging.requirements import Requirement
 
 from torchready.actions.install.constraints import plain_requirement, with_project_constraints
 from torchready.actions.install.project_options import TextReader, user_mirror, with_project_options
 from torchready.actions.install.pytorch_index import PytorchIndex
-from torchready.actions.transaction.inspection import still_working
+from torchready.actions.transaction.inspection import importable_packages, still_working
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.check.route import RouteResult
 from torchready.fixes.regression import build_fault
@@ -15,6 +16,7 @@ from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement
+from torchready.system.dist_info import Distributions
 
 
 class ProjectRules:
@@ -39,6 +41,11 @@ class ProjectRules:
         """Whether the route's own installer would arrive at builds that fit."""
         self.lines = route.install.prediction.lines if route else ()
         self.index = PytorchIndex(route, context, environ)
+
+    @cached_property
+    def installed(self) -> Distributions:
+        environment = self.context.environment
+        return importable_packages(environment.site_packages) if environment else {}
 
     def empty_request(self, *, same_torch: bool) -> InstallRequest:
         """Return a request for nothing yet, with the project's sources and constraints.
@@ -94,5 +101,5 @@ class ProjectRules:
             if package and not satisfies(package.version, str(constraint.specifier)):
                 excluded.add(constraint.name)
         lines = [line for line in self.lines if not line.constraint and not line.url and line.name not in excluded]
-        names = still_working(environment, [f"{line.name}{line.specifier}" for line in lines], planned)
+        names = still_working(environment, self.installed, [f"{line.name}{line.specifier}" for line in lines], planned)
         return tuple(dict.fromkeys(names))

@@ -6,7 +6,6 @@ from packaging.requirements import Requirement
 
 from torchready.actions.install.project_rules import ProjectRules
 from torchready.actions.install.repairs import remaining_repair
-from torchready.actions.transaction.inspection import importable_packages
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.package_files import record_of
 from torchready.matrix.values import satisfies
@@ -67,9 +66,8 @@ class RepairBuilder:
         for requirement in map(Requirement, repair.add):
             if self._is_only_beside_torch(requirement.name, str(requirement.specifier), environment):
                 request = self.with_page_beside_torch(request, requirement.name)
-        installed = importable_packages(environment.site_packages) if repair.reinstall else {}
         for name in repair.reinstall:
-            request = self._with_reinstall(request, installed[name], environment)
+            request = self._with_reinstall(request, self._rules.installed[name], environment)
         return request
 
     def with_page_beside_torch(self, request: InstallRequest, name: str) -> InstallRequest:

@@ -41,9 +41,9 @@ def _command_lines(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[st
         yield f"Run      {command_line(plan.sync.install_command)}"
     elif environment and (command := install_command(environment, plan.request, environ)):
         yield f"Run      {command}"
-    for search in plan.searches:
-        assert environment is not None
-        yield f"Run      {install_command(environment, search.request, environ)}"
+    if environment and plan.searches:
+        # The command is the same for each add-on, whose name is in the requirements file.
+        yield f"Run      {install_command(environment, plan.searches[0].request, environ)}"
     if venv := plan.new_venv:
         yield f"Run      {command_line([venv.base.executable, '-m', 'venv', venv.path])}, then its own pip"
 

@@ -48,13 +48,13 @@ def install_command(environment: Environment, request: InstallRequest, environ: 
 
 
 def still_working(
-    environment: Environment, requirements: Collection[str], planned: Mapping[str, str | None]
+    environment: Environment, installed: Distributions, requirements: Collection[str], planned: Mapping[str, str | None]
 ) -> list[str]:
     """Return the names of the requirements that would be met, dependencies and all, if only `planned` changed.
 
     `planned` has a version for each package that is to be installed, and None for each that is to be removed.
     """
-    packages = dict(importable_packages(environment.site_packages))
+    packages = dict(installed)
     for name, version in planned.items():
         if version:
             packages[name] = Distribution(name, version, requires=(), path="")
@@ -64,13 +64,11 @@ def still_working(
     return [Requirement(text).name for text in requirements if not find_unmet([text], packages, markers)]
 
 
-def installed_requirements(environment: Environment) -> list[tuple[str, Requirement]]:
-    """Return each installed package's name, paired with each thing that it requires."""
+def installed_requirements(environment: Environment, packages: Distributions) -> list[tuple[str, Requirement]]:
+    """Return the name of each of these installed packages, paired with each thing that it requires."""
     markers = _assumed_markers(environment)
     return [
-        (name, need.requirement)
-        for name, package in importable_packages(environment.site_packages).items()
-        for need in requirements_of(package, markers)
+        (name, need.requirement) for name, package in packages.items() for need in requirements_of(package, markers)
     ]
 
 
