@@ -64,9 +64,7 @@ def ask_everything(path):
         questions = [(library.imports,), (library.imports, re.compile(b"cuda")), (library.section, ".nv_fatbin")]
         questions += [(library.defines, name, "OPS_1") for name in (*EXPORTS, "absent", "#2")]
         if library.format == "elf":
-            questions += [(library.needed_versions,), (library.defined_versions,)]
-        else:
-            questions += [(library.delayed_imports,), (library.forwarded_to, "sent")]
+            questions.append((library.needed_versions,))
         for question, *arguments in questions:
             with suppress(BadLibrary):
                 question(*arguments)

@@ -127,7 +127,6 @@ def test_imports_may_be_chosen_by_the_start_of_their_names(opened):
 def test_versions(opened):
     with opened(add_on()) as library:
         assert library.needed_versions() == [VersionNeed("libcudart.so.12", "libcudart.so.12", is_weak=False)]
-        assert "OPS_1" in library.defined_versions()
         assert library.defines(EXPORTS[0], "OPS_1")
         assert not library.defines(EXPORTS[0], "OPS_2")
 
@@ -135,7 +134,6 @@ def test_versions(opened):
 def test_a_definition_with_no_version_satisfies_any(opened):
     with opened(shared_object(exports=["a"])) as library:
         assert library.defines("a", "OPS_2")
-        assert library.defined_versions() == frozenset()
 
 
 def test_a_section(opened):

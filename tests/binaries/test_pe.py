@@ -45,7 +45,6 @@ def test_imports_by_name_and_by_ordinal(opened):
         expected = {ImportedSymbol(name, source) for source, names in IMPORTS.items() for name in names}
         assert set(library.imports()) == expected
         assert library.imports(re.compile(b"aoti|warn")) == [ImportedSymbol("aoti_torch_empty", "torch_cpu.dll")]
-        assert library.delayed_imports() == []
 
 
 @pytest.mark.parametrize("name", ["", "!", "A", "aa", "abc", "PyInit_", "~", "aoti_torch_empty", "#0", "#7", "#x"])
@@ -57,14 +56,6 @@ def test_what_is_not_exported(opened, name):
 def test_exports_by_ordinal(opened):
     with opened(add_on()) as library:
         assert all(library.defines(f"#{ordinal}") for ordinal in range(1, len(EXPORTS) + len(FORWARDS) + 1))
-
-
-def test_forwarders(opened):
-    with opened(add_on()) as library:
-        assert library.forwarded_to("by_name") == ImportedSymbol("function", "other.dll")
-        assert library.forwarded_to("with_extension") == ImportedSymbol("function", "other.pyd")
-        assert library.forwarded_to("a") is None
-        assert library.forwarded_to("absent") is None
 
 
 def test_a_section_is_found_by_its_full_name(opened):
@@ -96,12 +87,11 @@ def synthetic_dll(directory, data):
     return headers.ljust(0x200, b"\0") + data
 
 
-def test_delay_loaded_imports_are_kept_apart(opened):
+def test_delay_loaded_imports_are_not_needed_for_loading(opened):
     name_at, table_at, symbol_at = (SECTION_ADDRESS + offset for offset in (64, 80, 96))
     descriptors = struct.pack("<II8xI44x", 1, name_at, table_at)
     data = descriptors + b"nvcuda.dll".ljust(16, b"\0") + struct.pack("<QQ", symbol_at, 0) + b"\0\0cuInit\0"
     with opened(synthetic_dll(DELAY_DIRECTORY, data)) as library:
-        assert library.delayed_imports() == [ImportedSymbol("cuInit", "nvcuda.dll")]
         assert (library.needed, library.imports()) == ((), [])
 
 

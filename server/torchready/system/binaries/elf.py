@@ -159,10 +159,6 @@ class ElfLibrary(SharedLibrary):
     def needed_versions(self) -> list[VersionNeed]:
         return list(self._version_needs.values())
 
-    def defined_versions(self) -> frozenset[str]:
-        """Return the versions that this library defines. The loader accepts one with none in place of any."""
-        return frozenset(self._version_names.values())
-
     # The dynamic segment
 
     def _table_offset(self, tag: int) -> int:

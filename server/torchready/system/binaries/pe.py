@@ -25,16 +25,15 @@ from torchready.system.binaries.base import (
 
 _FILE_HEADER = Struct("<2xH12xH2x")
 _OPTIONAL_HEADER = Struct("<H106xI")
-_DIRECTORY = Struct("<II")
+_DIRECTORY = Struct("<I4x")
 _SECTION_NAME_SIZE = 8
 _SECTION_HEADER = Struct(f"<{_SECTION_NAME_SIZE}sIIII16x")
 _IMPORT_DESCRIPTOR = Struct("<I8xII")
-_DELAY_DESCRIPTOR = Struct("<4xI8xI12x")
 _EXPORT_DIRECTORY = Struct("<16xIIIIII")
 _WORD, _DWORD, _QWORD = 2, 4, 8
 
 _PE32_PLUS = 0x20B
-_EXPORTS, _IMPORTS, _DELAY_IMPORTS = 0, 1, 13
+_EXPORTS, _IMPORTS = 0, 1
 _MOST_DIRECTORIES = 16
 _BY_ORDINAL = 1 << 63
 _ORDINAL_MASK = 0xFFFF
@@ -44,11 +43,6 @@ _MOST_SECTIONS = 256
 _MOST_LIBRARIES = 4096
 _MOST_IMPORTS = 100_000
 _MOST_EXPORTS = 1_000_000
-
-
-class _Directory(NamedTuple):
-    address: int
-    size: int
 
 
 class _ImportTable(NamedTuple):
@@ -82,31 +76,14 @@ class PeLibrary(SharedLibrary):
         self.needed = tuple(dict.fromkeys(table.library for table in self._import_tables))
 
     def imports(self, matching: re.Pattern[bytes] | None = None) -> list[ImportedSymbol]:
-        symbols = self._symbols_in(self._import_tables)
+        symbols = self._imported_symbols()
         if matching is None:
             return symbols
         return [symbol for symbol in symbols if matching.match(encode_name(symbol.name))]
 
-    def delayed_imports(self) -> list[ImportedSymbol]:
-        """List the symbols that are looked for on first use, so that loading succeeds without their DLLs."""
-        descriptors = self._descriptors(_DELAY_IMPORTS, _DELAY_DESCRIPTOR)
-        return self._symbols_in([_ImportTable(self._string(name), table) for name, table in descriptors])
-
     def defines(self, name: str, version: str | None = None) -> bool:
         """Tell whether this DLL exports a name, or an ordinal such as "#12". A forwarded export counts."""
         return self._export_address(name) is not None
-
-    def forwarded_to(self, name: str) -> ImportedSymbol | None:
-        """Return the symbol of another DLL that an export stands for, if it is a forwarder."""
-        address = self._export_address(name)
-        if address is None:
-            return None
-        # A forwarder points at a text such as "NTDLL.RtlAllocateHeap", inside the directory of exports.
-        directory = self._directories[_EXPORTS]
-        if not 0 <= address - directory.address < directory.size:
-            return None
-        module, _, symbol = self._string(address).rpartition(".")
-        return ImportedSymbol(symbol, module if "." in module else f"{module}.dll")
 
     def section(self, name: str) -> FileRange | None:
         mapped = self._sections.get(name.encode()[:_SECTION_NAME_SIZE])
@@ -125,13 +102,13 @@ class PeLibrary(SharedLibrary):
 
     # Imports
 
-    def _descriptors(self, directory: int, layout: Struct) -> Iterator[tuple[int, ...]]:
-        """Yield the records of a directory, up to the empty one that ends it."""
-        if directory not in self._directories:
+    def _import_descriptors(self) -> Iterator[tuple[int, ...]]:
+        """Yield the records of the directory of imports, up to the empty one that ends it."""
+        if _IMPORTS not in self._directories:
             return
-        start = self._offset(self._directories[directory].address)
+        start = self._offset(self._directories[_IMPORTS])
         for index in range(_MOST_LIBRARIES):
-            fields = self._file.unpack(layout, start + index * layout.size)
+            fields = self._file.unpack(_IMPORT_DESCRIPTOR, start + index * _IMPORT_DESCRIPTOR.size)
             if not any(fields):
                 return
             yield fields
@@ -139,7 +116,7 @@ class PeLibrary(SharedLibrary):
 
     def _read_import_tables(self) -> list[_ImportTable]:
         tables = []
-        for lookup_table, name, address_table in self._descriptors(_IMPORTS, _IMPORT_DESCRIPTOR):
+        for lookup_table, name, address_table in self._import_descriptors():
             # Some linkers write no lookup table. On disk, the address table holds the same.
             table = _ImportTable(self._string(name), lookup_table if lookup_table else address_table)
             # The loader does not look for a DLL from which nothing is taken.
@@ -147,9 +124,9 @@ class PeLibrary(SharedLibrary):
                 tables.append(table)
         return tables
 
-    def _symbols_in(self, tables: list[_ImportTable]) -> list[ImportedSymbol]:
+    def _imported_symbols(self) -> list[ImportedSymbol]:
         symbols = []
-        for table in tables:
+        for table in self._import_tables:
             offset = self._offset(table.address)
             while entry := self._file.number(offset, _QWORD):
                 symbols.append(ImportedSymbol(self._imported_name(entry), table.library))
@@ -167,7 +144,7 @@ class PeLibrary(SharedLibrary):
 
     @cached_property
     def _exports(self) -> _ExportTables:
-        offset = self._offset(self._directories[_EXPORTS].address)
+        offset = self._offset(self._directories[_EXPORTS])
         tables = _ExportTables(*self._file.unpack(_EXPORT_DIRECTORY, offset))
         bounded(tables.name_count, _MOST_EXPORTS, "exports")
         return tables
@@ -199,13 +176,13 @@ class PeLibrary(SharedLibrary):
         return self._item(self._exports.name_ordinals_address, position, _WORD)
 
 
-def _read_directories(file: BinaryFile, optional_header_at: int) -> dict[int, _Directory]:
-    """Return the directories that the file has, by their number."""
+def _read_directories(file: BinaryFile, optional_header_at: int) -> dict[int, int]:
+    """Return the address of each directory that the file has, by its number."""
     magic, count = file.unpack(_OPTIONAL_HEADER, optional_header_at)
     if magic != _PE32_PLUS:
         raise BadLibrary(DAMAGED)
     rows = file.table(_DIRECTORY, optional_header_at + _OPTIONAL_HEADER.size, min(count, _MOST_DIRECTORIES))
-    return {number: _Directory(address, size) for number, (address, size) in enumerate(rows) if address}
+    return {number: address for number, (address,) in enumerate(rows) if address}
 
 
 def _read_sections(file: BinaryFile, offset: int, count: int) -> list[tuple[bytes, MappedRange]]:
