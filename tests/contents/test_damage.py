@@ -146,3 +146,15 @@ def test_no_mutation_of_a_record_or_of_metadata_ends_the_reading(unpacked):
         contents = unpacked.contents()
         outcomes.add((bool(contents.unexamined), bool(contents.damaged)))
     assert outcomes >= {(False, False), (True, False), (False, True)}
+
+
+def test_condas_torch_may_have_its_libraries_moved_and_resized_but_not_lost(tmp_path):
+    files = {f"torch/lib/{name}": "as built" for name in ("libc10.so", "libtorch_cuda.so", "libjitbackend_test.so")}
+    unpacked = Unpacked(tmp_path, torch_wheel(files=files, installer="conda"))
+    folder = unpacked.site / "torch/lib"
+    (folder / "libc10.so").write_text("with another prefix")
+    (folder / "libjitbackend_test.so").unlink()
+    moved = (folder / "libtorch_cuda.so").rename(unpacked.root / "lib/libtorch_cuda.so")
+    assert unpacked.contents().damaged == ()
+    moved.unlink()
+    assert [package.example.path for package in unpacked.contents().damaged] == ["torch/lib/libtorch_cuda.so"]

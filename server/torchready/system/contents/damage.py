@@ -7,8 +7,10 @@ patch them on purpose.
 from collections.abc import Collection, Iterable, Iterator
 
 from torchready.model.contents import DamagedFile, DamagedPackage, FileConflict
+from torchready.model.paths import name_of
 from torchready.system.binaries.base import BadLibrary
 from torchready.system.binaries.library import open_library
+from torchready.system.contents.names import library_kind
 from torchready.system.contents.packages import Reading, RecordedPackage
 from torchready.system.contents.records import RecordedFile
 from torchready.system.contents.stamps import StampedFiles
@@ -22,7 +24,10 @@ def find_damage(
     """Compare the named packages with their RECORDs. What another package overwrote is a conflict, and no damage."""
     for name in names:
         package = reading.packages.get(name)
-        if package is None or package.is_repackaged:
+        if package is None:
+            continue
+        if package.is_repackaged:
+            yield from _lost_by_conda_torch(package, reading)
             continue
         rivals = [
             reading.packages[rival]
@@ -38,6 +43,22 @@ def find_damage(
         lost = [file for file in libraries if not file.is_replaced]
         if damaged := lost + modules or libraries:
             yield DamagedPackage(name, damaged[0], len(damaged), loses_library=bool(lost))
+
+
+def _lost_by_conda_torch(package: RecordedPackage, reading: Reading) -> Iterator[DamagedPackage]:
+    """Look for torch's own libraries on Linux. Conda changes their sizes, and may move them to the prefix's `lib`."""
+    if (package.name, package.installer) != ("torch", "conda"):
+        return
+    lost = []
+    for library in filter(_is_needed, package.libraries):
+        name = name_of(library.path)
+        if library_kind(name) != "torch" or not name.endswith(".so"):
+            continue
+        places = (f"{package.site}/{library.path}", f"{reading.environment.root}/lib/{name}")
+        if all(reading.files.size(place) is None for place in places):
+            lost.append(DamagedFile(library.path, library.size, None))
+    if lost:
+        yield DamagedPackage(package.name, lost[0], len(lost), loses_library=True)
 
 
 def _damaged_libraries(package: RecordedPackage, files: StampedFiles) -> Iterator[DamagedFile]:
