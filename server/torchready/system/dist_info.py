@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from torchready.model.urls import without_credentials
 from torchready.system.fs import names_in, read_text
 
 _ENTRY_NAME = re.compile(r"([A-Za-z0-9].*?)(?:-([0-9][^-]*)(?:-py[0-9].*)?)?\.(?:dist-info|egg-info|egg-link|egg)")
+_QUERY_OR_FRAGMENT = re.compile(r"[?#].*")
 _HEADERS_LIMIT = 8192
 
 
@@ -57,8 +59,11 @@ def installer_of(path: str) -> str:
     return read_text(f"{path}/INSTALLER").strip()
 
 
-def direct_url(path: str) -> str | None:
-    """Return the address that a package was installed from, as pip takes it. None if it came from an index."""
+def direct_url(path: str, *, with_secrets: bool = False) -> str | None:
+    """Return the address that a package was installed from, as pip takes it. None if it came from an index.
+
+    Its credentials and its query are left out, unless they are wanted for a download.
+    """
     text = read_text(f"{path}/direct_url.json")
     if not text:
         return None
@@ -66,11 +71,14 @@ def direct_url(path: str) -> str | None:
 
     try:
         origin = json.loads(text)
+        address = origin["url"] if with_secrets else _QUERY_OR_FRAGMENT.sub("", without_credentials(origin["url"]))
         if repository := origin.get("vcs_info"):
-            return f"{repository['vcs']}+{origin['url']}@{repository['commit_id']}"
-        return str(origin["url"])
+            address = f"{repository['vcs']}+{address}@{repository['commit_id']}"
+        if subdirectory := origin.get("subdirectory"):
+            address = f"{address}#subdirectory={subdirectory}"
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
+    return address if isinstance(address, str) and address.isprintable() else None
 
 
 def linked_sources(egg_link: str) -> str | None:

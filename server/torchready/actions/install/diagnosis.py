@@ -122,7 +122,7 @@ def _reinstall_obstacles(names: list[str], route: RouteResult | None, context: C
 
 def _lost_origin(package: Distribution, route: RouteResult | None, context: CheckContext) -> str | None:
     """Say where a package came from, as a predicate, if its wheel cannot be fetched again."""
-    if url := direct_url(package.path):
+    if url := direct_url(package.path, with_secrets=True):
         if not url.startswith(("http://", "https://", "file:")) or not file_name(url).endswith(".whl"):
             return f"was built from {redacted(url)}"
         host, path = host_and_path(url)

@@ -84,7 +84,7 @@ class RepairBuilder:
         if not self._is_pinned_as_installed(package, request):
             # Such hashes are another build's. The review compares the download with the installed RECORD.
             request = request._replace(hashes={key: value for key, value in request.hashes.items() if key != name})
-        if url := direct_url(package.path):
+        if url := direct_url(package.path, with_secrets=True):
             return request._replace(reinstall=(*request.reinstall, f"{name} @ {url}"))
         request = request._replace(reinstall=(*request.reinstall, f"{name}==={package.version}"))
         if any(file.is_library for file in record_of(package)):

@@ -1,20 +1,17 @@
 """Where a package came from, and where its libraries lie when no RECORD lists them."""
 
-import json
 import os
 import posixpath
 import re
 from collections.abc import Iterator
 
-from torchready.model.urls import without_credentials
 from torchready.system import fs
 from torchready.system.contents.packages import Reading, RecordedPackage
 from torchready.system.contents.records import RecordedFile
-from torchready.system.dist_info import editable_sources, linked_sources
+from torchready.system.dist_info import direct_url, editable_sources, linked_sources
 
 _BUILT_HERE = re.compile(r"^Tag: \S+-linux_\w+\s*$", re.MULTILINE)
 _SOURCE_VERSION = re.compile(r"a0\+|\+git")
-_QUERY_OR_FRAGMENT = re.compile(r"[?#].*")
 
 
 def library_paths(package: RecordedPackage, reading: Reading) -> list[str]:
@@ -87,16 +84,8 @@ def origin(package: RecordedPackage, reading: Reading) -> str:
     """Return the address or folder that a package was installed from, as pip takes it, without credentials."""
     if checkout := _checkout(package, reading):
         return checkout
-    try:
-        direct_url = json.loads(reading.files.read_text(f"{package.metadata}/direct_url.json"))
-        address = _QUERY_OR_FRAGMENT.sub("", without_credentials(direct_url["url"]))
-        if vcs := direct_url.get("vcs_info"):
-            address = f"{vcs['vcs']}+{address}@{vcs['commit_id']}"
-        if subdirectory := direct_url.get("subdirectory"):
-            address = f"{address}#subdirectory={subdirectory}"
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return ""
-    return address if address.isprintable() else ""
+    reading.files.size(f"{package.metadata}/direct_url.json")
+    return direct_url(package.metadata) or ""
 
 
 def is_from_index(package: RecordedPackage, reading: Reading) -> bool:
