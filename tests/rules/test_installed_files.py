@@ -10,6 +10,7 @@ from tests.support.environments import site_packages, write_environment
 from tests.support.gpu_code import fatbin
 from tests.support.libraries import install_package, shared_object
 from tests.support.sandbox import LINUX
+from torchready.system.contents import linking
 
 pytestmark = pytest.mark.usefixtures("warm_matrix")
 
@@ -146,3 +147,13 @@ def test_an_environment_with_an_unreadable_add_on_is_not_ready(sandbox, site, na
     assert sandbox.check()["status"] == status
     assert "is installed and fits your" in " ".join(sandbox.run("check").out.split())
     assert "torch ok" in " ".join(sandbox.run("doctor").out.split())
+
+
+def test_a_package_of_many_failing_libraries_opens_each_only_a_few_times(sandbox, site, monkeypatch):
+    library = shared_object(imports=[OLD_CHECK], needs=["libtorch_cuda.so"])
+    files = {f"many/{letter}.so": library for letter in "abcdefghijklmnopqrstuvwxyz"}
+    install_package(site, "many", "1.0", files, requires=["torch"])
+    opened, open_library = [], linking.open_library
+    monkeypatch.setattr(linking, "open_library", lambda path: opened.append(path) or open_library(path))
+    assert sandbox.faults() == {"extension-mismatch"}
+    assert len(files) <= sum("/many/" in path for path in opened) <= 3 * len(files)

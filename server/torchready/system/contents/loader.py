@@ -37,13 +37,23 @@ class LoadAttempt(NamedTuple):
         return "unknown" if self.why_unknown else "loads"
 
 
-class PackageLibraries(NamedTuple):
+class PackageLibraries:
     """A package and the libraries that it has for the environment's platform."""
 
-    package: RecordedPackage
-    libraries: tuple[LinkedLibrary, ...]
-    fault: str = ""
-    """Why one of its libraries cannot be read, as a clause."""
+    def __init__(self, package: RecordedPackage, libraries: Sequence[LinkedLibrary], fault: str) -> None:
+        self.package = package
+        self.libraries = libraries
+        self.fault = fault
+        """Why one of its libraries cannot be read, as a clause. Empty if all can."""
+        self.by_key = {key: library for library in reversed(libraries) for key in library.keys}
+        """The first library that answers to each name."""
+
+    @cached_property
+    def may_search_by_itself(self) -> bool:
+        """Whether it may look for a toolkit, as CuPy does, and as many packages do on Windows."""
+        if self.libraries[0].format == "pe":
+            return True
+        return not any(library_kind(name) == "torch" for library in self.libraries for name in library.needed)
 
 
 class _Closure:
@@ -73,6 +83,7 @@ class Loader:
         self._why_torch_is_unknown = "torch's own libraries were not found"
         self._torch_may_use_system = False
         self._requirements: dict[str, list[str]] = {}
+        self._symbols_searched: dict[str, dict[str, bool]] = {}
         self.loaded: dict[str, LinkedLibrary] = {}
         """What `import torch` has loaded, by name."""
 
@@ -166,7 +177,9 @@ class Loader:
         if library := self._first_usable(self._search.by_loader(name, chain), chain[0]):
             return library
         # A package's Python code may load its own libraries, and those of other wheels, before they are needed.
-        for library in (*owner.libraries, *self._torch_libraries):
+        if key in owner.by_key:
+            return owner.by_key[key]
+        for library in self._torch_libraries:
             if key in library.keys:
                 return library
         paths = [path for package, path in self._search.in_packages(name) if _may_be_preloaded(name, package)]
@@ -209,7 +222,7 @@ class Loader:
             return _UNSEEN.format(name=name)
         required = self._required_by(owner.package)
         copies = [path for package, path in self._search.in_packages(name) if package.name in required]
-        if _may_search_by_itself(owner):
+        if owner.may_search_by_itself:
             copies += self._search.in_toolkits(name)
         if copies:
             return f"it needs {name}, which it finds only if it looks in {posixpath.dirname(copies[0])}"
@@ -262,17 +275,25 @@ class Loader:
         missing = []
         for name, symbols in imports.items():
             if name is None:
-                missing += self._reader.undefined(symbols, self._torch_scope(closure))
+                missing += self._undefined_anywhere(symbols, closure)
             elif dll := self._provider(name, closure):
                 missing += self._reader.undefined(symbols, [dll])
         return missing
 
-    def _torch_scope(self, closure: _Closure) -> Iterable[LinkedLibrary]:
-        """Yield the libraries that may define a symbol in torch's namespaces, which add-ons extend."""
-        yield from self._torch_libraries
-        yield from closure.libraries.values()
-        yield from closure.owner.libraries
-        for name in self._required_by(closure.owner.package):
+    def _undefined_anywhere(self, symbols: Sequence[str], closure: _Closure) -> list[str]:
+        """Return the symbols in torch's namespaces that neither torch nor an add-on that extends them defines."""
+        remaining = self._reader.undefined(symbols, [*self._torch_libraries, *closure.libraries.values()])
+        # A package may have a thousand libraries that all lack the same few symbols.
+        is_undefined = self._symbols_searched.setdefault(closure.owner.package.name, {})
+        if new := [symbol for symbol in remaining if symbol not in is_undefined]:
+            undefined = set(self._reader.undefined(new, self._own_and_required(closure.owner)))
+            is_undefined.update((symbol, symbol in undefined) for symbol in new)
+        return [symbol for symbol in remaining if is_undefined[symbol]]
+
+    def _own_and_required(self, owner: PackageLibraries) -> Iterable[LinkedLibrary]:
+        """Yield a package's libraries, then those of the packages that it requires."""
+        yield from owner.libraries
+        for name in self._required_by(owner.package):
             package = self._reading.packages.get(name)
             if package is None or package.name == "torch" or package.name.startswith("nvidia-"):
                 continue
@@ -325,13 +346,6 @@ def _may_be_preloaded(name: str, package: RecordedPackage) -> bool:
     if kind == "gpu":
         return package.name == "torch" or package.name.startswith("nvidia-")
     return kind == "other"
-
-
-def _may_search_by_itself(owner: PackageLibraries) -> bool:
-    """Tell whether a package may look for a toolkit, as CuPy does, and as many packages do on Windows."""
-    if owner.libraries[0].format == "pe":
-        return True
-    return not any(library_kind(name) == "torch" for library in owner.libraries for name in library.needed)
 
 
 def _worth_naming(missing: Iterable[str]) -> tuple[str, ...]:

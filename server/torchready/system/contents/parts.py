@@ -48,7 +48,8 @@ class PackageParts:
     def deciding_attempt(self) -> LoadAttempt:
         """Return the attempt that stands for the whole package, which must have a part."""
         working = [part for part in self.parts if not part.attempt.failure]
-        fatal = [part for part in self.parts if self._is_fatal(part, working)]
+        in_use = {name for part in working for name in part.attempt.library.needed_keys}
+        fatal = [part for part in self.parts if self._is_fatal(part, in_use, has_working_part=bool(working))]
         if not fatal:
             return _least_sure(working)
         part = min(fatal, key=_order_of_blame)
@@ -84,33 +85,35 @@ class PackageParts:
         bare_name = without_ending(library.name).removeprefix("lib").strip("_")
         return is_main_module(library.name) or bare_name.replace("_", "-").lower() == self._owner.package.name
 
-    def _is_fatal(self, part: Part, working: Sequence[Part]) -> bool:
-        """Tell whether a part's failure is the package's, and not only that of a plug-in for TensorRT or for ROCm."""
+    def _is_fatal(self, part: Part, in_use: set[str], *, has_working_part: bool) -> bool:
+        """Tell whether a part's failure is the package's, and not only that of a plug-in for TensorRT or for ROCm.
+
+        `in_use` names the libraries that the working parts need.
+        """
         failure = part.attempt.failure
         if failure is None:
             return False
-        if part.is_main or not working:
+        if part.is_main or not has_working_part:
             return True
         if failure.provider == "torch":
             return not any(library_kind(name) == "torch" for name in failure.missing_libraries)
         # The package was built for another CUDA than torch, unless one of its other parts is for torch's.
         products = {product(name) for name in failure.missing_libraries if is_in_toolkit(name)}
         loaded_instead = [name for name in self._loader.loaded if product(name) in products]
-        in_use = {name for other in working for name in other.attempt.library.needed_keys}
         return bool(loaded_instead) and in_use.isdisjoint(loaded_instead)
 
     def _may_do_without(self, part: Part) -> bool:
         """Tell whether a part may be an extra, as Open3D's operators for torch are beside its own module."""
-        if not any(map(self._stands_alone, self._owner.libraries)):
+        if not self._has_library_of_its_own():
             return False
         return _lacks_only_others(part.attempt.failure) or not is_made_for_gpu(self._owner.package, self._reading)
 
-    def _stands_alone(self, library: LinkedLibrary) -> bool:
-        """Tell whether a library is neither a build of a part nor needed by one."""
-        if self._is_bundled(library):
-            return False
-        name = part_name(library.path)
-        return all(name != part_name(user.path) and library.keys.isdisjoint(user.needed_keys) for user in self._linked)
+    def _has_library_of_its_own(self) -> bool:
+        """Tell whether the package has a library that is neither a build of a part nor needed by one."""
+        names = {part_name(library.path) for library in self._linked}
+        needed = {key for library in self._linked for key in library.needed_keys}
+        unbundled = (library for library in self._owner.libraries if not self._is_bundled(library))
+        return any(part_name(library.path) not in names and needed.isdisjoint(library.keys) for library in unbundled)
 
 
 def is_main_module(name: str) -> bool:
