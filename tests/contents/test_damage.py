@@ -8,7 +8,7 @@ from tests.contents.unpacked import Unpacked, torch_wheel, wheel
 from tests.support.libraries import shared_object
 from tests.support.systems import linux_only, posix_only
 from torchready.model.contents import DamagedFile
-from torchready.system.contents.records import LARGEST_RECORD, BadRecord, read_record
+from torchready.system.contents.records import LARGEST_RECORD, MOST_ROWS, BadRecord, read_record
 
 CUDA = "torch/lib/libtorch_cuda.so"
 EXTRAS = {"torch/include/a.h": "int a;\n", "torch/test/b.py": "b = 1\n", "torch/bin/protoc": "program"}
@@ -82,6 +82,7 @@ def test_a_package_that_has_no_bearing_on_the_gpu_is_left_alone(unpacked):
         (lambda data: data + b"a,b," + b"9" * 5000 + b"\n", "damaged"),
         (lambda data: b'"' + data * 500, "damaged"),
         (lambda data: data + b"\n" * LARGEST_RECORD, "larger than 20 MB"),
+        (lambda data: data + b"a.so,,\n" * MOST_ROWS, "more than 100,000 lines"),
     ],
 )
 def test_a_spoilt_record_is_unknown_and_no_damage(unpacked, spoil, reason):

@@ -9,6 +9,7 @@ from torchready.system.fs import read_text
 
 LARGEST_RECORD = 20_000_000
 """In bytes. Torch's, which lists 12,000 files, has 1.3 million."""
+MOST_ROWS = 100_000
 
 _LIBRARY = re.compile(r"\.(dll|pyd|dylib|so(\.[0-9]+)*)$", re.IGNORECASE)
 _SIZE = re.compile(r"[0-9]{1,15}")
@@ -72,8 +73,11 @@ def read_record(path: str) -> list[RecordedFile]:
     # A wheel's own RECORD may end in its row for itself, without a line end.
     if not text.endswith(("\n", "\r", "RECORD,,")):
         raise BadRecord("its RECORD is cut off")
+    lines = text.splitlines()
+    if len(lines) > MOST_ROWS:
+        raise BadRecord(f"its RECORD has more than {MOST_ROWS:,} lines")
     try:
-        return [_recorded_file(row) for row in csv.reader(filter(str.strip, text.splitlines()))]
+        return [_recorded_file(row) for row in csv.reader(filter(str.strip, lines))]
     except csv.Error:
         raise BadRecord("its RECORD is damaged") from None
 
