@@ -12,6 +12,7 @@ from lsprotocol import types
 
 from tests.support.environments import install, site_packages, write, write_environment
 from tests.support.language_client import PATIENCE, editor
+from tests.support.libraries import install_package, shared_object
 from tests.support.nvml import RTX_5090, stand_in
 from tests.support.sandbox import BLACKWELL, LINUX, write_machine
 from torchready.session.following import WorkspaceScope, read_update, start_watcher, watched_for
@@ -33,6 +34,21 @@ async def test_an_environment_is_made_filled_deleted_and_made_again(sandbox):
         assert (await ed.status("not-installed")).environment is None
         write_environment(root, {"torch": "2.9.1+cu128"})
         assert (await ed.status("ready")).text == "RTX 4090"
+
+
+async def test_a_lost_library_is_noticed_and_so_is_its_return(sandbox):
+    sandbox.given("torch\n", on=LINUX, installed={"torch": "2.8.0+cu128"})
+    site = site_packages(sandbox.environment)
+    library = shared_object(needs=["libcudnn.so.9"], rpath="$ORIGIN/../../nvidia/cudnn/lib")
+    cudnn = {"nvidia/cudnn/lib/libcudnn.so.9": shared_object("libcudnn.so.9")}
+    install_package(site, "nvidia-cudnn-cu12", "9.10", cudnn)
+    install_package(site, "onnxruntime-gpu", "1.22.0", {"onnxruntime/capi/runtime.so": library})
+    async with editor(sandbox, env=str(sandbox.environment)) as ed:
+        await ed.status("ready")
+        (site / "onnxruntime/capi/runtime.so").unlink()
+        await ed.status("problem")
+        write(site / "onnxruntime/capi/runtime.so", library)
+        await ed.status("ready")
 
 
 async def test_an_install_does_not_flicker(sandbox):

@@ -11,7 +11,7 @@ from torchready.formats.registry import kind_of
 from torchready.matrix.matrix import Matrix
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
-from torchready.model.paths import is_within, name_of, parent
+from torchready.model.paths import is_within, joined, name_of, parent
 from torchready.project.route import Route
 from torchready.project.settings import SETTINGS_FILES, Settings
 from torchready.resolve.context import CheckContext
@@ -198,7 +198,7 @@ def _environment_paths(session: Session, scope: WorkspaceScope) -> list[str]:
     paths = [f"{folder}/.python-version" for folder in up_to_repository(scope.folder)]
     roots = [environment.root for environment in environments]
     for environment in environments:
-        paths += environment.contents.library_folders
+        paths += _library_folders(environment)
         if environment.kind == "embedded":
             paths += path_files(environment.root)
         if environment.interpreter:
@@ -218,6 +218,15 @@ def _environment_paths(session: Session, scope: WorkspaceScope) -> list[str]:
         paths += uv_config_files(session.environ)
         paths.append(store_path(session.environ))
     return paths
+
+
+def _library_folders(environment: Environment) -> list[str]:
+    """Return the folders in which a library may go missing, or a lost file come back, as from a virus quarantine."""
+    contents = environment.contents
+    files = [library for add_on in contents.add_ons for library in add_on.libraries]
+    files += [package.example.path for package in contents.damaged]
+    in_packages = [parent(joined(site, file)) for site in environment.site_packages for file in files]
+    return list(dict.fromkeys([*contents.library_folders, *in_packages]))
 
 
 def _discovery_paths(folder: str, searched: Sequence[str], environ: Mapping[str, str]) -> list[str]:
