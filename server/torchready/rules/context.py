@@ -47,6 +47,7 @@ class RuleContext:
         self.machine = check_context.machine
         self.compiling = check_context.compiling
         self.sharing = check_context.sharing
+        self.verification = check_context.verification
         self.stack = stack
         """Torch and its companions. None if there is no torch, or it is not known which."""
         self.requirements = requirements
@@ -355,7 +356,6 @@ class InstalledEnvironment(RuleContext):
     ) -> None:
         """`installs` are the ways to install the project that are meant for this machine, best first."""
         self.environment = environment
-        self.verification = check_context.verification
         self.installs = [install for install in installs if install.requirements]
         self._install = _closest_install(self.installs, stack)
         super().__init__(check_context, stack, self._install.requirements if self._install else {})

@@ -6,7 +6,7 @@ default. A mirror of PyTorch's index is recognised by its path.
 
 An installed build of any origin is judged by the kernels in its own files, and that verdict stands for the files
 that it satisfies. It stays unknown only if its kernels cannot be read, if the GPU's capability is not known, or if
-nothing says which driver its CUDA needs. `torchready verify` then runs it on the GPU, and the result is remembered.
+nothing says which driver its CUDA needs. `torchready verify` then runs it on the GPU, and a pass settles it.
 """
 
 from collections.abc import Iterator
@@ -54,4 +54,8 @@ def _is_settled_by_installed(install: PredictedInstall) -> bool:
         return False
     if not all(name in installed.packages for name in install.requirements):
         return False
-    return installed.compatibility(install.target, install.matrix).is_judged
+    if install.verification and install.verification.proves_device:
+        return True
+    compatibility = installed.compatibility(install.target, install.matrix)
+    has_no_gpu_to_fit = compatibility.cpu_only and install.required_backend is None
+    return compatibility.is_judged or has_no_gpu_to_fit
