@@ -15,7 +15,9 @@ import sys
 # Before any other import: only the environment may supply modules, never this script's folder.
 sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.dirname(os.path.realpath(__file__))]
 
+import contextlib
 import faulthandler
+import glob
 import importlib
 import importlib.util
 import json
@@ -223,7 +225,7 @@ class Agent:
             if sys.platform == "win32":
                 load_dll(ctypes, path)
             else:
-                ctypes.CDLL(path)
+                load_shared_object(ctypes, path, os.path.dirname(self.torch.__file__))
         except OSError as error:
             raise Failure(str(error)) from error
         return ""
@@ -260,6 +262,25 @@ class Agent:
 
 def first_cause(error: BaseException) -> BaseException:
     return first_cause(error.__cause__) if error.__cause__ else error
+
+
+def load_shared_object(ctypes: Any, path: str, torch_folder: str) -> None:
+    """Link a library, if need be with torch's symbols made global, as cuda-core does for one that links to no torch."""
+    try:
+        ctypes.CDLL(path)
+    except OSError as error:
+        if "undefined symbol" not in str(error):
+            raise
+        make_global(ctypes, os.path.join(torch_folder, "lib"))
+        ctypes.CDLL(path)
+
+
+def make_global(ctypes: Any, folder: str) -> None:
+    """Offer the symbols of those of torch's libraries that are loaded to every library that follows."""
+    for pattern in ("libc10*.so", "libtorch*.so"):
+        for library in glob.glob(os.path.join(glob.escape(folder), pattern)):
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(library, os.RTLD_GLOBAL | os.RTLD_NOLOAD)
 
 
 def load_dll(ctypes: Any, path: str) -> None:
