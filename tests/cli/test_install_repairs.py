@@ -120,6 +120,20 @@ def test_several_faults_are_mended_by_one_plan(shop, maker):
     assert [path.name for path in site_packages(shop.venv).glob("onnxruntime/capi/only*")] == ["only_15.py"]
 
 
+def test_a_runtime_for_another_cuda_is_replaced_although_it_shares_files(shop):
+    provider = {"onnxruntime/capi/libonnxruntime_providers_cuda.so": shared_object(needs=["libcublas.so.11"])}
+    library = {"onnxruntime/__init__.py": "", "onnxruntime/capi/libonnxruntime.so": shared_object(exports=["old"])}
+    shop.index.add(PYPI, wheel("onnxruntime-gpu", "1.18.0", provider | library))
+    by_hand(shop.with_venv("uv", *HEALTHY), "install", "onnxruntime", "whisper")
+    by_hand(shop, "install", "onnxruntime-gpu==1.18.0")
+    assert "remove onnxruntime" in run(shop, "check").out
+
+    install(shop)
+
+    assert (shop.versions()["onnxruntime-gpu"], "onnxruntime" in shop.versions()) == ("1.32.0", False)
+    assert run(shop, "check").code == 0
+
+
 def test_a_damaged_torch_comes_again_from_where_it_came_and_in_no_other_build(shop):
     shop.with_venv("uv", *HEALTHY)
     (site_packages(shop.venv) / LIBTORCH).unlink()

@@ -39,6 +39,7 @@ from torchready.rules.repairs import (
     provider_of,
     with_version,
 )
+from torchready.rules.runtime_library_conflict import packages_to_remove
 from torchready.rules.symbols import describe_missing, describe_symbols
 
 NAME = "extension-mismatch"
@@ -47,11 +48,11 @@ NAME = "extension-mismatch"
 def check(context: InstalledEnvironment) -> Iterator[Finding]:
     if not can_judge_add_ons(context):
         return
-    explained = set()
+    explained = packages_to_remove(context)
     for add_on, failure in failing_add_ons(context):
-        explained.add(add_on.name)
-        if not lacks_only_gpu_runtime(context, add_on, failure):
+        if add_on.name not in explained and not lacks_only_gpu_runtime(context, add_on, failure):
             yield _will_not_load(context, add_on, failure)
+        explained.add(add_on.name)
     for add_on in context.environment.contents.add_ons:
         if add_on.name not in explained and (finding := _lacks_gpu_code(context, add_on)):
             explained.add(add_on.name)
@@ -128,7 +129,8 @@ def _failed_last_test(context: InstalledEnvironment, result: AddOnResult) -> Fin
     if result.refused_by_loader:
         cure = another_build(context, name)
     elif result.next_step and not commands_in(result.next_step):
-        cure = by_hand(result.next_step)
+        # Such a step may change nothing in the environment, and then only another run ends this finding.
+        cure = by_hand(f"{result.next_step} Then run `torchready verify` again.")
     else:
         cure = by_hand(f"Search the issues of {name} for this error, or uninstall it if the project does not use it.")
     fact = f"The installed {with_version(context, name)} failed its last test: {result.error}."

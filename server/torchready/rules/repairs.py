@@ -12,7 +12,7 @@ from torchready.model.urls import file_name, redacted
 from torchready.resolve.requirements import merged_requirement
 from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import InstalledEnvironment
-from torchready.rules.messages import build_name
+from torchready.rules.messages import build_name, listed
 
 
 class Cure(NamedTuple):
@@ -79,6 +79,16 @@ def by_install(context: InstalledEnvironment, purpose: str, repair: Repair) -> C
     return Cure(Advice(f"Run `torchready install` {purpose}.", "install"), repair)
 
 
+def by_replacing(context: InstalledEnvironment, name: str, purpose: str, repair: Repair) -> Cure:
+    """Advise `install` for another build of a package. A package that it has overwritten must go first."""
+    contents = context.environment.contents
+    sharing = [other for conflict in contents.conflicts if conflict.on_disk == name for other in conflict.packages]
+    rivals = [other for other in sharing if other != name and other not in contents.torch_and_needs]
+    if rivals:
+        purpose += f", and to remove {listed(rivals)}, which has the same files"
+    return by_install(context, purpose, repair._replace(remove=(*repair.remove, *rivals)))
+
+
 def unless_torch_changes(context: InstalledEnvironment, cure: Cure) -> Cure:
     """Hold back a cure that is made for the installed torch, if another finding asks for a different one."""
     if not context.torch_will_change:
@@ -103,11 +113,11 @@ def _another_build(context: InstalledEnvironment, name: str) -> Cure:
     if adviser and context.matrix.packages[name].has_index_builds and (advice := adviser.companion(name)):
         return Cure(advice)
     if wanted := _solved_build(context, name):
-        return by_install(context, f"to get {wanted}", repair)
+        return by_replacing(context, name, f"to get {wanted}", repair)
     add_on = context.environment.contents.add_on(name)
     if add_on and not add_on.from_index and not context.environment.conda_owns(name):
         return Cure(rebuild_advice(context, name))
-    return by_install(context, f"to look for a wheel of {name} that fits this torch", repair)
+    return by_replacing(context, name, f"to look for a wheel of {name} that fits this torch", repair)
 
 
 def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:

@@ -36,6 +36,7 @@ from torchready.rules.repairs import (
     another_build,
     by_hand,
     by_install,
+    by_replacing,
     has_gpu,
     is_pinned,
     line_for,
@@ -55,7 +56,7 @@ _MOST_NAMED = 3
 
 def check(context: InstalledEnvironment) -> Iterator[Finding]:
     overwrites = [_Overwrite(context, conflict) for conflict in context.environment.contents.conflicts]
-    losers = {overwrite.loser for overwrite in overwrites}
+    losers = packages_to_remove(context)
     # Of three packages with the same files, two that must both go are no conflict of their own.
     yield from (overwrite.finding() for overwrite in overwrites if overwrite.winner not in losers)
     if not can_judge_add_ons(context):
@@ -63,6 +64,11 @@ def check(context: InstalledEnvironment) -> Iterator[Finding]:
     for add_on, failure in failing_add_ons(context):
         if add_on.name not in losers and lacks_only_gpu_runtime(context, add_on, failure):
             yield _lacks_runtime(context, add_on, failure)
+
+
+def packages_to_remove(context: InstalledEnvironment) -> set[str]:
+    """Name the loser of each conflict. It is to go, so whether it loads does not matter."""
+    return {_Overwrite(context, conflict).loser for conflict in context.environment.contents.conflicts}
 
 
 def _cuda_of_torch(context: InstalledEnvironment) -> Numbers:
@@ -115,7 +121,7 @@ def _build_for_cuda_of_torch(context: InstalledEnvironment, name: str) -> Cure |
     if is_pinned(context, name) or (is_other_package and line_for(context, name)):
         return by_hand(f"Ask for {build} in the project's files, then run `torchready install`.")
     repair = Repair(remove=(name,) if is_other_package else (), add=(str(build),))
-    return by_install(context, f"to get {build}, which is built for torch's CUDA", repair)
+    return by_replacing(context, name, f"to get {build}, which is built for torch's CUDA", repair)
 
 
 def _preloaded_wheels(context: InstalledEnvironment, failure: LoadFailure) -> tuple[str, ...]:
