@@ -106,6 +106,12 @@ def test_onnxruntime_is_tried_only_through_the_interface_that_it_has(project):
     assert verdicts(project.verify()) == {"onnxruntime-gpu": "fails"}
 
 
+def test_an_add_ons_own_error_is_quoted_whole_and_not_blamed_on_torch(project):
+    add(project, "codec", "raise RuntimeError('Could not load it. Likely causes:\\n 1. FFmpeg')")
+    project.verify()
+    assert "FAILED: codec does not work: RuntimeError: Could not load it.\n" in project.printed
+
+
 def test_a_hang_is_stopped_and_the_next_add_on_is_loaded(project, monkeypatch):
     monkeypatch.setattr("torchready.actions.verify.add_ons._ADD_ON_TIMEOUT", 2)
     add(project, "hangs", "import time; time.sleep(600)")

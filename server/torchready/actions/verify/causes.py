@@ -64,7 +64,8 @@ class Explainer(NamedTuple):
         finding = self.finding_about(result.name)
         if finding and finding.fails:
             return finding.fact
-        return f"{result.name} does not work beside this torch: {result.error}."
+        where = " beside this torch" if result.refused_by_loader else ""
+        return f"{result.name} does not work{where}: {result.error}."
 
     def finding_about(self, name: str) -> Finding | None:
         """Return what a check says of a package: a warning or an error, if there is one."""
@@ -99,6 +100,9 @@ class Explainer(NamedTuple):
         first_line = ending.summary.strip().partition("\n")[0]
         for site in self.environment.site_packages:
             first_line = first_line.replace(f"{site}/", "")
+        if first_line.endswith(":") and ". " in first_line:
+            # The last sentence leads to the lines that are left out, as "Likely causes:" does.
+            first_line = first_line.rpartition(". ")[0]
         return first_line[:_LONGEST_QUOTE].rstrip(".: ")
 
 
