@@ -165,9 +165,10 @@ def test_a_library_that_is_opened_later_fails_later(judge):
     assert "first convolution" in finding.fact
 
 
-def test_a_library_that_was_replaced_by_a_whole_one_is_left(judge):
+def test_a_library_that_was_replaced_by_a_whole_one_is_left_once_it_has_passed(judge):
     replaced = DamagedPackage("torch", DamagedFile("torch/lib/libtorch_cpu.so", 9, 8, is_replaced=True), 1, False)
-    finding = only(judge(damaged=(replaced,)))
+    assert verdicts(judge(damaged=(replaced,))) == [(BROKEN, "warning")]
+    finding = only(judge(damaged=(replaced,), verification=PASSED))
     assert (finding.severity, finding.data.repair) == ("info", None)
 
 

@@ -1,6 +1,7 @@
 """`check` on environments with compiled libraries, from their files to the report."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -157,3 +158,19 @@ def test_a_package_of_many_failing_libraries_opens_each_only_a_few_times(sandbox
     monkeypatch.setattr(linking, "open_library", lambda path: opened.append(path) or open_library(path))
     assert sandbox.faults() == {"extension-mismatch"}
     assert len(files) <= sum("/many/" in path for path in opened) <= 3 * len(files)
+
+
+def test_another_cudnn_is_a_warning_though_torch_loads(sandbox, site):
+    shutil.rmtree(site / "nvidia_cudnn_cu13-9.24.dist-info")
+    install_package(
+        site, "nvidia-cudnn-cu13", "9.30", {"nvidia/cudnn/lib/libcudnn.so.9": shared_object("libcudnn.so.9")}
+    )
+    assert sandbox.findings() == {"broken-environment": "warning"}
+
+
+@pytest.mark.parametrize(("requires", "severity"), [([], "warning"), (["nvidia-nccl-cu12"], "info")])
+def test_a_newer_nccl_over_torchs_is_left_only_for_a_package_that_needs_it(sandbox, site, requires, severity):
+    library = shared_object("libnccl.so.2", exports=["ncclCommResume", "ncclNew"])
+    install_package(site, "nvidia-nccl-cu12", "2.32", {NCCL: library})
+    install_package(site, "xgboost", "3.0", {"xgboost.py": ""}, requires=requires)
+    assert sandbox.findings() == {"runtime-library-conflict": severity}

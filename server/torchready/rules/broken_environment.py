@@ -5,8 +5,9 @@ what the installer recorded. It is an error where `import torch` will fail, as w
 `libtorch_cuda.so` was deleted. It is a warning where something may fail later: cuDNN opens most of its libraries only
 at the first convolution. An add-on that has lost files is reported too.
 
-What people do on purpose is `info` while torch loads: a newer NCCL or sympy than torch asks for, no triton, a library
-that was stripped or replaced, or the system's CUDA libraries in place of NVIDIA's wheels.
+What people do on purpose is `info` while torch loads: a newer NCCL or sympy than torch asks for, no triton, or the
+system's CUDA libraries in place of NVIDIA's wheels. Another cuDNN or cuBLAS, or a library that was stripped or
+replaced, is a warning until `torchready verify` has passed.
 
 A venv only points to the Python that made it, and stops working when that is removed or upgraded. An install that is
 interrupted, or that meets a file in use on Windows, leaves folders such as `~orch` and a torch that does not import.

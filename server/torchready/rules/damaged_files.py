@@ -9,7 +9,7 @@ from torchready.model.paths import name_of
 from torchready.rules.context import InstalledEnvironment
 from torchready.rules.messages import listed
 from torchready.rules.repairs import Cure, by_hand, by_install, package_finding, unless_torch_changes, with_version
-from torchready.rules.torch_import import is_for_torch, is_known_to_load, is_supplied_by_system
+from torchready.rules.torch_import import is_for_torch, is_known_to_load, is_known_to_work, is_supplied_by_system
 
 _MOST_NAMED = 4
 
@@ -44,7 +44,7 @@ def check_files(
 
 
 def _harmless_to_torch(context: InstalledEnvironment, damaged: Sequence[DamagedPackage]) -> list[DamagedPackage]:
-    """Return the packages whose libraries were replaced by whole ones, or dropped for those of the system."""
+    """Return the packages whose libraries were replaced by ones that work, or dropped for those of the system."""
     if not is_known_to_load(context):
         return []
     table = LibraryTable(context.matrix)
@@ -52,7 +52,8 @@ def _harmless_to_torch(context: InstalledEnvironment, damaged: Sequence[DamagedP
     return [
         package
         for package in damaged
-        if package.example.is_replaced or (system_supplies and table.role_of(package.name) == "library")
+        if (package.example.is_replaced and is_known_to_work(context))
+        or (system_supplies and table.role_of(package.name) == "library")
     ]
 
 

@@ -7,7 +7,7 @@ Otherwise it looks for the package's build for torch's CUDA.
 Some packages install the same files, and the last one wins: `nvidia-nccl-cu12` and `nvidia-nccl-cu13`, `onnxruntime`
 and `onnxruntime-gpu`, two builds of CuPy. No installer notices. The one to keep is the one that torch requires, or
 else the one for the GPU and for torch's CUDA. It is an error if `import torch` will fail, a warning if a package is
-left with the wrong files, and `info` if the right files are on disk or a newer NCCL serves torch as well.
+left with the wrong files, and `info` if the right files are on disk or another package's newer NCCL serves torch too.
 
 Uninstalling the other package deletes the files that they share. `torchready install` removes it, and leaves the one
 to keep whole.
@@ -45,7 +45,13 @@ from torchready.rules.repairs import (
     with_version,
 )
 from torchready.rules.symbols import describe_missing
-from torchready.rules.torch_import import describe_import_failure, import_causes, is_for_torch, is_known_to_load
+from torchready.rules.torch_import import (
+    describe_import_failure,
+    import_causes,
+    is_for_torch,
+    is_known_to_load,
+    is_known_to_work,
+)
 
 NAME = "runtime-library-conflict"
 
@@ -226,7 +232,9 @@ class _Overwrite:
     def _consequence_for_torch(self, on_gpu: Severity) -> tuple[Severity, str]:
         if not is_known_to_load(self._context):
             return "warning", "so torch may fail to load or to run"
-        if self._conflict.on_disk and self._serves_any_cuda and self._loser_is_as_new():
+        # A loser that another package requires would only come back.
+        may_stay = bool(self._dependents) or is_known_to_work(self._context)
+        if may_stay and self._conflict.on_disk and self._serves_any_cuda and self._loser_is_as_new():
             return "info", "which does not keep torch from loading"
         return on_gpu, "so torch runs with files that it was not built for, and may fail on a GPU"
 

@@ -68,6 +68,11 @@ def is_known_to_load(context: InstalledEnvironment) -> bool:
     return torch is not None and torch.verdict == "loads"
 
 
+def is_known_to_work(context: InstalledEnvironment) -> bool:
+    """Tell whether `verify` has passed. That all symbols resolve does not show that a library works with torch."""
+    return context.verification is not None and is_known_to_load(context)
+
+
 def is_supplied_by_system(context: InstalledEnvironment, wheels: Collection[str]) -> bool:
     """Tell whether torch loads with the system's libraries in place of some wheels, as in an image that drops them."""
     torch, table = context.environment.contents.torch, LibraryTable(context.matrix)

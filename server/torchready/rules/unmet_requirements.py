@@ -88,8 +88,14 @@ def _harmless(
     harmless = [unmet for unmet in missing if table.role_of(unmet.name) in roles]
     # Torch's libraries for macOS are not read, and it takes none from a requirement there.
     if has_other_cause or is_known_to_load(context) or context.target.os == "macos":
-        harmless += [unmet for unmet in other_versions if _is_newer(unmet.installed or "", unmet.specifier)]
+        harmless += [unmet for unmet in other_versions if _is_safe_upgrade(unmet, table)]
     return harmless
+
+
+def _is_safe_upgrade(unmet: UnmetRequirement, table: LibraryTable) -> bool:
+    """Tell whether a newer version is known to serve. NCCL's does, but torch is tested with one cuDNN and cuBLAS."""
+    is_tied_to_torch = table.role_of(unmet.name) == "library" and not table.serves_any_cuda(unmet.name)
+    return not is_tied_to_torch and _is_newer(unmet.installed or "", unmet.specifier)
 
 
 def _is_newer(installed: str, required: str) -> bool:
