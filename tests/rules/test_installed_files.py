@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.environments import site_packages, write_environment
+from tests.support.environments import site_packages, write, write_environment
 from tests.support.gpu_code import fatbin
 from tests.support.libraries import install_package, shared_object
 from tests.support.sandbox import LINUX
@@ -174,3 +174,13 @@ def test_a_newer_nccl_over_torchs_is_left_only_for_a_package_that_needs_it(sandb
     install_package(site, "nvidia-nccl-cu12", "2.32", {NCCL: library})
     install_package(site, "xgboost", "3.0", {"xgboost.py": ""}, requires=requires)
     assert sandbox.findings() == {"runtime-library-conflict": severity}
+
+
+@pytest.mark.parametrize(
+    ("needs", "faults"), [(["libc10.so"], {"extension-mismatch"}), (["libc10.so", "libshm.so"], set()), ([], set())]
+)
+def test_an_unreadable_library_of_torch_leaves_in_doubt_only_what_may_use_it(sandbox, site, needs, faults):
+    write(site / "torch/lib/libc10.so", shared_object("libc10.so"))
+    write(site / "torch/lib/libshm.so", "no library")
+    install_package(site, "fast", "1.0", {"fast/_C.so": shared_object(imports=[OLD_CHECK], needs=needs)})
+    assert sandbox.faults() == faults

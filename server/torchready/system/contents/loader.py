@@ -269,7 +269,7 @@ class Loader:
     def _missing_from_torch(self, imports: Mapping[str | None, list[str]], closure: _Closure) -> list[str]:
         if not imports or closure.owner.package.name == "torch":
             return []
-        if self._why_torch_is_unknown:
+        if self._why_torch_is_unknown and not self._links_to_read_part_of_torch(closure):
             closure.doubts["torch"] = self._why_torch_is_unknown
             return []
         missing = []
@@ -279,6 +279,19 @@ class Loader:
             elif dll := self._provider(name, closure):
                 missing += self._reader.undefined(symbols, [dll])
         return missing
+
+    def _links_to_read_part_of_torch(self, closure: _Closure) -> bool:
+        """Tell whether an add-on names libraries of torch, and they and all those that they lead to were read."""
+        unvisited = list(closure.libraries.values())
+        visited: set[str] = set()
+        while unvisited:
+            names = {key for key in unvisited.pop().needed_keys if library_kind(key) == "torch"} - visited
+            libraries = [self._provider(name, closure) for name in names]
+            if None in libraries:
+                return False
+            visited |= names
+            unvisited += filter(None, libraries)
+        return bool(visited)
 
     def _undefined_anywhere(self, symbols: Sequence[str], closure: _Closure) -> list[str]:
         """Return the symbols in torch's namespaces that neither torch nor an add-on that extends them defines."""
