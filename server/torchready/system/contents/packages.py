@@ -12,6 +12,7 @@ from torchready.matrix.matrix import Matrix
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.system.contents.records import BadRecord, RecordedFile, read_record
 from torchready.system.contents.stamps import StampedFiles
+from torchready.system.contents.variants import spare_builds
 from torchready.system.dist_info import MetadataEntry, metadata_entries, read_distribution
 
 _AFTER_NAME = re.compile(r"[^\w.-]")
@@ -64,8 +65,18 @@ def read_packages(environment: Environment, files: StampedFiles) -> dict[str, Re
         entries.sort(key=lambda entry: not _is_version_of(entry, environment.packages.get(entry.name)))
         for entry in entries:
             if entry.name not in packages:
-                packages[entry.name] = _read_package(entry, site, environment.packages.get(entry.name), files)
+                package = _read_package(entry, site, environment.packages.get(entry.name), files)
+                packages[entry.name] = _without_deleted_spares(package, environment.packages.get("torch"), files)
     return packages
+
+
+def _without_deleted_spares(
+    package: RecordedPackage, torch: InstalledPackage | None, files: StampedFiles
+) -> RecordedPackage:
+    """Forget the libraries for other GPUs and CUDAs that a slim image has deleted, as nothing here would load them."""
+    spare = spare_builds((library.path for library in package.libraries), torch)
+    deleted = {path for path in spare if files.size(f"{package.site}/{path}") is None}
+    return package._replace(libraries=tuple(library for library in package.libraries if library.path not in deleted))
 
 
 def _is_version_of(entry: MetadataEntry, package: InstalledPackage | None) -> bool:

@@ -1,7 +1,7 @@
 """Which of a package's libraries are builds of one thing, and which of those builds the package would load."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from torchready.model.environment import InstalledPackage
 from torchready.model.machine import Python
@@ -45,12 +45,29 @@ def pick_builds(builds: dict[str, LinkedLibrary], torch: InstalledPackage | None
     Of `cpu`, `cuda118`, `cuda126`, `cuda130` and `rocm64`, torch 2.8.0+cu128 gets `cuda126`. Names that say nothing of
     torch, such as those of one build for each FFmpeg, all stay: the package tries them in turn.
     """
-    paths = list(builds)
-    if torch is not None and torch.variant:
-        paths = _for_release(paths, parse_numbers(torch.version) or ())
-        paths = _for_backend(paths, torch.variant)
-        paths = _for_cuda(paths, parse_numbers(torch.cuda or "") or ())
-    return [builds[path] for path in paths]
+    return [builds[path] for path in _named_for(torch, list(builds))]
+
+
+def spare_builds(paths: Iterable[str], torch: InstalledPackage | None) -> set[str]:
+    """Return the libraries that are named for a release of another backend or CUDA, beside one for this torch.
+
+    With torch 2.8.0+cu128, those are bitsandbytes' `cuda118` and `rocm64`. A bare `cpu`, as in libtorch_cpu.so, is not.
+    """
+    builds_by_part: dict[str, list[str]] = {}
+    for path in filter(_backend, paths):
+        builds_by_part.setdefault(part_name(path), []).append(path)
+    spare = set()
+    for builds in builds_by_part.values():
+        spare |= set(filter(_backend_release, builds)).difference(_named_for(torch, builds))
+    return spare
+
+
+def _named_for(torch: InstalledPackage | None, paths: Sequence[str]) -> Sequence[str]:
+    if torch is None or not torch.variant:
+        return paths
+    paths = _for_release(paths, parse_numbers(torch.version) or ())
+    paths = _for_backend(paths, torch.variant)
+    return _for_cuda(paths, parse_numbers(torch.cuda or "") or ())
 
 
 def _for_release(paths: Sequence[str], release: Numbers) -> list[str]:
@@ -81,6 +98,12 @@ def _backend(text: str) -> str | None:
     return _BACKEND_NAMES.get(word, word)
 
 
+def _backend_release(path: str) -> str:
+    """Return "126" for `cuda126` and "" for `cuda`. The path must name a backend."""
+    _, number = _BACKEND.findall(path.lower())[-1]
+    return str(number)
+
+
 def _for_cuda(paths: Sequence[str], cuda: Numbers) -> list[str]:
     """Take the newest of torch's major version that is not newer than torch's, or else the oldest of that major."""
     versions = {path: _cuda_version(path) for path in paths}
@@ -95,6 +118,5 @@ def _cuda_version(path: str) -> Numbers | None:
     """Return (12, 6) for `cuda126` and `cu12.6`, and (12,) for `cu12`."""
     if _backend(path) != "cuda":
         return None
-    _, number = _BACKEND.findall(path.lower())[-1]
-    digits = re.sub("[._]", "", number)
+    digits = re.sub("[._]", "", _backend_release(path))
     return parse_numbers(f"{digits[:_CUDA_MAJOR_DIGITS]}.{digits[_CUDA_MAJOR_DIGITS:]}".rstrip("."))
