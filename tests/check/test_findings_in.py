@@ -7,7 +7,7 @@ import pytest
 from tests.check.test_rechecking import CONTEXTS, TEXTS, FilesInMemory, context_for, loaded
 from torchready.model.machine import Driver
 from torchready.rules.compile_need import brings_toolkit
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.session.checking import check_everywhere
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,9 @@ from torchready.model.contents import Contents
 from torchready.model.finding import Finding
 from torchready.resolve.context import CheckContext
 from torchready.rules import index_shadows_pypi, numpy_abi
-from torchready.rules.context import InstalledEnvironment, PredictedInstall
+from torchready.rules.context import PredictedInstall
 from torchready.rules.failed_verification import failed_verification
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.registry import RULES, Stage, rule_of
 from torchready.rules.stages import check_stack, run_stage
 

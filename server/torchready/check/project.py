@@ -18,7 +18,7 @@ from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
 from torchready.rules.compile_need import brings_toolkit
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 
 
 def check_project(

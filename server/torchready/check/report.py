@@ -21,7 +21,8 @@ from torchready.model.finding import Finding
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
-from torchready.rules.context import InstalledEnvironment, PredictedInstall, ProjectInstalls
+from torchready.rules.context import PredictedInstall, ProjectInstalls
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.stages import check_project_installs
 
 _T = TypeVar("_T")

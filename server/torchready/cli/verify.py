@@ -11,7 +11,7 @@ from torchready.cli.choosing import open_chosen_project
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.model.verification import Verification
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.session.session import Session
 
 

@@ -7,7 +7,7 @@ from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import CompiledPackage, Contents
 from torchready.model.note import Note, Verdict
 from torchready.model.paths import name_of
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import device_names, listed
 from torchready.rules.repairs import with_version
 from torchready.rules.symbols import describe_missing

@@ -32,7 +32,7 @@ from torchready.report.sub_projects import (
 )
 from torchready.report.toolchain import toolchain_rows
 from torchready.report.unjudged import not_judged
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import device_names, gpus_with_capability, listed
 from torchready.rules.registry import Category, Stage, rule_of
 from torchready.rules.symbols import describe_missing

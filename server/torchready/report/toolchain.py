@@ -12,7 +12,8 @@ from torchready.report.packages import describe_fault, is_cudnn, verdict_of_need
 from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import StackPackage
 from torchready.rules.compile_need import CompileNeed, brings_toolkit, compile_needs
-from torchready.rules.context import InstalledEnvironment, RuleContext
+from torchready.rules.context import RuleContext
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.repairs import with_version
 from torchready.rules.torch_import import load_failure
 from torchready.session.session import Session

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import CompiledPackage, LoadFailure
 from torchready.model.finding import Severity
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.repairs import by_hand, has_gpu
 from torchready.rules.torch_import import import_will_fail
 

@@ -26,8 +26,8 @@ from torchready.model.contents import LoadFailure
 from torchready.model.finding import Advice, Finding, Repair
 from torchready.model.paths import name_of, parent
 from torchready.rules import known_issue, library_path_shadowing
-from torchready.rules.context import InstalledEnvironment
 from torchready.rules.damaged_files import check_files
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.registry import RULES
 from torchready.rules.repairs import (
     Cure,

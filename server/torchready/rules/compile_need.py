@@ -13,7 +13,8 @@ from torchready.model.paths import name_of
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 from torchready.project.route import Route
-from torchready.rules.context import InstalledEnvironment, PredictedInstall, RuleContext
+from torchready.rules.context import PredictedInstall, RuleContext
+from torchready.rules.installed import InstalledEnvironment
 
 # The label of a prebuilt wheel, such as +cu126torch2.7 or +pt24cu121.
 _PREBUILT_LABEL = r"\+.*(cu|torch|pt)[0-9]"

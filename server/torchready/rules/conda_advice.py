@@ -17,7 +17,8 @@ from torchready.model.numbers import dotted
 from torchready.resolve.conda_builds import CONDA_FORGE, PYTORCH_CHANNEL, CondaBuild, fitting_conda_build, has_release
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
-from torchready.rules.context import InstalledEnvironment, RuleContext
+from torchready.rules.context import RuleContext
+from torchready.rules.installed import InstalledEnvironment
 
 _CHANNELS = {PYTORCH_CHANNEL: (PYTORCH_CHANNEL, "nvidia"), CONDA_FORGE: (CONDA_FORGE,), "defaults": ("defaults",)}
 """The channels to name for a torch from each. Any other is left to the user's configuration, as its address is lost."""

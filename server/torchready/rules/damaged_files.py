@@ -6,7 +6,7 @@ from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import DamagedPackage
 from torchready.model.finding import Finding, Repair
 from torchready.model.paths import name_of
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import listed
 from torchready.rules.repairs import Cure, by_hand, by_install, package_finding, unless_torch_changes, with_version
 from torchready.rules.torch_import import is_for_torch, is_known_to_load, is_known_to_work, is_supplied_by_system

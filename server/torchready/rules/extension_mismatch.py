@@ -30,7 +30,7 @@ from torchready.rules.add_ons import (
     has_fault_of_files,
     lacks_only_gpu_runtime,
 )
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import device_names, listed
 from torchready.rules.repairs import (
     another_build,

@@ -29,7 +29,7 @@ from torchready.rules.add_ons import (
     failing_add_ons,
     lacks_only_gpu_runtime,
 )
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import listed
 from torchready.rules.repairs import (
     Cure,

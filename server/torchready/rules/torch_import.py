@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import DamagedPackage, FileConflict, LoadFailure, UnmetRequirement
 from torchready.model.paths import name_of
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.symbols import describe_missing
 
 # Python runs these before anything else of a package.

@@ -8,7 +8,7 @@ from torchready.matrix.libraries import LibraryTable
 from torchready.matrix.values import specifier, version
 from torchready.model.contents import UnmetRequirement
 from torchready.model.finding import Finding, Repair, Severity
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import listed
 from torchready.rules.repairs import Cure, by_hand, by_install, package_finding, unless_torch_changes, with_version
 from torchready.rules.torch_import import (

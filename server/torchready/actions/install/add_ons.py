@@ -9,7 +9,7 @@ from torchready.actions.transaction.inspection import installed_requirements
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.programs import InstallerFailure
 from torchready.matrix.values import satisfies
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.repairs import rebuild_advice
 from torchready.system.dist_info import Distribution, direct_url
 

@@ -16,7 +16,8 @@ from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, plain_request
 from torchready.rules import known_issue
 from torchready.rules.compile_need import brings_toolkit, compile_needs
-from torchready.rules.context import InstalledEnvironment, RuleContext
+from torchready.rules.context import RuleContext
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import listed
 from torchready.rules.recommendation import why_nothing_fits
 from torchready.rules.registry import Stage, rule_of

@@ -4,7 +4,7 @@ from torchready.check.environment import check_environment
 from torchready.model.finding import Repair
 from torchready.resolve.context import CheckContext
 from torchready.rules.conda_advice import conda_adviser
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 
 
 def conda_cure(installed: InstalledEnvironment, context: CheckContext) -> str | None:

@@ -15,8 +15,8 @@ from torchready.model.finding import Finding, Repair
 from torchready.model.urls import file_name, host_and_path, redacted
 from torchready.model.verification import Verification
 from torchready.resolve.context import CheckContext
-from torchready.rules.context import InstalledEnvironment
 from torchready.rules.failed_verification import failed_verification
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.registry import Stage, rule_of
 from torchready.system.dist_info import Distribution, direct_url
 

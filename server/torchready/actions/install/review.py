@@ -16,7 +16,7 @@ from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import StackPackage
-from torchready.rules.context import InstalledEnvironment
+from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import build_name
 from torchready.rules.registry import Stage, rule_of
 from torchready.rules.stages import check_stack

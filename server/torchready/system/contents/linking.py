@@ -20,7 +20,7 @@ class UnreadableLibrary(Exception):
     """A library that is missing or damaged."""
 
     def __init__(self, path: str, reason: str) -> None:
-        super().__init__(f"{posixpath.basename(path)} cannot be read, as {reason}")
+        super().__init__(f"{posixpath.basename(path)} cannot be read ({reason})")
 
 
 class Import(NamedTuple):
