@@ -27,6 +27,8 @@ from torchready.system.python.verifications import remember, store_path
 # Long enough for a first import through a virus scanner, and for the driver to compile PTX.
 STEP_TIMEOUT = 300.0
 _STACK_FRAME = re.compile(r' *File "(.*)", line [0-9]+ in ')
+_C_STACK_HEADING = "Current thread's C stack trace"
+"""From Python 3.14 on, a crash ends in dozens of the interpreter's own frames, which would crowd out the add-on's."""
 _SHOWN_LINES = 12
 _LONGEST_SHOWN_LINE = 500
 # From the moment of its import, onnxruntime would otherwise report to its makers.
@@ -230,7 +232,8 @@ def _why_on_the_cpu(machine: Machine) -> str:
 
 def _show_error(out: TextIO, ending: Ending) -> None:
     for text in (ending.output, ending.summary):
-        lines = [line for line in text.splitlines() if line.strip() and not _is_import_machinery(line)]
+        before_c_stack = text.partition(_C_STACK_HEADING)[0]
+        lines = [line for line in before_c_stack.splitlines() if line.strip() and not _is_import_machinery(line)]
         for line in lines[-_SHOWN_LINES:]:
             say(out, f"    | {line[:_LONGEST_SHOWN_LINE]}")
 
