@@ -43,9 +43,8 @@ def check_environment(environment: InstalledEnvironment, context: CheckContext) 
 
 def _may_stop_torch(finding: Finding, environment: InstalledEnvironment) -> bool:
     """Tell whether a finding can be the reason why torch failed its test. One about an add-on cannot."""
-    contents, package = environment.environment.contents, finding.data.package
-    is_unmet = any(unmet.name == package for unmet in contents.unmet)
-    return is_unmet or package in (None, "torch", *contents.needed_by_torch)
+    package = finding.data.package
+    return package is None or package in environment.environment.contents.torch_and_needs
 
 
 def downgrade_if_installed_works(

@@ -7,7 +7,7 @@ from torchready.cli.opening import chosen_paths, open_session, terminal
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within
 from torchready.report.terminal import harmless
-from torchready.rules.messages import listed
+from torchready.rules.messages import listed, name_one_project
 from torchready.session.partitions import Partition
 from torchready.session.session import Session
 from torchready.system.fs import project_path, resolved
@@ -86,10 +86,7 @@ def _only_one(folders: Sequence[str], session: Session, command: str) -> str:
     if len(folders) == 1:
         return folders[0]
     arguments = [session.argument_for(folder) for folder in sorted(folders)]
-    raise UserError(
-        f"Several projects lie below this folder: {listed(arguments)}. "
-        f"Name one, as in `torchready {command} {arguments[0]}`."
-    )
+    raise UserError(name_one_project(arguments, command))
 
 
 def _folder_for_new_environment(session: Session, sub_project: str) -> str:

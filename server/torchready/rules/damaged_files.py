@@ -7,7 +7,7 @@ from torchready.model.contents import DamagedPackage
 from torchready.model.finding import Finding, Repair
 from torchready.model.paths import name_of
 from torchready.rules.installed import InstalledEnvironment
-from torchready.rules.messages import listed
+from torchready.rules.messages import count_more, listed
 from torchready.rules.repairs import Cure, by_hand, by_install, package_finding, unless_torch_changes, with_version
 from torchready.rules.torch_import import is_for_torch, is_known_to_load, is_known_to_work, is_supplied_by_system
 
@@ -72,7 +72,7 @@ def _damaged_add_on(context: InstalledEnvironment, rule: str, package: DamagedPa
 def _describe(context: InstalledEnvironment, package: DamagedPackage) -> str:
     subject, file = f"The installed {with_version(context, package.name)}", package.example
     others = package.file_count - 1
-    more = f"{others} more file{'s' if others > 1 else ''}"
+    more = count_more(others, "file")
     if file.size is None:
         return f"{subject} has lost {file.path} and {more}" if others else f"{subject} has lost {file.path}"
     resized = f"{subject} has a {file.path} of {file.size:,} bytes in place of {file.recorded_size or 0:,}"

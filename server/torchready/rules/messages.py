@@ -1,6 +1,6 @@
 """Phrases that several rules and reports share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from torchready.backends.base import Device
 from torchready.backends.cuda import device_of
@@ -22,6 +22,19 @@ def listed(items: Iterable[str], conjunction: str = "and", most: int = 6) -> str
     if len(names) < 2:
         return "".join(names)
     return f"{', '.join(names[:-1])} {conjunction} {names[-1]}"
+
+
+def count_more(count: int, noun: str) -> str:
+    """Count what a message leaves unnamed, as in "1 more file" and "2 more files"."""
+    return f"{count} more {noun}{'s' if count > 1 else ''}"
+
+
+def name_one_project(arguments: Sequence[str], command: str) -> str:
+    """Ask the user to choose among sub-projects, given as they would be written after the command."""
+    return (
+        f"Several projects lie below this folder: {listed(arguments)}. "
+        f"Name one, as in `torchready {command} {arguments[0]}`."
+    )
 
 
 def device_names(devices: Iterable[Device]) -> str:

@@ -30,7 +30,7 @@ from torchready.rules.add_ons import (
     lacks_only_gpu_runtime,
 )
 from torchready.rules.installed import InstalledEnvironment
-from torchready.rules.messages import listed
+from torchready.rules.messages import count_more, listed
 from torchready.rules.repairs import (
     Cure,
     another_build,
@@ -62,7 +62,7 @@ _MOST_NAMED = 3
 
 def check(context: InstalledEnvironment) -> Iterator[Finding]:
     overwrites = [_Overwrite(context, conflict) for conflict in context.environment.contents.conflicts]
-    losers = packages_to_remove(context)
+    losers = {overwrite.loser for overwrite in overwrites}
     # Of three packages with the same files, two that must both go are no conflict of their own.
     yield from (overwrite.finding() for overwrite in overwrites if overwrite.winner not in losers)
     if not can_judge_add_ons(context):
@@ -203,7 +203,7 @@ class _Overwrite:
         others = conflict.file_count - 1
         files = name_of(conflict.example)
         if others:
-            files += f" and {others} more file{'s' if others > 1 else ''}"
+            files += f" and {count_more(others, 'file')}"
         if conflict.on_disk == self.winner:
             return f"The installed {winner} overwrote {files} of {loser}"
         if conflict.on_disk == self.loser:

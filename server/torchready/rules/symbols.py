@@ -3,7 +3,7 @@
 import re
 
 from torchready.model.contents import LoadFailure
-from torchready.rules.messages import listed
+from torchready.rules.messages import count_more, listed
 
 _LONGEST_SYMBOL = 100
 _MOST_LIBRARIES = 3
@@ -29,7 +29,7 @@ def describe_symbols(failure: LoadFailure) -> str:
     others = failure.symbol_count - 1
     if others < 1:
         return f"the symbol {name}"
-    return f"{name} and {others} more symbol{'s' if others > 1 else ''}"
+    return f"{name} and {count_more(others, 'symbol')}"
 
 
 def readable_symbol(symbol: str) -> str:

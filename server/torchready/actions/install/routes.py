@@ -3,7 +3,7 @@
 from torchready.actions.install.diagnosis import diagnose
 from torchready.check.route import RouteResult
 from torchready.model.errors import UserError
-from torchready.rules.messages import listed
+from torchready.rules.messages import name_one_project
 from torchready.session.session import Session
 
 
@@ -17,10 +17,7 @@ def choose_route(session: Session) -> RouteResult | None:
     if is_broken and diagnose(route, session.context, {}).has_right_builds:
         return route
     arguments = [session.argument_for(folder) for folder in folders]
-    raise UserError(
-        f"Several projects lie below this folder: {listed(arguments)}. "
-        f"Name one, as in `torchready install {arguments[0]}`."
-    )
+    raise UserError(name_one_project(arguments, "install"))
 
 
 def closest_route(session: Session) -> RouteResult | None:
