@@ -233,6 +233,13 @@ def test_an_add_on_that_no_index_has_is_made_again_from_its_source(judge, origin
     assert finding.data.repair is None
 
 
+def test_a_folder_in_a_command_for_windows_stays_one_argument(judge):
+    add_on = lacking_symbol("fast")._replace(from_index=False, origin="C:/R&D/fast")
+    on_windows = target(ADA).on_platform("windows", "x86_64")
+    finding = only(judge({"fast": "1.0+local"}, add_ons=(add_on,), on=on_windows))
+    assert '--no-deps "C:/R&D/fast"`' in finding.advice
+
+
 def test_an_add_on_for_the_gpu_beside_a_cpu_torch(judge):
     packages, add_ons = {"torch": "2.14.1+cpu", "fast": "1.0"}, (lacking("fast", "libcudart.so.13"),)
     assert verdicts(judge(packages, add_ons=add_ons, on=NO_GPU)) == [(MISMATCH, "error")]

@@ -8,6 +8,7 @@ from torchready.matrix.builds import ANY_VARIANT
 from torchready.model.contents import LoadFailure
 from torchready.model.finding import Advice, Finding, FindingData, Repair, Severity
 from torchready.model.requirement import RequirementLine
+from torchready.model.shell import Shell
 from torchready.model.urls import file_name, redacted
 from torchready.resolve.requirements import merged_requirement
 from torchready.rules.conda_advice import conda_adviser
@@ -152,7 +153,8 @@ def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:
 def _quoted(argument: str, context: InstalledEnvironment) -> str:
     if context.target.os != "windows":
         return shlex.quote(argument)
-    return f'"{argument}"' if " " in argument else argument
+    # The user's shell is not known here, and PowerShell takes cmd's quotes too.
+    return Shell("cmd").quoted(argument)
 
 
 def _solved_build(context: InstalledEnvironment, name: str) -> str | None:
