@@ -55,3 +55,9 @@ def test_what_a_companion_lacks_is_unmet_but_not_its_pin_on_torch(tmp_path):
 def test_a_requirement_by_address_is_not_asked_of_an_index(tmp_path):
     torch = torch_wheel(["vendor-runtime @ https://example.org/vendor_runtime-1.0-py3-none-any.whl"])
     assert Unpacked(tmp_path, torch).contents().unmet == ()
+
+
+def test_a_companions_requirement_by_address_is_not_asked_for_by_name(tmp_path):
+    files = {"torchvision/__init__.py": ""}
+    vision = wheel("torchvision", "0.29.1", files, requires=["decoder @ https://example.org/decoder.whl"])
+    assert Unpacked(tmp_path, torch_wheel(), vision).contents().unmet == ()

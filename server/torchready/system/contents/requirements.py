@@ -30,9 +30,6 @@ def follow_requirements(reading: Reading) -> TorchRequirements:
         package, extras = queue.popleft()
         for requirement in _applying(package, extras, reading):
             name, dependency = requirement.name, reading.packages.get(requirement.name)
-            # A repair by the name alone could fetch a stranger's package in place of the one at that address.
-            if dependency is None and requirement.url:
-                continue
             if dependency is None or not _admits(requirement, dependency.version):
                 installed = dependency.version if dependency else None
                 unmet.setdefault(name, UnmetRequirement(name, str(requirement.specifier), package.name, installed))
@@ -75,6 +72,9 @@ def required_by(names: Collection[str], reading: Reading) -> tuple[tuple[str, st
 def _applying(package: RecordedPackage, extras: Collection[str], reading: Reading) -> Iterator[Requirement]:
     target = reading.target._replace(python=reading.environment.python or reading.target.python)
     for requirement in declared_requirements(package, reading.files):
+        # A repair by the name alone could fetch a stranger's package in place of the one at that address.
+        if requirement.url and requirement.name not in reading.packages:
+            continue
         if any(target.applies(requirement.marker, extra) for extra in extras):
             yield requirement
 
