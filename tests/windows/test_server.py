@@ -1,14 +1,28 @@
 """The language server, as editors on Windows meet it."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.sandbox import INDEX
 from tests.windows.editor import Editor, as_neovim, as_vs_code, editing, in_lower_case
 from tests.windows.project import CPU_ONLY, FOLDER_NAME, PINNED, Project
-from tests.windows.wine import PATIENCE, PYTHON, TOOL_PYTHON
+from tests.windows.wine import PATIENCE, PYTHON, TOOL_PYTHON, Wine
 
 NAME = "requirements.txt"
 FIXED = f"-f {INDEX}/cu124/torch/\r\n{PINNED}"
+DELETE = "shutil.rmtree(*paths)"
+RENAME = "os.rename(*paths)"
+WITH_RETRIES = """import time
+for tries_left in reversed(range(10)):
+    try:
+        {change}
+        break
+    except OSError:
+        if not tries_left:
+            raise
+        time.sleep(0.3)
+"""
 
 
 @pytest.mark.parametrize(
@@ -47,7 +61,7 @@ def test_a_venv_is_deleted_and_made_again(wine, project):
     with editing(project.given(FIXED).make_venv("2.5.1+cu124")) as editor:
         assert FOLDER_NAME in editor.status("ready")["environment"]
         _wait_for_the_watches(editor, project)
-        wine.python("shutil.rmtree(paths[0])", project.venv)
+        _as_installers_do(wine, DELETE, project.venv)
         _wait_until_no_environment(editor)
         project.make_venv("2.5.1+cpu")
         editor.status("problem")
@@ -64,7 +78,7 @@ def test_a_venv_outside_the_workspace_is_deleted_while_one_of_its_files_is_open(
         editor.until(lambda: any(one["folder"].endswith("/Scripts") for one in editor.statuses))
         assert not any(one["folder"].endswith("/torch") for one in editor.statuses)
         _wait_for_the_watches(editor, project)
-        wine.python("shutil.rmtree(paths[0])", other.venv)
+        _as_installers_do(wine, DELETE, other.venv)
         _wait_until_no_environment(editor)
 
 
@@ -81,11 +95,16 @@ def test_folders_of_the_project_can_be_renamed_and_deleted(wine, project):
     with editing(project.given({f"apps/one/{NAME}": PINNED})) as editor:
         editor.sees((CPU_ONLY, f"apps/one/{NAME}"))
         _wait_for_the_watches(editor, project)
-        wine.python("os.rename(*paths)", project.folder / "apps", project.folder / "moved")
+        _as_installers_do(wine, RENAME, project.folder / "apps", project.folder / "moved")
         editor.sees((CPU_ONLY, f"moved/one/{NAME}"))
         _wait_for_the_watches(editor, project)
-        wine.python("shutil.rmtree(paths[0])", project.folder / "moved")
+        _as_installers_do(wine, DELETE, project.folder / "moved")
         editor.sees()
+
+
+def _as_installers_do(wine: Wine, change: str, *paths: Path) -> None:
+    """Try for a few seconds, as pip does. Even a `stat` opens a handle for a moment; only a lasting one is a fault."""
+    wine.python(WITH_RETRIES.format(change=change), *paths)
 
 
 def _wait_until_no_environment(editor):

@@ -9,12 +9,13 @@ import stat
 import sys
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from io import BufferedReader
 
 from torchready.model.encoding import decode
 from torchready.model.paths import root_of
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
-from torchready.system.sharing import stays_held
+from torchready.system.sharing import open_shared, stays_held
 
 LARGEST_FILE = 10_000_000
 
@@ -120,7 +121,7 @@ def read_bytes(path: str, limit: int = _PROBE_LIMIT) -> bytes:
     if not os.path.isfile(path):
         return b""
     try:
-        with open(path, "rb") as file:
+        with BufferedReader(open_shared(path)) as file:
             return file.read(limit)
     except OSError:
         return b""

@@ -3,7 +3,9 @@
 import os
 import sys
 import time
-from typing import Literal
+from functools import cache
+from io import FileIO
+from typing import Any, Literal
 
 _PAUSE_SECONDS = 0.05
 
@@ -18,6 +20,11 @@ def stays_held(path: str, purpose: Purpose, seconds: float) -> bool:
             return True
         time.sleep(_PAUSE_SECONDS)
     return False
+
+
+def open_shared(path: str) -> FileIO:
+    """Open a file for reading so that an installer may still rename or delete it, which `open` forbids on Windows."""
+    return FileIO(path, opener=lambda name, _flags: _shared_descriptor(name))
 
 
 if sys.platform == "win32":
@@ -35,8 +42,7 @@ if sys.platform == "win32":
             return error.winerror == _SHARING_VIOLATION
         return False
 
-    def open_shared(path: str) -> int:
-        """Open a file for reading so that an installer may still rename or delete it, which `open` forbids."""
+    def _shared_descriptor(path: str) -> int:
         return _open(path, _SHARE_READ_WRITE_DELETE)
 
     def _open(path: str, share_mode: int) -> int:
@@ -44,18 +50,25 @@ if sys.platform == "win32":
         import msvcrt
         from ctypes.wintypes import DWORD, HANDLE
 
-        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-        kernel.CreateFileW.restype = HANDLE
-        handle = kernel.CreateFileW(path, DWORD(_GENERIC_READ), share_mode, None, _OPEN_EXISTING, 0, None)
+        handle = _create_file()(path, DWORD(_GENERIC_READ), share_mode, None, _OPEN_EXISTING, 0, None)
         if handle == HANDLE(-1).value:
             raise ctypes.WinError(ctypes.get_last_error())
         return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
+
+    @cache
+    def _create_file() -> Any:
+        import ctypes
+        from ctypes.wintypes import HANDLE
+
+        function = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+        function.restype = HANDLE
+        return function
 
 else:
 
     def is_held(path: str, purpose: Purpose) -> bool:
         return False
 
-    def open_shared(path: str) -> int:
-        """Open a file for reading, without waiting if it has just become a named pipe."""
+    def _shared_descriptor(path: str) -> int:
+        # The file may just have become a named pipe.
         return os.open(path, os.O_RDONLY | os.O_NONBLOCK)

@@ -36,7 +36,7 @@ def _open_regular_file(path: str) -> FileIO:
         # Opening a pipe would block, and a device may never end.
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise BadLibrary("it is not a regular file")
-        return FileIO(path, opener=lambda name, _flags: open_shared(name))
+        return open_shared(path)
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
         raise BadLibrary("it does not exist") from error
     except OSError as error:

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from torchready.system.fs import read_text
+from torchready.system.sharing import open_shared
 
 LARGEST_RECORD = 20_000_000
 """In bytes. Torch's, which lists 12,000 files, has 1.3 million."""
@@ -50,7 +51,7 @@ class RecordedFile(NamedTuple):
             return None
         digest = hashlib.new(algorithm)
         try:
-            with open(path, "rb") as file:
+            with open_shared(path) as file:
                 while block := file.read(1 << 20):
                     digest.update(block)
         except OSError:
