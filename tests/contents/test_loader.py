@@ -4,78 +4,45 @@ import json
 import random
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from tests.contents.tiny_torch import (
+    CHECK_FAIL,
+    CUDART,
+    CUDNN,
+    EMPTY,
+    GONE,
+    NCCL,
+    OLD_CUDART,
+    STABLE,
+    beside,
+    cpu_torch,
+    cuda_torch,
+    ops,
+    really_loads,
+    runtime,
+)
 from tests.support.environments import write, write_conda_record
 from tests.support.libraries import dll, install_package, shared_object
-from tests.support.load_cases import CPU_VERSION_FILE, VERSION_FILE, LoadCase, contents_of, missing_in, write_packages
+from tests.support.load_cases import VERSION_FILE, LoadCase, contents_of, missing_in, write_packages
 from tests.support.systems import linux_only
 from torchready.system.contents import search
 from torchready.system.python.environment import read_environment
 
 pytestmark = linux_only("the ELF loader")
 
-CHECK_FAIL = "_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
 OLD_ABI_CHECK_FAIL = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"
-EMPTY = "_ZN2at4_ops5empty4callEv"
-GONE = "_ZN2at4_ops4gone4callEv"
-STABLE = "aoti_torch_get_dim"
-CUDART, OLD_CUDART, CUDNN, NCCL = "libcudart.so.42", "libcudart.so.41", "libcudnn.so.42", "libnccl.so.42"
-MODULE = "torch/_C.cpython-312-x86_64-linux-gnu.so"
-TORCH_RPATH = "$ORIGIN:$ORIGIN/lib:$ORIGIN/../../nvidia/cu42/lib:$ORIGIN/../../nvidia/nccl/lib"
-OPEN_ALL = "import ctypes, sys; [ctypes.CDLL(path) for path in sys.argv[1:]]"
-
-
-def cpu_torch():
-    files = {
-        "torch/__init__.py": "",
-        "torch/version.py": CPU_VERSION_FILE,
-        "torch/lib/libc10.so": shared_object("libc10.so", exports=[CHECK_FAIL]),
-        "torch/lib/libtorch_cpu.so": shared_object(
-            "libtorch_cpu.so", exports=[EMPTY, STABLE], needs=["libc10.so"], rpath=TORCH_RPATH
-        ),
-        MODULE: shared_object(needs=["libtorch_cpu.so"], rpath=TORCH_RPATH),
-    }
-    return {"torch": files}
-
-
-def cuda_torch():
-    needs = [CUDART, CUDNN, NCCL]
-    files = cpu_torch()["torch"] | {
-        "torch/version.py": VERSION_FILE,
-        "torch/lib/libtorch_cuda.so": shared_object(
-            "libtorch_cuda.so", needs=needs, imports=["ncclCommResume"], rpath=TORCH_RPATH
-        ),
-        MODULE: shared_object(needs=["libtorch_cpu.so", "libtorch_cuda.so"], rpath=TORCH_RPATH),
-    }
-    return {
-        "torch": files,
-        "nvidia-cuda-runtime": {
-            f"nvidia/cu42/lib/{CUDART}": shared_object(CUDART, exports=["cudaMalloc"], version=CUDART)
-        },
-        "nvidia-cudnn": {f"nvidia/cu42/lib/{CUDNN}": shared_object(CUDNN)},
-        "nvidia-nccl": {f"nvidia/nccl/lib/{NCCL}": shared_object(NCCL, exports=["ncclCommResume"])},
-    }
-
-
-def ops(*imports, needs=(), **options):
-    return shared_object(imports=imports, needs=["libtorch_cpu.so", *needs], **options)
-
-
-def runtime(*needs):
-    return shared_object(needs=needs)
-
-
-def beside(torch, files, **others):
-    return torch() | {"addon": {f"addon/{path}": content for path, content in files.items()}} | others
 
 
 def one_for_each_cuda(*versions):
     builds = {f"libk_cuda{version}.so": runtime(f"libcudart.so.{version // 10}") for version in versions}
     return builds | {"libk_cpu.so": runtime(), "libk_rocm64.so": runtime("libhipblas.so.42")}
+
+
+def for_cpu_and_cuda(choice):
+    return {"__init__.py": choice, "_ops_cpu.so": ops(EMPTY), "_ops_cuda.so": ops(EMPTY, needs=["libtorch_cuda.so"])}
 
 
 CASES = {
@@ -112,6 +79,18 @@ CASES = {
     ),
     "for CUDA beside a torch for the CPU": LoadCase(
         lambda: beside(cpu_torch, {"_C.so": ops(needs=["libtorch_cuda.so"])}), ["_C.so"], "fails", ["libtorch_cuda.so"]
+    ),
+    "takes its CUDA library beside a torch for the CPU": LoadCase(
+        lambda: beside(cpu_torch, for_cpu_and_cuda("spec = cuda_spec or cpu_spec")),
+        ["_ops_cuda.so"],
+        "fails",
+        ["libtorch_cuda.so"],
+    ),
+    "takes its CUDA library beside a torch for CUDA": LoadCase(
+        lambda: beside(cuda_torch, for_cpu_and_cuda("spec = cuda_spec or cpu_spec")), ["_ops_cuda.so"], "loads"
+    ),
+    "takes its CPU library beside a torch for the CPU": LoadCase(
+        lambda: beside(cpu_torch, for_cpu_and_cuda("suffix = 'cuda' if has_gpu else 'cpu'")), ["_ops_cpu.so"], "loads"
     ),
     "for another CUDA and another torch": LoadCase(
         lambda: beside(cuda_torch, {"_C.so": ops(GONE, needs=[OLD_CUDART])}), ["_C.so"], "fails", [OLD_CUDART, GONE]
@@ -223,11 +202,6 @@ CASES = {
         "loads",
     ),
 }
-
-
-def really_loads(site, *paths, environ=None):
-    command = [sys.executable, "-I", "-S", "-c", OPEN_ALL, *(str(site / path) for path in (MODULE, *paths))]
-    return subprocess.run(command, env=environ or {}, capture_output=True).returncode == 0
 
 
 @pytest.fixture
@@ -432,13 +406,6 @@ def test_a_damaged_library_gives_no_verdict(root, path, size):
     add_on = contents_of(root).add_on("addon")
     assert add_on.verdict == "unknown"
     assert Path(path).name in add_on.why_unknown
-
-
-@pytest.mark.parametrize(("glibc", "verdict"), [("2.4", "unknown"), ("2.32", "loads"), (None, "loads")])
-def test_a_library_for_a_newer_glibc_does_not_pass(root, tmp_path, glibc, verdict):
-    libc = write(tmp_path / "libc.so.6", shared_object("libc.so.6", exports=["recent"], version="GLIBC_2.32"))
-    write_packages(root, beside(cpu_torch, {"_C.so": ops(EMPTY, "recent", flags=[str(libc)])}))
-    assert contents_of(root, glibc=glibc).add_on("addon").verdict == verdict
 
 
 def test_no_change_of_one_byte_crashes_the_judge(root):

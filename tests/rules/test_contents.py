@@ -333,8 +333,9 @@ def test_a_symbol_is_made_readable(symbol, readable):
         (lacking("fast", "libcudart.so.12"), {"torch": "2.9.1+cu130"}, "error", Repair(replace=("fast",))),
         (lacking("fast", "libcudart.so.12"), {"nvidia-cuda-runtime-cu12": "12.9"}, "error", Repair(replace=("fast",))),
         (lacking("fast", "libcudart.so.12", "libcudnn.so.8"), {}, "error", Repair(replace=("fast",))),
-        (runtime_lacking("ctranslate2", "libcublas.so.12"), {}, "error", Repair(add=("nvidia-cublas-cu12",))),
-        (runtime_lacking("ctranslate2", "libcudnn.so.8"), {}, "error", None),
+        (runtime_lacking("ctranslate2", "libcublas.so.12"), {}, "warning", Repair(add=("nvidia-cublas-cu12",))),
+        (runtime_lacking("ctranslate2", "libcudnn_ops_infer.so.8"), {}, "warning", None),
+        (runtime_lacking("engine", "libcudnn.so.8"), {}, "error", None),
         (runtime_lacking("onnxruntime-gpu", "libcublas.so.12"), {}, "warning", Repair(add=("onnxruntime-gpu>=1.27",))),
         (
             runtime_lacking("cupy-cuda12x", "libcublas.so.12"),

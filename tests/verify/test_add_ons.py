@@ -151,6 +151,21 @@ def test_what_a_machine_without_a_gpu_lacks_is_no_fault(project):
     assert [add_on.name for add_on in project.verify().failed_add_ons] == ["runtime"]
 
 
+def test_a_library_that_is_opened_by_name_is_tried_without_what_the_test_of_torch_has_loaded(project):
+    part, folder = "libcudnn_ops.so.42", project.site / "nvidia/cudnn/lib"
+    install_package(project.site, "nvidia-cudnn-cu42", "42.0", {f"nvidia/cudnn/lib/{part}": shared_object(part)})
+    extension = shared_object(source=f'const char name[] = "{part}";')
+    files = {"ctranslate2/__init__.py": "", "ctranslate2/_ext.so": extension}
+    install_package(project.site, "ctranslate2", "4.5.0", files)
+
+    [failed] = project.verify().failed_add_ons
+    assert failed.error.startswith(f"{part}: cannot open shared object file")
+    assert imports_of_torch(project) == 2
+
+    assert project.verify(NO_GPU, STAND_IN_GPUS="").is_all_well
+    assert verdicts(project.verify(LD_LIBRARY_PATH=str(folder))) == {"ctranslate2": "loads"}
+
+
 def test_a_result_lapses_with_its_own_package_and_a_failure_with_any(project):
     right, wrong = add(project, "right"), add(project, "wrong", symbol=ABSENT)
     other = add(project, "other")

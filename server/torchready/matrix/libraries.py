@@ -91,6 +91,10 @@ class LibraryTable:
             return str(row["wheel"])
         return None
 
+    def opened_by_name(self, package: str) -> str:
+        """Return patterns for the libraries that a package opens when it first uses a GPU. Empty if none is known."""
+        return str(self._row("opened_by_name", "names", package).get("files", ""))
+
     def build_for_cuda(self, package: str, cuda_major: int) -> RuntimeBuild | None:
         for row in self._data["builds_for_cuda"]:
             if row["cuda"] == cuda_major and matches(package, row["names"]):

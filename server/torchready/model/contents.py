@@ -99,6 +99,8 @@ class CompiledPackage(NamedTuple):
     """For torch, the names of the libraries that it takes from outside the environment's packages."""
     is_unreadable: bool = False
     """The verdict on an add-on is unknown because one of its own libraries cannot be read."""
+    opened_by_name: tuple[str, ...] = ()
+    """The libraries that it opens when it first uses a GPU, and that the loader's own search does not find."""
 
 
 class Unexamined(NamedTuple):

@@ -114,8 +114,8 @@ def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, fa
     if add_on.links_torch:
         return another_build(context, add_on.name)
     variable = "PATH" if context.target.os == "windows" else "LD_LIBRARY_PATH"
-    library = failure.missing_libraries[0]
-    return by_hand(f"Install {library} outside the environment, and add its folder to {variable}.")
+    folders = "its folder" if len(failure.missing_libraries) == 1 else "their folders"
+    return by_hand(f"Install {describe_missing(failure)} outside the environment, and add {folders} to {variable}.")
 
 
 def _build_for_cuda_of_torch(context: InstalledEnvironment, name: str) -> Cure | None:

@@ -59,6 +59,9 @@ class AddOnLoader:
 
     def load(self, package: LoadablePackage) -> tuple[AddOnResult, Ending]:
         """Return a package's result, and the ending that holds its error or else says what was loaded."""
+        if package.opens_by_name:
+            # The test of torch has opened parts of cuDNN that a program which only imports it would not find.
+            self._agent.close()
         is_shared = self._agent.is_running
         result, ending = self._attempt(package)
         is_borne_out = (result.verdict == "fails") == package.is_expected_to_fail or result.verdict == "unknown"
@@ -132,7 +135,7 @@ class AddOnLoader:
         for library, ending in refusals.items():
             excuse = self._judge.excuse(package, library, ending)
             if excuse is None:
-                is_harmless = self._judge.is_harmless(package, ending)
+                is_harmless = self._judge.is_harmless(package, library, ending)
                 raise _Failed(ending, refused_by_loader=True, is_harmless=is_harmless)
             excuses.append(excuse)
         if NEEDS_DRIVER in excuses:

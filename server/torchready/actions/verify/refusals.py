@@ -36,12 +36,14 @@ class RefusalJudge(NamedTuple):
             return f"{os.path.basename(library)} needs {missing}, which this system lacks"
         return None
 
-    def is_harmless(self, package: LoadablePackage, ending: Ending) -> bool:
+    def is_harmless(self, package: LoadablePackage, library: str, ending: Ending) -> bool:
         """Tell whether this machine has no use for what was refused. A check's grade holds, if it gives one."""
         if package.is_expected_to_fail and (finding := self.explainer.finding_about(package.name)):
             return not finding.fails
         has_no_gpu = self.explainer.machine.gpus == ()
-        return has_no_gpu and not package.links_torch and self.libraries.is_gpu_runtime(_missing_library(ending))
+        # Windows does not say what it missed, but a library that is opened by name is itself the one.
+        missing = _missing_library(ending) or library
+        return has_no_gpu and not package.links_torch and self.libraries.is_gpu_runtime(missing)
 
     def lacks_driver(self, ending: Ending) -> bool:
         if self.libraries.belongs_to_driver(_missing_library(ending)):

@@ -159,6 +159,9 @@ class ElfLibrary(SharedLibrary):
     def needed_versions(self) -> list[VersionNeed]:
         return list(self._version_needs.values())
 
+    def defined_versions(self) -> set[str]:
+        return set(self._version_names.values())
+
     # The dynamic segment
 
     def _table_offset(self, tag: int) -> int:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import CompiledPackage
 from torchready.system.contents.linking import LibraryReader, LinkedLibrary, UnreadableLibrary
 from torchready.system.contents.loader import LoadAttempt, Loader, PackageLibraries
@@ -63,6 +64,7 @@ class _Judge:
         if torch_paths:
             self._windows = any(_WINDOWS_LIBRARY.search(path) for path in torch_paths)
         self._arch = reading.environment.arch or reading.target.arch
+        self._table = LibraryTable(reading.matrix)
         self._reader = LibraryReader(reading.files)
         self._torch_fault = ""
         """Why an add-on that fits torch cannot be said to load. Empty if it can."""
@@ -104,7 +106,8 @@ class _Judge:
         parts_in_use = [part for part in tried.parts if attempt.failure or not part.attempt.failure]
         builds = [build for part in parts_in_use for build in part.builds]
         judged = self._described(package, builds, links_torch=tried.links_torch)
-        return _with_verdict(judged, attempt)._replace(stable_abi=_uses_stable_abi(builds))
+        judged = judged._replace(stable_abi=_uses_stable_abi(builds), opened_by_name=attempt.opened_by_name)
+        return _with_verdict(judged, attempt)
 
     def _described(
         self, package: RecordedPackage, libraries: Iterable[LinkedLibrary], *, links_torch: bool
@@ -143,12 +146,13 @@ class _Judge:
         current = {without_ending(path) for path in paths if not is_for_other_python(path, python)}
         return [path for path in paths if not is_for_other_python(path, python) or without_ending(path) not in current]
 
-    def _read(self, package: RecordedPackage, paths: Iterable[str], arch: str | None) -> PackageLibraries:
+    def _read(self, package: RecordedPackage, paths: Sequence[str], arch: str | None) -> PackageLibraries:
         libraries = []
         faults = []
+        may_open = self._table.opened_by_name(package.name) if paths else ""
         for path in paths:
             try:
-                library = self._reader.read(path)
+                library = self._reader.read(path, may_open)
             except UnreadableLibrary as error:
                 faults.append(str(error))
                 continue

@@ -5,15 +5,21 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from torchready.matrix.values import matches
 from torchready.model.numbers import Numbers, numbers
 from torchready.system.binaries.base import BadLibrary, SharedLibrary, UnsupportedProcessor
-from torchready.system.binaries.elf import ElfLibrary
+from torchready.system.binaries.elf import ElfLibrary, VersionNeed
 from torchready.system.binaries.fatbin import has_fatbins
 from torchready.system.binaries.library import open_library
 from torchready.system.contents.names import GPU_SYMBOL, TORCH_SYMBOL, is_symbol_of, library_kind
 from torchready.system.contents.stamps import StampedFiles
 
+CXX_RUNTIME = "libstdc++.so.6"
+
 _GLIBC_VERSION = re.compile(r"GLIBC_([0-9]{1,3}\.[0-9]{1,3})")
+_CONSTANTS_SECTION = {"elf": ".rodata", "pe": ".rdata"}
+_CUDA_FILE_NAME = re.compile(rb"cu\w{1,40}\.(dll|so[.0-9]{0,10})(?=\0)")
+"""Without the "lib" that Linux puts before it."""
 
 
 class UnreadableLibrary(Exception):
@@ -49,7 +55,11 @@ class LinkedLibrary(NamedTuple):
     imports: tuple[Import, ...]
     glibc: Numbers
     """The oldest glibc that it runs on. Empty if it names none."""
+    cxx_versions: tuple[str, ...]
+    """Those that libstdc++ must define, such as "GLIBCXX_3.4.32"."""
     has_gpu_code: bool
+    opens: tuple[str, ...] = ()
+    """The libraries that it opens by name when it first uses a GPU. They are known for a few packages only."""
 
     @property
     def name(self) -> str:
@@ -81,15 +91,18 @@ class LibraryReader:
         self._libraries: dict[str, LinkedLibrary | None] = {}
         self._errors: dict[str, str] = {}
 
-    def read(self, path: str) -> LinkedLibrary | None:
-        """Return None for a library of a processor that torch does not run on."""
+    def read(self, path: str, may_open: str = "") -> LinkedLibrary | None:
+        """Return None for a library of a processor that torch does not run on.
+
+        `may_open` has patterns for the names that its package is known to open while it runs.
+        """
         if path in self._errors:
             raise UnreadableLibrary(path, self._errors[path])
-        if path not in self._libraries:
+        if path not in self._libraries or may_open:
             self._files.size(path)
             try:
                 with open_library(path) as library:
-                    self._libraries[path] = _linked_library(path, library)
+                    self._libraries[path] = _linked_library(path, library, may_open)
             except UnsupportedProcessor:
                 self._libraries[path] = None
             except BadLibrary as error:
@@ -115,7 +128,9 @@ class LibraryReader:
         return remaining
 
 
-def _linked_library(path: str, library: SharedLibrary) -> LinkedLibrary:
+def _linked_library(path: str, library: SharedLibrary, may_open: str) -> LinkedLibrary:
+    needs = library.needed_versions() if isinstance(library, ElfLibrary) else []
+    needs = [need for need in needs if not need.is_weak]
     return LinkedLibrary(
         path=path,
         size=library.size,
@@ -127,17 +142,32 @@ def _linked_library(path: str, library: SharedLibrary) -> LinkedLibrary:
         rpath=() if library.runpath else library.rpath,
         runpath=library.runpath,
         imports=tuple(_imports(posixpath.basename(path), library)),
-        glibc=_oldest_glibc(library),
+        glibc=_oldest_glibc(needs),
+        cxx_versions=tuple(need.version for need in needs if need.library == CXX_RUNTIME),
         has_gpu_code=has_fatbins(library),
+        opens=_opened_by_name(path, library, may_open) if may_open else (),
     )
 
 
-def _oldest_glibc(library: SharedLibrary) -> Numbers:
-    if not isinstance(library, ElfLibrary):
+def _oldest_glibc(needs: Iterable[VersionNeed]) -> Numbers:
+    versions = filter(None, (_GLIBC_VERSION.fullmatch(need.version) for need in needs))
+    return max((numbers(version[1]) for version in versions), default=())
+
+
+def _opened_by_name(path: str, library: SharedLibrary, patterns: str) -> tuple[str, ...]:
+    """Find the names among a library's constants, which tell the CUDA of any release: "libcublas.so.12"."""
+    section = library.section(_CONSTANTS_SECTION[library.format])
+    if section is None:
         return ()
-    versions = [need.version for need in library.needed_versions() if not need.is_weak]
-    matches = filter(None, map(_GLIBC_VERSION.fullmatch, versions))
-    return max((numbers(match[1]) for match in matches), default=())
+    names = []
+    for match in _CUDA_FILE_NAME.finditer(library.read(*section)):
+        name = match[0].decode() if match[1] == b"dll" else f"lib{match[0].decode()}"
+        # cuDNN 9 adds its own major version to the names of its parts.
+        if name.endswith(".so") and (major := re.search(r"\.so(\.[0-9]+)", posixpath.basename(path))):
+            name += major[1]
+        if matches(name, patterns):
+            names.append(name)
+    return tuple(dict.fromkeys(names))
 
 
 def _imports(name: str, library: SharedLibrary) -> list[Import]:

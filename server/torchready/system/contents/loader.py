@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import LoadFailure, LoadVerdict
 from torchready.model.numbers import dotted, parse_numbers
 from torchready.system import fs
@@ -18,6 +19,7 @@ from torchready.system.contents.names import in_other_cxx_abi, library_kind
 from torchready.system.contents.packages import Reading, RecordedPackage, declared_requirements
 from torchready.system.contents.search import LibrarySearch
 from torchready.system.contents.sources import recorded_path
+from torchready.system.contents.system_runtimes import SystemRuntimes
 
 _SYMBOLS_KEPT = 5
 _UNSEEN = "it needs {name}, which is not in the environment, and the machine's own libraries were not seen"
@@ -29,6 +31,8 @@ class LoadAttempt(NamedTuple):
     library: LinkedLibrary
     failure: LoadFailure | None = None
     why_unknown: str = ""
+    opened_by_name: tuple[str, ...] = ()
+    """What it opens when it first uses a GPU, and the loader's own search does not find."""
 
     @property
     def verdict(self) -> LoadVerdict:
@@ -66,6 +70,7 @@ class _Closure:
         self.missing: dict[str, str] = {}
         self.doubts: dict[str, str] = {}
         """For each name that may or may not be found, the reason."""
+        self.opened_by_name: list[str] = []
 
     def __contains__(self, key: str) -> bool:
         return key in self.libraries or key in self.missing or key in self.doubts
@@ -78,6 +83,7 @@ class Loader:
         self._reading = reading
         self._search = search
         self._reader = reader
+        self._runtimes = SystemRuntimes(reading, search)
         self._torch_libraries: tuple[LinkedLibrary, ...] = ()
         self._lacking_for_torch: set[str] = set()
         self._why_torch_is_unknown = "torch's own libraries were not found"
@@ -119,15 +125,16 @@ class Loader:
         failure = LoadFailure(
             recorded_path(library.path, closure.owner.package), _worth_naming(closure.missing.values())
         )
-        doubts = self._doubts_about_glibc(closure)
+        doubts = self._runtimes.doubts(list(closure.libraries.values()))
         try:
             failure = self._with_missing_symbols(failure, closure)
         except UnreadableLibrary as error:
             doubts.append(str(error))
         doubts += closure.doubts.values()
+        attempt = LoadAttempt(library, opened_by_name=tuple(closure.opened_by_name))
         if failure.missing_libraries or failure.missing_symbols:
-            return LoadAttempt(library, failure)
-        return LoadAttempt(library, why_unknown=doubts[0] if doubts else "")
+            return attempt._replace(failure=failure)
+        return attempt._replace(why_unknown=doubts[0] if doubts else "")
 
     # Libraries
 
@@ -137,7 +144,7 @@ class Loader:
         chains: deque[tuple[LinkedLibrary, ...]] = deque([(root,)])
         while chains:
             chain = chains.popleft()
-            for name in chain[0].needed:
+            for name in (*chain[0].needed, *chain[0].opens):
                 key = self._search.key(name)
                 if key in closure or key in self.loaded or library_kind(name) in ("system", "driver"):
                     continue
@@ -153,7 +160,7 @@ class Loader:
         """Find a needed library, or else note it in the closure as missing or as in doubt."""
         key = self._search.key(name)
         try:
-            library = self._find(name, chain, closure.owner)
+            library = self._find(name, chain, closure)
         except UnreadableLibrary as error:
             closure.doubts[key] = str(error)
             return None
@@ -164,14 +171,14 @@ class Loader:
         if is_for_torch and library_kind(name) == "other" and not self._search.sees_system:
             return None
         find_doubt = self._doubt_for_torch if is_for_torch else self._doubt_for_add_on
-        if doubt := find_doubt(name, closure.owner):
+        if doubt := find_doubt(name, closure.owner) or self._doubt_about_wheel(name, chain[0]):
             closure.doubts[key] = doubt
         else:
             closure.missing[key] = name
         return None
 
-    def _find(self, name: str, chain: Sequence[LinkedLibrary], owner: PackageLibraries) -> LinkedLibrary | None:
-        key = self._search.key(name)
+    def _find(self, name: str, chain: Sequence[LinkedLibrary], closure: _Closure) -> LinkedLibrary | None:
+        key, owner = self._search.key(name), closure.owner
         if key in self._preloaded:
             return self._preloaded[key]
         if library := self._first_usable(self._search.by_loader(name, chain), chain[0]):
@@ -182,10 +189,32 @@ class Loader:
         for library in self._torch_libraries:
             if key in library.keys:
                 return library
-        paths = [path for package, path in self._search.in_packages(name) if _may_be_preloaded(name, package)]
+        if name in chain[0].opens:
+            return self._find_by_name(name, chain[0], closure)
+        paths = self._in_wheels(name)
         if owner.package.name == "torch" and chain[0].format == "pe":
             paths += self._search.in_toolkits(name)
         return self._first_usable(paths, chain[0])
+
+    def _find_by_name(self, name: str, opened_by: LinkedLibrary, closure: _Closure) -> LinkedLibrary | None:
+        """Find what a library opens while it runs. Its package loads no wheel's copy first, but Windows tries PATH."""
+        if opened_by.format == "pe" and (library := self._first_usable(self._search.in_toolkits(name), opened_by)):
+            return library
+        closure.opened_by_name.append(name)
+        return self._first_usable(self._preloaded_by_torch(name), opened_by)
+
+    def _in_wheels(self, name: str) -> list[str]:
+        return [path for package, path in self._search.in_packages(name) if _may_be_preloaded(name, package)]
+
+    def _preloaded_by_torch(self, name: str) -> list[str]:
+        """Return the copy for another CUDA that `import torch` loads, as 2.14.1 does that of nvidia-cublas-cu12."""
+        torch = self._reading.environment.packages.get("torch")
+        cuda = parse_numbers(torch.cuda or "") if torch else None
+        release = parse_numbers(torch.version) if torch else None
+        if not cuda or not release:
+            return []
+        wheel = LibraryTable(self._reading.matrix).preloaded_wheel(name, dotted(release), cuda)
+        return [path for package, path in self._search.in_packages(name) if package.name == wheel]
 
     def _first_usable(self, paths: Iterable[str], needed_by: LinkedLibrary) -> LinkedLibrary | None:
         for path in paths:
@@ -196,7 +225,8 @@ class Loader:
 
     @cached_property
     def _preloaded(self) -> dict[str, LinkedLibrary]:
-        paths = [path for path in self._search.preloaded() if self._reading.files.size(path) is not None]
+        paths = [path for path in self._search.preloaded() if library_kind(posixpath.basename(path)) == "gpu"]
+        paths = [path for path in paths if self._reading.files.size(path) is not None]
         libraries = filter(None, map(self._reader.read, paths))
         return {library.soname or library.name: library for library in libraries}
 
@@ -228,13 +258,13 @@ class Loader:
             return f"it needs {name}, which it finds only if it looks in {posixpath.dirname(copies[0])}"
         return ""
 
-    def _doubts_about_glibc(self, closure: _Closure) -> list[str]:
-        """Compare with the machine's glibc, though a Python from Nix or from a cluster's modules has another."""
-        installed = parse_numbers(self._reading.target.glibc or "")
-        needed = max(library.glibc for library in closure.libraries.values())
-        if not installed or needed <= installed:
-            return []
-        return [f"it needs glibc {dotted(needed)}, and the machine has {dotted(installed)}"]
+    def _doubt_about_wheel(self, name: str, needed_by: LinkedLibrary) -> str:
+        """Allow for a launcher that puts a wheel's folder on the search path, as faster-whisper's users are told to."""
+        copies = self._in_wheels(name) if name in needed_by.opens else []
+        if not copies:
+            return ""
+        variable = "PATH" if needed_by.format == "pe" else "LD_LIBRARY_PATH"
+        return f"on a GPU it needs {name}, which it finds only if {variable} has {posixpath.dirname(copies[0])}"
 
     def _required_by(self, package: RecordedPackage) -> list[str]:
         if package.name not in self._requirements:

@@ -20,6 +20,8 @@ from torchready.system.contents.variants import part_name, pick_builds, without_
 _BUNDLED = re.compile(r"[._]libs/")
 _MAIN_MODULE = re.compile(r"_C(_stable\w*)?|_ext")
 _NAMED_FOR_GPU = re.compile(r"torch|gpu|cuda|cu[0-9]")
+_PREFERS_CUDA = "cuda_spec or cpu_spec"
+"""How torch-scatter chooses between its libraries, and with it the many packages that are modelled on it."""
 
 
 class Part(NamedTuple):
@@ -67,13 +69,19 @@ class PackageParts:
 
         parts = []
         linked_paths = {library.path for library in self._linked}
-        torch = self._reading.environment.packages.get("torch")
         for builds in builds_by_part.values():
             if any(build.path in linked_paths for build in builds.values()):
-                attempts = [self._loader.load(build, self._owner) for build in pick_builds(builds, torch)]
+                attempts = [self._loader.load(build, self._owner) for build in self._picked(builds)]
                 is_main = any(self._is_main(attempt.library) for attempt in attempts)
                 parts.append(_best_of(attempts, is_main=is_main))
         return parts
+
+    def _picked(self, builds: dict[str, LinkedLibrary]) -> list[LinkedLibrary]:
+        """Return the builds that the package would try. PyG opens `_scatter_cuda` if it is there, for any torch."""
+        for_cuda = [build for build in builds.values() if without_ending(build.name).endswith("_cuda")]
+        if for_cuda and _PREFERS_CUDA in self._reading.files.read_text(f"{for_cuda[0].folder}/__init__.py"):
+            return for_cuda
+        return pick_builds(builds, self._reading.environment.packages.get("torch"))
 
     def _is_bundled(self, library: LinkedLibrary) -> bool:
         """Tell whether a library is a copy of someone else's, which is loaded only if one of the package's needs it."""
@@ -148,7 +156,7 @@ def _linking_to(kinds: Collection[str], libraries: Sequence[LinkedLibrary]) -> l
     unvisited = []
     for library in libraries:
         takes_from_torch = any(entry.is_from_torch for entry in library.imports)
-        if takes_from_torch or any(library_kind(name) in kinds for name in library.needed):
+        if takes_from_torch or any(library_kind(name) in kinds for name in (*library.needed, *library.opens)):
             unvisited.append(library)
         for key in library.needed_keys:
             users.setdefault(key, []).append(library)

@@ -68,11 +68,11 @@ class LibrarySearch:
         yield from self._in_folders(name, folders)
 
     def preloaded(self) -> list[str]:
-        """Return the GPU libraries in LD_PRELOAD, which take the place of any other copy."""
+        """Return the libraries in LD_PRELOAD, which take the place of any other copy."""
         if self._windows or not self.sees_system:
             return []
         paths = re.split("[: ]", self._reading.search_variables.get("LD_PRELOAD", ""))
-        return [path for path in paths if path.startswith("/") and library_kind(posixpath.basename(path)) == "gpu"]
+        return [path for path in paths if path.startswith("/")]
 
     def unseen_system_may_have(self, name: str) -> bool:
         """Tell whether the machine that a machine file describes may have a library outside the environment."""
