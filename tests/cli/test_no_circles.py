@@ -49,6 +49,7 @@ FAULTS = {
     "cut library": lambda site: write(site / NCCL, "cu"),
     "lost module": lambda site: (site / "torch/cuda.py").unlink(),
     "lost version": lambda site: (site / "torch/version.py").unlink(),
+    "lost package": lambda site: (site / "torch").rename(site / "other"),
     "lost requirement": lambda site: (site / "nvidia_nccl_cu13-2.30.dist-info").rename(site / "other"),
     "overwritten": lambda site: install_package(site, "nvidia-nccl-cu12", "2.21", {NCCL: "for CUDA 12, older"}),
     "two runtimes": lambda site: install_package(site, "onnxruntime", "1.0", {"onnxruntime/core.so": "cpu only"}),
@@ -66,3 +67,13 @@ def test_a_fault_in_the_files(sandbox, fault, version):
     install_package(site, "onnxruntime-gpu", "1.0", {"onnxruntime/core.so": "gpu"})
     FAULTS[fault](site)
     assert assert_no_circle(sandbox)
+
+
+@pytest.mark.parametrize("lost", ["torch", "torch/__init__.py", "torch/version.py", "torchvision"])
+def test_a_package_that_has_lost_its_modules_comes_back_in_its_release(sandbox, lost):
+    installed = {"torch": "2.14.1", "torchvision": "0.29.1", "numpy": "2.0.0"}
+    site = site_packages(sandbox.given("torch\n", on=LINUX, installed=installed).environment)
+    write(site / "pip/__main__.py")
+    (site / lost).rename(sandbox.root / "elsewhere")
+    plan = sandbox.run("install", "--dry-run").out
+    assert re.findall(r"Install +(\S+)", plan) == ["torch==2.14.1", "torchvision==0.29.1"]

@@ -262,14 +262,12 @@ def test_of_two_dist_infos_the_one_that_matches_the_files_counts(root):
     assert damage(root) == [("half-installed", True)]
 
 
-@pytest.mark.parametrize(
-    ("removed", "listed"), [("torch/__init__.py", False), ("torch/version.py", True), ("torch-*.dist-info", True)]
-)
-def test_a_part_of_torch_is_missing(root, removed, listed):
+@pytest.mark.parametrize("removed", ["torch", "torch/__init__.py", "torch/version.py", "torch-*.dist-info"])
+def test_a_part_of_torch_is_missing(root, removed):
     [path] = site_packages(root).glob(removed)
     path.rename(root / "elsewhere")
     assert damage(root) == [("half-installed", True)]
-    assert ("torch" in read(root).packages) == listed
+    assert read(root).packages["torch"].version == "2.5.1+cu124"
 
 
 @pytest.mark.parametrize(

@@ -361,6 +361,12 @@ def test_without_a_gpu_a_runtime_misses_nothing(judge):
     assert verdicts(judge({"cupy-cuda12x": "14.0", "fast": "1.0"}, add_ons=add_ons, on=NO_GPU)) == [(CONFLICT, "info")]
 
 
+def test_a_library_that_only_a_gpu_would_open_is_not_mentioned_without_one(judge):
+    add_ons = (runtime_lacking("ctranslate2", "libcublas.so.12")._replace(opened_by_name=("libcublas.so.12",)),)
+    assert verdicts(judge({"ctranslate2": "4.9.5"}, add_ons=add_ons, on=NO_GPU)) == []
+    assert verdicts(judge({"ctranslate2": "4.9.5"}, add_ons=add_ons)) == [(CONFLICT, "warning")]
+
+
 def test_a_runtime_that_failed_its_test_matters_without_a_gpu(judge):
     verification = PASSED._replace(device="cpu", add_ons=(AddOnResult("cupy-cuda12x", "fails", "No libcublas"),))
     add_ons = (runtime_lacking("cupy-cuda12x", "libcublas.so.12"),)

@@ -77,6 +77,12 @@ def test_a_lost_library_of_torch_marks_torch(project, site):
     assert problems(project) == ["torch problem 2.9.1+cu130; libtorch_cuda.so is missing; will not load"]
 
 
+def test_a_runtime_that_still_works_on_the_cpu_is_not_said_to_fail_to_load(project, site):
+    extension = shared_object(source='const char name[] = "libcublas.so.41";')
+    install_package(site, "ctranslate2", "4.9.5", {"ctranslate2/_ext.so": extension})
+    assert problems(project) == ["Runtime problem ctranslate2 4.9.5: cannot use a GPU, for lack of libcublas.so.41"]
+
+
 def test_among_many_add_ons_only_the_wrong_one_is_marked_and_the_others_share_a_row(project, site):
     for number in range(20):
         add(site, f"right{number:02}")

@@ -102,6 +102,13 @@ class CompiledPackage(NamedTuple):
     opened_by_name: tuple[str, ...] = ()
     """The libraries that it opens when it first uses a GPU, and that the loader's own search does not find."""
 
+    @property
+    def fails_only_on_gpu(self) -> bool:
+        """Whether all that it lacks are such libraries, so that it loads and works on the CPU."""
+        if self.failure is None or self.failure.missing_symbols:
+            return False
+        return set(self.failure.missing_libraries) <= set(self.opened_by_name)
+
 
 class Unexamined(NamedTuple):
     """A package whose list of files could not be read."""

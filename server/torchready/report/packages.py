@@ -97,6 +97,8 @@ def _standing(add_on: CompiledPackage, installed: InstalledEnvironment, *, torch
     if torch_fails:
         return _Standing("unknown", "cannot be judged until torch loads")
     if failure := installed.failure_of(add_on.name):
+        if add_on.fails_only_on_gpu:
+            return _Standing("note", f"cannot use a GPU, for lack of {describe_missing(failure)}")
         is_drivers = LibraryTable(installed.matrix).belongs_to_driver
         if failure.missing_symbols or not all(map(is_drivers, failure.missing_libraries)):
             return _Standing("note", f"will not load, for lack of {describe_missing(failure)}")

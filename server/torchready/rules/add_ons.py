@@ -26,11 +26,13 @@ def has_fault_of_files(context: InstalledEnvironment, name: str) -> bool:
 
 
 def failing_add_ons(context: InstalledEnvironment) -> Iterator[tuple[CompiledPackage, LoadFailure]]:
-    """Yield each add-on that the loader will refuse, unless the cause is reported elsewhere."""
+    """Yield each add-on that the loader will refuse, unless the cause is reported elsewhere or never arises."""
     table = LibraryTable(context.matrix)
     for add_on in context.environment.contents.add_ons:
         failure = context.failure_of(add_on.name)
         if failure is None or has_fault_of_files(context, add_on.name):
+            continue
+        if add_on.fails_only_on_gpu and not has_gpu(context):
             continue
         # The driver has rules of its own.
         missing = tuple(library for library in failure.missing_libraries if not table.belongs_to_driver(library))

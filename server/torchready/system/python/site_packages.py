@@ -104,13 +104,13 @@ def _inspect(
     module = _module_folder(folder, name, sources)
     # An editable install's checkout and a zipped egg may be whole where they cannot be seen.
     is_elsewhere = editable or sources is not None
-    if not is_elsewhere and not _is_package(module):
-        entry = os.path.basename(metadata.path)
-        return None, [_half_installed(f"{folder} has {entry} but not the {name} package itself")]
-
     damage = []
     runtime = parse_version_file(read_text(f"{module}/version.py"))
-    if name == "torch" and not is_elsewhere and not os.path.exists(f"{module}/version.py"):
+    if not is_elsewhere and not _is_package(module):
+        # It still counts as installed, as it does for pip, so that a repair brings back the same release.
+        entry = os.path.basename(metadata.path)
+        damage.append(_half_installed(f"{folder} has {entry} but not the {name} package itself"))
+    elif name == "torch" and not is_elsewhere and not os.path.exists(f"{module}/version.py"):
         damage.append(_half_installed(f"{module} has no version.py"))
     if _disagree(candidates):
         agreeing = _agreeing(candidates, runtime)
