@@ -70,9 +70,10 @@ def test_a_fault_in_the_files(sandbox, fault, version):
 
 
 @pytest.mark.parametrize("lost", ["torch", "torch/__init__.py", "torch/version.py", "torchvision"])
-def test_a_package_that_has_lost_its_modules_comes_back_in_its_release(sandbox, lost):
+@pytest.mark.parametrize("files", ["torch\n", "--extra-index-url https://wheels.example.org/simple\ntorch\n"])
+def test_a_package_that_has_lost_its_modules_comes_back_in_its_release(sandbox, lost, files):
     installed = {"torch": "2.14.1", "torchvision": "0.29.1", "numpy": "2.0.0"}
-    site = site_packages(sandbox.given("torch\n", on=LINUX, installed=installed).environment)
+    site = site_packages(sandbox.given(files, on=LINUX, installed=installed).environment)
     write(site / "pip/__main__.py")
     (site / lost).rename(sandbox.root / "elsewhere")
     plan = sandbox.run("install", "--dry-run").out

@@ -7,7 +7,7 @@ import pytest
 
 from tests.contents.tiny_torch import MODULE, cuda_torch
 from tests.support.environments import write
-from tests.support.libraries import dll, shared_object
+from tests.support.libraries import dll, install_package, shared_object
 from tests.support.load_cases import VERSION_FILE, contents_of, missing_in, write_packages
 from tests.support.systems import linux_only
 
@@ -80,11 +80,24 @@ def test_a_wheels_copy_counts_only_on_the_search_path(root):
     assert (judged.verdict, judged.opened_by_name) == ("unknown", (OLD_CUBLAS,))
     assert judged.why_unknown.endswith(f"LD_LIBRARY_PATH has {site}/nvidia/cublas/lib")
     assert not really_uses_gpu(site)
+    assert contents_of(root, files_only=True).add_on("ctranslate2").why_unknown == judged.why_unknown
 
     environ = {"LD_LIBRARY_PATH": f"{site}/nvidia/cublas/lib"}
     judged = contents_of(root, environ=environ).add_on("ctranslate2")
     assert (judged.verdict, judged.opened_by_name) == ("loads", ())
     assert really_uses_gpu(site, environ)
+
+
+def test_what_such_a_library_needs_in_turn_matters_only_on_a_gpu(root, tmp_path):
+    site = write_packages(root, torch_with_cublas() | ctranslate2(opening(OLD_CUBLAS)))
+    install_package(site, "whisperx", "3.3.1", {}, requires=["ctranslate2<4.5", "numpy<2"])
+    write(tmp_path / "lib" / OLD_CUBLAS, shared_object(OLD_CUBLAS, needs=["libcublasLt.so.41"]))
+    environ = {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
+    contents = contents_of(root, environ=environ)
+    judged = contents.add_on("ctranslate2")
+    assert (missing_in(judged), judged.fails_only_on_gpu) == (["libcublasLt.so.41"], True)
+    assert contents.limits == (("ctranslate2", "<4.5"),)
+    assert not really_uses_gpu(site, environ)
 
 
 @pytest.mark.parametrize(("cuda", "verdict"), [("13.0", "loads"), ("11.8", "unknown")])

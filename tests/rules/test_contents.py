@@ -16,6 +16,7 @@ from torchready.model.contents import (
     LoadFailure,
     Unexamined,
     UnmetRequirement,
+    VersionLimit,
 )
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.finding import Repair
@@ -334,7 +335,6 @@ def test_a_symbol_is_made_readable(symbol, readable):
         (lacking("fast", "libcudart.so.12"), {"nvidia-cuda-runtime-cu12": "12.9"}, "error", Repair(replace=("fast",))),
         (lacking("fast", "libcudart.so.12", "libcudnn.so.8"), {}, "error", Repair(replace=("fast",))),
         (runtime_lacking("ctranslate2", "libcublas.so.12"), {}, "warning", Repair(add=("nvidia-cublas-cu12",))),
-        (runtime_lacking("ctranslate2", "libcudnn_ops_infer.so.8"), {}, "warning", None),
         (runtime_lacking("engine", "libcudnn.so.8"), {}, "error", None),
         (runtime_lacking("onnxruntime-gpu", "libcublas.so.12"), {}, "warning", Repair(add=("onnxruntime-gpu>=1.27",))),
         (
@@ -361,10 +361,33 @@ def test_without_a_gpu_a_runtime_misses_nothing(judge):
     assert verdicts(judge({"cupy-cuda12x": "14.0", "fast": "1.0"}, add_ons=add_ons, on=NO_GPU)) == [(CONFLICT, "info")]
 
 
-def test_a_library_that_only_a_gpu_would_open_is_not_mentioned_without_one(judge):
-    add_ons = (runtime_lacking("ctranslate2", "libcublas.so.12")._replace(opened_by_name=("libcublas.so.12",)),)
-    assert verdicts(judge({"ctranslate2": "4.9.5"}, add_ons=add_ons, on=NO_GPU)) == []
-    assert verdicts(judge({"ctranslate2": "4.9.5"}, add_ons=add_ons)) == [(CONFLICT, "warning")]
+def ctranslate2_opening(*libraries):
+    return (runtime_lacking("ctranslate2", *libraries)._replace(opened_by_name=libraries),)
+
+
+def test_a_library_that_only_a_gpu_would_open_matters_where_the_gpu_is_used(judge):
+    packages, add_ons = {"ctranslate2": "4.9.5"}, ctranslate2_opening("libcublas.so.12")
+    assert verdicts(judge(packages, add_ons=add_ons)) == [(CONFLICT, "warning")]
+    assert verdicts(judge(packages, add_ons=add_ons, on=NO_GPU)) == []
+    cpu_by_choice = "--extra-index-url https://download.pytorch.org/whl/cpu\ntorch==2.14.1+cpu\n"
+    report = judge({**packages, "torch": "2.14.1+cpu"}, add_ons=add_ons, files=cpu_by_choice)
+    assert (CONFLICT, "info") in verdicts(report)
+
+
+@pytest.mark.parametrize(
+    ("torch", "limit", "repair"),
+    [
+        ("2.8.0+cu128", ">=4.0,<5", Repair(add=("ctranslate2>=4.6.3",))),
+        ("2.14.1+cu130", ">=4.0,<5", Repair(add=("ctranslate2>=4.6.3",))),
+        ("2.8.0+cu128", "<4.5.0", None),
+        ("2.7.1+cu118", ">=4.0,<5", None),
+    ],
+)
+def test_a_release_without_cudnn_is_advised_where_it_can_be_used(judge, torch, limit, repair):
+    add_ons, limits = ctranslate2_opening("libcudnn_ops_infer.so.8"), (VersionLimit("ctranslate2", limit),)
+    report = judge({"torch": torch, "ctranslate2": "4.4.0"}, add_ons=add_ons, limits=limits)
+    [finding] = [finding for finding in report.findings if finding.rule == CONFLICT]
+    assert (finding.severity, finding.data.repair) == ("warning", repair)
 
 
 def test_a_runtime_that_failed_its_test_matters_without_a_gpu(judge):

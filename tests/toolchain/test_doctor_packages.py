@@ -83,6 +83,20 @@ def test_a_runtime_that_still_works_on_the_cpu_is_not_said_to_fail_to_load(proje
     assert problems(project) == ["Runtime problem ctranslate2 4.9.5: cannot use a GPU, for lack of libcublas.so.41"]
 
 
+def test_a_runtime_is_said_to_load_only_after_torch(project, site):
+    install_package(site, "engine", "1.0", {"engine/_ext.so": shared_object(needs=["libcudnn.so.9"])})
+    assert "Runtime ok engine 1.0: loads, with torch imported first" in rows(project)
+
+
+def test_a_torch_without_its_modules_is_marked_though_no_record_lists_them(project, site):
+    add(site, "right")
+    (site / "torch-2.9.1+cu130.dist-info/INSTALLER").write_text("conda\n")
+    shutil.rmtree(site / "torch")
+    [torch] = problems(project)
+    assert torch.startswith("torch problem 2.9.1") and torch.endswith("will not load")
+    assert "Add-on unknown right 1.0: cannot be judged until torch loads" in rows(project)
+
+
 def test_among_many_add_ons_only_the_wrong_one_is_marked_and_the_others_share_a_row(project, site):
     for number in range(20):
         add(site, f"right{number:02}")

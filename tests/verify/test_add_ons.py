@@ -160,6 +160,7 @@ def test_a_library_that_is_opened_by_name_is_tried_without_what_the_test_of_torc
 
     [failed] = project.verify().failed_add_ons
     assert failed.error.startswith(f"{part}: cannot open shared object file")
+    assert (failed.next_step, failed.refused_by_loader) == (f"Add {folder} to LD_LIBRARY_PATH.", False)
     assert imports_of_torch(project) == 2
 
     assert project.verify(NO_GPU, STAND_IN_GPUS="").is_all_well

@@ -95,6 +95,11 @@ class LibraryTable:
         """Return patterns for the libraries that a package opens when it first uses a GPU. Empty if none is known."""
         return str(self._row("opened_by_name", "names", package).get("files", ""))
 
+    def first_without_cudnn(self, package: str, cuda: Numbers) -> str | None:
+        """Return the release from which a package needs no cuDNN, if that is of use beside a torch for this CUDA."""
+        row = self._row("without_cudnn", "names", package)
+        return str(row["first"]) if row and satisfies(dotted(cuda), row["cuda"]) else None
+
     def build_for_cuda(self, package: str, cuda_major: int) -> RuntimeBuild | None:
         for row in self._data["builds_for_cuda"]:
             if row["cuda"] == cuda_major and matches(package, row["names"]):

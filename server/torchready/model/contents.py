@@ -8,6 +8,11 @@ from typing import Literal, NamedTuple
 LoadVerdict = Literal["loads", "fails", "unknown"]
 
 
+def library_path_variable(system: str) -> str:
+    """Name the variable that adds folders to the loader's search."""
+    return "PATH" if system == "windows" else "LD_LIBRARY_PATH"
+
+
 class UnmetRequirement(NamedTuple):
     """Something that torch, a package that it needs, or a companion requires and does not have."""
 
@@ -101,6 +106,8 @@ class CompiledPackage(NamedTuple):
     """The verdict on an add-on is unknown because one of its own libraries cannot be read."""
     opened_by_name: tuple[str, ...] = ()
     """The libraries that it opens when it first uses a GPU, and that the loader's own search does not find."""
+    folders_to_search: tuple[str, ...] = ()
+    """The absolute paths of the wheels' or toolkits' folders that hold some of those."""
 
     @property
     def fails_only_on_gpu(self) -> bool:
@@ -117,6 +124,13 @@ class Unexamined(NamedTuple):
     reason: str
     """A clause with no full stop."""
     bears_on_gpu: bool = False
+
+
+class VersionLimit(NamedTuple):
+    """The releases of an add-on that an installed package accepts."""
+
+    name: str
+    specifier: str
 
 
 class Contents(NamedTuple):
@@ -137,6 +151,8 @@ class Contents(NamedTuple):
     """For each package in a conflict, pairs of its name and that of an installed package which requires it."""
     library_folders: tuple[str, ...] = ()
     """The absolute paths of the folders whose libraries torch loads, for a server to watch."""
+    limits: tuple[VersionLimit, ...] = ()
+    """Those on the add-ons that fail only on a GPU."""
 
     @property
     def torch_and_needs(self) -> set[str]:

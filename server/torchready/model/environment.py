@@ -64,6 +64,8 @@ class Damage(NamedTuple):
     """The values seen, as a clause with no full stop."""
     fatal: bool = True
     """False for leftovers beside a package that is itself whole."""
+    unimportable: str = ""
+    """The package that has lost a module without which it cannot be imported."""
 
 
 class Environment(NamedTuple):

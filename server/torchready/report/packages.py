@@ -93,7 +93,7 @@ def _standing(add_on: CompiledPackage, installed: InstalledEnvironment, *, torch
     tested = installed.verification.add_on(add_on.name) if installed.verification else None
     if fault := describe_fault(add_on.name, installed.environment.contents):
         return _Standing("note", fault)
-    # A runtime too may count on the libraries that torch loads.
+    # A runtime too may count on the libraries that torch loads, though it need not import torch by itself.
     if torch_fails:
         return _Standing("unknown", "cannot be judged until torch loads")
     if failure := installed.failure_of(add_on.name):
@@ -108,10 +108,11 @@ def _standing(add_on: CompiledPackage, installed: InstalledEnvironment, *, torch
         return _Standing("note", f"no code for your {device_names(devices)}")
     if tested and tested.verdict == "fails":
         return _Standing("note", f"failed `verify`: {tested.error}")
+    condition = "" if add_on.links_torch else ", with torch imported first"
     if tested and tested.verdict == "loads":
-        return _Standing("ok", "passed `verify`")
+        return _Standing("ok", f"passed `verify`{condition}")
     if add_on.verdict == "loads":
-        return _Standing("ok", "loads")
+        return _Standing("ok", f"loads{condition}")
     return _Standing("unknown", tested.error if tested else add_on.why_unknown)
 
 

@@ -255,7 +255,7 @@ def _torch_row(session: Session, at_fault: Collection[str]) -> Note:
     add_ons = add_on_names(installed)
     versions = [str(package).removeprefix("torch ") for name, package in stack.packages.items() if name not in add_ons]
     text = "; ".join([", ".join(versions), *_facts_of_torch(installed)])
-    leaves_gpu_unused = stack.torch.backend is CPU and required_backend(session.context.target)
+    leaves_gpu_unused = stack.torch.backend is CPU and required_backend(session.context.target) and not at_fault
     if "torch" in at_fault or (status == "problem" and (leaves_gpu_unused or import_will_fail(installed))):
         return Note("torch", "problem", text)
     is_unknown = status == "unknown" and torch_status(stack, session.report.context) == "unknown"

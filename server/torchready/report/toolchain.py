@@ -106,6 +106,8 @@ def _damaged_cudnn_row(installed: InstalledEnvironment | None, packages_at_fault
 def _cudnn_row(context: CheckContext, machine: Machine, torch: StackPackage | None) -> Note:
     if torch is None:
         return Note("cuDNN", "-", "comes with a CUDA build of torch")
+    if torch.variant is None:
+        return Note("cuDNN", "unknown", "torch's build is not known")
     if cuda_version(torch.variant) is None:
         return Note("cuDNN", "-", "not used by this build")
     in_use, on_machine = _cudnn_in_use(context), _describe_machine_cudnn(machine)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from torchready.backends.cpu import CPU
 from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import CompiledPackage, LoadFailure
 from torchready.model.finding import Severity
@@ -58,7 +59,9 @@ def consequence(context: InstalledEnvironment, add_on: CompiledPackage) -> tuple
         return "error", "its compiled parts will fail to load"
     severity: Severity = fallback.severity if fallback else "error"
     effect = fallback.effect if fallback else "it will fail on a GPU"
-    if severity != "info" and has_gpu(context):
+    # Such a package has no separate build for the CPU, so beside a torch for the CPU nothing asks for the GPU.
+    is_meant_for_cpu = add_on.fails_only_on_gpu and context.torch is not None and context.torch.backend is CPU
+    if severity != "info" and has_gpu(context) and not is_meant_for_cpu:
         return severity, effect
     if context.verification and any(result.name == add_on.name for result in context.verification.failed_add_ons):
         return "warning", "it failed its last test"

@@ -17,8 +17,9 @@ import re
 from collections.abc import Iterator
 
 from torchready.backends.registry import runtime_version
-from torchready.matrix.libraries import LibraryTable
-from torchready.model.contents import CompiledPackage, FileConflict, LoadFailure
+from torchready.matrix.libraries import LibraryTable, RuntimeBuild
+from torchready.matrix.values import satisfies
+from torchready.model.contents import CompiledPackage, FileConflict, LoadFailure, library_path_variable
 from torchready.model.finding import Finding, Repair, Severity
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.paths import name_of
@@ -106,14 +107,14 @@ def _lacks_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failu
 
 def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Cure:
     """Advise the cheapest cure: the runtime's own build for torch's CUDA, a wheel of the library, or another build."""
-    if cure := _build_for_cuda_of_torch(context, add_on.name):
+    if cure := _build_for_cuda_of_torch(context, add_on.name) or _release_without_cudnn(context, add_on.name, failure):
         return cure
     if wheels := _preloaded_wheels(context, failure):
         condition = "" if add_on.links_torch else f", and import torch before {add_on.name}"
         return by_install(context, f"to add {listed(wheels)}{condition}", Repair(add=wheels))
     if add_on.links_torch:
         return another_build(context, add_on.name)
-    variable = "PATH" if context.target.os == "windows" else "LD_LIBRARY_PATH"
+    variable = library_path_variable(context.target.os)
     folders = "its folder" if len(failure.missing_libraries) == 1 else "their folders"
     return by_hand(f"Install {describe_missing(failure)} outside the environment, and add {folders} to {variable}.")
 
@@ -123,11 +124,28 @@ def _build_for_cuda_of_torch(context: InstalledEnvironment, name: str) -> Cure |
     build = LibraryTable(context.matrix).build_for_cuda(name, cuda[0]) if cuda else None
     if build is None or build.is_met_by(context.installed_packages[name]):
         return None
+    return _take_build(context, name, build, "is built for torch's CUDA")
+
+
+def _release_without_cudnn(context: InstalledEnvironment, name: str, failure: LoadFailure) -> Cure | None:
+    """Advise a later release, unless an installed package forbids it, as WhisperX 3.3 does for CTranslate2."""
+    cuda = _cuda_of_torch(context)
+    first = LibraryTable(context.matrix).first_without_cudnn(name, cuda) if cuda else None
+    if first is None or not any("cudnn" in library for library in failure.missing_libraries):
+        return None
+    build = RuntimeBuild(name, f">={first}")
+    limits = [limit.specifier for limit in context.environment.contents.limits if limit.name == name]
+    if build.is_met_by(context.installed_packages[name]) or not all(satisfies(first, limit) for limit in limits):
+        return None
+    return _take_build(context, name, build, "needs no cuDNN")
+
+
+def _take_build(context: InstalledEnvironment, name: str, build: RuntimeBuild, merit: str) -> Cure:
     is_other_package = build.name != name
     if is_pinned(context, name) or (is_other_package and line_for(context, name)):
         return by_hand(f"Ask for {build} in the project's files, then run `torchready install`.")
     repair = Repair(remove=(name,) if is_other_package else (), add=(str(build),))
-    return by_replacing(context, name, f"to get {build}, which is built for torch's CUDA", repair)
+    return by_replacing(context, name, f"to get {build}, which {merit}", repair)
 
 
 def _preloaded_wheels(context: InstalledEnvironment, failure: LoadFailure) -> tuple[str, ...]:

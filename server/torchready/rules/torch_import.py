@@ -38,6 +38,8 @@ def import_causes(context: InstalledEnvironment) -> ImportCauses:
 
 
 def import_will_fail(context: InstalledEnvironment) -> bool:
+    if any(damage.unimportable == "torch" for damage in context.environment.damage):
+        return True
     return load_failure(context) is not None or any(import_causes(context))
 
 

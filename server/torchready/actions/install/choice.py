@@ -48,7 +48,7 @@ def choose_builds(
     if route and _must_follow_files(route, environment, findings):
         requirements = route.install.requirements.values()
         written = [requirement for requirement in requirements if requirement.lines or not requirement.via]
-        return ChosenBuilds({}, on_pypi=False, as_written=tuple(written))
+        return ChosenBuilds({}, on_pypi=False, as_written=_with_damaged_releases(written, route, environment))
 
     request = route.install.solve_request if route else plain_request(environment.target, *conda_requirements)
     if _keeping_installed_torch(request, environment, findings):
@@ -126,6 +126,22 @@ def _must_follow_files(route: RouteResult, environment: InstalledEnvironment, fi
     if stack is None or not unknown.newer_than_matrix or route.install.unmet_by(stack):
         return True
     return not any(is_fault_of_torch(finding, environment) for finding in findings)
+
+
+def _with_damaged_releases(
+    written: Sequence[MergedRequirement], route: RouteResult, environment: InstalledEnvironment
+) -> tuple[MergedRequirement, ...]:
+    """Where a package has lost its modules, ask for the installed releases again, if the project admits them."""
+    stack = environment.stack
+    is_damaged = any(damage.unimportable for damage in environment.environment.damage)
+    if stack is None or not is_damaged or not stack.torch.official or route.install.unmet_by(stack):
+        return tuple(written)
+    requirements = {requirement.name: requirement for requirement in written}
+    for name, package in stack.packages.items():
+        requirement = requirements.get(name, MergedRequirement(name))
+        is_left_alone = requirement.exact or not package.official
+        requirements[name] = requirement if is_left_alone else requirement.narrowed(f"=={package.release}")
+    return tuple(requirements.values())
 
 
 def _refuse_to_replace_unlisted_torch(request: SolveRequest, environment: InstalledEnvironment) -> None:

@@ -59,7 +59,7 @@ class AddOnLoader:
 
     def load(self, package: LoadablePackage) -> tuple[AddOnResult, Ending]:
         """Return a package's result, and the ending that holds its error or else says what was loaded."""
-        if package.opens_by_name:
+        if package.opened_by_name:
             # The test of torch has opened parts of cuDNN that a program which only imports it would not find.
             self._agent.close()
         is_shared = self._agent.is_running

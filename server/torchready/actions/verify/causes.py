@@ -7,10 +7,12 @@ from torchready.actions.verify.packages import LoadablePackage
 from torchready.actions.verify.process import Ending
 from torchready.matrix.errors import Errors, Explanation, explain_error
 from torchready.model.commands import commands_in
+from torchready.model.contents import library_path_variable
 from torchready.model.environment import Environment
 from torchready.model.finding import Finding
 from torchready.model.machine import Machine
 from torchready.model.verification import AddOnResult
+from torchready.rules.messages import listed
 from torchready.rules.registry import RULES, Stage, rule_of
 
 _LONGEST_QUOTE = 300
@@ -49,6 +51,10 @@ class Explainer(NamedTuple):
         finding = self.finding_about(package.name)
         if finding and finding.fails:
             next_step = _unless_verify(finding.advice, next_step)
+        elif package.folders_to_search and any(name in ending.summary for name in package.opened_by_name):
+            next_step = f"Add {listed(package.folders_to_search)} to {library_path_variable(self.machine.os)}."
+            # Another build of the package would not find the library either.
+            refused_by_loader = False
         elif known and "doctor" not in commands_in(known.next_step):
             next_step = _unless_verify(known.next_step, next_step)
             refused_by_loader = "install" in commands_in(known.next_step)

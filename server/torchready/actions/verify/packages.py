@@ -26,7 +26,8 @@ class LoadablePackage(NamedTuple):
     """The absolute paths of the libraries that its verdict rests on."""
     wanted_libraries: tuple[str, ...] = ()
     """The names of the libraries that its files ask for in vain, or that it opens on the first use of a GPU."""
-    opens_by_name: bool = False
+    opened_by_name: tuple[str, ...] = ()
+    folders_to_search: tuple[str, ...] = ()
     own_libraries: tuple[str, ...] = ()
     """The absolute paths of all its libraries."""
     expected: LoadVerdict = "unknown"
@@ -64,7 +65,8 @@ def _loadable(package: RecordedPackage, compiled: CompiledPackage | None) -> Loa
         modules=_modules(package, libraries),
         libraries=tuple(os.path.join(package.site, path) for path in libraries),
         wanted_libraries=failure.missing_libraries if failure else compiled.opened_by_name,
-        opens_by_name=bool(compiled.opened_by_name),
+        opened_by_name=compiled.opened_by_name,
+        folders_to_search=compiled.folders_to_search,
         own_libraries=tuple(os.path.join(package.site, file.path) for file in package.libraries),
         expected=compiled.verdict,
         links_torch=compiled.links_torch,

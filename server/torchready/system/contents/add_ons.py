@@ -106,8 +106,7 @@ class _Judge:
         parts_in_use = [part for part in tried.parts if attempt.failure or not part.attempt.failure]
         builds = [build for part in parts_in_use for build in part.builds]
         judged = self._described(package, builds, links_torch=tried.links_torch)
-        judged = judged._replace(stable_abi=_uses_stable_abi(builds), opened_by_name=attempt.opened_by_name)
-        return _with_verdict(judged, attempt)
+        return _with_verdict(judged, attempt)._replace(stable_abi=_uses_stable_abi(builds))
 
     def _described(
         self, package: RecordedPackage, libraries: Iterable[LinkedLibrary], *, links_torch: bool
@@ -190,4 +189,10 @@ def _uses_stable_abi(libraries: Iterable[LinkedLibrary]) -> bool:
 
 
 def _with_verdict(package: CompiledPackage, attempt: LoadAttempt) -> CompiledPackage:
-    return package._replace(verdict=attempt.verdict, failure=attempt.failure, why_unknown=attempt.why_unknown)
+    return package._replace(
+        verdict=attempt.verdict,
+        failure=attempt.failure,
+        why_unknown=attempt.why_unknown,
+        opened_by_name=attempt.opened_by_name,
+        folders_to_search=attempt.folders_to_search,
+    )

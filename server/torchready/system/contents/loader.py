@@ -8,10 +8,11 @@ import posixpath
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from torchready.matrix.libraries import LibraryTable
-from torchready.model.contents import LoadFailure, LoadVerdict
+from torchready.model.contents import LoadFailure, LoadVerdict, library_path_variable
 from torchready.model.numbers import dotted, parse_numbers
 from torchready.system import fs
 from torchready.system.contents.linking import LibraryReader, LinkedLibrary, UnreadableLibrary
@@ -33,6 +34,7 @@ class LoadAttempt(NamedTuple):
     why_unknown: str = ""
     opened_by_name: tuple[str, ...] = ()
     """What it opens when it first uses a GPU, and the loader's own search does not find."""
+    folders_to_search: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> LoadVerdict:
@@ -71,6 +73,7 @@ class _Closure:
         self.doubts: dict[str, str] = {}
         """For each name that may or may not be found, the reason."""
         self.opened_by_name: list[str] = []
+        self.folders_to_search: list[str] = []
 
     def __contains__(self, key: str) -> bool:
         return key in self.libraries or key in self.missing or key in self.doubts
@@ -131,7 +134,11 @@ class Loader:
         except UnreadableLibrary as error:
             doubts.append(str(error))
         doubts += closure.doubts.values()
-        attempt = LoadAttempt(library, opened_by_name=tuple(closure.opened_by_name))
+        attempt = LoadAttempt(
+            library,
+            opened_by_name=tuple(closure.opened_by_name),
+            folders_to_search=tuple(dict.fromkeys(closure.folders_to_search)),
+        )
         if failure.missing_libraries or failure.missing_symbols:
             return attempt._replace(failure=failure)
         return attempt._replace(why_unknown=doubts[0] if doubts else "")
@@ -171,7 +178,7 @@ class Loader:
         if is_for_torch and library_kind(name) == "other" and not self._search.sees_system:
             return None
         find_doubt = self._doubt_for_torch if is_for_torch else self._doubt_for_add_on
-        if doubt := find_doubt(name, closure.owner) or self._doubt_about_wheel(name, chain[0]):
+        if doubt := self._doubt_about_search_path(name, chain, closure) or find_doubt(name, closure.owner):
             closure.doubts[key] = doubt
         else:
             closure.missing[key] = name
@@ -189,7 +196,7 @@ class Loader:
         for library in self._torch_libraries:
             if key in library.keys:
                 return library
-        if name in chain[0].opens:
+        if _is_opened_by_name(name, chain):
             return self._find_by_name(name, chain[0], closure)
         paths = self._in_wheels(name)
         if owner.package.name == "torch" and chain[0].format == "pe":
@@ -258,13 +265,14 @@ class Loader:
             return f"it needs {name}, which it finds only if it looks in {posixpath.dirname(copies[0])}"
         return ""
 
-    def _doubt_about_wheel(self, name: str, needed_by: LinkedLibrary) -> str:
+    def _doubt_about_search_path(self, name: str, chain: Sequence[LinkedLibrary], closure: _Closure) -> str:
         """Allow for a launcher that puts a wheel's folder on the search path, as faster-whisper's users are told to."""
-        copies = self._in_wheels(name) if name in needed_by.opens else []
+        copies = [*self._in_wheels(name), *self._search.in_toolkits(name)] if _is_opened_by_name(name, chain) else []
         if not copies:
             return ""
-        variable = "PATH" if needed_by.format == "pe" else "LD_LIBRARY_PATH"
-        return f"on a GPU it needs {name}, which it finds only if {variable} has {posixpath.dirname(copies[0])}"
+        folder, variable = posixpath.dirname(copies[0]), library_path_variable(self._reading.target.os)
+        closure.folders_to_search.append(folder)
+        return f"on a GPU it needs {name}, which it finds only if {variable} has {folder}"
 
     def _required_by(self, package: RecordedPackage) -> list[str]:
         if package.name not in self._requirements:
@@ -381,6 +389,11 @@ class Loader:
             if any(file.size == library.size and file.path.endswith(library.name) for file in package.libraries):
                 return package.name
         return owners[0].name if owners else None
+
+
+def _is_opened_by_name(name: str, chain: Sequence[LinkedLibrary]) -> bool:
+    """Tell whether a library is opened on the first use of a GPU, or is needed by one that is, as cuBLASLt is."""
+    return name in chain[0].opens or any(library.keys.intersection(user.opens) for library, user in pairwise(chain))
 
 
 def _may_be_preloaded(name: str, package: RecordedPackage) -> bool:

@@ -12,7 +12,7 @@ from torchready.system.contents.damage import find_damage
 from torchready.system.contents.gpu_code import torch_gpu_code, with_gpu_code
 from torchready.system.contents.packages import Reading, read_packages
 from torchready.system.contents.parts import is_made_for_gpu
-from torchready.system.contents.requirements import follow_requirements, missing_for_companions, required_by
+from torchready.system.contents.requirements import follow_requirements, limits_on, missing_for_companions, required_by
 from torchready.system.contents.stamps import StampedFiles, search_variables
 
 
@@ -52,6 +52,7 @@ def read_contents(reading: Reading) -> Contents:
         unexamined=tuple(_unexamined(reading)),
         required_by=required_by(in_conflict, reading),
         library_folders=library_folders,
+        limits=tuple(limits_on([add_on.name for add_on in add_ons if add_on.fails_only_on_gpu], reading)),
     )
 
 

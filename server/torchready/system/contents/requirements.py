@@ -7,7 +7,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from torchready.model.contents import UnmetRequirement
+from torchready.model.contents import UnmetRequirement, VersionLimit
 from torchready.system.contents.packages import Reading, RecordedPackage, declared_requirements
 
 
@@ -67,6 +67,15 @@ def required_by(names: Collection[str], reading: Reading) -> tuple[tuple[str, st
             if may_be_of_extra or reading.target.applies(requirement.marker):
                 pairs.append((requirement.name, package.name))
     return tuple(dict.fromkeys(pairs))
+
+
+def limits_on(names: Collection[str], reading: Reading) -> Iterator[VersionLimit]:
+    if not names:
+        return
+    for package in reading.packages.values():
+        for requirement in declared_requirements(package, reading.files, only=names):
+            if requirement.specifier and reading.target.applies(requirement.marker):
+                yield VersionLimit(requirement.name, str(requirement.specifier))
 
 
 def _applying(package: RecordedPackage, extras: Collection[str], reading: Reading) -> Iterator[Requirement]:

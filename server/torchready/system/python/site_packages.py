@@ -109,9 +109,9 @@ def _inspect(
     if not is_elsewhere and not _is_package(module):
         # It still counts as installed, as it does for pip, so that a repair brings back the same release.
         entry = os.path.basename(metadata.path)
-        damage.append(_half_installed(f"{folder} has {entry} but not the {name} package itself"))
+        damage.append(_half_installed(f"{folder} has {entry} but not the {name} package itself", unimportable=name))
     elif name == "torch" and not is_elsewhere and not os.path.exists(f"{module}/version.py"):
-        damage.append(_half_installed(f"{module} has no version.py"))
+        damage.append(_half_installed(f"{module} has no version.py", unimportable=name))
     if _disagree(candidates):
         agreeing = _agreeing(candidates, runtime)
         metadata = _newest(agreeing or candidates)
@@ -185,5 +185,5 @@ def _was_named(entry: str, name: str) -> bool:
     return name.endswith(kept_letters) and rest[:1] in ("", "-")
 
 
-def _half_installed(detail: str, fatal: bool = True) -> Damage:
-    return Damage("half-installed", detail, fatal)
+def _half_installed(detail: str, fatal: bool = True, unimportable: str = "") -> Damage:
+    return Damage("half-installed", detail, fatal, unimportable)
