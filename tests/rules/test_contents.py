@@ -390,6 +390,19 @@ def test_a_release_without_cudnn_is_advised_where_it_can_be_used(judge, torch, l
     assert (finding.severity, finding.data.repair) == ("warning", repair)
 
 
+@pytest.mark.parametrize(
+    ("limit", "is_allowed"),
+    [("", True), (">=1.20", True), (">1.27,<1.27.1", True), ("==1.30.*", True), ("<1.27", False), ("~=1.22.0", False)],
+)
+def test_a_runtime_is_moved_only_as_far_as_the_project_and_its_packages_allow(judge, limit, is_allowed):
+    packages, add_ons = {"onnxruntime-gpu": "1.22.0"}, (runtime_lacking("onnxruntime-gpu", "libcublas.so.12"),)
+    by_project = only(judge(packages, add_ons=add_ons, files=f"torch\nonnxruntime-gpu{limit}\n"))
+    by_package = only(judge(packages, add_ons=add_ons, limits=(VersionLimit("onnxruntime-gpu", limit),)))
+    upgrade = Repair(add=("onnxruntime-gpu>=1.27",))
+    assert by_project.data.repair == (upgrade if is_allowed else None)
+    assert by_package.data.repair == (upgrade if is_allowed else Repair(add=("nvidia-cublas-cu12",)))
+
+
 def test_a_runtime_that_failed_its_test_matters_without_a_gpu(judge):
     verification = PASSED._replace(device="cpu", add_ons=(AddOnResult("cupy-cuda12x", "fails", "No libcublas"),))
     add_ons = (runtime_lacking("cupy-cuda12x", "libcublas.so.12"),)

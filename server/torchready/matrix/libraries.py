@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 from packaging.version import InvalidVersion
 
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import Json, matches, satisfies
+from torchready.matrix.values import Json, matches, satisfies, specifier
 from torchready.model.environment import InstalledPackage
 from torchready.model.finding import Severity
-from torchready.model.numbers import Numbers, dotted
+from torchready.model.numbers import Numbers, dotted, parse_numbers
 
 RequirementRole = Literal["imported", "library", "optional", "other"]
 
@@ -36,6 +36,12 @@ class RuntimeBuild(NamedTuple):
             return package.name == self.name and satisfies(package.version, self.specifier)
         except InvalidVersion:
             return False
+
+    def is_allowed_by(self, limit: str) -> bool:
+        """Tell whether some release meets both specifiers. If any does, one lies at a bound or just above it."""
+        both = specifier(self.specifier) & specifier(limit)
+        bounds = [parse_numbers(part.version) or (0,) for part in both]
+        return any(dotted(release) in both for bound in [(0,), *bounds] for release in (bound, (*bound, 0, 0, 1)))
 
     def __str__(self) -> str:
         return f"{self.name}{self.specifier}"

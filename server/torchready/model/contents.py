@@ -152,7 +152,7 @@ class Contents(NamedTuple):
     library_folders: tuple[str, ...] = ()
     """The absolute paths of the folders whose libraries torch loads, for a server to watch."""
     limits: tuple[VersionLimit, ...] = ()
-    """Those on the add-ons that fail only on a GPU."""
+    """Those on the add-ons that fail and do not link to torch."""
 
     @property
     def torch_and_needs(self) -> set[str]:

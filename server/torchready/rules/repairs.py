@@ -43,10 +43,10 @@ def line_for(context: InstalledEnvironment, package: str) -> RequirementLine | N
     return None
 
 
-def is_pinned(context: InstalledEnvironment, package: str) -> bool:
-    """Tell whether the project asks for the very release of a package that is installed."""
+def specifier_for(context: InstalledEnvironment, package: str) -> str:
+    """Return all that the project's lines say of a package's version."""
     lines = context.install.prediction.lines if context.install else []
-    return merged_requirement(package, lines).exact == context.installed_packages[package].version.partition("+")[0]
+    return merged_requirement(package, lines).specifier
 
 
 def with_version(context: InstalledEnvironment, name: str) -> str:

@@ -18,7 +18,6 @@ from collections.abc import Iterator
 
 from torchready.backends.registry import runtime_version
 from torchready.matrix.libraries import LibraryTable, RuntimeBuild
-from torchready.matrix.values import satisfies
 from torchready.model.contents import CompiledPackage, FileConflict, LoadFailure, library_path_variable
 from torchready.model.finding import Finding, Repair, Severity
 from torchready.model.numbers import Numbers, parse_numbers
@@ -39,9 +38,9 @@ from torchready.rules.repairs import (
     by_install,
     by_replacing,
     has_gpu,
-    is_pinned,
     line_for,
     package_finding,
+    specifier_for,
     unless_torch_changes,
     with_version,
 )
@@ -122,27 +121,24 @@ def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, fa
 def _build_for_cuda_of_torch(context: InstalledEnvironment, name: str) -> Cure | None:
     cuda = _cuda_of_torch(context)
     build = LibraryTable(context.matrix).build_for_cuda(name, cuda[0]) if cuda else None
-    if build is None or build.is_met_by(context.installed_packages[name]):
-        return None
-    return _take_build(context, name, build, "is built for torch's CUDA")
+    return _take_build(context, name, build, "is built for torch's CUDA") if build else None
 
 
 def _release_without_cudnn(context: InstalledEnvironment, name: str, failure: LoadFailure) -> Cure | None:
-    """Advise a later release, unless an installed package forbids it, as WhisperX 3.3 does for CTranslate2."""
     cuda = _cuda_of_torch(context)
     first = LibraryTable(context.matrix).first_without_cudnn(name, cuda) if cuda else None
     if first is None or not any("cudnn" in library for library in failure.missing_libraries):
         return None
-    build = RuntimeBuild(name, f">={first}")
-    limits = [limit.specifier for limit in context.environment.contents.limits if limit.name == name]
-    if build.is_met_by(context.installed_packages[name]) or not all(satisfies(first, limit) for limit in limits):
+    return _take_build(context, name, RuntimeBuild(name, f">={first}"), "needs no cuDNN")
+
+
+def _take_build(context: InstalledEnvironment, name: str, build: RuntimeBuild, merit: str) -> Cure | None:
+    """Advise a build, unless it is there or an installed package forbids it, as WhisperX 3.3 does CTranslate2 4.6."""
+    limits = [limit.specifier for limit in context.environment.contents.limits if limit.name == build.name]
+    if build.is_met_by(context.installed_packages[name]) or not all(map(build.is_allowed_by, limits)):
         return None
-    return _take_build(context, name, build, "needs no cuDNN")
-
-
-def _take_build(context: InstalledEnvironment, name: str, build: RuntimeBuild, merit: str) -> Cure:
     is_other_package = build.name != name
-    if is_pinned(context, name) or (is_other_package and line_for(context, name)):
+    if not build.is_allowed_by(specifier_for(context, build.name)) or (is_other_package and line_for(context, name)):
         return by_hand(f"Ask for {build} in the project's files, then run `torchready install`.")
     repair = Repair(remove=(name,) if is_other_package else (), add=(str(build),))
     return by_replacing(context, name, f"to get {build}, which {merit}", repair)

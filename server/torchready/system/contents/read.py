@@ -39,6 +39,7 @@ def read_contents(reading: Reading) -> Contents:
     )
     conflicts = find_conflicts(reading, on_gpu)
     in_conflict = {name for conflict in conflicts for name in conflict.packages}
+    failing_runtimes = [add_on.name for add_on in add_ons if add_on.failure and not add_on.links_torch]
     # What is left of onnxruntime-gpu after onnxruntime was removed may no longer show that it is an add-on.
     alternatives = [name for group in reading.matrix.packages.alternatives for name in group]
     return Contents(
@@ -52,7 +53,7 @@ def read_contents(reading: Reading) -> Contents:
         unexamined=tuple(_unexamined(reading)),
         required_by=required_by(in_conflict, reading),
         library_folders=library_folders,
-        limits=tuple(limits_on([add_on.name for add_on in add_ons if add_on.fails_only_on_gpu], reading)),
+        limits=tuple(limits_on(failing_runtimes, reading)),
     )
 
 
