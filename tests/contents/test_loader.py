@@ -42,7 +42,9 @@ def one_for_each_cuda(*versions):
 
 
 def for_cpu_and_cuda(choice):
-    return {"__init__.py": choice, "_ops_cpu.so": ops(EMPTY), "_ops_cuda.so": ops(EMPTY, needs=["libtorch_cuda.so"])}
+    """As in PyG's wheels, where `_version_cuda` needs nothing of CUDA and so always loads."""
+    for_any = dict.fromkeys(["_version_cpu.so", "_version_cuda.so", "_ops_cpu.so"], ops(EMPTY))
+    return for_any | {"__init__.py": choice, "_ops_cuda.so": ops(EMPTY, needs=["libtorch_cuda.so"])}
 
 
 CASES = {

@@ -6,7 +6,7 @@ not if `libtorchaudio` fails, or if any part lacks a symbol of torch.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from torchready.model.contents import LoadFailure
@@ -69,19 +69,21 @@ class PackageParts:
 
         parts = []
         linked_paths = {library.path for library in self._linked}
+        torch = self._reading.environment.packages.get("torch")
         for builds in builds_by_part.values():
             if any(build.path in linked_paths for build in builds.values()):
-                attempts = [self._loader.load(build, self._owner) for build in self._picked(builds)]
-                is_main = any(self._is_main(attempt.library) for attempt in attempts)
+                required = self._always_opened(builds.values())
+                attempts = [self._loader.load(build, self._owner) for build in required or pick_builds(builds, torch)]
+                is_main = bool(required) or any(self._is_main(attempt.library) for attempt in attempts)
                 parts.append(_best_of(attempts, is_main=is_main))
         return parts
 
-    def _picked(self, builds: dict[str, LinkedLibrary]) -> list[LinkedLibrary]:
-        """Return the builds that the package would try. PyG opens `_scatter_cuda` if it is there, for any torch."""
-        for_cuda = [build for build in builds.values() if without_ending(build.name).endswith("_cuda")]
+    def _always_opened(self, builds: Iterable[LinkedLibrary]) -> list[LinkedLibrary]:
+        """Return the builds that an import opens beside any torch, and fails without, as PyG does `_scatter_cuda`."""
+        for_cuda = [build for build in builds if without_ending(build.name).endswith("_cuda")]
         if for_cuda and _PREFERS_CUDA in self._reading.files.read_text(f"{for_cuda[0].folder}/__init__.py"):
             return for_cuda
-        return pick_builds(builds, self._reading.environment.packages.get("torch"))
+        return []
 
     def _is_bundled(self, library: LinkedLibrary) -> bool:
         """Tell whether a library is a copy of someone else's, which is loaded only if one of the package's needs it."""
