@@ -122,7 +122,7 @@ def test_an_environment_whose_files_show_nothing_does_not_import_these_rules(san
     command = [sys.executable, "-c", program, "check", *options]
     loaded = subprocess.run(command, cwd=sandbox.folder, capture_output=True, text=True, check=True).stdout.split()
     assert "torchready.rules.companion_mismatch" in loaded
-    assert not {"torchready.rules.repairs", "torchready.rules.add_ons"}.intersection(loaded)
+    assert not {"torchready.rules.repairs", "torchready.matrix.libraries"}.intersection(loaded)
 
 
 @pytest.mark.parametrize(

@@ -90,17 +90,6 @@ class LibraryTable:
         first_use: str | None = self._library_row(library).get("first_use")
         return first_use
 
-    def preloaded_wheel(self, library: str, torch_release: str, cuda: Numbers) -> str | None:
-        """Return a wheel with this library that is safe beside a torch, and that importing that torch would load."""
-        row = self._row("preloaded", "files", library.lower())
-        if row and satisfies(torch_release, row["torch"]) and satisfies(dotted(cuda), row["cuda"]):
-            return str(row["wheel"])
-        return None
-
-    def opened_by_name(self, package: str) -> str:
-        """Return patterns for the libraries that a package opens when it first uses a GPU. Empty if none is known."""
-        return str(self._row("opened_by_name", "names", package).get("files", ""))
-
     def first_without_cudnn(self, package: str, cuda: Numbers) -> str | None:
         """Return the release from which a package needs no cuDNN, if that is of use beside a torch for this CUDA."""
         row = self._row("without_cudnn", "names", package)

@@ -9,7 +9,7 @@ from packaging.version import Version
 from torchready.matrix.builds import ANY_VARIANT, PYPI, Build, Builds
 from torchready.matrix.releases import BuiltAgainst, Dependency, PackageRelease
 from torchready.matrix.values import Json, matches, satisfies, version
-from torchready.model.numbers import Numbers, numbers
+from torchready.model.numbers import Numbers, dotted, numbers
 
 Compiles = Literal["always", "unless-prebuilt", "if-toolkit", "when-run"]
 """When a package compiles CUDA code on the user's machine."""
@@ -229,6 +229,19 @@ class Packages:
         """Tell whether a package loses nothing when none of its libraries is for the installed torch."""
         row = self._data("packages").get("skip_unfit_libraries")
         return row is not None and matches(name, row["names"])
+
+    def opened_by_name(self, name: str) -> str:
+        """Return patterns for the libraries that a package opens when it first uses a GPU. Empty if none is known."""
+        rows = self._data("packages")["opened_by_name"]
+        return next((row["files"] for row in rows if matches(name, row["names"])), "")
+
+    def preloaded_wheel(self, library: str, torch_release: str, cuda: Numbers) -> str | None:
+        """Return a wheel with this library that is safe beside a torch, and that importing that torch would load."""
+        rows = self._data("libraries")["preloaded"]
+        row = next((row for row in rows if matches(library.lower(), row["files"])), None)
+        if row and satisfies(torch_release, row["torch"]) and satisfies(dotted(cuda), row["cuda"]):
+            return str(row["wheel"])
+        return None
 
     @property
     def first_torch_with_mps(self) -> Version:

@@ -1,8 +1,8 @@
 """A package needs another CUDA or cuDNN than is there, or two packages overwrote each other's files.
 
 Torch brings the libraries of one CUDA. A package that is built for another does not find its own, and fails or runs
-on the CPU. Where a small wheel holds the missing library and this torch loads it, `torchready install` adds that wheel.
-Otherwise it looks for the package's build for torch's CUDA.
+on the CPU. `torchready install` takes the package's build for torch's CUDA, or a release that needs no cuDNN, if one is
+known. Otherwise it adds the wheel that holds the missing library, if this torch loads that, or looks for another build.
 
 Some packages install the same files, and the last one wins: `nvidia-nccl-cu12` and `nvidia-nccl-cu13`, `onnxruntime`
 and `onnxruntime-gpu`, two builds of CuPy. No installer notices. The one to keep is the one that torch requires, or
@@ -147,12 +147,12 @@ def _take_build(context: InstalledEnvironment, name: str, build: RuntimeBuild, m
 def _preloaded_wheels(context: InstalledEnvironment, failure: LoadFailure) -> tuple[str, ...]:
     """Return the wheels that would supply all the missing libraries, or () if there are none for some."""
     assert context.torch is not None
-    table, cuda = LibraryTable(context.matrix), _cuda_of_torch(context)
+    cuda = _cuda_of_torch(context)
     if not cuda or context.torch.channel:
         return ()
     wheels = []
     for library in failure.missing_libraries:
-        wheel = table.preloaded_wheel(library, context.torch.release, cuda)
+        wheel = context.matrix.packages.preloaded_wheel(library, context.torch.release, cuda)
         if wheel is None or wheel in context.installed_packages:
             return ()
         wheels.append(wheel)

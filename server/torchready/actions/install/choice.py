@@ -48,7 +48,7 @@ def choose_builds(
     if route and _must_follow_files(route, environment, findings):
         requirements = route.install.requirements.values()
         written = [requirement for requirement in requirements if requirement.lines or not requirement.via]
-        return ChosenBuilds({}, on_pypi=False, as_written=_with_damaged_releases(written, route, environment))
+        return ChosenBuilds({}, on_pypi=False, as_written=_in_installed_releases(written, route, environment))
 
     request = route.install.solve_request if route else plain_request(environment.target, *conda_requirements)
     if _keeping_installed_torch(request, environment, findings):
@@ -128,7 +128,7 @@ def _must_follow_files(route: RouteResult, environment: InstalledEnvironment, fi
     return not any(is_fault_of_torch(finding, environment) for finding in findings)
 
 
-def _with_damaged_releases(
+def _in_installed_releases(
     written: Sequence[MergedRequirement], route: RouteResult, environment: InstalledEnvironment
 ) -> tuple[MergedRequirement, ...]:
     """Where a package has lost its modules, ask for the installed releases again, if the project admits them."""

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import CompiledPackage
 from torchready.system.contents.linking import LibraryReader, LinkedLibrary, UnreadableLibrary
 from torchready.system.contents.loader import LoadAttempt, Loader, PackageLibraries
@@ -64,7 +63,6 @@ class _Judge:
         if torch_paths:
             self._windows = any(_WINDOWS_LIBRARY.search(path) for path in torch_paths)
         self._arch = reading.environment.arch or reading.target.arch
-        self._table = LibraryTable(reading.matrix)
         self._reader = LibraryReader(reading.files)
         self._torch_fault = ""
         """Why an add-on that fits torch cannot be said to load. Empty if it can."""
@@ -145,10 +143,10 @@ class _Judge:
         current = {without_ending(path) for path in paths if not is_for_other_python(path, python)}
         return [path for path in paths if not is_for_other_python(path, python) or without_ending(path) not in current]
 
-    def _read(self, package: RecordedPackage, paths: Sequence[str], arch: str | None) -> PackageLibraries:
+    def _read(self, package: RecordedPackage, paths: Iterable[str], arch: str | None) -> PackageLibraries:
         libraries = []
         faults = []
-        may_open = self._table.opened_by_name(package.name) if paths else ""
+        may_open = self._reading.matrix.packages.opened_by_name(package.name)
         for path in paths:
             try:
                 library = self._reader.read(path, may_open)

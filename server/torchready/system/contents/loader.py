@@ -11,7 +11,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from torchready.matrix.libraries import LibraryTable
 from torchready.model.contents import LoadFailure, LoadVerdict, library_path_variable
 from torchready.model.numbers import dotted, parse_numbers
 from torchready.system import fs
@@ -220,7 +219,7 @@ class Loader:
         release = parse_numbers(torch.version) if torch else None
         if not cuda or not release:
             return []
-        wheel = LibraryTable(self._reading.matrix).preloaded_wheel(name, dotted(release), cuda)
+        wheel = self._reading.matrix.packages.preloaded_wheel(name, dotted(release), cuda)
         return [path for package, path in self._search.in_packages(name) if package.name == wheel]
 
     def _first_usable(self, paths: Iterable[str], needed_by: LinkedLibrary) -> LinkedLibrary | None:

@@ -57,25 +57,28 @@ def missing_for_companions(reading: Reading, of_torch: TorchRequirements) -> Ite
 
 def required_by(names: Collection[str], reading: Reading) -> tuple[tuple[str, str], ...]:
     """Pair each of the names with each installed package that requires it."""
-    if not names:
-        return ()
     pairs = []
-    for package in reading.packages.values():
-        for requirement in declared_requirements(package, reading.files, only=names):
-            # Nothing records which extras were installed. NVIDIA's libraries mostly come by one, as in jax[cuda].
-            may_be_of_extra = requirement.name.startswith("nvidia-")
-            if may_be_of_extra or reading.target.applies(requirement.marker):
-                pairs.append((requirement.name, package.name))
+    for package, requirement in _requirements_on(names, reading):
+        # Nothing records which extras were installed. NVIDIA's libraries mostly come by one, as in jax[cuda].
+        may_be_of_extra = requirement.name.startswith("nvidia-")
+        if may_be_of_extra or reading.target.applies(requirement.marker):
+            pairs.append((requirement.name, package.name))
     return tuple(dict.fromkeys(pairs))
 
 
 def limits_on(names: Collection[str], reading: Reading) -> Iterator[VersionLimit]:
+    """Yield the specifiers that installed packages put on the names, such as WhisperX's `<4.5` on ctranslate2."""
+    for _, requirement in _requirements_on(names, reading):
+        if requirement.specifier and reading.target.applies(requirement.marker):
+            yield VersionLimit(requirement.name, str(requirement.specifier))
+
+
+def _requirements_on(names: Collection[str], reading: Reading) -> Iterator[tuple[RecordedPackage, Requirement]]:
     if not names:
         return
     for package in reading.packages.values():
         for requirement in declared_requirements(package, reading.files, only=names):
-            if requirement.specifier and reading.target.applies(requirement.marker):
-                yield VersionLimit(requirement.name, str(requirement.specifier))
+            yield package, requirement
 
 
 def _applying(package: RecordedPackage, extras: Collection[str], reading: Reading) -> Iterator[Requirement]:
