@@ -167,6 +167,14 @@ def test_a_library_that_is_opened_by_name_is_tried_without_what_the_test_of_torc
     assert verdicts(project.verify(LD_LIBRARY_PATH=str(folder))) == {"ctranslate2": "loads"}
 
 
+def test_a_missing_build_for_torchs_cuda_fails_only_beside_a_gpu(project):
+    files = {"bitsandbytes/__init__.py": "", "bitsandbytes/libbitsandbytes_cuda123.so": shared_object()}
+    install_package(project.site, "bitsandbytes", "0.42.0", files)
+    [failed] = project.verify().failed_add_ons
+    assert "libbitsandbytes_cuda124.so: cannot open shared object file" in failed.error
+    assert project.verify(NO_GPU, STAND_IN_GPUS="").is_all_well
+
+
 def test_a_result_lapses_with_its_own_package_and_a_failure_with_any(project):
     right, wrong = add(project, "right"), add(project, "wrong", symbol=ABSENT)
     other = add(project, "other")

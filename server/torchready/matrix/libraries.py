@@ -95,9 +95,9 @@ class LibraryTable:
         row = self._row("without_cudnn", "names", package)
         return str(row["first"]) if row and satisfies(dotted(cuda), row["cuda"]) else None
 
-    def build_for_cuda(self, package: str, cuda_major: int) -> RuntimeBuild | None:
+    def build_for_cuda(self, package: str, cuda: Numbers) -> RuntimeBuild | None:
         for row in self._data["builds_for_cuda"]:
-            if row["cuda"] == cuda_major and matches(package, row["names"]):
+            if matches(package, row["names"]) and satisfies(dotted(cuda), row["cuda"]):
                 return RuntimeBuild(row["name"], row.get("versions", ""))
         return None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from packaging.version import Version
 
@@ -13,6 +13,16 @@ from torchready.model.numbers import Numbers, dotted, numbers
 
 Compiles = Literal["always", "unless-prebuilt", "if-toolkit", "when-run"]
 """When a package compiles CUDA code on the user's machine."""
+
+
+class ExactName(NamedTuple):
+    """How a package names the one build of a library that it opens. The schema describes each field."""
+
+    files: str
+    by: Literal["cuda", "torch"]
+    releases: str
+    variable: str
+
 
 DataFiles = Callable[[str], Json]
 """Gives the parsed content of a data file from its name without `.json`."""
@@ -234,6 +244,12 @@ class Packages:
         """Return patterns for the libraries that a package opens when it first uses a GPU. Empty if none is known."""
         rows = self._data("packages")["opened_by_name"]
         return next((row["files"] for row in rows if matches(name, row["names"])), "")
+
+    def exact_name(self, name: str) -> ExactName | None:
+        for row in self._data("packages")["exact_names"]:
+            if row["name"] == name:
+                return ExactName(row["files"], row["by"], row["releases"], row.get("variable", ""))
+        return None
 
     def preloaded_wheel(self, library: str, torch_release: str, cuda: Numbers) -> str | None:
         """Return a wheel with this library that is safe beside a torch, and that importing that torch would load."""

@@ -108,6 +108,10 @@ class CompiledPackage(NamedTuple):
     """The libraries that it opens when it first uses a GPU, and that the loader's own search does not find."""
     folders_to_search: tuple[str, ...] = ()
     """The absolute paths of the wheels' or toolkits' folders that hold some of those."""
+    chosen_by: str = ""
+    """The environment variable that chose among the builds of its library. Empty if torch did."""
+    lacks_own_library: bool = False
+    """It fails because the build that it would open is not among those that it has for each CUDA or torch."""
 
     @property
     def fails_only_on_gpu(self) -> bool:

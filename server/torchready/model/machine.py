@@ -15,6 +15,7 @@ SYSTEM_NAMES: Mapping[str, str] = {"linux": "Linux", "windows": "Windows", "maco
 
 # The only variables that a machine keeps. Machine files get shared, so none of these may hold a secret.
 GPU_VARIABLES = (
+    "BNB_CUDA_VERSION",
     "CUDA_DEVICE_ORDER",
     "CUDA_HOME",
     "CUDA_PATH",

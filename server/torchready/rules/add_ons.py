@@ -42,8 +42,10 @@ def failing_add_ons(context: InstalledEnvironment) -> Iterator[tuple[CompiledPac
 
 
 def lacks_only_gpu_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> bool:
-    """Tell whether an add-on would suit this torch if some libraries of CUDA or cuDNN were there."""
+    """Tell whether an add-on would suit this torch if some libraries for CUDA or cuDNN were there."""
     assert context.torch is not None
+    if add_on.lacks_own_library:
+        return not add_on.links_torch
     table = LibraryTable(context.matrix)
     if add_on.links_torch and (failure.missing_symbols or not context.torch.backend.judges_builds):
         return False

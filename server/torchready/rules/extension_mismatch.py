@@ -86,6 +86,8 @@ def _why_not_for_this_torch(context: InstalledEnvironment, add_on: CompiledPacka
     table, torch = LibraryTable(context.matrix), context.torch
     of_torch = [library for library in failure.missing_libraries if table.belongs_to_torch(library)]
     of_gpu = [library for library in failure.missing_libraries if table.is_gpu_runtime(library)]
+    if add_on.lacks_own_library:
+        return f"is built for other releases of torch: it has no {describe_missing(failure)}"
     if add_on.links_torch and torch.backend is CPU and (of_torch or of_gpu):
         return f"is built for a torch with GPU support: it needs {[*of_torch, *of_gpu][0]}, which {torch} lacks"
     if failure.other_cxx_abi:

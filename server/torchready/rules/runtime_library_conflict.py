@@ -89,19 +89,28 @@ def _cuda_of_torch(context: InstalledEnvironment) -> Numbers:
 
 
 def _lacks_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Finding:
-    table = LibraryTable(context.matrix)
     severity, effect = consequence(context, add_on)
-    products = listed(filter(None, map(table.product_of, failure.missing_libraries)))
-    needed = f"{describe_missing(failure)} of {products}" if products else describe_missing(failure)
     fact = (
-        f"The installed {with_version(context, add_on.name)} needs {needed}, which {context.torch} does not bring,"
-        f" so {effect}."
+        f"The installed {with_version(context, add_on.name)} {_describe_lack(context, add_on, failure)}, so {effect}."
     )
     if severity == "info":
         cure = NO_NEED_TO_ACT
+    elif add_on.chosen_by:
+        cure = by_hand(f"Unset {add_on.chosen_by}, so that {add_on.name} takes its library for torch's CUDA.")
     else:
         cure = unless_torch_changes(context, _cure_for_runtime(context, add_on, failure))
     return package_finding(context, NAME, severity, add_on.name, fact, cure)
+
+
+def _describe_lack(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> str:
+    """Return the rest of a sentence about the add-on."""
+    if add_on.lacks_own_library and add_on.chosen_by:
+        return f"has no library for the CUDA that {add_on.chosen_by} names"
+    if add_on.lacks_own_library:
+        return f"has no library for the CUDA of {context.torch}"
+    products = listed(filter(None, map(LibraryTable(context.matrix).product_of, failure.missing_libraries)))
+    needed = f"{describe_missing(failure)} of {products}" if products else describe_missing(failure)
+    return f"needs {needed}, which {context.torch} does not bring"
 
 
 def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Cure:
@@ -111,7 +120,7 @@ def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, fa
     if wheels := _preloaded_wheels(context, failure):
         condition = "" if add_on.links_torch else f", and import torch before {add_on.name}"
         return by_install(context, f"to add {listed(wheels)}{condition}", Repair(add=wheels))
-    if add_on.links_torch:
+    if add_on.links_torch or add_on.lacks_own_library:
         return another_build(context, add_on.name)
     variable = library_path_variable(context.target.os)
     folders = "its folder" if len(failure.missing_libraries) == 1 else "their folders"
@@ -120,7 +129,7 @@ def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, fa
 
 def _build_for_cuda_of_torch(context: InstalledEnvironment, name: str) -> Cure | None:
     cuda = _cuda_of_torch(context)
-    build = LibraryTable(context.matrix).build_for_cuda(name, cuda[0]) if cuda else None
+    build = LibraryTable(context.matrix).build_for_cuda(name, cuda) if cuda else None
     return _take_build(context, name, build, "is built for torch's CUDA") if build else None
 
 

@@ -43,7 +43,8 @@ class RefusalJudge(NamedTuple):
         has_no_gpu = self.explainer.machine.gpus == ()
         # Windows does not say what it missed, but a library that is opened by name is itself the one.
         missing = _missing_library(ending) or library
-        return has_no_gpu and not package.links_torch and self.libraries.is_gpu_runtime(missing)
+        is_for_gpu = self.libraries.is_gpu_runtime(missing) or os.path.basename(missing) in package.opened_by_name
+        return has_no_gpu and not package.links_torch and is_for_gpu
 
     def lacks_driver(self, ending: Ending) -> bool:
         if self.libraries.belongs_to_driver(_missing_library(ending)):

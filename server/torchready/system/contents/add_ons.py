@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from torchready.model.contents import CompiledPackage
+from torchready.model.contents import CompiledPackage, LoadFailure
+from torchready.system.contents.exact_names import NamedBuild, named_build
 from torchready.system.contents.linking import LibraryReader, LinkedLibrary, UnreadableLibrary
 from torchready.system.contents.loader import LoadAttempt, Loader, PackageLibraries
 from torchready.system.contents.names import is_mangled, library_kind
@@ -89,7 +90,21 @@ class _Judge:
 
     def add_on(self, package: RecordedPackage) -> CompiledPackage | None:
         """Return None for a package that is not an add-on."""
-        paths = self._paths_in_use(package)
+        build = named_build(package, self._paths_in_use(package), self._reading)
+        judged = self._lacking(package, build) if build.missing else self._by_libraries(package, build.paths)
+        return judged._replace(chosen_by=build.variable) if judged else None
+
+    def _lacking(self, package: RecordedPackage, build: NamedBuild) -> CompiledPackage:
+        """Fail a package that does not have the build that it would open."""
+        names = (posixpath.basename(build.missing),)
+        return self._described(package, (), links_torch=not build.is_for_cuda)._replace(
+            verdict="fails",
+            failure=LoadFailure(recorded_path(build.missing, package), missing_libraries=names),
+            opened_by_name=names if build.is_for_cuda else (),
+            lacks_own_library=True,
+        )
+
+    def _by_libraries(self, package: RecordedPackage, paths: Sequence[str]) -> CompiledPackage | None:
         owner = self._read(package, paths, self._arch)
         tried = PackageParts(owner, self.loader, self._reading)
         if owner.fault and (tried.parts or self._looks_like_add_on(package, paths)):
