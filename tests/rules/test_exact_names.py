@@ -11,6 +11,7 @@ from tests.support.sandbox import LINUX, machine
 pytestmark = pytest.mark.usefixtures("warm_matrix")
 
 CONFLICT = "runtime-library-conflict"
+CHOOSER = "bitsandbytes/cextension.py"
 BUILD = "bitsandbytes/libbitsandbytes_cuda{}.so"
 
 
@@ -29,7 +30,7 @@ def install_torch(sandbox, requirements, on=LINUX):
 
 def install_bitsandbytes(site, version, *cudas):
     files = {BUILD.format(cuda): shared_object(needs=[f"libcudart.so.{cuda[:2]}"]) for cuda in cudas}
-    install_package(site, "bitsandbytes", version, {"bitsandbytes/__init__.py": "", **files})
+    install_package(site, "bitsandbytes", version, {"bitsandbytes/__init__.py": "", CHOOSER: "", **files})
 
 
 @pytest.mark.parametrize(
@@ -44,6 +45,8 @@ def install_bitsandbytes(site, version, *cudas):
         ("0.50.0", ["118", "126"], "128", "Unset BNB_CUDA_VERSION"),
         ("0.50.0", ["118", "128"], "118", "Unset BNB_CUDA_VERSION"),
         ("0.50.0", ["118", "128"], "12.8", "Unset BNB_CUDA_VERSION"),
+        ("0.50.0", ["118", "128"], "", "Unset BNB_CUDA_VERSION"),
+        ("0.50.0", ["118", "128"], "121", "has no libbitsandbytes_cuda121.so"),
         ("0.50.0", ["118", "128"], "\\1/../x", "Unset BNB_CUDA_VERSION"),
     ],
 )
@@ -69,7 +72,7 @@ def test_without_a_gpu_no_library_for_cuda_is_opened(sandbox):
     "mend",
     [
         lambda site: shutil.copy(site / BUILD.format("126"), site / BUILD.format("128")),
-        lambda site: write(site / "bitsandbytes/__init__.py", "CUDA = '126'\n"),
+        lambda site: write(site / CHOOSER, "CUDA = '126'\n"),
     ],
     ids=["copied", "patched"],
 )
@@ -79,6 +82,13 @@ def test_a_package_that_was_mended_by_hand_is_left_alone(sandbox, mend):
     assert sandbox.faults() == {CONFLICT}
     mend(site)
     assert sandbox.findings() == {}
+
+
+def test_an_edit_elsewhere_in_the_package_hides_nothing(sandbox):
+    site = install_torch(sandbox, "bitsandbytes")
+    install_bitsandbytes(site, "0.45.2", "126")
+    write(site / "bitsandbytes/__init__.py", "# triton.ops is gone\n")
+    assert sandbox.faults() == {CONFLICT}
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ class ExactName(NamedTuple):
     files: str
     by: Literal["cuda", "torch"]
     releases: str
+    modules: str
     variable: str
 
 
@@ -248,7 +249,7 @@ class Packages:
     def exact_name(self, name: str) -> ExactName | None:
         for row in self._data("packages")["exact_names"]:
             if row["name"] == name:
-                return ExactName(row["files"], row["by"], row["releases"], row.get("variable", ""))
+                return ExactName(row["files"], row["by"], row["releases"], row["modules"], row.get("variable", ""))
         return None
 
     def preloaded_wheel(self, library: str, torch_release: str, cuda: Numbers) -> str | None:

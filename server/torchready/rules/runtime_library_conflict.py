@@ -105,7 +105,7 @@ def _lacks_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failu
 def _describe_lack(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> str:
     """Return the rest of a sentence about the add-on."""
     if add_on.lacks_own_library and add_on.chosen_by:
-        return f"has no library for the CUDA that {add_on.chosen_by} names"
+        return f"has no {describe_missing(failure)}, which {add_on.chosen_by} makes it open"
     if add_on.lacks_own_library:
         return f"has no library for the CUDA of {context.torch}"
     products = listed(filter(None, map(LibraryTable(context.matrix).product_of, failure.missing_libraries)))

@@ -16,10 +16,10 @@ _VERSION_IN_NAME = re.compile(r"[0-9]+(?:\.[0-9]+)*")
 
 
 class NamedBuild(NamedTuple):
-    """What a package's choice by name leaves of its libraries."""
+    """The build of a library that a package would open, as bitsandbytes does `libbitsandbytes_cuda128.so`."""
 
     paths: Sequence[str]
-    """Its libraries, without the builds that it passes over."""
+    """All the package's libraries, but for the other builds of that one."""
     missing: str = ""
     """The path of the build that it would open, if that is not there."""
     is_for_cuda: bool = False
@@ -29,43 +29,46 @@ class NamedBuild(NamedTuple):
 
 
 def named_build(package: RecordedPackage, paths: Sequence[str], reading: Reading) -> NamedBuild:
-    rule = reading.matrix.packages.exact_name(package.name) if paths else None
+    naming = reading.matrix.packages.exact_name(package.name) if paths else None
     torch = reading.environment.packages.get("torch")
     # Conda and Linux distributions may have patched the choice.
-    if rule is None or torch is None or package.is_repackaged:
+    if naming is None or torch is None or package.is_repackaged:
         return NamedBuild(paths)
-    version, variable = _version_in_name(rule, package, torch, reading)
-    builds = [path for path in paths if matches(posixpath.basename(path), rule.files)]
-    if not version or not builds:
+    choice = _version_in_name(naming, package, torch, reading)
+    builds = [path for path in paths if matches(posixpath.basename(path), naming.files)]
+    if choice is None or not builds:
         return NamedBuild(paths)
 
+    version, variable = choice
     named = list(dict.fromkeys(_renamed(path, version) for path in builds))
     # People add a missing build by copying or linking another, so it need not be in the RECORD.
     present = [path for path in named if path in builds or reading.files.size(path) is not None]
-    if not present and _is_patched(package, reading):
+    if not present and _is_patched(naming, package, reading):
         return NamedBuild(paths)
     others = [path for path in paths if path not in builds]
+    # The shortest name is the usual build, and not the `_nocublaslt` one for old GPUs.
     missing = "" if present else min(named, key=len)
-    return NamedBuild([*others, *present], missing, rule.by == "cuda", variable)
+    return NamedBuild([*others, *present], missing, naming.by == "cuda", variable)
 
 
 def _version_in_name(
-    rule: ExactName, package: RecordedPackage, torch: InstalledPackage, reading: Reading
-) -> tuple[str, str]:
-    """Return the version as the package spells it, and the variable that gave it. Either may be empty."""
-    of_torch = (torch.cuda or "").replace(".", "") if rule.by == "cuda" else torch.version.partition("+")[0]
+    naming: ExactName, package: RecordedPackage, torch: InstalledPackage, reading: Reading
+) -> tuple[str, str] | None:
+    """Return the version as the package spells it, and any variable that gave it. None if it names no version."""
+    of_torch = (torch.cuda or "").replace(".", "") if naming.by == "cuda" else torch.version.partition("+")[0]
     if not of_torch:
-        return "", ""
-    chosen = reading.target.machine.env.get(rule.variable, "")
+        return None
+    chosen = reading.target.machine.env.get(naming.variable)
     release = parse_numbers(package.version)
-    if chosen in ("", of_torch) and release and satisfies(dotted(release), rule.releases):
+    if chosen in (None, "", of_torch) and release and satisfies(dotted(release), naming.releases):
         return of_torch, ""
-    return chosen, rule.variable
+    # Later releases of bitsandbytes refuse an empty value, which the earlier ones ignore.
+    return None if chosen is None else (chosen, naming.variable)
 
 
-def _is_patched(package: RecordedPackage, reading: Reading) -> bool:
-    """Tell whether a module was edited, as people do to make a package take the nearest build."""
-    modules = (file for file in package.files if file.path.endswith(".py") and file.size is not None)
+def _is_patched(naming: ExactName, package: RecordedPackage, reading: Reading) -> bool:
+    """Tell whether a module that makes the choice was edited, as people do to have it take the nearest build."""
+    modules = (file for file in package.files if matches(file.path, naming.modules) and file.size is not None)
     return any(reading.files.size(f"{package.site}/{file.path}") not in (None, file.size) for file in modules)
 
 
