@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torchready.backends.base import LostSupport
 from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes import lines
+from torchready.fixes.add_ons import supply_add_on
 from torchready.fixes.commands import command_fix
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.editable import is_editable
@@ -14,6 +15,7 @@ from torchready.fixes.markers import splits_for
 from torchready.fixes.other_platforms import pin_other_platforms
 from torchready.fixes.regression import RegressionCheck, build_fault, is_build_rule
 from torchready.fixes.relock import outdated_locks, relock_fix
+from torchready.fixes.runtimes import supply_runtime
 from torchready.fixes.search import BuildSearch
 from torchready.fixes.source_edits import keep_pypi
 from torchready.fixes.syntax import NotEditable
@@ -21,12 +23,15 @@ from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
 from torchready.rules import (
+    extension_mismatch,
+    extension_needs_wheel,
     ignored_option,
     index_shadows_pypi,
     invalid_requirement,
     known_issue,
     numpy_abi,
     platform_unsupported_package,
+    runtime_library_conflict,
     wrong_package_name,
 )
 from torchready.rules.messages import build_name, listed
@@ -39,6 +44,9 @@ _FIXES_BY_RULE: Mapping[str, Callable[[Draft, Finding], Iterator[DraftEdit]]] = 
     numpy_abi.NAME: lines.cap_numpy,
     known_issue.NAME: lines.avoid_known_issue,
     index_shadows_pypi.NAME: keep_pypi,
+    extension_mismatch.NAME: supply_add_on,
+    extension_needs_wheel.NAME: supply_add_on,
+    runtime_library_conflict.NAME: supply_runtime,
 }
 """Each function yields possible edits, best first. A rule about the build needs no row: `BuildSearch` serves them."""
 _CURED_ONLY_BY_A_NEW_VERSION = (numpy_abi.NAME, known_issue.NAME)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import required_backend
 from torchready.backends.target import Target, platform_target
+from torchready.fixes.add_ons import add_on_edits
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.markers import MarkerSplit, split_by_processor, splits_for
 from torchready.fixes.other_platforms import are_on_unchanged_side, pin_other_platforms
@@ -194,6 +195,7 @@ class BuildSearch:
         library_spans = {edit.span for edit in library_edits}
         conflict_edits = [edit for edit in dependency_pin_edits(draft, conflicts) if edit.span not in library_spans]
         edits = [*pin_edits(draft, solution, strictness, split), *library_edits, *conflict_edits]
+        edits += add_on_edits(draft, solution, split)
         return edits, any(not edit.text for edit in library_edits)
 
     def _is_cured(self, draft: Draft, solution: Solution) -> bool:

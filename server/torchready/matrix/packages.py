@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from packaging.version import Version
 
 from torchready.matrix.builds import ANY_VARIANT, PYPI, Build, Builds
+from torchready.matrix.published import ReleaseGroup
 from torchready.matrix.releases import BuiltAgainst, Dependency, PackageRelease
 from torchready.matrix.values import Json, matches, satisfies, version
 from torchready.model.numbers import Numbers, dotted, numbers
@@ -50,6 +51,11 @@ class Package:
     def paired_versions(self) -> tuple[str, ...]:
         """The releases for which it is known which torch they go with, oldest first."""
         return tuple(self._companion_rows)
+
+    @property
+    def published(self) -> tuple[ReleaseGroup, ...]:
+        """Its releases on the package index, newest first. Empty where they are not known."""
+        return ()
 
     @property
     def complete_through(self) -> Version:
@@ -231,6 +237,18 @@ class Packages:
     def alternatives(self) -> tuple[tuple[str, ...], ...]:
         """The groups of packages that install the same files, such as onnxruntime and onnxruntime-gpu."""
         return tuple(tuple(row["names"].split()) for row in self._data("packages")["alternatives"])
+
+    def is_followed(self, name: str) -> bool:
+        """Tell whether a package outside torch's family bears on the GPU stack, by its requirements or its code."""
+        return name not in self.family and (name in self._pulling_rows or self.has_gpu_code(name))
+
+    def has_gpu_code(self, name: str) -> bool:
+        """Tell whether a package is compiled against torch or against CUDA, so that the rules on add-ons judge it."""
+        return name in self._with_gpu_code
+
+    @cached_property
+    def _with_gpu_code(self) -> frozenset[str]:
+        return frozenset(self._data("packages")["with_gpu_code"]["names"].split())
 
     def runs_without_own_kernels(self, name: str) -> bool:
         """Tell whether a package works on a GPU for which its libraries hold no code, as by compiling some."""

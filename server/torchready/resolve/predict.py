@@ -11,6 +11,7 @@ from torchready.resolve.candidates import Candidate
 from torchready.resolve.conda import predict_conda
 from torchready.resolve.failures import Unpredictable
 from torchready.resolve.lockfiles import pulled_by_lock, with_locked_versions
+from torchready.resolve.others import named_by
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, active_lines, merge_requirements, overridden_away
 from torchready.resolve.sources import Sources, sources_of
@@ -67,10 +68,10 @@ def _read_route(route: Route, target: Target, matrix: Matrix) -> Prediction:
     merged = merge_requirements(lines, matrix, pulled, follows_dependencies=route.root.with_dependencies)
     dropped = overridden_away(route.lines, target)
     if not merged or "torch" in dropped:
-        return Prediction(lines, {}, sources)
+        return Prediction(lines, {}, sources, others=named_by(lines, matrix))
     requirements = {name: _with_source_url(merged[name], sources) for name in merged if name not in dropped}
     requirements["torch"] = _capped_by_date(requirements["torch"], route.root.published_before, matrix)
-    return Prediction(lines, requirements, sources)
+    return Prediction(lines, requirements, sources, others=named_by(lines, matrix))
 
 
 def _with_source_url(requirement: MergedRequirement, sources: Sources) -> MergedRequirement:

@@ -8,6 +8,7 @@ from torchready.model.requirement import RequirementLine
 from torchready.resolve.candidates import Candidate
 from torchready.resolve.dependencies import Unmet
 from torchready.resolve.failures import ResolutionFailure, Unpredictable
+from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.sources import Sources
 
@@ -34,6 +35,8 @@ class Prediction(NamedTuple):
     """Why conda will take a CPU-only torch though the file does not ask for one, as a clause."""
     unmet: Unmet | None = None
     """Why the installer gives up the torch that it tries first, to fail or to take another."""
+    others: Mapping[str, OtherPackage] = MappingProxyType({})
+    """The packages outside torch's family that the matrix follows, whether named or pulled in."""
 
     @property
     def is_cpu_only(self) -> bool:

@@ -7,7 +7,8 @@ that build by itself, nothing backtracks, and the cost is linear in the number o
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
 
 from torchready.backends.base import Backend
 from torchready.backends.cpu import CPU
@@ -19,7 +20,11 @@ from torchready.matrix.values import is_doubtful, satisfies, version
 from torchready.model.variant import parse_variant
 from torchready.resolve.anchor import by_distance
 from torchready.resolve.candidates import installable
+from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
+
+if TYPE_CHECKING:
+    from torchready.resolve.add_on_wheels import AddOnWheel
 
 _NO_GPU_CODE = "any"
 
@@ -39,6 +44,22 @@ class SolveRequest(NamedTuple):
     """The torch release in the project's lock file, which is kept if any build of it works."""
     unavailable: str | None = None
     """A package such as xformers whose pin is not installable. The solver must move it."""
+    others: Mapping[str, OtherPackage] = MappingProxyType({})
+    """The dependents, add-ons and runtimes that must work beside torch."""
+
+
+class OtherChoice(NamedTuple):
+    """What a solution takes of a package outside torch's family."""
+
+    name: str
+    release: str | None
+    """None where the package is left as it is."""
+    moves: bool = False
+    """Whether its line has to change for the installer to take that release."""
+    wheel: "AddOnWheel | None" = None
+    """The makers' wheel, for an add-on that is tied to one torch."""
+    must_be_built: bool = False
+    """It is tied to one torch, and no wheel for this one is known."""
 
 
 class Solution(NamedTuple):
@@ -50,6 +71,7 @@ class Solution(NamedTuple):
     """Whether PyPI also has all of them."""
     moves: bool
     """Whether any of them lies outside its requirement's specifier."""
+    others: Mapping[str, OtherChoice] = MappingProxyType({})
 
     @property
     def torch(self) -> Build:

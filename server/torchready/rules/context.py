@@ -20,6 +20,7 @@ from torchready.project.route import Route
 from torchready.resolve.anchor import intended_torch
 from torchready.resolve.candidates import CandidateFinder
 from torchready.resolve.context import CheckContext
+from torchready.resolve.others import OtherPackage, installed_in
 from torchready.resolve.predict import predict, predict_earlier
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement
@@ -80,6 +81,13 @@ class RuleContext:
     def installed_packages(self) -> Mapping[str, InstalledPackage]:
         """The environment's packages. Empty for a predicted install."""
         return self.environment.packages if self.environment else {}
+
+    @cached_property
+    def others(self) -> Mapping[str, OtherPackage]:
+        """The packages outside torch's family that the matrix follows, as predicted or as installed."""
+        if self.prediction:
+            return self.prediction.others
+        return installed_in(self.environment, self.matrix) if self.environment else {}
 
     @cached_property
     def required_backend(self) -> Backend | None:

@@ -30,6 +30,7 @@ from torchready.rules.add_ons import (
     has_fault_of_files,
     lacks_only_gpu_runtime,
 )
+from torchready.rules.context import RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import device_names, listed
 from torchready.rules.repairs import (
@@ -45,7 +46,12 @@ from torchready.rules.symbols import describe_missing, describe_symbols
 NAME = "extension-mismatch"
 
 
-def check(context: InstalledEnvironment) -> Iterator[Finding]:
+def check(context: RuleContext) -> Iterator[Finding]:
+    if isinstance(context, InstalledEnvironment):
+        yield from _check_installed(context)
+
+
+def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
     if not can_judge_add_ons(context):
         return
     explained = packages_to_remove(context)

@@ -24,11 +24,13 @@ class Stage(Enum):
     RESOLUTION = auto()
     """Whether the installer finds wheels. Given a `PredictedInstall`. A finding here ends the route's check."""
     DRIVER = auto()
-    """Whether the GPU's driver works. This stage and the next five are given either kind of `RuleContext`."""
+    """Whether the GPU's driver works. This stage and the next six are given either kind of `RuleContext`."""
     TORCH = auto()
     """Whether torch is the right build for the machine. A failure here sets `RuleContext.torch_is_wrong`."""
     COMPANIONS = auto()
     """Whether torchvision and the like fit torch."""
+    DEMANDS = auto()
+    """Whether what other packages require of torch and its companions is met. Run only where there are `others`."""
     DEPENDENCIES = auto()
     """Whether other packages and shared libraries fit torch. Also run for a step that only adds to an earlier torch."""
     TOOLKIT = auto()
@@ -38,7 +40,7 @@ class Stage(Enum):
     ENVIRONMENT = auto()
     """Whether the environment is whole. Given an `InstalledEnvironment`. If that is unusable, its check ends here."""
     ADD_ONS = auto()
-    """Whether the files of the packages in an `InstalledEnvironment` suit torch and one another."""
+    """Whether compiled packages suit torch and one another. Given either kind of `RuleContext`, where it has some."""
     PINS = auto()
     """Whether an `InstalledEnvironment`, whose torch is not the wrong build, is what the files ask for."""
     PROJECT = auto()
@@ -243,6 +245,15 @@ _TABLE = (
         per_package=True,
     ),
     Rule(
+        "dependency-conflict",
+        Stage.DEMANDS,
+        Category.BUILD,
+        headline="Packages need different torches",
+        install_cures=True,
+        install_edits=True,
+        per_package=True,
+    ),
+    Rule(
         "numpy-abi",
         Stage.DEPENDENCIES,
         Category.LINE,
@@ -282,6 +293,14 @@ _TABLE = (
         headline="GPU libraries conflict",
         report_row="Environment",
         per_package=True,
+    ),
+    Rule(
+        "extension-needs-wheel",
+        Stage.ADD_ONS,
+        Category.PACKAGE,
+        headline="Add-on has no wheel",
+        per_package=True,
+        depends_on_python=True,
     ),
     Rule("missing-main-guard", Stage.SCRIPT, Category.SCRIPT),
     Rule("cuda-ipc-windows", Stage.SCRIPT, Category.SCRIPT),

@@ -29,6 +29,7 @@ from torchready.rules.add_ons import (
     failing_add_ons,
     lacks_only_gpu_runtime,
 )
+from torchready.rules.context import RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import count_more, listed
 from torchready.rules.repairs import (
@@ -60,7 +61,12 @@ _CUDA_IN_NAME = r"-cu(?:da)?([0-9]{2})x?$"
 _MOST_NAMED = 3
 
 
-def check(context: InstalledEnvironment) -> Iterator[Finding]:
+def check(context: RuleContext) -> Iterator[Finding]:
+    if isinstance(context, InstalledEnvironment):
+        yield from _check_installed(context)
+
+
+def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
     overwrites = [_Overwrite(context, conflict) for conflict in context.environment.contents.conflicts]
     losers = {overwrite.loser for overwrite in overwrites}
     # Of three packages with the same files, two that must both go are no conflict of their own.

@@ -30,6 +30,8 @@ def check_stack(context: RuleContext) -> list[Finding]:
     findings = run_stage(Stage.DRIVER, context)
     findings += run_stage(Stage.TORCH, context)
     findings += run_stage(Stage.COMPANIONS, context)
+    if context.others:
+        findings += run_stage(Stage.DEMANDS, context)
     findings += check_other_packages(context)
     if not context.torch_is_wrong:
         findings += run_stage(Stage.NOTICES, context)
@@ -38,7 +40,14 @@ def check_stack(context: RuleContext) -> list[Finding]:
 
 def check_other_packages(context: RuleContext) -> list[Finding]:
     """Judge the packages beside torch and its companions, and the toolkit that compiles them."""
-    return [*run_stage(Stage.DEPENDENCIES, context), *_check_toolkit(context)]
+    findings = run_stage(Stage.DEPENDENCIES, context)
+    if isinstance(context, PredictedInstall) and _has_add_ons(context):
+        findings += run_stage(Stage.ADD_ONS, context)
+    return [*findings, *_check_toolkit(context)]
+
+
+def _has_add_ons(install: PredictedInstall) -> bool:
+    return any(map(install.matrix.packages.has_gpu_code, [*install.others, *install.requirements]))
 
 
 def check_project_installs(project: ProjectInstalls) -> list[Finding]:
