@@ -19,7 +19,9 @@ _DIALECTS_AND_SYSTEMS: Mapping[str, tuple[Dialect, str]] = {
     "ps1": ("powershell", "windows"),
     "command": ("sh", "macos"),
 }
-_PROGRAM = r"(?:\w+=\S* )*(?:sudo )?(?:\S*[/\\])?(?:uv|pip[0-9.]*|python[0-9.]*|py|(?:micro)?mamba|conda)(?:\.exe)? "
+_PROGRAM = (
+    r"(?:\w+=\S* )*(?:sudo )?(?:\S*[/\\])?(?:uv|pip[0-9.]*|mim|python[0-9.]*|py|(?:micro)?mamba|conda)(?:\.exe)? "
+)
 _COMMAND_IN_PROSE = re.compile(
     rf"(?m)^[ \t>]*(?:\(\w+\) )?(?:PS> ?|[$!%] ?)?"
     rf"(?P<line>{_PROGRAM}(?:[^\n]*[\\^][ \t]*\r?\n|[^\n`]* `\r?\n)*[^\n`]*)"

@@ -10,7 +10,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from torchready.formats.conda_specs import conda_entries, pinned_version
 from torchready.formats.errors import FormatError
 from torchready.formats.requirement import Entry, manifest_of
-from torchready.formats.requirements_txt import entries_of
+from torchready.formats.requirements_txt import building_of, entries_of
 from torchready.formats.source_text import SourceText
 from torchready.model.encoding import legible
 from torchready.model.paths import name_of
@@ -25,7 +25,9 @@ _AS_SPACES = re.compile("[\x7f-\x9f\x0c\u2028\u2029]|(?<=[^\n\t])\t")
 def parse_environment_yml(document: Document) -> list[Manifest]:
     root = _compose(document)
     conda = manifest_of(document.path, list(_conda_entries(document, root)))
-    pip = manifest_of(document.path, list(_pip_entries(document, root)))
+    statements = list(_pip_statements(document, root))
+    entries = [entry._replace(syntax="yaml") for statement in statements for entry in entries_of(*statement)]
+    pip = manifest_of(document.path, entries)._replace(building=building_of(source for source, _ in statements))
     command = ("conda", "env", "create", "-f", name_of(document.path))
     runtime = RuntimeOverride(pinned_version(conda.lines, "python"))
     return [
@@ -42,12 +44,10 @@ def _conda_entries(document: Document, root: Node | None) -> Iterator[Entry]:
         yield InstallerOption("channel", source.text)
 
 
-def _pip_entries(document: Document, root: Node | None) -> Iterator[Entry]:
+def _pip_statements(document: Document, root: Node | None) -> Iterator[tuple[SourceText, Span]]:
     sections = [_child(item, "pip") for item in _items(_child(root, "dependencies"))]
     for section in _each_once(filter(None, sections)):
-        for source, entry_span in _scalars(document, _items(section)):
-            for entry in entries_of(source, entry_span):
-                yield entry._replace(syntax="yaml")
+        yield from _scalars(document, _items(section))
 
 
 def _compose(document: Document) -> Node | None:

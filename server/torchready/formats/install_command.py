@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from torchready.formats import uv_variables
+from torchready.formats.build_settings import from_flags, from_pip_variables
 from torchready.formats.conda_specs import conda_entries, pinned_version
 from torchready.formats.requirement import Entry, is_local_project, manifest_of, parse_requirement
 from torchready.formats.requirements_txt import invalid_line, is_index_page
 from torchready.formats.shell import UNEXPANDED, Variables, Word
 from torchready.formats.uv_variables import is_on, uv_option, variable_of, variable_options
+from torchready.model.building import BuildSettings
 from torchready.model.requirement import Installer, InstallerOption, Manifest, OptionKind, RuntimeOverride, Syntax
 
 _OPTION_KINDS: Mapping[str, OptionKind] = {
@@ -28,14 +30,15 @@ _PIP_VARIABLES: Mapping[str, OptionKind] = {
     "PIP_CONSTRAINT": "constraint",
 }
 _OTHER_FLAGS_WITH_VALUES = re.compile(
-    r"-[tpCnEP]|--(?:target|prefix|root|src|python|cache-dir|trusted-host|(?:default-)?timeout|(?:resume-)?retries|proxy"
+    r"-[tpCnEPb]|--(?:target|prefix|root|src|python|cache-dir|trusted-host|(?:default-)?timeout|(?:resume-)?retries|proxy"
     r"|progress-bar|(?:no|only)-binary|(?:upgrade|index)-strategy|(?:python-)?platform|python-version|use-feature"
     r"|use-deprecated|config-settings|root-user-action|link-mode|prerelease|log|name|extras?|group|with|only|without"
-    r"|(?:reinstall|upgrade|no-install)-package|channel|file|exclude-newer(?:-package)?|resolution|config-file)"
+    r"|(?:reinstall|upgrade|no-install)-package|channel|file|exclude-newer(?:-package)?|resolution|config-file"
+    r"|no-(?:build-isolation|build|binary)-package|build-constraints?)"
 )
 _INSTALL_COMMANDS: Mapping[Installer, str] = {
     "uv": r"\buv (?:-\S+ )*(?:pip (?:install|sync)|add|sync) ",
-    "pip": r"(?:\bpip[0-9.]*|[$%!{(]\w*pip\w*[%!})]?) (?:-\S+ )*install ",
+    "pip": r"(?:\bpip[0-9.]*|\bmim|[$%!{(]\w*pip\w*[%!})]?) (?:-\S+ )*install ",
     "poetry": r"\bpoetry (?:install|sync) ",
     "conda": r"(?:conda|mamba)\w*[%!}]? (?:install|create) ",
 }
@@ -62,7 +65,8 @@ def parse_command(words: Sequence[Word], variables: Variables, syntax: Syntax) -
     if installer == "poetry":
         return command.as_project_install()
     if installer == "pip":
-        return command.as_pip()
+        manifest = command.as_pip()
+        return manifest._replace(building=manifest.building._replace(by_mim="mim" in names[:start]))
     if "pip" in names[:start]:
         return command.with_uv_variables(command.as_pip(), "pip")
     if names[start - 1] == "sync":
@@ -144,6 +148,7 @@ class _Command:
             replaces=self._replaces(),
             upgrades_dependencies=self._installer == "uv" or "eager" in self._values("--upgrade-strategy"),
             with_dependencies=not self._has("--no-deps", "--no-dependencies"),
+            building=self._building(),
         )
 
     def as_conda(self) -> Manifest:
@@ -160,7 +165,8 @@ class _Command:
         extras_and_groups = [*self._values("--extra", "-E", "--extras"), *self._values("--group", "--with")]
         names = " ".join(extras_and_groups).replace(",", " ").split()
         project = InstallerOption("project", f".[{','.join(names)}]", syntax="fixed", origin=self._installer)
-        return Manifest(self._path, options=(*self._options(), project), installer=self._installer)
+        options = (*self._options(), project)
+        return Manifest(self._path, options=options, installer=self._installer, building=self._building())
 
     def with_uv_variables(self, manifest: Manifest, interface: Literal["pip", "project"]) -> Manifest:
         """Add what uv's variables say. A flag takes the place of the variable of its name."""
@@ -180,6 +186,12 @@ class _Command:
 
     def _values(self, *names: str) -> list[str]:
         return [flag.value.text for flag in self._flags if flag.name in names]
+
+    def _building(self) -> BuildSettings:
+        # `uv sync --no-binary` takes no value, though pip's flag of that name does.
+        flags = [(flag.name.lstrip("-"), flag.value.text) for flag in self._flags]
+        settings = from_flags((name, "" if value.startswith("-") else value) for name, value in flags)
+        return settings.joined(from_pip_variables(self._variables)) if self._installer == "pip" else settings
 
     def _replaces(self) -> Literal["unsatisfied", "older", "all"]:
         if self._has("--force-reinstall", "--reinstall", "-I"):

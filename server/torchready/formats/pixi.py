@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from packaging.markers import Marker
 
+from torchready.formats.build_settings import from_table
 from torchready.formats.conda_specs import conda_requirement, pinned_version
 from torchready.formats.requirement import Entry, manifest_of
 from torchready.formats.toml_positions import Key, Toml, toml_of
@@ -38,6 +39,8 @@ def _installs(toml: Toml, top: Key, environment: str, features: Sequence[Key]) -
     settings = [*features, (*top, "workspace"), (*top, "project")]
     conda = manifest_of(toml.source.path, list(_conda_entries(toml, features, settings)))
     pypi = manifest_of(toml.source.path, list(_pypi_entries(toml, features, settings)))
+    for table in settings:
+        pypi = pypi._replace(building=pypi.building.joined(from_table(toml, (*table, "pypi-options"))))
     strategies = filter(None, (strategy_of(toml, *table, "pypi-options") for table in settings))
     strategy = next(strategies, None) or "first-index"
     runtime = RuntimeOverride(pinned_version(conda.lines, "python"))

@@ -6,6 +6,7 @@ from typing import Literal
 
 from packaging.utils import canonicalize_name
 
+from torchready.formats.build_settings import from_table
 from torchready.formats.pixi import pixi_installs
 from torchready.formats.poetry import POETRY, explicit_sources, optional_groups, poetry_entries, source_options
 from torchready.formats.pyproject_folder import PyprojectFolder
@@ -20,6 +21,7 @@ from torchready.formats.toml_requirements import (
 )
 from torchready.formats.uv_settings import UV, bound_indexes, constraints_and_overrides, explicit_indexes
 from torchready.installers import PROFILES
+from torchready.model.building import ALL, NO_SETTINGS, BuildSettings, OwnBuild
 from torchready.model.requirement import Installer, InstallerOption, Manifest, RequirementLine
 from torchready.model.text import Document
 
@@ -91,7 +93,34 @@ def install_of(toml: Toml, folder: PyprojectFolder, installer: Installer, chosen
         locks_for=tuple(valid_markers(toml.texts(*UV, "environments"))),
         explicit_indexes=tuple(explicit_indexes(toml) if installer == "uv" else explicit_sources(toml)),
         uv_interface="project" if installer == "uv" else None,
+        building=_building(toml, installer),
+        own_build=_own_build(toml),
     )
+
+
+def _building(toml: Toml, installer: Installer) -> BuildSettings:
+    """Read PDM's and Poetry's settings. uv's come from several files, and are applied with its others."""
+    if installer == "poetry":
+        return BuildSettings(has_constraints=bool(toml.get(*POETRY, "build-constraints")))
+    if installer != "pdm":
+        return NO_SETTINGS
+    settings = from_table(toml, (*_PDM, "resolution"))
+    flags = [flag for command in ("install", "sync") for flag in toml.texts(*_PDM, "options", command)]
+    return settings._replace(not_isolated=frozenset([ALL])) if "--no-isolation" in flags else settings
+
+
+def _own_build(toml: Toml) -> OwnBuild:
+    name = canonicalize_name(toml.text("project", "name"))
+    if toml.get(*UV, "package") is False or toml.get(*POETRY, "package-mode") is False:
+        return OwnBuild(name, runs_setup_py=False)
+    backend = toml.text("build-system", "build-backend")
+    build = OwnBuild(name, runs_setup_py=not backend or backend.startswith("setuptools."))
+    if not any("torch" in text.lower() for text in toml.texts("build-system", "requires")):
+        return build
+    for line in listed_requirements(toml, "build-system", "requires"):
+        if isinstance(line, RequirementLine) and line.name == "torch":
+            return build._replace(requires_torch=str(line.specifier), requires_span=line.span)
+    return build
 
 
 def _entries(toml: Toml, folder: PyprojectFolder, installer: Installer, chosen: Sequence[ExtraOrGroup]) -> list[Entry]:

@@ -16,7 +16,7 @@ def parse_python(text: str) -> ast.Module:
         return ast.parse(text)
 
 
-def offset_of(node: ast.expr, lines: LineMap) -> int:
+def offset_of(node: ast.expr | ast.stmt, lines: LineMap) -> int:
     """Return the character offset at which a node starts. Its own column counts bytes of UTF-8."""
     line = node.lineno - 1
     before = legible(lines.line(line)).encode()[: node.col_offset]

@@ -2,15 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import cast
 
+from torchready.formats.build_settings import from_flags
 from torchready.formats.limits import MOST_REQUIREMENTS, check_limit
 from torchready.formats.misspellings import correct_line
 from torchready.formats.pip_options import PipArgument, parse_arguments
 from torchready.formats.requirement import Entry, is_local_project, manifest_of, parse_requirement
 from torchready.formats.source_text import SourceText
+from torchready.model.building import NO_SETTINGS, BuildSettings
 from torchready.model.encoding import has_kept_bytes
 from torchready.model.requirement import BadLine, InstallerOption, Manifest, OptionKind
 from torchready.model.text import Document, Span
@@ -35,7 +38,18 @@ def parse_requirements(document: Document) -> Manifest:
     statements = list(islice(_statements(document), MOST_REQUIREMENTS + 1))
     check_limit(len(statements), MOST_REQUIREMENTS, "requirements")
     entries = [entry for statement, entry_span in statements for entry in entries_of(statement, entry_span)]
-    return manifest_of(document.path, entries)._replace(generator=_generator(header))
+    building = building_of(statement for statement, _ in statements) if "-binary" in document.text else NO_SETTINGS
+    return manifest_of(document.path, entries)._replace(generator=_generator(header), building=building)
+
+
+def building_of(statements: Iterable[SourceText]) -> BuildSettings:
+    """Read the lines such as `--only-binary :all:`. Isolation cannot be turned off in a requirements file."""
+    arguments = []
+    for statement in statements:
+        if statement.text.startswith("--"):
+            with suppress(ValueError):
+                arguments += parse_arguments(statement)
+    return from_flags((argument.name, argument.value) for argument in arguments if argument.name)
 
 
 def _generator(header: str) -> str | None:

@@ -5,10 +5,13 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 
+from packaging.utils import canonicalize_name
+
 from torchready.formats.errors import FormatError
 from torchready.formats.python_source import PARSE_ERRORS, offset_of, parse_python
 from torchready.formats.requirement import parse_requirement
 from torchready.formats.source_text import SourceText
+from torchready.model.building import OwnBuild
 from torchready.model.encoding import legible
 from torchready.model.requirement import Manifest, RequirementLine, Syntax
 from torchready.model.text import Document, LineMap, Span
@@ -31,12 +34,15 @@ def parse_setup_py(document: Document) -> list[Manifest]:
 
     script = _SetupScript(document, tree)
     extras = {name: script.requirements(node) for name, node in script.extras().items()}
-    return _manifests(document.path, script.requirements(script.keywords.get("install_requires")), extras)
+    manifests = _manifests(document.path, script.requirements(script.keywords.get("install_requires")), extras)
+    own_build = OwnBuild(script.name(), script.import_of_torch())
+    return [manifest._replace(own_build=own_build) for manifest in manifests]
 
 
 class _SetupScript:
     def __init__(self, document: Document, tree: ast.Module) -> None:
         self._document = document
+        self._tree = tree
         self._lines = LineMap(document.text)
         self._globals = {
             target.id: node.value
@@ -46,6 +52,31 @@ class _SetupScript:
             if isinstance(target, ast.Name)
         }
         self.keywords = {node.arg: node.value for node in ast.walk(tree) if isinstance(node, ast.keyword)}
+
+    def name(self) -> str:
+        """Return the name that `setup()` is given, which an `Extension(name=...)` inside it must not hide."""
+        for call in ast.walk(self._tree):
+            if isinstance(call, ast.Call) and getattr(call.func, "id", getattr(call.func, "attr", "")) == "setup":
+                names = (
+                    node for keyword in call.keywords if keyword.arg == "name" for node in self._strings(keyword.value)
+                )
+                return next((canonicalize_name(str(node.value)) for node in names), "")
+        return ""
+
+    def import_of_torch(self) -> Span | None:
+        """Find `import torch` at the top level. One in a `try`, an `if` or a function may never fail."""
+        for node in self._tree.body:
+            if isinstance(node, ast.Import):
+                modules = [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                modules = [node.module or ""]
+            else:
+                continue
+            if any(module.partition(".")[0] == "torch" for module in modules):
+                start = offset_of(node, self._lines)
+                first_line = self._document.text[start:].partition("\n")[0].partition("#")[0].rstrip()
+                return Span(self._document.path, start, start + len(first_line))
+        return None
 
     def extras(self) -> dict[str, ast.expr]:
         table = self.keywords.get("extras_require")

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from torchready.formats.build_settings import from_table, from_uv_variables
 from torchready.formats.inline_script import inline_toml
 from torchready.formats.toml_positions import Key, Toml, valid_toml_of
 from torchready.formats.uv_settings import STRATEGIES, UV, constraints_and_overrides, table_options
 from torchready.formats.uv_variables import NAMED_INDEX_SETTINGS, ONLY_FOR_PIP, is_on, variable_of, variable_options
+from torchready.model.building import BuildSettings
 from torchready.model.paths import name_of
 from torchready.model.requirement import TORCH_BACKEND, InstallerOption, Manifest, RequirementLine, UvConfiguration
 from torchready.model.text import Document
@@ -66,6 +68,13 @@ class UvSettings:
         if self._is_pip and self._project and self._project.key == UV:
             return constraints_and_overrides(self._project.toml)
         return []
+
+    @property
+    def building(self) -> BuildSettings:
+        settings = from_uv_variables(self._variables, is_pip=self._is_pip)
+        for table in self._tables:
+            settings = settings.joined(from_table(table.toml, table.key))
+        return settings
 
     def applied_to(self, manifest: Manifest) -> Manifest:
         return manifest._replace(

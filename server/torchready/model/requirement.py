@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
+from torchready.model.building import NO_SETTINGS, BuildSettings, OwnBuild
 from torchready.model.copies import CopiedFiles
 from torchready.model.numbers import Numbers
 from torchready.model.text import Document, Span
@@ -23,9 +24,11 @@ OptionKind = Literal[
     "bound-index",
     "fallback-index",
     "channel",
+    "build-setting",
 ]
 """pip's options, and: uv's overrides; a local project to install; the only index for one package;
-an index that is asked when no other has a match; a conda channel."""
+an index that is asked when no other has a match; a conda channel; and what pip's own configuration says about
+building, under the variable that its `setting` names."""
 
 Syntax = Literal["lines", "array", "command", "notebook", "yaml", "table", "fixed"]
 """How an entry is written, which decides how it can be edited. A "fixed" one cannot be."""
@@ -143,6 +146,8 @@ class LockEntry(NamedTuple):
     """The entry holds where any of these does, or everywhere if there are none."""
     needs: tuple[str, ...] = ()
     """The names of its own dependencies."""
+    requires: tuple[str, ...] = ()
+    """Its dependencies as metadata writes them, with their markers, and their ranges where the lock keeps those."""
 
 
 class UvConfiguration(NamedTuple):
@@ -203,3 +208,6 @@ class Manifest(NamedTuple):
     """uv's variables as its text and flags set them. One is empty where `options` stand in its place."""
     copies: CopiedFiles | None = None
     """In an image, the project's files that are there when it runs."""
+    building: BuildSettings = NO_SETTINGS
+    own_build: OwnBuild | None = None
+    """For a pyproject.toml or a setup.py, how the project itself is built."""

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from torchready.formats.build_settings import from_pip_variables
 from torchready.formats.errors import FormatError
 from torchready.formats.registry import Kind
 from torchready.installers import PROFILES
+from torchready.model.building import NO_SETTINGS, LocalBuild
 from torchready.model.paths import is_within, name_of, parent
 from torchready.model.requirement import InstallerOption, Manifest, RequirementLine, UvConfiguration
 from torchready.model.text import Document, Span
@@ -14,6 +16,7 @@ from torchready.model.urls import host_and_path, redacted
 from torchready.project.encoding_problems import find_encoding_problems
 from torchready.project.files import Unreadable, is_listed, try_read
 from torchready.project.libraries import is_published
+from torchready.project.local_builds import local_build
 from torchready.project.locating import Locator
 from torchready.project.locks import lock_path, locked_in
 from torchready.project.reading import ReaderContext, manifests_of, pyproject_folder
@@ -35,6 +38,8 @@ def with_includes(route: Route, context: ReaderContext) -> Route:
             collector.add_option(option, (root.path,))
     collector.add_manifest(route.root, (), is_requirements_file=route.kind == "requirements")
     from_machine = collector.add_uv_settings(route) if root.uv_interface else []
+    if root.own_build and route.role == "manifest":
+        collector.add_own_build()
 
     lock = lock_path(collector.locked_manifest, context)
     route = route._replace(
@@ -46,6 +51,8 @@ def with_includes(route: Route, context: ReaderContext) -> Route:
         unreadable_files=tuple(collector.unreadable_files),
         locked=locked_in(lock, collector.locked_manifest, context),
         lock_path=lock,
+        building=collector.building,
+        local_builds=tuple(collector.local_builds),
     )
     kinds = {**collector.kinds, route.path: route.kind}
     return route._replace(encoding_problems=tuple(find_encoding_problems(route, kinds, context.files)))
@@ -110,6 +117,8 @@ class _Collector:
         self.options: list[InstallerOption] = []
         self.folders: dict[InstallerOption, Sequence[str]] = {}
         self.unreadable_files: list[UnreadableFile] = []
+        self.building = NO_SETTINGS
+        self.local_builds: list[LocalBuild] = []
         self.kinds: dict[str, Kind] = {}
         """How each included file was read."""
         self._context = context
@@ -126,6 +135,7 @@ class _Collector:
         is_requirements_file: bool = False,
     ) -> None:
         self.manifests.append(manifest)
+        self.building = self.building.joined(manifest.building)
         lines = manifest.lines
         if is_requirements_file and is_published(manifest, self._context.files):
             lines = tuple(line._replace(published=True) for line in lines)
@@ -140,9 +150,25 @@ class _Collector:
             self._add_project(option, includers)
         elif option.kind in ("requirement", "constraint", "override"):
             self._add_included_file(option, includers)
+        elif option.kind == "build-setting":
+            self.building = self.building.joined(from_pip_variables({option.setting: option.value}))
         else:
             self.options.append(option)
             self._list_local_folder(option, includers)
+
+    def add_own_build(self) -> None:
+        """Note how the root's own project is built, which its pyproject.toml and its setup.py say together."""
+        folder, manifests = parent(self.root.path), [self.root]
+        other = "pyproject.toml" if name_of(self.root.path) == "setup.py" else "setup.py"
+        if is_listed(self._context.files, folder, other):
+            with suppress(Unreadable):
+                kind: Kind = "setup.py" if other == "setup.py" else "pyproject"
+                manifests += manifests_of(f"{folder}/{other}", kind, self._context)[:1]
+        self._add_local_build(folder, manifests, None)
+
+    def _add_local_build(self, folder: str, manifests: Sequence[Manifest], span: Span | None) -> None:
+        if build := local_build(folder, manifests, span):
+            self.local_builds.append(build)
 
     def add_uv_settings(self, route: Route) -> list[InstallerOption]:
         """Apply uv's settings, and return the options among them that come from this machine."""
@@ -156,6 +182,7 @@ class _Collector:
             self.add_manifest(Manifest(constraints[0].span.path, tuple(constraints)), ())
         self.options = settings.in_order(self.options)
         self.root = settings.applied_to(self.root)
+        self.building = self.building.joined(settings.building)
         return [option for option, _ in options if option.span is None]
 
     def _list_local_folder(self, option: InstallerOption, includers: tuple[str, ...]) -> None:
@@ -218,6 +245,7 @@ class _Collector:
             if manifests := self._project_manifests(folder, chosen, by_own_tool=bool(option.origin)):
                 for manifest in manifests:
                     self.add_manifest(manifest, includers)
+                self._add_local_build(folder, manifests, option.span)
                 return
 
     def _project_manifests(self, folder: str, chosen: Sequence[str], *, by_own_tool: bool) -> list[Manifest]:

@@ -133,7 +133,10 @@ class Project(NamedTuple):
             file = read_route_file(lookups.route_files[path].blank, context, lookups.listings)
             fresh = {route.key: route for route in file.routes}
             routes_by_file[path] = tuple(
-                fresh.get(route.key, file.blank._replace(root=route.root)) for route in self.routes_by_file[path]
+                fresh.get(route.key, file.blank._replace(root=route.root))._replace(
+                    supplied_elsewhere=route.supplied_elsewhere
+                )
+                for route in self.routes_by_file[path]
             )
             folder = file.blank.project
             inputs[folder] = inputs.get(folder, lookups.inputs.values_of(folder)) | file.inputs

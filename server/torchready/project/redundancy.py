@@ -43,7 +43,18 @@ def without_redundant(files: Sequence[RouteFile], includes: Includes, matrix: Ma
             return _installs_more(route, includes, matrix, project_has_torch=has_torch)
         return route.requested_by_user or not _is_fragment(route, includes)
 
-    return {file.path: tuple(filter(is_kept, file.routes)) for file in files}
+    supplied = frozenset[str]().union(*(file.supplied for file in files))
+    return {
+        file.path: tuple(_with_supplied(route, supplied) for route in file.routes if is_kept(route)) for file in files
+    }
+
+
+def _with_supplied(route: Route, supplied: frozenset[str]) -> Route:
+    """Tell a manifest which of its packages the sub-project's commands see to. Other routes stay the same objects."""
+    if not supplied or route.role != "manifest":
+        return route
+    own = supplied & {*(line.name for line in route.lines), *(local.folder for local in route.local_builds)}
+    return route._replace(supplied_elsewhere=own) if own else route
 
 
 def _plain_commands(routes: Iterable[Route], matrix: Matrix) -> set[str]:

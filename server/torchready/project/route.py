@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torchready.formats.registry import FORMATS, Kind, Role
 from torchready.installers import PROFILES, InstallerProfile
 from torchready.matrix.matrix import Matrix
+from torchready.model.building import NO_SETTINGS, BuildSettings, LocalBuild
 from torchready.model.paths import name_of, relative
 from torchready.model.requirement import BadLine, Installer, InstallerOption, LockEntry, Manifest, RequirementLine
 from torchready.model.text import Span
@@ -81,6 +82,11 @@ class Route(NamedTuple):
     requested_by_user: bool = False
     """The user asked for this file, so it is judged for this machine whatever else there is."""
     encoding_problems: tuple[EncodingProblem, ...] = ()
+    building: BuildSettings = NO_SETTINGS
+    """From all of its files, and from its installer's configuration."""
+    local_builds: tuple[LocalBuild, ...] = ()
+    supplied_elsewhere: frozenset[str] = frozenset()
+    """For a manifest: its add-ons, and the folders of its local builds, whose wheel or build a command sees to."""
 
     @property
     def path(self) -> str:

@@ -13,6 +13,7 @@ from torchready.project.command_chains import with_command_chains
 from torchready.project.files import Files, Listings, RecordingFiles, Unreadable, try_read
 from torchready.project.includes import with_includes
 from torchready.project.intended_platform import intended_platform
+from torchready.project.local_builds import supplied_by
 from torchready.project.reading import ReaderContext, manifests_of
 from torchready.project.route import INCLUDING_OPTIONS, Route, UnreadableFile, decisive_lines
 
@@ -30,6 +31,8 @@ class RouteFile(NamedTuple):
     """Every path whose content bears on the routes, whether or not it exists."""
     documents: dict[str, Document | None]
     """The text of the routes' `paths`."""
+    supplied: frozenset[str] = frozenset()
+    """The add-ons and local projects whose wheel or build its commands see to, even those that are not `routes`."""
 
     @property
     def path(self) -> str:
@@ -44,9 +47,17 @@ class RouteFile(NamedTuple):
 
 def read_route_file(blank: Route, context: ReaderContext, listings: Listings) -> RouteFile:
     recorder = RecordingFiles(context.files, listings)
-    routes = tuple(_routes_of(blank, context._replace(files=recorder)))
+    context = context._replace(files=recorder)
+    try:
+        installs = list(_in_sequence(blank, manifests_of(blank.path, blank.kind, context), context))
+    except Unreadable as error:
+        installs, routes = [], [_unreadable_route(blank, error, context.files)]
+    else:
+        routes = _worth_keeping(blank, installs, context)
+    supplied = supplied_by(installs if blank.role in ("command", "image") else (), context.matrix)
     documents = {path: recorder.documents.get(path) for route in routes for path in route.paths}
-    return RouteFile(blank, routes, frozenset([blank.path, *recorder.documents, *documents]), documents)
+    inputs = frozenset([blank.path, *recorder.documents, *documents])
+    return RouteFile(blank, tuple(routes), inputs, documents, supplied)
 
 
 def file_kind(path: str, files: Files) -> Kind:
@@ -68,17 +79,18 @@ def blank_route(path: str, kind: Kind, project: str, *, requested_by_user: bool)
     return Route(Manifest(path), kind, project=project, requested_by_user=requested_by_user)
 
 
-def _routes_of(blank: Route, context: ReaderContext) -> list[Route]:
-    try:
-        routes = list(_in_sequence(blank, manifests_of(blank.path, blank.kind, context), context))
-    except Unreadable as error:
-        span, harmless = Span(blank.path, 0, 0), _is_harmless_if_unreadable(blank, context.files)
-        return [blank._replace(unreadable_files=(UnreadableFile(span, name_of(blank.path), str(error), harmless),))]
+def _unreadable_route(blank: Route, error: Unreadable, files: Files) -> Route:
+    span, harmless = Span(blank.path, 0, 0), _is_harmless_if_unreadable(blank, files)
+    return blank._replace(unreadable_files=(UnreadableFile(span, name_of(blank.path), str(error), harmless),))
 
+
+def _worth_keeping(blank: Route, routes: list[Route], context: ReaderContext) -> list[Route]:
     if blank.role == "command":
         return _commands_about_torch(list(with_command_chains(routes, context)), context.matrix)
     if blank.role == "image":
-        return [route for route in routes if route.lines or route.bad_lines or route.unreadable_files]
+        return [
+            route for route in routes if route.lines or route.bad_lines or route.unreadable_files or route.local_builds
+        ]
     return _without_idle_extras(routes, context.matrix)
 
 

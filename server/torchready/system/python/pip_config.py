@@ -20,6 +20,7 @@ _KINDS: dict[str, OptionKind] = {
     "pre": "pre",
     "constraint": "constraint",
 }
+_BUILD_SETTINGS = ("no-build-isolation", "use-pep517", "no-binary", "only-binary", "prefer-binary", "build-constraint")
 _TRUE = ("y", "yes", "t", "true", "on", "1")
 
 # A key's value, and the file or variable that gave it.
@@ -50,6 +51,11 @@ def pip_options(
             for value in _values(kind, setting):
                 logger.debug("%s gives pip --%s %s", origin, kind, value)
                 options.append(InstallerOption(kind, value, origin=origin))
+    merged = sections["global"] | sections["install"] | variables
+    for key in filter(merged.__contains__, _BUILD_SETTINGS):
+        setting, origin = merged[key]
+        variable = f"PIP_{key.upper().replace('-', '_')}"
+        options.append(InstallerOption("build-setting", setting, origin=origin, setting=variable))
     return tuple(options)
 
 
