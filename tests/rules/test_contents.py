@@ -384,7 +384,8 @@ def test_a_library_that_only_a_gpu_would_open_matters_where_the_gpu_is_used(judg
     ],
 )
 def test_a_release_without_cudnn_is_advised_where_it_can_be_used(judge, torch, limit, repair):
-    add_ons, limits = ctranslate2_opening("libcudnn_ops_infer.so.8"), (VersionLimit("ctranslate2", limit),)
+    cublas = ["libcublas.so.12"] if torch.endswith("cu118") else []
+    add_ons, limits = ctranslate2_opening("libcudnn_ops_infer.so.8", *cublas), (VersionLimit("ctranslate2", limit),)
     report = judge({"torch": torch, "ctranslate2": "4.4.0"}, add_ons=add_ons, limits=limits)
     [finding] = [finding for finding in report.findings if finding.rule == CONFLICT]
     assert (finding.severity, finding.data.repair) == ("warning", repair)

@@ -3,13 +3,11 @@
 import re
 from typing import Literal, NamedTuple
 
-from packaging.version import InvalidVersion
-
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import Json, matches, satisfies, specifier
-from torchready.model.environment import InstalledPackage
+from torchready.matrix.runtimes import RuntimeBuild
+from torchready.matrix.values import Json, matches, satisfies
 from torchready.model.finding import Severity
-from torchready.model.numbers import Numbers, dotted, parse_numbers
+from torchready.model.numbers import Numbers, dotted
 
 RequirementRole = Literal["imported", "library", "optional", "other"]
 
@@ -23,28 +21,6 @@ class Fallback(NamedTuple):
     severity: Severity
     effect: str
     """A clause, such as "it will run on the CPU"."""
-
-
-class RuntimeBuild(NamedTuple):
-    """The package and the releases of a runtime that are built for one CUDA."""
-
-    name: str
-    specifier: str
-
-    def is_met_by(self, package: InstalledPackage) -> bool:
-        try:
-            return package.name == self.name and satisfies(package.version, self.specifier)
-        except InvalidVersion:
-            return False
-
-    def is_allowed_by(self, limit: str) -> bool:
-        """Tell whether some release meets both specifiers. If any does, one lies at a bound or just above it."""
-        both = specifier(self.specifier) & specifier(limit)
-        bounds = [parse_numbers(part.version) or (0,) for part in both]
-        return any(dotted(release) in both for bound in [(0,), *bounds] for release in (bound, (*bound, 0, 0, 1)))
-
-    def __str__(self) -> str:
-        return f"{self.name}{self.specifier}"
 
 
 class LibraryTable:
@@ -90,12 +66,8 @@ class LibraryTable:
         first_use: str | None = self._library_row(library).get("first_use")
         return first_use
 
-    def first_without_cudnn(self, package: str, cuda: Numbers) -> str | None:
-        """Return the release from which a package needs no cuDNN, if that is of use beside a torch for this CUDA."""
-        row = self._row("without_cudnn", "names", package)
-        return str(row["first"]) if row and satisfies(dotted(cuda), row["cuda"]) else None
-
     def build_for_cuda(self, package: str, cuda: Numbers) -> RuntimeBuild | None:
+        """Return the releases that have a library for this very CUDA, of a package that opens no other."""
         for row in self._data["builds_for_cuda"]:
             if matches(package, row["names"]) and satisfies(dotted(cuda), row["cuda"]):
                 return RuntimeBuild(row["name"], row.get("versions", ""))

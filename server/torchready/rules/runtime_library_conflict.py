@@ -17,11 +17,13 @@ import re
 from collections.abc import Iterator
 
 from torchready.backends.registry import runtime_version
-from torchready.matrix.libraries import LibraryTable, RuntimeBuild
+from torchready.matrix.libraries import LibraryTable
+from torchready.matrix.runtimes import RuntimeBuild, runtime_of, torch_libraries
 from torchready.model.contents import CompiledPackage, FileConflict, LoadFailure, library_path_variable
 from torchready.model.finding import Finding, Repair, Severity
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.paths import name_of
+from torchready.resolve.runtimes import Misfit, RuntimeJudge
 from torchready.rules.add_ons import (
     NO_NEED_TO_ACT,
     can_judge_add_ons,
@@ -121,7 +123,7 @@ def _describe_lack(context: InstalledEnvironment, add_on: CompiledPackage, failu
 
 def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Cure:
     """Advise the cheapest cure: the runtime's own build for torch's CUDA, a wheel of the library, or another build."""
-    if cure := _build_for_cuda_of_torch(context, add_on.name) or _release_without_cudnn(context, add_on.name, failure):
+    if cure := _build_for_cuda_of_torch(context, add_on.name) or _other_runtime(context, add_on.name, failure):
         return cure
     if wheels := _preloaded_wheels(context, failure):
         condition = "" if add_on.links_torch else f", and import torch before {add_on.name}"
@@ -139,18 +141,29 @@ def _build_for_cuda_of_torch(context: InstalledEnvironment, name: str) -> Cure |
     return _take_build(context, name, build, "is built for torch's CUDA") if build else None
 
 
-def _release_without_cudnn(context: InstalledEnvironment, name: str, failure: LoadFailure) -> Cure | None:
-    cuda = _cuda_of_torch(context)
-    first = LibraryTable(context.matrix).first_without_cudnn(name, cuda) if cuda else None
-    if first is None or not any("cudnn" in library for library in failure.missing_libraries):
+def _other_runtime(context: InstalledEnvironment, name: str, failure: LoadFailure) -> Cure | None:
+    assert context.torch is not None
+    runtime = runtime_of(name, context.installed_packages[name].version, (), context.matrix)
+    torch = torch_libraries(context.torch.release, context.torch.variant, context.target.platform, context.matrix)
+    if runtime is None or torch is None:
         return None
-    return _take_build(context, name, RuntimeBuild(name, f">={first}"), "needs no cuDNN")
+    cudnn = ["cudnn" in library for library in failure.missing_libraries]
+    misfit = Misfit("missing", lacks_cuda=not all(cudnn), lacks_cudnn=any(cudnn))
+    judge = RuntimeJudge(torch, context.target, context.matrix, () if misfit.lacks_cuda else (runtime.cuda,))
+    cure = next(judge.cures(runtime, misfit), None)
+    if cure is None or cure.build is None:
+        return None
+    return _take_build(
+        context, name, cure.build, "is built for torch's CUDA" if misfit.lacks_cuda else "needs no cuDNN"
+    )
 
 
 def _take_build(context: InstalledEnvironment, name: str, build: RuntimeBuild, merit: str) -> Cure | None:
     """Advise a build, unless it is there or an installed package forbids it, as WhisperX 3.3 does CTranslate2 4.6."""
     limits = [limit.specifier for limit in context.environment.contents.limits if limit.name == build.name]
-    if build.is_met_by(context.installed_packages[name]) or not all(map(build.is_allowed_by, limits)):
+    if (build.name == name and build.admits(context.installed_packages[name].version)) or not all(
+        map(build.is_allowed_by, limits)
+    ):
         return None
     is_other_package = build.name != name
     if not build.is_allowed_by(specifier_for(context, build.name)) or (is_other_package and line_for(context, name)):
