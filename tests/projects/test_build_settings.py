@@ -58,6 +58,13 @@ def test_isolation(files, isolation):
     assert last_route(files).building.isolation("flash-attn") == isolation
 
 
+def test_the_specifier_of_an_added_torch():
+    building = last_route(
+        {"pyproject.toml": EXTRA + 'Flash_Attn = ["ninja", "torch ==2.8.0; os_name == \'nt\'"]\n'}
+    ).building
+    assert (building.added_torch("flash-attn"), building.added_torch("mmcv")) == ("==2.8.0", None)
+
+
 def test_a_flags_value_is_no_requirement():
     route = last_route(script("uv pip install --no-build-isolation-package mmcv"))
     assert [line.name for line in route.lines] == ["torch", "flash-attn"]

@@ -102,16 +102,17 @@ def from_table(toml: "Toml", table: "Key") -> BuildSettings:
         elif name in _FIELDS or name in _CONSTRAINTS:
             flags += [(name, text) for text in toml.texts(*table, name) if text]
     extra = (*table, "extra-build-dependencies")
-    added = [(name, item) for name in toml.names(*extra) for item in toml.items(*extra, name) if _is_torch(toml, item)]
+    items = [(canonicalize_name(name), item) for name in toml.names(*extra) for item in toml.items(*extra, name)]
+    added = [(name, item, torch[1].strip()) for name, item in items if (torch := _match_torch(toml, item))]
     declared = (toml.text(*entry, "name") for entry in toml.items(*table, "dependency-metadata"))
     return from_flags(flags)._replace(
-        torch_added=frozenset(canonicalize_name(name) for name, _ in added),
-        match_runtime=frozenset(canonicalize_name(name) for name, item in added if toml.get(*item, "match-runtime")),
+        torch_added=frozenset((name, specifier) for name, _, specifier in added),
+        match_runtime=frozenset(name for name, item, _ in added if toml.get(*item, "match-runtime")),
         declared_metadata=frozenset(map(canonicalize_name, declared)),
     )
 
 
-def _is_torch(toml: "Toml", item: "Key") -> bool:
-    """Tell whether an item is `"torch==2.8.0"` or `{ requirement = "torch" }`."""
+def _match_torch(toml: "Toml", item: "Key") -> re.Match[str] | None:
+    """Match `"torch==2.8.0"` or `{ requirement = "torch" }`. The group is the specifier."""
     requirement = toml.text(*item) or toml.text(*item, "requirement")
-    return re.match(r"(?i)\s*torch(?![\w.-])", requirement) is not None
+    return re.match(r"(?i)\s*torch(?![\w.-])\s*([<>=!~][^;]*|)", requirement)

@@ -16,8 +16,8 @@ class BuildSettings(NamedTuple):
     """What an installer is told about building. Each set holds normalised names, or `ALL`."""
 
     not_isolated: frozenset[str] = frozenset()
-    torch_added: frozenset[str] = frozenset()
-    """uv's `extra-build-dependencies` give them torch."""
+    torch_added: frozenset[tuple[str, str]] = frozenset()
+    """uv's `extra-build-dependencies` give them torch. Each name is paired with torch's specifier."""
     match_runtime: frozenset[str] = frozenset()
     """Those of `torch_added` whose torch is the one that is installed with them."""
     declared_metadata: frozenset[str] = frozenset()
@@ -38,7 +38,11 @@ class BuildSettings(NamedTuple):
             return "off"
         if name in self.match_runtime:
             return "match-runtime"
-        return "torch-added" if name in self.torch_added else "isolated"
+        return "isolated" if self.added_torch(name) is None else "torch-added"
+
+    def added_torch(self, name: str) -> str | None:
+        """Return the specifier of the torch that is added to a package's build. It may be empty."""
+        return min((specifier for package, specifier in self.torch_added if package == name), default=None)
 
     def allowed_files(self, name: str) -> Literal["any", "wheels", "sdists"]:
         """Tell which files of a package the installer may take. Its own name counts before `ALL`."""
