@@ -49,6 +49,9 @@ MAY_NAME_INSTALLERS = ("installers", "formats", "system", "actions.transaction",
 LOADED_ON_DEMAND = ("cli", "formats", "fixes", "scripts", "system", "actions", "report", "lsp")
 """What is behind a boundary: the commands and their outputs, the readers, the fixes, the script analyser
 and the probes."""
+LOADED_ON_DEMAND += ("resolve.dependents", "resolve.recorded", "resolve.beside", "resolve.demands")
+LOADED_ON_DEMAND += ("resolve.other_choices", "rules.package_clash")
+"""What only a project with dependents of torch, add-ons or runtimes needs."""
 
 
 def module_name(path):

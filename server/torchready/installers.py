@@ -55,6 +55,10 @@ class InstallerProfile(NamedTuple):
     """It takes only CPU builds unless the project says that the machine has a driver."""
     tag_order_varies: bool = False
     """Its own versions disagree on whether a `manylinux` wheel comes before a plain `linux` one."""
+    ignores_python_caps: bool = False
+    """It reads only the floor of a release's Requires-Python."""
+    conflicts_before_reordering: int = 0
+    """How many releases it passes over to keep a release that it has chosen. pip chooses again at once."""
 
     # Locking.
     lock_file: str | None = None
@@ -116,6 +120,8 @@ _PROFILES = (
         source_editor="uv",
         has_own_requirements_reader=True,
         index_strategy="first-index",
+        ignores_python_caps=True,
+        conflicts_before_reordering=5,
         lock_file="uv.lock",
         lock_commands=LockCommands("uv lock", "uv lock", "--upgrade-package"),
         locks_all_platforms=True,

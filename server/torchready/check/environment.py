@@ -29,7 +29,8 @@ def check_environment(environment: InstalledEnvironment, context: CheckContext) 
         return findings
 
     findings += [finding for finding in check_stack(environment) if not environment.disproves(finding)]
-    if has_contents or (verification and verification.add_ons):
+    has_gpu_code = any(map(context.matrix.packages.has_gpu_code, environment.environment.packages))
+    if has_contents or has_gpu_code or (verification and verification.add_ons):
         findings = merge_by_package([*findings, *run_stage(Stage.ADD_ONS, environment)])
     if not environment.torch_is_rejected:
         findings += run_stage(Stage.PINS, environment)

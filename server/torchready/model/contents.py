@@ -137,6 +137,15 @@ class VersionLimit(NamedTuple):
     specifier: str
 
 
+class DeclaredRelease(NamedTuple):
+    """An installed package that requires torch or a companion, directly or not."""
+
+    name: str
+    version: str
+    requires: tuple[str, ...]
+    """Those of its requirements that bear on the GPU stack, as its metadata writes them."""
+
+
 class Contents(NamedTuple):
     """All that was read from the files of the packages that bear on the GPU."""
 
@@ -157,6 +166,7 @@ class Contents(NamedTuple):
     """The absolute paths of the folders whose libraries torch loads, for a server to watch."""
     limits: tuple[VersionLimit, ...] = ()
     """Those on the add-ons that fail and do not link to torch."""
+    dependents: tuple[DeclaredRelease, ...] = ()
 
     @property
     def torch_and_needs(self) -> set[str]:

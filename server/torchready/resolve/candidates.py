@@ -53,6 +53,7 @@ class CandidateFinder:
         installed: Candidate | None = None,
         keeps_installed: bool = False,
         is_rejected: Callable[[Build], bool] | None = None,
+        first: str | None = None,
     ) -> None:
         self.requirement = requirement
         self.sources = sources
@@ -64,20 +65,29 @@ class CandidateFinder:
         """The installed build comes before every other, even a newer one."""
         self._installed = installed
         self._is_rejected = is_rejected
+        self._first = first
         self._best: dict[str, Candidate | None] = {}
 
     def prefer_installed(self, installed: Candidate, *, upgrade: bool) -> "CandidateFinder":
         """Return a finder that offers the installed build first, or with `upgrade` where no source has a better."""
         if self.requirement.url or not self.requirement.admits(installed.build.full_version):
             return self
-        return self._copy(installed, not upgrade, self._is_rejected)
+        return self._copy(installed, not upgrade, self._is_rejected, self._first)
 
     def without(self, is_rejected: Callable[[Build], bool]) -> "CandidateFinder":
         """Return a finder that passes over the builds which the installer would try and give up."""
-        return self._copy(self._installed, self.keeps_installed, is_rejected)
+        return self._copy(self._installed, self.keeps_installed, is_rejected, self._first)
+
+    def starting_at(self, release: str) -> "CandidateFinder":
+        """Return a finder that tries one release before all others."""
+        return self._copy(self._installed, self.keeps_installed, self._is_rejected, release)
 
     def _copy(
-        self, installed: Candidate | None, keeps_installed: bool, is_rejected: Callable[[Build], bool] | None
+        self,
+        installed: Candidate | None,
+        keeps_installed: bool,
+        is_rejected: Callable[[Build], bool] | None,
+        first: str | None,
     ) -> "CandidateFinder":
         return CandidateFinder(
             self.requirement,
@@ -87,6 +97,7 @@ class CandidateFinder:
             installed=installed,
             keeps_installed=keeps_installed,
             is_rejected=is_rejected,
+            first=first,
         )
 
     @cached_property
@@ -115,6 +126,8 @@ class CandidateFinder:
         if self._installed and self.keeps_installed:
             installed = self._installed.build.release
             releases.sort(key=lambda release: release != installed)
+        if self._first:
+            releases.sort(key=lambda release: release != self._first)
         return releases
 
     def _admitted_releases(self) -> list[str]:

@@ -8,6 +8,7 @@ from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies
 from torchready.model.compile_site import CompileSite
+from torchready.model.contents import DeclaredRelease
 from torchready.model.environment import Environment
 from torchready.model.machine import Machine, Python
 from torchready.model.numbers import dotted
@@ -56,6 +57,12 @@ class CheckContext(NamedTuple):
     ) -> "CheckContext":
         installed = installed_stack(environment, verification, self.target, self.matrix) if environment else None
         return self._replace(environment=environment, verification=verification, installed=installed)
+
+    def declared_for(self, route: Route) -> tuple[DeclaredRelease, ...]:
+        """Return the installed dependents of torch that a route's installer finds. A script has its own environment."""
+        if self.environment is None or route.role not in ("manifest", "command"):
+            return ()
+        return self.environment.contents.dependents
 
     def for_route(self, route: Route) -> "CheckContext":
         """Return the context that a route installs in. It may bring a Python of its own, or a whole image."""

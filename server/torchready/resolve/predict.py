@@ -1,40 +1,43 @@
 """Predicts the torch and companions that a route's installer brings on a machine."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
+from torchready.model.contents import DeclaredRelease
 from torchready.project.route import Route
 from torchready.resolve.base_image import predict_base_image
-from torchready.resolve.candidates import Candidate
 from torchready.resolve.conda import predict_conda
 from torchready.resolve.failures import Unpredictable
 from torchready.resolve.lockfiles import pulled_by_lock, with_locked_versions
-from torchready.resolve.others import named_by
+from torchready.resolve.others import OtherPackage, named_by
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, active_lines, merge_requirements, overridden_away
 from torchready.resolve.sources import Sources, sources_of
 from torchready.resolve.universal import resolve_universally
 from torchready.resolve.wheels import WheelResolver
 
+Declared = tuple[DeclaredRelease, ...]
 
-def predict(route: Route, target: Target, matrix: Matrix) -> Prediction:
+
+def predict(route: Route, target: Target, matrix: Matrix, declared: Declared = ()) -> Prediction:
+    """`declared` are the dependents of torch that are installed where the route installs."""
     asked = _read_route(route, target, matrix)
     if route.profile.is_image and any(line.name == "torch" for line in asked.lines):
         return predict_base_image(asked, target, matrix)
     if route.profile.uses_wheels:
-        return _predict_wheels(asked, route, target, matrix)
+        return _predict_wheels(asked, WheelResolver(route, target, matrix), declared)
     if asked.requirements:
         return predict_conda(asked, route, target, matrix)
     return asked
 
 
-def predict_earlier(route: Route, target: Target, matrix: Matrix) -> Prediction | None:
+def predict_earlier(route: Route, target: Target, matrix: Matrix, declared: Declared = ()) -> Prediction | None:
     """Predict the install that runs before this one in the same environment, if there is one."""
     if route.before is None:
         return None
-    return _predict_step(_Step(route.before, target, matrix))
+    return _predict_step(_Step(route.before, target, matrix), declared)
 
 
 class _Step:
@@ -55,9 +58,9 @@ class _Step:
 
 
 @lru_cache(maxsize=64)
-def _predict_step(step: _Step) -> Prediction:
+def _predict_step(step: _Step, declared: Declared) -> Prediction:
     """Predict a step once, though every later step of its chain starts from it."""
-    return predict(step.route, step.target, step.matrix)
+    return predict(step.route, step.target, step.matrix, declared)
 
 
 def _read_route(route: Route, target: Target, matrix: Matrix) -> Prediction:
@@ -69,9 +72,17 @@ def _read_route(route: Route, target: Target, matrix: Matrix) -> Prediction:
     dropped = overridden_away(route.lines, target)
     if not merged or "torch" in dropped:
         return Prediction(lines, {}, sources, others=named_by(lines, matrix))
-    requirements = {name: _with_source_url(merged[name], sources) for name in merged if name not in dropped}
-    requirements["torch"] = _capped_by_date(requirements["torch"], route.root.published_before, matrix)
+    requirements = {
+        name: _with_settings(route, sources, matrix, merged[name]) for name in merged if name not in dropped
+    }
     return Prediction(lines, requirements, sources, others=named_by(lines, matrix))
+
+
+def _with_settings(route: Route, sources: Sources, matrix: Matrix, requirement: MergedRequirement) -> MergedRequirement:
+    requirement = _with_source_url(requirement, sources)
+    if requirement.name != "torch":
+        return requirement
+    return _capped_by_date(requirement, route.root.published_before, matrix)
 
 
 def _with_source_url(requirement: MergedRequirement, sources: Sources) -> MergedRequirement:
@@ -90,24 +101,29 @@ def _capped_by_date(torch: MergedRequirement, published_before: str, matrix: Mat
     return torch.narrowed(f"<={newest}") if newest else torch
 
 
-def _predict_wheels(asked: Prediction, route: Route, target: Target, matrix: Matrix) -> Prediction:
+def _predict_wheels(asked: Prediction, resolver: WheelResolver, declared: Declared) -> Prediction:
+    route = resolver.route
     torch = asked.requirements.get("torch")
     if torch and route.root.prefers_oldest and not torch.is_pinned and not route.locked:
         return asked._replace(unknown=Unpredictable(torch, "uv is told to take the lowest versions that it may"))
 
-    earlier = predict_earlier(route, target, matrix)
+    earlier = predict_earlier(route, resolver.target, resolver.matrix, declared)
     if earlier is None:
-        return _resolve(asked, WheelResolver(route, target, matrix))
+        return _resolve_all(asked, resolver, declared, {})
 
-    if route.root.replaces == "all":
-        prediction = _resolve(asked, WheelResolver(route, target, matrix))
-    elif _may_keep_unknown_torch(earlier, torch):
-        reason = earlier.unknown.reason if earlier.unknown else "it depends on what the earlier install leaves"
-        unknown = Unpredictable(torch or MergedRequirement("torch"), reason)
-        return asked._replace(unknown=unknown, inherited=frozenset(["torch"]))
-    else:
-        prediction = _resolve(asked, WheelResolver(route, target, matrix, installed=earlier.selected))
-    return _on_top_of(earlier.selected, prediction)
+    if route.root.replaces != "all":
+        resolver = resolver._replace(installed=earlier.selected)
+    prediction = _resolve_all(asked, resolver, declared, earlier.others)
+    if route.root.replaces == "all" or not _may_keep_unknown_torch(earlier, torch):
+        return _on_top_of(earlier, prediction)
+    reason = earlier.unknown.reason if earlier.unknown else "it depends on what the earlier install leaves"
+    unknown = Unpredictable(prediction.requirements.get("torch", MergedRequirement("torch")), reason)
+    return asked._replace(
+        requirements=prediction.requirements,
+        others=_with_inherited(earlier.others, prediction.others),
+        unknown=unknown,
+        inherited=frozenset(["torch"]),
+    )
 
 
 def _may_keep_unknown_torch(earlier: Prediction, torch: MergedRequirement | None) -> bool:
@@ -127,10 +143,44 @@ def _resolve(asked: Prediction, resolver: WheelResolver) -> Prediction:
     return resolver.resolve(asked, requirements)
 
 
-def _on_top_of(installed: Mapping[str, Candidate], prediction: Prediction) -> Prediction:
+def _resolve_all(
+    asked: Prediction, resolver: WheelResolver, declared: Declared, earlier: Mapping[str, OtherPackage]
+) -> Prediction:
+    route, target, matrix = resolver.route, resolver.target, resolver.matrix
+    if route.root.prefers_oldest or not _has_dependents(asked, route, matrix, declared):
+        return _resolve(asked, resolver)
+
+    from torchready.resolve.dependents import resolve_with_dependents
+    from torchready.resolve.recorded import recorded_releases
+
+    recorded = recorded_releases(route, declared, earlier, target, matrix)
+    complete = partial(_with_settings, route, asked.sources, matrix)
+    return resolve_with_dependents(asked, resolver, recorded, _resolve, complete)
+
+
+def _has_dependents(asked: Prediction, route: Route, matrix: Matrix, declared: Declared) -> bool:
+    """Tell whether any package but torch's own family may have a say. Most installs need not load that search."""
+    if asked.others or any(map(matrix.packages.has_gpu_code, asked.requirements)):
+        return True
+    if declared and not {package.name for package in declared}.isdisjoint(line.name for line in asked.lines):
+        return True
+    return any(
+        matrix.packages.is_followed(entry.name) or ("torch" in entry.needs and entry.name not in matrix.family)
+        for entry in route.locked
+    )
+
+
+def _on_top_of(earlier: Prediction, prediction: Prediction) -> Prediction:
     """Add the packages that an earlier install left, and that this one does not replace."""
+    prediction = prediction._replace(others=_with_inherited(earlier.others, prediction.others))
     if prediction.failure or (prediction.unknown and not prediction.selected):
         return prediction
+    installed = earlier.selected
     selected = {**installed, **prediction.selected}
     inherited = frozenset(name for name in installed if selected[name] is installed[name])
     return prediction._replace(selected=selected, inherited=inherited)
+
+
+def _with_inherited(earlier: Mapping[str, OtherPackage], own: Mapping[str, OtherPackage]) -> Mapping[str, OtherPackage]:
+    left = {name: other._replace(inherited=True, with_dependencies=False) for name, other in earlier.items()}
+    return {**own, **{name: other for name, other in left.items() if name not in own}}

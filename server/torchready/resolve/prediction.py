@@ -8,7 +8,7 @@ from torchready.model.requirement import RequirementLine
 from torchready.resolve.candidates import Candidate
 from torchready.resolve.dependencies import Unmet
 from torchready.resolve.failures import ResolutionFailure, Unpredictable
-from torchready.resolve.others import OtherPackage
+from torchready.resolve.others import Demand, DemandClash, FallBack, OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.sources import Sources
 
@@ -37,6 +37,11 @@ class Prediction(NamedTuple):
     """Why the installer gives up the torch that it tries first, to fail or to take another."""
     others: Mapping[str, OtherPackage] = MappingProxyType({})
     """The packages outside torch's family that the matrix follows, whether named or pulled in."""
+    demands: tuple[Demand, ...] = ()
+    """The limits that those packages put on torch and its companions. `requirements` does not include them."""
+    clashes: tuple[DemandClash, ...] = ()
+    """The demands that cannot be met. With any, `failure` is set."""
+    fallbacks: tuple[FallBack, ...] = ()
 
     @property
     def is_cpu_only(self) -> bool:

@@ -26,6 +26,8 @@ class MergedRequirement(NamedTuple):
     """Its specifier comes from a lock file."""
     settled: bool = False
     """Its specifier is what a tool that locks has chosen for every platform."""
+    demanded_by: str = ""
+    """The package whose own requirement is part of the specifier."""
 
     @property
     def line(self) -> RequirementLine | None:
@@ -115,6 +117,8 @@ class MergedRequirement(NamedTuple):
             return f"{self.name} {self.specifier.removeprefix('==')} (the one that is chosen for all platforms)"
         if self.locked:
             return f"{self.name}{self.specifier} (as locked)"
+        if self.demanded_by:
+            return f"{self.name}{self.specifier} (as {self.demanded_by} requires)"
         return f"{self.name}{self.specifier}"
 
 

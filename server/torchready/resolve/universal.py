@@ -39,7 +39,7 @@ def _settle_releases(asked: Prediction, resolver: WheelResolver) -> _Requirement
     """Return the requirements, each narrowed to the release that the tool chooses for all platforms."""
     route = resolver.route
     requirements = with_locked_versions(asked.requirements, route.locked, asked.sources, resolver.target)
-    reference = _reference_machine(asked.sources, requirements, route, resolver.target)
+    reference = _reference_machine(asked.sources, requirements, resolver)
     if reference is None:
         return requirements
 
@@ -58,10 +58,16 @@ def _settle_releases(asked: Prediction, resolver: WheelResolver) -> _Requirement
     return settled
 
 
-def _reference_machine(sources: Sources, requirements: _Requirements, route: Route, target: Target) -> Target | None:
+def locking_machine(resolver: WheelResolver) -> Target:
+    """Return a machine that has every release which the tool would lock for this one's Python."""
+    return _ANYWHERE._replace(python=resolver.target.python, oldest_python=_oldest_python(resolver.route) or (3,))
+
+
+def _reference_machine(sources: Sources, requirements: _Requirements, resolver: WheelResolver) -> Target | None:
     """Return a machine on which pip would choose the releases that the tool locks, or None if this machine is one."""
+    route, target = resolver.route, resolver.target
     oldest_python = _oldest_python(route)
-    reference = _ANYWHERE._replace(python=target.python, oldest_python=oldest_python or (3,))
+    reference = locking_machine(resolver)
     if not route.profile.locks_local_version:
         if all(requirement.is_pinned for requirement in requirements.values()):
             return None

@@ -26,14 +26,16 @@ class WheelResolver(NamedTuple):
     matrix: Matrix
     installed: Mapping[str, Candidate] = MappingProxyType({})
     """What an earlier install left, and this one may keep."""
+    chosen: Mapping[str, str] = MappingProxyType({})
+    """The releases that the installer comes to as it resolves other packages too. They are tried first."""
 
     def elsewhere(self, target: Target) -> "WheelResolver":
         """Return the same installer on another machine, where nothing is installed."""
-        return WheelResolver(self.route, target, self.matrix)
+        return WheelResolver(self.route, target, self.matrix, chosen=self.chosen)
 
     def resolve(self, asked: Prediction, requirements: Mapping[str, MergedRequirement]) -> Prediction:
         """Fill in `asked` with the wheels for `requirements`, which are its own or those that a lock has narrowed."""
-        finders = {name: self._finder(requirement, asked.sources) for name, requirement in requirements.items()}
+        finders = {name: self.finder(requirement, asked.sources) for name, requirement in requirements.items()}
         problems = {name: diagnose(finder, requirements["torch"]) for name, finder in finders.items()}
         failures = [problem for problem in problems.values() if isinstance(problem, ResolutionFailure)]
         if failures:
@@ -55,8 +57,10 @@ class WheelResolver(NamedTuple):
         in_file_order = {name: selected[name] for name in requirements if name in selected}
         return prediction._replace(selected=in_file_order, unknown=unknown)
 
-    def _finder(self, requirement: MergedRequirement, sources: Sources) -> CandidateFinder:
+    def finder(self, requirement: MergedRequirement, sources: Sources) -> CandidateFinder:
         finder = finder_for(requirement, sources, self.target, self.matrix)
+        if release := self.chosen.get(requirement.name):
+            finder = finder.starting_at(release)
         installed = self.installed.get(requirement.name)
         if installed is None:
             return finder
@@ -110,10 +114,10 @@ def _in_resolution_order(companions: Iterable[CandidateFinder]) -> list[Candidat
         requirement = finder.requirement
         return not requirement.exact, "<" not in requirement.specifier, not requirement.specifier
 
-    return sorted(filter(_is_predictable, companions), key=looseness)
+    return sorted(filter(is_predictable, companions), key=looseness)
 
 
-def _is_predictable(companion: CandidateFinder) -> bool:
+def is_predictable(companion: CandidateFinder) -> bool:
     """Tell whether the matrix holds what the sources have of a companion. For most, it holds only PyPI's files."""
     if companion.package.has_index_builds:
         return True

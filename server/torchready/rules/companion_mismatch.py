@@ -83,7 +83,7 @@ def _release_of(package: StackPackage, context: RuleContext) -> PackageRelease:
 def _check_conflict(install: PredictedInstall) -> Iterator[Finding]:
     """Report the requirements that the installer itself sees to contradict each other."""
     failure, unmet = install.prediction.failure, install.prediction.unmet
-    if failure is None or failure.kind != "conflict":
+    if failure is None or failure.kind != "conflict" or not (failure.builds or unmet):
         return
     refusal = f"so {install.tool} will refuse the install"
     if unmet:

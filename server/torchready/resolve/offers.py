@@ -1,0 +1,125 @@
+"""The releases that an installer can choose from for each package, in the order in which it tries them."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from torchready.backends.target import Target
+from torchready.matrix.matrix import Matrix
+from torchready.matrix.published import ReleaseGroup
+from torchready.matrix.values import Evidence, satisfies, specifier, version
+from torchready.resolve.demands import group_of, has_file_for, may_overlap, python_meets, read_demands
+from torchready.resolve.others import Demand
+from torchready.resolve.requirements import MergedRequirement, exact_version
+
+
+class Offer(NamedTuple):
+    """One release that an installer may take."""
+
+    release: str | None
+    """None where the matrix does not list what is asked for, and no pin names it."""
+    requires: tuple[str, ...] | None = None
+    """None where they are not known."""
+    is_installable: bool = True
+    evidence: Evidence = "seen"
+
+
+Specifiers = tuple[str, ...]
+FamilyOffers = Callable[[str, Specifiers], Iterator[Offer]]
+"""Gives the offers for torch or a companion, whose builds depend on the route's sources."""
+
+
+class Offers(NamedTuple):
+    """What one installer finds on one machine."""
+
+    target: Target
+    matrix: Matrix
+    of_family: FamilyOffers
+    recorded: Mapping[str, ReleaseGroup]
+    """The releases that are installed or locked, which are tried first."""
+    not_from_index: Collection[str] = ()
+    with_dependencies: bool = True
+    ignores_python_caps: bool = False
+    needs_files: bool = True
+    """False for a tool that locks, and takes a release whether or not it has a file for this machine."""
+
+    def follows(self, name: str) -> bool:
+        packages = self.matrix.packages
+        is_torchs = name in packages.family or name in packages.needed_by_torch
+        return is_torchs or name in self.recorded or packages.is_followed(name)
+
+    def admitted(self, name: str, specifiers: Specifiers) -> Iterator[Offer]:
+        """Yield the offers that meet all the specifiers, whether or not the machine can install them."""
+        if name in self.matrix.family:
+            return self.of_family(name, specifiers)
+        return self._of_other(name, specifiers)
+
+    def demands(self, name: str, offer: Offer, extras: frozenset[str]) -> list[Demand]:
+        """Return what an offer requires of the packages that are followed."""
+        if not self.with_dependencies:
+            return []
+        if offer.requires is None:
+            return [Demand(pulled) for pulled in self.matrix.packages[name].pulls_in(extras)]
+        return [demand for demand in read_demands(offer.requires, extras, self.target) if self.follows(demand.name)]
+
+    def _of_other(self, name: str, specifiers: Specifiers) -> Iterator[Offer]:
+        kept = self.recorded.get(name)
+        pinned = exact_version(",".join(specifiers))
+        if kept and admits(specifiers, kept.versions[0]):
+            yield Offer(kept.versions[0], kept.requires, evidence=kept.evidence)
+            if pinned:
+                return
+        is_listed = False
+        for offer in () if name in self.not_from_index else self._published(name, specifiers):
+            is_listed = True
+            yield offer
+        if not is_listed:
+            yield from unlisted(specifiers)
+
+    def _published(self, name: str, specifiers: Specifiers) -> Iterator[Offer]:
+        is_pinned = exact_version(",".join(specifiers)) is not None
+        takes_prereleases = any(specifier(text).prereleases for text in specifiers)
+        for group in self.matrix.packages[name].published:
+            if group.yanked and not is_pinned:
+                continue
+            is_installable = None
+            for release in group.versions:
+                if admits(specifiers, release) and (takes_prereleases or not version(release).is_prerelease):
+                    if is_installable is None:
+                        is_installable = self._is_installable(name, group)
+                    yield Offer(release, group.requires, is_installable, group.evidence)
+
+    def _is_installable(self, name: str, group: ReleaseGroup) -> bool:
+        # PyTorch's index has wheels of triton that the package index lacks.
+        if name in self.matrix.packages.needed_by_torch:
+            return True
+        if not python_meets(group, self.target.python, ignores_caps=self.ignores_python_caps):
+            return False
+        return not self.needs_files or has_file_for(group, self.target)
+
+
+def admits(specifiers: Specifiers, release: str) -> bool:
+    return all(satisfies(release, text) for text in specifiers)
+
+
+def specifiers_of(demands: Collection[Demand]) -> Specifiers:
+    """Return the distinct specifiers of some demands, without what they say about labels."""
+    public = (MergedRequirement("", demand.specifier).public_specifier for demand in demands if demand.specifier)
+    return tuple(filter(None, dict.fromkeys(public)))
+
+
+def unlisted(specifiers: Specifiers) -> Iterator[Offer]:
+    """Yield a release of which nothing is known, unless the specifiers contradict each other."""
+    if may_overlap(specifiers):
+        yield Offer(exact_version(",".join(specifiers)))
+
+
+def beyond_torch(name: str, release: str, matrix: Matrix) -> tuple[str, ...]:
+    """Return what a companion such as vllm requires of other packages than torch."""
+    group = group_of(name, release, matrix) if not matrix.packages[name].has_index_builds else None
+    requires = group.requires or () if group else ()
+    return tuple(text for text in requires if not _is_about_torch(text))
+
+
+def _is_about_torch(requirement: str) -> bool:
+    rest = requirement.removeprefix("torch")
+    return rest != requirement and rest[:1] in " ;<>=!~[("

@@ -1,0 +1,101 @@
+"""The releases that an installer keeps if it can: those that are installed or locked, with their requirements."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
+
+from torchready.backends.target import Target
+from torchready.matrix.matrix import Matrix
+from torchready.matrix.published import ReleaseGroup
+from torchready.matrix.values import version
+from torchready.model.contents import DeclaredRelease
+from torchready.model.requirement import LockEntry
+from torchready.project.route import Route
+from torchready.resolve.demands import group_of
+from torchready.resolve.others import OtherPackage
+
+_NAME = re.compile(r"[A-Za-z0-9._-]*")
+
+
+def recorded_releases(
+    route: Route,
+    installed: Iterable[DeclaredRelease],
+    earlier: Mapping[str, OtherPackage],
+    target: Target,
+    matrix: Matrix,
+) -> dict[str, ReleaseGroup]:
+    """Return the one release of each package outside torch's family that the route's installer tries first."""
+    if route.locked:
+        return _locked(route, target, matrix)
+    if route.root.locks or route.root.replaces == "all":
+        return {}
+    recorded = {}
+    for package in installed:
+        if release := _public(package.version):
+            recorded[package.name] = ReleaseGroup((release,), package.requires)
+    for name, other in earlier.items():
+        if other.release and other.release not in recorded.get(name, ReleaseGroup(())).versions:
+            group = group_of(name, other.release, matrix) if other.from_index else None
+            recorded[name] = (group or ReleaseGroup((), None))._replace(versions=(other.release,))
+    if route.root.replaces == "unsatisfied":
+        return recorded
+    named = {line.name for line in route.lines if not line.constraint}
+    return {name: kept for name, kept in recorded.items() if name not in named and not route.root.upgrades_dependencies}
+
+
+def names_directly(group: ReleaseGroup, name: str) -> bool:
+    """Tell whether some releases require a package, on any machine and with any extra."""
+    return any(_name_in(text) == name for text in group.requires or ())
+
+
+def _name_in(requirement: str) -> str:
+    match = _NAME.match(requirement)
+    return canonicalize_name(match.group() if match else "")
+
+
+def _locked(route: Route, target: Target, matrix: Matrix) -> dict[str, ReleaseGroup]:
+    recorded = {}
+    for name in _leading_to_the_stack(route.locked.by_name, matrix):
+        entries = [entry for entry in route.locked.by_name[name] if _holds(entry, target)]
+        if not entries:
+            continue
+        entry = max(entries, key=lambda entry: version(entry.version))
+        release = version(entry.version).public
+        known = group_of(name, release, matrix) if entry.source is None or _is_pypi(entry.source, matrix) else None
+        # uv's lock has no ranges, but it also names the packages that the matrix does not follow.
+        ranges = known.requires or () if known else ()
+        needed = [text for text in ranges if _name_in(text) in entry.needs or "extra" in text]
+        recorded[name] = ReleaseGroup((release,), (*needed, *(entry.requires or entry.needs)))
+    return recorded
+
+
+def _is_pypi(address: str, matrix: Matrix) -> bool:
+    return matrix.indexes.is_pypi(address)
+
+
+def _holds(entry: LockEntry, target: Target) -> bool:
+    return _public(entry.version) is not None and (not entry.markers or any(map(target.applies, entry.markers)))
+
+
+def _leading_to_the_stack(entries: Mapping[str, list[LockEntry]], matrix: Matrix) -> list[str]:
+    """Return the locked packages outside torch's family that are followed, or require one of the two, however far."""
+    needed_by: dict[str, list[str]] = {}
+    for name, own in entries.items():
+        for need in {need for entry in own for need in entry.needs}:
+            needed_by.setdefault(need, []).append(name)
+    pending = [name for name in entries if name in matrix.family or matrix.packages.is_followed(name)]
+    found = set(pending)
+    while pending:
+        new = [name for name in needed_by.get(pending.pop(), ()) if name not in found]
+        found.update(new)
+        pending += new
+    return [name for name in entries if name in found and name not in matrix.family]
+
+
+def _public(text: str) -> str | None:
+    try:
+        return version(text).public
+    except InvalidVersion:
+        return None
