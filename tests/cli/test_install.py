@@ -187,11 +187,11 @@ def test_a_package_that_needs_numpy_2_is_named(sandbox):
     assert "Note jax 0.7 needs numpy>=2, so it may stop working." in plan
 
 
-def test_only_a_companion_without_a_release_is_removed(sandbox):
+def test_a_companion_without_a_release_is_named_and_the_others_move(sandbox):
     installed = {"torch": "2.3.1+cu121", "torchtext": "0.18.0", "xformers": "0.0.27"}
     plan = plan_of(sandbox, "torch==2.7.0\n", LINUX, installed)
     assert "Install xformers==0.0.30" in plan
-    assert [line.split()[1] for line in plan if "has no release" in line] == ["torchtext"]
+    assert [line.split()[:2] for line in plan if "torchtext" in line] == [["Break", "torchtext"]]
 
 
 @pytest.mark.parametrize("files", ["", f"-f {INDEX}/cu121/torch/\ntorch==2.4.0\n"], ids=["unlisted", "pinned"])

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from torchready.actions._output import say
 from torchready.actions.install.diagnosis import standing_findings
-from torchready.actions.install.outcome import after_install, faults_left
+from torchready.actions.install.outcome import Losses, after_install, faults_left
 from torchready.cli.install_steps import print_section
 from torchready.cli.opening import open_session
 from torchready.cli.verify import run_verification
@@ -35,11 +35,11 @@ class ClosingTest:
         self._machine = session.base_context.machine
         self.verification = run_verification(session)
 
-    def print_outcome(self, session: Session, obstacles: Mapping[str, str]) -> int:
+    def print_outcome(self, session: Session, obstacles: Mapping[str, str], losses: Losses) -> int:
         """Say what is left for the user to do, and return the exit status. `session` was opened after the test."""
         installed, context, verification = session.report.environment, session.context, self.verification
         findings = standing_findings(installed, context) if installed else []
-        faults = list(faults_left(findings, obstacles))
+        faults = [*faults_left(findings, obstacles), *losses.messages(context.environment, findings)]
         reworded = after_install(verification, obstacles)
         advised_install = reworded != verification
         if self._untested:

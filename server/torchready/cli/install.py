@@ -6,13 +6,22 @@ from argparse import Namespace
 from collections.abc import Mapping
 
 from torchready.actions.install.hashes import find_altered, suspects_of_failed_test
-from torchready.actions.install.outcome import faults_left
+from torchready.actions.install.outcome import Losses, faults_left
 from torchready.actions.install.plan import InstallPlan, has_wrong_torch, make_plan, plan_further_repairs
 from torchready.actions.install.wording import plan_lines
 from torchready.actions.transaction.execute import recover
+from torchready.actions.transaction.project_tools import existing_environment
 from torchready.cli.choosing import open_chosen_project
 from torchready.cli.closing_verify import ClosingTest
-from torchready.cli.install_steps import Declined, PlanOutdated, apply_plan, confirm, print_section, replace_add_on
+from torchready.cli.install_steps import (
+    Declined,
+    PlanOutdated,
+    apply_plan,
+    ask_about_stranded,
+    confirm,
+    print_section,
+    replace_add_on,
+)
 from torchready.cli.opening import open_session, places_for, terminal
 from torchready.cli.verify import refuse_another_machine
 from torchready.model.commands import EDITOR_VARIABLE
@@ -25,7 +34,7 @@ from torchready.session.session import Session
 
 
 def run(options: Namespace) -> int:
-    session = _open_recovered_session(options)
+    session = _recovered(open_chosen_project(options), options)
     command = _InstallCommand(options, session.base_context)
     try:
         return command.run(session)
@@ -47,11 +56,14 @@ class _InstallCommand:
         self._tried: set[Repair] = set()
         self._obstacles: dict[str, str] = {}
         """For each package that could not be mended, why not, and what to do."""
+        self._losses = Losses()
         self._compared: set[str] = set()
         """The packages whose files have been compared with their hashes."""
 
     def run(self, session: Session) -> int:
         plan = make_plan(session, self._compare_suspects(session.context), environment_was_named=self._was_named)
+        if tools_own := self._open_tools_environment(plan):
+            return self.run(tools_own)
         _print_plan(plan, session, is_dry_run=self._options.dry_run)
         if self._options.dry_run:
             return 0
@@ -68,6 +80,16 @@ class _InstallCommand:
     def _reopen(self) -> Session:
         """Read the project and its environment as the steps so far have left them."""
         return open_session(self._options, self._machine)
+
+    def _open_tools_environment(self, plan: InstallPlan) -> Session | None:
+        """Move to the environment that uv or Poetry has already, if the plan was made as though there were none."""
+        if plan.sync is None or plan.context.environment:
+            return None
+        root = existing_environment(plan.sync, os.environ)
+        if root is None or root == self._options.env:
+            return None
+        self._options.env = root
+        return _recovered(self._reopen(), self._options)
 
     def _compare_suspects(self, context: CheckContext) -> dict[str, str]:
         """Look for damage that sizes do not show, if the last test has failed."""
@@ -93,6 +115,8 @@ class _InstallCommand:
 
     def _confirm_and_carry_out(self, plan: InstallPlan, session: Session) -> None:
         changes = confirm(plan, self._options)
+        plan = ask_about_stranded(plan, self._options)
+        self._losses.note(plan)
         apply_plan(plan, changes, self._options)
         self.has_changed |= plan.has_transaction or bool(changes)
         for change in changes:
@@ -120,12 +144,11 @@ class _InstallCommand:
             altered = self._compare_suspects(session.context._replace(verification=test.verification))
             if self._repair_further(altered):
                 return self._conclude()
-        return test.print_outcome(session, self._obstacles)
+        return test.print_outcome(session, self._obstacles, self._losses)
 
 
-def _open_recovered_session(options: Namespace) -> Session:
-    """Open the session, after undoing an install that was killed. A dry run undoes nothing."""
-    session = open_chosen_project(options)
+def _recovered(session: Session, options: Namespace) -> Session:
+    """Return the session as it is after undoing an install that was killed. A dry run undoes nothing."""
     if options.dry_run:
         return session
     refuse_another_machine(session, "add --dry-run to see its plan")

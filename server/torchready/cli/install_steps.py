@@ -11,6 +11,7 @@ from torchready.actions.install.add_ons import WheelSearch, WillNotLoad, find_wh
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.project_options import with_normalized_mirror
 from torchready.actions.install.review import Review
+from torchready.actions.install.wording import installed_name
 from torchready.actions.transaction.execute import StagedChange, carry_out, is_unfinished, recover
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.project_tools import managed_environment
@@ -50,6 +51,13 @@ def confirm(plan: InstallPlan, options: Namespace) -> list[Change]:
     return [Change(path, encode(edits.before[path]), encode(document)) for path, document in edits.after.items()]
 
 
+def ask_about_stranded(plan: InstallPlan, options: Namespace) -> InstallPlan:
+    """Add the removal of each package that the user gives up by name. Neither --yes nor Enter does that."""
+    if options.yes:
+        return plan
+    return plan.giving_up([name for name in plan.stranded if _insists(f"Remove {installed_name(name, plan)}?")])
+
+
 def apply_plan(plan: InstallPlan, changes: list[Change], options: Namespace) -> None:
     if not plan.has_transaction:
         write_changes(changes)
@@ -79,6 +87,7 @@ def replace_add_on(search: WheelSearch, plan: InstallPlan, context: CheckContext
 
     def approve(staged: StagedChange) -> None:
         review = Review(step, environment, staged, os.environ)
+        review.refuse_unagreed_removal()
         if not review.is_cure_for(search.name):
             version = staged.new[search.name].version
             print(harmless(f"{search.name} {version} would not work beside this torch, so it is not installed."))
@@ -135,3 +144,10 @@ def _agrees(question: str, options: Namespace) -> bool:
         return input(f"\n{question} [Y/n] ").strip().lower() in ("", "y", "yes")
     except EOFError:
         raise UserError("there is nobody to ask; pass --yes to go ahead, or --dry-run to see the plan") from None
+
+
+def _insists(question: str) -> bool:
+    try:
+        return input(harmless(f"{question} [y/N] ")).strip().lower() in ("y", "yes")
+    except EOFError:
+        return False

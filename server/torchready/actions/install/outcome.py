@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.repairs import installed_by
+from torchready.actions.transaction.inspection import broken_since, importable_packages
 from torchready.model.commands import commands_in
+from torchready.model.environment import Environment
 from torchready.model.finding import Finding
 from torchready.model.verification import Verification
+from torchready.system.dist_info import Distributions
 
 _NO_CURE = "No install here cures that. Make a new environment for the project."
 _PINS_STAND = "Change the file, as no build that it asks for could be installed."
@@ -16,8 +20,43 @@ _TORCH_IS_WHOLE = (
 _ADD_ON_IS_WHOLE = "No other wheel of {name} is known to help. Search its issues for this error."
 
 
+class Losses:
+    """The requirements of installed packages that one run of `install` leaves unmet.
+
+    A check takes those for deliberate, as after --no-deps, so only the run that breaks them can tell.
+    """
+
+    def __init__(self) -> None:
+        self._before: Distributions | None = None
+        self._made_way: set[str] = set()
+
+    def note(self, plan: InstallPlan) -> None:
+        """Take note of a plan that is about to be carried out."""
+        environment = plan.context.environment
+        if environment is None or plan.is_empty:
+            return
+        if self._before is None:
+            self._before = importable_packages(environment.site_packages)
+        # Another package brings the files of these, so what requires them still works.
+        colliding = [name for conflict in environment.contents.conflicts for name in conflict.packages]
+        self._made_way.update(name for name in plan.lost if name in (*colliding, *plan.repair.remove))
+
+    def messages(self, environment: Environment | None, findings: Iterable[Finding]) -> Iterator[str]:
+        """Yield a message for each, unless one of the `findings` is about the same package."""
+        if self._before is None or environment is None:
+            return
+        reported = {finding.data.package for finding in findings if finding.fails}
+        for need in broken_since(self._before, environment):
+            dependent, needed = need.required_by.partition(" ")[0], need.requirement.name
+            if dependent in reported or needed in self._made_way:
+                continue
+            installed = environment.packages.get(needed)
+            state = f"{needed} {installed.version} is installed now" if installed else f"{needed} is gone"
+            yield f"{need}, and {state}, so it may stop working. Install a release of {dependent} that admits this."
+
+
 def faults_left(findings: Iterable[Finding], obstacles: Mapping[str, str]) -> Iterator[str]:
-    """Yield a message for each fault of a package's files, and each other one that `install` was said to cure.
+    """Yield a message for each fault of the environment, and each other one that `install` was said to cure.
 
     `obstacles` has, for each package that could not be mended, sentences that say why and what to do.
     """
@@ -26,7 +65,7 @@ def faults_left(findings: Iterable[Finding], obstacles: Mapping[str, str]) -> It
             continue
         if finding.remedy:
             yield f"{finding.fact} {_instead_of_install(finding, obstacles)}"
-        elif finding.data.package:
+        elif finding.data.package or finding.topic == "environment":
             yield finding.message
 
 

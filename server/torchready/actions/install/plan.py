@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+
 from torchready.actions.install.add_ons import WheelSearch, is_searchable, without_wheel
 from torchready.actions.install.choice import ChosenBuilds, choose_builds, is_fault_of_torch, without_what_works
 from torchready.actions.install.conda_torch import conda_cure
@@ -64,6 +66,8 @@ class InstallPlan(NamedTuple):
     diagnosis: Diagnosis = Diagnosis()
     searches: tuple[WheelSearch, ...] = ()
     """These follow the request or the sync, each as an install of its own."""
+    stranded: tuple[str, ...] = ()
+    """The installed companions that have no release for the new torch. Each stays, unless the user gives it up."""
 
     @property
     def repair(self) -> Repair:
@@ -72,6 +76,18 @@ class InstallPlan(NamedTuple):
     @property
     def removed(self) -> Sequence[str]:
         return self.sync.remove if self.sync else self.request.remove
+
+    @property
+    def lost(self) -> list[str]:
+        """The names of the packages that are removed, and that the plan does not install again."""
+        installed_again = {Requirement(text).name for text in self.request.requirements}
+        return [name for name in self.removed if name not in installed_again]
+
+    def giving_up(self, names: Sequence[str]) -> "InstallPlan":
+        """Return the plan that also removes these packages."""
+        if self.sync:
+            return self._replace(sync=self.sync._replace(remove=(*self.sync.remove, *names)))
+        return self._replace(request=self.request._replace(remove=(*self.request.remove, *names)))
 
     @property
     def changed(self) -> set[str]:
@@ -244,7 +260,9 @@ def _with_sync(
         repair = remaining_repair(plan.repair, sync.reinstall, environment)
         # The tool must see a loser as installed, or it would fetch that again. Torch's dependencies it must not see.
         spoiled = [name for name in repair.remove if name not in plan.repair.remove]
-        sync = sync._replace(reinstall=[*sync.reinstall, *repair.reinstall, *spoiled], remove=repair.remove)
+        wanted = RepairBuilder(_project_rules(route, context, session)).still_wanted(spoiled)
+        remove = [name for name in repair.remove if name not in wanted]
+        sync = sync._replace(reinstall=[*sync.reinstall, *repair.reinstall, *spoiled], remove=remove)
     builds = {name: candidate.build for name, candidate in route.selected.items()}
     return plan._replace(context=context, route=route, sync=sync, builds=builds)
 
@@ -274,6 +292,7 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
     choice = choose_builds(route, installed, findings, dependents, _versions_asked_by(conda_route))
     choice = without_what_works(choice, installed, findings)
     request = RequestBuilder(_project_rules(route, context, session)).for_choice(choice, installed, plan.repair)
+    plan = _with_stranded(plan, choice, torch_changes="torch" in request.changed_names)
     environment = context.environment
     if environment and not request.remove and install_command(environment, request, session.environ) is None:
         return plan
@@ -293,6 +312,19 @@ def _with_request(plan: InstallPlan, session: Session) -> InstallPlan:
         builds=choice.builds,
         broken_dependents=tuple(dependent.package for dependent in broken),
     )
+
+
+def _with_stranded(plan: InstallPlan, choice: ChosenBuilds, *, torch_changes: bool) -> InstallPlan:
+    """Note the companions that nothing can be installed for, with what the user can do about each."""
+    if not choice.stranded:
+        return plan
+    torch = choice.builds["torch"].release
+    obstacles = {
+        name: f"No release of {name} is for torch {torch}. Uninstall it, or pin the torch that it needs."
+        for name in choice.stranded
+    }
+    stranded = choice.stranded if torch_changes else ()
+    return plan._replace(stranded=stranded, diagnosis=plan.diagnosis.with_obstacles(obstacles))
 
 
 def _notes_on_files(plan: InstallPlan, choice: ChosenBuilds, session: Session) -> Iterator[str]:

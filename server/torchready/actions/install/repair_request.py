@@ -6,6 +6,7 @@ from packaging.requirements import Requirement
 
 from torchready.actions.install.project_rules import ProjectRules
 from torchready.actions.install.repairs import remaining_repair
+from torchready.actions.transaction.inspection import installed_requirements
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.package_files import record_of
 from torchready.matrix.values import satisfies
@@ -60,8 +61,9 @@ class RepairBuilder:
         if environment is None:
             return request
         repair = remaining_repair(repair, request.changed_names, environment)
+        added = (*repair.add, *self.still_wanted(repair.remove))
         request = request._replace(
-            requirements=(*request.requirements, *repair.add), remove=(*request.remove, *repair.remove)
+            requirements=(*request.requirements, *added), remove=(*request.remove, *repair.remove)
         )
         for requirement in map(Requirement, repair.add):
             if self._is_only_beside_torch(requirement.name, str(requirement.specifier), environment):
@@ -69,6 +71,30 @@ class RepairBuilder:
         for name in repair.reinstall:
             request = self._with_reinstall(request, self._rules.installed[name], environment)
         return request
+
+    def still_wanted(self, removed: Iterable[str]) -> list[str]:
+        """Return those of the old torch's damaged dependencies that the project or another package needs too."""
+        environment = self._context.environment
+        if environment is None:
+            return []
+        contents, packages = environment.contents, self._matrix.packages
+        colliding = {name for conflict in contents.conflicts for name in conflict.packages}
+        # The CUDA libraries of the old torch would overwrite those of the new one.
+        names = [
+            name
+            for name in removed
+            if name in contents.needed_by_torch
+            and name not in colliding
+            and not packages[name].is_pinned_by_torch(release_changes=True)
+        ]
+        if not names:
+            return []
+        others = {
+            name: package for name, package in self._rules.installed.items() if name not in contents.torch_and_needs
+        }
+        wanted = {requirement.name for _, requirement in installed_requirements(environment, others)}
+        wanted |= {line.name for line in self._rules.lines if not line.constraint}
+        return [name for name in names if name in wanted]
 
     def with_page_beside_torch(self, request: InstallRequest, name: str) -> InstallRequest:
         """Add a package's page in the index that the installed torch came from, unless the project leads there."""

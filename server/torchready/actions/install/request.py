@@ -52,9 +52,7 @@ class RequestBuilder:
             if requirement.name not in installed:
                 request = _with_requirement(request, self._rules.as_written(requirement))
         replaced = [build.package for build in new_builds if is_damaged or build.package in installed]
-        # What was built for the old torch would crash the new one on import.
-        stranded = choice.stranded if torch in new_builds else ()
-        request = request._replace(remove=(*replaced, *stranded))
+        request = request._replace(remove=tuple(replaced))
         request = self._with_numpy(request, needs_numpy1(rule_context, torch.release))
         request = self._repairs.with_repair(request, repair)
 

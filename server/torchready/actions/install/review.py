@@ -37,9 +37,18 @@ class Review:
         self._environ = environ
 
     def refuse_what_was_not_planned(self) -> None:
+        self.refuse_unagreed_removal()
         self._refuse_other_build_of_reinstalled()
         self._refuse_wrong_build()
         self._refuse_new_collision()
+
+    def refuse_unagreed_removal(self) -> None:
+        staged = self._staged
+        for name in sorted(staged.old.keys() - staged.new.keys() - set(self._plan.lost)):
+            raise UserError(
+                f"{name} {staged.old[name].version} would be removed, which the plan did not say, so nothing was "
+                f"changed. If you can do without {name}, uninstall it and try again."
+            )
 
     def is_cure_for(self, name: str) -> bool:
         """Tell whether the staged add-on loads, and brings no fault that the environment lacks."""
@@ -73,7 +82,8 @@ class Review:
 
     def breaks_more_than_planned(self) -> bool:
         broken = [need.required_by for need in self._broken_requirements()] + self._add_ons_that_stop_loading
-        return any(package not in self._plan.broken_dependents for package in broken)
+        stranded = [f"{name} {self._environment.packages[name].version}" for name in self._plan.stranded]
+        return any(package not in (*self._plan.broken_dependents, *stranded) for package in broken)
 
     @cached_property
     def _after(self) -> CheckContext:

@@ -30,7 +30,8 @@ def plan_lines(plan: InstallPlan, folder: str, environ: Mapping[str, str]) -> It
     stack = plan.context.installed
     if stack and not stack.torch.official and "torch" in plan.changed:
         yield f"Note     {stack.torch} is a nightly or was built from source, and may not be had again."
-    for note in (*plan.notes, *_comeback_notes(plan), *plan.diagnosis.obstacles.values()):
+    obstacles = [text for name, text in plan.diagnosis.obstacles.items() if name not in plan.stranded]
+    for note in (*plan.notes, *_comeback_notes(plan), *obstacles):
         yield f"Note     {note}"
 
 
@@ -70,7 +71,10 @@ def _package_lines(plan: InstallPlan) -> Iterator[str]:
     for name in dict.fromkeys([*plan.removed, *new_packages]):
         if name in installed:
             reason = "" if name in new_packages else _why_removed(name, plan)
-            yield f"Remove   {_installed_name(name, plan)}{reason}"
+            yield f"Remove   {installed_name(name, plan)}{reason}"
+    for name in plan.stranded:
+        package = installed_name(name, plan)
+        yield f"Break    {package}, which has no release for the new torch. It is not removed unless you say so."
     for text in new_packages.values():
         yield f"Install  {text}"
     for name in _reinstalled(plan):
@@ -78,11 +82,11 @@ def _package_lines(plan: InstallPlan) -> Iterator[str]:
     for text in plan.request.optional:
         yield f"Install  {text}, if the project's sources have it"
     for search in plan.searches:
-        old = _installed_name(search.name, plan)
+        old = installed_name(search.name, plan)
         yield f"Install  {search.request.requirements[0]} in place of {old}, if a wheel of it loads beside this torch"
 
 
-def _installed_name(name: str, plan: InstallPlan) -> str:
+def installed_name(name: str, plan: InstallPlan) -> str:
     context = plan.context
     if context.installed and name in context.installed.packages:
         return str(context.installed.packages[name])
@@ -102,7 +106,7 @@ def _why_removed(name: str, plan: InstallPlan) -> str:
         return f", which installs the same files as {listed(rivals)}"
     if name in plan.diagnosis.altered or any(package.name == name for package in _contents(plan).damaged):
         return ", which is damaged"
-    return "" if name in plan.repair.remove else ", which has no release for the new torch"
+    return ""
 
 
 def _why_reinstalled(name: str, plan: InstallPlan) -> str:

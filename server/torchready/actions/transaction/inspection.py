@@ -6,7 +6,13 @@ from packaging.markers import default_environment
 from packaging.requirements import Requirement
 
 from torchready.actions.transaction.conda_records import refuse_conda_packages
-from torchready.actions.transaction.dependencies import find_unmet, outstanding_requirements, requirements_of
+from torchready.actions.transaction.dependencies import (
+    RequirementInfo,
+    broken_by,
+    find_unmet,
+    outstanding_requirements,
+    requirements_of,
+)
 from torchready.actions.transaction.install_request import InstallRequest, validate_request
 from torchready.actions.transaction.location import require_location
 from torchready.actions.transaction.package_installers import installer_for
@@ -70,6 +76,13 @@ def installed_requirements(environment: Environment, packages: Distributions) ->
     return [
         (name, need.requirement) for name, package in packages.items() for need in requirements_of(package, markers)
     ]
+
+
+def broken_since(before: Distributions, environment: Environment) -> list[RequirementInfo]:
+    """Return the requirements of unchanged packages that the `before` packages met, and the installed ones do not."""
+    now = importable_packages(environment.site_packages)
+    changed = {name for name, package in now.items() if name not in before or before[name].version != package.version}
+    return broken_by(changed, before, now, _assumed_markers(environment))
 
 
 def _assumed_markers(environment: Environment) -> dict[str, str]:

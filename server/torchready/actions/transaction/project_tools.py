@@ -31,6 +31,8 @@ from torchready.model.urls import host_and_path
 from torchready.system.dist_info import Distribution, Distributions
 from torchready.system.fs import absolute, read_text, resolved
 from torchready.system.python.environment import read_environment
+from torchready.system.python.installation import is_environment
+from torchready.system.python.managed import managed_environments
 
 # Poetry takes any of these for the environment to use.
 _ACTIVATION_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
@@ -78,6 +80,11 @@ class ProjectTool(ABC):
         self.environ = _deactivated(child_environ(environment, environ))
         self.environ |= work_folder_variables(location.temporary)
         self.environ |= self._staging_variables()
+
+    @staticmethod
+    @abstractmethod
+    def environment_places(request: SyncRequest, environ: Mapping[str, str]) -> list[str]:
+        """Return where the tool keeps the project's environment, the likeliest place first."""
 
     @staticmethod
     @abstractmethod
@@ -190,6 +197,11 @@ class UvProjectTool(ProjectTool):
     run_arguments = ("run", "--no-sync")
 
     @staticmethod
+    def environment_places(request: SyncRequest, environ: Mapping[str, str]) -> list[str]:
+        name = environ.get("UV_PROJECT_ENVIRONMENT") or ".venv"
+        return [absolute(os.path.join(os.path.dirname(request.lock_path), name))]
+
+    @staticmethod
     def lock_arguments(upgrade: Sequence[str]) -> list[str]:
         return ["lock", *(f"--upgrade-package={name}" for name in upgrade)]
 
@@ -233,6 +245,10 @@ class PoetryProjectTool(ProjectTool):
     run_arguments = ("run",)
 
     @staticmethod
+    def environment_places(request: SyncRequest, environ: Mapping[str, str]) -> list[str]:
+        return [f"{request.folder}/.venv", *managed_environments(request.folder, environ)]
+
+    @staticmethod
     def lock_arguments(upgrade: Sequence[str]) -> list[str]:
         return ["update", "--lock", *upgrade] if upgrade else ["lock"]
 
@@ -262,6 +278,11 @@ def project_tool_for(
     environment: Environment, location: InstallLocation, request: SyncRequest, environ: Mapping[str, str]
 ) -> ProjectTool:
     return PROJECT_TOOLS[request.tool](environment, location, request, environ)
+
+
+def existing_environment(request: SyncRequest, environ: Mapping[str, str]) -> str | None:
+    """Find the tool's environment on disk. If the tool were asked, it would delete one that it takes for broken."""
+    return next(filter(is_environment, PROJECT_TOOLS[request.tool].environment_places(request, environ)), None)
 
 
 def managed_environment(request: SyncRequest, environ: Mapping[str, str]) -> Environment:
