@@ -84,7 +84,7 @@ def conda(channels, *dependencies):
     [
         (BLACKWELL, conda("pytorch, nvidia", "pytorch", "pytorch-cuda=12.1"), {"gpu-unsupported": "error"}),
         (machine(gpu="RTX 5090"), conda("pytorch", "pytorch=2.4", "pytorch-cuda=12.1"), {"gpu-unsupported": "warning"}),
-        (LINUX, conda("pytorch, nvidia", "pytorch=2.5.1", "pytorch-cuda=12.4", "triton"), {}),
+        (LINUX, conda("pytorch, nvidia", "pytorch=2.5.1", "pytorch-cuda=12.4", "triton", "mkl<2024"), {}),
         (LINUX, conda("conda-forge", "pytorch=2.6"), {"unknown-build": "info"}),
         (LINUX, conda("conda-forge", "pytorch::pytorch>=2.6"), {"no-such-build": "error"}),
         (WINDOWS, conda("pytorch", "pytorch", "cpuonly"), {"cpu-only-build": "info"}),

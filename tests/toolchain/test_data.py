@@ -6,12 +6,13 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from tests.toolchain.support import ROOT
-from torchready.matrix.known_issues import known_issues
 from torchready.model.numbers import numbers
 from torchready.rules.registry import RULES
 from torchready.system.matrix_files import bundled_matrix
 
 MATRIX = bundled_matrix()
+ISSUES = [*MATRIX.data("known-issues")["issues"], *MATRIX.data("known-issues")["in_code"]]
+PLACEHOLDERS = {"python", "gpus", "toolkit", "built_for", "vc_runtime", "name"}
 
 
 @pytest.mark.parametrize("name", ["toolchain", "known-issues"])
@@ -22,10 +23,10 @@ def test_it_fits_its_schema_and_every_source_is_described_and_used(name):
     assert used == set(data["sources"])
 
 
-@pytest.mark.parametrize("row", MATRIX.data("known-issues")["issues"], ids=lambda row: row["name"])
+@pytest.mark.parametrize("row", ISSUES, ids=lambda row: row["name"])
 def test_an_issue_names_only_what_it_knows_and_its_fix_leaves_its_conditions(row):
     packages = row["when"]["packages"]
-    assert set(re.findall(r"\{([\w-]+)\}", row["fact"])) <= {*packages, "python", "gpus", "toolkit", "built_for"}
+    assert set(re.findall(r"\{([\w-]+)\}", row["fact"])) <= {*packages, *PLACEHOLDERS}
     assert not re.search(row["error"], "ValueError: shapes do not match")
     for name, wanted in list(row.get("fix", {}).items())[:1]:
         if wanted.startswith("=="):
@@ -37,7 +38,7 @@ def test_errors_name_only_rules_that_exist():
 
 
 def test_names_are_unique_and_recipes_in_order():
-    names = [issue.name for issue in known_issues(MATRIX)]
+    names = [row["name"] for row in ISSUES]
     starts = [numbers(row["torch_from"]) for row in MATRIX.data("toolchain")["recipes"]]
     assert len(set(names)) == len(names)
     assert starts == sorted(starts)

@@ -60,7 +60,9 @@ def test_a_missing_toolkit_is_not_blamed_on_the_files(project):
 
 def test_an_old_cpp_runtime_on_windows(project):
     project.on(os="windows", toolchain={"vc_runtime": "14.29"}).having({"torch": "2.9.0+cu128"})
-    assert "WinError 1114" in row(project.run("doctor")[1], "C++ runtime")
+    output = project.run("doctor")[1]
+    assert "older than 14.40" in row(output, "C++ runtime")
+    assert output.count("WinError 1114") == output.count("Redistributable") == 1
 
 
 @pytest.mark.parametrize(("python", "noticed"), [("other/bin/python", True), ("venv/bin/python", False)])
@@ -195,7 +197,9 @@ def test_a_hidden_gpu_is_the_next_step(project):
 
 
 def test_a_conda_project_is_sent_to_conda(project):
-    project.with_file("environment.yml", "channels: [pytorch]\ndependencies:\n- pytorch=2.5.1\n- pytorch-cuda=12.4\n")
+    project.with_file(
+        "environment.yml", "channels: [pytorch]\ndependencies: [pytorch=2.5.1, pytorch-cuda=12.4, mkl<2024]"
+    )
     assert project.run("doctor")[1].endswith("Next: Run `conda env create -f environment.yml`.\n")
 
 

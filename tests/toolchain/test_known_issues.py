@@ -48,6 +48,14 @@ def issues(project) -> list[str]:
         ({"toolkit": "11.8"}, ["torch==2.0.1", "flash-attn==2.5.8"], None),
         ({}, ["torch==2.7.1", FLASH_WHEEL.format("2.6")], "built for torch 2.6"),
         ({}, ["torch==2.7.1", FLASH_WHEEL.format("2.7")], None),
+        ({}, ["torch==2.1.2", "mmcv==2.2.0", "mmdet==3.3.0"], "older than 2.2.0"),
+        ({}, ["torch==2.1.2", "mmcv==2.1.0", "mmdet==3.3.0"], None),
+        ({}, ["torch==2.1.2", "mmcv==2.1.0", "mmsegmentation==1.1.2"], "older than 2.1.0"),
+        ({}, ["torch==2.1.2", "mmcv==2.1.0", "mmdet==2.28.2"], "written for mmcv 1"),
+        ({"os": "windows", "toolchain": {"vc_runtime": "14.29"}}, ["torch==2.9.1"], "Windows has 14.29"),
+        ({"os": "windows", "toolchain": {"vc_runtime": "14.44"}}, ["torch==2.9.1"], None),
+        ({"os": "windows", "toolchain": {"vc_runtime": "14.29"}}, ["torch==2.8.0"], None),
+        ({"os": "windows", "toolchain": {"vc_runtime": "14.29"}}, ["torch==2.9.1", "msvc-runtime"], None),
     ],
 )
 def test_rows_hold_only_under_all_their_conditions(project, machine, lines, words):
@@ -104,3 +112,10 @@ def test_a_fix_passes_over_a_release_with_a_known_issue(project):
 def test_an_installed_wheel_that_was_built_for_another_torch(project, label, count):
     project.having({"torch": "2.10.0+cu128", "torch-scatter": f"2.1.2{label}"})
     assert len(issues(project)) == count
+
+
+@pytest.mark.parametrize(("more", "count"), [("", 1), ("-c conda-forge", 0), ("mkl=2023.1", 0)])
+def test_a_newer_conda_torch_meets_the_newest_mkl_only_on_the_default_channel(project, more, count):
+    command = f"conda install pytorch==2.3.1 pytorch-cuda=12.1 -c pytorch -c nvidia {more}"
+    project.with_file("README.md", f"```\n{command}\n```\n")
+    assert len([message for message in issues(project) if "iJIT_NotifyEvent" in message]) == count

@@ -160,7 +160,7 @@ def test_libraries_that_were_seen_count_over_names(project, libraries, words):
     assert [words in message for message in messages] == ([True] if words else [])
 
 
-CONDA = "channels: [pytorch, nvidia]\ndependencies:\n- python=3.11\n"
+CONDA = "channels: [pytorch, nvidia]\ndependencies:\n- python=3.11\n- mkl<2024.1\n"
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,10 @@ class IssueConditions(TypedDict, total=False):
     cuda: str
     channel: str
     """The conda channel of torch, or "none" for a wheel."""
+    without_channel: str
+    vc_runtime: str
+    uses: list[str]
+    """The dotted names, any of which the project's code must use."""
     os: str
     arch: str
     python: str
@@ -66,6 +70,11 @@ class KnownIssue:
 
 def known_issues(matrix: Matrix) -> Iterator[KnownIssue]:
     return map(KnownIssue, matrix.data("known-issues")["issues"])
+
+
+def issues_in_code(matrix: Matrix) -> Iterator[KnownIssue]:
+    """Yield the issues that hold only where the project's own code uses a name, such as one that a release removed."""
+    return map(KnownIssue, matrix.data("known-issues")["in_code"])
 
 
 def newest_release(matrix: Matrix, package: str) -> str | None:

@@ -35,8 +35,8 @@ def _runtime_note(version: str, context: CheckContext) -> Note:
     needed = context.matrix.data("scripts")["runtime_needed"]
     torch_needs_it = context.installed and context.installed.torch.version.release >= numbers(needed["torch"])
     if torch_needs_it and numbers(version) < numbers(needed["msvcp140"]):
-        text = f"Visual C++ {version} is older than {needed['msvcp140']}, so `import torch` may fail with WinError 1114"
-        return Note(_RUNTIME_LABEL, "note", text, advice)
+        # The finding on it has the advice.
+        return Note(_RUNTIME_LABEL, "note", f"Visual C++ {version} is older than {needed['msvcp140']}")
     return Note(_RUNTIME_LABEL, "ok", f"Visual C++ {version}")
 
 

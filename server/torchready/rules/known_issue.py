@@ -8,18 +8,30 @@ matrix, with its conditions, the error that users see, the remedy and its source
 torch==2.4.0    # on Windows
 ```
 
+The project's own scripts and notebooks are searched too, for names that fail with its releases: torchaudio 2.9 removed
+`list_audio_backends`, and torch 2.0 `torch._six`. Such a use is a warning, or `info` under an `if`. Tests are passed
+over, and so is code that catches the error, tests the version or puts the name back.
+
 Where a version cures it, the fix writes that version. A package that is taken from a URL or installed as editable
 is not judged, because it may have been repaired. A row that foretells an undefined symbol gives way to what the
 installed libraries show.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from packaging.version import InvalidVersion
 
 from torchready.matrix.builds import Build
-from torchready.matrix.known_issues import IssueConditions, KnownIssue, brought_by, known_issues, newest_release
+from torchready.matrix.known_issues import (
+    IssueConditions,
+    KnownIssue,
+    brought_by,
+    issues_in_code,
+    known_issues,
+    newest_release,
+)
 from torchready.matrix.values import satisfies, specifier, version
 from torchready.model.finding import Finding, FindingData
 from torchready.model.machine import Gpu
@@ -29,7 +41,7 @@ from torchready.model.text import Span
 from torchready.model.urls import file_name
 from torchready.model.variant import cuda_version
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
-from torchready.resolve.stack import StackPackage
+from torchready.rules.companion_mismatch import companions_agree
 from torchready.rules.compile_need import brings_toolkit, compile_needs
 from torchready.rules.context import RuleContext
 from torchready.rules.messages import gpus_with_capability
@@ -38,6 +50,15 @@ NAME = "known-issue"
 
 _HIGHEST = 9999
 """A part of a version that stands for "the last there is": 1.26.9999 is the top of numpy<1.27."""
+
+
+class FailingName(NamedTuple):
+    """A dotted name that the project's code cannot use with its packages, and the words of the finding."""
+
+    name: str
+    issue: str
+    fact: str
+    remedy: str
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
@@ -50,18 +71,38 @@ def check(context: RuleContext) -> Iterator[Finding]:
 
 def matches(context: RuleContext) -> Iterator[tuple[KnownIssue, Finding]]:
     """Yield each known issue that holds, with its finding."""
+    for issue, packages in _holding(known_issues(context.matrix), context):
+        span = packages.first_span([*issue.packages, "torch"])
+        fact, data = issue.fact(_values(issue, context, packages)), FindingData(known_issue=issue.name)
+        yield issue, Finding(NAME, issue.severity, fact, issue.remedy, span, topic=context.topic, data=data)
+
+
+def failing_names(context: RuleContext) -> list[FailingName]:
+    """Return the names that would fail if the project's code used them."""
+    names: list[FailingName] = []
+    if not companions_agree(context):
+        # That has a finding of its own, whose fix changes the releases.
+        return names
+    for issue, packages in _holding(issues_in_code(context.matrix), context):
+        values = _values(issue, context, packages)
+        for name in issue.when["uses"]:
+            names.append(FailingName(name, issue.name, issue.fact({**values, "name": name}), issue.remedy))
+    return names
+
+
+def _holding(issues: Iterable[KnownIssue], context: RuleContext) -> Iterator[tuple[KnownIssue, "_Packages"]]:
     torch = context.torch
     if torch is None:
         return
     packages = _Packages(context)
-    for issue in known_issues(context.matrix):
+    for issue in issues:
         if (
             packages.match(issue)
             and _torch_matches(issue.when, torch.variant, torch.channel)
             and _machine_matches(issue.when, context)
             and not _has_library(context, issue.when.get("without_library"))
         ):
-            yield issue, _finding(issue, context, packages, torch)
+            yield issue, packages
 
 
 def issue_of(finding: Finding, context: RuleContext) -> KnownIssue | None:
@@ -75,12 +116,14 @@ def issue_of(finding: Finding, context: RuleContext) -> KnownIssue | None:
 def rules_out(build: Build, context: RuleContext) -> bool:
     """Tell whether a fix or an install should pass over this wheel of torch.
 
-    Only an issue of torch alone counts, since the others have a cure that leaves torch as it is. A library that this
-    machine happens to have saves no build, because the project's files are for other machines too.
+    Only an issue of torch alone counts, since the others have a cure that leaves torch as it is, as has an old C++
+    runtime. A library that this machine happens to have saves no build, because the project's files are for other
+    machines too.
     """
     return any(
         issue.severity != "info"
         and list(issue.packages) == ["torch"]
+        and "vc_runtime" not in issue.when
         and satisfies(build.release, issue.packages["torch"])
         and _torch_matches(issue.when, build.variant, channel=None)
         and _machine_matches(issue.when, context)
@@ -88,23 +131,17 @@ def rules_out(build: Build, context: RuleContext) -> bool:
     )
 
 
-def _finding(issue: KnownIssue, context: RuleContext, packages: "_Packages", torch: StackPackage) -> Finding:
+def _values(issue: KnownIssue, context: RuleContext, packages: "_Packages") -> dict[str, str]:
+    """Return what stands for each placeholder of an issue's sentence."""
     python = context.target.python
     values = {name: packages.describe(name) for name in issue.packages}
-    values["torch"] = str(torch)
+    values["torch"] = str(context.torch)
+    values["vc_runtime"] = context.machine.toolchain.vc_runtime or ""
     values["python"] = dotted(python.version[:2]) if python else ""
     values["toolkit"] = dotted(_toolkit_in_use(context) or ())
     values["built_for"] = packages.other_torch_in_label(issue) or ""
     values["gpus"] = gpus_with_capability(_affected_gpus(issue.when, context))
-    return Finding(
-        rule=NAME,
-        severity=issue.severity,
-        fact=issue.fact(values),
-        advice=issue.remedy,
-        span=packages.first_span([*issue.packages, "torch"]),
-        topic=context.topic,
-        data=FindingData(known_issue=issue.name),
-    )
+    return values
 
 
 # The conditions on torch's build and on the machine
@@ -130,6 +167,10 @@ def _machine_matches(when: IssueConditions, context: RuleContext) -> bool:
         return False
     if "toolkit" in when and not _is_within(_toolkit_in_use(context), when["toolkit"]):
         return False
+    if "vc_runtime" in when and not _is_within(_vc_runtime_in_use(context), when["vc_runtime"]):
+        return False
+    if "without_channel" in when and _names_channel(context, when["without_channel"]):
+        return False
     return "compiles" not in when or _compiles(context)
 
 
@@ -139,6 +180,19 @@ def _is_within(value: Numbers | None, versions: str) -> bool:
 
 def _has_library(context: RuleContext, name: str | None) -> bool:
     return any(library.name == name for library in context.machine.libraries or ())
+
+
+def _vc_runtime_in_use(context: RuleContext) -> Numbers | None:
+    """Return the version of Windows' own C++ runtime, unless conda brings another."""
+    install = context.install
+    if (context.environment and context.environment.conda) or (install and install.installer.uses_conda):
+        return None
+    return parse_numbers(context.machine.toolchain.vc_runtime or "")
+
+
+def _names_channel(context: RuleContext, channel: str) -> bool:
+    options = context.install.route.options if context.install else ()
+    return any(option.kind == "channel" and channel in option.value for option in options)
 
 
 def _affected_gpus(when: IssueConditions, context: RuleContext) -> list[Gpu]:
@@ -173,6 +227,7 @@ class _Packages:
         self._environment = context.environment
         self._installed = context.installed_packages
         self._stack = context.stack.packages if context.stack else {}
+        self._others = context.others
         self._lines = context.install.prediction.lines if context.install else []
         self._listed = {line.name: line for line in self._lines if not line.constraint}
 
@@ -231,7 +286,7 @@ class _Packages:
         for listed_name in (name, *brought_by(self._matrix, name)):
             if listed_name in self._listed:
                 return self._listed[listed_name]
-        return None
+        return self._others[name].line if name in self._others else None
 
     def _release_of(self, name: str) -> str | None:
         """Return a package's release. None if that is not known, or if the package may have been repaired."""
@@ -245,6 +300,8 @@ class _Packages:
             return _public_version(package.version) if package and not package.editable else None
         if requirement.exact:
             return requirement.exact
+        if name in self._others and (predicted := self._others[name].release):
+            return predicted
         newest = newest_release(self._matrix, name)
         return newest if newest and requirement.admits(newest) else _top_of_range(requirement)
 

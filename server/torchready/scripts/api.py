@@ -12,8 +12,8 @@ from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
-from torchready.scripts.context import Documents, ModuleFinder, ScriptContext, script_context
-from torchready.scripts.prefilter import imports_torch, is_relevant, may_compile, may_install
+from torchready.scripts.context import Documents, ModuleFinder, ScriptContext, script_context, with_failing_names
+from torchready.scripts.prefilter import imports_torch, is_relevant, may_compile, may_install, may_use_failing_name
 
 __all__ = [
     "Documents",
@@ -24,11 +24,13 @@ __all__ = [
     "is_relevant",
     "may_compile",
     "may_install",
+    "may_use_failing_name",
     "requirement_fixes",
     "script_context",
     "script_findings",
     "source_fixes",
     "syntax_findings",
+    "with_failing_names",
 ]
 
 

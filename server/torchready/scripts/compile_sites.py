@@ -10,7 +10,7 @@ from torchready.model.compile_site import CompileSite, CompileTrait
 from torchready.model.paths import is_notebook
 from torchready.model.text import Document
 from torchready.scripts.source import ScriptSource, parse_cells, parse_with_magics
-from torchready.scripts.syntax import keyword_value, string_constants, walk_all
+from torchready.scripts.syntax import dotted_name, imported_names, keyword_value, string_constants, walk_all
 
 _MODULE = "torch.utils.cpp_extension"
 _CUDA_EXTENSION = f"{_MODULE}.CUDAExtension"
@@ -78,7 +78,7 @@ class _SiteFinder:
     def _sites_in(self, node: ast.AST, traits: _Traits) -> Iterator[CompileSite]:
         if isinstance(node, ast.Call) and self._loads_cuda(node):
             yield CompileSite(self._source.headline(node.func), traits | {"at-run-time"})
-        elif isinstance(node, (ast.Name, ast.Attribute)) and self._dotted_name(node) == _CUDA_EXTENSION:
+        elif isinstance(node, (ast.Name, ast.Attribute)) and dotted_name(node, self._imports) == _CUDA_EXTENSION:
             # Not only calls count: many projects choose between it and CppExtension, and call the choice.
             # `return CppExtension, CUDAExtension` chooses nothing.
             if isinstance(node.ctx, ast.Load) and node not in self._returned_in_tuples:
@@ -89,16 +89,9 @@ class _SiteFinder:
             for child in ast.iter_child_nodes(node):
                 yield from self._sites_in(child, traits)
 
-    def _dotted_name(self, node: ast.expr) -> str | None:
-        if isinstance(node, ast.Name):
-            return self._imports.get(node.id)
-        if isinstance(node, ast.Attribute) and (owner := self._dotted_name(node.value)):
-            return f"{owner}.{node.attr}"
-        return None
-
     def _loads_cuda(self, call: ast.Call) -> bool:
         """Tell whether this is a call of `load` or `load_inline` with CUDA sources."""
-        callee = self._dotted_name(call.func)
+        callee = dotted_name(call.func, self._imports)
         if callee not in (_LOAD, _LOAD_INLINE):
             return False
         with_cuda = keyword_value(call, "with_cuda")
@@ -125,17 +118,12 @@ def _argument(call: ast.Call, keyword: str, *, position: int) -> ast.expr | None
 
 
 def _imported(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """Yield each name that a node imports, with the dotted name that it stands for."""
-    if isinstance(node, ast.Import):
-        for alias in node.names:
-            package = alias.name.partition(".")[0]
-            yield (alias.asname, alias.name) if alias.asname else (package, package)
-    elif isinstance(node, ast.ImportFrom) and not node.level:
-        for alias in node.names:
-            if alias.name == "*" and node.module == _MODULE:
-                yield from ((dotted.rpartition(".")[2], dotted) for dotted in (_CUDA_EXTENSION, _LOAD, _LOAD_INLINE))
-            else:
-                yield alias.asname or alias.name, f"{node.module}.{alias.name}"
+    """Yield what `imported_names` does, and the names that matter of a `*` from torch's module."""
+    for name, dotted in imported_names(node):
+        if dotted == f"{_MODULE}.*":
+            yield from ((each.rpartition(".")[2], each) for each in (_CUDA_EXTENSION, _LOAD, _LOAD_INLINE))
+        else:
+            yield name, dotted
 
 
 def _gives_up_without_toolkit(node: ast.AST) -> bool:

@@ -5,14 +5,17 @@ from typing import NamedTuple, Protocol
 
 from torchready.backends.cpu import CPU
 from torchready.check.report import Report
+from torchready.check.route import RouteResult
 from torchready.matrix.scripts import ScriptFacts, TritonSeries, script_facts
 from torchready.model.machine import Python, System
 from torchready.model.numbers import Numbers
+from torchready.model.paths import ancestors
 from torchready.model.text import Document
 from torchready.model.variant import accelerator
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import exact_version
 from torchready.rules.context import RuleContext
+from torchready.rules.known_issue import FailingName, failing_names
 
 Documents = tuple[Document, ...]
 """The text of a script: a whole file, or the cells of a notebook that is open in an editor."""
@@ -47,12 +50,14 @@ class ScriptContext(NamedTuple):
     is_cuda_build: bool | None = None
     packages: Mapping[str, str | None] | None = None
     """The installed packages, or else the listed ones, by normalised name, each with its version."""
+    failing_names: tuple[FailingName, ...] = ()
+    """The names that fail with these packages. Filled in only for a script that may use one."""
 
     @property
     def cache_key(self) -> tuple[object, ...]:
         """A value that is equal for two contexts if every script has the same findings in both."""
         machine = self.os, self.python, self.capabilities, self.env
-        return machine, self.facts, self.torch, self.is_cuda_build, self.packages
+        return machine, self.facts, self.torch, self.is_cuda_build, self.packages, self.failing_names
 
     @property
     def facts(self) -> ScriptFacts:
@@ -106,6 +111,33 @@ def script_context(report: Report, context: CheckContext) -> ScriptContext:
     release, kind = _torch_build(report, context)
     is_cuda_build = None if kind is None else kind == "cuda"
     return ScriptContext(context, release, is_cuda_build, _packages(report, context))
+
+
+def with_failing_names(context: ScriptContext, report: Report, folder: str) -> ScriptContext:
+    """Add the names that fail in the environment, or else in every install of the sub-project around a folder."""
+    installs: Sequence[RuleContext]
+    if report.context.installed and report.environment:
+        installs = [report.environment]
+    else:
+        routes = _own_routes_around(folder, report)
+        is_known = bool(report.context.target.python) or all(route.selected for route in routes)
+        installs = [route.install for route in routes] if is_known else []
+    if not installs:
+        return context
+    first, *others = map(failing_names, installs)
+    for other in others:
+        first = [failing for failing in first if any(failing.name == each.name for each in other)]
+    return context._replace(failing_names=tuple(first))
+
+
+def _own_routes_around(folder: str, report: Report) -> list[RouteResult]:
+    """Return the own routes of the innermost sub-project that has some."""
+    sub_projects = report.project.sub_projects
+    for each in (folder, *ancestors(folder)):
+        routes = report.state.routes.of(sub_projects[each].routes) if each in sub_projects else []
+        if own := sorted((checked for checked in routes if checked.rank), key=lambda checked: checked.rank):
+            return [checked.result for checked in own]
+    return []
 
 
 def _torch_build(report: Report, context: CheckContext) -> tuple[Numbers | None, str | None]:

@@ -19,6 +19,11 @@ _STEMS = (b"rocess", b"num_", b"L", b"Q", b"T")
 _TRIGGERS_BY_STEM = tuple((stem, [word for word in _TRIGGERS if stem in word]) for stem in _STEMS)
 _OTHER_TRIGGERS = tuple(word for word in _TRIGGERS if not any(stem in word for stem in _STEMS))
 
+# What follows "torch" in a script that may use a name under `in_code` in known-issues.json. A test tries every name.
+_MEMBERS = b"._six ._utils .onnx .jit .fft .ifft .rfft .irfft .stft .istft"
+_SOLVERS = b".qr .cholesky .eig .symeig .solve .lstsq .matrix_rank"
+_AFTER_TORCH = (b"audio", b"vision", b" as ", b" import ", *_MEMBERS.split(), *_SOLVERS.split())
+
 # An unindented loop, `with`, call or `x = next(`.
 _TOP_LEVEL_ACTION = re.compile(rb"\n(?:for |while |with |[\w.]+\(|\w[\w, ]* = next\()")
 
@@ -30,6 +35,8 @@ _IMPORT_IN_JSON = rb'(?:(?<!\\)"|\\n|;|try:)' + _IMPORT
 def is_relevant(path: str, data: bytes) -> bool:
     """Tell whether anything in a script or notebook may bear on a check."""
     if may_have_findings(data) or may_compile(data) or may_install(path, data) or may_lack_a_guard(data):
+        return True
+    if may_use_failing_name(data):
         return True
     # A damaged notebook may have lost the words that would show it to be relevant.
     return is_notebook(path) and b"torch" in data and not _is_json(data)
@@ -46,6 +53,17 @@ def may_have_findings(data: bytes) -> bool:
     if b"torch" in data and b"compile" in data:
         return True
     return b"ultralytics" in data and b".train(" in data
+
+
+def may_use_failing_name(data: bytes) -> bool:
+    """Tell whether a script may use a name that some release of torch or of a companion has lost."""
+    position = data.find(b"torch")
+    while position >= 0:
+        position += len(b"torch")
+        if data.startswith(_AFTER_TORCH, position):
+            return True
+        position = data.find(b"torch", position)
+    return False
 
 
 def may_lack_a_guard(data: bytes) -> bool:

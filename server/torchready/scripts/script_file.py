@@ -3,6 +3,7 @@
 The interpreter and the fixes are imported only once they are needed, since most files are ruled out before that.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from torchready.project.settings import is_silenced
 from torchready.scripts.context import Documents, ModuleFinder, ScriptContext
 from torchready.scripts.modules import ProjectModules
 from torchready.scripts.prefilter import may_have_findings, may_install, may_lack_a_guard, mentions_workers
-from torchready.scripts.source import parse_cells, parse_script
+from torchready.scripts.source import parse_cells, parse_script, parse_with_magics
 
 
 class ScriptFile:
@@ -46,6 +47,26 @@ class ScriptFile:
         if self._is_damaged:
             return None
         modules = ProjectModules(self._path, finder)
+        findings = self._findings_of_rules(context, modules, skip_broken=skip_broken)
+        if findings is None or not context.failing_names:
+            return findings
+        return (*findings, *self._uses_of_failing_names(context, modules))
+
+    def _uses_of_failing_names(self, context: ScriptContext, modules: ProjectModules) -> tuple[Finding, ...]:
+        text = "\n".join(cell.text for cell in self._cells)
+        names = [failing for failing in context.failing_names if _mentions(text, failing.name)]
+        if not names:
+            return ()
+        from torchready.scripts.failing_names import is_supplied_by, uses_of
+
+        texts = [text, *(module.text for _, module in modules.imported_by(text) if module)]
+        names = [failing for failing in names if not any(is_supplied_by(each, failing.name) for each in texts)]
+        source = parse_with_magics(self._cells[0]) if self._is_python else parse_cells(self._cells, skip_broken=True)
+        return self._in_file(_without_silenced(uses_of(names, source), self._cells)) if source else ()
+
+    def _findings_of_rules(
+        self, context: ScriptContext, modules: ProjectModules, *, skip_broken: bool
+    ) -> tuple[Finding, ...] | None:
         if not any(_is_worth_analysing(document, modules) for document in self._documents):
             return None if self._is_python and _is_broken_launcher(self._documents[0]) else ()
         if self._is_python:
@@ -87,6 +108,11 @@ class ScriptFile:
         if notebook is None:
             return findings
         return tuple(finding._replace(span=notebook.file_span(finding.span)) for finding in findings if finding.span)
+
+
+def _mentions(text: str, dotted: str) -> bool:
+    package, *_, last = dotted.split(".")
+    return package in text and last in text and re.search(rf"\b{last}\b", text) is not None
 
 
 def _is_worth_analysing(document: Document, modules: ProjectModules) -> bool:

@@ -1,7 +1,7 @@
 """Questions that the syntax answers without running anything."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from torchready.scripts.source import ScriptSource
 
@@ -27,6 +27,26 @@ def root_name(node: ast.expr) -> str | None:
     while isinstance(node, (ast.Attribute, ast.Subscript)):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
+
+
+def imported_names(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """Yield each name that a node imports, with the dotted name that it stands for."""
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            package = alias.name.partition(".")[0]
+            yield (alias.asname, alias.name) if alias.asname else (package, package)
+    elif isinstance(node, ast.ImportFrom) and not node.level:
+        for alias in node.names:
+            yield alias.asname or alias.name, f"{node.module}.{alias.name}"
+
+
+def dotted_name(node: ast.expr, imports: Mapping[str, str]) -> str | None:
+    """Return "torch.nn.Linear" for `nn.Linear`, given what each imported name stands for."""
+    if isinstance(node, ast.Name):
+        return imports.get(node.id)
+    if isinstance(node, ast.Attribute) and (owner := dotted_name(node.value, imports)):
+        return f"{owner}.{node.attr}"
+    return None
 
 
 def function_name(node: FunctionNode) -> str:

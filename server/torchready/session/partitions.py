@@ -13,7 +13,7 @@ from torchready.project.project import Project, load_project
 from torchready.project.reading import ReaderContext
 from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
-from torchready.scripts.api import ScriptContext, script_context
+from torchready.scripts.api import ScriptContext, script_context, with_failing_names
 from torchready.session.checking import check_everywhere
 from torchready.session.machines import MachineSource, machine_name
 from torchready.session.toolchain import ToolchainProbe
@@ -47,6 +47,8 @@ class Partition:
         self._toolchain = ToolchainProbe()
         self._script_context: ScriptContext | None = None
         self._script_context_is_current = False
+        self._contexts_with_names: dict[str, tuple[Report, ScriptContext]] = {}
+        """By sub-project, each with the report that it is known to hold for."""
 
     @property
     def project(self) -> Project:
@@ -95,6 +97,19 @@ class Partition:
                 self._script_context = context
             self._script_context_is_current = True
         return self._script_context
+
+    def script_context_with_names(self, folder: str) -> ScriptContext:
+        """Return the same for a script that may use a failing name. Which names fail depends on its sub-project."""
+        sub_projects = self.project.sub_projects
+        folder = next((each for each in (folder, *ancestors(folder)) if each in sub_projects), self.folder)
+        report, earlier = self._contexts_with_names.get(folder, (None, None))
+        if earlier and report is self.report:
+            return earlier
+        context = with_failing_names(self.script_context(), self.report, folder)
+        if earlier and earlier.cache_key == context.cache_key:
+            context = earlier
+        self._contexts_with_names[folder] = self.report, context
+        return context
 
     def _check_once(self, inputs: CheckInputs) -> None:
         report = check_everywhere(self.project, self._full_context(inputs), inputs.targets, self._report)

@@ -2,12 +2,21 @@
 
 from collections.abc import Collection, Sequence
 
+from torchready.formats.file_names import is_test
 from torchready.matrix.matrix import Matrix
 from torchready.model.compile_site import CompileSite
 from torchready.model.paths import is_notebook
 from torchready.model.text import Document
 from torchready.project.files import Unreadable
-from torchready.scripts.api import Documents, compile_sites, imports_torch, is_relevant, may_compile, may_install
+from torchready.scripts.api import (
+    Documents,
+    compile_sites,
+    imports_torch,
+    is_relevant,
+    may_compile,
+    may_install,
+    may_use_failing_name,
+)
 from torchready.system.fs import LARGEST_FILE, Stamp, document_of, read_stamped, stamp
 
 # Outputs, which are not parsed, make up most of a notebook.
@@ -23,6 +32,8 @@ class ScriptTexts:
         """The texts that may run an installer or declare dependencies."""
         self.compile_sites: dict[str, tuple[CompileSite, ...]] = {}
         """The places where each script compiles an extension."""
+        self.using_failing_names: set[str] = set()
+        """The scripts that may use a name which fails with some releases."""
         self._on_disk: dict[str, tuple[Stamp, Document | None]] = {}
 
     @property
@@ -54,12 +65,15 @@ class ScriptTexts:
         self.texts.pop(path, None)
         self.installing.pop(path, None)
         self.compile_sites.pop(path, None)
+        self.using_failing_names.discard(path)
         if not documents:
             return
         self.texts[path] = documents
         data = _encoded(documents)
         if may_install(path, data):
             self.installing[path] = documents
+        if may_use_failing_name(data) and not is_test(path):
+            self.using_failing_names.add(path)
         if may_compile(data):
             self.compile_sites[path] = tuple(site for document in documents for site in compile_sites(document))
 

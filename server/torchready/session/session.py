@@ -10,7 +10,7 @@ from torchready.check.unjudged import Unjudged, unjudged_in_findings
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
 from torchready.model.finding import Finding, Fix
-from torchready.model.paths import is_within, relative
+from torchready.model.paths import is_within, parent, relative
 from torchready.model.shell import shell_of
 from torchready.model.text import Document
 from torchready.project.files import EditedFiles, Files, Unreadable, try_read
@@ -388,7 +388,10 @@ class Session:
 
     def _context_for_script(self, path: str) -> ScriptContext:
         self.check()
-        return self._partitions.owner(path).script_context()
+        partition = self._partitions.owner(path)
+        if path in self.script_texts.using_failing_names:
+            return partition.script_context_with_names(parent(path))
+        return partition.script_context()
 
     def _open_scripts(self) -> dict[str, Documents]:
         return self._script_buffers | self.notebooks

@@ -1,4 +1,4 @@
-"""What `doctor` looks at beyond a check: the toolchain, Windows' runtime and the notebooks' kernels."""
+"""What `doctor` looks at beyond a check: the toolchain and the notebooks' kernels."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from torchready.scripts.api import may_compile
 from torchready.session.session import Session, run_to_end
 from torchready.system.fs import read_file, resolved
 from torchready.system.toolchain import with_cuda, with_everything
-from torchready.system.toolchain.build_host import vc_runtime
 from torchready.system.toolchain.place import SearchScope
 
 
@@ -42,9 +41,8 @@ def survey(session: Session) -> Survey:
     if scope is None:
         return Survey(machine, shell_of(machine.os, {}), None)
     if machine.toolchain.toolkits is None:
-        machine = with_cuda(machine, scope._replace(workspace=None))
-    if machine.os == "windows":
-        machine = machine._replace(toolchain=machine.toolchain._replace(vc_runtime=vc_runtime(scope)))
+        probed = with_cuda(machine, scope._replace(workspace=None))
+        machine = probed._replace(toolchain=probed.toolchain._replace(vc_runtime=machine.toolchain.vc_runtime))
     return Survey(machine, shell_of(machine.os, scope.environ), scope, _foreign_kernels(session))
 
 

@@ -1,4 +1,4 @@
-"""Probes the toolchain, but only for a project that compiles CUDA code."""
+"""Probes Windows' C++ runtime, and for a project that compiles CUDA code the toolchain."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -21,13 +21,16 @@ class ToolchainProbe:
         self._compiling_folders: set[str] = set()
 
     def with_toolchain(self, context: CheckContext, project: Project, environ: Mapping[str, str]) -> CheckContext:
+        if context.machine.os == "windows" and context.machine.toolchain.vc_runtime is None:
+            context = _with_vc_runtime(context, environ)
         machine = context.machine
         if machine.toolchain.compilers is not None or machine.os == "macos":
             return context
         if not context.compiling and not self._lists_compiled_package(project, context):
             return context
         probed = _probe(machine.os, tuple(environ.items()), time.monotonic() // _FRESH_FOR_SECONDS)
-        return context.with_machine(machine._replace(toolkit=probed.toolkit, toolchain=probed.toolchain))
+        toolchain = probed.toolchain._replace(vc_runtime=machine.toolchain.vc_runtime)
+        return context.with_machine(machine._replace(toolkit=probed.toolkit, toolchain=toolchain))
 
     def _lists_compiled_package(self, project: Project, context: CheckContext) -> bool:
         packages = frozenset(context.matrix.packages.compiled_on(context.machine.os))
@@ -42,6 +45,20 @@ class ToolchainProbe:
             else:
                 self._compiling_folders.discard(folder)
         return any(folder in project.sub_projects for folder in self._compiling_folders)
+
+
+def _with_vc_runtime(context: CheckContext, environ: Mapping[str, str]) -> CheckContext:
+    found = _probe_vc_runtime(tuple(environ.items()), time.monotonic() // _FRESH_FOR_SECONDS)
+    toolchain = context.machine.toolchain._replace(vc_runtime=found)
+    return context.with_machine(context.machine._replace(toolchain=toolchain))
+
+
+@lru_cache(maxsize=1)
+def _probe_vc_runtime(environ: tuple[tuple[str, str], ...], _period: float) -> str | None:
+    from torchready.system.toolchain.build_host import vc_runtime
+    from torchready.system.toolchain.place import SearchScope
+
+    return vc_runtime(SearchScope("windows", dict(environ)))
 
 
 def _lists_any(sub_project: SubProject, packages: Collection[str]) -> bool:
