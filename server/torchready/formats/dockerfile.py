@@ -34,6 +34,7 @@ _JSON_PUNCTUATION = r'^\[|\]\s*$|(?<="),'
 _PYTHON_VERSION = re.compile(r"(?i)(?:python[ =@:-]*|pyenv (?:install|global) |python_version=)(3)\.([0-9]{1,2})\b")
 _INSTALLS_PYTHON = re.compile(r"(?i)conda|mamba|pyenv|deadsnakes|\buv (?:venv|sync|python)")
 _INSTALLS_TOOLKIT = r"(?i)cuda[-_](?:toolkit|nvcc|compiler|home)|cudatoolkit|/usr/local/cuda"
+_ADDS_LIBRARIES = r"(?i)libcublas|libcudnn|cudnn[0-9]-cuda|cuda-libraries|cuda-?toolkit|ld\.so\.conf"
 _PIP_CONF = "pip.conf"
 
 
@@ -202,6 +203,7 @@ class _Stage:
             toolkit=None if re.search(_INSTALLS_TOOLKIT, text) else self.image.toolkit,
             arch=self.arch,
             compatible_cuda=self.image.requires_cuda,
+            runtimes=None if re.search(_ADDS_LIBRARIES, text) else self.image.runtimes,
         )
 
     def _python(self, text: str) -> Numbers | None:

@@ -1,5 +1,6 @@
 """The machine file: a machine described in TOML."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +18,7 @@ _KEYS = (
     *("schema", "os", "arch", "python", "python_bits", "python_assumed_from"),
     *("driver", "driver_cuda", "driver_detail", "driver_remedy"),
     *("gpus", "other_gpus", "toolkit", "glibc", "env", *_FLAGS),
-    *("libraries", "toolchain"),
+    *("libraries", "runtimes", "toolchain"),
 )
 _GPU_KEYS = ("name", "compute_capability", "uuid", "memory_mib", "mig")
 _SYSTEMS: dict[str, System] = {"linux": "linux", "windows": "windows", "macos": "macos"}
@@ -51,6 +52,7 @@ def format_machine(machine: Machine) -> str:
             **{flag: True for flag in _FLAGS if getattr(machine, flag)},
             "env": variables or None,
             "libraries": None if machine.libraries is None else [as_table(library) for library in machine.libraries],
+            "runtimes": list(machine.runtimes) or None,
         }
     )
     if toolchain := as_table(machine.toolchain):
@@ -127,8 +129,16 @@ def _machine(values: dict[str, Any]) -> Machine:
         container=bool(table.get("container", bool)),
         jetson=bool(table.get("jetson", bool)),
         libraries=read_libraries(table),
+        runtimes=_runtimes(table),
         toolchain=read_toolchain(table),
     )
+
+
+def _runtimes(table: CheckedTable) -> tuple[str, ...]:
+    runtimes = table.get("runtimes", list) or ()
+    if not all(isinstance(name, str) and re.fullmatch(r"(CUDA|cuDNN) [0-9]{1,2}", name) for name in runtimes):
+        raise table.invalid("runtimes", 'a list such as ["CUDA 12", "cuDNN 9"]')
+    return tuple(runtimes)
 
 
 def _arch(table: CheckedTable, system: System) -> str | None:

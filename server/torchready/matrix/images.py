@@ -28,6 +28,8 @@ class Image(NamedTuple):
     """The version of its CUDA toolkit, or "none"."""
     requires_cuda: Numbers | None = None
     """What its NVIDIA_REQUIRE_CUDA demands of the driver. Such an image has the libraries for forward compatibility."""
+    runtimes: tuple[str, ...] | None = None
+    """The libraries that it has outside Python, such as "CUDA 12" and "cuDNN 9". None if that is not known."""
 
 
 class Images:
@@ -54,6 +56,7 @@ class Images:
             vendor=next((word for word in _VENDOR_WORDS if word in reference), ""),
             toolkit=_toolkit(repository, tag),
             requires_cuda=_version_in_tag(repository, "requires_cuda", tag),
+            runtimes=_runtimes(repository, tag),
         )
 
     def _repository(self, name: str) -> Json:
@@ -81,6 +84,20 @@ def _torch(repository: Json, tag: str) -> str | None:
     if match is None:
         return ""
     return f"{match['torch']}+{cuda_variant(numbers(match['cuda']))}"
+
+
+def _runtimes(repository: Json, tag: str) -> tuple[str, ...] | None:
+    if "libraries" not in repository:
+        return () if repository and "toolkit" not in repository else None
+    if not _search_tag(repository, "toolkit", tag):
+        return None
+    match = _search_tag(repository, "libraries", tag)
+    if match is None:
+        return ()
+    cudnn = re.search(r"cudnn([0-9]*)", tag)
+    if cudnn is None:
+        return (f"CUDA {match[1]}",)
+    return f"CUDA {match[1]}", f"cuDNN {cudnn[1] or repository['unnumbered_cudnn']}"
 
 
 def _toolkit(repository: Json, tag: str) -> str | None:

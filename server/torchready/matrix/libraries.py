@@ -4,10 +4,8 @@ import re
 from typing import Literal, NamedTuple
 
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.runtimes import RuntimeBuild
-from torchready.matrix.values import Json, matches, satisfies
+from torchready.matrix.values import Json, matches
 from torchready.model.finding import Severity
-from torchready.model.numbers import Numbers, dotted
 
 RequirementRole = Literal["imported", "library", "optional", "other"]
 
@@ -65,13 +63,6 @@ class LibraryTable:
         """Return when torch opens a library that its import leaves closed, such as "the first convolution"."""
         first_use: str | None = self._library_row(library).get("first_use")
         return first_use
-
-    def build_for_cuda(self, package: str, cuda: Numbers) -> RuntimeBuild | None:
-        """Return the releases that have a library for this very CUDA, of a package that opens no other."""
-        for row in self._data["builds_for_cuda"]:
-            if matches(package, row["names"]) and satisfies(dotted(cuda), row["cuda"]):
-                return RuntimeBuild(row["name"], row.get("versions", ""))
-        return None
 
     def fallback_of(self, package: str) -> Fallback | None:
         row = self._row("run_without_libraries", "names", package)

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion
 
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.toolchain import bundled_cudnn
-from torchready.matrix.values import Evidence, Json, satisfies, specifier, version
+from torchready.matrix.values import Evidence, Json, matches, satisfies, specifier, version
 from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.variant import cuda_version
 
@@ -54,7 +54,7 @@ class Runtime(NamedTuple):
     wheels: str = ""
     library_extras: str = ""
     cudnn_extra: str = ""
-    systems: str = ""
+    platforms: str = "*"
     on_pytorch_index: bool = False
 
     @property
@@ -65,8 +65,8 @@ class Runtime(NamedTuple):
     def applies_with(self, extras: Collection[str]) -> bool:
         return not self.extras or any(extra.replace("_", "-") in self.extras.split() for extra in extras)
 
-    def runs_on(self, system: str) -> bool:
-        return not self.systems or system in self.systems.split()
+    def runs_on(self, platform: str) -> bool:
+        return matches(platform, self.platforms)
 
     def required_wheels(self, extras: Collection[str]) -> dict[str, str]:
         """Return its specifier for each of NVIDIA's wheels that could clash with those of another package."""
@@ -126,6 +126,18 @@ def builds_like(runtime: Runtime, matrix: Matrix) -> list[Runtime]:
     """Return the rows for the same program on PyPI, under whatever name or extra, the newest first."""
     rows = [row for rows in _by_name(matrix).values() for row in rows if not row.index_address]
     return [row for row in reversed(rows) if (row.family or row.name) == (runtime.family or runtime.name)]
+
+
+def build_for_exact_cuda(name: str, cuda: Numbers, platform: str, matrix: Matrix) -> RuntimeBuild | None:
+    """Return the releases with a library for this very CUDA, of a package whose older ones open no other."""
+    for row in matrix.data("libraries")["builds_for_cuda"]:
+        if (
+            row["name"] == name
+            and satisfies(dotted(cuda), row["cuda"])
+            and matches(platform, row.get("platforms", "*"))
+        ):
+            return RuntimeBuild(name, row["versions"])
+    return None
 
 
 @lru_cache(maxsize=2)

@@ -104,3 +104,5 @@ class Machine(NamedTuple):
     toolchain: Toolchain = Toolchain()
     libraries: tuple[Library, ...] | None = None
     """The CUDA libraries on LD_LIBRARY_PATH, in search order. On Windows, the OpenMP libraries."""
+    runtimes: tuple[str, ...] = ()
+    """What any program is known to find outside its environment, such as "CUDA 12" and "cuDNN 9"."""

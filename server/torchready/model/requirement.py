@@ -133,6 +133,8 @@ class RuntimeOverride(NamedTuple):
     arch: str | None = None
     compatible_cuda: Numbers | None = None
     """The CUDA version whose libraries for forward compatibility the image has."""
+    runtimes: tuple[str, ...] | None = None
+    """The image's `Machine.runtimes`."""
 
 
 class LockEntry(NamedTuple):

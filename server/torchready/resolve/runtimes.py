@@ -46,7 +46,7 @@ class RuntimeJudge(NamedTuple):
     other_cudnn: Collection[int] = ()
 
     def misfit(self, runtime: Runtime, extras: Collection[str] = ()) -> Misfit | None:
-        if not runtime.runs_on(self.target.os):
+        if not runtime.runs_on(self.target.platform):
             # Only an extra shows that GPU code was asked for.
             return Misfit("system") if runtime.extras else None
         if self.driver_gap(runtime):
@@ -62,7 +62,7 @@ class RuntimeJudge(NamedTuple):
         """Yield what makes a runtime work beside this torch, the cheapest first. Another build costs no download."""
         # Each release of a package that links to torch is for its own torch, which is the solver's to choose.
         others = [] if runtime.finds == "torch" else builds_like(runtime, self.matrix)
-        others = [other for other in others if other != runtime and other.runs_on(self.target.os)]
+        others = [other for other in others if other != runtime and other.runs_on(self.target.platform)]
         if misfit.lacks_cuda and not misfit.lacks_cudnn:
             others = [other for other in others if other.cuda != runtime.cuda]
         for other in others:

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 
 from torchready.backends.registry import runtime_version
 from torchready.matrix.libraries import LibraryTable
-from torchready.matrix.runtimes import RuntimeBuild, runtime_of, torch_libraries
+from torchready.matrix.runtimes import RuntimeBuild, build_for_exact_cuda, runtime_of, torch_libraries
 from torchready.model.contents import CompiledPackage, FileConflict, LoadFailure, library_path_variable
 from torchready.model.finding import Finding, Repair, Severity
 from torchready.model.numbers import Numbers, parse_numbers
@@ -137,7 +137,7 @@ def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, fa
 
 def _build_for_cuda_of_torch(context: InstalledEnvironment, name: str) -> Cure | None:
     cuda = _cuda_of_torch(context)
-    build = LibraryTable(context.matrix).build_for_cuda(name, cuda) if cuda else None
+    build = build_for_exact_cuda(name, cuda, context.target.platform, context.matrix) if cuda else None
     return _take_build(context, name, build, "is built for torch's CUDA") if build else None
 
 

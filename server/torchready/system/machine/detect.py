@@ -9,7 +9,7 @@ from torchready.model.machine import GPU_VARIABLES, Driver, Machine
 from torchready.system.machine.diagnosis import diagnose
 from torchready.system.machine.driver_answer import DriverAnswer
 from torchready.system.machine.driver_paths import WSL_LIBRARIES, linux_library_folders, windows_driver_folders
-from torchready.system.machine.libraries import cuda_libraries, windows_libraries
+from torchready.system.machine.libraries import cuda_libraries, system_runtimes, windows_libraries
 from torchready.system.machine.nvml import ask_nvml
 from torchready.system.machine.operating_system import OperatingSystem, current_system, read_operating_system
 from torchready.system.machine.smi import ask_smi, find_smi
@@ -45,6 +45,7 @@ def probe_machine(environ: Mapping[str, str], *, timeout: float = TIMEOUT, root:
         container=system.container,
         jetson=system.jetson,
         libraries=windows_libraries(environ) if system.os == "windows" else cuda_libraries(environ),
+        runtimes=system_runtimes(system.os, environ, root) if gpus else (),
     )
 
 

@@ -1,4 +1,4 @@
-"""The machine's own libraries that torch may load: CUDA's on LD_LIBRARY_PATH, and OpenMP on Windows."""
+"""The machine's own libraries that torch and other packages may load: CUDA's, and OpenMP on Windows."""
 
 import os
 import re
@@ -6,10 +6,16 @@ from collections.abc import Mapping
 
 from torchready.model.numbers import Numbers, numbers
 from torchready.model.toolchain import Library
-from torchready.system.fs import names_in, resolved, search_path
+from torchready.system.fs import names_in, read_bytes, resolved, search_path
 
 # Only the name with one number is asked of the loader.
 _SONAME = r"lib(nvJitLink|cublasLt|cudnn|cuda)\.so\.[0-9]{1,3}"
+# One library stands for each product. cuDNN's top library is left out, as it opens the others by name.
+_PRODUCTS = {
+    "CUDA": r"(?:libcublas\.so\.|cublas64_)([0-9]{1,2})",
+    "cuDNN": r"(?:libcudnn_ops(?:_infer)?\.so\.|cudnn_ops(?:_infer)?64_)([0-9]{1,2})",
+}
+_LARGEST_LOADER_CACHE = 1 << 24
 
 
 def cuda_libraries(environ: Mapping[str, str]) -> tuple[Library, ...] | None:
@@ -23,6 +29,22 @@ def cuda_libraries(environ: Mapping[str, str]) -> tuple[Library, ...] | None:
             if (named := re.fullmatch(_SONAME, name)) and os.path.exists(f"{folder}/{name}"):
                 libraries.append(Library(named[1], folder, _version(folder, name, names)))
     return tuple(libraries)
+
+
+def system_runtimes(system: str, environ: Mapping[str, str], root: str = "") -> tuple[str, ...]:
+    """Name each major version of CUDA and cuDNN that the loader finds or a toolkit holds, such as "CUDA 12"."""
+    toolkits = [environ[name].replace("\\", "/") for name in ("CUDA_HOME", "CUDA_PATH") if environ.get(name)]
+    if system == "windows":
+        folders = [folder for folder in search_path(environ.get("PATH", "")) if re.search("(?i)cu|nvidia", folder)]
+        folders += [f"{toolkit}/{folder}" for toolkit in toolkits for folder in ("bin", "bin/x64")]
+        cached = ""
+    else:
+        toolkits += [f"{root}/usr/local/{name}" for name in names_in(f"{root}/usr/local") if name.startswith("cuda")]
+        folders = [*search_path(environ.get("LD_LIBRARY_PATH", "")), *(f"{toolkit}/lib64" for toolkit in toolkits)]
+        cached = read_bytes(f"{root}/etc/ld.so.cache", _LARGEST_LOADER_CACHE).decode("latin-1")
+    names = " ".join([cached, *(name for folder in dict.fromkeys(folders) for name in names_in(folder))])
+    found = {f"{product} {major}" for product, pattern in _PRODUCTS.items() for major in re.findall(pattern, names)}
+    return tuple(sorted(found))
 
 
 def windows_libraries(environ: Mapping[str, str]) -> tuple[Library, ...] | None:
