@@ -25,7 +25,18 @@ from torchready.model.variant import accelerator, cuda_version
 from torchready.resolve.sources import FROZEN_LISTING
 from torchready.system.matrix_files import matrix_folder
 
-_ONE_FACT_A_LINE = ("meta", "sources", "builds", "kernels", "companions", "drivers", "gpus", "indexes", "packages")
+_ONE_FACT_A_LINE = (
+    "meta",
+    "sources",
+    "builds",
+    "kernels",
+    "companions",
+    "drivers",
+    "gpus",
+    "indexes",
+    "packages",
+    "published",
+)
 
 
 class Data(NamedTuple):

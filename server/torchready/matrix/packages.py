@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from packaging.version import Version
 
 from torchready.matrix.builds import ANY_VARIANT, PYPI, Build, Builds
-from torchready.matrix.published import ReleaseGroup
+from torchready.matrix.published import ReleaseGroup, release_groups
 from torchready.matrix.releases import BuiltAgainst, Dependency, PackageRelease
 from torchready.matrix.values import Json, matches, satisfies, version
 from torchready.model.numbers import Numbers, dotted, numbers
@@ -52,10 +52,19 @@ class Package:
         """The releases for which it is known which torch they go with, oldest first."""
         return tuple(self._companion_rows)
 
-    @property
+    @cached_property
+    def _published_file(self) -> Json:
+        return self._data(f"published/{self.name}") if self.name in self._data("packages")["pulls_in"] else {}
+
+    @cached_property
     def published(self) -> tuple[ReleaseGroup, ...]:
-        """Its releases on the package index, newest first. Empty where they are not known."""
-        return ()
+        """Its final releases on the package index, newest first. Empty where they are not known."""
+        return release_groups(self._published_file.get("releases", ()))
+
+    @property
+    def omits_old_releases(self) -> bool:
+        """Whether the index has releases from before the oldest in `published`."""
+        return bool(self._published_file.get("omits_old"))
 
     @property
     def complete_through(self) -> Version:
@@ -194,9 +203,11 @@ class Packages:
             return self._known[name]
         row = self._pulling_rows.get(name, {})
         pulled = tuple(Dependency(other, extra=row.get("extra")) for other in row.get("pulls", "").split())
+        if not pulled and name not in self.family:
+            pulled = tuple(map(Dependency, self._data("packages")["pulls_in"].get(name, "").split()))
         package = Package(name, self._data, pulled)
         # Other names are not kept, since an editor asks about every one that is half typed.
-        if pulled or name == "torch" or name in self._data("companions"):
+        if pulled or name in self.family or name in self._data("packages")["pulls_in"]:
             self._known[name] = package
         return package
 
@@ -240,7 +251,16 @@ class Packages:
 
     def is_followed(self, name: str) -> bool:
         """Tell whether a package outside torch's family bears on the GPU stack, by its requirements or its code."""
-        return name not in self.family and (name in self._pulling_rows or self.has_gpu_code(name))
+        is_published = name in self._data("packages")["pulls_in"]
+        return name not in self.family and (is_published or name in self._pulling_rows or self.has_gpu_code(name))
+
+    def is_examined(self, name: str) -> bool:
+        """Tell whether it is known what a package asks of torch, if anything. Any other could hide a cap."""
+        return name in self.family or self.is_followed(name) or name in self._apart_from_torch
+
+    @cached_property
+    def _apart_from_torch(self) -> frozenset[str]:
+        return frozenset(self._data("packages")["apart_from_torch"]["names"].split())
 
     def has_gpu_code(self, name: str) -> bool:
         """Tell whether a package is compiled against torch or against CUDA, so that the rules on add-ons judge it."""

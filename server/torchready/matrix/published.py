@@ -1,10 +1,10 @@
 """What a package index has of a package that is not torch's: its releases, their files and their requirements."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from torchready.matrix.values import Evidence
+from torchready.matrix.values import Evidence, Json
 
 
 class ReleaseGroup(NamedTuple):
@@ -23,3 +23,25 @@ class ReleaseGroup(NamedTuple):
     sdist: bool = False
     yanked: bool = False
     evidence: Evidence = "seen"
+    """Of `requires`. It is "inferred" for a source distribution, whose build may ask for more or less."""
+
+
+def release_groups(rows: Iterable[Json]) -> tuple[ReleaseGroup, ...]:
+    """Read the rows of a file in published/, each of which says how it differs from the row before. Newest first."""
+    groups = []
+    requires: dict[str, None] = {}
+    state: Json = {"requires_python": "", "wheels": {}, "sdist": False}
+    for row in rows:
+        for text in row.get("drops", ()):
+            requires.pop(text, None)
+        requires |= dict.fromkeys(row.get("adds", ()))
+        state = {field: row.get(field, before) for field, before in state.items()}
+        group = ReleaseGroup(
+            versions=tuple(reversed(row["versions"].split())),
+            requires=None if row.get("unread") else tuple(sorted(requires)),
+            yanked=row.get("yanked", False),
+            evidence="inferred" if row.get("dynamic") else "seen",
+            **state,
+        )
+        groups.append(group)
+    return tuple(reversed(groups))

@@ -52,4 +52,4 @@ def _text(value: Json, indent: str) -> str:
 
 
 def _is_one_fact(row: Json) -> bool:
-    return "evidence" in row or "what" in row
+    return not {"evidence", "what", "versions"}.isdisjoint(row)

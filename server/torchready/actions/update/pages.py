@@ -25,6 +25,7 @@ class IndexLink(NamedTuple):
     size: int | None = None
     uploaded: str = ""
     """An ISO date, where the page gives one."""
+    requires_python: str = ""
 
     @property
     def name(self) -> str:
@@ -106,6 +107,7 @@ def _json_link(file: Json, base: str) -> IndexLink:
         has_metadata=bool(file.get("core-metadata") or file.get("dist-info-metadata")),
         size=size if isinstance(size, int) else None,
         uploaded=_date_of(file.get("upload-time")),
+        requires_python=str(file.get("requires-python") or ""),
     )
 
 
@@ -145,6 +147,7 @@ class _Page(HTMLParser):
                 yanked="data-yanked" in values,
                 has_metadata="data-core-metadata" in values or "data-dist-info-metadata" in values,
                 uploaded=_date_of(values.get("data-upload-time")),
+                requires_python=values.get("data-requires-python") or "",
             )
             self.links.append(link)
 

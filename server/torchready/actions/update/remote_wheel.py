@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 _CONTENT_RANGE = re.compile(r"bytes (?P<start>[0-9]{1,15})-[0-9]+/(?P<size>[0-9]{1,15})")
-_MOST_MEMBER_BYTES = 4 << 20
+MOST_MEMBER_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 16
 # The list of torch's files takes under two megabytes, and a member of the archive two requests.
 _MOST_BYTES_PER_WHEEL = 32 << 20
@@ -80,7 +80,7 @@ class RemoteWheel:
             if beside := self._client.get(f"{address}.metadata{mark}{query}", what, _metadata_reply, {}):
                 return beside
         inside = self._member(r"[^/]+\.dist-info/METADATA")
-        return _metadata(inside) if inside else None
+        return parse_metadata(inside) if inside else None
 
     @cached_property
     def version_file(self) -> VersionFile | None:
@@ -101,7 +101,7 @@ class RemoteWheel:
             for name in self._archive.namelist():
                 if re.fullmatch(pattern, name):
                     with self._archive.open(name) as member:
-                        return member.read(_MOST_MEMBER_BYTES)
+                        return member.read(MOST_MEMBER_BYTES)
             return None
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError):
             host = host_of(self._url)
@@ -109,7 +109,7 @@ class RemoteWheel:
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile | None:
-        reply = self._client.get(self._url, self._file.link.name, lambda reply: reply, _range(0, 1))
+        reply = self._client.get(self._url, self._file.link.name, lambda reply: reply, byte_range(0, 1))
         if reply is None:
             return None
         if part := _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", "")):
@@ -161,7 +161,7 @@ class _RemoteFile(io.RawIOBase):
                 raise BadReply("the reply is not the part that was asked for")
             return reply.body
 
-        content = self._client.get(self._url, self._what, read, _range(start, count))
+        content = self._client.get(self._url, self._what, read, byte_range(start, count))
         if content is None:
             raise EOFError
         view[:count] = content
@@ -169,17 +169,17 @@ class _RemoteFile(io.RawIOBase):
         return count
 
 
-def _range(start: int, count: int) -> dict[str, str]:
+def byte_range(start: int, count: int) -> dict[str, str]:
     return {"Range": f"bytes={start}-{start + count - 1}", "Accept-Encoding": "identity"}
 
 
 def _metadata_reply(reply: Reply) -> WheelMetadata:
-    if reply.body and (metadata := _metadata(reply.body)):
+    if reply.body and (metadata := parse_metadata(reply.body)):
         return metadata
     raise BadReply("the reply is not a wheel's metadata")
 
 
-def _metadata(content: bytes) -> WheelMetadata | None:
+def parse_metadata(content: bytes) -> WheelMetadata | None:
     fields, _ = parse_email(content)
     try:
         requirements = tuple(map(Requirement, fields.get("requires_dist", ())))
