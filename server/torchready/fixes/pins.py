@@ -7,7 +7,8 @@ from torchready.backends.registry import backend_of
 from torchready.fixes.draft import Draft
 from torchready.fixes.markers import MarkerSplit
 from torchready.fixes.syntax import insert_after, insert_before, remove_requirement, requirement_edits, requirement_text
-from torchready.matrix.builds import Build
+from torchready.formats.requirement import parse_marker
+from torchready.matrix.builds import ANY_VARIANT, PYPI, Build
 from torchready.matrix.values import satisfies
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Edit
@@ -50,7 +51,35 @@ def pin_edits(
             # The matrix lists only PyPI's file, and the line asks for the one that is labelled like torch.
             build = build._replace(label=solution.torch.label)
         edits += _package_edits(draft, requirement, build, strictness.get(name, PinStrictness.LEAVE), split)
+    return edits + _dependent_edits(draft, solution, split)
+
+
+def _dependent_edits(draft: Draft, solution: Solution, split: MarkerSplit | None) -> list[Edit]:
+    """Move the pin of each dependent that moves with torch, and cap one that must not get its newest release."""
+    edits = []
+    for choice in solution.moved_others:
+        if choice.is_tied or choice.name in solution.builds or choice.release is None:
+            continue
+        requirement = merged_requirement(choice.name, draft.install.prediction.lines)
+        build = Build(choice.name, choice.release, ANY_VARIANT, "", "", (PYPI,), "seen", PYPI)
+        strictness = PinStrictness.CAP if requirement.admits(choice.release) else PinStrictness.LEAVE
+        edits += _package_edits(draft, requirement, build, strictness, split)
     return edits
+
+
+def bounds_on_torch(install: PredictedInstall) -> str:
+    """Return the specifier that torch is held to for good: by its own lines, and by packages that are pinned."""
+    requirements = install.solve_request.requirements
+    specifiers = [requirements["torch"].public_specifier]
+    for name, requirement in requirements.items():
+        release = install.matrix.release(name, requirement.exact, install.target.platform)
+        if release.is_paired:
+            specifiers.append(release.specifier_for("torch"))
+    pinned = {name for name, other in install.others.items() if exact_version(other.specifier)}
+    specifiers += [
+        demand.specifier for demand in install.prediction.demands if demand.name == "torch" and demand.by in pinned
+    ]
+    return ",".join(filter(None, specifiers))
 
 
 def _package_edits(
@@ -93,12 +122,17 @@ def _copy_for_others(
 
 def add_beside_dependent(draft: Draft, requirement: MergedRequirement, specifier: str, marker: str | None) -> Edit:
     """Add a line for a package that is only pulled in, with the marker of the line that pulls it in."""
-    dependent = requirement.via
-    assert dependent is not None
-    text = f"{requirement.name}{specifier}"
-    if joined_marker := requirement_text(draft, dependent, "", marker).partition(";")[2]:
+    assert requirement.via is not None
+    return add_beside(draft, requirement.via, f"{requirement.name}{specifier}", marker)
+
+
+def add_beside(draft: Draft, line: RequirementLine, text: str, marker: str | None) -> Edit:
+    """Add a requirement before a line, under that line's marker and a further one."""
+    if marker and parse_marker(marker) == line.marker:
+        marker = None
+    if joined_marker := requirement_text(draft, line, "", marker).partition(";")[2]:
         text += f";{joined_marker}"
-    return insert_before(draft, dependent.entry_span, dependent.syntax, [text])
+    return insert_before(draft, line.entry_span, line.syntax, [text])
 
 
 def _new_specifier(draft: Draft, line: RequirementLine, build: Build, strictness: PinStrictness) -> str | None:

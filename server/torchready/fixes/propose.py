@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from torchready.backends.base import LostSupport
@@ -11,9 +12,17 @@ from torchready.fixes.add_ons import supply_add_on
 from torchready.fixes.commands import command_fix
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.editable import is_editable
+from torchready.fixes.fall_backs import with_fall_backs_written
 from torchready.fixes.markers import splits_for
 from torchready.fixes.other_platforms import pin_other_platforms
-from torchready.fixes.regression import RegressionCheck, build_fault, is_build_rule
+from torchready.fixes.regression import (
+    RegressionCheck,
+    build_fault,
+    is_build_rule,
+    other_faults,
+    package_at_fault,
+    package_faults,
+)
 from torchready.fixes.relock import outdated_locks, relock_fix
 from torchready.fixes.runtimes import supply_runtime
 from torchready.fixes.search import BuildSearch
@@ -23,6 +32,7 @@ from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
 from torchready.rules import (
+    driver_too_old,
     extension_mismatch,
     extension_needs_wheel,
     ignored_option,
@@ -47,8 +57,12 @@ _FIXES_BY_RULE: Mapping[str, Callable[[Draft, Finding], Iterator[DraftEdit]]] = 
     extension_mismatch.NAME: supply_add_on,
     extension_needs_wheel.NAME: supply_add_on,
     runtime_library_conflict.NAME: supply_runtime,
+    driver_too_old.NAME: supply_runtime,
 }
-"""Each function yields possible edits, best first. A rule about the build needs no row: `BuildSearch` serves them."""
+"""Each function yields possible edits, best first. A fault of torch's build needs no row: `BuildSearch` serves it.
+
+The search also follows the edits for an add-on or a runtime, since another torch may cure what they cannot.
+"""
 _CURED_ONLY_BY_A_NEW_VERSION = (numpy_abi.NAME, known_issue.NAME)
 
 _MAX_STEPS = 4
@@ -71,7 +85,7 @@ def fixes_for(
     start = Draft(project, finding.route, context)
     if relock := relock_fix(start, finding):
         return [relock]
-    if is_build_rule(finding.rule) and start.route.profile.source_editor is None:
+    if _is_fault_of_build(finding) and start.route.profile.source_editor is None:
         return []
     is_left_to_users = _is_library(start) and not finding.fails
     if is_editable(start, finding.span.path) and not is_left_to_users:
@@ -84,6 +98,10 @@ def fixes_for(
 
 def _is_fixable(finding: Finding) -> bool:
     return finding.topic == "pins" and (finding.rule in _FIXES_BY_RULE or is_build_rule(finding.rule))
+
+
+def _is_fault_of_build(finding: Finding) -> bool:
+    return is_build_rule(finding.rule) and not package_at_fault(finding)
 
 
 def _is_library(draft: Draft) -> bool:
@@ -144,7 +162,9 @@ class _Repair:
         self._regression_check = regression_check
         self._options = options
         self._search_count = 0
-        self._tolerated = start.faults - Counter([finding.rule])
+        package = package_at_fault(finding)
+        self._tolerated = other_faults(start) - Counter([] if package else [finding.rule])
+        self._tolerated_in_packages = package_faults(start) - {(finding.rule, package)}
 
     def best_fix(self) -> Fix | None:
         for step in self._series(self._start, self._finding, _MAX_STEPS):
@@ -161,6 +181,10 @@ class _Repair:
     def _completed(self, step: DraftEdit) -> Fix | None:
         """Add what other platforms and machines need to a series of edits. Return None if it cannot be offered."""
         if not self._clears_finding(step.draft):
+            return None
+        try:
+            step = with_fall_backs_written(self._start, step)
+        except NotEditable:
             return None
         safe_step = self._without_regression(step)
         if safe_step is None:
@@ -189,35 +213,62 @@ class _Repair:
             elif steps_left > 1:
                 for rest in self._series(step.draft, uncovered, steps_left - 1):
                     yield _joined_steps(step, rest)
+                if self._only_reveals(step, uncovered):
+                    yield step
+
+    def _only_reveals(self, step: DraftEdit, fault: Finding) -> bool:
+        """Tell whether a package's fault was in the files all along, and only an install that failed kept it unseen."""
+        failed = self._start.install.prediction.failure is not None
+        is_own = (fault.rule, fault.data.package) == (self._finding.rule, self._finding.data.package)
+        if not failed or is_own or step.changes_version or not package_at_fault(fault):
+            return False
+        return not other_faults(step.draft) - self._tolerated
 
     def _steps(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
-        options = self._options
         try:
-            if not is_build_rule(finding.rule):
-                steps = _FIXES_BY_RULE[finding.rule](draft, finding)
-                yield from (step for step in steps if options.may_change_version or not step.changes_version)
+            if not _is_fault_of_build(finding):
+                yield from self._steps_of_rule(draft, finding)
             elif draft.install.prediction.cpu_only_reason:
                 yield from lines.declare_driver(draft)
             else:
-                yield from BuildSearch(
-                    draft,
-                    finding,
-                    self._regression_check,
-                    other_targets=[context.target for context in options.other_machines],
-                    may_change_version=options.may_change_version,
-                    as_index=options.as_index,
-                ).steps()
+                yield from self._search(draft, finding)
         except NotEditable:
             return
 
+    def _steps_of_rule(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
+        """Yield a rule's own edits, and then those that cure an add-on or a runtime with another torch."""
+        awaits_permission = False
+        with suppress(NotEditable):
+            for step in _FIXES_BY_RULE[finding.rule](draft, finding):
+                if self._options.may_change_version or not step.changes_version:
+                    yield step
+                else:
+                    awaits_permission = True
+        # The message advises the rule's own edit, so another build of torch must not get ahead of it.
+        if _may_move_torch_for(finding, draft) and not awaits_permission:
+            yield from self._search(draft, finding)
+
+    def _search(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
+        options = self._options
+        return BuildSearch(
+            draft,
+            finding,
+            self._regression_check,
+            other_targets=[context.target for context in options.other_machines],
+            may_change_version=options.may_change_version,
+            as_index=options.as_index,
+        ).steps()
+
     def _uncovered_fault(self, draft: Draft) -> Finding | None:
         """Return the first fault that is left, or new, and that this fix must also cure."""
-        rules = set(draft.faults - self._tolerated)
+        rules = set(other_faults(draft) - self._tolerated)
         if not self._options.may_change_version:
             # These are about other pins, and get findings and fixes of their own.
             rules -= {rule for rule in _CURED_ONLY_BY_A_NEW_VERSION if rule != self._finding.rule}
         for finding in draft.result.findings:
-            if finding.fails and finding.rule in rules and _is_fixable(finding):
+            package = package_at_fault(finding)
+            is_new = (finding.rule, package) not in self._tolerated_in_packages if package else finding.rule in rules
+            if finding.fails and is_new and _is_fixable(finding):
                 return finding
         return None
 
@@ -225,6 +276,11 @@ class _Repair:
         start, rule = self._start, self._finding.rule
         if len(draft.route.unreadable_files) > len(start.route.unreadable_files):
             return False
+        if package := package_at_fault(self._finding):
+            # A finding that is gone only because the install can no longer be judged is not cured.
+            hides_install = draft.install.prediction.unknown and not start.install.prediction.unknown
+            left = [other for other in draft.result.findings if (other.rule, other.data.package) == (rule, package)]
+            return not hides_install and not any(other.fails or not self._finding.fails for other in left)
         if start.faults[rule]:
             # `_series` has already counted the failures. What is left to count is a finding that is only `info`.
             return True
@@ -233,7 +289,7 @@ class _Repair:
     def _without_regression(self, step: DraftEdit) -> DraftEdit | None:
         if self._regression_check.passes(step.draft):
             return step
-        if is_build_rule(self._finding.rule):
+        if _is_fault_of_build(self._finding):
             # The search has tried every split.
             return None
         for split in splits_for(self._start.install.target):
@@ -243,7 +299,7 @@ class _Repair:
 
     def _extended_to_other_machines(self, step: DraftEdit) -> DraftEdit | None:
         """Also fix the build on each other machine that the route fails on and that some build fits."""
-        if not is_build_rule(self._finding.rule):
+        if not _is_fault_of_build(self._finding):
             return step
         options = self._options
         machines = [self._start.context, *options.other_machines]
@@ -261,6 +317,14 @@ class _Repair:
             title = f"{step.title}, and for {context.name}, {_uncapitalized(extension.title)}"
             step = DraftEdit(title, extension.draft, step.changes_version or extension.changes_version)
         return step
+
+
+def _may_move_torch_for(finding: Finding, draft: Draft) -> bool:
+    """Tell whether a finding is a failure of an add-on or a runtime, in a route that chooses its own torch."""
+    install = draft.install
+    if not package_at_fault(finding) or not finding.fails or draft.route.profile.source_editor is None:
+        return False
+    return bool(install.requirements) and "torch" not in install.prediction.inherited
 
 
 def _count_findings(draft: Draft, rule: str) -> int:

@@ -1,5 +1,6 @@
 """The check that a fix breaks no other route, machine or platform."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -10,15 +11,17 @@ from torchready.check.route import RouteResult, check_route
 from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes.draft import Draft
 from torchready.fixes.editable import is_user_configuration, is_user_option
+from torchready.fixes.fall_backs import silent_fall_backs
 from torchready.model.finding import Finding
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
+from torchready.rules import driver_too_old
 from torchready.rules.companion_mismatch import companions_agree
 from torchready.rules.context import PredictedInstall
 from torchready.rules.index_shadows_pypi import shadowed
 from torchready.rules.platform_unsupported_package import misplaced
-from torchready.rules.registry import RULES, Category
+from torchready.rules.registry import RULES, Category, Stage, rule_of
 
 
 class PlatformOutcome(NamedTuple):
@@ -108,6 +111,8 @@ class RegressionCheck:
         before, after = outcome
         if not _is_known_to_install(after) or (self._keep_releases and outcome.changes_release):
             return True
+        if silent_fall_backs(before, after):
+            return True
         assert before.stack is not None and after.stack is not None
         old_backend, new_backend = before.stack.torch.backend, after.stack.torch.backend
         if old_backend is UNKNOWN:
@@ -147,6 +152,23 @@ class RegressionCheck:
 def is_build_rule(name: str) -> bool:
     """Tell whether a rule's fault is cured by another build, or by another source for it."""
     return RULES[name].category is Category.BUILD
+
+
+def package_at_fault(finding: Finding) -> str | None:
+    """Return the add-on or runtime that a finding is about. Such a fault may be cured with torch as it is."""
+    is_of_driver = finding.rule == driver_too_old.NAME
+    return finding.data.package if is_of_driver or rule_of(finding).stage is Stage.ADD_ONS else None
+
+
+def package_faults(draft: Draft) -> set[tuple[str, str]]:
+    """Return the rule and the package of each failure of an add-on or a runtime."""
+    failures = [finding for finding in draft.result.findings if finding.fails]
+    return {(finding.rule, package) for finding in failures if (package := package_at_fault(finding))}
+
+
+def other_faults(draft: Draft) -> Counter[str]:
+    """Count the remaining failures by rule."""
+    return Counter(finding.rule for finding in draft.result.findings if finding.fails and not package_at_fault(finding))
 
 
 def build_fault(result: RouteResult) -> Finding | None:

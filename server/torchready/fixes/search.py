@@ -16,8 +16,15 @@ from torchready.fixes.add_ons import add_on_edits
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.markers import MarkerSplit, split_by_processor, splits_for
 from torchready.fixes.other_platforms import are_on_unchanged_side, pin_other_platforms
-from torchready.fixes.pins import PinStrictness, dependency_pin_edits, frozen_library_edits, pin_edits, unmet_by_route
-from torchready.fixes.regression import PlatformOutcome, RegressionCheck, is_build_rule
+from torchready.fixes.pins import (
+    PinStrictness,
+    bounds_on_torch,
+    dependency_pin_edits,
+    frozen_library_edits,
+    pin_edits,
+    unmet_by_route,
+)
+from torchready.fixes.regression import PlatformOutcome, RegressionCheck, is_build_rule, other_faults, package_at_fault
 from torchready.fixes.source_edits import source_edits
 from torchready.fixes.sources.base import SourceEdit
 from torchready.fixes.syntax import NotEditable
@@ -26,8 +33,8 @@ from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding
 from torchready.model.text import Edit
 from torchready.resolve.dependencies import Unmet
-from torchready.resolve.solve import Solution, SolveRequest, solve
-from torchready.rules import companion_mismatch, cpu_only_build, known_issue
+from torchready.resolve.solve import Solution, SolveRequest
+from torchready.rules import companion_mismatch, cpu_only_build
 from torchready.rules.context import RuleContext
 from torchready.rules.messages import build_name, first_to_change, listed
 
@@ -38,6 +45,8 @@ _A_FUTURE_RELEASE = "9999"
 
 
 def solve_request_for(draft: Draft, finding: Finding) -> SolveRequest:
+    if package := package_at_fault(finding):
+        return draft.install.request_for(package)
     request = draft.install.solve_request
     if finding.rule == cpu_only_build.NAME:
         # The route's own request would keep to the CPU build that its files ask for.
@@ -46,11 +55,7 @@ def solve_request_for(draft: Draft, finding: Finding) -> SolveRequest:
 
 
 def recommended_solutions(request: SolveRequest, context: RuleContext) -> Iterator[Solution]:
-    """Yield the solver's answers, except a build with a known issue. One that is pinned is kept all the same."""
-    for solution in solve(request, context.target, context.matrix):
-        is_pinned = solution.torch.release == request.requirements["torch"].exact
-        if is_pinned or not known_issue.rules_out(solution.torch, context):
-            yield solution
+    return context.solutions(request)
 
 
 class _Attempt(NamedTuple):
@@ -75,6 +80,7 @@ class BuildSearch:
     ) -> None:
         """With `as_index`, a new source is written as --extra-index-url and not as -f."""
         self._draft = draft
+        self._package = package_at_fault(finding)
         self._request = solve_request_for(draft, finding)
         self._regression_check = regression_check
         self._other_targets = other_targets
@@ -101,12 +107,13 @@ class BuildSearch:
         current = install.prediction.selected.get("torch")
         # No marker tells apart two machines of one platform, so they must share a build.
         same_platform = [target for target in self._other_targets if target.platform == install.target.platform]
-        for solution in recommended_solutions(self._request, install):
-            if not self._may_change_version:
-                if solution.moves:
-                    return
-                if current and current.build.release != solution.torch.release:
-                    continue
+        for solution in install.solutions(self._request):
+            if self._package and not solution.fits(self._package):
+                return
+            changes_release = current is not None and current.build.release != solution.torch.release
+            if not self._may_change_version and (solution.moves or changes_release):
+                # What comes after it is not what the message advises.
+                return
             if self._runs_on_all(solution, same_platform):
                 yield solution
 
@@ -202,7 +209,10 @@ class BuildSearch:
         stack, selected = draft.install.stack, draft.install.prediction.selected
         if stack is None or not selected or self._request.backend not in (None, stack.torch.backend):
             return False
-        if any(map(is_build_rule, draft.faults - self._tolerated)):
+        if any(map(is_build_rule, other_faults(draft) - self._tolerated)):
+            return False
+        if self._package and _first_wrong_package(draft, solution):
+            # Its finding may be cured by a further edit, but only once torch is the one that was solved for.
             return False
         # A new source makes a tool lock afresh, which must not upgrade torch unasked.
         return self._request.locked is None or selected["torch"].build.release == solution.torch.release
@@ -210,9 +220,10 @@ class BuildSearch:
     def _initial_strictness(self, attempt: _Attempt, split: MarkerSplit | None) -> dict[str, PinStrictness]:
         solution, sources = attempt
         install, requirements = self._draft.install, self._request.requirements
-        strictness = {}
+        strictness = {choice.name: PinStrictness.CAP for choice in solution.moved_others if choice.name in requirements}
         has_pypi = sources.draft.install.prediction.sources.for_package("torch").has_pypi
-        if self._admits_future_torch() and has_pypi and install.target.os != "macos":
+        is_held = any(name in strictness for name in solution.builds)
+        if self._admits_future_torch() and has_pypi and install.target.os != "macos" and not is_held:
             # An open range is capped even where it works today, because PyPI's next release would win.
             for name in solution.builds:
                 if install.matrix.packages[name].has_index_builds and not requirements[name].exact:
@@ -233,14 +244,8 @@ class BuildSearch:
         return PinStrictness.CAP
 
     def _admits_future_torch(self) -> bool:
-        """Tell whether neither torch's own lines nor a pinned companion put an upper bound on torch."""
-        matrix, platform = self._draft.matrix, self._draft.install.target.platform
-        specifiers = [self._request.requirements["torch"].public_specifier]
-        for name, requirement in self._request.requirements.items():
-            release = matrix.release(name, requirement.exact, platform)
-            if release.is_paired:
-                specifiers.append(release.specifier_for("torch"))
-        return all(satisfies(_A_FUTURE_RELEASE, specifier) for specifier in specifiers)
+        """Tell whether neither torch's own lines nor a pinned package put an upper bound on torch."""
+        return satisfies(_A_FUTURE_RELEASE, bounds_on_torch(self._draft.install))
 
     def _changes_version(
         self, solution: Solution, strictness: dict[str, PinStrictness], split: MarkerSplit | None
@@ -284,9 +289,16 @@ class BuildSearch:
         requirements = self._request.requirements
         moved = [name for name in releases if not satisfies(releases[name], requirements[name].public_specifier)]
         narrowed = [name for name in self._narrowed(strictness) if name not in moved]
+        capped: list[str] = []
+        for choice in solution.moved_others:
+            if choice.release and choice.name not in releases:
+                releases[choice.name] = choice.release
+                is_admitted = satisfies(choice.release, self._request.others[choice.name].specifier)
+                (capped if is_admitted else moved).append(choice.name)
         actions = []
         if moved:
             actions.append("move " + listed(f"{name} to {releases[name]}" for name in moved))
+        actions += [f"cap {name} at {releases[name]}" for name in capped]
         actions += [f"write {conflict.dependency}" for conflict in conflicts]
         if narrowed:
             verb = "cap" if all(strictness[name] is PinStrictness.CAP for name in narrowed) else "pin"

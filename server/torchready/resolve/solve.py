@@ -1,30 +1,33 @@
 """Find the sets of builds that work on a machine, the one nearest to what the project asks for first.
 
 The search is one loop over the builds of torch. A companion depends only on torch, so each one picks its release for
-that build by itself, nothing backtracks, and the cost is linear in the number of companions.
+that build by itself, and the cost is linear in the number of companions. `other_choices.py` does the same for the
+packages outside torch's family. docs/solver.md gives the order of the solutions.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from functools import cached_property, partial
 from itertools import islice, takewhile
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchready.backends.base import Backend
+from torchready.backends.base import Backend, TorchBuild
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import backend_of, required_backend, runtime_version
-from torchready.backends.target import Target
-from torchready.matrix.builds import PYPI, Build
+from torchready.backends.target import Target, platform_target
+from torchready.matrix.builds import EVERY_RELEASE_PLATFORM, PYPI, Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import is_doubtful, satisfies, version
 from torchready.model.variant import parse_variant
+from torchready.project.route import Route
 from torchready.resolve.anchor import by_distance
 from torchready.resolve.candidates import installable
 from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 
 if TYPE_CHECKING:
-    from torchready.resolve.add_on_wheels import AddOnWheel
+    from torchready.resolve.other_choices import OtherChoice, OtherChooser
 
 _NO_GPU_CODE = "any"
 
@@ -41,25 +44,22 @@ class SolveRequest(NamedTuple):
     variants: tuple[str, ...] = ()
     """The preferred variants, best first: the one that the file names, then the installed one."""
     locked: str | None = None
-    """The torch release in the project's lock file, which is kept if any build of it works."""
+    """The torch release in the project's lock file, or the installed one. It is kept if any build of it works."""
+    stays_near: bool = False
+    """Whether the release nearest to the anchor is better than the newest even within the pins."""
     unavailable: str | None = None
     """A package such as xformers whose pin is not installable. The solver must move it."""
     others: Mapping[str, OtherPackage] = MappingProxyType({})
-    """The dependents, add-ons and runtimes that must work beside torch."""
+    """The dependents, add-ons and runtimes that should work beside torch, and companions with GPU code of their own.
 
-
-class OtherChoice(NamedTuple):
-    """What a solution takes of a package outside torch's family."""
-
-    name: str
-    release: str | None
-    """None where the package is left as it is."""
-    moves: bool = False
-    """Whether its line has to change for the installer to take that release."""
-    wheel: "AddOnWheel | None" = None
-    """The makers' wheel, for an add-on that is tied to one torch."""
-    must_be_built: bool = False
-    """It is tied to one torch, and no wheel for this one is known."""
+    Each has the release that the user gets or means. One with a release and no line is installed, and stays as it is.
+    """
+    route: Route | None = None
+    """The route that asks, for its constraints, its overrides and its pages of add-ons."""
+    must_fit: frozenset[str] = frozenset()
+    """The add-ons and runtimes whose wheel or CUDA matters more than torch's pin."""
+    toolkit: int | None = None
+    """The major version of the CUDA toolkit that will compile code against torch."""
 
 
 class Solution(NamedTuple):
@@ -70,8 +70,8 @@ class Solution(NamedTuple):
     on_pypi: bool
     """Whether PyPI also has all of them."""
     moves: bool
-    """Whether any of them lies outside its requirement's specifier."""
-    others: Mapping[str, OtherChoice] = MappingProxyType({})
+    """Whether any of them lies outside its requirement's specifier, or another package's line has to change."""
+    others: Mapping[str, "OtherChoice"] = MappingProxyType({})
 
     @property
     def torch(self) -> Build:
@@ -82,20 +82,30 @@ class Solution(NamedTuple):
         """Whether it needs a build that nobody has seen on the index."""
         return not self.on_pypi and any(is_doubtful(build.evidence) for build in self.builds.values())
 
+    @property
+    def moved_others(self) -> list["OtherChoice"]:
+        return [choice for choice in self.others.values() if choice.moves]
+
+    def fits(self, package: str) -> bool:
+        """Tell whether an add-on has a wheel for it, or a runtime the CUDA that it needs."""
+        choice = self.others.get(package)
+        return choice is None or (not choice.misfits and choice.runtime == "fits")
+
     def without_labels(self) -> "Solution":
         return self._replace(builds={name: build._replace(label="") for name, build in self.builds.items()})
 
 
 def solve(request: SolveRequest, target: Target, matrix: Matrix) -> Iterator[Solution]:
-    """Yield every solution, best first: those within the pins, then those that move a companion, then torch."""
-    solver = _Solver(request, target, matrix)
-    specifier = request.requirements["torch"].public_specifier
-    admitted = [release for release in solver.releases if satisfies(release, specifier)]
-    yield from solver.within_pins([release for release in admitted if release == request.locked])
-    yield from solver.within_pins([release for release in admitted if release != request.locked])
-    nearest_first = solver.nearest_first()
-    yield from solver.beyond_pins([release for release in nearest_first if release in admitted])
-    yield from solver.beyond_pins([release for release in nearest_first if release not in admitted])
+    """Yield every solution, best first: those within the pins, then those that move a companion, then torch.
+
+    Those in which a dependent such as whisperx has to move come after all of them, in the same order.
+    """
+
+    def unfit(solution: Solution) -> tuple[int, int]:
+        without_wheel = sum(choice.lacks_named_wheel for choice in solution.others.values())
+        return sum(not solution.fits(name) for name in request.must_fit), without_wheel
+
+    return _held_back(_Solver(request, target, matrix).solutions(), unfit)
 
 
 def plain_request(target: Target, *requirements: MergedRequirement) -> SolveRequest:
@@ -104,15 +114,39 @@ def plain_request(target: Target, *requirements: MergedRequirement) -> SolveRequ
     return SolveRequest(by_name, required_backend(target))
 
 
-def fitting(target: Target, matrix: Matrix, *requirements: MergedRequirement) -> Iterator[Solution]:
+def fitting(
+    target: Target,
+    matrix: Matrix,
+    *requirements: MergedRequirement,
+    others: Mapping[str, OtherPackage] = MappingProxyType({}),
+) -> Iterator[Solution]:
     """Yield the solutions within the given requirements, newest first, and those only inferred to exist last."""
-    solutions = solve(plain_request(target, *requirements), target, matrix)
+    solutions = solve(plain_request(target, *requirements)._replace(others=others), target, matrix)
     return takewhile(lambda solution: not solution.moves, solutions)
 
 
 def sole_blockers(request: SolveRequest, target: Target, matrix: Matrix) -> set[str]:
     """Return the companions that alone rule out some build of torch, so that dropping one gives a solution."""
     return _Solver(request, target, matrix).sole_blockers()
+
+
+class _Move(Enum):
+    """What may leave the versions that the files ask for."""
+
+    NOTHING = auto()
+    FAMILY = auto()
+    """Torch, its companions, and the add-ons that are tied to it."""
+    DEPENDENTS = auto()
+    """Those, and the packages that require torch."""
+
+
+class _Limits(NamedTuple):
+    """What the packages outside torch's family ask of the companions beside one build of torch."""
+
+    demanded: Mapping[str, str]
+    """A specifier for each companion that they require."""
+    allows: Callable[[str, str], bool]
+    """Tells whether a package's release may be taken."""
 
 
 class _Companion:
@@ -129,7 +163,7 @@ class _Companion:
         self._is_pinned = bool(requirement.exact)
         self._picked: dict[tuple[str, str, bool], list[Build] | None] = {}
 
-    def builds_for(self, torch: str, variant: str, *, may_move: bool) -> list[Build] | None:
+    def builds_for(self, torch: str, variant: str, limits: _Limits | None, *, may_move: bool) -> list[Build] | None:
         """Return the builds of its best release for a torch, or None if no release suits.
 
         An empty list means that too little is known, and that the companion is left as it is.
@@ -138,8 +172,14 @@ class _Companion:
             variant = _NO_GPU_CODE
         key = (torch, variant, may_move)
         if key not in self._picked:
-            self._picked[key] = self._pick(torch, variant, may_move)
-        return self._picked[key]
+            self._picked[key] = self._pick(torch, variant, None, may_move)
+        builds = self._picked[key]
+        if limits is None or builds is None or (builds and self._is_within(builds[0].release, limits)):
+            return builds
+        return self._pick(torch, variant, limits, may_move)
+
+    def _is_within(self, release: str, limits: _Limits) -> bool:
+        return satisfies(release, limits.demanded.get(self.name, "")) and limits.allows(self.name, release)
 
     def admits(self, release: str) -> bool:
         return release in self._admitted
@@ -158,12 +198,14 @@ class _Companion:
             return True
         return any(self._wheels(release, _NO_GPU_CODE, yanked=False) for release in self._admitted)
 
-    def _pick(self, torch: str, variant: str, may_move: bool) -> list[Build] | None:
+    def _pick(self, torch: str, variant: str, limits: _Limits | None, may_move: bool) -> list[Build] | None:
         if not self._is_known:
             return []
         for release, is_pinned in self._releases(may_move):
             known = self._package.release(release, self._target.platform)
             if not known.works_with(torch) or (known.predates_torch_pin and not is_pinned):
+                continue
+            if limits and not self._is_within(release, limits):
                 continue
             # An installer takes a yanked release only if it is pinned exactly.
             if wheels := self._wheels(release, variant, yanked=is_pinned):
@@ -203,31 +245,59 @@ class _Solver:
         self._likeliest_blockers = list(self._companions)
         self._usable: dict[str, dict[str, list[Build]]] = {}
 
-    def within_pins(self, releases: list[str]) -> Iterator[Solution]:
-        """Yield the solutions that move nothing: for each preferred variant in turn, then for all the others."""
-        for preference in range(len(self._request.variants) + 1):
-            yield from _seen_first(self._with_preference(releases, preference))
+    @cached_property
+    def _chooser(self) -> "OtherChooser | None":
+        if not self._request.others:
+            return None
+        from torchready.resolve.other_choices import OtherChooser
 
-    def beyond_pins(self, releases: list[str]) -> Iterator[Solution]:
-        """Yield the solutions that move at least one package."""
-        for release in releases:
-            for solution in self._ranked(release, self._usable_torch(release), may_move=True):
-                if solution.moves:
-                    yield solution
+        return OtherChooser(self._request.others, self._request.route, self._target, self._matrix)
 
-    def nearest_first(self) -> list[str]:
-        if self._request.anchor:
-            return by_distance(version(self._request.anchor), self.releases)
-        return list(self.releases)
+    def solutions(self) -> Iterator[Solution]:
+        request = self._request
+        specifier = request.requirements["torch"].public_specifier
+        admitted = [release for release in self.releases if satisfies(release, specifier)]
+        locked = [release for release in admitted if release == request.locked]
+        nearest_first = by_distance(version(request.anchor), self.releases) if request.anchor else self.releases
+        keeping_torch = [release for release in nearest_first if release in admitted]
+        unlocked = [release for release in (keeping_torch if request.stays_near else admitted) if release not in locked]
+        yield from _held_back(self._within_pins(locked), self._drawbacks)
+        yield from _held_back(self._within_pins(unlocked), self._drawbacks)
+
+        moving_torch = [release for release in nearest_first if release not in admitted]
+        for move in (_Move.FAMILY, _Move.DEPENDENTS) if self._chooser else (_Move.FAMILY,):
+            yield from _held_back(self._beyond_pins(keeping_torch, move), self._drawbacks)
+            yield from _held_back(self._beyond_pins(moving_torch, move), self._drawbacks)
 
     def sole_blockers(self) -> set[str]:
         names = set()
         for release in self.releases:
             for variant in self._usable_torch(release):
-                blockers = list(islice(self._blockers(release, variant, may_move=True), 2))
+                blockers = list(islice(self._blockers(release, variant, None, may_move=True), 2))
                 if len(blockers) == 1:
                     names.add(blockers[0].name)
         return names
+
+    def _within_pins(self, releases: list[str]) -> Iterator[Solution]:
+        """Yield the solutions that move nothing: for each preferred variant in turn, then for all the others."""
+        for preference in range(len(self._request.variants) + 1):
+            yield from _held_back(self._with_preference(releases, preference), _is_only_inferred)
+
+    def _beyond_pins(self, releases: list[str], move: _Move) -> Iterator[Solution]:
+        """Yield the solutions that need this much to move, and no less."""
+        for release in releases:
+            for solution in self._ranked(release, self._usable_torch(release), move):
+                if solution.moves and (move is _Move.FAMILY or _moved_dependents(solution)):
+                    yield solution
+
+    def _drawbacks(self, solution: Solution) -> tuple[int, ...]:
+        """Count what a solution leaves to be desired, the gravest first. A preferred variant excuses small things."""
+        choices, variant, toolkit = solution.others.values(), solution.torch.variant, self._request.toolkit
+        grave = (max(_moved_dependents(solution) - 1, 0), sum(choice.misfits for choice in choices))
+        if variant in self._request.variants:
+            return (*grave, 0, 0)
+        suits_toolkit = toolkit is None or runtime_version(variant)[:1] in ((), (toolkit,))
+        return (*grave, not suits_toolkit, sum(choice.runtime == "needs-library" for choice in choices))
 
     def _preference(self, variant: str) -> int:
         """Return a variant's place among the preferred ones. All the others share the last place."""
@@ -237,11 +307,11 @@ class _Solver:
     def _with_preference(self, releases: list[str], preference: int) -> Iterator[Solution]:
         for release in releases:
             variants = [variant for variant in self._usable_torch(release) if self._preference(variant) == preference]
-            yield from self._ranked(release, variants, may_move=False)
+            yield from self._ranked(release, variants, _Move.NOTHING)
 
-    def _ranked(self, release: str, variants: Iterable[str], *, may_move: bool) -> list[Solution]:
+    def _ranked(self, release: str, variants: Iterable[str], move: _Move) -> list[Solution]:
         """Return the solutions for some variants of one torch release, best first."""
-        solutions = (self._solution(release, variant, may_move=may_move) for variant in variants)
+        solutions = (self._solution(release, variant, move) for variant in variants)
         return sorted(filter(None, solutions), key=self._rank)
 
     def _usable_torch(self, release: str) -> dict[str, list[Build]]:
@@ -268,13 +338,30 @@ class _Solver:
     def _runs(self, release: str, variant: str) -> bool:
         return backend_of(variant).accepts_wheel(release, variant, self._target, self._matrix)
 
-    def _blockers(self, release: str, variant: str, *, may_move: bool) -> Iterator[_Companion]:
+    def _blockers(self, release: str, variant: str, limits: _Limits | None, *, may_move: bool) -> Iterator[_Companion]:
         for companion in self._likeliest_blockers:
-            if companion.builds_for(release, variant, may_move=may_move) is None:
+            if companion.builds_for(release, variant, limits, may_move=may_move) is None:
                 yield companion
 
-    def _solution(self, release: str, variant: str, *, may_move: bool) -> Solution | None:
-        blocker = next(self._blockers(release, variant, may_move=may_move), None)
+    def _solution(self, release: str, variant: str, move: _Move) -> Solution | None:
+        chooser, may_move = self._chooser, move is not _Move.NOTHING
+        if chooser is None:
+            return self._family(release, variant, None, may_move=may_move)
+        dependents_may_move = move is _Move.DEPENDENTS
+        beside = chooser.dependents_beside(release, variant, may_move=dependents_may_move)
+        if beside is None:
+            return None
+        allows = partial(chooser.allows_companion, torch=release, variant=variant, may_move=dependents_may_move)
+        family = self._family(release, variant, _Limits(beside.companions, allows), may_move=may_move)
+        if family is None:
+            return None
+        releases = {name: build.release for name, build in family.builds.items()}
+        others = chooser.choices(beside, releases, variant, may_move=may_move)
+        return family._replace(others=others, moves=family.moves or any(choice.moves for choice in others.values()))
+
+    def _family(self, release: str, variant: str, limits: _Limits | None, *, may_move: bool) -> Solution | None:
+        """Return a build of torch with its companions."""
+        blocker = next(self._blockers(release, variant, limits, may_move=may_move), None)
         if blocker:
             # It will probably rule out the next torch too, and asking it first spares asking all the others.
             self._likeliest_blockers.remove(blocker)
@@ -283,7 +370,7 @@ class _Solver:
         wheels = {"torch": self._usable_torch(release)[variant]}
         moves = not satisfies(release, self._request.requirements["torch"].public_specifier)
         for companion in self._companions:
-            if builds := companion.builds_for(release, variant, may_move=may_move):
+            if builds := companion.builds_for(release, variant, limits, may_move=may_move):
                 wheels[companion.name] = builds
                 moves = moves or not companion.admits(builds[0].release)
         return Solution(
@@ -302,18 +389,23 @@ class _Solver:
             not keeps_backend,
             not solution.on_pypi,
             solution.is_inferred,
+            self._has_namesake_on_pypi(solution.torch),
             self._is_riskier_than_pypi(solution.torch),
             newest_first,
         )
+
+    def _has_namesake_on_pypi(self, torch: Build) -> bool:
+        """Tell whether PyPI has another build under the same file name, as it has of 1.8.0 for Windows."""
+        others = self._torch.of(torch.release)
+        return not torch.label and any(PYPI in other.where and other.variant != torch.variant for other in others)
 
     def _is_riskier_than_pypi(self, torch: Build) -> bool:
         """Tell whether a variant may fail on machines where PyPI's Linux build works, as cu130 may where cu128 does.
 
         That matters even on Windows, because an index that a file names also applies to its users on Linux.
         """
-        on_pypi = [
-            build for build in self._matrix.builds("torch", "linux-x86_64").of(torch.release) if PYPI in build.where
-        ]
+        for_linux = self._matrix.builds("torch", EVERY_RELEASE_PLATFORM).of(torch.release)
+        on_pypi = [build for build in for_linux if PYPI in build.where]
         if not on_pypi:
             return False
         runtime, pypi_runtime = runtime_version(torch.variant), runtime_version(on_pypi[0].variant)
@@ -322,7 +414,20 @@ class _Solver:
         needs_newer_driver = runtime[0] > pypi_runtime[0]
         # Of the newest releases, only PyPI's variant is sure to be there for every platform and companion.
         may_be_missing = runtime != pypi_runtime and torch.version > self._matrix.complete_through("torch")
-        return needs_newer_driver or may_be_missing
+        return needs_newer_driver or may_be_missing or self._drops_gpus_on_linux(on_pypi[0], torch)
+
+    def _drops_gpus_on_linux(self, on_pypi: Build, torch: Build) -> bool:
+        """Tell whether Linux would lose GPUs to a build that another system needs, as Pascal to 2.7.1+cu128."""
+        if self._target.os == "linux":
+            return False
+        linux, matrix = platform_target(EVERY_RELEASE_PLATFORM), self._matrix
+        old, new = (
+            TorchBuild(
+                build.version, build.variant, matrix.kernels(build.version, build.variant, linux.platform, "wheel")
+            )
+            for build in (on_pypi, torch)
+        )
+        return not backend_of(old.variant).can_replace(old, new, linux, matrix)
 
 
 def _installable_wheels(
@@ -342,12 +447,20 @@ def _index_first(build: Build) -> tuple[bool, bool]:
     return PYPI in build.where, not build.label
 
 
-def _seen_first(solutions: Iterator[Solution]) -> Iterator[Solution]:
-    """Hold back the solutions whose torch is only inferred to exist, until all the others have been yielded."""
-    inferred = []
+def _is_only_inferred(solution: Solution) -> tuple[bool]:
+    return (is_doubtful(solution.torch.evidence) and not solution.on_pypi,)
+
+
+def _moved_dependents(solution: Solution) -> int:
+    return sum(not choice.is_tied for choice in solution.moved_others)
+
+
+def _held_back(solutions: Iterator[Solution], drawbacks: Callable[[Solution], tuple[int, ...]]) -> Iterator[Solution]:
+    """Yield the solutions without a drawback as they come, and then the rest, the least bad first."""
+    rest = []
     for solution in solutions:
-        if is_doubtful(solution.torch.evidence) and not solution.on_pypi:
-            inferred.append(solution)
+        if any(drawbacks(solution)):
+            rest.append(solution)
         else:
             yield solution
-    yield from inferred
+    yield from sorted(rest, key=drawbacks)

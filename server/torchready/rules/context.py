@@ -1,6 +1,6 @@
 """What any rule may look at on one machine, and what a route's install adds to that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.resolve.sources import Source, pytorch_source
 from torchready.resolve.stack import Stack, StackPackage, predicted_stack
-from torchready.rules.registry import Rule, Stage, rules_in
+from torchready.rules.registry import RULES, Rule, Stage, rules_in
 
 
 class RuleContext:
@@ -103,8 +103,26 @@ class RuleContext:
 
     @cached_property
     def solution(self) -> Solution | None:
-        """The nearest set of builds that the backend accepts and the matrix pairs. No rule is asked about it."""
-        return next(solve(self.solve_request, self._target_to_solve_for(), self.matrix), None)
+        """The best set of builds, which every message names and which a fix or an install tries first."""
+        return next(self.solutions(), None)
+
+    def solution_for(self, package: str) -> Solution | None:
+        """Return the best set of builds in which an add-on has a wheel, or a runtime the CUDA that it needs."""
+        solution = next(self.solutions(self.request_for(package)), None)
+        return solution if solution and solution.fits(package) else None
+
+    def request_for(self, package: str) -> SolveRequest:
+        """Return the request in which an add-on or a runtime matters more than torch's pin."""
+        request = self.solve_request
+        return request._replace(must_fit=request.must_fit | {package})
+
+    def solutions(self, request: SolveRequest | None = None, target: Target | None = None) -> Iterator[Solution]:
+        """Yield the solver's answers, except a build with a known issue. One that is pinned is kept all the same."""
+        request = request or self.solve_request
+        rules_out = RULES["known-issue"].module.rules_out
+        for solution in solve(request, target or self._target_to_solve_for(), self.matrix):
+            if solution.torch.release == request.requirements["torch"].exact or not rules_out(solution.torch, self):
+                yield solution
 
     @property
     def torch_is_wrong(self) -> bool:
@@ -152,6 +170,12 @@ class RuleContext:
         backend = CPU if self.asks_for_cpu else self.required_backend
         return SolveRequest(requirements, backend, anchor, tuple(preferred))
 
+    def _toolkit_to_match(self) -> int | None:
+        if not self.machine.toolkit or not (self.compiling or self.others):
+            return None
+        major: int | None = RULES["toolkit-mismatch"].module.major_to_match(self)
+        return major
+
 
 class PredictedInstall(RuleContext):
     """What a fresh install of a route would bring."""
@@ -165,7 +189,10 @@ class PredictedInstall(RuleContext):
         self.route = route
         self.installer = route.profile
         self.installed = installed
-        self.prediction = predict(route, target, matrix)
+        self.destination = check_context.environment if route.role in ("manifest", "command") else None
+        """The environment that the route installs into, as it is today."""
+        self._declared = check_context.declared_for(route)
+        self.prediction = predict(route, target, matrix, self._declared)
         self._compared_with: Stack | None = None
         self._unmet: list[MergedRequirement] = []
         super().__init__(check_context, predicted_stack(self.prediction, target, matrix), self.prediction.requirements)
@@ -284,19 +311,43 @@ class PredictedInstall(RuleContext):
         """The packages that an earlier step installed with its torch, and that this one does not ask for."""
         return self.prediction.inherited.difference(self.requirements)
 
-    @property
+    @cached_property
     def solve_request(self) -> SolveRequest:
         """Ask for the files' requirements, near the release and in the variant that the files suggest."""
         requirements = {name: self._without_url(requirement) for name, requirement in self.requirements.items()}
         if earlier := self._earlier_torch():
             requirements["torch"] = MergedRequirement("torch", f"=={earlier.release}")
-            return self._request(requirements, earlier.release, [earlier.variant])
+            return self._with_others(self._request(requirements, earlier.release, [earlier.variant]))
         anchor = self._anchor(requirements["torch"])
         for name in self.matrix.packages.with_index_builds:
             if name in self.stranded:
                 requirements[name] = MergedRequirement(name)
-        request = self._request(requirements, anchor, self._preferred_variants())
+        request = self._with_others(self._request(requirements, anchor, self._preferred_variants()))
         return request._replace(locked=self.locked_release, unavailable=self._unavailable_package())
+
+    def _with_others(self, request: SolveRequest) -> SolveRequest:
+        others = dict(self.others_to_solve_for)
+        for fallback in self.prediction.fallbacks:
+            if fallback.name in others:
+                others[fallback.name] = others[fallback.name]._replace(release=fallback.newest)
+        return request._replace(others=others, route=self.route, toolkit=self._toolkit_to_match())
+
+    @cached_property
+    def others_to_solve_for(self) -> Mapping[str, OtherPackage]:
+        """The other packages, and the companions that have GPU code of their own."""
+        others = dict(self.others)
+        for name, requirement in self.requirements.items():
+            if self.matrix.packages.has_gpu_code(name):
+                others[name] = self._companion_as_other(requirement)
+        return others
+
+    def _companion_as_other(self, requirement: MergedRequirement) -> OtherPackage:
+        """Describe a companion with GPU code. xformers follows torch, but vllm is listed for its own sake."""
+        name = requirement.name
+        is_listed = self.matrix.packages[name].pins_companions and requirement.via is None
+        candidate = self.prediction.selected.get(name) if is_listed else None
+        release = candidate.build.release if candidate else None
+        return OtherPackage(name, release, requirement.specifier, line=requirement.line)
 
     def _without_url(self, requirement: MergedRequirement) -> MergedRequirement:
         """Turn a requirement for the URL of an official wheel into one for that wheel's release."""
@@ -312,7 +363,7 @@ class PredictedInstall(RuleContext):
         if "torch" in self.prediction.inherited:
             prediction = self.prediction
         elif self.requirements["torch"].via and is_unpinned:
-            prediction = predict_earlier(self.route, self.target, self.matrix)
+            prediction = predict_earlier(self.route, self.target, self.matrix, self._declared)
         candidate = prediction.selected.get("torch") if prediction else None
         return candidate.build if candidate else None
 

@@ -90,15 +90,47 @@ class InstalledEnvironment(RuleContext):
         result = self.verification.add_on(package) if self.verification else None
         return result is not None and result.verdict == "loads"
 
-    @property
+    @cached_property
     def solve_request(self) -> SolveRequest:
-        """Ask for the installed packages, keeping the release of torch where that can be done."""
+        """Ask for what `install` would put here: the installed torch if it can stay, else one that the files admit."""
         assert self.stack is not None
-        torch = self.stack.torch
-        requirements = {name: MergedRequirement(name) for name in self.stack.packages}
-        requirements["torch"] = MergedRequirement("torch", f"=={torch.version.base_version}")
-        file_variants = self.install.file_variants if self.install else []
-        return self._request(requirements, torch.release, [*file_variants, torch.variant])
+        torch, install = self.stack.torch, self.install
+        release = torch.version.base_version
+        installed = {name: MergedRequirement(name) for name in self.stack.packages}
+        variants = [*(install.file_variants if install else []), torch.variant]
+        if install and self._files_decide(install):
+            request = install.solve_request
+            return request._replace(
+                requirements={**installed, **request.requirements}, others={**self.others, **request.others}
+            )
+        if self._torch_runs():
+            requirements = {**installed, "torch": MergedRequirement("torch", f"=={release}")}
+            return self._request(requirements, torch.release, variants)
+
+        listed = install.solve_request if install else SolveRequest({}, None)
+        request = self._request({**installed, **listed.requirements}, torch.release, variants)
+        others = {**listed.others, **self.others}
+        return request._replace(
+            locked=release, stays_near=True, others=others, route=listed.route, toolkit=self._toolkit_to_match()
+        )
+
+    def _files_decide(self, install: PredictedInstall) -> bool:
+        """Tell whether the files call for a torch of their own, so that nearness to the installed one is no aim."""
+        if any(requirement.name == "torch" for requirement in install.unmet_by(self.stack)):
+            return True
+        if self._torch_runs():
+            return False
+        has_fault = install.prediction.failure is not None or install.torch_is_wrong
+        return has_fault or bool(install.file_variants) or install.locked_release is not None
+
+    def _torch_runs(self) -> bool:
+        """Tell whether the backend has nothing against the installed torch. The rules' advice waits on this answer."""
+        assert self.torch is not None
+        required, compatibility = self.required_backend, self.compatibility
+        if required and not self.asks_for_cpu and self.torch.variant and self.torch.backend is not required:
+            return False
+        lacks_kernels = compatibility.devices("none") or compatibility.devices("compiled-by-driver")
+        return compatibility.driver_gap is None and not lacks_kernels
 
 
 def _closest_install(installs: Sequence[PredictedInstall], stack: Stack | None) -> PredictedInstall | None:

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from torchready.backends.base import Device
 from torchready.backends.cuda import device_of
+from torchready.backends.registry import backend_of
+from torchready.backends.target import Target
 from torchready.matrix.builds import Build
+from torchready.matrix.matrix import Matrix
 from torchready.model.machine import Gpu
 from torchready.model.numbers import dotted
 from torchready.resolve.dependencies import Unmet
@@ -59,6 +62,14 @@ def build_name(build: Build, *, on_pypi: bool = False) -> str:
     if on_pypi:
         build = build._replace(label="")
     return str(package_of(build))
+
+
+def driver_update(variant: str, target: Target, matrix: Matrix) -> str:
+    """Say in a clause how to get a driver that runs a variant."""
+    if target.jetson:
+        return "move to a newer JetPack"
+    floor = backend_of(variant).driver_floor(variant, target, matrix)
+    return f"update the driver to {floor} or newer" if floor else "update the driver"
 
 
 def describe_unmet(unmet: Unmet, install: PredictedInstall) -> str:

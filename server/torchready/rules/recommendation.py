@@ -14,7 +14,7 @@ from torchready.resolve.sharing import combined_target
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import PredictedInstall, RuleContext
-from torchready.rules.messages import build_name, device_names, first_to_change, listed
+from torchready.rules.messages import build_name, device_names, driver_update, first_to_change, listed
 
 _CONDA_CUDA_PACKAGES = ("pytorch-cuda", "cudatoolkit")
 
@@ -25,7 +25,7 @@ def recommendation(context: RuleContext, instead: str = "") -> Advice:
     adviser = conda_adviser(context)
     if adviser and (advice := adviser.another_build(request, target)):
         return Advice(f"{advice.text} Or {instead}.") if instead else advice
-    solution = next(solve(request, target, context.matrix), None) if context.sharing else context.solution
+    solution = next(context.solutions(request, target), None) if context.sharing else context.solution
     if solution is None and isinstance(context, PredictedInstall):
         # Files may have a route for each machine, where an environment holds one build for all.
         solution = context.solution
@@ -38,7 +38,24 @@ def recommendation(context: RuleContext, instead: str = "") -> Advice:
     if name == str(context.torch):
         # A build from source may bear the version of a published one that has other kernels.
         name = f"the published {name}"
-    return Advice(f"Run `torchready install` to get a build that fits, such as {name}{alternative}.", "install")
+    sentence = f"Run `torchready install` to get a build that fits, such as {name}{alternative}."
+    return Advice(" ".join([sentence, *_unmet_demands(solution)]), "install")
+
+
+def move_for(context: RuleContext, package: str) -> str | None:
+    """Say in a clause which torch an add-on has a wheel for, or a runtime fits. None if no torch that runs here."""
+    solution = context.solution_for(package)
+    if solution is None:
+        return None
+    return f"move to {_solution_name(solution, context, on_pypi=_stays_on_pypi(solution, context))}"
+
+
+def _unmet_demands(solution: Solution) -> list[str]:
+    """Return a sentence on the first installed package that rejects the solution, as it does every other one."""
+    for choice in solution.others.values():
+        if choice.unmet:
+            return [f"{choice.name} {choice.release} requires {choice.unmet}, and may not work with it."]
+    return []
 
 
 def _for_all_that_share(context: RuleContext) -> tuple[SolveRequest, Target]:
@@ -56,6 +73,11 @@ def why_nothing_fits(request: SolveRequest, context: RuleContext) -> str:
     target, matrix = context.target, context.matrix
     if context.environment and (clash := describe_clash(request, context.sharing, matrix)):
         return clash
+    if request.others:
+        from torchready.rules.package_clash import describe_package_clash
+
+        if clash := describe_package_clash(request, context):
+            return clash
     return describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix)
 
 
@@ -102,8 +124,7 @@ def _change_to_files(install: PredictedInstall, solution: Solution) -> str:
         return _other_image(solution)
     if install.installer.uses_conda:
         return _other_conda_build(install, solution)
-    names_pytorch_source = bool(install.file_variants or install.prediction.sources.pytorch)
-    stays_on_pypi = solution.on_pypi and not names_pytorch_source
+    stays_on_pypi = _stays_on_pypi(solution, install)
     name = _solution_name(solution, install, on_pypi=stays_on_pypi)
     if solution.moves:
         return f"Move to the nearest release that works here, {name}"
@@ -118,8 +139,14 @@ def _change_to_files(install: PredictedInstall, solution: Solution) -> str:
     return f"Take {name} from {source}"
 
 
+def _stays_on_pypi(solution: Solution, context: RuleContext) -> bool:
+    if not isinstance(context, PredictedInstall):
+        return False
+    return solution.on_pypi and not context.file_variants and not context.prediction.sources.pytorch
+
+
 def _solution_name(solution: Solution, context: RuleContext, *, on_pypi: bool) -> str:
-    """Name a solution's torch, and the pinned companions that must move with it."""
+    """Name a solution's torch, and the companions and other packages that must move with it."""
     moved = [
         f"{name} {build.release}"
         for name, build in solution.builds.items()
@@ -127,6 +154,7 @@ def _solution_name(solution: Solution, context: RuleContext, *, on_pypi: bool) -
         and name in context.requirements
         and not satisfies(build.release, context.requirements[name].public_specifier)
     ]
+    moved += [f"{choice.name} {choice.release}" for choice in solution.moved_others]
     name = build_name(solution.torch, on_pypi=on_pypi)
     return f"{name} with {listed(moved)}" if moved else name
 
@@ -183,19 +211,12 @@ def describe_obstacle(obstacle: Obstacle, request: SolveRequest, target: Target,
     if "python" in kinds:
         steps["Python"] = f"use 64-bit Python {obstacle.target.python}"
     if "driver" in kinds:
-        steps["the driver"] = _driver_update(solution.torch.variant, target, matrix)
+        steps["the driver"] = driver_update(solution.torch.variant, target, matrix)
     verb = "are" if len(steps) > 1 else "is"
     advice = f"No build fits, and {listed(steps)} {verb} in the way: {', '.join(steps.values())}, then take {name}."
     if "python" in kinds and _has_gpu_builds_for_python(target, matrix):
         return f"{advice} To keep this Python, see `torchready doctor --build`."
     return advice
-
-
-def _driver_update(variant: str, target: Target, matrix: Matrix) -> str:
-    if target.jetson:
-        return "move to a newer JetPack"
-    floor = backend_of(variant).driver_floor(variant, target, matrix)
-    return f"update the driver to {floor} or newer" if floor else "update the driver"
 
 
 def _has_gpu_builds_for_python(target: Target, matrix: Matrix) -> bool:

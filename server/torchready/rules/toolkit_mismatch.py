@@ -19,11 +19,17 @@ from torchready.matrix.builds import Build
 from torchready.matrix.toolchain import can_target
 from torchready.matrix.values import is_doubtful, satisfies
 from torchready.model.finding import Finding, Severity
-from torchready.model.numbers import Numbers, dotted
+from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.candidates import installable
 from torchready.resolve.stack import StackPackage
-from torchready.rules.compile_need import comparable_toolkit, toolchain_finding, toolkit_need
+from torchready.rules.compile_need import (
+    brings_toolkit,
+    comparable_toolkit,
+    compile_needs,
+    toolchain_finding,
+    toolkit_need,
+)
 from torchready.rules.context import RuleContext
 
 NAME = "toolkit-mismatch"
@@ -46,6 +52,14 @@ def check(context: RuleContext) -> Iterator[Finding]:
     fact = f"The CUDA toolkit is {dotted(toolkit)} and {torch} is built for CUDA {dotted(cuda)}, so {effect}."
     advice = "That is usually harmless." if severity == "info" else _advice(context, torch, cuda, toolkit)
     yield toolchain_finding(context, NAME, severity, fact, advice, span=need.span)
+
+
+def major_to_match(context: RuleContext) -> int | None:
+    """Return the major version of the machine's toolkit, if that is to compile code. The solver prefers it."""
+    toolkit = parse_numbers(context.machine.toolkit or "")
+    if toolkit is None or not compile_needs(context) or brings_toolkit(context):
+        return None
+    return toolkit[0]
 
 
 def _advice(context: RuleContext, torch: StackPackage, cuda: Numbers, toolkit: Numbers) -> str:

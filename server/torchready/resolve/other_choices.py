@@ -1,0 +1,205 @@
+"""What the solver takes of the packages outside torch's family, beside each build of torch.
+
+It asks three sources: what dependents require (`beside.py`), where an add-on has a wheel (`add_on_wheels.py`), and
+which CUDA a runtime needs (`runtimes.py`). Only the first can rule a build out. The others make it less good.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from torchready.backends.registry import runtime_version
+from torchready.backends.target import Target
+from torchready.matrix.add_on_labels import BuildTag, label_of_wheel, read_wheel_url
+from torchready.matrix.add_ons import AddOnTable
+from torchready.matrix.matrix import Matrix
+from torchready.matrix.values import satisfies, series, version
+from torchready.model.variant import accelerator
+from torchready.project.route import Route
+from torchready.resolve.add_on_wheels import AddOnWheel, is_tied_to_torch, takes_makers_wheel, wheels_for
+from torchready.resolve.beside import Beside, beside_torch
+from torchready.resolve.demands import demands_of, installable_releases
+from torchready.resolve.others import Demand, OtherPackage
+from torchready.resolve.requirements import MergedRequirement
+from torchready.resolve.runtimes import RuntimeFit, runtime_fit
+
+
+class OtherChoice(NamedTuple):
+    """What a solution takes of a package outside torch's family."""
+
+    name: str
+    release: str | None
+    """None where the package is left as it is."""
+    moves: bool = False
+    """Whether its line has to change: it excludes that release, or would fall back to it without saying so."""
+    wheel: AddOnWheel | None = None
+    """The makers' wheel, for an add-on that is tied to one torch."""
+    must_be_built: bool = False
+    """It is tied to one torch, and no wheel for this one is known."""
+    lacks_named_wheel: bool = False
+    """The files take it from its makers' page or URL, and they are known to have no wheel for this torch."""
+    runtime: RuntimeFit = "fits"
+    unmet: str = ""
+    """What an installed package requires and the solution does not give it, such as "torch==2.6.0"."""
+
+    @property
+    def is_tied(self) -> bool:
+        return self.wheel is not None or self.must_be_built
+
+    @property
+    def misfits(self) -> bool:
+        """Whether more than an added library stands between it and working."""
+        return self.must_be_built or self.runtime == "clashes" or bool(self.unmet)
+
+
+class OtherChooser:
+    """Chooses the other packages of one request. What depends only on torch's release is worked out once."""
+
+    def __init__(self, others: Mapping[str, OtherPackage], route: Route | None, target: Target, matrix: Matrix) -> None:
+        self._lines = route.lines if route else ()
+        self._options = route.options if route else ()
+        self._target = target
+        self._matrix = matrix
+        self._companions = {name: other for name, other in others.items() if name in matrix.family}
+        outside = [other for other in others.values() if other.name not in matrix.family]
+        self._installed = [other for other in outside if _is_installed(other)]
+        listed = [other for other in outside if not _is_installed(other) and not other.required_by]
+        self._add_ons = [other for other in listed if self._is_tied(other)]
+        self._dependents = {other.name: other for other in listed if not self._is_tied(other)}
+        self._beside: dict[tuple[str, bool], Beside | None] = {}
+
+    def dependents_beside(self, torch: str, variant: str, *, may_move: bool) -> Beside | None:
+        """Resolve the dependents for a build, or return None if one rules it out.
+
+        Unless they may move, each stays within its line, and takes no older release than it gets today.
+        """
+        if (torch, may_move) not in self._beside:
+            self._beside[torch, may_move] = self._resolve(torch, {}, may_move=may_move)
+        beside = self._beside[torch, may_move]
+        clashing = self._with_clashing_cuda(beside, torch, variant) if beside else []
+        if not clashing:
+            return beside
+        if not may_move:
+            return None
+        fitting = {other.name: self._without_clashing_releases(other, torch, variant) for other in clashing}
+        beside = self._resolve(torch, fitting, may_move=True)
+        return None if beside is None or self._with_clashing_cuda(beside, torch, variant) else beside
+
+    def allows_companion(self, name: str, release: str, torch: str, variant: str, *, may_move: bool) -> bool:
+        """Tell whether a release of a companion such as vllm runs with this CUDA, and is no fall-back unless it may."""
+        other = self._companions.get(name)
+        if other is None:
+            return True
+        return (may_move or not _falls_back(other, release)) and self._fit(other, release, torch, variant) != "clashes"
+
+    def choices(
+        self, beside: Beside, releases: Mapping[str, str], variant: str, *, may_move: bool
+    ) -> dict[str, OtherChoice]:
+        """Return what goes with these releases of torch's family. `may_move` lets an add-on leave its pin."""
+        torch = releases["torch"]
+        choices = [self._installed_choice(other, releases, variant) for other in self._installed]
+        choices += [self._dependent_choice(other, torch, variant) for other in beside.others.values()]
+        choices += [self._add_on_choice(other, torch, variant, may_move=may_move) for other in self._add_ons]
+        choices += self._companion_choices(releases, variant)
+        return {choice.name: choice for choice in choices}
+
+    def _resolve(self, torch: str, specifiers: Mapping[str, str], *, may_move: bool) -> Beside | None:
+        roots = {}
+        for name, other in self._dependents.items():
+            specifier = specifiers.get(name, other.specifier)
+            if other.release and not may_move and _admits(other, other.release):
+                specifier = MergedRequirement(name, specifier).narrowed(f">={other.release}").specifier
+            roots[name] = other._replace(specifier=specifier)
+        return beside_torch(torch, roots, self._target, self._matrix, may_move=may_move, lines=self._lines)
+
+    def _with_clashing_cuda(self, beside: Beside, torch: str, variant: str) -> list[OtherPackage]:
+        """Return the listed dependents, such as sglang, whose own CUDA does not go with the build or the driver."""
+        return [
+            other
+            for other in beside.others.values()
+            if other.name in self._dependents
+            and other.release
+            and self._fit(other, other.release, torch, variant) == "clashes"
+            and any(demand.name == "torch" for demand in self._demands(other, other.release))
+        ]
+
+    def _without_clashing_releases(self, other: OtherPackage, torch: str, variant: str) -> str:
+        releases = installable_releases(other.name, self._target, self._matrix)
+        return ",".join(
+            f"!={release}" for release in releases if self._fit(other, release, torch, variant) == "clashes"
+        )
+
+    def _dependent_choice(self, other: OtherPackage, torch: str, variant: str) -> OtherChoice:
+        if other.release is None:
+            return OtherChoice(other.name, None)
+        listed = self._dependents.get(other.name)
+        moves = listed is not None and (not _admits(listed, other.release) or _falls_back(listed, other.release))
+        return OtherChoice(other.name, other.release, moves, runtime=self._fit(other, other.release, torch, variant))
+
+    def _add_on_choice(self, other: OtherPackage, torch: str, variant: str, *, may_move: bool) -> OtherChoice:
+        name, matrix = other.name, self._matrix
+        if url := other.line.url if other.line and other.line.name == name else None:
+            tag, named = read_wheel_url(name, url, matrix), label_of_wheel(url)
+            if tag is None or named is None or _is_built_for(tag, torch, variant):
+                # A repository or a folder is built on purpose, and a wheel that fits stays, whoever made it.
+                return OtherChoice(name, None)
+            other = other._replace(specifier=f"=={named[0]}")
+        wheels = wheels_for(name, torch, variant, self._target, matrix)
+        for wheel in wheels:
+            if _is_installed(other) or _admits(other, wheel.release):
+                return OtherChoice(name, wheel.release, wheel=wheel)
+        if wheels and may_move:
+            return OtherChoice(name, wheels[0].release, moves=True, wheel=wheels[0])
+        is_named = takes_makers_wheel(name, other.line, self._options, matrix)
+        lack = is_named and AddOnTable(matrix).lack_of_wheel(name, other.release, torch, variant, self._target.platform)
+        return OtherChoice(name, other.release, must_be_built=True, lacks_named_wheel=bool(lack))
+
+    def _installed_choice(self, other: OtherPackage, releases: Mapping[str, str], variant: str) -> OtherChoice:
+        assert other.release is not None
+        torch = releases["torch"]
+        if self._is_tied(other):
+            return self._add_on_choice(other, torch, variant, may_move=False)
+        unmet = (
+            f"{demand.name}{demand.specifier}"
+            for demand in self._demands(other, other.release)
+            if demand.name in releases and not satisfies(releases[demand.name], demand.specifier)
+        )
+        runtime = self._fit(other, other.release, torch, variant)
+        return OtherChoice(other.name, other.release, runtime=runtime, unmet=next(unmet, ""))
+
+    def _companion_choices(self, releases: Mapping[str, str], variant: str) -> Iterator[OtherChoice]:
+        """Yield a choice for a companion only where there is more to say than its build does."""
+        for name, other in self._companions.items():
+            if release := releases.get(name):
+                moves, runtime = _falls_back(other, release), self._fit(other, release, releases["torch"], variant)
+                if moves or runtime != "fits":
+                    yield OtherChoice(name, release, moves, runtime=runtime)
+
+    def _is_tied(self, other: OtherPackage) -> bool:
+        return is_tied_to_torch(other.name, self._matrix, other.release)
+
+    def _fit(self, other: OtherPackage, release: str, torch: str, variant: str) -> RuntimeFit:
+        return runtime_fit(other.name, release, other.extras, variant, torch, self._target, self._matrix)
+
+    def _demands(self, other: OtherPackage, release: str) -> Sequence[Demand]:
+        return demands_of(other, release, self._target, self._matrix) or ()
+
+
+def _is_installed(other: OtherPackage) -> bool:
+    return other.release is not None and (other.inherited or other.line is None)
+
+
+def _is_built_for(tag: BuildTag, torch: str, variant: str) -> bool:
+    """Tell whether a wheel's label leaves room for a build of torch."""
+    torch_series = series(version(torch))
+    suits_torch = not tag.torch or tag.torch == torch_series or (tag.or_newer and tag.torch < torch_series)
+    suits_backend = tag.accelerator in (None, accelerator(variant))
+    return suits_torch and suits_backend and tag.cuda[:1] in ((), runtime_version(variant)[:1])
+
+
+def _admits(other: OtherPackage, release: str) -> bool:
+    return satisfies(release, MergedRequirement(other.name, other.specifier).public_specifier)
+
+
+def _falls_back(other: OtherPackage, release: str) -> bool:
+    """Tell whether a line admits a release, though it is older than the one that the user gets or means."""
+    return other.release is not None and version(release) < version(other.release) and _admits(other, release)
