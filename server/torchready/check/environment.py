@@ -93,5 +93,7 @@ def _is_already_installed(finding: Finding, install: PredictedInstall, context: 
         return finding.severity == "warning" and "numpy" in packages
     if finding.topic != "pins" or rule_of(finding).stage is Stage.LINES:
         return False
+    if finding.data.package and finding.data.package not in context.matrix.family:
+        return finding.data.package in packages
     names_by_span = {requirement.span: name for name, requirement in install.requirements.items()}
     return names_by_span.get(finding.span, "torch") in context.installed.packages

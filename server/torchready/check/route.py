@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from torchready.backends.registry import required_backend
 from torchready.backends.target import possible_pythons
+from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding
+from torchready.model.text import Span
 from torchready.project.route import Route
 from torchready.resolve.candidates import Candidate
 from torchready.resolve.context import CheckContext, allows_python
+from torchready.resolve.solve import fitting
 from torchready.rules import wrong_package_name
 from torchready.rules.context import PredictedInstall
 from torchready.rules.registry import Category, Stage, rule_of
@@ -84,7 +87,8 @@ def _lacks_wheels_for_python(install: PredictedInstall) -> bool:
 def _judge(install: PredictedInstall) -> RouteResult:
     findings = check_lines(install)
     if install.requirements and not _bad_line_hides_build(install, findings):
-        findings += [_with_assumed_python(finding, install) for finding in check_install(install)]
+        found = (_on_forcing_line(finding, install) for finding in check_install(install))
+        findings += [_with_assumed_python(finding, install) for finding in found]
     elif not install.requirements and install.stack:
         # This step does not ask for torch, but what it adds has to work with the torch that is there.
         own_spans = {line.span for line in install.prediction.lines}
@@ -104,6 +108,8 @@ def _is_inherited(finding: Finding, install: PredictedInstall) -> bool:
     rule, inherited = rule_of(finding), install.prediction.inherited
     if rule.category is Category.LINE:
         return False
+    if "torch" in inherited and finding.span in _spans_of_earlier_packages(install):
+        return True
     if rule.stage is Stage.COMPANIONS:
         own_spans = {requirement.span for name, requirement in install.requirements.items() if name not in inherited}
         return finding.span not in own_spans
@@ -113,8 +119,12 @@ def _is_inherited(finding: Finding, install: PredictedInstall) -> bool:
     if finding.span is None:
         return True
     # Where `flash-attn` pulls torch in, a fault of flash-attn itself stands on torch's line too.
-    is_about_the_puller = torch.via is not None and rule.category is Category.PACKAGE
+    is_about_the_puller = torch.via is not None and (rule.category is Category.PACKAGE or rule.stage is Stage.DEMANDS)
     return finding.span == torch.span and not is_about_the_puller
+
+
+def _spans_of_earlier_packages(install: PredictedInstall) -> set[Span]:
+    return {other.line.span for other in install.prediction.others.values() if other.inherited and other.line}
 
 
 def _bad_line_hides_build(install: PredictedInstall, line_findings: list[Finding]) -> bool:
@@ -134,6 +144,23 @@ def _bad_line_hides_build(install: PredictedInstall, line_findings: list[Finding
         if line.kind != "ignored-requirement" and "://" in line.text and not line.text.startswith("http"):
             return True
     return False
+
+
+def _on_forcing_line(finding: Finding, install: PredictedInstall) -> Finding:
+    """Move a misfit with the GPU or the driver to the line of the package that rules out the torch which would fit."""
+    demands = [demand for demand in install.prediction.demands if demand.name == "torch" and demand.line]
+    torch = install.requirements["torch"]
+    if not demands or torch.is_pinned or not finding.fails or not rule_of(finding).disproved_by:
+        return finding
+    # An installed torch with the same fault is reported on torch's line, and the two are to be one finding.
+    if finding.span != torch.span or (install.installed and not torch.via):
+        return finding
+    solution = install.solution or next(fitting(install.target, install.matrix), None)
+    forcing = next((one for one in demands if solution and not satisfies(solution.torch.release, one.specifier)), None)
+    if forcing is None or forcing.line is None:
+        return finding
+    fact = f"{finding.fact} {forcing.by} {forcing.release} requires {forcing}."
+    return finding._replace(fact=fact, span=forcing.line.span)
 
 
 def _with_assumed_python(finding: Finding, install: PredictedInstall) -> Finding:

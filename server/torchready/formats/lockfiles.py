@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from torchready.formats.requirement import fixed_requirement, parse_marker
 from torchready.formats.source_text import SourceText
 from torchready.formats.toml_positions import Key, Toml, toml_of
-from torchready.formats.toml_requirements import valid_markers
+from torchready.formats.toml_requirements import as_specifier, valid_markers
 from torchready.model.requirement import PYPI_BY_NAME, InstallerOption, LockEntry, Manifest
 from torchready.model.text import Document
 from torchready.model.urls import is_pypi_file
@@ -37,6 +37,7 @@ def _lock_entry(toml: Toml, package: Key) -> LockEntry:
         # What turns on an extra is settled by the source that the extra has.
         markers=tuple(valid_markers(condition for condition in conditions if "extra" not in condition)),
         needs=tuple(map(canonicalize_name, _dependency_names(toml, (*package, "dependencies")))),
+        requires=tuple(_requirements(toml, (*package, "dependencies"))),
     )
 
 
@@ -49,6 +50,28 @@ def _dependency_names(toml: Toml, key: Key) -> Iterator[str]:
         text = toml.text(*item) if isinstance(toml.get(*item), str) else toml.text(*item, "name")
         name = _NAME.match(text)
         yield name.group() if name else ""
+
+
+def _requirements(toml: Toml, key: Key) -> Iterator[str]:
+    """Write the dependencies as metadata does. Poetry and PDM keep their ranges, and uv only their markers."""
+    dependencies = toml.get(*key)
+    if isinstance(dependencies, dict):
+        for name, entry in dependencies.items():
+            for item in entry if isinstance(entry, list) else [entry]:
+                fields = item if isinstance(item, dict) else {"version": item}
+                specifier = as_specifier(str(fields.get("version", "")))
+                yield _requirement(name, fields.get("extras"), specifier, fields.get("markers"))
+    elif isinstance(dependencies, list):
+        for item in dependencies:
+            if isinstance(item, dict):
+                yield _requirement(str(item.get("name")), item.get("extra"), "", item.get("marker"))
+            else:
+                yield str(item)
+
+
+def _requirement(name: str, extras: object, specifier: str, marker: object) -> str:
+    brackets = f"[{','.join(map(str, extras))}]" if isinstance(extras, list) else ""
+    return f"{name}{brackets}{specifier}; {marker}" if marker else f"{name}{brackets}{specifier}"
 
 
 def parse_pipenv_lock(document: Document) -> tuple[LockEntry, ...]:

@@ -63,13 +63,14 @@ def _read_demands(
     target = platform_target(platform, python)
     return tuple(
         Demand(requirement.name, str(requirement.specifier), frozenset(map(canonicalize_name, requirement.extras)))
-        for requirement in filter(None, map(_parsed, requires))
+        for requirement in filter(None, map(parse_demand, requires))
         if any(target.applies(requirement.marker, extra) for extra in ("", *extras))
     )
 
 
 @lru_cache(maxsize=4096)
-def _parsed(text: str) -> Requirement | None:
+def parse_demand(text: str) -> Requirement | None:
+    """Parse a requirement from metadata, with its name normalised. Return None if it is invalid."""
     try:
         requirement = Requirement(text)
     except InvalidRequirement:

@@ -68,7 +68,7 @@ def resolve_with_dependents(
         demand
         for name in requirements
         for demand in choices.demands.get(name, ())
-        if demand.by and demand.specifier and not _is_torchs_own(demand, resolver)
+        if demand.by and demand.specifier and not matrix.packages[demand.by].has_index_builds
     )
     asked = asked._replace(requirements=requirements, others=others_in(choices, offers), demands=demands)
     if not requirements:
@@ -77,7 +77,9 @@ def resolve_with_dependents(
         return refused
 
     chosen = {name: release for name in requirements if (release := choices.chosen.get(name, Offer(None)).release)}
-    narrowed = {name: _narrowed(requirement, demands) for name, requirement in requirements.items()}
+    # `select_releases` sees by itself what a companion requires of torch.
+    unseen = [demand for demand in demands if demand.name != "torch" or demand.by not in matrix.family]
+    narrowed = {name: _narrowed(requirement, unseen) for name, requirement in requirements.items()}
     prediction = resolve_family(asked._replace(requirements=narrowed), resolver._replace(chosen=chosen))
     fallbacks = () if prediction.failure else tuple(find_fallbacks(outcome.search, choices, matrix))
     return prediction._replace(requirements=requirements, fallbacks=fallbacks)
@@ -115,12 +117,7 @@ def _refused(
     return own._replace(clashes=beyond)
 
 
-def _is_torchs_own(demand: Demand, resolver: WheelResolver) -> bool:
-    """Tell whether a demand is a companion's on torch, which `select_releases` sees by itself."""
-    return demand.name == "torch" and demand.by in resolver.matrix.family
-
-
-def _narrowed(requirement: MergedRequirement, demands: tuple[Demand, ...]) -> MergedRequirement:
+def _narrowed(requirement: MergedRequirement, demands: list[Demand]) -> MergedRequirement:
     own = [demand for demand in demands if demand.name == requirement.name]
     if not own or requirement.is_pinned:
         return requirement

@@ -7,7 +7,7 @@ from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.published import ReleaseGroup
 from torchready.matrix.values import Evidence, satisfies, specifier, version
-from torchready.resolve.demands import group_of, has_file_for, may_overlap, python_meets, read_demands
+from torchready.resolve.demands import group_of, has_file_for, may_overlap, parse_demand, python_meets, read_demands
 from torchready.resolve.others import Demand
 from torchready.resolve.requirements import MergedRequirement, exact_version
 
@@ -117,9 +117,4 @@ def beyond_torch(name: str, release: str, matrix: Matrix) -> tuple[str, ...]:
     """Return what a companion such as vllm requires of other packages than torch."""
     group = group_of(name, release, matrix) if not matrix.packages[name].has_index_builds else None
     requires = group.requires or () if group else ()
-    return tuple(text for text in requires if not _is_about_torch(text))
-
-
-def _is_about_torch(requirement: str) -> bool:
-    rest = requirement.removeprefix("torch")
-    return rest != requirement and rest[:1] in " ;<>=!~[("
+    return tuple(text for text in requires if (demand := parse_demand(text)) and demand.name != "torch")

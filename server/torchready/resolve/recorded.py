@@ -1,22 +1,18 @@
 """The releases that an installer keeps if it can: those that are installed or locked, with their requirements."""
 
-import re
 from collections.abc import Iterable, Mapping
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.published import ReleaseGroup
-from torchready.matrix.values import version
+from torchready.matrix.values import satisfies, version
 from torchready.model.contents import DeclaredRelease
 from torchready.model.requirement import LockEntry
-from torchready.project.route import Route
-from torchready.resolve.demands import group_of
+from torchready.project.route import LockEntries, Route
+from torchready.resolve.demands import group_of, parse_demand
 from torchready.resolve.others import OtherPackage
-
-_NAME = re.compile(r"[A-Za-z0-9._-]*")
 
 
 def recorded_releases(
@@ -47,32 +43,36 @@ def recorded_releases(
 
 def names_directly(group: ReleaseGroup, name: str) -> bool:
     """Tell whether some releases require a package, on any machine and with any extra."""
-    return any(_name_in(text) == name for text in group.requires or ())
-
-
-def _name_in(requirement: str) -> str:
-    match = _NAME.match(requirement)
-    return canonicalize_name(match.group() if match else "")
+    return any(one.name == name for one in filter(None, map(parse_demand, group.requires or ())))
 
 
 def _locked(route: Route, target: Target, matrix: Matrix) -> dict[str, ReleaseGroup]:
     recorded = {}
     for name in _leading_to_the_stack(route.locked.by_name, matrix):
-        entries = [entry for entry in route.locked.by_name[name] if _holds(entry, target)]
-        if not entries:
-            continue
-        entry = max(entries, key=lambda entry: version(entry.version))
-        release = version(entry.version).public
-        known = group_of(name, release, matrix) if entry.source is None or _is_pypi(entry.source, matrix) else None
-        # uv's lock has no ranges, but it also names the packages that the matrix does not follow.
-        ranges = known.requires or () if known else ()
-        needed = [text for text in ranges if _name_in(text) in entry.needs or "extra" in text]
-        recorded[name] = ReleaseGroup((release,), (*needed, *(entry.requires or entry.needs)))
+        if entries := [entry for entry in route.locked.by_name[name] if _holds(entry, target)]:
+            entry = max(entries, key=lambda entry: version(entry.version))
+            recorded[name] = ReleaseGroup((version(entry.version).public,), _requires(entry, route.locked, matrix))
     return recorded
 
 
-def _is_pypi(address: str, matrix: Matrix) -> bool:
-    return matrix.indexes.is_pypi(address)
+def _requires(entry: LockEntry, locked: LockEntries, matrix: Matrix) -> tuple[str, ...] | None:
+    """Return a locked release's requirements: the lock's own, and the matrix's for the ranges that uv leaves out."""
+    is_from_index = entry.source is None or matrix.indexes.is_pypi(entry.source)
+    known = group_of(entry.name, version(entry.version).public, matrix) if is_from_index else None
+    own = entry.requires or entry.needs
+    if known is None or known.requires is None:
+        return own or None
+    return (*(text for text in known.requires if _lock_obeys(text, locked)), *own)
+
+
+def _lock_obeys(text: str, locked: LockEntries) -> bool:
+    """Tell whether the lock meets a requirement. If not, the project has set it aside in a way of its own."""
+    requirement = parse_demand(text)
+    if requirement is None:
+        return False
+    versions = [entry.version for entry in locked.by_name.get(requirement.name, ())]
+    # An entry without a version stands for one that is about to be locked again.
+    return any(not _public(one) or satisfies(one, str(requirement.specifier)) for one in versions)
 
 
 def _holds(entry: LockEntry, target: Target) -> bool:

@@ -1,15 +1,114 @@
 """Another package's requirement on torch or a companion cannot be met, or silently forces an old release of it.
 
-The installer then refuses the install, or goes back through that package's releases until one admits the torch.
+Packages such as whisperx, vllm, sglang and unsloth name the torch that they need. Where no release that the file
+admits can have it, the installer refuses the install. The same goes for what they require of triton, and of each other.
+
+```
+torch==2.9.1
+pyannote.audio==4.0.2    # requires torch==2.8.0
+```
+
+A package that is not pinned does not fail. The installer goes back through its releases to one from before it capped
+torch, which was never tried with so new a torch. That is a warning. An old release beside an old torch is not reported.
+
+```
+torch==2.16.0
+whisperx                 # its newest releases require torch~=2.8.0
+```
+
+The fix moves torch or the package to the nearest releases that agree. An installed package beside a torch that its
+metadata forbids is not reported, since people install it so on purpose, with `--no-deps`.
 """
 
 from collections.abc import Iterator
 
-from torchready.model.finding import Finding
-from torchready.rules.context import RuleContext
+from torchready.matrix.values import is_doubtful
+from torchready.model.finding import Advice, Finding, FindingData, Severity
+from torchready.model.requirement import RequirementLine
+from torchready.resolve.others import Demand, DemandClash, FallBack
+from torchready.resolve.requirements import exact_version
+from torchready.rules.context import PredictedInstall, RuleContext
+from torchready.rules.messages import listed
+from torchready.rules.recommendation import recommendation
 
 NAME = "dependency-conflict"
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    yield from ()
+    if not isinstance(context, PredictedInstall):
+        return
+    for clash in _one_for_each_line(context.prediction.clashes):
+        yield _refusal(context, clash)
+    for fallback in context.prediction.fallbacks:
+        yield _silent_fallback(context, fallback)
+
+
+def _one_for_each_line(clashes: tuple[DemandClash, ...]) -> list[DemandClash]:
+    """Keep one clash of a package that pins both torch and torchaudio: the one on torch, which the other follows."""
+    kept: dict[str, DemandClash] = {}
+    for clash in sorted(clashes, key=lambda clash: clash.demand.name != "torch"):
+        kept.setdefault(_blamed(clash).path[0], clash)
+    return list(kept.values())
+
+
+def _blamed(clash: DemandClash) -> Demand:
+    """Return the side that a dependent has, where torch's own pin on triton is the other."""
+    sides = [side for side in (clash.demand, *clash.against) if side.path]
+    return next((side for side in sides if side.by != "torch"), clash.demand)
+
+
+def _refusal(install: PredictedInstall, clash: DemandClash) -> Finding:
+    blamed = _blamed(clash)
+    sides = [blamed, *(side for side in (clash.demand, *clash.against) if side is not blamed)]
+    clauses = [_describe(side) for side in sides]
+    if len(sides) == 1:
+        clauses.append("no release meets that")
+    is_certain = not any(is_doubtful(side.evidence) for side in sides) and not install.prediction.sources.unknown
+    outcome = "will refuse" if is_certain else "is likely to refuse"
+    fact = f"{', and '.join(clauses)}, so {install.tool} {outcome} the install."
+    if unpinned := [side.path[0] for side in sides if side.path and not _is_pinned(side.line)]:
+        fact += f" No other release of {listed(dict.fromkeys(unpinned))} that the file admits fits either."
+    return _finding(install, "error" if is_certain else "warning", fact, _advice(install, sides), blamed)
+
+
+def _silent_fallback(install: PredictedInstall, fallback: FallBack) -> Finding:
+    cap = fallback.cap
+    if fallback.against:
+        reason = " and ".join(map(_describe, fallback.against))
+    else:
+        reason = f"{install.tool} has chosen a newer {cap.name} by then"
+    fact = (
+        f"{_describe(cap)}, and {reason}, so {install.tool} silently goes back to a release of {fallback.name} older"
+        f" than {fallback.older_than}, from before it limited {cap.name}."
+    )
+    if any(side.line and side.line.specifier for side in fallback.against):
+        return _finding(install, "warning", fact, recommendation(install), cap)
+    return _finding(install, "warning", fact, Advice(f"Ask for {fallback.name}>={fallback.newest}."), cap)
+
+
+def _advice(install: PredictedInstall, sides: list[Demand]) -> Advice:
+    """Recommend a set that works. Where the file itself limits a package beside torch, that line is the one to go."""
+    name = sides[0].name
+    if name in install.matrix.family or all(side.path for side in sides):
+        return recommendation(install)
+    return Advice(f"Use {sides[0]}, or leave {name} to {sides[0].by}.")
+
+
+def _describe(demand: Demand) -> str:
+    if not demand.path:
+        return f"the file asks for {demand}"
+    package = f"{demand.by} {demand.release}" if demand.release else demand.by
+    if len(demand.path) > 1:
+        package += f", which {demand.path[0]} brings,"
+    return f"{package} requires {demand}"
+
+
+def _is_pinned(line: RequirementLine | None) -> bool:
+    return line is not None and bool(line.url or exact_version(str(line.specifier)))
+
+
+def _finding(install: PredictedInstall, severity: Severity, fact: str, advice: Advice, demand: Demand) -> Finding:
+    """Make a finding on the line that leads to a demand."""
+    finding = install.finding(NAME, severity, fact, advice)
+    span = demand.line.span if demand.line else finding.span
+    return finding._replace(span=span, data=FindingData(package=demand.path[0]))

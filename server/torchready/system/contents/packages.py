@@ -107,10 +107,9 @@ def declared_requirements(
     package: RecordedPackage, files: StampedFiles, only: Collection[str] | None = None
 ) -> Iterator[Requirement]:
     """Yield what a package requires on any platform and for any extra, or `only` some names. Names are normalised."""
-    files.size(f"{package.metadata}/METADATA")
-    for text in read_distribution(MetadataEntry(package.metadata, package.name, package.version)).requires:
+    for name, text in declared_texts(package, files):
         # Parsing is slow, and a large environment has thousands of these lines.
-        if only is not None and canonicalize_name(_AFTER_NAME.split(text, maxsplit=1)[0]) not in only:
+        if only is not None and name not in only:
             continue
         try:
             requirement = Requirement(text)
@@ -118,3 +117,10 @@ def declared_requirements(
             continue
         requirement.name = canonicalize_name(requirement.name)
         yield requirement
+
+
+def declared_texts(package: RecordedPackage, files: StampedFiles) -> Iterator[tuple[str, str]]:
+    """Yield each of a package's requirements unparsed, after the normalised name that it starts with."""
+    files.size(f"{package.metadata}/METADATA")
+    for text in read_distribution(MetadataEntry(package.metadata, package.name, package.version)).requires:
+        yield canonicalize_name(_AFTER_NAME.split(text, maxsplit=1)[0]), text

@@ -9,6 +9,7 @@ from torchready.model.environment import Environment
 from torchready.system.contents.add_ons import judge_packages
 from torchready.system.contents.conflicts import find_conflicts
 from torchready.system.contents.damage import find_damage
+from torchready.system.contents.dependents import installed_dependents
 from torchready.system.contents.gpu_code import torch_gpu_code, with_gpu_code
 from torchready.system.contents.packages import Reading, read_packages
 from torchready.system.contents.parts import is_made_for_gpu
@@ -54,6 +55,7 @@ def read_contents(reading: Reading) -> Contents:
         required_by=required_by(in_conflict, reading),
         library_folders=library_folders,
         limits=tuple(limits_on(failing_runtimes, reading)),
+        dependents=tuple(installed_dependents(reading)),
     )
 
 
