@@ -49,3 +49,22 @@ def matrix_with(companions):
 
 def _row(version, requires):
     return {"version": version, "requires": requires, "wheels": {"any": "py3"}, "evidence": "seen", "source": "pypi"}
+
+
+def matrix_publishing(packages):
+    """Add packages outside torch's family. Each maps its releases, oldest first, to their requirements.
+
+    In place of a list of requirements there may be a row, as the files in `published/` have them.
+    """
+    files = {f"published/{name}": {"releases": list(_published_rows(releases))} for name, releases in packages.items()}
+    facts = MATRIX.data("packages")
+    files["packages"] = facts | {"pulls_in": facts["pulls_in"] | dict.fromkeys(packages, "")}
+    return Matrix(lambda name: files[name] if name in files else MATRIX.data(name))
+
+
+def _published_rows(releases):
+    before = []
+    for versions, entry in releases.items():
+        row = entry if isinstance(entry, dict) else {"adds": entry}
+        yield {"versions": versions, "drops": before, "wheels": {"any": "py3"}, "requires_python": ""} | row
+        before = row.get("adds", [])

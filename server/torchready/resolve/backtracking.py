@@ -211,11 +211,12 @@ class Search:
             if demand in earlier:
                 continue
             chosen = after.chosen.get(demand.name)
-            is_met = chosen is not None and admits(specifiers_of([demand]), chosen.release or "0") and chosen.release
+            release = chosen.release if chosen else None
+            is_met = release is not None and admits(specifiers_of([demand]), release)
             if not is_met and not self.can_meet(demand.name, [*earlier, demand]):
                 against = self.opposing(demand, earlier)
                 return _Conflict(_makers([demand, *against]), DemandClash(demand, against))
-            if chosen and chosen.release and not is_met and excluded is None:
+            if release and not is_met and excluded is None:
                 excluded = _Conflict(_makers([demand]) | {demand.name}, None, demand.name)
             has_new_extras = not demand.extras <= after.extras(demand.name)
             demands[demand.name] = (*earlier, demand)
@@ -253,6 +254,19 @@ class Search:
         position = self._position.get(name, len(self._position))
         order = (not _is_pinned(demands), not _is_capped(demands), position, is_free, name)
         return self._late.get(name, 0), name not in self._early, *order
+
+
+def search_for(wanted: Wanted, offers: Offers, patience: int = 0) -> tuple[Search, Choices | DemandClash | None]:
+    """Run a search, and if it fails again with the releases that have no file for the machine. Raises TooManyTries.
+
+    A clash is thus always one of requirements. A missing wheel is explained by the rules on builds.
+    """
+    search = Search(wanted, offers, patience)
+    found = search.run()
+    if isinstance(found, Choices):
+        return search, found
+    search = Search(wanted, offers, patience, any_files=True)
+    return search, search.run()
 
 
 def _makers(demands: Iterable[Demand]) -> frozenset[str]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.model.requirement import RequirementLine
-from torchready.resolve.backtracking import Choices, Search, TooManyTries, Wanted
+from torchready.resolve.backtracking import Choices, TooManyTries, Wanted, search_for
 from torchready.resolve.fallbacks import find_fallbacks
 from torchready.resolve.offers import Offer, Offers, Specifiers, admits, beyond_torch, specifiers_of, unlisted
-from torchready.resolve.others import Demand, DemandClash, OtherPackage
+from torchready.resolve.others import Demand, OtherPackage
 from torchready.resolve.wanted import others_in, wanted_by
 
 
@@ -50,10 +50,13 @@ def beside_torch(
     limits = wanted_by([line for line in lines if line.constraint], target, offers)
     moved: frozenset[str] = frozenset()
     while True:
-        search, outcome = _search(_wanted(torch, roots, limits, moved), offers)
+        try:
+            search, outcome = search_for(_wanted(torch, roots, limits, moved), offers)
+        except TooManyTries:
+            return None
         if isinstance(outcome, Choices):
-            blamed = [fallback.name for fallback in find_fallbacks(search, outcome, matrix)]
-            return None if blamed else _beside(outcome, others, offers, moved)
+            falls_back = any(find_fallbacks(search, outcome, matrix))
+            return None if falls_back else _beside(outcome, others, offers, moved)
         sides = (outcome.demand, *outcome.against) if outcome else ()
         blamed = [(*side.path, side.name)[0] for side in sides]
         movable = [name for name in blamed if name in roots and roots[name].specifier and name not in moved]
@@ -70,18 +73,6 @@ def _wanted(torch: str, roots: Mapping[str, OtherPackage], limits: Wanted, moved
     # The caller moves the lines of torch and its companions, so those limit nothing here.
     kept = [limit for limit in limits.lines if limit.name != "torch" and limit.name not in moved]
     return limits._replace(lines=[Demand("torch", f"=={torch}"), *asked, *kept])
-
-
-def _search(wanted: Wanted, offers: Offers) -> tuple[Search, Choices | DemandClash | None]:
-    search = Search(wanted, offers)
-    try:
-        outcome = search.run()
-        if not isinstance(outcome, Choices):
-            search = Search(wanted, offers, any_files=True)
-            outcome = search.run()
-    except TooManyTries:
-        return search, None
-    return search, outcome
 
 
 def _beside(choices: Choices, asked: Mapping[str, OtherPackage], offers: Offers, moved: frozenset[str]) -> Beside:

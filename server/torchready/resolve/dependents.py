@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torchready.matrix.builds import Build
 from torchready.matrix.published import ReleaseGroup
 from torchready.model.requirement import PYPI_BY_NAME
-from torchready.resolve.backtracking import Choices, Search, TooManyTries, Wanted
+from torchready.resolve.backtracking import Choices, Search, TooManyTries, Wanted, search_for
 from torchready.resolve.candidates import CandidateFinder
 from torchready.resolve.failures import ResolutionFailure, Unpredictable, diagnose
 from torchready.resolve.fallbacks import find_fallbacks
@@ -90,11 +90,9 @@ def _search(wanted: Wanted, offers: Offers, resolver: WheelResolver) -> _Outcome
     patience = resolver.route.profile.conflicts_before_reordering
     clashes: list[DemandClash] = []
     while True:
-        for any_files in (False, True):
-            search = Search(wanted, offers, patience, any_files=any_files)
-            found = search.run()
-            if isinstance(found, Choices):
-                return _Outcome(search, found, tuple(clashes))
+        search, found = search_for(wanted, offers, patience)
+        if isinstance(found, Choices):
+            return _Outcome(search, found, tuple(clashes))
         if found is None or (found.demand.by, found.demand.name) in wanted.waived:
             return None
         clashes.append(found)
@@ -145,7 +143,7 @@ def _requirements(
 
 def _is_not_pulled_in(requirement: MergedRequirement, choices: Choices, resolver: WheelResolver) -> bool:
     """Tell whether only other releases of its dependent require a package. Else it may come indirectly."""
-    dependent = requirement.via.name if requirement.via else None
+    dependent = requirement.via.name if requirement.via else ""
     if dependent not in choices.chosen or resolver.route.locked:
         return False
     return any(names_directly(group, requirement.name) for group in resolver.matrix.packages[dependent].published)

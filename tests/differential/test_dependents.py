@@ -1,0 +1,124 @@
+"""Real pip and uv resolve packages that cap torch, and fall back on their old releases, as torchready predicts."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.differential.world import PACKAGES
+from tests.resolve.made_up import matrix_publishing, predicted
+from tests.support.index import PYPI, Wheel, installer_environ
+from torchready.backends.target import platform_target
+from torchready.formats.toml import parse_toml
+from torchready.model.machine import Python
+
+TARGET = platform_target("linux-x86_64", Python((3, 12, 4)))
+SAMPLES = int(os.environ.get("TORCHREADY_TEST_SAMPLES", "12"))
+MADE_UP = {
+    "speech": {
+        "1.0 1.1": ["torch", "decoder<2"],
+        "2.0 2.1 2.2 2.3 2.4 2.5": ["torch~=2.5.0", "torchaudio~=2.5.0", "decoder>=2", "voices; extra == 'all'"],
+    },
+    "decoder": {"1.0": [], "2.0": []},
+    "voices": {"0.9": ["torch>=2.2"], "1.0": ["torch==2.5.0"]},
+    "trainer": {"1.0": ["torch>=1.13"], "2.0 2.1": ["torch>=2.6"]},
+    "tuner": {"1.0": ["torch", "trainer"], "1.1 1.2": ["torch<2.8", "trainer"]},
+    "server": {
+        "0.1": ["torch>=2"],
+        "0.2 0.3": ["torch==2.4.0", "torchvision==0.19.0", "trainer<2"],
+        "0.4 0.5 0.6": ["torch==2.7.1", "torchvision==0.22.1", "trainer"],
+    },
+    "wrapper": {"1.0": ["speech<2"], "2.0": ["speech>=2"]},
+    "seeing": {"1.0": ["torch", "torchvision"]},
+}
+MATRIX = matrix_publishing(MADE_UP)
+LINES = {
+    "torch": ["", "", "==2.4.0", "==2.5.1", "==2.7.1", "==2.9.1", ">=2.6", "<2.8"],
+    "torchvision": [""],
+    "torchaudio": [""],
+    "speech": ["", "", "[all]", "==2.1", ">=2"],
+    "voices": ["", "==1.0"],
+    "trainer": ["", "", "==2.0"],
+    "tuner": ["", "", "==1.2"],
+    "server": ["", "", ">=0.2", "==0.3"],
+    "wrapper": [""],
+    "seeing": [""],
+    "decoder": ["", "<2"],
+}
+
+
+@pytest.fixture(scope="module")
+def index(world):
+    for name, releases in MADE_UP.items():
+        for versions, requires in releases.items():
+            wheels = (Wheel(f"{name}-{version}-py3-none-any.whl", sorted(requires)) for version in versions.split())
+            world.index.add(PYPI, *wheels)
+    return world.index
+
+
+def installed_by(installer, text, index, folder, system="linux"):
+    """The version of each package that comes, or None when the install fails."""
+    file = folder / "for-installer.txt"
+    file.write_text(text)
+    if installer == "pip":
+        platforms = [f"manylinux_2_{minor}_x86_64" for minor in (5, 17, 28)] + ["manylinux1_x86_64", "linux_x86_64"]
+        command = [sys.executable, Path(__file__).with_name("pip_as.py"), system, "3.12", "install", "-r", file]
+        command += ["--dry-run", "--quiet", "--report", "-", "--ignore-installed", "--only-binary", ":all:"]
+        command += ["--python-version", "3.12.4"]
+        command += [f"--platform={platform}" for platform in (platforms if system == "linux" else ["win_amd64"])]
+    else:
+        command = ["uv", "pip", "compile", file, "--format", "pylock.toml", "--python", sys.executable]
+        command += ["--python-version", "3.12.4", "--only-binary", ":all:"]
+        command += ["--python-platform", "x86_64-manylinux_2_28" if system == "linux" else "windows"]
+    done = subprocess.run(command, env=installer_environ(index, folder), capture_output=True, text=True)
+    if done.returncode:
+        assert "conflict" in done.stderr or "No solution" in done.stderr, done.stderr
+        return None
+    if installer == "pip":
+        packages = [item["metadata"] for item in json.loads(done.stdout)["install"]]
+    else:
+        packages = parse_toml(done.stdout, "pylock.toml")["packages"]
+    return {package["name"]: package["version"] for package in packages}
+
+
+def assert_agreement(installer, lines, index, folder):
+    prediction = predicted(*lines, target=TARGET, matrix=MATRIX, installer=installer)
+    foreseen = {name: candidate.build.release for name, candidate in prediction.selected.items()}
+    foreseen |= {name: other.release for name, other in prediction.others.items()}
+    real = installed_by(installer, "\n".join(lines), index, folder)
+    assert (None if prediction.failure else foreseen) == real, f"{installer} {' '.join(lines)}"
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "torch speech",
+        "torch tuner",
+        "tuner torch",
+        "torch==2.7.1 speech",
+        "torch==2.7.1 speech>=2",
+        "torch torchvision speech",
+        "speech torch torchvision",
+        "decoder wrapper speech[all]",
+        "trainer server",
+        "torch==2.5.1 server",
+        "server==0.3 speech==2.1",
+    ],
+)
+def test_the_installer_agrees(index, tmp_path, installer, lines):
+    assert_agreement(installer, lines.split(), index, tmp_path)
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize("seed", range(SAMPLES))
+def test_the_installer_agrees_on_a_generated_file(index, tmp_path, installer, seed):
+    chance = random.Random(seed)
+    names = chance.sample(list(LINES), chance.randint(2, 4))
+    if set(names) <= {*PACKAGES, "decoder"}:
+        names.append("speech")
+    assert_agreement(installer, [name + chance.choice(LINES[name]) for name in names], index, tmp_path)
