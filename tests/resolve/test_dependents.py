@@ -108,7 +108,7 @@ def test_an_index_without_the_demanded_torch_fails_in_the_dependents_name():
     ("lines", "demands"),
     [
         ("torch==2.6.0 voices", ["torch==2.5.0"]),
-        ("torch==2.6.0 wrapper", ["torch~=2.5.0", "torchaudio~=2.5.0"]),
+        ("torch==2.6.0 wrapper", ["torch~=2.5.0"]),
         ("voices trainer==2.0", ["torch==2.5.0"]),
         ("speech==2.0 decoder==1.0", ["decoder>=2"]),
         ("torch==2.5.1 kernels", ["triton>=3.3"]),

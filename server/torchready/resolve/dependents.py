@@ -96,7 +96,9 @@ def _search(wanted: Wanted, offers: Offers, resolver: WheelResolver) -> _Outcome
         if found is None or (found.demand.by, found.demand.name) in wanted.waived:
             return None
         clashes.append(found)
-        wanted = wanted._replace(waived=wanted.waived | {(found.demand.by, found.demand.name)})
+        # A package that pins torch pins its companions to match, and that is the same clash.
+        names = offers.matrix.family if found.demand.name in offers.matrix.family else [found.demand.name]
+        wanted = wanted._replace(waived=wanted.waived | {(found.demand.by, name) for name in names})
 
 
 def _refused(

@@ -48,10 +48,14 @@ def _fallback_of(name: str, search: Search, choices: Choices, matrix: Matrix) ->
 
 
 def _is_newer(offer: Offer, taken: Offer) -> bool:
+    if taken.is_before_data:
+        return True
     return bool(offer.release and taken.release and version(offer.release) > version(taken.release))
 
 
 def _is_far_back(taken: Offer, passed_over: list[Offer]) -> bool:
+    if taken.is_before_data:
+        return True
     newest, old = version(str(passed_over[0].release)), version(str(taken.release))
     return series(newest) != series(old) or len(passed_over) >= _MANY_RELEASES
 

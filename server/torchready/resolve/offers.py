@@ -21,6 +21,8 @@ class Offer(NamedTuple):
     """None where they are not known."""
     is_installable: bool = True
     evidence: Evidence = "seen"
+    is_before_data: bool = False
+    """It stands for the releases that are older than all which the matrix lists."""
 
 
 Specifiers = tuple[str, ...]
@@ -59,7 +61,9 @@ class Offers(NamedTuple):
             return []
         if offer.requires is None:
             return [Demand(pulled) for pulled in self.matrix.packages[name].pulls_in(extras)]
-        return [demand for demand in read_demands(offer.requires, extras, self.target) if self.follows(demand.name)]
+        followed = (demand for demand in read_demands(offer.requires, extras, self.target) if self.follows(demand.name))
+        # Of several demands that cannot be met, the one on torch explains the most.
+        return sorted(followed, key=lambda demand: demand.name != "torch")
 
     def _of_other(self, name: str, specifiers: Specifiers) -> Iterator[Offer]:
         kept = self.recorded.get(name)
@@ -74,6 +78,10 @@ class Offers(NamedTuple):
             yield offer
         if not is_listed:
             yield from unlisted(specifiers)
+            return
+        package = self.matrix.packages[name]
+        if package.omits_old_releases and may_overlap((*specifiers, f"<{package.published[-1].versions[-1]}")):
+            yield Offer(None, is_before_data=True)
 
     def _published(self, name: str, specifiers: Specifiers) -> Iterator[Offer]:
         is_pinned = exact_version(",".join(specifiers)) is not None
