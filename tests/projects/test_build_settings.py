@@ -112,6 +112,12 @@ def test_setup_py_that_imports_torch():
     assert (local.build.requires_torch, local.has_pyproject) == (None, False)
 
 
+def test_a_folder_without_a_leading_dot():
+    files = {"modules/knn/setup.py": SETUP, "requirements.txt": "torch\nmodules/knn\n"}
+    route = load(FilesInMemory(files)).route(f"{TOP}/requirements.txt")
+    assert [local.folder for local in route.local_builds] == [f"{TOP}/modules/knn"]
+
+
 def test_torch_in_the_build_requirements():
     files = {"setup.py": SETUP, "pyproject.toml": '[build-system]\nrequires = ["setuptools", "torch>=2"]\n'}
     builds = [local.build for route in load(FilesInMemory(files)).routes for local in route.local_builds]

@@ -2,10 +2,11 @@
 
 import re
 
+from torchready.fixes.add_ons import add_on_commands
 from torchready.fixes.draft import Draft
 from torchready.fixes.editable import is_editable, is_user_configuration
-from torchready.fixes.regression import is_build_rule
-from torchready.fixes.search import recommended_solutions, solve_request_for
+from torchready.fixes.regression import is_build_rule, package_at_fault
+from torchready.fixes.search import solve_request_for
 from torchready.fixes.sources.addresses import keeps_to_private_sources
 from torchready.fixes.sources.base import index_builds, index_only_dependencies
 from torchready.matrix.builds import PYPI, Build
@@ -13,6 +14,7 @@ from torchready.model.finding import Finding, Fix
 from torchready.model.paths import name_of, parent
 from torchready.model.requirement import Manifest
 from torchready.resolve.solve import Solution
+from torchready.rules import extension_mismatch, extension_needs_wheel
 from torchready.rules.messages import build_name
 
 _COMPILE_COMMANDS = {"pip-compile": "pip-compile", "uv": "uv pip compile --emit-find-links"}
@@ -20,13 +22,21 @@ _COMPILE_COMMANDS = {"pip-compile": "pip-compile", "uv": "uv pip compile --emit-
 _SAFE_IN_ANY_SHELL = re.compile(r"\w[\w.-]*")
 
 
-def command_fix(draft: Draft, finding: Finding) -> Fix | None:
+def command_fixes(draft: Draft, finding: Finding) -> list[Fix]:
+    """Return the commands that cure a finding, best first."""
+    if finding.rule in (extension_mismatch.NAME, extension_needs_wheel.NAME):
+        return add_on_commands(draft, finding)
+    command = None if package_at_fault(finding) else _torch_command(draft, finding)
+    return [command] if command else []
+
+
+def _torch_command(draft: Draft, finding: Finding) -> Fix | None:
     """Return the command that installs, or compiles the file for, the nearest builds that fit."""
     install = draft.install
     is_private = keeps_to_private_sources(draft)
     if not is_build_rule(finding.rule) or finding.span is None or not (draft.route.role == "manifest" or is_private):
         return None
-    solution = next(recommended_solutions(solve_request_for(draft, finding), install), None)
+    solution = next(install.solutions(solve_request_for(draft, finding)), None)
     if solution is None or install.target.glibc == "musl":
         return None
     if solution.moves and not is_private and is_editable(draft, finding.span.path):

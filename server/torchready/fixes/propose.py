@@ -9,7 +9,7 @@ from torchready.backends.base import LostSupport
 from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes import lines
 from torchready.fixes.add_ons import supply_add_on
-from torchready.fixes.commands import command_fix
+from torchready.fixes.commands import command_fixes
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.editable import is_editable
 from torchready.fixes.fall_backs import with_fall_backs_written
@@ -92,8 +92,7 @@ def fixes_for(
         fixes = _editing_fixes(start, finding, other_machines)
         if fixes:
             return fixes
-    command = command_fix(start, finding)
-    return [command] if command else []
+    return command_fixes(start, finding)
 
 
 def _is_fixable(finding: Finding) -> bool:

@@ -1,7 +1,7 @@
 """Edits to the entries of a file, in the syntax and with the line ends that the file has."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from torchready.fixes.draft import Draft
 from torchready.fixes.markers import join_markers
@@ -96,6 +96,16 @@ def requirement_edits(
     if marker:
         edits.append(Edit(line.marker_span, _marker_suffix(draft, line, marker)))
     return edits
+
+
+def rewrite_requirement(draft: Draft, line: RequirementLine, texts: Sequence[str]) -> list[Edit]:
+    """Write whole requirements in place of one. The last of them keeps its comment."""
+    if line.syntax in ("table", "fixed"):
+        raise NotEditable
+    if line.syntax in _SHELL_SYNTAXES:
+        return [replace_entry(draft, line.entry_span, line.syntax, texts)]
+    in_place = Edit(line.span._replace(end=line.marker_span.end), texts[-1])
+    return [insert_before(draft, line.entry_span, line.syntax, texts[:-1]), in_place]
 
 
 def _specifier_edit(draft: Draft, line: RequirementLine, specifier: str) -> Edit:

@@ -20,12 +20,15 @@ def inline_value(value: object) -> str:
 
 
 class TomlEditor:
-    """Makes edits for the file that declares a route's torch. Each refers to the text as the draft has it."""
+    """Makes edits for one file. Each refers to the text as the draft has it."""
 
-    def __init__(self, draft: Draft) -> None:
-        line = draft.install.requirements["torch"].line
-        document = draft.document(line.span.path if line else draft.route.path)
-        is_script = name_of(document.path) != "pyproject.toml"
+    def __init__(self, draft: Draft, path: str | None = None) -> None:
+        """Without a path, the file is the one that declares the route's torch."""
+        if path is None:
+            line = draft.install.requirements["torch"].line
+            path = line.span.path if line else draft.route.path
+        document = draft.document(path)
+        is_script = not name_of(path).lower().endswith((".toml", "pipfile"))
         try:
             toml = inline_toml(document) if is_script else toml_of(document)
         except UserError as error:
@@ -68,6 +71,15 @@ class TomlEditor:
         if items and self.toml.is_inline(*key):
             return self.insert_before(items[-1], values)[0]
         return self._append([f"[[{_dotted(key)}]]", *_assignments(values)])
+
+    def add_to_array(self, key: Key, value: object) -> Edit:
+        """Add a value to an array, which is created if need be."""
+        if self.toml.get(*key) is None:
+            return self.add_to_table(key[:-1], _assignments({str(key[-1]): [value]}))
+        if not isinstance(self.toml.get(*key), list):
+            raise NotEditable
+        items = self.toml.items(*key)
+        return self.insert_before(items[0], value)[0] if items else self.replace(key, [value])
 
     def replace(self, item: Key, value: object) -> Edit:
         if not self.toml.is_inline(*item):

@@ -20,7 +20,7 @@ Entry = RequirementLine | InstallerOption | BadLine
 _NAME_AND_EXTRAS = re.compile(r"(?P<name>[A-Za-z0-9][A-Za-z0-9._-]*)(?:\s*\[[^\]]*\])?")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://|file:")
 _PATH = re.compile(r"\.|(?!.*://)[^@=<>]*[/\\]|[^@=<>]*\.(whl|zip|tar\.gz)(\[[^\]]*\])?$")
-_LOCAL_PROJECT = r"\.\.?(?:/[\w.-]*)*(?<!\.whl)(?<!\.gz)(?<!\.zip)(?:\[[\w, -]*\])?"
+_LOCAL_PROJECT = r"(?:\.\.?|[\w-]+/[\w.-]*)(?:/[\w.-]*)*(?<!\.whl)(?<!\.gz)(?<!\.zip)(?:\[[\w, -]*\])?"
 _ANY_VERSION = SpecifierSet()
 
 
@@ -90,8 +90,8 @@ def _with_name_and_version(line: RequirementLine, source: SourceText, body: str)
 
 
 def is_local_project(text: str) -> bool:
-    """Tell whether a requirement names a folder to install, as `.` and `../app[gpu]` do."""
-    return text.startswith(".") and re.fullmatch(_LOCAL_PROJECT, text) is not None
+    """Tell whether a requirement names a folder to install, as `.`, `../app[gpu]` and `modules/knn` do."""
+    return (text.startswith(".") or "/" in text) and re.fullmatch(_LOCAL_PROJECT, text) is not None
 
 
 def _name_in_location(location: str) -> str | None:
