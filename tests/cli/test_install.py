@@ -176,10 +176,11 @@ def test_an_open_pin_spares_the_packages_that_depend_on_torch(sandbox, name, req
 def test_the_packages_that_cannot_be_spared_are_named(sandbox):
     installed = {"torch": "2.5.1+cu124", "whisperx": "3.0", "flash-attn": "2.7.4", "timm": "1.0"}
     requires = [("whisperx", "torch<2.6"), ("timm", "torch>=2"), ("timm", "torch<2; extra == 'old'")]
-    assert [line for line in plan_of(sandbox, "torch==2.7.1\n", LINUX, installed, requires) if "Note" in line] == [
-        "Note whisperx 3.0 needs torch<2.6, so it may stop working.",
-        "Note flash-attn 2.7.4 was compiled for the old torch. Install it again afterwards.",
-    ]
+    plan = plan_of(sandbox, "torch==2.14.1\n", LINUX, installed, requires)
+    demand, rebuild = [line for line in plan if line.startswith("Note")]
+    assert demand == "Note whisperx 3.0 needs torch<2.6, so it may stop working."
+    assert rebuild.startswith("Note flash-attn 2.7.4 was compiled for the old torch. Afterwards, compile it")
+    assert "--no-build-isolation" in rebuild
 
 
 def test_a_package_that_needs_numpy_2_is_named(sandbox):
@@ -197,11 +198,11 @@ def test_a_companion_without_a_release_is_named_and_the_others_move(sandbox):
 @pytest.mark.parametrize("files", ["", f"-f {INDEX}/cu121/torch/\ntorch==2.4.0\n"], ids=["unlisted", "pinned"])
 def test_a_torch_with_a_known_issue_of_its_own_is_replaced(sandbox, files):
     [line] = [line for line in plan_of(sandbox, files, WINDOWS, {"torch": "2.4.0+cu121"}) if line.startswith("Install")]
-    assert line.startswith("Install torch==2.4.1+cu121" if files else "Install torch==2.15")
+    assert line.startswith("Install torch==2.4.1+cu121" if files else "Install torch==2.4.1")
 
 
 def test_a_project_that_compiles_gets_a_torch_for_its_toolkit(sandbox):
-    plan = plan_of(sandbox, "torch==2.7.1\nflash-attn\n", LINUX | {"toolkit": "11.8"}, {})
+    plan = plan_of(sandbox, "torch==2.7.1\ndeepspeed\n", LINUX | {"toolkit": "11.8"}, {})
     assert "Install torch==2.7.1+cu118" in plan
 
 

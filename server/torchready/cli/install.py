@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from torchready.actions.install.hashes import find_altered, suspects_of_failed_test
 from torchready.actions.install.outcome import Losses, faults_left
-from torchready.actions.install.plan import InstallPlan, has_wrong_torch, make_plan, plan_further_repairs
+from torchready.actions.install.plan import InstallPlan
+from torchready.actions.install.planning import has_wrong_torch, make_plan, plan_further_repairs
 from torchready.actions.install.wording import plan_lines
 from torchready.actions.transaction.execute import recover
 from torchready.actions.transaction.project_tools import existing_environment
@@ -130,6 +131,7 @@ class _InstallCommand:
                 self.has_changed = True
             else:
                 self._obstacles[search.name] = search.otherwise
+                self._losses.note_failure(search)
 
     def _conclude(self) -> int:
         """Run the test, mend what its failure brings to light, and end with what is left for the user to do."""

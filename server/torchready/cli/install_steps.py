@@ -88,7 +88,7 @@ def replace_add_on(search: WheelSearch, plan: InstallPlan, context: CheckContext
     def approve(staged: StagedChange) -> None:
         review = Review(step, environment, staged, os.environ)
         review.refuse_unagreed_removal()
-        if not review.is_cure_for(search.name):
+        if not review.is_cure_for(search):
             version = staged.new[search.name].version
             print(harmless(f"{search.name} {version} would not work beside this torch, so it is not installed."))
             raise WillNotLoad(version)

@@ -1,21 +1,19 @@
 """Choosing the builds that an environment should hold."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 from torchready.actions.install.dependents import Dependent, narrowed_for_dependents
-from torchready.backends.registry import runtime_version
 from torchready.check.route import RouteResult
-from torchready.fixes.search import recommended_solutions
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
-from torchready.model.numbers import parse_numbers
+from torchready.resolve.other_choices import OtherChoice
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, plain_request
 from torchready.rules import known_issue
-from torchready.rules.compile_need import brings_toolkit, compile_needs
 from torchready.rules.context import RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import listed
@@ -32,6 +30,8 @@ class ChosenBuilds(NamedTuple):
     """The requirements that the matrix cannot judge, which are installed as the file has them."""
     stranded: tuple[str, ...] = ()
     """The installed companions that the project does not list, and that have no release for the new torch."""
+    others: Mapping[str, OtherChoice] = {}
+    """What the solver takes of the dependents, add-ons and runtimes."""
 
 
 def choose_builds(
@@ -40,8 +40,10 @@ def choose_builds(
     findings: Sequence[Finding],
     dependents: Sequence[Dependent],
     conda_requirements: Sequence[MergedRequirement],
+    *,
+    was_edited: bool,
 ) -> ChosenBuilds:
-    """Choose the project's pins where they work, else the nearest set that does, or the newest if nothing is pinned.
+    """Choose the installed torch if it can stay, else the one that `check` names, or that `fix` has led the files to.
 
     `findings` are the environment's. `conda_requirements` stand in for the pins where there is no `route` of wheels.
     """
@@ -50,11 +52,40 @@ def choose_builds(
         written = [requirement for requirement in requirements if requirement.lines or not requirement.via]
         return ChosenBuilds({}, on_pypi=False, as_written=_in_installed_releases(written, route, environment))
 
-    request = route.install.solve_request if route else plain_request(environment.target, *conda_requirements)
-    if _keeping_installed_torch(request, environment, findings):
+    request = _request_of(route, environment, conda_requirements)
+    keeping = _keeping_installed_torch(request, environment, findings)
+    if keeping:
         _refuse_to_replace_unlisted_torch(request, environment)
-    preferences = _preferred_requests(request, route, environment, findings, dependents)
-    installed = environment.stack.packages if environment.stack else {}
+    advised = None if was_edited else _as_checked(request, route, environment)
+    preferences = _sparing(dependents, [keeping]) + _sparing(
+        dependents, [advised, _as_predicted(request, route), request]
+    )
+    return _first_choice(preferences, request, route, environment)
+
+
+def builds_beside_predicted(route: RouteResult, environment: InstalledEnvironment) -> ChosenBuilds:
+    """Choose for the torch that the route's own installer brings, as it does from a lock."""
+    request = _request_of(route, environment, ())
+    predicted = _as_predicted(request, route)
+    if predicted is None or _solve_within_pins(predicted, environment) is None:
+        return ChosenBuilds({}, on_pypi=False)
+    return _first_choice([predicted], predicted, route, environment)
+
+
+def _request_of(
+    route: RouteResult | None, environment: InstalledEnvironment, conda_requirements: Sequence[MergedRequirement]
+) -> SolveRequest:
+    """Return what the files ask for, beside the other packages that are installed."""
+    request = route.install.solve_request if route else plain_request(environment.target, *conda_requirements)
+    if route is None and environment.torch:
+        request = request._replace(anchor=environment.torch.release, stays_near=True)
+    return request._replace(others={**environment.others, **request.others})
+
+
+def _first_choice(
+    preferences: list[SolveRequest], request: SolveRequest, route: RouteResult | None, environment: InstalledEnvironment
+) -> ChosenBuilds:
+    installed = [name for name in environment.matrix.family if name in environment.installed_packages]
     unlisted = [name for name in installed if name not in request.requirements]
     # Installed companions move with torch: all of them if that can be, else the main ones, else none.
     main_unlisted = [name for name in unlisted if environment.matrix.packages[name].has_index_builds]
@@ -69,6 +100,7 @@ def choose_builds(
             on_pypi=solution.on_pypi,
             as_written=_listed_without_build(route, builds),
             stranded=tuple(name for name in left_out if name not in builds),
+            others=solution.others,
         )
     raise UserError(f"Nothing was installed. {why_nothing_fits(request, environment)}")
 
@@ -174,26 +206,11 @@ def is_fault_of_torch(finding: Finding, context: RuleContext) -> bool:
     return issue is not None and list(issue.packages) == ["torch"] and "torch" in issue.fix
 
 
-def _preferred_requests(
-    request: SolveRequest,
-    route: RouteResult | None,
-    environment: InstalledEnvironment,
-    findings: Sequence[Finding],
-    dependents: Sequence[Dependent],
-) -> list[SolveRequest]:
-    """Return narrower forms of the request, best first, for where the pins leave a choice.
-
-    Best is to keep the installed torch. Among the rest, one that the other installed packages accept comes first.
-    """
-    keeping = [_keeping_installed_torch(request, environment, findings)]
-    replacing = [_matching_toolkit(request, route), _as_predicted(request, route), request]
-    preferences = []
-    for tier in (keeping, replacing):
-        requests = [candidate for candidate in tier if candidate is not None]
-        if dependents:
-            preferences += [narrowed_for_dependents(candidate, dependents) for candidate in requests]
-        preferences += requests
-    return preferences
+def _sparing(dependents: Sequence[Dependent], requests: Sequence[SolveRequest | None]) -> list[SolveRequest]:
+    """Return the requests twice: first for only what the other installed packages accept, then as they are."""
+    given = [request for request in requests if request is not None]
+    narrowed = [narrowed_for_dependents(request, dependents) for request in given] if dependents else []
+    return [*narrowed, *given]
 
 
 def _keeping_installed_torch(
@@ -201,7 +218,7 @@ def _keeping_installed_torch(
 ) -> SolveRequest | None:
     """Ask for the installed torch if it works and the pins admit it, so that it is not downloaded again."""
     stack, route = environment.stack, environment.install
-    if stack is None or stack.torch.variant is None:
+    if stack is None or (stack.torch.variant is None and not environment.is_unusable):
         return None
     if any(is_fault_of_torch(finding, environment) for finding in findings):
         return None
@@ -210,20 +227,20 @@ def _keeping_installed_torch(
     return _preferring(request, stack.torch.release, stack.torch.variant)
 
 
-def _matching_toolkit(request: SolveRequest, route: RouteResult | None) -> SolveRequest | None:
-    """Ask for a torch of the toolkit's major version, if the project compiles code and its files name no variant."""
-    if route is None:
+def _as_checked(
+    request: SolveRequest, route: RouteResult | None, environment: InstalledEnvironment
+) -> SolveRequest | None:
+    """Ask for the build that a check names: in place of the installed one, or else of the one that the files bring."""
+    installed = environment.torch
+    at_fault = route.install if route and route.fails else None
+    context = environment if installed else at_fault
+    solution = context.solution if context else None
+    if solution is None:
         return None
-    install = route.install
-    toolkit = parse_numbers(install.machine.toolkit or "")
-    if toolkit is None or install.file_variants or brings_toolkit(install) or not compile_needs(install):
+    torch = solution.torch
+    if installed and installed.official and (torch.release, torch.variant) == (installed.release, installed.variant):
         return None
-    for solution in recommended_solutions(request, install):
-        if solution.moves:
-            break
-        if runtime_version(solution.torch.variant)[:1] == toolkit[:1]:
-            return _preferring(request, solution.torch.release, solution.torch.variant)
-    return None
+    return _preferring(request, torch.release, torch.variant)
 
 
 def _as_predicted(request: SolveRequest, route: RouteResult | None) -> SolveRequest | None:
@@ -236,12 +253,13 @@ def _as_predicted(request: SolveRequest, route: RouteResult | None) -> SolveRequ
     return _preferring(request, torch.release, torch.variant)
 
 
-def _preferring(request: SolveRequest, release: str, variant: str) -> SolveRequest:
+def _preferring(request: SolveRequest, release: str, variant: str | None) -> SolveRequest:
     """Return the request with a variant put first, and with torch pinned to a release if it admits that."""
     requirements = dict(request.requirements)
     if satisfies(release, requirements["torch"].public_specifier):
         requirements["torch"] = MergedRequirement("torch", f"=={release}")
-    return request._replace(requirements=requirements, variants=(variant, *request.variants))
+    variants = (variant, *request.variants) if variant else request.variants
+    return request._replace(requirements=requirements, variants=variants)
 
 
 def _solve_with(
@@ -254,12 +272,17 @@ def _solve_with(
     if companions and _solve_within_pins(request, context):
         # Pins that work are not moved for the sake of a package that the project does not list.
         return None
-    return next(recommended_solutions(_with_packages(request, companions), context), None)
+    return next(context.solutions(_with_packages(request, companions)), None)
 
 
 def _solve_within_pins(request: SolveRequest, context: RuleContext) -> Solution | None:
-    solution = next(recommended_solutions(request, context), None)
-    return None if solution is None or solution.moves else solution
+    """Return the best solution. For one release, that is the variant put first, whatever the other packages prefer."""
+    solutions = takewhile(lambda solution: not solution.moves, context.solutions(request))
+    best = next(solutions, None)
+    if best is None or not request.variants or not request.requirements["torch"].exact:
+        return best
+    wanted = (solution for solution in chain([best], solutions) if solution.torch.variant == request.variants[0])
+    return next(wanted, best)
 
 
 def _with_packages(request: SolveRequest, names: list[str]) -> SolveRequest:

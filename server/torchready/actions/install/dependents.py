@@ -7,7 +7,9 @@ from torchready.actions.transaction.inspection import importable_packages, insta
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment
+from torchready.resolve.add_on_wheels import is_tied_to_torch
 from torchready.resolve.context import CheckContext
+from torchready.resolve.others import installed_in
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import SolveRequest
 from torchready.rules.numpy_abi import admits_major
@@ -24,26 +26,30 @@ class Dependent(NamedTuple):
     """It was built for the installed torch, which its metadata does not say."""
 
     @property
-    def warning(self) -> str:
-        """The sentence for a plan that breaks it."""
-        if self.compiled:
-            return f"{self.package} was compiled for the old torch. Install it again afterwards."
-        return f"{self.package} needs {self.needs}{self.specifier}, so it may stop working."
+    def name(self) -> str:
+        return self.package.partition(" ")[0]
 
 
 def find_dependents(context: CheckContext) -> list[Dependent]:
+    """Return what the installed packages need. A demand that is not met today was set aside, as with --no-deps."""
     environment, matrix = context.environment, context.matrix
-    if environment is None or context.installed is None:
+    if environment is None:
         return []
     packages = environment.packages
+    # Companions move with torch. Where it is gone, they tell which one it was.
+    moving = matrix.family if context.installed else ("torch",)
     dependents = []
     for name, requirement in installed_requirements(environment, importable_packages(environment.site_packages)):
-        if name not in packages or name in matrix.family or requirement.name not in (*matrix.family, "numpy"):
+        if name not in packages or name in moving or requirement.name not in (*matrix.family, "numpy"):
             continue
-        specifier = str(requirement.specifier)
+        specifier, needed = str(requirement.specifier), packages.get(requirement.name)
+        if needed and not satisfies(needed.version, specifier):
+            continue
         # A label is the very thing that an install may have to change.
-        if specifier and "+" not in specifier:
-            dependents.append(Dependent(f"{name} {packages[name].version}", requirement.name, specifier))
+        if public := MergedRequirement(requirement.name, specifier).public_specifier:
+            dependents.append(Dependent(f"{name} {packages[name].version}", requirement.name, public))
+    if context.installed is None:
+        return dependents
     torch = context.installed.torch.version
     same_series = f"=={torch.major}.{torch.minor}.*"
     for name in _tied_to_torch(environment, context):
@@ -54,8 +60,9 @@ def find_dependents(context: CheckContext) -> list[Dependent]:
 def _tied_to_torch(environment: Environment, context: CheckContext) -> list[str]:
     """Return the packages that work with this series of torch alone: by their files, or else by the matrix."""
     matrix = context.matrix
-    compiled = matrix.packages.compiled_on(context.target.os)
-    is_tied = {name: compiles != "when-run" for name, compiles in compiled.items()}
+    is_tied = {
+        name: is_tied_to_torch(name, matrix, other.release) for name, other in installed_in(environment, matrix).items()
+    }
     for add_on in environment.contents.add_ons:
         if add_on.links_torch:
             is_tied[add_on.name] = not add_on.stable_abi and add_on.verdict != "fails"

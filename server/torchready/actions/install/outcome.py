@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from torchready.actions.install.add_ons import WheelSearch
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.repairs import installed_by
 from torchready.actions.transaction.inspection import broken_since, importable_packages
@@ -21,14 +22,15 @@ _ADD_ON_IS_WHOLE = "No other wheel of {name} is known to help. Search its issues
 
 
 class Losses:
-    """The requirements of installed packages that one run of `install` leaves unmet.
+    """What one run of `install` leaves broken, and a check may not see.
 
-    A check takes those for deliberate, as after --no-deps, so only the run that breaks them can tell.
+    A check takes an unmet requirement for deliberate, as after --no-deps, so only the run that breaks it can tell.
     """
 
     def __init__(self) -> None:
         self._before: Distributions | None = None
         self._made_way: set[str] = set()
+        self._left_behind: dict[str, str] = {}
 
     def note(self, plan: InstallPlan) -> None:
         """Take note of a plan that is about to be carried out."""
@@ -41,11 +43,17 @@ class Losses:
         colliding = [name for conflict in environment.contents.conflicts for name in conflict.packages]
         self._made_way.update(name for name in plan.lost if name in (*colliding, *plan.repair.remove))
 
+    def note_failure(self, search: WheelSearch) -> None:
+        if search.is_paired:
+            self._left_behind[search.name] = search.otherwise
+
     def messages(self, environment: Environment | None, findings: Iterable[Finding]) -> Iterator[str]:
         """Yield a message for each, unless one of the `findings` is about the same package."""
+        reported = {finding.data.package for finding in findings if finding.fails}
+        yield from (message for name, message in self._left_behind.items() if name not in reported)
         if self._before is None or environment is None:
             return
-        reported = {finding.data.package for finding in findings if finding.fails}
+        reported |= self._left_behind.keys()
         for need in broken_since(self._before, environment):
             dependent, needed = need.required_by.partition(" ")[0], need.requirement.name
             if dependent in reported or needed in self._made_way:

@@ -1,7 +1,7 @@
 """The sources, pins and hashes that a project lays down for every request to the installer."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from packaging.requirements import Requirement
 
@@ -16,6 +16,7 @@ from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement
+from torchready.session.session import Session
 from torchready.system.dist_info import Distributions
 
 
@@ -103,3 +104,8 @@ class ProjectRules:
         lines = [line for line in self.lines if not line.constraint and not line.url and line.name not in excluded]
         names = still_working(environment, self.installed, [f"{line.name}{line.specifier}" for line in lines], planned)
         return tuple(dict.fromkeys(names))
+
+
+def project_rules(route: RouteResult | None, context: CheckContext, session: Session) -> ProjectRules:
+    read_text = cache(lambda path: session.document(path).text)
+    return ProjectRules(route, context, folder=session.folder, read_text=read_text, environ=session.environ)

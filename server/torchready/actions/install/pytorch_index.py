@@ -98,6 +98,10 @@ class PytorchIndex:
                 return mirror
         return None
 
+    def keeps_to_own_sources(self, request: InstallRequest) -> bool:
+        """Tell whether the project has shut out the hosts that it does not name."""
+        return request.has_option("no-index") or self._has_private_index(request)
+
     def _has_private_index(self, request: InstallRequest) -> bool:
         """Tell whether an index of the project's replaces PyPI. Then it gets no outside host that it does not name."""
         indexes = self._matrix.indexes

@@ -9,9 +9,11 @@ from torchready.actions.install.repairs import remaining_repair
 from torchready.actions.transaction.inspection import installed_requirements
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.package_files import record_of
+from torchready.matrix.add_on_labels import read_page
 from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment
 from torchready.model.finding import Repair
+from torchready.resolve.add_on_wheels import AddOnWheel
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
 from torchready.system.dist_info import Distribution, direct_url
 
@@ -54,6 +56,25 @@ class RepairBuilder:
         if name in self._matrix.family:
             request = self.with_page_beside_torch(request, name)
         return self._rules.finished(request, dict.fromkeys(request.changed_names))
+
+    def for_makers_wheel(self, wheel: AddOnWheel) -> InstallRequest | None:
+        """Return the request for the wheel that an add-on's makers publish, or None if the project shuts them out."""
+        name, address = wheel.name, wheel.url or wheel.page
+        request = self._rules.empty_request(same_torch=self._rules.route_fits)
+        is_named = address in (*request.find_links, merged_requirement(name, self._rules.lines).url)
+        if not wheel.on_pypi and not is_named and (not address or self._rules.index.keeps_to_own_sources(request)):
+            return None
+        label = f"+{wheel.label}" if wheel.label else ""
+        # A page for another torch may have a wheel of the very same name.
+        pages = [page for page in request.find_links if not read_page(page, self._matrix)]
+        request = request._replace(
+            requirements=(f"{name} @ {wheel.url}" if wheel.url else f"{name}=={wheel.release}{label}",),
+            remove=(name,),
+            find_links=(*pages, wheel.page) if wheel.page else tuple(pages),
+            constraints=tuple(text for text in request.constraints if Requirement(text).name != name),
+            only_from={other: index for other, index in request.only_from.items() if other != name},
+        )
+        return self._rules.finished(_wheels_only(request, name), {name: None})
 
     def with_repair(self, request: InstallRequest, repair: Repair) -> InstallRequest:
         """Add what is left of a repair beside the packages that the request replaces anyway."""

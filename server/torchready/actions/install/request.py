@@ -1,6 +1,6 @@
 """From chosen builds to a request for the installer: exact names, where each comes from, and the project's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from packaging.requirements import Requirement
 
@@ -33,15 +33,17 @@ class RequestBuilder:
         self._matrix = rules.context.matrix
         self._repairs = RepairBuilder(rules)
 
-    def for_choice(self, choice: ChosenBuilds, rule_context: RuleContext, repair: Repair) -> InstallRequest:
-        """Return the request for the repair, and for those of the chosen builds that are not installed yet."""
+    def for_choice(
+        self, choice: ChosenBuilds, rule_context: RuleContext, repair: Repair, others: Sequence[str] = ()
+    ) -> InstallRequest:
+        """Return the request for the repair, the chosen builds that are not installed yet, and other requirements."""
         if not choice.builds:
             return self._for_written(choice.as_written, repair)
 
         context, torch = self._context, choice.builds["torch"]
-        installed = context.installed.packages if context.installed else {}
+        installed = rule_context.installed_packages
         is_damaged = _is_damaged(context)
-        new_builds = [build for build in choice.builds.values() if is_damaged or not _is_installed(build, context)]
+        new_builds = [build for build in choice.builds.values() if is_damaged or not is_installed(build, context)]
 
         request = self._rules.empty_request(
             same_torch=self._rules.route_fits and self._candidate_for(torch) is not None
@@ -53,6 +55,7 @@ class RequestBuilder:
                 request = _with_requirement(request, self._rules.as_written(requirement))
         replaced = [build.package for build in new_builds if is_damaged or build.package in installed]
         request = request._replace(remove=tuple(replaced))
+        request = request._replace(requirements=(*request.requirements, *others))
         request = self._with_numpy(request, needs_numpy1(rule_context, torch.release))
         request = self._repairs.with_repair(request, repair)
 
@@ -61,6 +64,12 @@ class RequestBuilder:
         if caps_numpy(request):
             planned["numpy"] = _LAST_NUMPY_1
         return self._rules.finished(request, planned)
+
+    def for_companion(self, build: Build, choice: ChosenBuilds) -> InstallRequest:
+        """Return the request that replaces one companion, once the chosen torch is there."""
+        request = self._rules.empty_request(same_torch=self._rules.route_fits)
+        request = self._with_build(request._replace(remove=(build.package,)), build, choice)
+        return self._rules.finished(request, dict.fromkeys(request.changed_names))
 
     def _for_written(self, requirements: Sequence[MergedRequirement], repair: Repair) -> InstallRequest:
         """Return the request for requirements that the matrix cannot judge, which are installed afresh."""
@@ -141,20 +150,19 @@ def caps_numpy(request: InstallRequest) -> bool:
     return any(text.startswith("numpy") and text.endswith("<2") for text in request.requirements)
 
 
-def packages_to_reinstall(route: RouteResult, context: CheckContext) -> list[str]:
+def packages_to_reinstall(route: RouteResult, builds: Mapping[str, Build], context: CheckContext) -> list[str]:
     """Return what uv or Poetry must not take for installed. To them, a CPU build may well meet the locked version."""
     names = list(route.install.requirements)
     if _is_damaged(context):
         return names
-    in_place = [name for name, candidate in route.selected.items() if _is_installed(candidate.build, context)]
-    return [name for name in names if name not in in_place]
+    return [name for name in names if name not in builds or not is_installed(builds[name], context)]
 
 
 def _is_damaged(context: CheckContext) -> bool:
     return context.environment is not None and any(damage.fatal for damage in context.environment.damage)
 
 
-def _is_installed(build: Build, context: CheckContext) -> bool:
+def is_installed(build: Build, context: CheckContext) -> bool:
     package = context.installed.packages.get(build.package) if context.installed else None
     if package is None or not package.official or package.version != build.version:
         return False

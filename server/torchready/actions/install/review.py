@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from torchready.actions.install.add_ons import WheelSearch
 from torchready.actions.install.choice import is_fault_of_torch
 from torchready.actions.install.diagnosis import installed_environment, standing_findings
 from torchready.actions.install.plan import InstallPlan
@@ -50,16 +51,19 @@ class Review:
                 f"changed. If you can do without {name}, uninstall it and try again."
             )
 
-    def is_cure_for(self, name: str) -> bool:
+    def is_cure_for(self, search: WheelSearch) -> bool:
         """Tell whether the staged add-on loads, and brings no fault that the environment lacks."""
+        name, staged = search.name, self._staged
         # Where only a test has shown the failure, the same wheel would pass for a cure.
-        if _identity(self._staged.old[name]) == _identity(self._staged.new[name]):
+        if name in staged.old and _identity(staged.old[name]) == _identity(staged.new[name]):
             return False
         add_on = self._after.environment.contents.add_on(name) if self._after.environment else None
         before = {_fault(finding) for finding in self._findings(self._plan.context)}
         faults = [finding for finding in self._findings(self._after) if finding.fails]
         is_faulty = any(finding.data.package == name or _fault(finding) not in before for finding in faults)
-        return add_on is not None and add_on.verdict == "loads" and not is_faulty and not self._staged.overwritten
+        verdict = add_on.verdict if add_on else "unknown"
+        loads = verdict != "fails" if search.is_paired else verdict == "loads"
+        return loads and not is_faulty and not staged.overwritten
 
     def change_lines(self) -> Iterator[str]:
         """Yield a line for each installed package that is replaced, removed or broken."""
@@ -108,14 +112,22 @@ class Review:
         """Leave out those on a package that made way for another with the same files, as the plan has said."""
         conflicts = self._environment.contents.conflicts
         losers = {name for conflict in conflicts for name in conflict.packages if name in self._plan.removed}
-        return [need for need in self._staged.broken if need.requirement.name not in losers]
+        broken = [need for need in self._staged.broken if need.requirement.name not in losers]
+        return [need for need in broken if need.required_by.partition(" ")[0] not in self._following]
+
+    @property
+    def _following(self) -> list[str]:
+        """The names of the packages that the plan replaces next, so that this change does not leave them broken."""
+        return [search.name for search in self._plan.searches if search.is_paired]
 
     @cached_property
     def _add_ons_that_stop_loading(self) -> list[str]:
         """The names and versions of the add-ons that load now, stay installed, and fail beside the staged torch."""
         staged, environment = self._staged, self._environment
         loading = [add_on.name for add_on in environment.contents.add_ons if add_on.verdict != "fails"]
-        staying = [name for name in loading if name not in staged.old and name in environment.packages]
+        staying = [
+            name for name in loading if name not in (*staged.old, *self._following) and name in environment.packages
+        ]
         if not staying or "torch" not in staged.new or "torch" in self._plan.request.reinstalled_names:
             return []
         assert self._after.environment is not None

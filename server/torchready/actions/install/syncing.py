@@ -1,21 +1,21 @@
 """Planning an install through the project's own tool, whose next run would undo any other."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from torchready.actions.install.choice import ChosenBuilds
 from torchready.actions.transaction.programs import find_program
 from torchready.actions.transaction.project_tools import PROJECT_TOOLS, SyncRequest
 from torchready.check.route import RouteResult
 from torchready.model.errors import UserError
 from torchready.model.paths import parent
+from torchready.resolve.candidates import finder_for
 from torchready.system.fs import search_path
 
 _EXTRA_NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 
 
-def plan_sync(
-    result: RouteResult, reinstall: Sequence[str], environ: Mapping[str, str], *, relock: bool
-) -> SyncRequest | None:
+def plan_sync(result: RouteResult, environ: Mapping[str, str], *, relock: bool) -> SyncRequest | None:
     """Return None for a project that no tool in `PROJECT_TOOLS` manages, or where the tool is not installed.
 
     With `relock`, the locked builds of torch and its companions do not fit, and must be chosen again.
@@ -39,9 +39,37 @@ def plan_sync(
         lock_path=route.lock_path,
         lock_command=[program, *tool.lock_arguments(_packages_to_upgrade(result, relock))],
         install_command=[program, verb, *tool.install_arguments(selection)],
-        reinstall=reinstall,
         addresses=[option.value for option in route.options if "://" in option.value],
     )
+
+
+def steered(sync: SyncRequest, result: RouteResult, choice: ChosenBuilds) -> SyncRequest | None:
+    """Have the tool lock the chosen releases, where it would take the newest. Return None if it cannot be told to."""
+    chosen = {requirement.name: requirement.exact for requirement in choice.as_written}
+    chosen |= {name: build.release for name, build in choice.builds.items()}
+    install, pins = result.install, []
+    for name, requirement in install.requirements.items():
+        release, build, selected = chosen.get(name), choice.builds.get(name), result.selected.get(name)
+        if build and selected:
+            if selected.build.identity_without_label == build.identity_without_label:
+                continue
+            offered = finder_for(requirement, install.prediction.sources, install.target, install.matrix).best(
+                build.release
+            )
+            if offered is None or offered.build.variant != build.variant:
+                return None
+        elif release is None or requirement.is_pinned:
+            continue
+        pins.append(f"{name}=={release}")
+    if not pins:
+        return sync
+    # The lock is for every platform and extra, and the index of another may lack the release.
+    tool, route = PROJECT_TOOLS[sync.tool], result.route
+    has_forks = len(route.root.explicit_indexes) > 1 or any(line.marker for line in route.lines if line.name in chosen)
+    if not tool.locks_given_release or has_forks:
+        return None
+    _, *upgrades = tool.lock_arguments(pins)
+    return sync._replace(lock_command=[*sync.lock_command, *upgrades])
 
 
 def _packages_to_upgrade(result: RouteResult, relock: bool) -> list[str]:

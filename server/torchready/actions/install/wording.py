@@ -82,8 +82,9 @@ def _package_lines(plan: InstallPlan) -> Iterator[str]:
     for text in plan.request.optional:
         yield f"Install  {text}, if the project's sources have it"
     for search in plan.searches:
-        old = installed_name(search.name, plan)
-        yield f"Install  {search.request.requirements[0]} in place of {old}, if a wheel of it loads beside this torch"
+        old = f" in place of {installed_name(search.name, plan)}" if search.name in installed else ""
+        condition = "" if search.is_paired else ", if a wheel of it loads beside this torch"
+        yield f"Install  {search.request.requirements[0]}{old}{condition}"
 
 
 def installed_name(name: str, plan: InstallPlan) -> str:
@@ -173,7 +174,8 @@ def _source_lines(plan: InstallPlan) -> Iterator[str]:
 def _other_hosts(plan: InstallPlan, environ: Mapping[str, str]) -> list[str]:
     """Return the hosts that the plan names, other than PyTorch's."""
     urls = _addresses(plan)
-    urls += [requirement.url for requirement in map(Requirement, plan.request.requirements) if requirement.url]
+    required = [text for request in _downloading_requests(plan) for text in request.requirements]
+    urls += [requirement.url for requirement in map(Requirement, required) if requirement.url]
     mirror = environ.get(MIRROR_VARIABLE, "").strip()
     hosts = dict.fromkeys(host_and_path(url.replace(f"${{{MIRROR_VARIABLE}}}", mirror))[0] for url in urls)
     return [host for host in hosts if host and host not in plan.context.matrix.indexes.hosts]
@@ -183,9 +185,8 @@ def _new_packages(plan: InstallPlan) -> dict[str, str]:
     """Return, by name, the words for each package that is to be installed."""
     if plan.sync is None or plan.route is None:
         return {Requirement(text).name: text for text in plan.request.requirements}
-    selected = plan.route.selected
     return {
-        name: str(package_of(selected[name].build) if name in selected else requirement)
+        name: str(package_of(plan.builds[name]) if name in plan.builds else requirement)
         for name, requirement in plan.route.install.requirements.items()
     }
 
@@ -201,5 +202,5 @@ def _addresses(plan: InstallPlan) -> list[str]:
     addresses = [address for request in _downloading_requests(plan) for address in request.addresses]
     addresses += [requirement.url for requirement in map(Requirement, plan.request.reinstall) if requirement.url]
     if plan.sync and plan.route:
-        addresses = [option.value for option in project_options(plan.route.install) if "://" in option.value]
+        addresses[:0] = [option.value for option in project_options(plan.route.install) if "://" in option.value]
     return list(dict.fromkeys(addresses))

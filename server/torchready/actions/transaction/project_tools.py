@@ -69,6 +69,8 @@ class ProjectTool(ABC):
 
     run_arguments: Sequence[str]
     """The arguments that run a command in the project's environment, and install nothing."""
+    locks_given_release = False
+    """Whether `lock_arguments` takes a pin, such as torch==2.5.1, in place of a name."""
 
     def __init__(
         self, environment: Environment, location: InstallLocation, request: SyncRequest, environ: Mapping[str, str]
@@ -195,6 +197,7 @@ class UvProjectTool(ProjectTool):
     """`uv lock` and `uv sync`."""
 
     run_arguments = ("run", "--no-sync")
+    locks_given_release = True
 
     @staticmethod
     def environment_places(request: SyncRequest, environ: Mapping[str, str]) -> list[str]:

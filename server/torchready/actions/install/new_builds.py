@@ -1,0 +1,178 @@
+"""The part of a plan that brings other builds: a sync by the project's own tool, or a request for pip or uv."""
+
+from collections.abc import Iterator, Sequence
+
+from torchready.actions.install.changed_lines import as_requirements, changed_by_edit, needed_by_choice
+from torchready.actions.install.choice import (
+    ChosenBuilds,
+    builds_beside_predicted,
+    choose_builds,
+    without_what_works,
+)
+from torchready.actions.install.dependents import Dependent, broken_dependents, find_dependents
+from torchready.actions.install.diagnosis import Diagnosis, installed_environment
+from torchready.actions.install.following import Following
+from torchready.actions.install.plan import InstallPlan
+from torchready.actions.install.project_rules import ProjectRules, project_rules
+from torchready.actions.install.repair_request import RepairBuilder
+from torchready.actions.install.repairs import remaining_repair
+from torchready.actions.install.request import RequestBuilder, caps_numpy, is_installed, packages_to_reinstall
+from torchready.actions.install.syncing import plan_sync, steered
+from torchready.actions.install.target_environment import (
+    why_new_venv,
+)
+from torchready.actions.transaction.inspection import install_command
+from torchready.actions.transaction.project_tools import SyncRequest
+from torchready.check.route import RouteResult, check_route
+from torchready.fixes.regression import build_fault
+from torchready.fixes.relock import outdated_locks
+from torchready.resolve.requirements import MergedRequirement
+from torchready.rules.installed import InstalledEnvironment
+from torchready.rules.registry import rule_of
+from torchready.session.session import Session
+
+_HASHES_DO_NOT_FIT = (
+    "The files cannot be edited to match, and their hashes are for a build that does not fit, so nothing "
+    "can be installed. Generate them again for the planned build."
+)
+
+
+def with_sync(
+    plan: InstallPlan, route: RouteResult, session: Session, environment_was_named: bool
+) -> InstallPlan | None:
+    """Leave the install to the project's own tool, if it has one that would arrive at a build that fits."""
+    context = plan.context
+    if context.environment and context.environment.kind == "embedded":
+        return None
+    relock = _brings_fault_back(route) and bool(route.route.locked)
+    if relock:
+        route = check_route(route.route.unlocked(), context)
+    if _brings_fault_back(route):
+        return None
+    sync = plan_sync(route, session.environ, relock=relock)
+    if sync is None:
+        return None
+    environment = context.environment
+    if environment and (environment.kind == "system" or why_new_venv(environment, was_named=environment_was_named)):
+        # The tool makes an environment of its own.
+        context = context.with_environment(None)
+        plan = plan._replace(diagnosis=Diagnosis())
+    plan = plan._replace(context=context, route=route)
+    installed, dependents = installed_environment(route, context), find_dependents(context)
+    if route.route.locked or not (context.installed or dependents):
+        choice = builds_beside_predicted(route, installed)
+    else:
+        choice = _choose(plan, installed, dependents, None)
+        if (sync := steered(sync, route, choice)) is None:
+            return None
+
+    builds = {name: candidate.build for name, candidate in route.selected.items()}
+    if not route.route.locked:
+        builds |= {name: build for name, build in choice.builds.items() if name in builds}
+    rules = project_rules(route, context, session)
+    sync = _with_repair_of_sync(sync._replace(reinstall=packages_to_reinstall(route, builds, context)), plan, rules)
+    plan = _with_stranded(plan._replace(sync=sync, builds=builds), choice, torch_changes="torch" in sync.reinstall)
+    new_builds = {name: build for name, build in choice.builds.items() if not is_installed(build, context)}
+    # The tool sees to the demands of what the project lists.
+    unlisted = [
+        dependent for dependent in dependents if dependent.compiled or dependent.name not in route.install.others
+    ]
+    return _with_following(plan, rules, choice, broken_dependents(unlisted, new_builds, caps_numpy=False))
+
+
+def _with_repair_of_sync(sync: SyncRequest, plan: InstallPlan, rules: ProjectRules) -> SyncRequest:
+    if plan.context.environment is None:
+        return sync
+    repair = remaining_repair(plan.repair, sync.reinstall, plan.context.environment)
+    # The tool must see a loser as installed, or it would fetch that again. Torch's dependencies it must not see.
+    spoiled = [name for name in repair.remove if name not in plan.repair.remove]
+    wanted = RepairBuilder(rules).still_wanted(spoiled)
+    remove = [name for name in repair.remove if name not in wanted]
+    return sync._replace(reinstall=[*sync.reinstall, *repair.reinstall, *spoiled], remove=remove)
+
+
+def _brings_fault_back(route: RouteResult) -> bool:
+    return any(finding.fails and rule_of(finding).install_edits for finding in route.findings)
+
+
+def with_request(plan: InstallPlan, unedited: RouteResult | None, session: Session) -> InstallPlan:
+    """Choose the builds, and add the request for them to the plan."""
+    context, route = plan.context, plan.route
+    installed, dependents = installed_environment(route, context), find_dependents(context)
+    own_routes = session.report.own_routes
+    conda_route = own_routes[0] if own_routes and route is None else None
+    choice = without_what_works(_choose(plan, installed, dependents, conda_route), installed, plan.diagnosis.findings)
+    rules = project_rules(route, context, session)
+    new_builds = {name: build for name, build in choice.builds.items() if not is_installed(build, context)}
+    displeased = broken_dependents(dependents, new_builds, caps_numpy=False)
+    others = as_requirements([*changed_by_edit(unedited, rules), *needed_by_choice(choice, displeased, rules)], rules)
+    request = RequestBuilder(rules).for_choice(choice, installed, plan.repair, others)
+    plan = _with_stranded(plan, choice, torch_changes="torch" in request.changed_names)
+    environment = context.environment
+    if environment and not request.remove and install_command(environment, request, session.environ) is None:
+        return plan
+
+    broken = broken_dependents(dependents, new_builds, caps_numpy=caps_numpy(request))
+    plan = _with_following(plan._replace(request=request), rules, choice, broken)
+    if route and build_fault(route) and request.checks_hashes:
+        return plan._replace(notes=(*plan.notes, _HASHES_DO_NOT_FIT), refusal=_HASHES_DO_NOT_FIT)
+    notes = [*plan.notes, *_notes_on_files(plan, choice, session)]
+    if conda_route and plan.new_venv:
+        instruction = conda_route.route.instruction
+        notes.append(f"This takes wheels of torch alone. {instruction} makes the project's whole environment.")
+    return plan._replace(notes=tuple(notes), builds=choice.builds)
+
+
+def _choose(
+    plan: InstallPlan, installed: InstalledEnvironment, dependents: Sequence[Dependent], conda_route: RouteResult | None
+) -> ChosenBuilds:
+    # The solver moves a listed dependent itself, where that is the better way.
+    listed = plan.route.install.others if plan.route else {}
+    staying = [dependent for dependent in dependents if dependent.name not in listed]
+    findings, asked = plan.diagnosis.findings, _versions_asked_by(conda_route)
+    return choose_builds(plan.route, installed, findings, staying, asked, was_edited=bool(plan.edits.applied))
+
+
+def _with_following(
+    plan: InstallPlan, rules: ProjectRules, choice: ChosenBuilds, broken: Sequence[Dependent]
+) -> InstallPlan:
+    """Add the installs that follow the plan's own, and a note on each package that neither keeps working."""
+    installed = installed_environment(plan.route, plan.context)
+    following = Following(rules, installed, choice, broken, is_sync=plan.sync is not None)
+    return plan._replace(
+        searches=following.searches,
+        notes=(*plan.notes, *following.notes(plan.changed)),
+        broken_dependents=tuple(dependent.package for dependent in broken),
+    )
+
+
+def _with_stranded(plan: InstallPlan, choice: ChosenBuilds, *, torch_changes: bool) -> InstallPlan:
+    """Note the companions that nothing can be installed for, with what the user can do about each."""
+    if not choice.stranded:
+        return plan
+    torch = choice.builds["torch"].release
+    obstacles = {
+        name: f"No release of {name} is for torch {torch}. Uninstall it, or pin the torch that it needs."
+        for name in choice.stranded
+    }
+    stranded = choice.stranded if torch_changes else ()
+    return plan._replace(stranded=stranded, diagnosis=plan.diagnosis.with_obstacles(obstacles))
+
+
+def _notes_on_files(plan: InstallPlan, choice: ChosenBuilds, session: Session) -> Iterator[str]:
+    """Say where the project's files and locks will not match what is installed."""
+    route = plan.route
+    if route and _brings_fault_back(route):
+        yield "The files cannot be edited to match, and would bring the fault back. See `torchready check`."
+    if route and choice.builds and route.install.prediction.unknown and "torch" not in route.selected:
+        yield f"Change the pin to torch=={choice.builds['torch'].release}, or the next install brings the fault back."
+    for lock in outdated_locks(session.project, plan.edits.after):
+        yield f"The edit leaves the lock behind. Run `{lock.command}` afterwards."
+
+
+def _versions_asked_by(conda_route: RouteResult | None) -> list[MergedRequirement]:
+    """Return a conda file's requirements as they would be for wheels."""
+    if conda_route is None:
+        return []
+    requirements = conda_route.install.requirements
+    return [MergedRequirement(name, requirement.public_specifier) for name, requirement in requirements.items()]
