@@ -6,7 +6,8 @@ from torchready.model.finding import Finding
 from torchready.model.text import Span
 from torchready.rules.registry import Stage, rule_of
 
-_Cause = tuple[str, Span | None]
+_Cause = tuple[str, Span | None, str | None]
+"""A rule, a line and a package. One line may bring several packages, each with a fault of its own."""
 
 
 def dedupe_routes(in_files: Iterable[Finding], in_images: Iterable[Finding]) -> list[Finding]:
@@ -18,7 +19,7 @@ def dedupe_routes(in_files: Iterable[Finding], in_images: Iterable[Finding]) -> 
     _keep_first_failure(kept, in_files)
     not_in_files = []
     for finding in in_images:
-        in_file = kept.get((finding.rule, finding.origin or finding.span))
+        in_file = kept.get((finding.rule, finding.origin or finding.span, finding.data.package))
         if in_file is None or not in_file.fails:
             not_in_files.append(finding)
     _keep_first_failure(kept, not_in_files)
@@ -27,7 +28,7 @@ def dedupe_routes(in_files: Iterable[Finding], in_images: Iterable[Finding]) -> 
 
 def _keep_first_failure(kept: dict[_Cause, Finding], findings: Iterable[Finding]) -> None:
     for finding in findings:
-        cause = finding.rule, None if finding.topic == "machine" else finding.span
+        cause = finding.rule, None if finding.topic == "machine" else finding.span, finding.data.package
         first = kept.setdefault(cause, finding)
         if first is not finding and finding.fails and not first.fails:
             kept[cause] = finding
@@ -70,10 +71,14 @@ def merge_installed(in_files: Sequence[Finding], installed: Sequence[Finding]) -
 
 
 def _index_of_same_fault(installed: Finding, in_files: Sequence[Finding]) -> int | None:
-    """Find the files' finding of the same rule on the same line, or else on any line if the rule allows."""
+    """Find the files' finding of the same rule for the same package or line, or else on any if the rule allows."""
     on_another_line = None
     for index, finding in enumerate(in_files):
         if finding.rule != installed.rule or finding.fails != installed.fails:
+            continue
+        if finding.data.package and installed.data.package:
+            if finding.data.package == installed.data.package:
+                return index
             continue
         if finding.span == installed.span:
             return index

@@ -47,12 +47,14 @@ class BuildRecipe(NamedTuple):
     has_pyproject: bool = False
     fetches_wheel: bool = False
     evidence: Evidence = "seen"
+    static_metadata: bool = False
+    """uv can read its requirements without building it."""
 
 
 class NotOnPypi(NamedTuple):
     """What PyPI has in a package's place, and where the package is."""
 
-    pypi_has: Literal["another-project", "placeholder", "nothing"]
+    pypi_has: Literal["another-project", "placeholder", "early-releases", "nothing"]
     releases: str
     """A specifier for the releases that PyPI lacks."""
     except_releases: str | None
@@ -155,9 +157,19 @@ class AddOnTable:
                 continue
             if from_git and "in_git" in row:
                 return BuildRecipe(row["in_git"], has_pyproject=True, evidence="inferred")
-            requires = row.get("requires", "")
-            return BuildRecipe(row["torch"], requires, "pyproject" in row, "fetches_wheel" in row, row["evidence"])
+            return BuildRecipe(
+                torch=row["torch"],
+                requires=row.get("requires", ""),
+                has_pyproject="pyproject" in row,
+                fetches_wheel="fetches_wheel" in row,
+                evidence=row["evidence"],
+                static_metadata=not from_git and satisfies(release or _NEWEST, row.get("static_metadata", "<0")),
+            )
         return None
+
+    def package_in(self, repository: str) -> str | None:
+        """Return the package in a repository such as "dao-ailab/flash-attention", if it has another name."""
+        return next((row["name"] for row in self._data["repositories"] if row["path"] == repository), None)
 
     def not_on_pypi(self, name: str, platform: str) -> NotOnPypi | None:
         row = next(self._rows("not_on_pypi", name), None)

@@ -21,6 +21,8 @@ class Stage(Enum):
 
     LINES = auto()
     """How the files are written. Given a `PredictedInstall`, whether or not it brings torch."""
+    BUILDS = auto()
+    """What the installer builds from source. Given a `PredictedInstall` that may have add-ons, with or without torch."""
     RESOLUTION = auto()
     """Whether the installer finds wheels. Given a `PredictedInstall`. A finding here ends the route's check."""
     DRIVER = auto()
