@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from torchready.model.numbers import Numbers
 from torchready.model.requirement import Installer, Strategy
 
 SourceEditorName = Literal["pip", "uv", "poetry", "repoint"]
@@ -60,6 +61,12 @@ class InstallerProfile(NamedTuple):
     conflicts_before_reordering: int = 0
     """How many releases it passes over to keep a release that it has chosen. pip chooses again at once."""
 
+    # Building.
+    always_isolates_from: Numbers | None = None
+    """Before this version, it runs the setup.py of a package with no pyproject.toml in the environment itself."""
+    pip_command: str = "pip"
+    """What takes pip's arguments in its environments."""
+
     # Locking.
     lock_file: str | None = None
     """The name of the lock file that it keeps beside pyproject.toml."""
@@ -113,6 +120,7 @@ _PROFILES = (
         reads_pip_configuration=True,
         index_url_drops_extra_indexes=True,
         tag_order_varies=True,
+        always_isolates_from=(25, 3),
     ),
     InstallerProfile(
         name="uv",
@@ -122,6 +130,7 @@ _PROFILES = (
         index_strategy="first-index",
         ignores_python_caps=True,
         conflicts_before_reordering=5,
+        pip_command="uv pip",
         lock_file="uv.lock",
         lock_commands=LockCommands("uv lock", "uv lock", "--upgrade-package"),
         locks_all_platforms=True,
@@ -137,6 +146,7 @@ _PROFILES = (
         display_name="Poetry",
         source_editor="poetry",
         refuses_toml_bom=True,
+        pip_command="poetry run pip",
         lock_file="poetry.lock",
         lock_commands=LockCommands("poetry lock", "poetry update --lock"),
         locks_all_platforms=True,

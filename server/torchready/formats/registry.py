@@ -192,7 +192,7 @@ _FORMATS = (
         pattern=r"readme|install|setup|getting.?started|quick.?start",
         # Most READMEs only install a file that is found by its name, which says no more than the file does.
         prefilter=r"(?:install|add) (?:[\\^`][ \t]*\r?\n|[^\n]){0,2000}?(?:[Tt]orch|index|links| -[fi] |-r (?!\S*req))"
-        r"|-build-isolation|_BUILD_ISOLATION|mim install ",
+        r"|-build-isolation|_BUILD_ISOLATION|mim install |pip3? install (?:-\w+ ){0,3}[\"']?\.(?![\w/.])",
         converts_bare_cr=True,
         skips_long_lines=True,
         allows_nul=True,

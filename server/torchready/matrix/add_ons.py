@@ -118,7 +118,7 @@ class AddOnTable:
         return "new" if is_new else "old"
 
     def makers(self, name: str) -> Makers:
-        row = next(self._rows("makers", name), {})
+        row: Json = next(self._rows("makers", name), {})
         page, cpu_page, url, label = (row.get(key, "") for key in ("page", "cpu_page", "url", "label"))
         also_loads = tuple(row.get("also_loads", {}).items())
         return Makers(page, cpu_page, url, label, also_loads, "checks_cuda" in row, "has_ptx" in row)

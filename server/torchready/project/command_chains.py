@@ -1,6 +1,7 @@
-"""A document's `pip install -r`, joined to each of the commands that may have installed torch before it."""
+"""A document's `pip install -r`, or its command for an add-on, joined to those that install torch before it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from torchready.project.files import try_read
@@ -16,10 +17,18 @@ def with_command_chains(commands: Sequence[Route], context: ReaderContext) -> It
     """Yield the commands of one file in order, and a route for each way in which one may follow another.
 
     A README offers torch for cu126 and for cu128, and then says `pip install -r requirements.txt`. That last command
-    gets two more routes, one after each.
+    gets two more routes, one after each. A command for an add-on is joined only where the file has one command for
+    torch and one for that add-on, since it cannot be told which of several belong together.
     """
+    for_torch = [command for command in commands if _installs_torch(command)]
+    times_named = Counter(name for command in commands for name in _add_ons_in(command, context))
+    last_add_on: Route | None = None
     alternatives: list[Route] = []
     for command in commands:
+        if len(for_torch) == 1 and _adds_add_ons(command, for_torch[0], times_named, context):
+            last_add_on = _after(last_add_on or for_torch[0], command)
+            yield last_add_on
+            continue
         yield command
         if _installs_torch(command):
             alternatives = [earlier for earlier in alternatives if earlier is not command.before]
@@ -34,6 +43,23 @@ def with_command_chains(commands: Sequence[Route], context: ReaderContext) -> It
 def _after(earlier: Route, command: Route) -> Route:
     root = command.root._replace(name=f"{command.root.name} after {earlier.root.name}")
     return command._replace(root=root, before=earlier, intended_for=earlier.intended_for)
+
+
+def _add_ons_in(command: Route, context: ReaderContext) -> set[str]:
+    packages = context.matrix.packages
+    return {line.name for line in command.root.lines if packages.has_gpu_code(line.name)}.difference(packages.family)
+
+
+def _adds_add_ons(command: Route, torch: Route, times_named: Counter[str], context: ReaderContext) -> bool:
+    """Tell whether a command that stands alone installs add-ons beside the torch of an earlier one."""
+    if command.before or command.root.locks or command.root.offset <= torch.root.offset or command.kind != "prose":
+        return False
+    add_ons = _add_ons_in(command, context)
+    if not add_ons or any(times_named[name] > 1 for name in add_ons):
+        return False
+    is_for_other_systems = command.intended_for.system not in (None, "", torch.intended_for.system)
+    names_family = any(line.name in context.matrix.family for line in command.lines)
+    return not (is_for_other_systems or names_family) and _shares_environment(torch, command, context)
 
 
 def _installs_torch(command: Route) -> bool:

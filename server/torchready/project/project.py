@@ -134,7 +134,7 @@ class Project(NamedTuple):
             fresh = {route.key: route for route in file.routes}
             routes_by_file[path] = tuple(
                 fresh.get(route.key, file.blank._replace(root=route.root))._replace(
-                    supplied_elsewhere=route.supplied_elsewhere
+                    supplied_elsewhere=route.supplied_elsewhere, built_by=route.built_by
                 )
                 for route in self.routes_by_file[path]
             )

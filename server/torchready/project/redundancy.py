@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of
+from torchready.model.requirement import Installer
 from torchready.project.reverse_index import ReverseIndex
 from torchready.project.route import Route, decisive_lines
 from torchready.project.routes import RouteFile, adds_to_its_files
@@ -44,9 +45,20 @@ def without_redundant(files: Sequence[RouteFile], includes: Includes, matrix: Ma
         return route.requested_by_user or not _is_fragment(route, includes)
 
     supplied = frozenset[str]().union(*(file.supplied for file in files))
+    builds = frozenset[tuple[str, Installer]]().union(*(file.builds for file in files))
     return {
-        file.path: tuple(_with_supplied(route, supplied) for route in file.routes if is_kept(route)) for file in files
+        file.path: tuple(
+            _with_builders(_with_supplied(route, supplied), builds) for route in file.routes if is_kept(route)
+        )
+        for file in files
     }
+
+
+def _with_builders(route: Route, builds: frozenset[tuple[str, Installer]]) -> Route:
+    """Tell the route of a project's own setup.py or pyproject.toml which installers the commands build it with."""
+    own = [local.folder for local in route.local_builds if local.span is None]
+    installers = frozenset(installer for folder, installer in builds if folder in own) if own else None
+    return route._replace(built_by=installers) if installers else route
 
 
 def _with_supplied(route: Route, supplied: frozenset[str]) -> Route:

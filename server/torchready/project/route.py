@@ -87,6 +87,8 @@ class Route(NamedTuple):
     local_builds: tuple[LocalBuild, ...] = ()
     supplied_elsewhere: frozenset[str] = frozenset()
     """For a manifest: its add-ons, and the folders of its local builds, whose wheel or build a command sees to."""
+    built_by: frozenset[Installer] = frozenset()
+    """For a project's own setup.py or pyproject.toml: the installers of the commands that build that project."""
 
     @property
     def path(self) -> str:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import Kind, kind_of
 from torchready.matrix.matrix import Matrix
+from torchready.model.building import LocalBuild
 from torchready.model.paths import is_notebook, name_of, suffix_of
-from torchready.model.requirement import DRIVER_CUDA, Manifest
+from torchready.model.requirement import DRIVER_CUDA, Installer, Manifest
 from torchready.model.text import Document, Span
 from torchready.project.command_chains import with_command_chains
 from torchready.project.files import Files, Listings, RecordingFiles, Unreadable, try_read
@@ -33,6 +34,8 @@ class RouteFile(NamedTuple):
     """The text of the routes' `paths`."""
     supplied: frozenset[str] = frozenset()
     """The add-ons and local projects whose wheel or build its commands see to, even those that are not `routes`."""
+    builds: frozenset[tuple[str, Installer]] = frozenset()
+    """The folders of the local projects that its commands build, each with the command's installer."""
 
     @property
     def path(self) -> str:
@@ -57,7 +60,14 @@ def read_route_file(blank: Route, context: ReaderContext, listings: Listings) ->
     supplied = supplied_by(installs if blank.role in ("command", "image") else (), context.matrix)
     documents = {path: recorder.documents.get(path) for route in routes for path in route.paths}
     inputs = frozenset([blank.path, *recorder.documents, *documents])
-    return RouteFile(blank, tuple(routes), inputs, documents, supplied)
+    commands = installs if blank.role == "command" else ()
+    builds = frozenset((local.folder, command.installer) for command in commands for local in _named_builds(command))
+    return RouteFile(blank, tuple(routes), inputs, documents, supplied, builds)
+
+
+def _named_builds(command: Route) -> list[LocalBuild]:
+    """Return the projects that a command itself names. One that a requirements file names is that file's matter."""
+    return [local for local in command.local_builds if local.span and local.span.path == command.path]
 
 
 def file_kind(path: str, files: Files) -> Kind:
@@ -147,6 +157,8 @@ def adds_to_its_files(command: Route, matrix: Matrix) -> bool:
         return True
     if any("torch" in line.text for line in root.bad_lines):
         return True
+    if command.before is not None and any(matrix.packages.has_gpu_code(line.name) for line in root.lines):
+        return True
     options = list(root.options)
     if root.uv_interface:
         # uv's settings count for its command, though the file by itself is taken to be pip's.
@@ -169,6 +181,7 @@ def _outline(route: Route, matrix: Matrix) -> object:
     notable = (*family, *packages.misnamed, "numpy", DRIVER_CUDA)
     spans = [line.span for line in route.lines if line.name in notable or packages[line.name].only_systems()]
     others = [line for line in route.lines if line.name not in family]
+    spans += [line.span for line in others if packages.has_gpu_code(line.name)]
     pulled_in = {name for line in others for name in packages[line.name].pulls_in(line.extras)}
     if any(line.name == "torch" for line in route.lines):
         pulled_in.discard("torch")

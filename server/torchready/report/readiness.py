@@ -164,7 +164,7 @@ def _rows_at_fault(session: Session, faults: Sequence[Finding]) -> set[str]:
         if finding.target not in (None, session.context.name):
             # The other rows describe this machine.
             labels.add("torch" if finding.topic == "environment" else "Files")
-        elif _is_build_of_files(finding) and has_torch and not torch_is_at_fault:
+        elif _is_add_on_of_files(finding) or (_is_build_of_files(finding) and has_torch and not torch_is_at_fault):
             labels.add("Files")
         elif row := rule_of(finding).report_row:
             labels.add(row)
@@ -189,6 +189,10 @@ def _faults_of_environment(session: Session) -> list[Finding]:
 def _is_build_of_files(finding: Finding) -> bool:
     """Tell whether a finding is about the build that a route would install."""
     return finding.route is not None and rule_of(finding).category is Category.BUILD
+
+
+def _is_add_on_of_files(finding: Finding) -> bool:
+    return finding.route is not None and rule_of(finding).stage is Stage.ADD_ONS
 
 
 def _is_torch_at_fault(session: Session, faults: Sequence[Finding]) -> bool:

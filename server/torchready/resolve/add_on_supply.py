@@ -16,6 +16,7 @@ from torchready.model.requirement import InstallerOption, RequirementLine
 from torchready.model.urls import host_and_path
 from torchready.model.variant import cuda_variant
 from torchready.project.route import Route
+from torchready.resolve.add_on_wheels import wheels_for
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
 from torchready.resolve.sources import Source
@@ -33,7 +34,7 @@ class Supply(NamedTuple):
     specifier: str
     """What the project asks of its version, without any label."""
     kind: Literal["url", "label", "page", "source", "pypi", "absent", "unknown"] = "unknown"
-    """A wheel by its URL, by its label or from a page; a build; one of PyPI's wheels; or nothing that any source has."""
+    """A wheel by its URL, by its label or from a page; a build; one of PyPI's wheels; or nothing at all."""
     tag: BuildTag = BuildTag()
     """What its URL, label or page says that it is built for."""
     option: InstallerOption | None = None
@@ -129,7 +130,9 @@ class _Suppliers:
         if recipe is None:
             return supply
         # The revision may be of any age, or a fork's.
-        return supply._replace(name=name, kind="source", release=None, url=url, recipe=recipe._replace(evidence="inferred"))
+        return supply._replace(
+            name=name, kind="source", release=None, url=url, recipe=recipe._replace(evidence="inferred")
+        )
 
     def _by_label(self, supply: Supply, label: str) -> Supply:
         supply = supply._replace(tag=read_label(supply.name, label, self._matrix))
@@ -165,9 +168,16 @@ class _Suppliers:
         if variant not in variants and version(dotted(tag.torch)) <= self._matrix.complete_through("torch"):
             # People put their toolkit's version into the address, as in torch-2.4.0+cu122.html.
             return "inferred"
-        # Without a pin, the installer takes whichever release the page has.
-        release = supply.release if supply.specifier else None
-        return self._table.lack_of_wheel(supply.name, release, f"{dotted(tag.torch)}.0", variant, self._target.platform)
+        torch, release = f"{dotted(tag.torch)}.0", supply.release
+        if self._passes_over_sdists(supply.name):
+            wheels = wheels_for(supply.name, torch, variant, self._target, self._matrix)
+            release = next((wheel.release for wheel in wheels if supply.admits(wheel.release)), release)
+        return self._table.lack_of_wheel(supply.name, release, torch, variant, self._target.platform)
+
+    def _passes_over_sdists(self, name: str) -> bool:
+        """Tell whether a page's wheel is taken though PyPI has a newer sdist, which is otherwise what gets built."""
+        building = self._route.building
+        return name in self._bound or building.prefers_binary or building.allowed_files(name) == "wheels"
 
     def _from_pypi(self, supply: Supply) -> Supply:
         sources = self._prediction.sources

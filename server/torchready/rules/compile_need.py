@@ -166,6 +166,12 @@ def _names_a_binary(line: RequirementLine) -> bool:
 
 
 def _is_built_from_source(line: RequirementLine, install: PredictedInstall) -> bool:
+    if install.matrix.packages.has_gpu_code(line.name):
+        from torchready.rules.source_builds import compiles_from_source
+
+        is_compiled = compiles_from_source(install, line.name)
+        if is_compiled is not None:
+            return is_compiled
     if line.url:
         return True
     pytorch_options = {source.option for source in install.prediction.sources.pytorch}

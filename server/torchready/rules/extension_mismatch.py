@@ -1,13 +1,25 @@
-"""An installed add-on is compiled for another torch, another C++ ABI or another GPU, so its compiled parts will fail.
+"""An add-on is compiled for another torch, CUDA, C++ ABI or GPU, so its compiled parts will fail.
 
-This is the cause of "undefined symbol", "DLL load failed" and "operator torchvision::nms does not exist". The
-add-on's libraries are read and never run: the libraries that they need must be found, the symbols that they take must
-exist in this torch, and they must hold code for the GPU. That works for any package and any release. An add-on that
-fails in `torchready verify` is reported too.
+This is the cause of "undefined symbol", "DLL load failed" and "operator torchvision::nms does not exist".
 
-It is an error even if the project does not list the package, because libraries such as transformers import what they
-find. It is a warning for a package that runs without its kernels, as xformers does. Where the versions already show
-that torchvision or another companion is the wrong one, the finding is `companion-mismatch`.
+Before the install, the add-on's label, the URL of its wheel or its page of wheels says what it is built for:
+
+```
+-f https://data.pyg.org/whl/torch-2.4.0+cu121.html
+torch==2.8.0
+torch-scatter
+```
+
+Some wheels on PyPI are for one torch without saying so, as dgl's and triton-windows' are. The fix writes the page or
+the URL for the project's torch, or moves torch to one that has a wheel. [Add-ons](add-ons.md) has the details.
+
+In an environment, the add-on's libraries are read and never run: the libraries that they need must be found, the
+symbols that they take must exist in this torch, and they must hold code for the GPU. That works for any package and any
+release, and it overrules the label. An add-on that fails in `torchready verify` is reported too.
+
+What the binaries show is an error even if the project does not list the package, because libraries such as transformers
+import what they find. It is a warning for a package that runs without its kernels, as xformers does. Where the versions
+already show that torchvision or another companion is the wrong one, the finding is `companion-mismatch`.
 
 `torchready install` looks for a wheel that loads. For a package that was compiled on this machine, the message has the
 command that compiles it again.
@@ -22,6 +34,8 @@ from torchready.model.contents import CompiledPackage, LoadFailure
 from torchready.model.finding import Finding, Severity
 from torchready.model.verification import AddOnResult
 from torchready.rules import known_issue
+from torchready.rules.add_on_advice import add_on_finding
+from torchready.rules.add_on_versions import installed_faults, predicted_faults
 from torchready.rules.add_ons import (
     NO_NEED_TO_ACT,
     can_judge_add_ons,
@@ -30,7 +44,7 @@ from torchready.rules.add_ons import (
     has_fault_of_files,
     lacks_only_gpu_runtime,
 )
-from torchready.rules.context import RuleContext
+from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import device_names, listed
 from torchready.rules.repairs import (
@@ -49,6 +63,10 @@ NAME = "extension-mismatch"
 def check(context: RuleContext) -> Iterator[Finding]:
     if isinstance(context, InstalledEnvironment):
         yield from _check_installed(context)
+    elif isinstance(context, PredictedInstall):
+        for package, severity, fact, advice, span in predicted_faults(context):
+            if not _has_known_issue(context, package, of_loading=True):
+                yield add_on_finding(NAME, severity, fact, advice or "", span, package)
 
 
 def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
@@ -63,6 +81,11 @@ def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
         if add_on.name not in explained and (finding := _lacks_gpu_code(context, add_on)):
             explained.add(add_on.name)
             yield finding
+    for fault in installed_faults(context):
+        if fault.package not in explained and not _has_known_issue(context, fault.package, of_loading=True):
+            explained.add(fault.package)
+            cure = by_hand(fault.advice) if fault.advice else another_build(context, fault.package)
+            yield package_finding(context, NAME, fault.severity, fault.package, fault.fact, cure)
     if context.verification is None:
         return
     for result in context.verification.failed_add_ons:
@@ -145,6 +168,9 @@ def _failed_last_test(context: InstalledEnvironment, result: AddOnResult) -> Fin
     return package_finding(context, NAME, "warning", name, fact, cure)
 
 
-def _has_known_issue(context: InstalledEnvironment, name: str) -> bool:
-    """Tell whether a known issue is reported for a package. Its row says more than the binary does."""
-    return any(finding.fails and name in issue.packages for issue, finding in known_issue.matches(context))
+def _has_known_issue(context: RuleContext, name: str, *, of_loading: bool = False) -> bool:
+    """Tell whether a known issue is reported for a package. Its row says more than the binary or the label does."""
+    return any(
+        finding.fails and name in issue.packages and (issue.predicts_load_failure or not of_loading)
+        for issue, finding in known_issue.matches(context)
+    )

@@ -1,15 +1,183 @@
 """An add-on will be built from source, and the build will fail, use the wrong torch, or is needless.
 
-An installer builds in an isolated environment, which does not hold the project's torch.
+PyPI has no wheels of flash-attn, torch-scatter, mmcv and their like, so the installer compiles them. It does so in an
+isolated environment that lacks the project's torch, even where torch is listed first or is installed already.
+
+```
+torch==2.8.0
+flash-attn==2.8.3    # No module named 'torch'
+```
+
+A package that declares torch for its build, as causal-conv1d does, gets the newest one there, and then fails on import.
+The rule also reports a page of wheels that has none for this package, a name under which PyPI has nothing or another
+project (`detectron2`, `nunchaku`), and the project's own `setup.py`, if it imports torch and a command installs it.
+
+The advice is the makers' wheel where one is known, and otherwise a torch that has one, or the way to build. Nothing is
+reported for an add-on that is installed, or that one of the project's commands builds with `--no-build-isolation`. A
+build that works, though a wheel exists, is `info`. [Add-ons](add-ons.md) has the details.
 """
 
 from collections.abc import Iterator
 
-from torchready.model.finding import Finding
-from torchready.rules.context import RuleContext
+from torchready.matrix.add_ons import AddOnTable, BuildRecipe
+from torchready.model.building import LocalBuild
+from torchready.model.finding import Finding, Severity
+from torchready.model.paths import parent, relative
+from torchready.model.urls import redacted
+from torchready.resolve.add_on_supply import Supply
+from torchready.rules.add_on_advice import (
+    add_on_finding,
+    is_installed,
+    is_opt_in,
+    move_to_wheel,
+    other_builders,
+    sentences,
+    subject_of,
+    supplies,
+    take_wheel,
+    torch_to_advise_for,
+    wheel_to_take,
+)
+from torchready.rules.context import PredictedInstall
+from torchready.rules.platform_unsupported_package import misplaced
+from torchready.rules.source_builds import BuildFault, SourceBuilder, builders_of_own_project
 
 NAME = "extension-needs-wheel"
 
 
-def check(context: RuleContext) -> Iterator[Finding]:
-    yield from ()
+def check(install: PredictedInstall) -> Iterator[Finding]:
+    for finding in (*_check_add_ons(install), *_check_local_builds(install)):
+        yield finding._replace(severity="info") if is_opt_in(install) else finding
+
+
+def _check_add_ons(install: PredictedInstall) -> Iterator[Finding]:
+    wanting = [supply for supply in supplies(install) if supply.kind in ("source", "absent")]
+    for_other_systems = misplaced(install) if wanting else []
+    for supply in wanting:
+        if supply.line in for_other_systems or _is_seen_to(install, supply):
+            continue
+        if finding := _not_found(install, supply) if supply.kind == "absent" else _built(install, supply):
+            yield finding
+
+
+def _is_seen_to(install: PredictedInstall, supply: Supply) -> bool:
+    """Tell whether an add-on is there before this install, or the project has its own way to get it."""
+    if supply.line.prebuilt or supply.name in install.route.supplied_elsewhere:
+        return True
+    step = install.route.before
+    while step is not None:
+        if any(line.name == supply.name and not line.constraint for line in step.lines):
+            return True
+        step = step.before
+    return is_installed(install, supply.name, supply.specifier)
+
+
+def _built(install: PredictedInstall, supply: Supply) -> Finding | None:
+    assert supply.recipe is not None
+    builder = SourceBuilder(install)
+    if install.route.building.allowed_files(supply.name) == "wheels" and not supply.url:
+        fault: BuildFault | None = BuildFault("error", "only wheels are allowed, so the install will fail")
+    else:
+        fault = builder.fault_of(supply.name, supply.recipe)
+    if fault is None:
+        return _needless(install, supply, supply.recipe)
+    severity = fault.severity
+    if supply.option:
+        page = redacted(supply.option.value)
+        cause = f"{page} has no wheel of {subject_of(supply).rstrip(',')}, which is then built from source."
+        fact = f"{cause} But {fault.clause}."
+        severity = "warning" if severity == "error" and supply.lack_of_wheel == "inferred" else severity
+    else:
+        origin = "comes from a repository" if supply.url else "has no wheel on PyPI"
+        fact = f"{subject_of(supply)} {origin}, and {fault.clause}."
+    argument = redacted(supply.url) if supply.url else f"{supply.name}{supply.specifier}"
+    return _finding(supply, severity, fact, _advice(install, supply, builder.advice(supply.name, _quoted(argument))))
+
+
+def _needless(install: PredictedInstall, supply: Supply, recipe: BuildRecipe) -> Finding | None:
+    """Point to the wheel of an add-on whose build works. One that fetches the wheel itself still needs nvcc."""
+    is_on_purpose = supply.url or install.route.building.allowed_files(supply.name) == "sdists"
+    if is_on_purpose or (recipe.fetches_wheel and (install.machine.toolkit or install.route.role == "image")):
+        return None
+    wheel = wheel_to_take(install, supply)
+    if wheel is None:
+        return None
+    fact = f"{subject_of(supply)} is built from source, which takes a CUDA toolkit, though a wheel exists."
+    return _finding(supply, "info", fact, take_wheel(wheel, install))
+
+
+def _not_found(install: PredictedInstall, supply: Supply) -> Finding:
+    lack = AddOnTable(install.matrix).not_on_pypi(supply.name, install.target.platform)
+    name, argument = supply.name, f"{supply.name}{supply.specifier}"
+    severity: Severity = "error"
+    if lack is None:
+        fact = f"PyPI has no wheel of {name} with a label, and no page of wheels is named, so the install will fail."
+    elif lack.pypi_has == "another-project" and not supply.specifier:
+        severity = "warning"
+        fact = f"PyPI's {name} is an unrelated project of the same name, which is installed in this add-on's place."
+    elif lack.pypi_has == "placeholder" and not supply.specifier:
+        fact = f"PyPI's {name} is only a placeholder, so the real package will be missing."
+    else:
+        fact = f"PyPI has no {argument} for {install.target.platform_name}, so the install will fail."
+    if lack and lack.on_torch_index:
+        return _finding(supply, severity, fact, "Take it from the same CUDA index of PyTorch's as torch.")
+    argument = lack.repository if lack and lack.repository else argument
+    return _finding(
+        supply, severity, fact, _advice(install, supply, SourceBuilder(install).advice(name, _quoted(argument)))
+    )
+
+
+def _advice(install: PredictedInstall, supply: Supply, build: str) -> str:
+    """Advise a wheel, or else the build and a torch that has a wheel. Where torch is open, that torch comes first."""
+    if supply.url:
+        return sentences(f"{build}.")
+    if wheel := wheel_to_take(install, supply):
+        return take_wheel(wheel, install)
+    ways = [build]
+    if move := move_to_wheel(install, supply.name):
+        ways.insert(1 if install.requirements["torch"].is_pinned else 0, move)
+    return sentences(f"{'. Or '.join(ways)}.", other_builders(install, supply.name, torch_to_advise_for(install)))
+
+
+def _finding(supply: Supply, severity: Severity, fact: str, advice: str) -> Finding:
+    package = supply.name if supply.required_by else supply.line.name
+    return add_on_finding(NAME, severity, fact, advice, supply.line.span, package)
+
+
+def _check_local_builds(install: PredictedInstall) -> Iterator[Finding]:
+    route = install.route
+    for local in route.local_builds:
+        # What a README's command builds is reported on that project's own setup.py.
+        if route.role == "command" or local.folder in route.supplied_elsewhere or local.build.imports_torch is None:
+            continue
+        if is_installed(install, local.build.name) or not _depends_on_torch(install, local):
+            continue
+        for builder in [SourceBuilder(install)] if local.span else builders_of_own_project(install):
+            if finding := _local_build_fault(install, local, builder):
+                yield finding
+                break
+
+
+def _depends_on_torch(install: PredictedInstall, local: LocalBuild) -> bool:
+    """Tell whether it matters which torch a project's build gets. One that declares torch may only read its version."""
+    if local.build.requires_torch is None:
+        return True
+    return any(parent(site.span.path) == local.folder for site in install.compiling)
+
+
+def _local_build_fault(install: PredictedInstall, local: LocalBuild, builder: SourceBuilder) -> Finding | None:
+    build = local.build
+    is_declared = build.requires_torch is not None
+    recipe = BuildRecipe("declared" if is_declared else "undeclared", build.requires_torch or "", local.has_pyproject)
+    fault = builder.fault_of(build.name, recipe)
+    if fault is None:
+        return None
+    folder = relative(local.folder, install.route.project) if local.folder != install.route.project else "."
+    argument = folder if folder.startswith(".") else f"./{folder}"
+    fact = f"{build.name or 'This project'} needs torch to be built, and {fault.clause}."
+    advice = sentences(f"{builder.advice(build.name, f'-e {_quoted(argument)}')}.")
+    return add_on_finding(NAME, fault.severity, fact, advice, local.span or build.imports_torch, build.name)
+
+
+def _quoted(argument: str) -> str:
+    return f'"{argument}"' if set(argument) & set("<>&#; ") else argument

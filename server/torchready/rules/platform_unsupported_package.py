@@ -8,10 +8,14 @@ nvidia-nccl-cu12==2.21.5
 triton==3.1.0
 ```
 
+An add-on that is written for CUDA, such as flash-attn, cannot be had on a Mac, and one such as vllm does not exist for
+Windows. Each gets a finding of its own, and no toolkit cures it.
+
 The fix adds a marker to each, so that the file still installs them where they exist.
 """
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from torchready.model.finding import Finding
 from torchready.model.machine import SYSTEM_NAMES
@@ -20,13 +24,24 @@ from torchready.resolve.requirements import exact_version
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
 
+if TYPE_CHECKING:
+    from torchready.matrix.add_ons import SystemLimit
+
 NAME = "platform-unsupported-package"
 
 
 def check(context: PredictedInstall) -> Iterator[Finding]:
     lines = misplaced(context)
-    if not lines:
-        return
+    add_ons = [line for line in lines if _limit_of_add_on(line, context)]
+    if others := [line for line in lines if line not in add_ons]:
+        yield _without_files(others, context)
+    if add_ons:
+        from torchready.rules.add_on_systems import for_another_system
+
+        yield from (for_another_system(NAME, line, context) for line in add_ons)
+
+
+def _without_files(lines: list[RequirementLine], context: PredictedInstall) -> Finding:
     names = [line.name for line in lines]
     verb, pronoun = ("has", "it") if len(set(names)) == 1 else ("have", "them")
     if context.installer.has_markers:
@@ -37,13 +52,23 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
         files = "builds"
         advice = f"Use a copy of the file without {pronoun}."
     fact = f"{listed(names, most=4)} {verb} no {files} for {SYSTEM_NAMES[context.target.os]}, so the install will fail."
-    yield Finding(NAME, "error", fact, advice, span=lines[0].span)
+    return Finding(NAME, "error", fact, advice, span=lines[0].span)
 
 
 def systems_with(line: RequirementLine, install: PredictedInstall) -> list[str]:
     """Return the systems that have a line's package."""
+    if limit := _limit_of_add_on(line, install):
+        return list(limit.systems)
     systems = install.matrix.packages[line.name].only_systems(exact_version(str(line.specifier)))
     return systems or list(SYSTEM_NAMES)
+
+
+def _limit_of_add_on(line: RequirementLine, install: PredictedInstall) -> "SystemLimit | None":
+    if not install.matrix.packages.has_gpu_code(line.name) or not install.installer.uses_wheels:
+        return None
+    from torchready.rules.add_on_systems import system_limit
+
+    return system_limit(line, install)
 
 
 def misplaced(install: PredictedInstall) -> list[RequirementLine]:
@@ -59,12 +84,17 @@ def misplaced(install: PredictedInstall) -> list[RequirementLine]:
     return [
         line
         for line in install.prediction.lines
-        if not line.url
-        and not line.constraint
-        and line.name not in with_own_source
+        if not line.constraint
         and target.os not in systems_with(line, install)
+        and (not (line.url or line.name in with_own_source) or _needs_cuda_on_a_mac(line, install))
         and not any(file.startswith(f"{line.name}-") for file in local_files)
     ]
+
+
+def _needs_cuda_on_a_mac(line: RequirementLine, install: PredictedInstall) -> bool:
+    """Tell whether no source can help. Others do build vllm for Windows, but nobody builds CUDA code for a Mac."""
+    limit = _limit_of_add_on(line, install)
+    return limit is not None and limit.needs_cuda and install.target.os == "macos"
 
 
 def _misplaced_for_conda(install: PredictedInstall) -> list[RequirementLine]:

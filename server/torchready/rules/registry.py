@@ -22,7 +22,7 @@ class Stage(Enum):
     LINES = auto()
     """How the files are written. Given a `PredictedInstall`, whether or not it brings torch."""
     BUILDS = auto()
-    """What the installer builds from source. Given a `PredictedInstall` that may have add-ons, with or without torch."""
+    """What the installer builds from source. Given a `PredictedInstall` with add-ons, torch or no torch."""
     RESOLUTION = auto()
     """Whether the installer finds wheels. Given a `PredictedInstall`. A finding here ends the route's check."""
     DRIVER = auto()
@@ -283,22 +283,25 @@ _TABLE = (
     Rule(
         "extension-mismatch",
         Stage.ADD_ONS,
-        Category.ENVIRONMENT,
+        Category.PACKAGE,
         headline="Add-on does not fit torch",
         report_row="Environment",
+        install_edits=True,
         per_package=True,
     ),
     Rule(
         "runtime-library-conflict",
         Stage.ADD_ONS,
-        Category.ENVIRONMENT,
+        Category.PACKAGE,
         headline="GPU libraries conflict",
         report_row="Environment",
+        install_edits=True,
         per_package=True,
+        depends_on_python=True,
     ),
     Rule(
         "extension-needs-wheel",
-        Stage.ADD_ONS,
+        Stage.BUILDS,
         Category.PACKAGE,
         headline="Add-on has no wheel",
         per_package=True,

@@ -1,6 +1,7 @@
 """Runs the rules of the registry, stage by stage."""
 
 from torchready.model.finding import Finding
+from torchready.model.requirement import RequirementLine
 from torchready.rules import driver_too_old
 from torchready.rules.compile_need import toolkit_need
 from torchready.rules.context import PredictedInstall, ProjectInstalls, RuleContext
@@ -12,8 +13,11 @@ def run_stage(stage: Stage, context: RuleContext) -> list[Finding]:
 
 
 def check_lines(install: PredictedInstall) -> list[Finding]:
-    """Judge how a route's files are written, and what its base image demands."""
-    return [*run_stage(Stage.LINES, install), *driver_too_old.check_image(install)]
+    """Judge how a route's files are written, what they build from source, and what its base image demands."""
+    findings = [*run_stage(Stage.LINES, install), *driver_too_old.check_image(install)]
+    if install.route.local_builds or _has_add_ons(install):
+        findings += run_stage(Stage.BUILDS, install)
+    return findings
 
 
 def check_install(install: PredictedInstall) -> list[Finding]:
@@ -41,13 +45,27 @@ def check_stack(context: RuleContext) -> list[Finding]:
 def check_other_packages(context: RuleContext) -> list[Finding]:
     """Judge the packages beside torch and its companions, and the toolkit that compiles them."""
     findings = run_stage(Stage.DEPENDENCIES, context)
-    if isinstance(context, PredictedInstall) and _has_add_ons(context):
+    if isinstance(context, PredictedInstall) and (_has_add_ons(context) or _lists_shared_files(context)):
         findings += run_stage(Stage.ADD_ONS, context)
     return [*findings, *_check_toolkit(context)]
 
 
 def _has_add_ons(install: PredictedInstall) -> bool:
-    return any(map(install.matrix.packages.has_gpu_code, [*install.others, *install.requirements]))
+    """Tell whether an install may have add-ons: those that the matrix knows, or any with a label or a URL."""
+    packages = install.matrix.packages
+    if any(map(packages.has_gpu_code, [*install.others, *install.requirements])):
+        return True
+    return any(_names_a_build(line) and line.name not in packages.family for line in install.prediction.lines)
+
+
+def _lists_shared_files(install: PredictedInstall) -> bool:
+    """Tell whether a line names a package whose files another has too, as nvidia-cudnn-cu12 does."""
+    sharing = {name for group in install.matrix.packages.alternatives for name in group}
+    return any(line.name in sharing for line in install.prediction.lines)
+
+
+def _names_a_build(line: RequirementLine) -> bool:
+    return line.url is not None or any("+" in part.version for part in line.specifier)
 
 
 def check_project_installs(project: ProjectInstalls) -> list[Finding]:

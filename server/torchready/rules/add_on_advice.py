@@ -1,0 +1,117 @@
+"""What the rules on add-ons advise: the wheel for the project's torch, a torch that has one, or a build."""
+
+from packaging.version import InvalidVersion
+
+from torchready.matrix.add_ons import AddOnTable
+from torchready.matrix.values import satisfies
+from torchready.model.finding import Finding, FindingData, Severity
+from torchready.model.text import Span
+from torchready.resolve.add_on_supply import Supply, supplies_of
+from torchready.resolve.add_on_wheels import AddOnWheel, wheels_for
+from torchready.resolve.stack import StackPackage, package_of
+from torchready.rules.context import PredictedInstall, RuleContext
+from torchready.rules.recommendation import move_for
+
+
+def supplies(install: PredictedInstall) -> list[Supply]:
+    return supplies_of(install.route, install.prediction, install.target, install.matrix)
+
+
+def is_installed(install: PredictedInstall, name: str, specifier: str = "") -> bool:
+    """Tell whether the environment has a release of a package that the installer would keep."""
+    package = install.destination.packages.get(name) if install.destination else None
+    try:
+        return package is not None and satisfies(package.version, specifier)
+    except InvalidVersion:
+        return True
+
+
+def torch_beside(install: PredictedInstall) -> StackPackage | None:
+    """Return the torch that a new add-on will meet: the installed one if it satisfies the files, else the predicted."""
+    if install.installed and not install.unmet_by(install.installed) and not install.route.root.locks:
+        return install.installed.torch
+    return install.torch
+
+
+def torch_to_advise_for(install: PredictedInstall) -> StackPackage | None:
+    """Return the torch whose wheel is worth naming. Where another finding replaces torch, that is the new one."""
+    torch = torch_beside(install)
+    if not install.requirements or (torch and not (torch is install.torch and install.torch_is_wrong)):
+        return torch
+    return package_of(install.solution.torch) if install.solution else None
+
+
+def wheel_to_take(install: PredictedInstall, supply: Supply) -> AddOnWheel | None:
+    """Return the wheel that a message names and that a fix writes."""
+    return wheel_for(install, supply, torch_to_advise_for(install))
+
+
+def wheel_for(install: PredictedInstall, supply: Supply, torch: StackPackage | None) -> AddOnWheel | None:
+    """Return the makers' wheel for a torch that the requirements admit, in the same release if possible."""
+    if torch is None or torch.variant is None or not torch.official:
+        return None
+    other = install.others.get(supply.name)
+    limits = [limit.specifier for limit in other.limits] if other else []
+    wheels = [
+        wheel
+        for wheel in wheels_for(supply.name, torch.release, torch.variant, install.target, install.matrix)
+        if all(satisfies(wheel.release, specifier) for specifier in (supply.specifier, *limits))
+    ]
+    return min(wheels, key=lambda wheel: wheel.release != supply.release, default=None)
+
+
+def take_wheel(wheel: AddOnWheel, install: PredictedInstall) -> str:
+    """Say in a sentence how to get a wheel."""
+    name, torch = f"{wheel.name} {wheel.release}", torch_to_advise_for(install)
+    if wheel.on_pypi:
+        return f"Use {name} from PyPI, which is built for {torch}."
+    if wheel.url:
+        return f"Take the wheel of {name} for {torch} by its URL: {wheel.url}"
+    if wheel.page is None:
+        return f"Take the wheel of {name} with the label +{wheel.label} from its makers' releases."
+    requirement = f"{wheel.name}=={wheel.release}+{wheel.label}" if wheel.needs_label else f"{name} for {torch}"
+    if any(option.value == wheel.page for option in install.route.options):
+        return f"Pin {requirement if wheel.needs_label else f'{wheel.name}=={wheel.release}'}, which that page has."
+    if install.route.root.locks:
+        return f"Take {requirement} from its makers' page, as its source: {wheel.page}"
+    return f"Take {requirement} from its makers' page: -f {wheel.page}"
+
+
+def move_to_wheel(context: RuleContext, name: str) -> str | None:
+    """Say in a clause which versions to move to, so that an add-on has a wheel."""
+    if context.environment is None and not context.requirements:
+        return None
+    solution = context.solution_for(name) if name in context.others else None
+    if solution is None or name not in solution.others or solution.others[name].wheel is None:
+        return None
+    return f"{move_for(context, name)}, for which {name} has a wheel"
+
+
+def other_builders(context: RuleContext, name: str, torch: StackPackage | None) -> str:
+    """Return a sentence on wheels that are not the makers' own, or "" if none is known."""
+    release, variant = (torch.release, torch.variant) if torch else (None, None)
+    for rebuild in AddOnTable(context.matrix).rebuilds(name, context.target.os, release, variant):
+        if rebuild.is_vendors:
+            return f"{rebuild.by}'s index may have a rebuild: {rebuild.address}"
+        return f"A third party has wheels, which torchready never installs: {rebuild.address}"
+    return ""
+
+
+def sentences(*parts: str | None) -> str:
+    return " ".join(f"{part[0].upper()}{part[1:]}" for part in parts if part)
+
+
+def subject_of(supply: Supply) -> str:
+    """Name an add-on as the subject of a sentence, with the package that brings it."""
+    name = f"{supply.name} {supply.release}" if supply.release and supply.specifier else supply.name
+    return f"{name}, which {supply.required_by[-1]} requires," if supply.required_by else name
+
+
+def add_on_finding(rule: str, severity: Severity, fact: str, advice: str, span: Span | None, package: str) -> Finding:
+    return Finding(rule, severity, fact, advice, span, data=FindingData(package=package))
+
+
+def is_opt_in(install: PredictedInstall) -> bool:
+    """Tell whether a route is an extra or a group that nothing says this machine will install, such as `[flash]`."""
+    route = install.route
+    return route.root.extra is not None and not (route.intended_for.accelerator or route.intended_for.system)

@@ -1,0 +1,44 @@
+"""Add-ons that exist for some systems only: those for CUDA on a Mac, and those for Linux on Windows."""
+
+from torchready.matrix.add_ons import AddOnTable, SystemLimit
+from torchready.matrix.values import is_doubtful, satisfies
+from torchready.model.finding import Finding, Severity
+from torchready.model.machine import SYSTEM_NAMES
+from torchready.model.requirement import RequirementLine
+from torchready.resolve.requirements import MergedRequirement
+from torchready.rules.add_on_advice import add_on_finding, is_installed, is_opt_in, other_builders, sentences
+from torchready.rules.context import PredictedInstall
+from torchready.rules.messages import listed
+
+
+def system_limit(line: RequirementLine, install: PredictedInstall) -> SystemLimit | None:
+    """Return the systems that have the release which a line brings."""
+    table, requirement = AddOnTable(install.matrix), MergedRequirement(line.name, str(line.specifier))
+    other = install.others.get(line.name)
+    release = requirement.exact or (other.release if other else None)
+    lack = table.not_on_pypi(line.name, install.target.platform)
+    if lack and not line.url and release is None:
+        # Without a floor, the name brings whatever PyPI has under it.
+        release = str(max(requirement.floors, default="0"))
+    if lack and lack.except_releases and release and satisfies(release, lack.except_releases):
+        return None
+    return table.system_limit(line.name, release)
+
+
+def for_another_system(rule: str, line: RequirementLine, install: PredictedInstall) -> Finding:
+    limit, target = system_limit(line, install), install.target
+    assert limit is not None
+    marker = f"limit it to {listed(SYSTEM_NAMES[system] for system in limit.systems)} with a marker"
+    if target.os == "macos" and limit.needs_cuda:
+        fact = f"{line.name} is written for CUDA, which no Mac has, so it cannot be installed here."
+        advice = sentences(f"{marker}.")
+    elif target.os == "windows":
+        fact = f"{line.name} is published for Linux and not for Windows, so the install will fail."
+        advice = sentences(f"Run the project under WSL, or {marker}.", other_builders(install, line.name, None))
+    else:
+        fact = f"{line.name} is not published for {SYSTEM_NAMES[target.os]}, so the install will fail."
+        advice = sentences(f"{marker}.")
+    severity: Severity = "warning" if is_doubtful(limit.evidence) else "error"
+    if is_opt_in(install) or is_installed(install, line.name) or line.name in install.route.supplied_elsewhere:
+        severity = "info"
+    return add_on_finding(rule, severity, fact, advice, line.span, line.name)
