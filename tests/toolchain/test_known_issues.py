@@ -91,6 +91,7 @@ def test_the_fix_moves_torch_with_its_label_and_companion_only_when_allowed(proj
 
 def test_the_fix_pins_a_package_that_had_no_version(project):
     project.on(toolkit="12.4").requiring("torch==2.6.0", "flash-attn")
+    project.with_file("README.md", "    pip install flash-attn --no-build-isolation\n")
     assert project.run("fix", "--change-versions")[0] == 0
     assert (project.folder / "requirements.txt").read_text() == "torch==2.6.0\nflash-attn==2.7.4.post1\n"
 

@@ -99,15 +99,18 @@ def test_visual_studio_17_10_is_too_new_for_cuda_12_1(project, toolset, faults):
     assert project.faults() == [("compiler-unsupported", "error")] * faults
 
 
+ISOLATED = ("extension-needs-wheel", "error")
+
+
 @pytest.mark.parametrize(
     ("lines", "faults"),
     [
-        (["flash-attn"], [("toolkit-missing", "error")]),
+        (["flash-attn"], [ISOLATED, ("toolkit-missing", "error")]),
         (["deepspeed"], [("toolkit-missing", "warning")]),
-        (["torch-scatter"], []),
+        (["torch-scatter"], [ISOLATED]),
         (["flash-attn; sys_platform == 'win32'"], []),
         (["flash-attn @ https://example.org/flash_attn-2.8.3-cp311-cp311-linux_x86_64.whl"], []),
-        (["flash-attn", "nvidia-cuda-nvcc"], []),
+        (["flash-attn", "nvidia-cuda-nvcc"], [ISOLATED]),
     ],
 )
 def test_packages_that_compile(project, lines, faults):
@@ -117,7 +120,7 @@ def test_packages_that_compile(project, lines, faults):
 @pytest.mark.parametrize(("installed", "count"), [({}, 1), ({"flash-attn": "2.8.3"}, 0)])
 def test_a_package_that_is_built_already_needs_no_toolkit(project, installed, count):
     project.requiring("torch==2.7.1", "flash-attn").having({"torch": "2.7.1+cu126", **installed})
-    assert project.faults() == [("toolkit-missing", "error")] * count
+    assert project.faults() == [("extension-needs-wheel", "warning"), ("toolkit-missing", "error")] * count
 
 
 @pytest.mark.parametrize(
@@ -172,7 +175,8 @@ CONDA = "channels: [pytorch, nvidia]\ndependencies:\n- python=3.11\n- mkl<2024.1
     ids=["conda's binary", "conda's nvcc for pip's source"],
 )
 def test_conda_spares_the_machines_toolkit(project, rest):
-    assert project.with_file("environment.yml", CONDA + rest).faults() == []
+    faults = project.with_file("environment.yml", CONDA + rest).faults()
+    assert [rule for rule, _ in faults if rule != "extension-needs-wheel"] == []
 
 
 def test_a_label_that_names_a_build_is_a_binary(project):
@@ -181,7 +185,7 @@ def test_a_label_that_names_a_build_is_a_binary(project):
 
 
 def test_the_toolkit_is_compared_with_the_torch_that_stays_installed(project):
-    project.on(toolkit="11.8").requiring("torch", "flash-attn").having({"torch": "2.4.1+cu121"})
+    project.on(toolkit="11.8").requiring("torch", "tiny-cuda-nn").having({"torch": "2.4.1+cu121"})
     assert project.finding("toolkit-mismatch")["message"].endswith("CUDA 12.1 toolkit, or take torch 2.4.1+cu118.")
 
 

@@ -37,6 +37,8 @@ class CompileNeed(NamedTuple):
     sets_targets: bool = False
     """The script sets TORCH_CUDA_ARCH_LIST itself."""
     in_script: bool = False
+    better_as_wheel: bool = False
+    """Its build fails with any toolkit, and another finding advises its wheel."""
 
     @property
     def is_sure(self) -> bool:
@@ -47,7 +49,11 @@ class CompileNeed(NamedTuple):
 def compile_needs(context: RuleContext) -> list[CompileNeed]:
     """Return all that the project compiles, the surest first."""
     needs = [*_needs_of_scripts(context), *_needs_of_packages(context)]
-    return sorted(needs, key=lambda need: (need.optional, need.prebuilt, need.at_run_time, not need.own_targets))
+    return sorted(needs, key=_doubtfulness)
+
+
+def _doubtfulness(need: CompileNeed) -> tuple[bool, ...]:
+    return need.optional, need.better_as_wheel, need.prebuilt, need.at_run_time, not need.own_targets
 
 
 def toolkit_need(context: RuleContext) -> CompileNeed | None:
@@ -155,9 +161,13 @@ def _needs_of_packages(context: RuleContext) -> Iterator[CompileNeed]:
                 is_unlisted = install is not None and line is None
                 span = line.span if line else None
                 yield CompileNeed(f"the CUDA code in {name}", span, optional=is_unlisted, at_run_time=True)
-        elif install and line and name not in installed and _is_built_from_source(line, install):
+        elif install and line and name not in installed and (way := _how_it_comes(line, install)) != "not-built":
             yield CompileNeed(
-                name, line.span, optional=compiles == "if-toolkit", prebuilt=compiles == "unless-prebuilt"
+                name,
+                line.span,
+                optional=compiles == "if-toolkit",
+                prebuilt=compiles == "unless-prebuilt",
+                better_as_wheel=way == "better-as-wheel",
             )
 
 
@@ -165,13 +175,16 @@ def _names_a_binary(line: RequirementLine) -> bool:
     return bool(line.prebuilt or ".whl" in (line.url or "") or re.search(_PREBUILT_LABEL, str(line.specifier)))
 
 
-def _is_built_from_source(line: RequirementLine, install: PredictedInstall) -> bool:
+def _how_it_comes(line: RequirementLine, install: PredictedInstall) -> str:
     if install.matrix.packages.has_gpu_code(line.name):
-        from torchready.rules.source_builds import compiles_from_source
+        from torchready.rules.source_builds import how_it_comes
 
-        is_compiled = compiles_from_source(install, line.name)
-        if is_compiled is not None:
-            return is_compiled
+        if (way := how_it_comes(install, line.name)) != "unknown":
+            return way
+    return "built" if _is_built_from_source(line, install) else "not-built"
+
+
+def _is_built_from_source(line: RequirementLine, install: PredictedInstall) -> bool:
     if line.url:
         return True
     pytorch_options = {source.option for source in install.prediction.sources.pytorch}

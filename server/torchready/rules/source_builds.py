@@ -1,6 +1,6 @@
 """Which torch a build from source sees, and what goes wrong if that is not the project's."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from torchready.installers import PROFILES, InstallerProfile
 from torchready.matrix.add_ons import AddOnTable, BuildRecipe
@@ -136,29 +136,25 @@ class SourceBuilder:
         return parse_numbers(package.version) if package else None
 
 
-def compiles_from_source(install: PredictedInstall, name: str) -> bool | None:
-    """Tell whether a listed add-on needs a toolkit. None if it is not known where it comes from.
+def how_it_comes(install: PredictedInstall, name: str) -> Literal["not-built", "built", "better-as-wheel", "unknown"]:
+    """Tell whether a listed add-on is compiled, and if so whether that fails anyway and a wheel is what is advised.
 
-    One whose build fails anyway, and which has a wheel, needs that wheel instead. The solver asks this, so it may not
-    ask the solver.
+    The solver asks this, so it may not ask the solver.
     """
     if any(line.name == name for line in misplaced(install)):
-        return False
+        return "not-built"
     supply = next((supply for supply in supplies(install) if supply.line.name == name and not supply.required_by), None)
     if supply is None or supply.kind == "unknown":
-        return None
+        return "unknown"
     if supply.recipe is None:
-        return False
-    if supply.url or supply.name in install.route.supplied_elsewhere:
-        return True
-    fault = SourceBuilder(install).fault_of(supply.name, supply.recipe)
+        return "not-built"
+    is_on_purpose = supply.url or supply.name in install.route.supplied_elsewhere
+    fault = None if is_on_purpose else SourceBuilder(install).fault_of(supply.name, supply.recipe)
     if fault is None or fault.severity == "info":
-        return True
+        return "built"
     torch = install.requirements.get("torch")
-    if torch and not torch.is_pinned and AddOnTable(install.matrix).wheel_groups(name, install.target.platform):
-        # The advice is then a torch that has a wheel.
-        return False
-    return wheel_for(install, supply, torch_beside(install)) is None
+    may_move = torch and not torch.is_pinned and AddOnTable(install.matrix).wheel_groups(name, install.target.platform)
+    return "better-as-wheel" if may_move or wheel_for(install, supply, torch_beside(install)) else "built"
 
 
 def builders_of_own_project(install: PredictedInstall) -> list[SourceBuilder]:
