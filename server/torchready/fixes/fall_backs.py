@@ -1,9 +1,14 @@
 """Bounds that keep an installer from going back to an older release without saying so."""
 
+from torchready.backends.cpu import CPU
+from torchready.backends.registry import backend_of
 from torchready.fixes.draft import Draft, DraftEdit
-from torchready.fixes.pins import with_upper_bound
+from torchready.fixes.markers import split_by_processor, split_by_system
+from torchready.fixes.pins import add_beside, bounds_on_torch, with_upper_bound
 from torchready.fixes.syntax import requirement_edits
-from torchready.matrix.values import version
+from torchready.matrix.builds import PYPI, Build
+from torchready.matrix.values import satisfies, version
+from torchready.model.text import Edit
 from torchready.resolve.others import OtherPackage
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
@@ -35,3 +40,35 @@ def with_fall_backs_written(start: Draft, step: DraftEdit) -> DraftEdit:
         edits += requirement_edits(draft, other.line, with_upper_bound(draft, other.line, f"<={other.release}"))
     caps = listed(f"{other.name} at {other.release}" for other in fallen)
     return DraftEdit(f"{step.title}, and cap {caps}", draft.edited(edits), changes_version=True)
+
+
+def floor_against_hidden_caps(draft: Draft) -> Edit | None:
+    """Return a floor for torch, if a package whose requirements are not known could hold it to PyPI's CPU build.
+
+    The cu130 page starts at 2.9.0. Beside a package that requires torch<2.9, pip on Windows would take PyPI's 2.8.0.
+    With `torch>=2.9.0; sys_platform == "win32"` it names the conflict instead. Raises NotEditable.
+    """
+    install = draft.install
+    prediction, target, packages = install.prediction, install.target, draft.matrix.packages
+    torch, requirement = prediction.selected["torch"], install.requirements["torch"]
+    if requirement.is_pinned or requirement.line is None or not backend_of(torch.build.variant).judges_builds:
+        return None
+    if not draft.route.root.with_dependencies or not prediction.sources.for_package("torch").has_pypi:
+        return None
+    if all(line.constraint or packages.is_examined(line.name) for line in prediction.lines):
+        return None
+
+    finder, bounds, floor = install.finder_for(requirement), bounds_on_torch(install), torch.build.release
+    for release in finder.releases:
+        candidate = finder.best(release)
+        if candidate is None or version(release) >= torch.build.version or not satisfies(release, bounds):
+            continue
+        if _is_cpu_build_on_pypi(candidate.build):
+            split = split_by_system(target) if target.os == "windows" else split_by_processor(target)
+            return add_beside(draft, requirement.line, f"torch>={floor}", split.changed)
+        floor = release
+    return None
+
+
+def _is_cpu_build_on_pypi(build: Build) -> bool:
+    return PYPI in build.where and backend_of(build.variant) is CPU

@@ -22,6 +22,7 @@ from torchready.rules.context import PredictedInstall
 from torchready.rules.index_shadows_pypi import shadowed
 from torchready.rules.platform_unsupported_package import misplaced
 from torchready.rules.registry import RULES, Category, Stage, rule_of
+from torchready.rules.stages import run_stage
 
 
 class PlatformOutcome(NamedTuple):
@@ -111,7 +112,7 @@ class RegressionCheck:
         before, after = outcome
         if not _is_known_to_install(after) or (self._keep_releases and outcome.changes_release):
             return True
-        if silent_fall_backs(before, after):
+        if silent_fall_backs(before, after) or _failing_add_ons(after) - _failing_add_ons(before):
             return True
         assert before.stack is not None and after.stack is not None
         old_backend, new_backend = before.stack.torch.backend, after.stack.torch.backend
@@ -177,6 +178,12 @@ def build_fault(result: RouteResult) -> Finding | None:
         if finding.fails and is_build_rule(finding.rule):
             return finding
     return None
+
+
+def _failing_add_ons(install: PredictedInstall) -> set[str | None]:
+    if not any(map(install.matrix.packages.has_gpu_code, install.others)):
+        return set()
+    return {finding.data.package for finding in run_stage(Stage.ADD_ONS, install) if finding.fails}
 
 
 def _works(route: Route, context: CheckContext) -> bool:

@@ -14,6 +14,7 @@ from torchready.backends.registry import required_backend
 from torchready.backends.target import Target, platform_target
 from torchready.fixes.add_ons import add_on_edits
 from torchready.fixes.draft import Draft, DraftEdit
+from torchready.fixes.fall_backs import floor_against_hidden_caps
 from torchready.fixes.markers import MarkerSplit, split_by_processor, splits_for
 from torchready.fixes.other_platforms import are_on_unchanged_side, pin_other_platforms
 from torchready.fixes.pins import (
@@ -176,7 +177,7 @@ class BuildSearch:
                 title = self._title(attempt, strictness, conflicts)
                 if drops_pins:
                     title += ", and drop the pins of the old build's libraries"
-                return DraftEdit(title, draft, changes_version)
+                return _guarded_against_hidden_caps(DraftEdit(title, draft, changes_version))
             name = _first_wrong_package(draft, solution)
             if name is None or strictness.get(name) is PinStrictness.LABEL:
                 return None
@@ -211,19 +212,16 @@ class BuildSearch:
             return False
         if any(map(is_build_rule, other_faults(draft) - self._tolerated)):
             return False
-        if self._package and _first_wrong_package(draft, solution):
-            # Its finding may be cured by a further edit, but only once torch is the one that was solved for.
-            return False
-        # A new source makes a tool lock afresh, which must not upgrade torch unasked.
-        return self._request.locked is None or selected["torch"].build.release == solution.torch.release
+        # Another build might do as well, but this is the one that the message names.
+        return selected["torch"].build.identity_without_label == solution.torch.identity_without_label
 
     def _initial_strictness(self, attempt: _Attempt, split: MarkerSplit | None) -> dict[str, PinStrictness]:
         solution, sources = attempt
         install, requirements = self._draft.install, self._request.requirements
         strictness = {choice.name: PinStrictness.CAP for choice in solution.moved_others if choice.name in requirements}
         has_pypi = sources.draft.install.prediction.sources.for_package("torch").has_pypi
-        is_held = any(name in strictness for name in solution.builds)
-        if self._admits_future_torch() and has_pypi and install.target.os != "macos" and not is_held:
+        is_open = self._admits_future_torch() and not self._is_held_by_moved_package(solution)
+        if is_open and has_pypi and install.target.os != "macos":
             # An open range is capped even where it works today, because PyPI's next release would win.
             for name in solution.builds:
                 if install.matrix.packages[name].has_index_builds and not requirements[name].exact:
@@ -234,6 +232,11 @@ class BuildSearch:
                 if build.label and requirements[name].exact:
                     strictness[name] = PinStrictness.LABEL
         return strictness
+
+    def _is_held_by_moved_package(self, solution: Solution) -> bool:
+        """Tell whether a package's new bound may hold torch. If not, a newer torch wins, and is capped then."""
+        newest = self._draft.matrix.builds("torch", self._draft.install.target.platform).releases[0]
+        return solution.torch.release != newest and any(not choice.is_tied for choice in solution.moved_others)
 
     def _stricter(self, name: str, strictness: PinStrictness) -> PinStrictness:
         requirements = self._request.requirements
@@ -314,6 +317,17 @@ class BuildSearch:
         if sources.added:
             return f"take {what} from {index} with {sources.added}"
         return f"take {what} from {index}"
+
+
+def _guarded_against_hidden_caps(step: DraftEdit) -> DraftEdit | None:
+    try:
+        floor = floor_against_hidden_caps(step.draft)
+    except NotEditable:
+        return None
+    if floor is None:
+        return step
+    title = f"{step.title}, with a floor that keeps other packages from leading to a CPU build"
+    return step._replace(title=title, draft=step.draft.edited([floor]))
 
 
 def _first_wrong_package(draft: Draft, solution: Solution) -> str | None:

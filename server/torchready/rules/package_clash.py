@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torchready.backends.registry import gpu_devices
 from torchready.matrix.values import satisfies
 from torchready.resolve.demands import demands_of, installable_releases
-from torchready.resolve.obstacle import find_obstacle
+from torchready.resolve.obstacle import ObstacleKind, find_obstacle
 from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
@@ -57,25 +57,34 @@ class _Clash:
         return {(solution.torch.release, solution.torch.variant) for solution in solutions}
 
     def with_machine(self, other: OtherPackage) -> str | None:
-        obstacle = find_obstacle(self.with_only([other]), self._target, self._matrix)
-        kinds, solution, demand = obstacle.kinds, obstacle.solution, self._describe_demand(other)
-        if solution and "driver" in kinds:
-            driver = self._target.driver.version
-            fact = f"no build of that runs on {f'driver {driver}' if driver else 'this driver'}"
-            cure = driver_update(solution.torch.variant, self._target, self._matrix)
-            if "python" in kinds:
-                cure += f" and use Python {obstacle.target.python}"
-        elif solution and "python" in kinds:
-            fact = f"no build of that for Python {self._target.python} runs here"
-            cure = f"use Python {obstacle.target.python}"
-        elif kinds == ("gpu",):
-            fact, cure = f"no build of that has kernels for your {device_names(gpu_devices(self._target))}", ""
-        elif kinds == ("platform",):
-            fact, cure = f"no build of that uses a GPU on {self._target.platform_name}", ""
-        else:
+        request, target = self.with_only([other]), self._target
+        obstacle = find_obstacle(request, target, self._matrix)
+        kinds, solution = obstacle.kinds, obstacle.solution
+        if not {"driver", "python", "gpu", "platform"}.intersection(kinds):
             return None
-        choices = "; or ".join(filter(None, [cure, self._describe_override(other)])) or f"leave {other.name} out"
-        return f"{demand}, and {fact}. {choices[0].upper()}{choices[1:]}."
+        cures = []
+        if solution and "driver" in kinds:
+            cures.append(driver_update(solution.torch.variant, target, self._matrix))
+        if "python" in kinds:
+            cures.append(f"use Python {obstacle.target.python}")
+        choices = [self._describe_override(other), " and ".join(cures)]
+        if kinds == ("driver",):
+            choices.reverse()
+        advice = "; or ".join(filter(None, choices)) or f"leave {other.name} out"
+        fact = f"{self._describe_demand(other)}, and no build of that {self._describe_lack(request, kinds)}"
+        return f"{fact}. {advice[0].upper()}{advice[1:]}."
+
+    def _describe_lack(self, request: SolveRequest, kinds: Sequence[ObstacleKind]) -> str:
+        """Say what the builds that a package admits cannot do. Another Python may cure it without being the cause."""
+        target = self._target
+        if kinds == ("platform",):
+            return f"uses a GPU on {target.platform_name}"
+        if kinds == ("driver",):
+            return f"runs on driver {target.driver.version}" if target.driver.version else "runs on this driver"
+        any_gpu = target.platform_only()._replace(python=target.python)
+        if "python" in kinds and not any(solve(request, any_gpu, self._matrix)):
+            return f"is published for Python {target.python}"
+        return f"has kernels for your {device_names(gpu_devices(target))}"
 
     def between(self, first: OtherPackage, second: OtherPackage) -> str:
         override = self._describe_override(second) or self._describe_override(first)
@@ -95,7 +104,7 @@ class _Clash:
         if self._matrix.packages.has_gpu_code(other.name):
             return ""
         others = {**self._request.others, other.name: other._replace(with_dependencies=False)}
-        solution = next(self._context.solutions(self._request._replace(others=others)), None)
+        solution = next(self._context.solutions(self._request._replace(others=others, stays_near=True)), None)
         if solution is None:
             return ""
         overrides = ", ".join(f'"{pin}"' for pin in self._overrides(other, solution))
