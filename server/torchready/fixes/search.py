@@ -34,6 +34,7 @@ from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding
 from torchready.model.text import Edit
 from torchready.resolve.dependencies import Unmet
+from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest
 from torchready.rules import companion_mismatch, cpu_only_build
 from torchready.rules.context import RuleContext
@@ -83,6 +84,9 @@ class BuildSearch:
         self._draft = draft
         self._package = package_at_fault(finding)
         self._request = solve_request_for(draft, finding)
+        # A dependent's new release may pull in a companion that the route does not have yet.
+        self._requirements = {name: MergedRequirement(name) for name in draft.matrix.packages.with_index_builds}
+        self._requirements |= self._request.requirements
         self._regression_check = regression_check
         self._other_targets = other_targets
         self._may_change_version = may_change_version
@@ -217,7 +221,7 @@ class BuildSearch:
 
     def _initial_strictness(self, attempt: _Attempt, split: MarkerSplit | None) -> dict[str, PinStrictness]:
         solution, sources = attempt
-        install, requirements = self._draft.install, self._request.requirements
+        install, requirements = self._draft.install, self._requirements
         strictness = {choice.name: PinStrictness.CAP for choice in solution.moved_others if choice.name in requirements}
         has_pypi = sources.draft.install.prediction.sources.for_package("torch").has_pypi
         is_open = self._admits_future_torch() and not self._is_held_by_moved_package(solution)
@@ -239,7 +243,7 @@ class BuildSearch:
         return solution.torch.release != newest and any(not choice.is_tied for choice in solution.moved_others)
 
     def _stricter(self, name: str, strictness: PinStrictness) -> PinStrictness:
-        requirements = self._request.requirements
+        requirements = self._requirements
         if requirements[name].exact or strictness is PinStrictness.PIN:
             return PinStrictness.LABEL
         if requirements["torch"].exact or strictness is PinStrictness.CAP:
@@ -263,7 +267,7 @@ class BuildSearch:
 
     def _narrowed(self, strictness: dict[str, PinStrictness]) -> list[str]:
         """Return the packages whose range is capped or pinned."""
-        return [name for name in strictness if not self._request.requirements[name].exact]
+        return [name for name in strictness if not self._requirements[name].exact]
 
     def _range_ends_at(self, name: str, solution: Solution) -> bool:
         """Tell whether a range ends at the solution's release anyway, so that a pin only serves to name the build."""
@@ -289,7 +293,7 @@ class BuildSearch:
         self, solution: Solution, strictness: dict[str, PinStrictness], conflicts: list[Unmet]
     ) -> list[str]:
         releases = {name: build.release for name, build in solution.builds.items()}
-        requirements = self._request.requirements
+        requirements = self._requirements
         moved = [name for name in releases if not satisfies(releases[name], requirements[name].public_specifier)]
         narrowed = [name for name in self._narrowed(strictness) if name not in moved]
         capped: list[str] = []

@@ -243,6 +243,7 @@ class _Solver:
             if name != "torch"
         ]
         self._likeliest_blockers = list(self._companions)
+        self._pulled_in: dict[str, _Companion] = {}
         self._usable: dict[str, dict[str, list[Build]]] = {}
 
     @cached_property
@@ -369,8 +370,11 @@ class _Solver:
             return None
         wheels = {"torch": self._usable_torch(release)[variant]}
         moves = not satisfies(release, self._request.requirements["torch"].public_specifier)
-        for companion in self._companions:
-            if builds := companion.builds_for(release, variant, limits, may_move=may_move):
+        for companion in (*self._companions, *self._newly_pulled_in(limits)):
+            builds = companion.builds_for(release, variant, limits, may_move=may_move)
+            if builds is None:
+                return None
+            if builds:
                 wheels[companion.name] = builds
                 moves = moves or not companion.admits(builds[0].release)
         return Solution(
@@ -378,6 +382,16 @@ class _Solver:
             on_pypi=all(any(PYPI in build.where for build in builds) for builds in wheels.values()),
             moves=moves,
         )
+
+    def _newly_pulled_in(self, limits: _Limits | None) -> Iterator[_Companion]:
+        """Yield the companions that only another release of a dependent requires. They too must be of this variant."""
+        for name in limits.demanded if limits else ():
+            if name not in self._request.requirements and self._matrix.packages[name].has_index_builds:
+                if name not in self._pulled_in:
+                    self._pulled_in[name] = _Companion(
+                        MergedRequirement(name), self._target, self._matrix, unavailable=False
+                    )
+                yield self._pulled_in[name]
 
     def _rank(self, solution: Solution) -> tuple[object, ...]:
         """Return the sort key among the variants of one torch release. The smallest is best."""

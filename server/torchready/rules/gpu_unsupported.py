@@ -11,6 +11,9 @@ torch==2.5.1+cu121    # with an RTX 5090
 
 The fix moves to the nearest build that has the kernels. It is a warning where the kernel list is inferred, where
 another GPU still works, or where the driver can compile the kernels itself.
+
+Where a package such as chatterbox-tts holds torch to such a build, the finding is on that package's line, and names
+the ways to install it against its requirement.
 """
 
 from collections.abc import Iterator
@@ -38,7 +41,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
             f"{context.subject()} has no kernels for your {device_names(compiled)}, so the driver must compile"
             " them at the first start, and cuDNN or cuBLAS may still fail."
         )
-        yield context.finding(NAME, "warning", fact, recommendation(context))
+        yield context.misfit(NAME, "warning", fact, recommendation(context))
     else:
         yield from _check_age_of_cuda(context, runtime_version(stack.torch.variant))
 
@@ -49,8 +52,8 @@ def _no_kernels(context: RuleContext, devices: list[Device]) -> Finding:
     fails = "will fail" if is_certain else "is likely to fail"
     if context.compatibility.devices("native"):
         advice = recommendation(context, instead="hide it with CUDA_VISIBLE_DEVICES")
-        return context.finding(NAME, "warning", f"{start} on it {fails}.", advice)
-    return context.finding(NAME, "error" if is_certain else "warning", f"{start} {fails}.", recommendation(context))
+        return context.misfit(NAME, "warning", f"{start} on it {fails}.", advice)
+    return context.misfit(NAME, "error" if is_certain else "warning", f"{start} {fails}.", recommendation(context))
 
 
 def _check_age_of_cuda(context: RuleContext, cuda: Numbers) -> Iterator[Finding]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from torchready.backends.registry import gpu_devices
 from torchready.matrix.values import satisfies
 from torchready.resolve.demands import demands_of, installable_releases
 from torchready.resolve.obstacle import ObstacleKind, find_obstacle
@@ -10,7 +9,7 @@ from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.rules.context import RuleContext
-from torchready.rules.messages import build_name, device_names, driver_update
+from torchready.rules.messages import build_name, driver_update
 
 
 def describe_package_clash(request: SolveRequest, context: RuleContext) -> str | None:
@@ -70,7 +69,7 @@ class _Clash:
         choices = [self._describe_override(other), " and ".join(cures)]
         if kinds == ("driver",):
             choices.reverse()
-        advice = "; or ".join(filter(None, choices)) or f"leave {other.name} out"
+        advice = ". Or ".join(filter(None, choices)) or f"leave {other.name} out"
         fact = f"{self._describe_demand(other)}, and no build of that {self._describe_lack(request, kinds)}"
         return f"{fact}. {advice[0].upper()}{advice[1:]}."
 
@@ -84,13 +83,13 @@ class _Clash:
         any_gpu = target.platform_only()._replace(python=target.python)
         if "python" in kinds and not any(solve(request, any_gpu, self._matrix)):
             return f"is published for Python {target.python}"
-        return f"has kernels for your {device_names(gpu_devices(target))}"
+        return f"has kernels for the {target.gpu_names}"
 
     def between(self, first: OtherPackage, second: OtherPackage) -> str:
         override = self._describe_override(second) or self._describe_override(first)
         return (
             f"{self._describe_demand(first)} and {self._describe_demand(second)}, and no releases of the two share a"
-            f" torch that runs here. Give each its own environment{f'; or {override}' if override else ''}."
+            f" torch that runs here. Give each its own environment{f'. Or {override}' if override else ''}."
         )
 
     def _describe_demand(self, other: OtherPackage) -> str:
