@@ -12,6 +12,7 @@ from torchready.backends.unjudged import ROCM, XPU
 from torchready.model.machine import Gpu
 from torchready.resolve.anchor import by_distance, intended_torch
 from torchready.resolve.obstacle import find_obstacle
+from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import SolveRequest, solve
 
@@ -149,3 +150,32 @@ def calls_to_find_the_obstacle(count):
 def test_the_work_is_linear_in_the_companions():
     calls_to_find_the_obstacle(1)  # This fills the caches of parsed versions.
     assert calls_to_find_the_obstacle(40) <= 4 * calls_to_find_the_obstacle(10)
+
+
+def listed(**specifiers):
+    return {name: OtherPackage(name, None, specifier) for name, specifier in specifiers.items()}
+
+
+def test_an_installed_dependent_is_a_preference_and_no_blocker():
+    others = {"chatterbox-tts": OtherPackage("chatterbox-tts", "0.1.7")}
+    request = SolveRequest(requirements(), CUDA, others=others)
+    assert best(request, target(ADA)).torch.release == "2.6.0"
+    solution = best(request, target(BLACKWELL))
+    assert (solution.others["chatterbox-tts"].unmet, solution.moves) == ("torch==2.6.0", False)
+
+
+def test_a_release_from_before_a_cap_is_no_cure():
+    request = SolveRequest(requirements(torch="==2.16.0"), CUDA, anchor="2.16.0", others=listed(whisperx=""))
+    assert max(solution.torch.version for solution in solve(request, target(ADA), MATRIX)) == Version("2.8.0")
+
+
+def test_the_toolkit_chooses_among_the_variants_unless_one_is_preferred():
+    request = SolveRequest(requirements(torch="==2.5.1"), CUDA, toolkit=11)
+    assert best(request, target(ADA)).torch.variant == "cu118"
+    assert best(request._replace(variants=("cu121",)), target(ADA)).torch.variant == "cu121"
+
+
+def test_a_build_with_a_namesake_on_pypi_comes_last():
+    request = SolveRequest(requirements(torch="==1.8.0"), CUDA)
+    turing = target(Gpu("GeForce RTX 2060", (7, 5)), platform="windows-x86_64", python=(3, 8))
+    assert best(request, turing).torch.full_version == "1.8.0+cu101"

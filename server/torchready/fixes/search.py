@@ -82,6 +82,7 @@ class BuildSearch:
     ) -> None:
         """With `as_index`, a new source is written as --extra-index-url and not as -f."""
         self._draft = draft
+        self._rule = finding.rule
         self._package = package_at_fault(finding)
         self._request = solve_request_for(draft, finding)
         # A dependent's new release may pull in a companion that the route does not have yet.
@@ -103,9 +104,10 @@ class BuildSearch:
         """Yield the edits that cure the fault, best first. The caller still checks each one for regressions."""
         solutions = islice(self._solutions(), _MAX_SOLUTIONS)
         for _, same_release in groupby(solutions, key=lambda solution: solution.torch.release):
-            if self._attempt_count >= _MAX_ATTEMPTS:
-                return
-            yield from self._steps_for_release(list(same_release))
+            for solution in sorted(same_release, key=lambda one: not self._runs_on_all(one, self._other_targets)):
+                if self._attempt_count >= _MAX_ATTEMPTS:
+                    return
+                yield from self._steps_for(solution)
 
     def _solutions(self) -> Iterator[Solution]:
         install = self._draft.install
@@ -132,21 +134,19 @@ class BuildSearch:
                 return False
         return True
 
-    def _steps_for_release(self, solutions: list[Solution]) -> Iterator[DraftEdit]:
-        """Try the builds of one release: first with edits for everyone, then with edits under a marker."""
+    def _steps_for(self, solution: Solution) -> Iterator[DraftEdit]:
+        """Try one solution: first with edits for everyone, then with edits under a marker."""
         regressing: list[tuple[_Attempt, list[PlatformOutcome]]] = []
         last_failed = None
-        solutions.sort(key=lambda solution: not self._runs_on_all(solution, self._other_targets))
-        for solution in solutions:
-            for sources in source_edits(self._draft, solution, as_index=self._as_index):
-                attempt = _Attempt(solution, sources)
-                step = self._tighten_pins(attempt, None)
-                if step is None:
-                    last_failed = attempt
-                elif self._regression_check.passes(step.draft):
-                    yield step
-                else:
-                    regressing.append((attempt, list(self._regression_check.regressions(step.draft))))
+        for sources in source_edits(self._draft, solution, as_index=self._as_index):
+            attempt = _Attempt(solution, sources)
+            step = self._tighten_pins(attempt, None)
+            if step is None:
+                last_failed = attempt
+            elif self._regression_check.passes(step.draft):
+                yield step
+            else:
+                regressing.append((attempt, list(self._regression_check.regressions(step.draft))))
 
         target = self._draft.install.target
         for split in splits_for(target):
@@ -216,8 +216,10 @@ class BuildSearch:
             return False
         if any(map(is_build_rule, other_faults(draft) - self._tolerated)):
             return False
-        # Another build might do as well, but this is the one that the message names.
-        return selected["torch"].build.identity_without_label == solution.torch.identity_without_label
+        # Another build might do as well, but this is the one that the message names. A companion's names no variant.
+        torch = selected["torch"].build
+        has_variant = self._rule == companion_mismatch.NAME or torch.variant == solution.torch.variant
+        return has_variant and torch.release == solution.torch.release
 
     def _initial_strictness(self, attempt: _Attempt, split: MarkerSplit | None) -> dict[str, PinStrictness]:
         solution, sources = attempt

@@ -1,0 +1,100 @@
+"""Advice and fixes where other packages than torch's companions have a say."""
+
+import pytest
+
+from tests.support.sandbox import INDEX, LINUX, WINDOWS, machine
+
+OLD_DRIVER = machine("linux", "A100", "535.161.08")
+RTX_5090 = machine("linux", "RTX 5090", "580.95.05", "3.11.9")
+PYG = "https://data.pyg.org/whl"
+
+
+def test_a_pinned_dependent_decides_the_release_without_a_cap(sandbox):
+    sandbox.given("torch\nwhisperx==3.8.6\n", WINDOWS).fix()
+    assert sandbox.text().endswith("\ntorch\nwhisperx==3.8.6\n")
+    assert sandbox.predicted()["torch"].startswith("2.8.0+cu")
+
+
+@pytest.mark.parametrize(
+    ("text", "torch"),
+    [("torch==2.9.1\npyannote.audio==4.0.2\n", "2.8.0"), ("torch==2.16.0\nunsloth\n", "2.14.1")],
+    ids=["pinned", "would fall back"],
+)
+def test_torch_moves_before_a_dependent_does(sandbox, text, torch):
+    sandbox.given(text, LINUX)
+    assert f"torch {torch} " in sandbox.finding("dependency-conflict")["message"]
+    sandbox.fix("--change-versions")
+    assert sandbox.predicted()["torch"].startswith(f"{torch}+")
+    assert text.splitlines()[1] in sandbox.text().splitlines()
+    assert not sandbox.faults()
+
+
+@pytest.mark.parametrize(
+    ("line", "written"),
+    [("vllm", "vllm<=0.19.1"), ("sglang", "sglang<=0.5.10.post1"), ("sglang==1.0.1", "sglang==0.5.10.post1")],
+)
+def test_a_package_built_for_a_newer_driver_is_held_back_on_its_own_line(sandbox, line, written):
+    sandbox.given(f"{line}\n", OLD_DRIVER)
+    assert sandbox.fix().text() == f"{line}\n"
+    assert sandbox.fix("--change-versions").text().startswith(written)
+    assert "torch" not in sandbox.text()
+    assert not sandbox.faults()
+
+
+def test_a_companion_that_only_the_new_release_pulls_in_gets_the_same_variant(sandbox):
+    sandbox.given("torch==2.6.0\nsglang[srt]==0.4.6\n", RTX_5090).fix("--change-versions")
+    assert sandbox.predicted()["torchaudio"] == "2.7.1+cu128"
+
+
+def test_an_older_torch_with_a_wheel_beats_a_newer_one_without(sandbox):
+    sandbox.given("torch\n", OLD_DRIVER)
+    assert "torch 2.14.1+cu126" in sandbox.finding("driver-too-old")["message"]
+    sandbox.given("torch\ntorch-scatter\n", OLD_DRIVER)
+    assert "torch 2.12.1+cu126" in sandbox.finding("driver-too-old")["message"]
+
+
+def test_torch_moves_for_an_add_on_whose_page_has_no_wheel(sandbox):
+    text = f"--extra-index-url {INDEX}/cu126\n-f {PYG}/torch-2.13.0+cu126.html\ntorch==2.13.0+cu126\ntorch-scatter\n"
+    assert sandbox.given(text, LINUX).fix().text() == text
+    sandbox.fix("--change-versions")
+    assert sandbox.predicted()["torch"] == "2.12.1+cu126"
+    assert f"{PYG}/torch-2.12." in sandbox.text()
+    assert not sandbox.faults()
+
+
+def test_the_cuda_major_that_a_runtime_fits_is_preferred(sandbox):
+    assert sandbox.given("torch==2.11.0\n", WINDOWS).fix().predicted()["torch"] == "2.11.0+cu130"
+    sandbox.given("torch==2.11.0\nfaster-whisper\n", WINDOWS).fix()
+    assert sandbox.predicted()["torch"].startswith("2.11.0+cu12")
+
+
+def test_a_clash_with_the_gpu_is_on_the_line_of_the_package_and_names_the_choices(sandbox):
+    finding = sandbox.given("torch\nchatterbox-tts==0.1.7\n", RTX_5090).finding("gpu-unsupported")
+    assert finding["line"] == 2
+    assert "chatterbox-tts 0.1.7 requires torch==2.6.0" in finding["message"]
+    assert "torch 2.7.0+cu128 first and then chatterbox-tts with --no-deps" in finding["message"]
+    assert '["torch==2.7.0", "torchaudio==2.7.0"]' in finding["message"]
+    assert not finding["fixes"]
+
+
+@pytest.mark.parametrize(
+    ("other", "floor"), [("numpy", False), ("whisperx==3.8.6\nunheard-of", False), ("unheard-of", True)]
+)
+def test_torch_gets_a_floor_only_where_a_hidden_cap_could_reach_a_cpu_build(sandbox, other, floor):
+    sandbox.given(f"torch\n{other}\n", WINDOWS).fix("--change-versions")
+    assert ("torch>=" in sandbox.text()) == floor
+    assert not sandbox.faults()
+
+
+def test_a_fix_that_makes_a_package_fall_back_says_so_on_its_line(sandbox):
+    sandbox.given("torch==2.9.1\nbasicsr\nlightning\n torchvision\n", LINUX).fix("--change-versions")
+    assert sandbox.predicted()["torch"].startswith("2.1.2")
+
+
+@pytest.mark.parametrize(
+    ("text", "advised"),
+    [("torch\n", "2.5.1+cu124"), ("torch==2.7.1\n", "2.7.1+cu126"), ("torch>=2.3\nwhisperx==3.8.6\n", "2.8.0+cu128")],
+)
+def test_the_advice_for_an_environment_keeps_within_the_files(sandbox, text, advised):
+    sandbox.given(text, LINUX, installed={"torch": "2.5.1+cpu"})
+    assert f"such as torch {advised}" in sandbox.finding("cpu-only-build")["message"]
