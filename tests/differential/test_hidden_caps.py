@@ -36,7 +36,7 @@ def installed_torch(installer, world, sandbox, text):
         command += ["--python-version", "3.12.4", "--python-platform", "windows"]
     done = subprocess.run(command, env=installer_environ(world.index, sandbox.root), capture_output=True, text=True)
     if done.returncode:
-        assert "low-cap" in done.stdout + done.stderr, done.stderr
+        assert "ResolutionImpossible" in done.stderr or "No solution found" in done.stderr, done.stderr
         return None
     if installer == "pip":
         packages = [item["metadata"] for item in json.loads(done.stdout)["install"]]

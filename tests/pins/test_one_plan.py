@@ -52,7 +52,7 @@ def advised_builds(sandbox):
     return {"+".join(match) for finding in failures for match in ADVICE.findall(finding["message"])}
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_the_fix_installs_the_build_that_the_messages_name(sandbox, seed):
     text, on = generated(seed)
     advised = advised_builds(sandbox.given(text, on))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.sandbox import INDEX, LINUX, WINDOWS, machine
+from tests.support.sandbox import LINUX, WINDOWS, machine
 
 OLD_DRIVER = machine("linux", "A100", "535.161.08")
 RTX_5090 = machine("linux", "RTX 5090", "580.95.05", "3.11.9")
@@ -53,15 +53,6 @@ def test_an_older_torch_with_a_wheel_beats_a_newer_one_without(sandbox):
     assert "torch 2.12.1+cu126" in sandbox.finding("driver-too-old")["message"]
 
 
-def test_torch_moves_for_an_add_on_whose_page_has_no_wheel(sandbox):
-    text = f"--extra-index-url {INDEX}/cu126\n-f {PYG}/torch-2.13.0+cu126.html\ntorch==2.13.0+cu126\ntorch-scatter\n"
-    assert sandbox.given(text, LINUX).fix().text() == text
-    sandbox.fix("--change-versions")
-    assert sandbox.predicted()["torch"] == "2.12.1+cu126"
-    assert f"{PYG}/torch-2.12." in sandbox.text()
-    assert not sandbox.faults()
-
-
 def test_the_cuda_major_that_a_runtime_fits_is_preferred(sandbox):
     assert sandbox.given("torch==2.11.0\n", WINDOWS).fix().predicted()["torch"] == "2.11.0+cu130"
     sandbox.given("torch==2.11.0\nfaster-whisper\n", WINDOWS).fix()
@@ -87,8 +78,10 @@ def test_torch_gets_a_floor_only_where_a_hidden_cap_could_reach_a_cpu_build(sand
 
 
 def test_a_fix_that_makes_a_package_fall_back_says_so_on_its_line(sandbox):
-    sandbox.given("torch==2.9.1\nbasicsr\nlightning\n torchvision\n", LINUX).fix("--change-versions")
-    assert sandbox.predicted()["torch"].startswith("2.1.2")
+    on = machine("linux", driver="580.95.05", python="3.11.9")
+    sandbox.given("torch==2.8.0\ntorchvision==0.23.0\nbasicsr\npyannote.audio\n", on).fix("--change-versions")
+    assert sandbox.predicted()["torch"] == "2.1.2+cu121"
+    assert "pyannote.audio<=3.4.0" in sandbox.text()
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,6 @@ from torchready.resolve.dependencies import Unmet
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest
 from torchready.rules import companion_mismatch, cpu_only_build
-from torchready.rules.context import RuleContext
 from torchready.rules.messages import build_name, first_to_change, listed
 
 _MAX_SOLUTIONS = 12
@@ -54,10 +53,6 @@ def solve_request_for(draft: Draft, finding: Finding) -> SolveRequest:
         # The route's own request would keep to the CPU build that its files ask for.
         return request._replace(backend=required_backend(draft.install.target))
     return request
-
-
-def recommended_solutions(request: SolveRequest, context: RuleContext) -> Iterator[Solution]:
-    return context.solutions(request)
 
 
 class _Attempt(NamedTuple):
