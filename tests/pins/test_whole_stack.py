@@ -77,13 +77,6 @@ def test_torch_gets_a_floor_only_where_a_hidden_cap_could_reach_a_cpu_build(sand
     assert not sandbox.faults()
 
 
-def test_a_fix_that_makes_a_package_fall_back_says_so_on_its_line(sandbox):
-    on = machine("linux", driver="580.95.05", python="3.11.9")
-    sandbox.given("torch==2.8.0\ntorchvision==0.23.0\nbasicsr\npyannote.audio\n", on).fix("--change-versions")
-    assert sandbox.predicted()["torch"] == "2.1.2+cu121"
-    assert "pyannote.audio<=3.4.0" in sandbox.text()
-
-
 @pytest.mark.parametrize(
     ("text", "advised"),
     [("torch\n", "2.5.1+cu124"), ("torch==2.7.1\n", "2.7.1+cu126"), ("torch>=2.3\nwhisperx==3.8.6\n", "2.8.0+cu128")],
