@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.sandbox import LINUX, WINDOWS, machine
+from tests.support.sandbox import INDEX, LINUX, WINDOWS, machine
 
 OLD_DRIVER = machine("linux", "A100", "535.161.08")
 RTX_5090 = machine("linux", "RTX 5090", "580.95.05", "3.11.9")
@@ -51,6 +51,15 @@ def test_an_older_torch_with_a_wheel_beats_a_newer_one_without(sandbox):
     assert "torch 2.14.1+cu126" in sandbox.finding("driver-too-old")["message"]
     sandbox.given("torch\ntorch-scatter\n", OLD_DRIVER)
     assert "torch 2.12.1+cu126" in sandbox.finding("driver-too-old")["message"]
+
+
+def test_torch_moves_for_an_add_on_whose_page_has_no_wheel(sandbox):
+    text = f"--extra-index-url {INDEX}/cu126\n-f {PYG}/torch-2.13.0+cu126.html\ntorch==2.13.0+cu126\ntorch-scatter\n"
+    assert sandbox.given(text, LINUX).fix().text() == text
+    sandbox.fix("--change-versions")
+    assert sandbox.predicted()["torch"] == "2.12.1+cu126"
+    assert f"{PYG}/torch-2.12." in sandbox.text()
+    assert not sandbox.faults()
 
 
 def test_the_cuda_major_that_a_runtime_fits_is_preferred(sandbox):

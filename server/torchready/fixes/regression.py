@@ -24,6 +24,8 @@ from torchready.rules.platform_unsupported_package import misplaced
 from torchready.rules.registry import RULES, Category, Stage, rule_of
 from torchready.rules.stages import run_stage
 
+_STAGES_OF_ADD_ONS = (Stage.BUILDS, Stage.ADD_ONS)
+
 
 class PlatformOutcome(NamedTuple):
     """What one route installs on one machine, before a fix and after it."""
@@ -158,7 +160,7 @@ def is_build_rule(name: str) -> bool:
 def package_at_fault(finding: Finding) -> str | None:
     """Return the add-on or runtime that a finding is about. Such a fault may be cured with torch as it is."""
     is_of_driver = finding.rule == driver_too_old.NAME
-    return finding.data.package if is_of_driver or rule_of(finding).stage is Stage.ADD_ONS else None
+    return finding.data.package if is_of_driver or rule_of(finding).stage in _STAGES_OF_ADD_ONS else None
 
 
 def package_faults(draft: Draft) -> set[tuple[str, str]]:
@@ -183,7 +185,8 @@ def build_fault(result: RouteResult) -> Finding | None:
 def _failing_add_ons(install: PredictedInstall) -> set[str | None]:
     if not any(map(install.matrix.packages.has_gpu_code, install.others)):
         return set()
-    return {finding.data.package for finding in run_stage(Stage.ADD_ONS, install) if finding.fails}
+    findings = (finding for stage in _STAGES_OF_ADD_ONS for finding in run_stage(stage, install))
+    return {finding.data.package for finding in findings if finding.fails}
 
 
 def _works(route: Route, context: CheckContext) -> bool:
