@@ -13,6 +13,7 @@ from torchready.lsp.state import Server
 from torchready.model.encoding import legible
 from torchready.model.text import Span
 from torchready.model.urls import redacted
+from torchready.report.other_reasons import other_reasons
 from torchready.report.reasons import hint, reasons
 from torchready.report.suggestions import suggestions
 from torchready.session.session import Session
@@ -30,19 +31,35 @@ def _report_on(session: Session, path: str) -> Report:
     return next((report for report in reports if report.project.routes_using(path)), reports[0])
 
 
-def _package_lines(session: Session, path: str) -> Iterator[_PackageLine]:
-    """Yield each package that a line of the file decides, as the route that matters most on this machine sees it."""
+def _results_using(session: Session, path: str) -> list[RouteResult]:
+    """Return the routes that read a file, the one that matters most on this machine first."""
     report = _report_on(session, path)
     results = report.results_of(report.project.routes_using(path))
     if len(results) > 1:
         using_path = set(map(id, results))
         results = [result for result in report.own_routes if id(result) in using_path] + results
+    return results
+
+
+def _package_lines(session: Session, path: str) -> Iterator[_PackageLine]:
+    """Yield each package of torch's family that a line of the file decides."""
     seen = set()
-    for result in results:
+    for result in _results_using(session, path):
         for name, requirement in result.install.requirements.items():
             if requirement.span and requirement.span.path == path and (name, requirement.span) not in seen:
                 seen.add((name, requirement.span))
                 yield _PackageLine(result, name, requirement.span)
+
+
+def _other_lines(session: Session, path: str) -> Iterator[_PackageLine]:
+    """Yield each dependent, add-on and runtime that a line of the file names."""
+    seen = set()
+    for result in _results_using(session, path):
+        for name, other in result.install.others.items():
+            line = None if other.required_by or other.inherited else other.line
+            if line and line.span.path == path and line.span not in seen:
+                seen.add(line.span)
+                yield _PackageLine(result, name, line.span)
 
 
 async def inlay_hints(server: Server, params: types.InlayHintParams) -> list[types.InlayHint]:
@@ -68,7 +85,8 @@ async def hover(server: Server, params: types.HoverParams) -> types.Hover | None
     session, path = opened
     positions = server.publisher.positions(session, path)
     offset = positions.offset(params.position)
-    lines = [line for line in _package_lines(session, path) if line.span.start <= offset <= line.span.end]
+    in_file = (*_other_lines(session, path), *_package_lines(session, path))
+    lines = [line for line in in_file if line.span.start <= offset <= line.span.end]
     if not lines:
         return None
     formats = get_capability(server.client_capabilities, "text_document.hover.content_format") or ()
@@ -78,7 +96,11 @@ async def hover(server: Server, params: types.HoverParams) -> types.Hover | None
 
 
 def _hover_section(line: _PackageLine, kind: types.MarkupKind) -> str:
-    heading, facts = reasons(line.result, line.name)
+    install = line.result.install
+    if line.name in install.requirements:
+        heading, facts = reasons(line.result, line.name)
+    else:
+        heading, facts = other_reasons(install, install.others[line.name])
     if kind == types.MarkupKind.Markdown:
         heading, shown = f"**{_escaped(heading)}**", [(label, _escaped(text)) for label, text in facts]
     else:
@@ -105,10 +127,10 @@ async def _completion_items(server: Server, params: types.CompletionParams) -> l
     routes = report.project.routes_using(path)
     if not routes or routes[0].kind not in ("requirements", "pyproject"):
         return []
-    [result] = report.results_of(routes[:1])
+    result = _results_using(session, path)[0]
     positions = server.publisher.positions(session, path)
     before, after = positions.around(params.position)
-    offered = suggestions(before, after, result.install.requirements.get("torch"), report.context)
+    offered = suggestions(before, after, result.install)
     if params.context and params.context.trigger_kind != types.CompletionTriggerKind.Invoked:
         # A list that opens by itself must not replace text that is already there.
         offered = [suggestion for suggestion in offered if not suggestion.after]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
@@ -9,9 +10,13 @@ from packaging.version import InvalidVersion
 
 from torchready.backends.registry import required_backend
 from torchready.matrix.values import version
-from torchready.resolve.context import CheckContext
+from torchready.resolve.add_on_wheels import is_tied_to_torch, wheels_for
+from torchready.resolve.demands import demands_of, installable_releases, may_overlap
+from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, fitting
+from torchready.rules.add_on_advice import torch_to_advise_for
+from torchready.rules.context import PredictedInstall
 
 _BEFORE_A_VERSION = re.compile(
     r"""
@@ -26,6 +31,10 @@ _BEFORE_A_VERSION = re.compile(
 _BEFORE_AN_ADDRESS = re.compile(r"\s*(?P<flag>-f|--find-links|-i|--index-url|--extra-index-url)[ =]\s*(?P<typed>\S*)")
 _REST_OF_VERSION = re.compile(r"[\w.+*]+")
 _REST_OF_ADDRESS = re.compile(r"\S+")
+_NOT_FOR_THE_FILE = "; not for the file's other packages"
+
+_Option = tuple[str, str]
+"""A text and its detail."""
 
 
 class Suggestion(NamedTuple):
@@ -39,30 +48,33 @@ class Suggestion(NamedTuple):
     """How many it replaces after the cursor. The whole word goes, or its end would be left stuck to the new one."""
 
 
-def suggestions(
-    before_cursor: str, after_cursor: str, torch: MergedRequirement | None, context: CheckContext
-) -> list[Suggestion]:
-    """Return the completions at the cursor, best first. `torch` is what the file already asks for.
+def suggestions(before_cursor: str, after_cursor: str, install: PredictedInstall) -> list[Suggestion]:
+    """Return the completions at the cursor, best first. `install` is what the file already asks for.
 
     Enter accepts a suggestion, so there are none for what could be meant as it stands, such as `2.5` or a whole
     address, and each one starts with what was typed.
     """
-    pinned = [MergedRequirement("torch", torch.public_specifier)] if torch and torch.specifier else []
     if match := _BEFORE_AN_ADDRESS.fullmatch(before_cursor):
-        if not _is_half_an_address(match["typed"], context.matrix.indexes.url):
+        if not _is_half_an_address(match["typed"], install.matrix.indexes.url):
             return []
-        addresses = _addresses(pinned, context, as_pages=match["flag"] in ("-f", "--find-links"))
+        if match["flag"] in ("-f", "--find-links"):
+            addresses = chain(_add_on_pages(install), _addresses(install, as_pages=True))
+        else:
+            addresses = chain(_addresses(install, as_pages=False))
         return _completing(match["typed"], _REST_OF_ADDRESS.match(after_cursor), addresses)
     if match := _BEFORE_A_VERSION.fullmatch(before_cursor):
-        name = canonicalize_name(match["name"])
-        if name not in context.matrix.family or _is_version(match["typed"]):
+        if _is_version(match["typed"]):
             return []
-        versions = _versions(name, [] if name == "torch" else pinned, context, with_labels=match["operator"] == "==")
+        name, with_labels = canonicalize_name(match["name"]), match["operator"] == "=="
+        if name in install.matrix.family:
+            versions = _versions(name, install, with_labels=with_labels)
+        else:
+            versions = _versions_of_other(name, install)
         return _completing(match["typed"], _REST_OF_VERSION.match(after_cursor), versions)
     return []
 
 
-def _completing(typed: str, rest_of_word: re.Match[str] | None, options: Iterable[tuple[str, str]]) -> list[Suggestion]:
+def _completing(typed: str, rest_of_word: re.Match[str] | None, options: Iterable[_Option]) -> list[Suggestion]:
     """Turn the texts that start with what was typed into suggestions, each with its first detail."""
     after = rest_of_word.end() if rest_of_word else 0
     by_text: dict[str, Suggestion] = {}
@@ -85,24 +97,48 @@ def _is_version(typed: str) -> bool:
     return True
 
 
-def _solutions(context: CheckContext, pinned: list[MergedRequirement], *wanted: MergedRequirement) -> list[Solution]:
-    """Return what fits the machine, newest first: within the file's pin on torch, or without it if nothing does."""
-    solutions = list(fitting(context.target, context.matrix, *pinned, *wanted))
-    if not solutions:
-        solutions = list(fitting(context.target, context.matrix, *wanted))
+def _solutions(install: PredictedInstall, typed: str | None = None) -> Iterator[tuple[Solution, bool]]:
+    """Yield what fits the machine, each with whether it suits the file's other packages. Those that do come first.
+
+    All are within the file's pin on torch, unless nothing is. `typed` is the package whose version is being written.
+    """
+    wanted = [MergedRequirement(typed)] if typed else []
+    pins = {
+        name: MergedRequirement(name, requirement.public_specifier)
+        for name, requirement in install.requirements.items()
+        if name != typed and (requirement.specifier or name in install.others_to_solve_for)
+    }
+    others = install.solve_request.others if install.requirements else install.others
+    others = {name: other for name, other in others.items() if name != typed}
+    torch = [pins["torch"]] if "torch" in pins else []
+    has_company = bool(others or pins.keys() - {"torch"})
+    if has_company:
+        suiting = _newest_first(fitting(install.target, install.matrix, *pins.values(), *wanted, others=others))
+        for solution in sorted(suiting, key=_misfits):
+            yield solution, not _misfits(solution)
+    alone = _newest_first(fitting(install.target, install.matrix, *torch, *wanted))
+    for solution in alone or _newest_first(fitting(install.target, install.matrix, *wanted)):
+        yield solution, not has_company
+
+
+def _newest_first(solutions: Iterable[Solution]) -> list[Solution]:
     return sorted(
         solutions, key=lambda solution: (not solution.is_inferred, version(solution.torch.release)), reverse=True
     )
 
 
-def _versions(
-    name: str, pinned: list[MergedRequirement], context: CheckContext, *, with_labels: bool
-) -> Iterator[tuple[str, str]]:
-    fits = f", fits your {context.target.gpu_names}" if required_backend(context.target) else ""
-    for solution in _solutions(context, pinned, MergedRequirement(name)):
+def _misfits(solution: Solution) -> int:
+    return sum(choice.misfits for choice in solution.others.values())
+
+
+def _versions(name: str, install: PredictedInstall, *, with_labels: bool) -> Iterator[_Option]:
+    target = install.target
+    for solution, suits_file in _solutions(install, name):
         build, torch = solution.builds.get(name), solution.torch
         if build is None:
             continue
+        fits = f", fits your {target.gpu_names}" if required_backend(target) else ""
+        fits += "" if suits_file else _NOT_FOR_THE_FILE
         for_torch = "" if name == "torch" else f" for torch {torch.release}"
         source = "PyPI" if solution.on_pypi else f"the {torch.directory} index"
         yield build.release, f"{torch.variant}{for_torch} from {source}{fits}"
@@ -110,15 +146,43 @@ def _versions(
             yield build.full_version, f"from the {torch.directory} index{for_torch}{fits}"
 
 
-def _addresses(pinned: list[MergedRequirement], context: CheckContext, *, as_pages: bool) -> Iterator[tuple[str, str]]:
+def _versions_of_other(name: str, install: PredictedInstall) -> Iterator[_Option]:
+    """Yield an add-on's releases with a wheel for the file's torch, or a dependent's that admit its pin on torch."""
+    target, matrix, torch = install.target, install.matrix, torch_to_advise_for(install)
+    if not matrix.packages.is_followed(name):
+        return
+    if is_tied_to_torch(name, matrix):
+        wheels = wheels_for(name, torch.release, torch.variant, target, matrix) if torch and torch.variant else []
+        yield from ((wheel.release, f"has a wheel for {torch}") for wheel in wheels)
+        return
+    pin = install.requirements.get("torch", MergedRequirement("torch")).public_specifier
+    for release in installable_releases(name, target, matrix):
+        demands = demands_of(OtherPackage(name, release), release, target, matrix) or ()
+        on_torch = [demand for demand in demands if demand.name == "torch"]
+        if may_overlap((pin, *(demand.specifier for demand in on_torch))):
+            yield release, f"requires {on_torch[0]}" if on_torch else ""
+
+
+def _addresses(install: PredictedInstall, *, as_pages: bool) -> Iterator[_Option]:
     """Yield the indexes that have a fitting build, or for `-f` their pages for each package."""
-    for solution in _solutions(context, pinned):
+    for solution, suits_file in _solutions(install):
         if not solution.torch.directory:
             continue
-        index = f"{context.matrix.indexes.url}/{solution.torch.directory}"
-        detail = f"has torch {solution.torch.full_version}"
+        index = f"{install.matrix.indexes.url}/{solution.torch.directory}"
+        detail = f"has torch {solution.torch.full_version}{'' if suits_file else _NOT_FOR_THE_FILE}"
         if as_pages:
-            for name in context.matrix.packages.with_index_builds:
+            for name in install.matrix.packages.with_index_builds:
                 yield f"{index}/{name}/", detail
         else:
             yield index, detail
+
+
+def _add_on_pages(install: PredictedInstall) -> Iterator[_Option]:
+    """Yield the makers' pages that have the file's add-ons for its torch."""
+    torch = torch_to_advise_for(install)
+    if torch is None or torch.variant is None:
+        return
+    for name in install.others:
+        for wheel in wheels_for(name, torch.release, torch.variant, install.target, install.matrix):
+            if wheel.page:
+                yield wheel.page, f"has {name} for {torch}"
