@@ -35,9 +35,9 @@ def test_a_known_issue_that_holds_comes_before_the_general_cause(project):
 
 
 def test_a_known_issue_from_another_set_up(project):
-    output = explain(project, "AttributeError: module 'torchaudio' has no attribute 'AudioMetaData'")[1]
+    output = explain(project, "ImportError: cannot import name 'PILLOW_VERSION' from 'PIL'")[1]
     assert "do not show its conditions" in output
-    assert "torchaudio>=2.9" in output
+    assert "pillow<7" in output
 
 
 def test_it_says_when_it_does_not_know(project, monkeypatch):

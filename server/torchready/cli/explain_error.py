@@ -6,11 +6,17 @@ from torchready.actions.explain import ErrorDiagnosis, diagnose_error
 from torchready.cli.opening import open_session, terminal
 from torchready.cli.pasted import read_pasted
 from torchready.model.finding import Finding
+from torchready.model.machine import SYSTEM_NAMES
 from torchready.report.notes import next_lines
 from torchready.report.terminal import harmless
 from torchready.session.survey import read_compiling_scripts
 
 _NOT_KNOWN = "torchready does not know this error."
+_FROM_ELSEWHERE = (
+    "This error comes from {}, not from this machine, so the next step is for that one."
+    " For a closer answer, run this command there, or describe it with --machine."
+)
+_LONGEST_QUOTE = 200
 
 
 def explain_pasted_error(options: Namespace) -> int:
@@ -33,6 +39,11 @@ def _known_error(diagnosis: ErrorDiagnosis) -> tuple[list[str], str]:
     paragraphs = [diagnosis.cause]
     if diagnosis.confirmation:
         paragraphs.append(f"Here: {diagnosis.confirmation.fact}")
+    if diagnosis.other_system:
+        paragraphs.append(_FROM_ELSEWHERE.format(SYSTEM_NAMES[diagnosis.other_system]))
+    if diagnosis.later_exception:
+        last = diagnosis.later_exception[:_LONGEST_QUOTE]
+        paragraphs.append(f"That explains a warning. The error that follows it may have another cause: {last}")
     if diagnosis.source:
         paragraphs.append(f"See {diagnosis.source}")
     return paragraphs, diagnosis.next_step

@@ -1,21 +1,23 @@
-"""Name the cause of an error's text, from the table in errors.json and the facts of this machine."""
+"""Recognise an error's text by the table in errors.json, and word its cause for one machine."""
 
 import re
-from collections.abc import Mapping, Set
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
-from torchready.model.environment import Environment, InstalledPackage
+from torchready.matrix.error_facts import known_facts, suspect_facts
+from torchready.matrix.suspects import Modules, Suspect, callers, library_at, package_being_built
+from torchready.model.environment import Environment
+from torchready.model.error_text import ErrorText, readings
 from torchready.model.errors import UserError
-from torchready.model.machine import SYSTEM_NAMES, Gpu, Machine
-from torchready.model.numbers import dotted
+from torchready.model.machine import Machine
+
+Blame = Literal["library", "caller", "build"]
+CureKind = Literal["build-for-torch", "first-install", "source-build", "library"]
 
 _SCHEMA = 1
-_FACT = re.compile(r"\{(\w+)\}")
-_OPTIONAL_CLAUSE = re.compile(r"\[([^\[\]]*)\]")
-# Colours, and the frames that rich and uv draw around wrapped lines.
-_DECORATION = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\u2500-\u257f]")
-_PACKAGES = ("torch", "torchvision", "torchaudio", "numpy", "setuptools")
-_VARIABLES = ("CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH")
+_LONGEST_WORDS = 300
+_FACT = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
+_OPTIONAL_CLAUSE = re.compile(r"\[([^\[\]{]*\{[^\[\]]*)\]")
 
 
 class ErrorWording(NamedTuple):
@@ -25,18 +27,43 @@ class ErrorWording(NamedTuple):
     """The facts that must be known, each with a pattern that it must match in full."""
     cause: str
     next_step: str
+    cure: CureKind | None
 
 
 class KnownError(NamedTuple):
-    """A row of errors.json."""
+    """A row of errors.json, whose schema describes each field."""
 
     name: str
     patterns: tuple[re.Pattern[str], ...]
+    details: tuple[re.Pattern[str], ...]
     wordings: tuple[ErrorWording, ...]
     """The first that applies is used. The last has no condition."""
     source: str
     rules: tuple[str, ...]
-    """The rules that report the same fault when a check sees it in a project."""
+    blame: tuple[Blame, ...]
+    module: str | None
+    is_symptom: bool
+    is_general: bool
+
+
+class Errors(NamedTuple):
+    """The contents of errors.json."""
+
+    rows: tuple[KnownError, ...]
+    modules: Modules
+
+
+class Sighting(NamedTuple):
+    """A known error in a text."""
+
+    error: KnownError
+    captured: Mapping[str, str]
+    words: str
+    """The part of the text that matched."""
+    suspect: Suspect | None
+    callers: tuple[Suspect, ...]
+    later_exception: str | None
+    """Where the error is only in a warning, the exception that the text ends with."""
 
 
 class Explanation(NamedTuple):
@@ -47,9 +74,8 @@ class Explanation(NamedTuple):
     next_step: str
     source: str
     rules: tuple[str, ...]
-
-
-Errors = tuple[KnownError, ...]
+    cure: CureKind | None
+    """What the matrix can be asked for a more exact next step."""
 
 
 def parse_errors(data: Any) -> Errors:
@@ -57,59 +83,122 @@ def parse_errors(data: Any) -> Errors:
     try:
         if data["schema"] != _SCHEMA:
             raise UserError(f"errors.json has schema {data['schema']}, and only {_SCHEMA} is known. Update torchready.")
-        return tuple(map(_known_error, data["errors"]))
+        modules = Modules([(row["pattern"], row.get("names", "")) for row in data["modules"]])
+        return Errors(tuple(_known_error(row, data["shared_cases"]) for row in data["errors"]), modules)
     except (AttributeError, KeyError, TypeError, re.error) as error:
         raise UserError(f"errors.json is damaged ({type(error).__name__}: {error}). Reinstall torchready.") from error
 
 
-def _known_error(row: Any) -> KnownError:
-    cases = [*row.get("cases", ()), row]
+def _known_error(row: Any, shared_cases: Any) -> KnownError:
+    cases = []
+    for case in row.get("cases", ()):
+        cases += shared_cases[case] if isinstance(case, str) else [case]
     return KnownError(
-        wordings=tuple(_wording(case, row) for case in cases),
-        patterns=tuple(re.compile(pattern, re.IGNORECASE) for pattern in row["patterns"]),
         name=row["name"],
+        patterns=tuple(re.compile(pattern, re.IGNORECASE) for pattern in row["patterns"]),
+        details=tuple(re.compile(pattern, re.IGNORECASE) for pattern in row.get("details", ())),
+        wordings=tuple(_wording(case, row) for case in [*cases, row]),
         source=row["source"],
         rules=tuple(row.get("rules", ())),
+        blame=tuple(row.get("blame", ())),
+        module=row.get("module"),
+        is_symptom=row.get("symptom", False),
+        is_general=row.get("general", False),
     )
 
 
 def _wording(case: Any, row: Any) -> ErrorWording:
     when = {fact: re.compile(pattern) for fact, pattern in case.get("when", {}).items()}
-    return ErrorWording(when, case.get("cause", row["cause"]), case.get("next_step", row["next_step"]))
+    advising = case if "next_step" in case else row
+    return ErrorWording(when, case.get("cause", row["cause"]), advising["next_step"], advising.get("cure"))
 
 
-def flattened(text: str) -> str:
-    """Return text as the patterns expect it: undecorated, with every run of white space as one space."""
-    return " ".join(_DECORATION.sub("", text).split())
+def explain_error(errors: Errors, text: str, machine: Machine, environment: Environment | None) -> Explanation | None:
+    """Explain an error's text from the machine and the environment alone."""
+    sighting = recognise(errors, readings(text))
+    if sighting is None:
+        return None
+    facts = known_facts(machine, environment) | dict(sighting.captured)
+    if sighting.suspect:
+        facts |= suspect_facts(sighting.suspect, environment)
+    return explanation_of(sighting.error, facts)
 
 
-def explain_error(
-    errors: Errors, text: str, machine: Machine, environment: Environment | None, faults: Set[str] | None = None
-) -> Explanation | None:
-    """Explain an error's text by the first row that matches. The table puts causes ahead of the errors they lead to.
+# Recognising
 
-    `faults` are the rules that the installed torch fails, or None if a check cannot judge it.
+
+def recognise(errors: Errors, texts: Sequence[ErrorText]) -> Sighting | None:
+    """Find the first row that matches. The table puts causes ahead of the errors that they lead to.
+
+    A row that matches only a warning gives way to a later one, unless that one is a symptom.
     """
-    flat = flattened(text)
-    for error in errors:
-        for pattern in error.patterns:
-            if match := pattern.search(flat):
-                captured = {name: value for name, value in match.groupdict().items() if value}
-                return _explanation(error, _facts(machine, environment) | captured, faults)
-    return None
+    warned = None
+    for error in errors.rows:
+        for text, match in _matches(error, texts):
+            if not text.is_in_warning(match.end() - 1):
+                if warned and error.is_symptom:
+                    return _sighting(*warned, errors.modules)._replace(later_exception=None)
+                return _sighting(error, text, match, errors.modules)
+            warned = warned or (error, text, match)
+    return _sighting(*warned, errors.modules) if warned else None
 
 
-def _explanation(error: KnownError, facts: dict[str, str], faults: Set[str] | None) -> Explanation:
-    if faults is not None and error.rules:
-        facts = facts | {"seen_here": _yes_or_no(not faults.isdisjoint(error.rules))}
+def _matches(error: KnownError, texts: Sequence[ErrorText]) -> Iterator[tuple[ErrorText, re.Match[str]]]:
+    for pattern in error.patterns:
+        for text in texts:
+            for match in pattern.finditer(text.flat):
+                yield text, match
+
+
+def _sighting(error: KnownError, text: ErrorText, match: re.Match[str], modules: Modules) -> Sighting:
+    captured: dict[str, str] = {}
+    for found in [*(detail.search(text.flat) for detail in error.details), match]:
+        captured |= {name: value for name, value in found.groupdict().items() if value} if found else {}
+    # A pattern that starts at the top of the text only looks ahead from there.
+    position = match.end() if match.re.pattern.startswith(r"\A") else match.start()
+    later_exception = None
+    if text.is_in_warning(match.end() - 1) and text.last_exception and text.last_exception[0] >= match.end():
+        later_exception = text.last_exception[1]
+    frames = tuple(callers(text.flat, position, modules))
+    suspect = _suspect(error, captured, text.flat, position, frames, modules)
+    if "library" in error.blame and (path := captured.get("path") or library_at(text.flat, position)):
+        captured["library_file"] = re.split(r"[/\\]", path)[-1]
+    return Sighting(error, captured, match[0][-_LONGEST_WORDS:], suspect, frames, later_exception)
+
+
+def _suspect(
+    error: KnownError,
+    captured: Mapping[str, str],
+    text: str,
+    position: int,
+    frames: Sequence[Suspect],
+    modules: Modules,
+) -> Suspect | None:
+    """Take the first of these that is there: a name in the error, what the row blames, and the row's usual module."""
+    if "module" in captured:
+        return modules.owner(captured["module"])
+    if "hint" in captured and (hinted := modules.listed(captured["hint"])):
+        return hinted
+    for blame in error.blame:
+        if blame == "library":
+            path = captured.get("path") or library_at(text, position)
+            suspect = modules.owner_of_library(path) if path else None
+        elif blame == "build":
+            suspect = package_being_built(text, position, modules)
+        else:
+            suspect = frames[0] if frames else None
+        if suspect:
+            return suspect
+    return modules.owner(error.module) if error.module else None
+
+
+# Wording
+
+
+def explanation_of(error: KnownError, facts: Mapping[str, str]) -> Explanation:
     wording = next(wording for wording in error.wordings if _applies(wording, facts))
-    return Explanation(
-        name=error.name,
-        cause=_fill(wording.cause, facts),
-        next_step=_fill(wording.next_step, facts),
-        source=error.source,
-        rules=error.rules,
-    )
+    cause, next_step = _fill(wording.cause, facts), _fill(wording.next_step, facts)
+    return Explanation(error.name, cause, next_step, error.source, error.rules, wording.cure)
 
 
 def _applies(wording: ErrorWording, facts: Mapping[str, str]) -> bool:
@@ -117,72 +206,11 @@ def _applies(wording: ErrorWording, facts: Mapping[str, str]) -> bool:
 
 
 def _fill(template: str, facts: Mapping[str, str]) -> str:
-    """Fill in each `{fact}`. A clause in square brackets is left out unless all its facts are known."""
+    """Fill in each `{fact}` or `{fact|default}`. A clause in square brackets is left out unless its facts are known."""
 
     def clause_if_known(match: re.Match[str]) -> str:
         clause = match[1]
-        return clause if all(fact in facts for fact in _FACT.findall(clause)) else ""
+        return clause if all(fact in facts for fact, _ in _FACT.findall(clause)) else ""
 
     text = _OPTIONAL_CLAUSE.sub(clause_if_known, template)
-    return _FACT.sub(lambda match: facts.get(match[1], "unknown"), text)
-
-
-def _facts(machine: Machine, environment: Environment | None) -> dict[str, str]:
-    """Return the known facts that a template or a condition can name."""
-    facts = _machine_facts(machine)
-    python = machine.python
-    if environment:
-        facts |= _environment_facts(environment)
-        python = environment.python or python
-    if python:
-        facts |= {"python": str(python), "bits": str(python.bits)}
-    return {name: value for name, value in facts.items() if value is not None}
-
-
-def _machine_facts(machine: Machine) -> dict[str, str | None]:
-    driver, compiler = machine.driver, machine.toolchain.default_compiler
-    return {
-        "os": SYSTEM_NAMES[machine.os],
-        "arch": machine.arch,
-        "glibc": machine.glibc,
-        "toolkit": None if machine.toolkit == "none" else machine.toolkit,
-        "compiler": str(compiler) if compiler else None,
-        "gpus": " and ".join(dict.fromkeys(map(_gpu_name, machine.gpus or ()))) or None,
-        "nvidia": None if machine.gpus is None else _yes_or_no(bool(machine.gpus)),
-        "wsl": _yes_or_no(machine.wsl),
-        "container": _yes_or_no(machine.container),
-        "driver": driver.version,
-        "driver_state": driver.state,
-        "driver_cuda": dotted(driver.cuda) if driver.cuda else None,
-        "driver_detail": driver.detail or None,
-        "driver_remedy": driver.remedy or None,
-        **{name: machine.env.get(name) for name in _VARIABLES},
-    }
-
-
-def _environment_facts(environment: Environment) -> dict[str, str | None]:
-    facts: dict[str, str | None] = {"environment": environment.root}
-    for name in _PACKAGES:
-        if package := environment.packages.get(name):
-            facts[name] = package.runtime_version or package.version
-    if torch := environment.packages.get("torch"):
-        facts |= {"build": _built_for(torch), "torch_cuda": torch.cuda}
-    return facts
-
-
-def _yes_or_no(value: bool) -> str:
-    return "yes" if value else "no"
-
-
-def _gpu_name(gpu: Gpu) -> str:
-    return f"{gpu.name} (sm_{''.join(map(str, gpu.capability))})" if gpu.capability else gpu.name
-
-
-def _built_for(torch: InstalledPackage) -> str | None:
-    if torch.runtime_version is None:
-        return None
-    if torch.hip:
-        return "ROCm"
-    if torch.cuda:
-        return "CUDA"
-    return "XPU" if torch.xpu else "CPU"
+    return _FACT.sub(lambda match: facts.get(match[1], match[2] or "unknown"), text)

@@ -1,0 +1,159 @@
+"""The machine and the packages that an error is taken to come from, and what the matrix adds to its facts."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torchready.backends.cpu import CPU
+from torchready.backends.target import Target, target_of
+from torchready.check.environment import check_environment
+from torchready.matrix.add_ons import AddOnTable
+from torchready.matrix.error_facts import known_facts, suspect_facts, yes_or_no
+from torchready.matrix.errors import Sighting
+from torchready.matrix.libraries import LibraryTable
+from torchready.matrix.matrix import Matrix
+from torchready.matrix.runtimes import TorchLibraries, torch_libraries
+from torchready.matrix.suspects import Suspect
+from torchready.matrix.values import satisfies
+from torchready.model.environment import Environment
+from torchready.model.finding import Finding
+from torchready.model.machine import Machine, System
+from torchready.resolve.stack import StackPackage
+from torchready.rules.context import RuleContext
+from torchready.session.session import Session
+
+_WORDS_OF_ONE_SYSTEM: dict[System, str] = {
+    "windows": r"WinError|DLL load|\.dll\b|LoadLibrary|Visual C|cl\.exe",
+    "linux": r"shared object|undefined symbol|GLIBC|executable stack|\.so\.\d",
+    "macos": r"\bMPS\b|[Ss]ymbol not found",
+}
+
+
+class Scene(NamedTuple):
+    """Where an error happened, as far as that is known."""
+
+    matrix: Matrix
+    target: Target
+    environment: Environment | None = None
+    installs: Sequence[RuleContext] = ()
+    """The environment, then the project's routes."""
+    findings: Sequence[Finding] = ()
+    faults: Sequence[Finding] | None = None
+    """What the environment fails. None if too little is known to clear it of the rest."""
+    is_elsewhere: bool = False
+    """The error is another system's, so nothing of this machine bears on it."""
+
+    @property
+    def torch(self) -> StackPackage | None:
+        return next((install.torch for install in self.installs if install.torch), None)
+
+    @property
+    def torch_libraries(self) -> TorchLibraries | None:
+        torch = self.torch
+        return torch_libraries(torch.release, torch.variant, self.target.platform, self.matrix) if torch else None
+
+    def release_of(self, name: str) -> str | None:
+        """Return the release that is installed, or else the one that the project would get."""
+        for install in self.installs:
+            if package := install.installed_packages.get(name):
+                return package.version.partition("+")[0]
+            if install.stack and name in install.stack.packages:
+                return install.stack.packages[name].release
+            if name in install.others:
+                return install.others[name].release
+        return None
+
+    def are_related(self, one: str, other: str) -> bool:
+        """Tell whether two packages are the same, or one brings the other, as faster-whisper does ctranslate2."""
+        brought = [
+            (name, by) for install in self.installs for name, o in install.others.items() for by in o.required_by
+        ]
+        return one == other or (one, other) in brought or (other, one) in brought
+
+    def facts(self, sighting: Sighting) -> dict[str, str]:
+        """Return all that an error's templates can name."""
+        target = self.target
+        machine = target.machine._replace(
+            python=target.python, gpus=target.gpus or target.machine.gpus, jetson=target.jetson, arch=target.arch
+        )
+        facts = known_facts(machine, self.environment) | self._torch_facts() | dict(sighting.captured)
+        if suspect := sighting.suspect or self._lacking(facts.get("library")):
+            listed = [name for install in self.installs for name in install.others]
+            facts |= suspect_facts(suspect, self.environment, listed)
+        if package := facts.get("package"):
+            facts["has_gpu_code"] = yes_or_no(self.matrix.packages.has_gpu_code(package))
+        if "owner" in facts and facts["owner"] in facts:
+            facts["owner_version"] = facts[facts["owner"]]
+        if self.faults is not None and sighting.error.rules:
+            facts["seen_here"] = yes_or_no(any(fault.rule in sighting.error.rules for fault in self.faults))
+        return facts | self._library_facts(facts.get("library")) | self._driver_facts()
+
+    def _lacking(self, library: str | None) -> Suspect | None:
+        """Return the installed package whose files show that it lacks a library."""
+        if self.environment is None or library is None:
+            return None
+        contents = self.environment.contents
+        for package in filter(None, [contents.torch, *contents.add_ons]):
+            if package.failure and library in package.failure.missing_libraries:
+                return Suspect((package.name,))
+        return None
+
+    def _torch_facts(self) -> dict[str, str]:
+        torch = self.torch
+        if torch is None:
+            return {}
+        facts = {} if self.environment else {"torch": str(torch).removeprefix("torch ")}
+        if triton := self._triton_for(torch):
+            name, versions = triton
+            facts["triton_for_torch"] = f"{name}{versions}"
+            if self.environment and name in self.environment.packages:
+                facts["triton"] = self.environment.packages[name].version
+                facts["triton_fits"] = yes_or_no(satisfies(facts["triton"], versions))
+        return facts
+
+    def _triton_for(self, torch: StackPackage) -> tuple[str, str] | None:
+        platform = self.target.platform
+        if self.target.os == "windows":
+            rows = AddOnTable(self.matrix).built_for("triton-windows", platform)
+            return next((("triton-windows", r.releases) for r in rows if satisfies(torch.release, r.torch)), None)
+        triton = self.matrix.release("torch", torch.release, platform).built_against.triton
+        return ("triton", f"=={triton}") if triton and self.torch_libraries else None
+
+    def _library_facts(self, library: str | None) -> dict[str, str]:
+        product = LibraryTable(self.matrix).product_of(library) if library else None
+        if product is None:
+            return {}
+        facts, torch = {"product": product}, self.torch_libraries
+        kind = product.split()[0]
+        if torch and (major := torch.cudnn if kind == "cuDNN" else torch.cuda[0]):
+            facts |= {"torch_product": f"{kind} {major}", "same_product": yes_or_no(product == f"{kind} {major}")}
+        return facts
+
+    def _driver_facts(self) -> dict[str, str]:
+        generations = [self.matrix.gpus.capability(gpu.capability) for gpu in self.target.gpus or ()]
+        branches = [generation.last_driver for generation in generations if generation and generation.last_driver]
+        return {"last_driver": str(min(branches))} if branches else {}
+
+
+def scene_of(sighting: Sighting | None, session: Session) -> Scene:
+    context, report = session.context, session.report
+    words = sighting.words if sighting else ""
+    systems = [system for system, pattern in _WORDS_OF_ONE_SYSTEM.items() if re.search(pattern, words)]
+    if systems and context.target.os not in systems:
+        return Scene(context.matrix, target_of(Machine(systems[0]), context.matrix, None), is_elsewhere=True)
+    installs: list[RuleContext] = [result.install for result in report.own_routes]
+    if report.environment:
+        installs.insert(0, report.environment)
+    faults = _installed_faults(session)
+    return Scene(context.matrix, context.target, context.environment, installs, session.findings(), faults)
+
+
+def _installed_faults(session: Session) -> list[Finding] | None:
+    context, environment = session.context, session.report.environment
+    stack, target = context.installed, context.target
+    if environment is None or stack is None or not all(package.official for package in stack.packages.values()):
+        return None
+    knows_gpus = target.gpus and all(gpu.capability for gpu in target.gpus)
+    if stack.torch.backend is not CPU and not (stack.kernels and knows_gpus and target.driver.version):
+        return None
+    return [finding for finding in check_environment(environment, context) if finding.fails]
