@@ -9,7 +9,7 @@ from torchready.actions.explain.scene import Scene, scene_of
 from torchready.matrix.errors import Sighting, explanation_of, parse_errors, recognise
 from torchready.model.error_text import readings
 from torchready.model.finding import Finding
-from torchready.rules.registry import Category, rule_of
+from torchready.rules.registry import Stage, rule_of
 from torchready.session.session import Session
 
 __all__ = ["ErrorDiagnosis", "diagnose_error"]
@@ -57,7 +57,7 @@ def _may_cause(finding: Finding, scene: Scene, facts: Mapping[str, str], text: s
     if package is None:
         return True
     if scene.environment and package in scene.environment.contents.torch_and_needs:
-        if rule_of(finding).category is Category.ENVIRONMENT:
+        if rule_of(finding).stage in (Stage.ENVIRONMENT, Stage.ADD_ONS):
             return finding.severity == "error"
         return True
     if suspect and scene.are_related(package, suspect):
