@@ -115,7 +115,7 @@ def _is_open_range(result: RouteResult) -> bool:
 
 def _is_about_the_default_build(finding: Finding) -> bool:
     """Tell whether a fault comes from what gets installed, and not from how the file is written."""
-    return finding.fails and finding.topic == "pins" and rule_of(finding).stage is not Stage.LINES
+    return finding.fails and finding.topic == "pins" and rule_of(finding).stage not in (Stage.LINES, Stage.BUILDS)
 
 
 def _left_to_the_user(finding: Finding, result: RouteResult) -> Finding:

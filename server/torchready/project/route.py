@@ -104,6 +104,11 @@ class Route(NamedTuple):
         return FORMATS[self.kind].role
 
     @property
+    def is_opt_in(self) -> bool:
+        """Whether it adds an extra or a group whose name does not say which machines it is for, such as `[flash]`."""
+        return self.root.extra is not None and not (self.intended_for.accelerator or self.intended_for.system)
+
+    @property
     def installer(self) -> Installer:
         return self.root.installer
 

@@ -160,6 +160,8 @@ class _Suppliers:
         return recipe is None or recipe.torch != "unused"
 
     def _lack_of_wheel(self, supply: Supply, tag: BuildTag) -> Evidence | None:
+        if tag.cuda and self._target.os == "macos":
+            return "reported"
         if not tag.torch or tag.accelerator is None:
             return None
         variant = cuda_variant(tag.cuda) if tag.cuda else tag.accelerator

@@ -26,16 +26,20 @@ def is_installed(install: PredictedInstall, name: str, specifier: str = "") -> b
         return True
 
 
-def torch_beside(install: PredictedInstall) -> StackPackage | None:
-    """Return the torch that a new add-on will meet: the installed one if it satisfies the files, else the predicted."""
-    if install.installed and not install.unmet_by(install.installed) and not install.route.root.locks:
-        return install.installed.torch
-    return install.torch
+def torch_beside(install: PredictedInstall, name: str) -> StackPackage | None:
+    """Return the torch that an add-on will meet: the installed one if it satisfies the files, else the predicted.
+
+    An add-on that is installed already meets a new torch only in a fresh install.
+    """
+    installed = install.installed
+    if installed is None or install.unmet_by(installed) or install.route.root.locks or is_installed(install, name):
+        return install.torch
+    return installed.torch
 
 
-def torch_to_advise_for(install: PredictedInstall) -> StackPackage | None:
+def torch_to_advise_for(install: PredictedInstall, name: str) -> StackPackage | None:
     """Return the torch whose wheel is worth naming. Where another finding replaces torch, that is the new one."""
-    torch = torch_beside(install)
+    torch = torch_beside(install, name)
     if not install.requirements or (torch and not (torch is install.torch and install.torch_is_wrong)):
         return torch
     return package_of(install.solution.torch) if install.solution else None
@@ -43,7 +47,7 @@ def torch_to_advise_for(install: PredictedInstall) -> StackPackage | None:
 
 def wheel_to_take(install: PredictedInstall, supply: Supply) -> AddOnWheel | None:
     """Return the wheel that a message names and that a fix writes."""
-    return wheel_for(install, supply, torch_to_advise_for(install))
+    return wheel_for(install, supply, torch_to_advise_for(install, supply.name))
 
 
 def wheel_for(install: PredictedInstall, supply: Supply, torch: StackPackage | None) -> AddOnWheel | None:
@@ -62,7 +66,7 @@ def wheel_for(install: PredictedInstall, supply: Supply, torch: StackPackage | N
 
 def take_wheel(wheel: AddOnWheel, install: PredictedInstall) -> str:
     """Say in a sentence how to get a wheel."""
-    name, torch = f"{wheel.name} {wheel.release}", torch_to_advise_for(install)
+    name, torch = f"{wheel.name} {wheel.release}", torch_to_advise_for(install, wheel.name)
     if wheel.on_pypi:
         return f"Use {name} from PyPI, which is built for {torch}."
     if wheel.url:
@@ -87,13 +91,14 @@ def move_to_wheel(context: RuleContext, name: str) -> str | None:
     return f"{move_for(context, name)}, for which {name} has a wheel"
 
 
-def other_builders(context: RuleContext, name: str, torch: StackPackage | None) -> str:
+def other_builders(context: RuleContext, name: str, torch: StackPackage | None, *, only_vendors: bool = False) -> str:
     """Return a sentence on wheels that are not the makers' own, or "" if none is known."""
     release, variant = (torch.release, torch.variant) if torch else (None, None)
     for rebuild in AddOnTable(context.matrix).rebuilds(name, context.target.os, release, variant):
         if rebuild.is_vendors:
             return f"{rebuild.by}'s index may have a rebuild: {rebuild.address}"
-        return f"A third party has wheels, which torchready never installs: {rebuild.address}"
+        if not only_vendors:
+            return f"A third party has wheels, which torchready never installs: {rebuild.address}"
     return ""
 
 
@@ -109,9 +114,3 @@ def subject_of(supply: Supply) -> str:
 
 def add_on_finding(rule: str, severity: Severity, fact: str, advice: str, span: Span | None, package: str) -> Finding:
     return Finding(rule, severity, fact, advice, span, data=FindingData(package=package))
-
-
-def is_opt_in(install: PredictedInstall) -> bool:
-    """Tell whether a route is an extra or a group that nothing says this machine will install, such as `[flash]`."""
-    route = install.route
-    return route.root.extra is not None and not (route.intended_for.accelerator or route.intended_for.system)

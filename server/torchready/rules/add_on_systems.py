@@ -6,7 +6,7 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.machine import SYSTEM_NAMES
 from torchready.model.requirement import RequirementLine
 from torchready.resolve.requirements import MergedRequirement
-from torchready.rules.add_on_advice import add_on_finding, is_installed, is_opt_in, other_builders, sentences
+from torchready.rules.add_on_advice import add_on_finding, is_installed, other_builders, sentences
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
 
@@ -39,6 +39,6 @@ def for_another_system(rule: str, line: RequirementLine, install: PredictedInsta
         fact = f"{line.name} is not published for {SYSTEM_NAMES[target.os]}, so the install will fail."
         advice = sentences(f"{marker}.")
     severity: Severity = "warning" if is_doubtful(limit.evidence) else "error"
-    if is_opt_in(install) or is_installed(install, line.name) or line.name in install.route.supplied_elsewhere:
+    if install.route.is_opt_in or is_installed(install, line.name) or line.name in install.route.supplied_elsewhere:
         severity = "info"
     return add_on_finding(rule, severity, fact, advice, line.span, line.name)

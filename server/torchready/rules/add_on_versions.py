@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torchready.backends.registry import backend_of
 from torchready.matrix.add_on_labels import read_label
 from torchready.matrix.add_ons import AddOnTable
+from torchready.matrix.values import series
 from torchready.model.finding import Severity
 from torchready.model.numbers import dotted, parse_numbers
 from torchready.model.text import Span
@@ -14,7 +15,6 @@ from torchready.resolve.add_on_supply import Supply
 from torchready.resolve.stack import StackPackage
 from torchready.resolve.wheel_files import wheel_file
 from torchready.rules.add_on_advice import (
-    is_installed,
     move_to_wheel,
     sentences,
     subject_of,
@@ -89,8 +89,7 @@ def installed_faults(context: InstalledEnvironment) -> Iterator[VersionFault]:
 
 def _predicted_fault(install: PredictedInstall, supply: Supply, beside: list[Supply]) -> VersionFault | None:
     name, span = supply.name, supply.line.span
-    # The rule on the environment judges what is installed, and this finding then says what a fresh install would meet.
-    torch = install.torch if is_installed(install, name) else torch_beside(install)
+    torch = torch_beside(install, name)
     if torch is None or (torch is install.torch and (install.torch_is_wrong or _leaves_torch_to_reader(install))):
         return None
     if supply.kind != "absent" and (misfit := unsupported_gpus(name, supply.release, install)):
@@ -107,7 +106,8 @@ def _predicted_fault(install: PredictedInstall, supply: Supply, beside: list[Sup
         names = [other.name for other in beside if other.kind == "page" and other.option == supply.option]
         subject = f"The wheel of {listed(names, most=5)} on {redacted(supply.option.value)}"
         subject = subject if len(names) == 1 else f"Each{subject.removeprefix('The')}"
-        span = supply.option.value_span or span
+        # A step that leaves torch to an earlier one is judged only on its requirements' lines.
+        span = supply.option.value_span if install.requirements and supply.option.value_span else span
     return VersionFault(name, misfit.severity, _fact(subject, misfit), _another_wheel(install, supply, torch), span)
 
 
@@ -160,7 +160,8 @@ def _another_wheel(install: PredictedInstall, supply: Supply, torch: StackPackag
         return take_wheel(wheel, install)
     if move := move_to_wheel(install, supply.name):
         return sentences(f"{move}.")
-    return f"Take a wheel that is built for {torch}, or pin the torch that this one is for."
+    or_pin = f", or pin torch {dotted(supply.tag.torch)}" if torch and series(torch.version) != supply.tag.torch else ""
+    return f"Take a wheel that is built for {torch}{or_pin}."
 
 
 def _for_another_torch(

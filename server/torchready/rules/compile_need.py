@@ -158,14 +158,14 @@ def _needs_of_packages(context: RuleContext) -> Iterator[CompileNeed]:
             is_present = name in installed if context.environment else line is not None
             if is_present:
                 # A package that was only pulled in may never be imported.
-                is_unlisted = install is not None and line is None
+                is_unlisted = install is not None and (line is None or install.route.is_opt_in)
                 span = line.span if line else None
                 yield CompileNeed(f"the CUDA code in {name}", span, optional=is_unlisted, at_run_time=True)
         elif install and line and name not in installed and (way := _how_it_comes(line, install)) != "not-built":
             yield CompileNeed(
                 name,
                 line.span,
-                optional=compiles == "if-toolkit",
+                optional=compiles == "if-toolkit" or install.route.is_opt_in,
                 prebuilt=compiles == "unless-prebuilt",
                 better_as_wheel=way == "better-as-wheel",
             )

@@ -25,10 +25,10 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.paths import parent, relative
 from torchready.model.urls import redacted
 from torchready.resolve.add_on_supply import Supply
+from torchready.resolve.predict import predict_earlier
 from torchready.rules.add_on_advice import (
     add_on_finding,
     is_installed,
-    is_opt_in,
     move_to_wheel,
     other_builders,
     sentences,
@@ -47,7 +47,13 @@ NAME = "extension-needs-wheel"
 
 def check(install: PredictedInstall) -> Iterator[Finding]:
     for finding in (*_check_add_ons(install), *_check_local_builds(install)):
-        yield finding._replace(severity="info") if is_opt_in(install) else finding
+        yield finding._replace(severity="info") if _is_left_to_users(install) else finding
+
+
+def _is_left_to_users(install: PredictedInstall) -> bool:
+    """Tell whether a route is an extra that people choose. A library cannot say where its extras' wheels are."""
+    route = install.route
+    return route.is_opt_in or (route.root.extra is not None and any(line.published for line in route.lines))
 
 
 def _check_add_ons(install: PredictedInstall) -> Iterator[Finding]:
@@ -63,6 +69,10 @@ def _check_add_ons(install: PredictedInstall) -> Iterator[Finding]:
 def _is_seen_to(install: PredictedInstall, supply: Supply) -> bool:
     """Tell whether an add-on is there before this install, or the project has its own way to get it."""
     if supply.line.prebuilt or supply.name in install.route.supplied_elsewhere:
+        return True
+    earlier = predict_earlier(install.route, install.target, install.matrix)
+    if install.route.role == "image" and earlier and earlier.unknown:
+        # An image such as NVIDIA's brings add-ons along with its own torch.
         return True
     step = install.route.before
     while step is not None:
@@ -96,7 +106,7 @@ def _built(install: PredictedInstall, supply: Supply) -> Finding | None:
 
 def _needless(install: PredictedInstall, supply: Supply, recipe: BuildRecipe) -> Finding | None:
     """Point to the wheel of an add-on whose build works. One that fetches the wheel itself still needs nvcc."""
-    is_on_purpose = supply.url or install.route.building.allowed_files(supply.name) == "sdists"
+    is_on_purpose = supply.url or supply.line.published or install.route.building.allowed_files(supply.name) == "sdists"
     if is_on_purpose or (recipe.fetches_wheel and (install.machine.toolkit or install.route.role == "image")):
         return None
     wheel = wheel_to_take(install, supply)
@@ -129,14 +139,15 @@ def _not_found(install: PredictedInstall, supply: Supply) -> Finding:
 
 def _advice(install: PredictedInstall, supply: Supply, build: str) -> str:
     """Advise a wheel, or else the build and a torch that has a wheel. Where torch is open, that torch comes first."""
-    if supply.url:
+    if supply.url or supply.line.published:
         return sentences(f"{build}.")
     if wheel := wheel_to_take(install, supply):
         return take_wheel(wheel, install)
     ways = [build]
     if move := move_to_wheel(install, supply.name):
         ways.insert(1 if install.requirements["torch"].is_pinned else 0, move)
-    return sentences(f"{'. Or '.join(ways)}.", other_builders(install, supply.name, torch_to_advise_for(install)))
+    torch = torch_to_advise_for(install, supply.name)
+    return sentences(f"{'. Or '.join(ways)}.", other_builders(install, supply.name, torch, only_vendors=bool(move)))
 
 
 def _finding(supply: Supply, severity: Severity, fact: str, advice: str) -> Finding:
@@ -173,9 +184,9 @@ def _local_build_fault(install: PredictedInstall, local: LocalBuild, builder: So
     if fault is None:
         return None
     folder = relative(local.folder, install.route.project) if local.folder != install.route.project else "."
-    argument = folder if folder.startswith(".") else f"./{folder}"
+    argument = "-e ." if folder == "." else _quoted(folder if folder.startswith(".") else f"./{folder}")
     fact = f"{build.name or 'This project'} needs torch to be built, and {fault.clause}."
-    advice = sentences(f"{builder.advice(build.name, f'-e {_quoted(argument)}')}.")
+    advice = sentences(f"{builder.advice(build.name, argument)}.")
     return add_on_finding(NAME, fault.severity, fact, advice, local.span or build.imports_torch, build.name)
 
 

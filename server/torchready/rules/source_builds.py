@@ -41,17 +41,19 @@ class SourceBuilder:
         if isolation == "match-runtime":
             return None
         if isolation == "torch-added":
-            return self._with_own_torch(",".join(filter(None, [self._building.added_torch(name), recipe.requires])))
+            return self._with_own_torch(
+                name, ",".join(filter(None, [self._building.added_torch(name), recipe.requires]))
+            )
         if isolation == "off" or self._skips_isolation(recipe):
             return self._in_environment()
         if recipe.torch == "declared":
-            return self._with_own_torch(recipe.requires)
+            return self._with_own_torch(name, recipe.requires)
         return self._without_torch(recipe)
 
     def advice(self, name: str, argument: str) -> str:
         """Say in a clause how to build against the project's torch. `argument` names the package in a command."""
         if self._install.route.root.locks and self._profile.syncs_on_every_run:
-            torch = torch_beside(self._install)
+            torch = torch_beside(self._install, name)
             requirement = f"torch=={torch.release}" if torch else "torch"
             return f'build it against this torch: add {name} = ["{requirement}"] to [tool.uv.extra-build-dependencies]'
         command = f"`{self._profile.pip_command} install --no-build-isolation {argument}`"
@@ -76,8 +78,8 @@ class SourceBuilder:
             clause += ". PIP_NO_BUILD_ISOLATION turns isolation off only if it is set to 0"
         return BuildFault(severity, clause)
 
-    def _with_own_torch(self, specifier: str) -> BuildFault | None:
-        install, torch = self._install, torch_beside(self._install)
+    def _with_own_torch(self, name: str, specifier: str) -> BuildFault | None:
+        install, torch = self._install, torch_beside(self._install, name)
         if torch is None or self._building.has_constraints or install.prediction.sources.unknown:
             return None
         finder = finder_for(
@@ -148,13 +150,13 @@ def how_it_comes(install: PredictedInstall, name: str) -> Literal["not-built", "
         return "unknown"
     if supply.recipe is None:
         return "not-built"
-    is_on_purpose = supply.url or supply.name in install.route.supplied_elsewhere
+    is_on_purpose = supply.url or supply.line.published or supply.name in install.route.supplied_elsewhere
     fault = None if is_on_purpose else SourceBuilder(install).fault_of(supply.name, supply.recipe)
     if fault is None or fault.severity == "info":
         return "built"
     torch = install.requirements.get("torch")
     may_move = torch and not torch.is_pinned and AddOnTable(install.matrix).wheel_groups(name, install.target.platform)
-    return "better-as-wheel" if may_move or wheel_for(install, supply, torch_beside(install)) else "built"
+    return "better-as-wheel" if may_move or wheel_for(install, supply, torch_beside(install, name)) else "built"
 
 
 def builders_of_own_project(install: PredictedInstall) -> list[SourceBuilder]:
