@@ -3,10 +3,12 @@
 import re
 from typing import NamedTuple
 
+from packaging.version import InvalidVersion
+
 from torchready.matrix.add_ons import AddOnTable, CxxAbi
 from torchready.matrix.builds import EVERY_RELEASE_PLATFORM
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import series
+from torchready.matrix.values import series, version
 from torchready.model.numbers import Numbers, numbers
 from torchready.model.urls import file_name, host_and_path, unescaped
 from torchready.model.variant import Accelerator
@@ -61,7 +63,15 @@ def label_of_wheel(url: str) -> tuple[str, str] | None:
     if len(parts) < 5 or not parts[-1].endswith(".whl"):
         return None
     release, _, label = parts[1].partition("+")
-    return release, label
+    return (release, label) if is_version(release) else None
+
+
+def is_version(text: str) -> bool:
+    try:
+        version(text)
+    except InvalidVersion:
+        return False
+    return True
 
 
 def read_wheel_url(name: str, url: str, matrix: Matrix) -> BuildTag | None:

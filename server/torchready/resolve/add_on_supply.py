@@ -11,7 +11,7 @@ from torchready.matrix.add_ons import AddOnTable, BuildRecipe, NotOnPypi
 from torchready.matrix.builds import EVERY_RELEASE_PLATFORM
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import Evidence, satisfies, series, version
-from torchready.model.numbers import dotted, parse_numbers
+from torchready.model.numbers import dotted
 from torchready.model.requirement import InstallerOption, RequirementLine
 from torchready.model.urls import host_and_path
 from torchready.model.variant import cuda_variant
@@ -118,8 +118,7 @@ class _Suppliers:
     def _from_url(self, supply: Supply, url: str) -> Supply:
         wheel, tag = label_of_wheel(url), read_wheel_url(supply.name, url, self._matrix)
         if wheel and tag is not None:
-            release = wheel[0] if parse_numbers(wheel[0]) else None
-            return supply._replace(kind="url", release=release, tag=tag, url=url)
+            return supply._replace(kind="url", release=wheel[0], tag=tag, url=url)
         host, path = host_and_path(url)
         repository = re.match(_GITHUB_PROJECT, path.lower())
         # A folder of a repository may be another package, as flash-attention's are.

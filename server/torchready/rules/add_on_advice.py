@@ -1,7 +1,6 @@
 """What the rules on add-ons advise: the wheel for the project's torch, a torch that has one, or a build."""
 
-from packaging.version import InvalidVersion
-
+from torchready.matrix.add_on_labels import is_version
 from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding, FindingData, Severity
@@ -20,10 +19,7 @@ def supplies(install: PredictedInstall) -> list[Supply]:
 def is_installed(install: PredictedInstall, name: str, specifier: str = "") -> bool:
     """Tell whether the environment has a release of a package that the installer would keep."""
     package = install.destination.packages.get(name) if install.destination else None
-    try:
-        return package is not None and satisfies(package.version, specifier)
-    except InvalidVersion:
-        return True
+    return package is not None and (not is_version(package.version) or satisfies(package.version, specifier))
 
 
 def torch_beside(install: PredictedInstall, name: str) -> StackPackage | None:
@@ -84,6 +80,8 @@ def take_wheel(wheel: AddOnWheel, install: PredictedInstall) -> str:
 def move_to_wheel(context: RuleContext, name: str) -> str | None:
     """Say in a clause which versions to move to, so that an add-on has a wheel."""
     if context.environment is None and not context.requirements:
+        return None
+    if context.torch and context.torch.variant is None:
         return None
     solution = context.solution_for(name) if name in context.others else None
     if solution is None or name not in solution.others or solution.others[name].wheel is None:

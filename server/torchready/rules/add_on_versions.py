@@ -1,14 +1,14 @@
 """The faults of add-ons that show without their binaries: in a label, a URL, a page or a release."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from torchready.backends.registry import backend_of
-from torchready.matrix.add_on_labels import read_label
+from torchready.matrix.add_on_labels import is_version, read_label
 from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.values import series
 from torchready.model.finding import Severity
-from torchready.model.numbers import dotted, parse_numbers
+from torchready.model.numbers import dotted
 from torchready.model.text import Span
 from torchready.model.urls import file_name, redacted
 from torchready.resolve.add_on_supply import Supply
@@ -66,16 +66,16 @@ def predicted_faults(install: PredictedInstall) -> Iterator[VersionFault]:
         yield fault
 
 
-def installed_faults(context: InstalledEnvironment) -> Iterator[VersionFault]:
-    """Yield a fault for each installed add-on of which neither its binaries nor `verify` gave a verdict."""
+def installed_faults(context: InstalledEnvironment, names: Iterable[str]) -> Iterator[VersionFault]:
+    """Yield the faults of installed packages. What their binaries or `verify` show overrules a label or a release."""
     assert context.torch is not None
-    for name, package in context.installed_packages.items():
+    for name in names:
+        package = context.installed_packages[name]
         release, _, label = package.version.partition("+")
-        is_known = context.matrix.packages.has_gpu_code(name)
-        if not (label or is_known) or context.matrix.packages[name].has_index_builds or not parse_numbers(release):
+        if not is_version(package.version):
             continue
         subject = f"The installed {name} {package.version}"
-        if is_known and (fault := _without_kernels(context, name, release, subject)):
+        if fault := _without_kernels(context, name, release, subject):
             yield fault
         elif context.load_verdict(name) != "unknown" or package.editable:
             continue

@@ -1,9 +1,6 @@
 """What an add-on's label, page or release says that it is built for, against the torch and the GPU beside it."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
-
-from packaging.version import InvalidVersion
 
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import backend_named, backend_of
@@ -53,7 +50,7 @@ def misfit_of_tag(name: str, tag: BuildTag, torch: StackPackage, context: RuleCo
 
 def misfit_of_release(name: str, release: str, torch: StackPackage, context: RuleContext) -> OtherBuild | None:
     """Judge one of PyPI's wheels, which may be built for one torch without saying so."""
-    row = next((row for row in _rows(name, context) if _admits(release, row.releases)), None)
+    row = next((row for row in _rows(name, context) if satisfies(release, row.releases)), None)
     if row is None or not torch.official:
         return None
     if not satisfies(torch.release, row.torch):
@@ -142,15 +139,8 @@ def _gpus_newer_than_cuda(tag: BuildTag, torch: StackPackage, context: RuleConte
     return found
 
 
-def _rows(name: str, context: RuleContext) -> Iterator[BuiltFor]:
-    yield from AddOnTable(context.matrix).built_for(name, context.target.platform)
-
-
-def _admits(release: str, specifier: str) -> bool:
-    try:
-        return satisfies(release, specifier)
-    except InvalidVersion:
-        return False
+def _rows(name: str, context: RuleContext) -> list[BuiltFor]:
+    return AddOnTable(context.matrix).built_for(name, context.target.platform)
 
 
 def _torch_range(specifier: str) -> str:

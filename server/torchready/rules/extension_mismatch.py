@@ -31,11 +31,9 @@ from torchready.backends.cpu import CPU
 from torchready.matrix.libraries import LibraryTable
 from torchready.model.commands import commands_in
 from torchready.model.contents import CompiledPackage, LoadFailure
-from torchready.model.finding import Finding, Severity
+from torchready.model.finding import Finding, FindingData, Severity
 from torchready.model.verification import AddOnResult
 from torchready.rules import known_issue
-from torchready.rules.add_on_advice import add_on_finding
-from torchready.rules.add_on_versions import installed_faults, predicted_faults
 from torchready.rules.add_ons import (
     NO_NEED_TO_ACT,
     can_judge_add_ons,
@@ -64,9 +62,15 @@ def check(context: RuleContext) -> Iterator[Finding]:
     if isinstance(context, InstalledEnvironment):
         yield from _check_installed(context)
     elif isinstance(context, PredictedInstall):
-        for package, severity, fact, advice, span in predicted_faults(context):
-            if not _has_known_issue(context, package, of_loading=True):
-                yield add_on_finding(NAME, severity, fact, advice or "", span, package)
+        yield from _check_predicted(context)
+
+
+def _check_predicted(install: PredictedInstall) -> Iterator[Finding]:
+    from torchready.rules.add_on_versions import predicted_faults
+
+    for package, severity, fact, advice, span in predicted_faults(install):
+        if not _has_known_issue(install, package, of_loading=True):
+            yield Finding(NAME, severity, fact, advice or "", span, data=FindingData(package=package))
 
 
 def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
@@ -81,16 +85,33 @@ def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
         if add_on.name not in explained and (finding := _lacks_gpu_code(context, add_on)):
             explained.add(add_on.name)
             yield finding
-    for fault in installed_faults(context):
-        if fault.package not in explained and not _has_known_issue(context, fault.package, of_loading=True):
-            explained.add(fault.package)
-            cure = by_hand(fault.advice) if fault.advice else another_build(context, fault.package)
-            yield package_finding(context, NAME, fault.severity, fault.package, fault.fact, cure)
+    for finding in _by_versions(context):
+        if finding.data.package and finding.data.package not in explained:
+            explained.add(finding.data.package)
+            yield finding
     if context.verification is None:
         return
     for result in context.verification.failed_add_ons:
         if result.name not in explained and (finding := _failed_last_test(context, result)):
             yield finding
+
+
+def _by_versions(context: InstalledEnvironment) -> Iterator[Finding]:
+    """Judge the add-ons of which the binaries give no verdict by their labels and releases."""
+    packages = context.matrix.packages
+    names = [
+        name
+        for name, package in context.installed_packages.items()
+        if packages.has_gpu_code(name) or ("+" in package.version and name not in packages.family)
+    ]
+    if not names:
+        return
+    from torchready.rules.add_on_versions import installed_faults
+
+    for fault in installed_faults(context, names):
+        if not _has_known_issue(context, fault.package, of_loading=True):
+            cure = by_hand(fault.advice) if fault.advice else another_build(context, fault.package)
+            yield package_finding(context, NAME, fault.severity, fault.package, fault.fact, cure)
 
 
 def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Finding:

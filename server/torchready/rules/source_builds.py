@@ -41,9 +41,8 @@ class SourceBuilder:
         if isolation == "match-runtime":
             return None
         if isolation == "torch-added":
-            return self._with_own_torch(
-                name, ",".join(filter(None, [self._building.added_torch(name), recipe.requires]))
-            )
+            specifiers = filter(None, [self._building.added_torch(name), recipe.requires])
+            return self._with_own_torch(name, ",".join(specifiers))
         if isolation == "off" or self._skips_isolation(recipe):
             return self._in_environment()
         if recipe.torch == "declared":
