@@ -34,7 +34,8 @@ def check_stack(context: RuleContext) -> list[Finding]:
     findings = run_stage(Stage.DRIVER, context)
     findings += run_stage(Stage.TORCH, context)
     findings += run_stage(Stage.COMPANIONS, context)
-    if context.others:
+    prediction = context.prediction
+    if context.others or (prediction and (prediction.fallbacks or prediction.clashes)):
         findings += run_stage(Stage.DEMANDS, context)
     findings += check_other_packages(context)
     if not context.torch_is_wrong:
