@@ -100,6 +100,11 @@ class Project(NamedTuple):
         route_files = {route.path for path in paths for route in self.routes_using(path)}
         return [route for path in sorted(route_files, key=self.position) for route in self.routes_by_file[path]]
 
+    def documents_for_add_ons(self, folder: str) -> list[Route]:
+        """Return a blank route for each README, script and notebook of a sub-project that sees to some add-on."""
+        files = (self.lookups.route_files[path] for path in self.lookups.paths_by_folder[folder])
+        return [file.blank for file in files if file.supplied and file.blank.role == "command"]
+
     def changed_since(self, earlier: "Project") -> list[str]:
         """Return the folders whose sub-project is new, or is another object than in `earlier`."""
         # Without a loop in Python, because this runs on each keystroke.

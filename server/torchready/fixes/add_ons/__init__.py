@@ -37,6 +37,8 @@ def add_on_commands(draft: Draft, finding: Finding) -> list[Fix]:
 
 def _may_have_add_ons(draft: Draft) -> bool:
     routes = (draft.route, *draft.project.sub_projects[draft.route.project].routes)
+    if draft.project.documents_for_add_ons(draft.route.project):
+        return True
     if any(draft.matrix.packages.has_gpu_code(line.name) for route in routes for line in route.lines):
         return True
     of_pytorch = {source.option for source in draft.install.prediction.sources.pytorch}

@@ -65,7 +65,7 @@ def has_static_metadata(draft: Draft, line: RequirementLine) -> bool:
         return True
     other = draft.install.others.get(line.name)
     recipe = AddOnTable(draft.matrix).source_build(line.name, other.release if other else None, draft.install.target.os)
-    return recipe is not None and not line.url and getattr(recipe, "static_metadata", False)
+    return recipe is not None and not line.url and recipe.static_metadata
 
 
 def with_torch_for_build(draft: Draft, line: RequirementLine) -> Draft:

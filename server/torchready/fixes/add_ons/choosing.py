@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+from packaging.version import InvalidVersion
+
 from torchready.backends.target import Target
-from torchready.matrix.add_on_labels import BuildTag
+from torchready.matrix.add_on_labels import BuildTag, label_of_wheel
 from torchready.matrix.add_ons import AddOnTable
+from torchready.matrix.builds import EVERY_RELEASE_PLATFORM
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies, series, version
 from torchready.model.requirement import RequirementLine
@@ -51,8 +54,17 @@ def torch_of(install: PredictedInstall) -> TorchOn | None:
 
 
 def releases_asked_for(line: RequirementLine) -> str:
-    """Return a line's specifier without its label."""
-    return merged_requirement(line.name, [line]).public_specifier
+    """Return a line's specifier without its label, or else one for the release of the wheel that it names."""
+    return release_in(line.url) if line.url else merged_requirement(line.name, [line]).public_specifier
+
+
+def release_in(url: str) -> str:
+    """Return a specifier for the release in a wheel's file name, or "" if the address has none."""
+    wheel = label_of_wheel(url)
+    try:
+        return f"=={version(wheel[0])}" if wheel else ""
+    except InvalidVersion:
+        return ""
 
 
 def label_asked_for(line: RequirementLine) -> str:
@@ -61,9 +73,16 @@ def label_asked_for(line: RequirementLine) -> str:
 
 def is_overtaken(wheel: AddOnWheel, line: RequirementLine, matrix: Matrix) -> bool:
     """Tell whether the line admits a newer release on PyPI, whose sdist an installer prefers to an older wheel."""
-    releases = (
+    table = AddOnTable(matrix)
+    if table.not_on_pypi(line.name, EVERY_RELEASE_PLATFORM):
+        return False
+    releases = [
         release for group in matrix.packages[line.name].published if not group.yanked for release in group.versions
-    )
+    ]
+    # Where PyPI's releases are not listed, each that has wheels for some torch is taken to have an sdist there.
+    releases = releases or [
+        release for group in table.wheel_groups(line.name, EVERY_RELEASE_PLATFORM) for release in group.releases
+    ]
     newer = [release for release in releases if version(release) > version(wheel.release)]
     return any(satisfies(release, releases_asked_for(line)) and not version(release).is_prerelease for release in newer)
 

@@ -13,6 +13,7 @@ from torchready.fixes.add_ons.choosing import (
     exactly,
     is_overtaken,
     label_asked_for,
+    release_in,
     releases_asked_for,
     torch_of,
 )
@@ -34,10 +35,11 @@ from torchready.matrix.add_on_labels import AddOnPage, BuildTag, label_of_wheel,
 from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.values import satisfies
 from torchready.model.machine import Python
-from torchready.model.requirement import InstallerOption, RequirementLine
+from torchready.model.requirement import InstallerOption, Manifest, RequirementLine
 from torchready.model.text import Edit, Span
 from torchready.model.urls import file_name
 from torchready.model.variant import accelerator, cuda_version
+from torchready.project.reading import manifests_of
 from torchready.project.route import Route
 from torchready.resolve.add_on_wheels import AddOnWheel, is_tied_to_torch, page_for
 from torchready.resolve.solve import Solution
@@ -69,10 +71,14 @@ def follow_torch(draft: Draft, solution: Solution, split: MarkerSplit | None) ->
     if new_release:
         edits += AddOnMove(draft, new, split, may_change_version=True).urls_for_other_machines()
         edits += build_pin_edits(draft, new.release, split)
-    for route in _later_routes(draft, old):
-        later = Draft(draft.project, route.key, draft.context, draft.originals)
-        steps = AddOnMove(later, new, split, may_change_version=may_change_version, own_entries=True).steps()
+    for command in _later_commands(draft):
+        steps = AddOnMove(draft, new, split, may_change_version=may_change_version, command=command).steps()
         edits += [edit for step in steps for edit in step()]
+    for command in _commands_for(old, draft) if old else ():
+        # Nothing shows that everybody runs it, so it does not hold torch back.
+        for step in AddOnMove(draft, new, split, may_change_version=may_change_version, command=command).steps():
+            with suppress(NotEditable):
+                edits += step()
     return edits
 
 
@@ -101,28 +107,39 @@ def _specifier_edits(draft: Draft, line: RequirementLine, specifier: str, split:
     return rewrite_requirement(draft, line, [new, old])
 
 
-def _later_routes(draft: Draft, old: TorchOn | None) -> Iterator[Route]:
-    """Yield the commands that add to this route's torch: those that run after it, and a README's that has none."""
-    routes = draft.project.sub_projects[draft.route.project].routes
-    torch_lines = {line.span for route in routes for line in route.lines if line.name == "torch"}
-    own_lines = {line.span for line in draft.route.lines}
-    for route in routes:
-        if route.key == draft.route.key or any(line.name == "torch" for line in route.root.lines):
-            continue
+def _later_commands(draft: Draft) -> Iterator[Manifest]:
+    """Yield the commands that run after the route, and keep its torch."""
+    for route in draft.project.routes_in(draft.route.path):
         earlier = route.before
-        while earlier and not any(line.name == "torch" for line in earlier.lines):
+        while earlier and not _names_torch(earlier):
             earlier = earlier.before
-        if earlier and earlier.key == draft.route.key:
-            yield route
-        elif old and not earlier and route.role == "command" and torch_lines <= own_lines:
-            # A README may list pages for several builds, of which only the one for the old torch is this project's.
-            pages = filter(None, (read_page(option.value, draft.matrix) for option in route.root.options))
-            if any(page.tag.torch and _is_page_for(page, old) for page in pages):
-                yield route
+        if earlier and earlier.key == draft.route.key and not _names_torch(route):
+            yield route.root
 
 
-def _is_page_for(page: AddOnPage, torch: TorchOn) -> bool:
-    return torch.suits(page.tag) and page.tag.cuda in ((), cuda_version(torch.variant))
+def _commands_for(torch: TorchOn, draft: Draft) -> Iterator[Manifest]:
+    """Yield the sub-project's commands that name a page or a wheel for this very torch, if only the route brings it."""
+    project, folder = draft.project, draft.route.project
+    torch_lines = {
+        line.span for route in project.sub_projects[folder].routes for line in route.lines if line.name == "torch"
+    }
+    if not torch_lines <= {line.span for line in draft.route.lines}:
+        return
+    for file in project.documents_for_add_ons(folder):
+        for command in manifests_of(file.path, file.kind, project.context):
+            tags = [page.tag for option in command.options if (page := read_page(option.value, draft.matrix))]
+            tags += filter(None, (read_wheel_url(line.name, line.url or "", draft.matrix) for line in command.lines))
+            if command != draft.route.manifests[0] and any(tag.torch and _is_for(tag, torch) for tag in tags):
+                yield command
+
+
+def _names_torch(route: Route) -> bool:
+    return any(line.name == "torch" for line in route.lines)
+
+
+def _is_for(tag: BuildTag, torch: TorchOn) -> bool:
+    """Tell whether a tag suits a torch, and names no other minor version of CUDA either."""
+    return torch.suits(tag) and (cuda_version(torch.variant) or ())[: len(tag.cuda)] == tag.cuda
 
 
 class AddOnMove:
@@ -135,16 +152,18 @@ class AddOnMove:
         split: MarkerSplit | None = None,
         *,
         may_change_version: bool,
-        own_entries: bool = False,
+        command: Manifest | None = None,
     ) -> None:
-        """With `own_entries`, the files that the route includes are left alone."""
+        """`command` is another install whose entries move in place of the route's, as it shares the route's torch."""
         self._draft = draft
         self._matrix = draft.matrix
         self._torch = torch
         self._split = split
         self._may_change_version = may_change_version
-        written = draft.route.root if own_entries else draft.route
-        self._options = [option for option in written.options if not is_user_option(option, draft.route, draft.project)]
+        written = command or draft.route
+        self._options = [
+            option for option in written.options if command or not is_user_option(option, draft.route, draft.project)
+        ]
         self._all_lines = [line for line in written.lines if self._matrix.packages.has_gpu_code(line.name)]
         self._lines = [line for line in self._all_lines if torch.target.applies(line.marker)]
 
@@ -191,7 +210,7 @@ class AddOnMove:
         if not torch.suits(page.tag):
             return True
         # Another CUDA of the same major version mostly works, so the page stays unless there is a better one.
-        return not _is_page_for(page, torch) and any(torch.wheels(name) for name in page.names)
+        return not _is_for(page.tag, torch) and any(torch.wheels(name) for name in page.names)
 
     def _torch_for(self, option: InstallerOption, page: AddOnPage) -> TorchOn:
         """Return the build that a page is to be for. A CPU page beside a GPU's is for the machines without one."""
@@ -300,7 +319,10 @@ class AddOnMove:
         sides = [(wheel, self._split or split_by_processor(self._torch.target))]
         for other in keeping:
             old = other.wheels(line.name, releases_asked_for(line))[0]
-            if not old.label and other.target.os != "macos":
+            if other.target.os == "macos" or not self._torch._replace(target=other.target).wheels(line.name):
+                # The new page has nothing for that platform.
+                continue
+            if not old.label:
                 raise NotEditable
             if not label_asked_for(line) and (wheel.release, wheel.label) > (old.release, old.label):
                 sides.append((old, split_by_processor(other.target)))
@@ -322,15 +344,17 @@ class AddOnMove:
                 yield option, option.package, option.value
 
     def _url_edits(self, entry: RequirementLine | InstallerOption, name: str, url: str) -> list[Edit]:
-        tag, old = read_wheel_url(name, url, self._matrix), label_of_wheel(url)
+        tag = read_wheel_url(name, url, self._matrix)
+        if tag is None:
+            return []
         target = _target_of_wheel(url, self._torch.target)
-        if tag is None or old is None or (self._split and target.applies(parse_marker(self._split.unchanged))):
+        if self._split and target.applies(parse_marker(self._split.unchanged)):
             return []
         torch = self._torch._replace(target=target)
         is_own_platform = target.platform == self._torch.target.platform
         if torch.suits(tag if is_own_platform else BuildTag(tag.torch, or_newer=tag.or_newer)):
             return []
-        wheel = self._wheel_for(name, f"=={old[0]}", torch)
+        wheel = self._wheel_for(name, release_in(url), torch)
         if wheel and wheel.url:
             return [replace_address(self._draft, entry.span, url, wheel.url)]
         if wheel and wheel.page and isinstance(entry, RequirementLine) and entry.syntax in PIP_SYNTAXES:

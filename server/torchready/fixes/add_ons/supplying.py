@@ -31,13 +31,16 @@ from torchready.matrix.values import satisfies, series
 from torchready.model.building import LocalBuild
 from torchready.model.finding import Finding
 from torchready.model.requirement import RequirementLine
+from torchready.resolve.add_on_supply import Supply
 from torchready.resolve.add_on_wheels import AddOnWheel
 from torchready.resolve.solve import Solution
+from torchready.rules.add_on_advice import supplies, torch_beside, wheel_to_take
+from torchready.rules.built_for import release_for
 from torchready.rules.context import PredictedInstall
 
 _A_FUTURE_RELEASE = "9999"
 _MOST_WHEELS = 4
-"""An older release may suit a package that depends on the add-on, where the newest does not."""
+"""Each is one more draft to check, and where the first few fail, the cause is not the release."""
 
 
 def line_of(name: str | None, install: PredictedInstall) -> RequirementLine | None:
@@ -54,16 +57,41 @@ def local_build_of(finding: Finding, draft: Draft) -> LocalBuild | None:
     return None
 
 
+def supply_of(name: str | None, install: PredictedInstall) -> Supply | None:
+    """Return how an install gets a package, which a repository's line may know under another name."""
+    return next((one for one in supplies(install) if name == (one.name if one.required_by else one.line.name)), None)
+
+
 def ways_to_supply(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
-    name, torch = finding.data.package, torch_of(draft.install)
     if local := local_build_of(finding, draft):
         yield from local_build_against_torch(draft, local)
-        return
-    if not name or torch is None:
+    elif (name := finding.data.package) and not draft.install.torch_is_wrong:
+        # Where torch has to change, the wheel is chosen after that.
+        pinned = _with_installed_torch_pinned(draft)
+        for step in _ways_for_add_on(pinned or draft, name):
+            yield step._replace(title=f"{step.title}, and pin that torch", changes_version=True) if pinned else step
+
+
+def _with_installed_torch_pinned(draft: Draft) -> Draft | None:
+    """Pin the installed torch where a fresh install would take another, since one wheel must suit both."""
+    install = draft.install
+    installed, requirement = torch_beside(install), install.requirements.get("torch")
+    if installed is None or install.torch is None or series(installed.version) == series(install.torch.version):
+        return None
+    if requirement is None or requirement.line is None or not installed.official:
+        raise NotEditable
+    if requirement.line.name != "torch":
+        return draft.edited([add_beside(draft, requirement.line, f"torch=={installed.release}", None)])
+    return draft.edited(requirement_edits(draft, requirement.line, f"=={installed.release}"))
+
+
+def _ways_for_add_on(draft: Draft, name: str) -> Iterator[DraftEdit]:
+    torch = torch_of(draft.install)
+    if torch is None:
         return
     yield from _corrections(draft, name, torch, may_change_version=False)
     if listed := _with_own_line(draft, name):
-        yield from _Supply(*listed, torch).ways()
+        yield from _Ways(*listed, torch).ways()
     yield from _corrections(draft, name, torch, may_change_version=True)
 
 
@@ -85,38 +113,48 @@ def _with_own_line(draft: Draft, name: str) -> tuple[Draft, RequirementLine] | N
     return (draft, line) if line else None
 
 
-class _Supply:
+class _Ways:
     """The edits that add a source or a setting for one line."""
 
     def __init__(self, draft: Draft, line: RequirementLine, torch: TorchOn) -> None:
         self._draft = draft
         self._line = line
         self._torch = torch
-        named = label_of_wheel(line.url or "")
-        self._releases = f"=={named[0]}" if named else releases_asked_for(line)
-        self._is_repository = bool(line.url) and named is None
+        self._releases = releases_asked_for(line)
 
     def ways(self) -> Iterator[DraftEdit]:
-        """Yield a wheel of the release that is asked for, then other wheels, and last a build."""
-        # A repository or a folder is built on purpose, and its commit is not the release of any wheel.
-        wheels = [] if self._is_repository else self._torch.wheels(self._line.name, self._releases)
-        for wheel in wheels[:_MOST_WHEELS]:
+        """Yield the wheel that the message names, then other wheels, other releases on PyPI, and last a build."""
+        for wheel in self._wheels()[:_MOST_WHEELS]:
             with suppress(NotEditable):
                 yield self._holding_torch(self._with_wheel(wheel))
-        for specifier in self._releases_built_for_torch():
-            edits = requirement_edits(self._draft, self._line, specifier)
-            yield DraftEdit(f"Write {self._line.name}{specifier}", self._draft.edited(edits), changes_version=True)
-        if not any(satisfies(wheel.release, self._releases) and wheel.on_pypi for wheel in wheels):
+        for specifier in self._other_releases():
             with suppress(NotEditable):
-                yield from builds_against_torch(self._draft, self._line)
+                edited = self._draft.edited(requirement_edits(self._draft, self._line, specifier))
+                yield DraftEdit(f"Write {self._line.name}{specifier}", edited, changes_version=True)
+        with suppress(NotEditable):
+            yield from builds_against_torch(self._draft, self._line)
 
-    def _releases_built_for_torch(self) -> Iterator[str]:
-        """Yield the ranges of releases whose wheels on PyPI are for this torch, as triton-windows has."""
-        rows = AddOnTable(self._draft.matrix).built_for(self._line.name, self._torch.target.platform)
-        if not self._line.url and self._line.syntax != "fixed":
-            yield from (
-                row.releases for row in reversed(rows) if row.torch and satisfies(self._torch.release, row.torch)
-            )
+    def _wheels(self) -> list[AddOnWheel]:
+        install, line = self._draft.install, self._line
+        if line.url and not label_of_wheel(line.url):
+            # A repository or a folder is built on purpose, and its commit is not the release of any wheel.
+            return []
+        other, supply = install.others.get(line.name), supply_of(line.name, install)
+        limits = ",".join(limit.specifier for limit in other.limits if limit.specifier) if other else ""
+        wheels = [wheel for wheel in self._torch.wheels(line.name, self._releases) if satisfies(wheel.release, limits)]
+        named = wheel_to_take(install, supply) if supply else None
+        return sorted(wheels, key=lambda wheel: wheel != named)
+
+    def _other_releases(self) -> Iterator[str]:
+        """Yield the releases on PyPI that suit this torch, as triton-windows has, or that hold their own kernels."""
+        install, name = self._draft.install, self._line.name
+        supply = supply_of(name, install)
+        if supply is None or supply.kind != "pypi" or supply.release is None or install.torch is None:
+            return
+        if row := AddOnTable(install.matrix).kernels_elsewhere(name, supply.release):
+            yield row.instead
+        elif releases := release_for(name, install.torch, install):
+            yield releases
 
     def _with_wheel(self, wheel: AddOnWheel) -> DraftEdit:
         draft, line = self._draft, self._line
