@@ -51,6 +51,7 @@ def resolve_with_dependents(
         with_dependencies=route.root.with_dependencies,
         ignores_python_caps=route.profile.ignores_python_caps,
         needs_files=not route.root.locks,
+        building=route.building,
     )
     try:
         outcome = _search(wanted_by(route.lines, resolver.target, offers), offers, resolver)

@@ -7,6 +7,7 @@ from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.published import ReleaseGroup
 from torchready.matrix.values import Evidence, satisfies, specifier, version
+from torchready.model.building import NO_SETTINGS, BuildSettings
 from torchready.resolve.demands import group_of, has_file_for, may_overlap, parse_demand, python_meets, read_demands
 from torchready.resolve.others import Demand
 from torchready.resolve.requirements import MergedRequirement, exact_version
@@ -43,6 +44,7 @@ class Offers(NamedTuple):
     ignores_python_caps: bool = False
     needs_files: bool = True
     """False for a tool that locks, and takes a release whether or not it has a file for this machine."""
+    building: BuildSettings = NO_SETTINGS
 
     def follows(self, name: str) -> bool:
         packages = self.matrix.packages
@@ -59,7 +61,8 @@ class Offers(NamedTuple):
         """Return what an offer requires of the packages that are followed."""
         if not self.with_dependencies:
             return []
-        if offer.requires is None:
+        # uv's `dependency-metadata` takes the place of the package's own.
+        if offer.requires is None or name in self.building.declared_metadata:
             return [Demand(pulled) for pulled in self.matrix.packages[name].pulls_in(extras)]
         followed = (demand for demand in read_demands(offer.requires, extras, self.target) if self.follows(demand.name))
         # Of several demands that cannot be met, the one on torch explains the most.
@@ -102,6 +105,8 @@ class Offers(NamedTuple):
             return True
         if not python_meets(group, self.target.python, ignores_caps=self.ignores_python_caps):
             return False
+        if self.building.allowed_files(name) == "wheels":
+            group = group._replace(sdist=False)
         return not self.needs_files or has_file_for(group, self.target)
 
 

@@ -59,6 +59,8 @@ class WheelResolver(NamedTuple):
 
     def finder(self, requirement: MergedRequirement, sources: Sources) -> CandidateFinder:
         finder = finder_for(requirement, sources, self.target, self.matrix)
+        if self.route.building.allowed_files(requirement.name) == "wheels":
+            finder = finder.without(lambda build: build.from_source)
         if release := self.chosen.get(requirement.name):
             finder = finder.starting_at(release)
         installed = self.installed.get(requirement.name)
