@@ -136,6 +136,7 @@ def test_a_conflict_within_the_family_keeps_its_own_explanation():
         ("torch==2.7.1 speech<2", []),
         ("torch==2.1.0 speech trainer", []),
         ("torch==2.7.1 tested", []),
+        ("torch==2.1.2 torchaudio>=2.11 speech", []),
     ],
 )
 def test_a_fallback_is_a_release_from_before_the_cap(lines, fallen):

@@ -159,8 +159,9 @@ def _on_forcing_line(finding: Finding, install: PredictedInstall) -> Finding:
     forcing = next((one for one in demands if solution and not satisfies(solution.torch.release, one.specifier)), None)
     if forcing is None or forcing.line is None:
         return finding
-    fact = f"{finding.fact} {forcing.by} {forcing.release} requires {forcing}."
-    return finding._replace(fact=fact, span=forcing.line.span)
+    # Where nothing fits, the advice names the demand.
+    cause = f" {forcing.by} {forcing.release} requires {forcing}." if install.solution else ""
+    return finding._replace(fact=finding.fact + cause, span=forcing.line.span)
 
 
 def _with_assumed_python(finding: Finding, install: PredictedInstall) -> Finding:

@@ -86,7 +86,7 @@ class Search:
     def __init__(self, wanted: Wanted, offers: Offers, patience: int = 0, *, any_files: bool = False) -> None:
         """`patience` is the installer's `conflicts_before_reordering`.
 
-        With `any_files`, a release that the machine cannot install is taken where there is no other.
+        With `any_files`, a release counts though the machine cannot install it.
         """
         self._wanted = wanted
         self._offers = offers
@@ -102,6 +102,8 @@ class Search:
         self._times_affected: Counter[str] = Counter()
         self._times_culprit: Counter[str] = Counter()
         self._tries_left = _MOST_TRIES + _TRIES_PER_LINE * len(wanted.lines)
+        self.has_set_aside = False
+        """Whether it has passed over a release because the machine cannot install it."""
         self._has_offer: dict[tuple[str, tuple[str, ...]], bool] = {}
 
     def run(self) -> Choices | DemandClash | None:
@@ -124,12 +126,14 @@ class Search:
             outcome = self._decide(decisions)
 
     def offers_for(self, name: str, demands: Sequence[Demand]) -> Iterator[Offer]:
+        takes_any = self._any_files and name not in self._offers.matrix.family
         set_aside = []
         for offer in self._offers.admitted(name, specifiers_of(demands)):
-            if offer.is_installable:
+            if offer.is_installable or takes_any:
                 yield offer
             else:
                 set_aside.append(offer)
+                self.has_set_aside = True
         if set_aside and (self._any_files or self._lines_cannot_be_installed(name)):
             yield from set_aside
 
@@ -263,7 +267,7 @@ def search_for(wanted: Wanted, offers: Offers, patience: int = 0) -> tuple[Searc
     """
     search = Search(wanted, offers, patience)
     found = search.run()
-    if isinstance(found, Choices):
+    if isinstance(found, Choices) or not search.has_set_aside:
         return search, found
     search = Search(wanted, offers, patience, any_files=True)
     return search, search.run()

@@ -1,11 +1,13 @@
 """Which releases some packages can take beside one release of torch, and what they then demand of its companions."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from torchready.backends.target import Target
+from torchready.backends.target import Target, platform_target
 from torchready.matrix.matrix import Matrix
+from torchready.matrix.published import ReleaseGroup
+from torchready.model.machine import Python
 from torchready.model.requirement import RequirementLine
 from torchready.resolve.backtracking import Choices, TooManyTries, Wanted, search_for
 from torchready.resolve.fallbacks import find_fallbacks
@@ -39,54 +41,83 @@ def beside_torch(
     `lines` are a route's, of which the constraints and overrides count. With `may_move`, a package whose specifier
     stands in the way loses it.
     """
-    roots = {name: other for name, other in others.items() if other.with_dependencies and not other.required_by}
-    offers = Offers(
-        target,
-        matrix,
-        partial(_family_offers, torch, target, matrix),
-        recorded={name: other.recorded for name, other in others.items() if other.recorded},
-        not_from_index={name for name, other in others.items() if not other.from_index},
+    roots = [other for other in others.values() if other.with_dependencies and not other.required_by]
+    limits = wanted_by([line for line in lines if line.constraint], target)
+    question = _Question(
+        roots=tuple(Demand(other.name, other.specifier, other.extras) for other in roots),
+        limits=limits._replace(lines=tuple(limit._replace(line=None) for limit in limits.lines)),
+        recorded=tuple(
+            (name, other.recorded.versions, other.recorded.requires) for name, other in others.items() if other.recorded
+        ),
+        not_from_index=frozenset(name for name, other in others.items() if not other.from_index),
+        platform=target.platform,
+        python=target.python,
     )
-    limits = wanted_by([line for line in lines if line.constraint], target, offers)
+    answer = _answer(torch, question, matrix, may_move)
+    return answer._replace(others=_as_asked(answer.others, others)) if answer else None
+
+
+class _Question(NamedTuple):
+    """All that an answer depends on. It has no places in files, so that the answer outlives an edit."""
+
+    roots: tuple[Demand, ...]
+    limits: Wanted
+    recorded: tuple[tuple[str, tuple[str, ...], tuple[str, ...] | None], ...]
+    not_from_index: frozenset[str]
+    platform: str
+    python: Python | None
+
+
+@lru_cache(maxsize=2048)
+def _answer(torch: str, question: _Question, matrix: Matrix, may_move: bool) -> Beside | None:
+    target = platform_target(question.platform, question.python)
+    recorded = {name: ReleaseGroup(versions, requires) for name, versions, requires in question.recorded}
+    offers = Offers(target, matrix, partial(_family_offers, torch, target, matrix), recorded, question.not_from_index)
+    limited = {root.name for root in question.roots if root.specifier}
     moved: frozenset[str] = frozenset()
     while True:
         try:
-            search, outcome = search_for(_wanted(torch, roots, limits, moved), offers)
+            search, outcome = search_for(_wanted(torch, question, moved), offers)
         except TooManyTries:
             return None
         if isinstance(outcome, Choices):
             falls_back = any(find_fallbacks(search, outcome, matrix))
-            return None if falls_back else _beside(outcome, others, offers, moved)
+            return None if falls_back else _beside(outcome, offers, moved)
         sides = (outcome.demand, *outcome.against) if outcome else ()
         blamed = [(*side.path, side.name)[0] for side in sides]
-        movable = [name for name in blamed if name in roots and roots[name].specifier and name not in moved]
+        movable = [name for name in blamed if name in limited - moved]
         if not may_move or not movable:
             return None
         moved |= {movable[0]}
 
 
-def _wanted(torch: str, roots: Mapping[str, OtherPackage], limits: Wanted, moved: frozenset[str]) -> Wanted:
-    asked = [
-        Demand(name, "" if name in moved else other.specifier, other.extras, line=other.line)
-        for name, other in roots.items()
-    ]
-    # The caller moves the lines of torch and its companions, so those limit nothing here.
-    kept = [limit for limit in limits.lines if limit.name != "torch" and limit.name not in moved]
-    return limits._replace(lines=[Demand("torch", f"=={torch}"), *asked, *kept])
+def _wanted(torch: str, question: _Question, moved: frozenset[str]) -> Wanted:
+    roots = [root._replace(specifier="") if root.name in moved else root for root in question.roots]
+    # The caller moves torch's own lines, so those limit nothing here.
+    limits = [limit for limit in question.limits.lines if limit.name not in ("torch", *moved)]
+    return question.limits._replace(lines=[Demand("torch", f"=={torch}"), *roots, *limits])
 
 
-def _beside(choices: Choices, asked: Mapping[str, OtherPackage], offers: Offers, moved: frozenset[str]) -> Beside:
-    others = {name: other for name, other in asked.items() if not other.with_dependencies}
-    for name, other in others_in(choices, offers).items():
-        others[name] = other._replace(specifier=asked[name].specifier) if name in moved else other
-    companions = {}
+def _beside(choices: Choices, offers: Offers, moved: frozenset[str]) -> Beside:
+    others, companions = dict(others_in(choices, offers)), {}
     for name, demands in choices.demands.items():
-        if name in asked and name in offers.matrix.family:
-            others[name] = asked[name]._replace(release=choices.chosen[name].release)
-        pulling = [demand for demand in demands if demand.by]
-        if pulling and name != "torch" and name in offers.matrix.family:
+        if name == "torch" or name not in offers.matrix.family:
+            continue
+        if not choices.cause(name).path:
+            others[name] = OtherPackage(name, choices.chosen[name].release)
+        if pulling := [demand for demand in demands if demand.by]:
             companions[name] = ",".join(specifiers_of(pulling))
     return Beside(others, companions, moved)
+
+
+def _as_asked(found: Mapping[str, OtherPackage], asked: Mapping[str, OtherPackage]) -> dict[str, OtherPackage]:
+    """Give the packages their lines and specifiers, and add those whose requirements do not count."""
+    others = {name: other for name, other in asked.items() if not other.with_dependencies}
+    for name, other in found.items():
+        if root := asked.get((*other.required_by, name)[0]):
+            specifier = root.specifier if root.name == name else other.specifier
+            others[name] = other._replace(line=root.line, specifier=specifier)
+    return others
 
 
 def _family_offers(torch: str, target: Target, matrix: Matrix, name: str, specifiers: Specifiers) -> Iterator[Offer]:

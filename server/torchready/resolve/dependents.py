@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from torchready.matrix.builds import Build
+from torchready.matrix.builds import EVERY_RELEASE_PLATFORM, Build
+from torchready.matrix.matrix import Matrix
 from torchready.matrix.published import ReleaseGroup
+from torchready.matrix.values import satisfies
 from torchready.model.requirement import PYPI_BY_NAME
 from torchready.resolve.backtracking import Choices, Search, TooManyTries, Wanted, search_for
 from torchready.resolve.candidates import CandidateFinder
@@ -53,8 +55,9 @@ def resolve_with_dependents(
         needs_files=not route.root.locks,
         building=route.building,
     )
+    wanted = wanted_by([line for line in route.lines if offers.follows(line.name)], resolver.target)
     try:
-        outcome = _search(wanted_by(route.lines, resolver.target, offers), offers, resolver)
+        outcome = _search(wanted, offers, resolver)
     except TooManyTries:
         if "torch" not in asked.requirements:
             return asked
@@ -80,7 +83,7 @@ def resolve_with_dependents(
     chosen = {name: release for name in requirements if (release := choices.chosen.get(name, Offer(None)).release)}
     # `select_releases` sees by itself what a companion requires of torch.
     unseen = [demand for demand in demands if demand.name != "torch" or demand.by not in matrix.family]
-    narrowed = {name: _narrowed(requirement, unseen) for name, requirement in requirements.items()}
+    narrowed = {name: _narrowed(requirement, unseen, matrix) for name, requirement in requirements.items()}
     prediction = resolve_family(asked._replace(requirements=narrowed), resolver._replace(chosen=chosen))
     fallbacks = () if prediction.failure else tuple(find_fallbacks(outcome.search, choices, matrix))
     return prediction._replace(requirements=requirements, fallbacks=fallbacks)
@@ -118,13 +121,18 @@ def _refused(
     return own._replace(clashes=beyond)
 
 
-def _narrowed(requirement: MergedRequirement, demands: list[Demand]) -> MergedRequirement:
+def _narrowed(requirement: MergedRequirement, demands: list[Demand], matrix: Matrix) -> MergedRequirement:
+    """Add the demands on a package to its requirement, the strictest first, but for those that then change nothing."""
     own = [demand for demand in demands if demand.name == requirement.name]
     if not own or requirement.is_pinned:
         return requirement
-    strictest = min(own, key=lambda demand: (not exact_version(demand.specifier), demand.specifier.startswith(">")))
-    further = ",".join(dict.fromkeys(demand.specifier for demand in own))
-    return requirement.narrowed(further)._replace(demanded_by=strictest.by)
+    own.sort(key=lambda demand: (not exact_version(demand.specifier), demand.specifier.startswith(">")))
+    requirement = requirement.narrowed(own[0].specifier)._replace(demanded_by=own[0].by)
+    releases = matrix.builds(requirement.name, EVERY_RELEASE_PLATFORM).releases
+    for demand in own[1:]:
+        if any(requirement.admits(release) and not satisfies(release, demand.specifier) for release in releases):
+            requirement = requirement.narrowed(demand.specifier)
+    return requirement
 
 
 def _requirements(

@@ -38,13 +38,20 @@ def _fallback_of(name: str, search: Search, choices: Choices, matrix: Matrix) ->
     if any(_caps(demand, choices) for demand in own if demand.name == "torch"):
         return None
     for offer in passed_over:
-        demands = [demand for demand in search.demands_by(name, offer, choices) if demand.name in matrix.family]
-        for demand in sorted(demands, key=lambda demand: demand.name != "torch"):
-            if _is_too_new_for(demand, choices):
-                others = [other for other in choices.demands[demand.name] if other.by != name]
-                against = () if search.can_meet(demand.name, [*others, demand]) else search.opposing(demand, others)
-                return FallBack(name, str(passed_over[0].release), demand, str(passed_over[-1].release), against)
+        if cap := _cap_in_the_way(search.demands_by(name, offer, choices), choices, matrix):
+            others = [other for other in choices.demands[cap.name] if other.by != name]
+            against = () if search.can_meet(cap.name, [*others, cap]) else search.opposing(cap, others)
+            return FallBack(name, str(offer.release), cap, str(passed_over[-1].release), against)
     return None
+
+
+def _cap_in_the_way(demands: list[Demand], choices: Choices, matrix: Matrix) -> Demand | None:
+    """Return a release's cap that torch or a companion exceeds, unless the release needs a newer torch anyway."""
+    torch = choices.chosen["torch"].release if "torch" in choices.chosen else None
+    on_torch = [demand for demand in demands if demand.name == "torch"]
+    if torch and not may_overlap((*specifiers_of(on_torch), f"<={torch}")):
+        return None
+    return next((one for one in demands if one.name in matrix.family and _is_too_new_for(one, choices)), None)
 
 
 def _is_newer(offer: Offer, taken: Offer) -> bool:

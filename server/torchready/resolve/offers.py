@@ -10,7 +10,7 @@ from torchready.matrix.values import Evidence, satisfies, specifier, version
 from torchready.model.building import NO_SETTINGS, BuildSettings
 from torchready.resolve.demands import group_of, has_file_for, may_overlap, parse_demand, python_meets, read_demands
 from torchready.resolve.others import Demand
-from torchready.resolve.requirements import MergedRequirement, exact_version
+from torchready.resolve.requirements import exact_version, without_labels
 
 
 class Offer(NamedTuple):
@@ -83,8 +83,9 @@ class Offers(NamedTuple):
             yield from unlisted(specifiers)
             return
         package = self.matrix.packages[name]
-        if package.omits_old_releases and may_overlap((*specifiers, f"<{package.published[-1].versions[-1]}")):
-            yield Offer(None, is_before_data=True)
+        oldest = package.published[-1]
+        if package.omits_old_releases and may_overlap((*specifiers, f"<{oldest.versions[-1]}")):
+            yield Offer(None, is_installable=self._is_installable(name, oldest), is_before_data=True)
 
     def _published(self, name: str, specifiers: Specifiers) -> Iterator[Offer]:
         is_pinned = exact_version(",".join(specifiers)) is not None
@@ -116,8 +117,8 @@ def admits(specifiers: Specifiers, release: str) -> bool:
 
 def specifiers_of(demands: Collection[Demand]) -> Specifiers:
     """Return the distinct specifiers of some demands, without what they say about labels."""
-    public = (MergedRequirement("", demand.specifier).public_specifier for demand in demands if demand.specifier)
-    return tuple(filter(None, dict.fromkeys(public)))
+    public = {without_labels(demand.specifier): None for demand in demands if demand.specifier}
+    return tuple(filter(None, public))
 
 
 def unlisted(specifiers: Specifiers) -> Iterator[Offer]:

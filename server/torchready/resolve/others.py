@@ -73,9 +73,9 @@ class FallBack(NamedTuple):
 
     name: str
     newest: str
-    """The release that its line would bring but for that."""
+    """The newest release that is passed over for its cap."""
     cap: Demand
-    """What the newest release that was passed over for its cap requires."""
+    """What that release requires."""
     older_than: str
     """The oldest release that is passed over. Packages that the matrix does not follow may push it further back."""
     against: tuple[Demand, ...]

@@ -72,7 +72,7 @@ class MergedRequirement(NamedTuple):
     @property
     def public_specifier(self) -> str:
         """The specifier without what it says about labels."""
-        return _without_labels(self.specifier)
+        return without_labels(self.specifier)
 
     @property
     def floors(self) -> list[Version]:
@@ -134,7 +134,8 @@ def exact_version(specifiers: str) -> str | None:
     return None
 
 
-def _without_labels(specifiers: str) -> str:
+@lru_cache(maxsize=1024)
+def without_labels(specifiers: str) -> str:
     parts = []
     for part in specifiers.split(","):
         if release := exact_version(part):

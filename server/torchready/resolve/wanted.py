@@ -10,9 +10,9 @@ from torchready.resolve.others import Demand, OtherPackage
 from torchready.resolve.requirements import active_lines, overridden_away
 
 
-def wanted_by(lines: Sequence[RequirementLine], target: Target, offers: Offers) -> Wanted:
-    """Return what a route's lines, whatever their markers, ask of the packages that are followed."""
-    active = [line for line in active_lines(lines, target) if offers.follows(line.name)]
+def wanted_by(lines: Sequence[RequirementLine], target: Target) -> Wanted:
+    """Return what a route's lines, whatever their markers, ask on a machine."""
+    active = active_lines(lines, target)
     overridden = frozenset(line.name for line in active if line.override)
     demands = [
         Demand(

@@ -23,7 +23,7 @@ metadata forbids is not reported, since people install it so on purpose, with `-
 from collections.abc import Iterator
 
 from torchready.matrix.values import is_doubtful
-from torchready.model.finding import Advice, Finding, FindingData, Severity
+from torchready.model.finding import Finding, FindingData, Severity
 from torchready.model.requirement import RequirementLine
 from torchready.resolve.others import Demand, DemandClash, FallBack
 from torchready.resolve.requirements import exact_version
@@ -68,7 +68,7 @@ def _refusal(install: PredictedInstall, clash: DemandClash) -> Finding:
     fact = f"{', and '.join(clauses)}, so {install.tool} {outcome} the install."
     if unpinned := [side.path[0] for side in sides if side.path and not _is_pinned(side.line)]:
         fact += f" No other release of {listed(dict.fromkeys(unpinned))} that the file admits fits either."
-    return _finding(install, "error" if is_certain else "warning", fact, _advice(install, sides), blamed)
+    return _finding(install, "error" if is_certain else "warning", fact, blamed)
 
 
 def _silent_fallback(install: PredictedInstall, fallback: FallBack) -> Finding:
@@ -81,17 +81,7 @@ def _silent_fallback(install: PredictedInstall, fallback: FallBack) -> Finding:
         f"{_describe(cap)}, and {reason}, so {install.tool} silently goes back to a release of {fallback.name} older"
         f" than {fallback.older_than}, from before it limited {cap.name}."
     )
-    if any(side.line and side.line.specifier for side in fallback.against):
-        return _finding(install, "warning", fact, recommendation(install), cap)
-    return _finding(install, "warning", fact, Advice(f"Ask for {fallback.name}>={fallback.newest}."), cap)
-
-
-def _advice(install: PredictedInstall, sides: list[Demand]) -> Advice:
-    """Recommend a set that works. Where the file itself limits a package beside torch, that line is the one to go."""
-    name = sides[0].name
-    if name in install.matrix.family or all(side.path for side in sides):
-        return recommendation(install)
-    return Advice(f"Use {sides[0]}, or leave {name} to {sides[0].by}.")
+    return _finding(install, "warning", fact, cap)
 
 
 def _describe(demand: Demand) -> str:
@@ -107,8 +97,8 @@ def _is_pinned(line: RequirementLine | None) -> bool:
     return line is not None and bool(line.url or exact_version(str(line.specifier)))
 
 
-def _finding(install: PredictedInstall, severity: Severity, fact: str, advice: Advice, demand: Demand) -> Finding:
+def _finding(install: PredictedInstall, severity: Severity, fact: str, demand: Demand) -> Finding:
     """Make a finding on the line that leads to a demand."""
-    finding = install.finding(NAME, severity, fact, advice)
+    finding = install.finding(NAME, severity, fact, recommendation(install))
     span = demand.line.span if demand.line else finding.span
     return finding._replace(span=span, data=FindingData(package=demand.path[0]))
