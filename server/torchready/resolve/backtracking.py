@@ -270,7 +270,12 @@ def search_for(wanted: Wanted, offers: Offers, patience: int = 0) -> tuple[Searc
     if isinstance(found, Choices) or not search.has_set_aside:
         return search, found
     search = Search(wanted, offers, patience, any_files=True)
-    return search, search.run()
+    again = search.run()
+    if isinstance(again, Choices) or found is None:
+        return search, again
+    # The first clash names releases that the machine could install.
+    is_real = not search.can_meet(found.demand.name, [*found.against, found.demand])
+    return search, found if is_real else again
 
 
 def _makers(demands: Iterable[Demand]) -> frozenset[str]:

@@ -1,5 +1,6 @@
 """Reads the releases of a package outside torch's family for one machine: which it can install, what they require."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
@@ -18,6 +19,7 @@ from torchready.model.numbers import dotted
 from torchready.resolve.others import Demand, OtherPackage
 
 _LAST_PATCH = 99
+_OF_EXTRA = re.compile(r"""(?:;|\band) *extra == ["']([\w.-]+)["']$""")
 
 
 def installable_releases(name: str, target: Target, matrix: Matrix) -> list[str]:
@@ -53,19 +55,26 @@ def group_of(name: str, release: str, matrix: Matrix) -> ReleaseGroup | None:
 
 def read_demands(requires: tuple[str, ...], extras: frozenset[str], target: Target) -> tuple[Demand, ...]:
     """Return the requirements whose markers hold for a machine and some extras. One that is invalid is left out."""
-    return _read_demands(requires, extras, target.platform, target.python)
+    return _read_demands(requires, frozenset(map(canonicalize_name, extras)), target.platform, target.python)
 
 
 @lru_cache(maxsize=2048)
 def _read_demands(
     requires: tuple[str, ...], extras: frozenset[str], platform: str, python: Python | None
 ) -> tuple[Demand, ...]:
-    target = platform_target(platform, python)
-    return tuple(
-        Demand(requirement.name, str(requirement.specifier), frozenset(map(canonicalize_name, requirement.extras)))
-        for requirement in filter(None, map(parse_demand, requires))
-        if any(target.applies(requirement.marker, extra) for extra in ("", *extras))
-    )
+    return tuple(filter(None, (_read_demand(text, extras, platform, python) for text in requires)))
+
+
+@lru_cache(maxsize=8192)
+def _read_demand(text: str, extras: frozenset[str], platform: str, python: Python | None) -> Demand | None:
+    # Most of a large package's requirements are for its extras, and parsing is slow.
+    of_extra = _OF_EXTRA.search(text)
+    if of_extra and canonicalize_name(of_extra[1]) not in extras:
+        return None
+    requirement, target = parse_demand(text), platform_target(platform, python)
+    if requirement is None or not any(target.applies(requirement.marker, extra) for extra in ("", *extras)):
+        return None
+    return Demand(requirement.name, str(requirement.specifier), frozenset(map(canonicalize_name, requirement.extras)))
 
 
 @lru_cache(maxsize=4096)

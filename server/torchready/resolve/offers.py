@@ -1,6 +1,7 @@
 """The releases that an installer can choose from for each package, in the order in which it tries them."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from torchready.backends.target import Target
@@ -111,6 +112,7 @@ class Offers(NamedTuple):
         return not self.needs_files or has_file_for(group, self.target)
 
 
+@lru_cache(maxsize=16384)
 def admits(specifiers: Specifiers, release: str) -> bool:
     return all(satisfies(release, text) for text in specifiers)
 
