@@ -1,7 +1,7 @@
 """The CUDA and cuDNN that torch brings, and those that packages such as ctranslate2 and vllm are built for."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from torchready.matrix.matrix import Matrix
 from torchready.matrix.toolchain import bundled_cudnn
 from torchready.matrix.values import Evidence, Json, matches, satisfies, specifier, version
 from torchready.model.numbers import Numbers, dotted, parse_numbers
-from torchready.model.variant import cuda_version
+from torchready.model.variant import cuda_variant, cuda_version
 
 
 class RuntimeBuild(NamedTuple):
@@ -62,8 +62,16 @@ class Runtime(NamedTuple):
         bounds = [f">={self.first}" if self.first else "", f"<{self.before}" if self.before else ""]
         return RuntimeBuild(self.name, ",".join(filter(None, bounds)), self.extras.partition(" ")[0])
 
+    @property
+    def variant(self) -> str:
+        """The first variant of its major version, by which the driver is judged."""
+        return cuda_variant((self.cuda,))
+
     def applies_with(self, extras: Collection[str]) -> bool:
         return not self.extras or any(extra.replace("_", "-") in self.extras.split() for extra in extras)
+
+    def is_offered_by(self, indexes: Collection[str]) -> bool:
+        return not self.index_address or any(self.index_address in index for index in indexes)
 
     def runs_on(self, platform: str) -> bool:
         return matches(platform, self.platforms)
@@ -102,6 +110,7 @@ def torch_libraries(
         wheels[f"nvidia-cudnn-cu{cuda[0]}"] = dotted(cudnn) if cudnn else None
         if "nccl" in row:
             wheels[f"nvidia-nccl-cu{cuda[0]}"] = row["nccl"]
+        wheels |= dict.fromkeys(f"{name}-cu{cuda[0]}" for name in row.get("other_wheels", "").split())
     return TorchLibraries(release, cuda, row["cudnn"], wheels)
 
 
@@ -111,13 +120,11 @@ def runtimes_named(name: str, matrix: Matrix) -> tuple[Runtime, ...]:
 
 
 def runtime_of(
-    name: str, release: str, extras: Collection[str], matrix: Matrix, indexes: Iterable[str] = ()
+    name: str, release: str, extras: Collection[str], matrix: Matrix, indexes: Collection[str] = ()
 ) -> Runtime | None:
     """Return what a release needs, or None if it is not known to use CUDA. `indexes` are the installer's."""
     for runtime in runtimes_named(name, matrix):
-        if runtime.index_address and not any(runtime.index_address in index for index in indexes):
-            continue
-        if runtime.applies_with(extras) and runtime.build.admits(release):
+        if runtime.is_offered_by(indexes) and runtime.applies_with(extras) and runtime.build.admits(release):
             return runtime
     return None
 

@@ -7,9 +7,19 @@ from torchready.backends.base import DriverGap
 from torchready.backends.cuda import CUDA
 from torchready.backends.target import Target
 from torchready.matrix.builds import PYPI
+from torchready.matrix.libraries import LibraryTable
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.runtimes import Runtime, RuntimeBuild, TorchLibraries, builds_like, runtime_of, torch_libraries
+from torchready.matrix.runtimes import (
+    Runtime,
+    RuntimeBuild,
+    TorchLibraries,
+    build_for_exact_cuda,
+    builds_like,
+    runtime_of,
+    torch_libraries,
+)
 from torchready.matrix.values import satisfies
+from torchready.model.numbers import Numbers
 
 RuntimeFit = Literal["fits", "needs-library", "clashes"]
 """With "needs-library", one added wheel is the cure. With "clashes", the package or torch must change."""
@@ -56,7 +66,7 @@ class RuntimeJudge(NamedTuple):
         return _clash_of_wheels(runtime, extras, self.torch, self.matrix) or self._lack(runtime, extras, self.torch)
 
     def driver_gap(self, runtime: Runtime) -> DriverGap | None:
-        return CUDA.driver_gap(f"cu{runtime.cuda}0", self.target, self.matrix)
+        return CUDA.driver_gap(runtime.variant, self.target, self.matrix)
 
     def cures(self, runtime: Runtime, misfit: Misfit, extras: Collection[str] = ()) -> Iterator[RuntimeCure]:
         """Yield what makes a runtime work beside this torch, the cheapest first. Another build costs no download."""
@@ -102,8 +112,11 @@ def runtime_fit(
     """Judge a release on PyPI against torch's CUDA and the driver. One of which nothing is known fits."""
     if not target.gpus or target.jetson:
         return "fits"
+    if releases_with_library(name, release, CUDA.runtime_version(variant), target, matrix):
+        return "clashes"
     runtime = runtime_of(name, release, extras, matrix)
-    if runtime is None:
+    fallback = LibraryTable(matrix).fallback_of(name)
+    if runtime is None or (fallback and fallback.severity == "info"):
         return "fits"
     builds = matrix.builds("torch", target.platform).of(torch)
     from_pypi = any(build.variant == variant and PYPI in build.where for build in builds)
@@ -115,6 +128,18 @@ def runtime_fit(
     if misfit is None or misfit.kind == "system":
         return "fits"
     return "needs-library" if judge.wheels_that_cure(runtime, extras) else "clashes"
+
+
+def releases_with_library(
+    name: str, release: str, cuda: Numbers, target: Target, matrix: Matrix
+) -> RuntimeBuild | None:
+    """Return the releases to take, if this one opens only a library for torch's very CUDA and has none."""
+    exact = matrix.packages.exact_name(name)
+    if exact is None or not cuda or exact.variable in target.machine.env:
+        return None
+    build = build_for_exact_cuda(name, cuda, target.platform, matrix)
+    is_affected = RuntimeBuild(name, exact.releases).admits(release)
+    return build if build and is_affected and not build.admits(release) else None
 
 
 def rivals_of(name: str, matrix: Matrix) -> list[str]:

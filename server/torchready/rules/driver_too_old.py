@@ -10,6 +10,9 @@ torch    # with driver 535
 
 Update the driver, or let the fix choose a build for an older CUDA.
 
+A package with a CUDA of its own, such as `cupy-cuda13x` or vllm from 0.20 on, is judged too, on its own line. Another
+index for torch does not cure that: the package must change.
+
 A base image can be stricter than torch. `nvidia/cuda:12.8.1-runtime-ubuntu24.04`, or an image built on it, does
 not start on a GeForce card with a driver that shows less than 12.8. That is reported on its `FROM` line, unless the
 Dockerfile sets `NVIDIA_DISABLE_REQUIRE`. Forward compatibility counts only for the GPUs that have it.
@@ -33,13 +36,29 @@ def check(context: RuleContext) -> Iterator[Finding]:
     gap = context.compatibility.driver_gap
     if gap is None:
         return
+    fact = f"{context.subject()} {describe_gap(context, gap)}, so CUDA {'will' if gap.certain else 'may'} not start."
+    advice = recommendation(context, instead=driver_update(context, gap))
+    yield context.finding(NAME, "error" if gap.certain else "warning", fact + _built_for_same_cuda(context), advice)
+
+
+def describe_gap(context: RuleContext, gap: DriverGap) -> str:
+    """Return the rest of a sentence about a build: the driver that it needs, and the one that is there."""
     needed = f"NVIDIA driver {gap.needed} or newer" if gap.needed else "an NVIDIA driver for its major version of CUDA"
-    fact = (
-        f"{context.subject()} needs {needed}, and this machine has"
-        f" {_driver_name(context.target.driver)}, so CUDA {'will' if gap.certain else 'may'} not start."
-    )
-    advice = recommendation(context, instead=_driver_update(context, gap))
-    yield context.finding(NAME, "error" if gap.certain else "warning", fact, advice)
+    return f"needs {needed}, and this machine has {_driver_name(context.target.driver)}"
+
+
+def _built_for_same_cuda(context: RuleContext) -> str:
+    """Return a sentence on a package such as vllm, whose own wheel is too new for the driver beside any torch."""
+    assert context.stack is not None
+    if not any(map(context.matrix.packages.has_gpu_code, [*context.others, *context.stack.packages])):
+        return ""
+    from torchready.rules.runtime_uses import RuntimeSetting
+
+    for use in RuntimeSetting(context).uses:
+        is_tied = use.runtime.finds == "torch" and not use.runtime.on_pytorch_index
+        if is_tied and CUDA.driver_gap(use.runtime.variant, context.target, context.matrix):
+            return f" {use} is itself built for CUDA {use.runtime.cuda}, so another index for torch is not enough."
+    return ""
 
 
 def check_image(install: PredictedInstall) -> Iterator[Finding]:
@@ -59,7 +78,7 @@ def check_image(install: PredictedInstall) -> Iterator[Finding]:
         f" has {_driver_name(target.driver)}, so its container {'will' if gap.certain else 'may'} not start on your"
         f" {target.gpu_names}."
     )
-    update = _driver_update(install, gap)
+    update = driver_update(install, gap)
     advice = f"Use an image for an older CUDA, or {update}." if update else "Use an image for an older CUDA."
     yield Finding(NAME, "error" if gap.certain else "warning", fact, advice, span=line.span)
 
@@ -68,7 +87,7 @@ def _driver_name(driver: Driver) -> str:
     return driver.version or f"one for CUDA {dotted(driver.cuda or ())}"
 
 
-def _driver_update(context: RuleContext, gap: DriverGap) -> str:
+def driver_update(context: RuleContext, gap: DriverGap) -> str:
     """Advise a newer driver, as a clause. Return "" if such a driver has dropped one of the GPUs."""
     if gap.needed and not CUDA.can_update_driver(gap.needed, context.target, context.matrix):
         return ""

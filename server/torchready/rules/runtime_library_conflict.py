@@ -1,8 +1,17 @@
 """A package needs another CUDA or cuDNN than is there, or two packages overwrote each other's files.
 
 Torch brings the libraries of one CUDA. A package that is built for another does not find its own, and fails or runs
-on the CPU. `torchready install` takes the package's build for torch's CUDA, or a release that needs no cuDNN, if one is
-known. Otherwise it adds the wheel that holds the missing library, if this torch loads that, or looks for another build.
+on the CPU. The files are judged by the matrix, and an environment by its binaries. Nothing is reported where a toolkit,
+the image or a listed wheel supplies the library.
+
+```
+torch==2.14.1     # CUDA 13
+faster-whisper    # brings ctranslate2, which needs CUDA 12
+```
+
+The fix and `torchready install` take the package's build for torch's CUDA, or a release that needs no cuDNN, if one is
+known. Otherwise they add the wheel that holds the missing library, if this torch loads that. Otherwise the fix takes
+another build of torch. A pin on one of NVIDIA's wheels that contradicts torch's is reported too.
 
 Some packages install the same files, and the last one wins: `nvidia-nccl-cu12` and `nvidia-nccl-cu13`, `onnxruntime`
 and `onnxruntime-gpu`, two builds of CuPy. No installer notices. The one to keep is the one that torch requires, or
@@ -13,17 +22,18 @@ Uninstalling the other package deletes the files that they share. `torchready in
 to keep whole.
 """
 
-import re
 from collections.abc import Iterator
 
 from torchready.backends.registry import runtime_version
 from torchready.matrix.libraries import LibraryTable
-from torchready.matrix.runtimes import RuntimeBuild, build_for_exact_cuda, runtime_of, torch_libraries
+from torchready.matrix.runtimes import runtime_of, torch_libraries
 from torchready.model.contents import CompiledPackage, FileConflict, LoadFailure, library_path_variable
-from torchready.model.finding import Finding, Repair, Severity
+from torchready.model.finding import Finding, FindingData, Repair, Severity
 from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.paths import name_of
-from torchready.resolve.runtimes import Misfit, RuntimeJudge
+from torchready.resolve.others import OtherPackage
+from torchready.resolve.runtimes import Misfit, RuntimeCure, RuntimeJudge, releases_with_library
+from torchready.rules import driver_too_old
 from torchready.rules.add_ons import (
     NO_NEED_TO_ACT,
     can_judge_add_ons,
@@ -31,7 +41,7 @@ from torchready.rules.add_ons import (
     failing_add_ons,
     lacks_only_gpu_runtime,
 )
-from torchready.rules.context import RuleContext
+from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import count_more, listed
 from torchready.rules.repairs import (
@@ -39,14 +49,16 @@ from torchready.rules.repairs import (
     another_build,
     by_hand,
     by_install,
-    by_replacing,
     has_gpu,
     line_for,
     package_finding,
-    specifier_for,
     unless_torch_changes,
     with_version,
 )
+from torchready.rules.runtime_advice import advice_for_files, cure_for_fault, cure_in_environment
+from torchready.rules.runtime_cures import plan_for
+from torchready.rules.runtime_faults import RuntimeFault, runtime_faults
+from torchready.rules.runtime_uses import cuda_in_name
 from torchready.rules.symbols import describe_missing
 from torchready.rules.torch_import import (
     describe_import_failure,
@@ -58,14 +70,25 @@ from torchready.rules.torch_import import (
 
 NAME = "runtime-library-conflict"
 
-# As in nvidia-nccl-cu12 and cupy-cuda12x.
-_CUDA_IN_NAME = r"-cu(?:da)?([0-9]{2})x?$"
 _MOST_NAMED = 3
 
 
 def check(context: RuleContext) -> Iterator[Finding]:
-    if isinstance(context, InstalledEnvironment):
+    if isinstance(context, PredictedInstall):
+        yield from (_predicted(context, fault) for fault in runtime_faults(context))
+    elif isinstance(context, InstalledEnvironment):
         yield from _check_installed(context)
+
+
+def _rule_of(fault: RuntimeFault) -> str:
+    return driver_too_old.NAME if fault.is_driver else NAME
+
+
+def _predicted(install: PredictedInstall, fault: RuntimeFault) -> Finding:
+    package = fault.package
+    finding = install.finding(_rule_of(fault), fault.severity, fault.fact, advice_for_files(install, fault))
+    span = package.line.span if package.line and not package.inherited else finding.span
+    return finding._replace(span=span, data=FindingData(package=package.name))
 
 
 def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
@@ -78,6 +101,22 @@ def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
     for add_on, failure in failing_add_ons(context):
         if add_on.name not in losers and lacks_only_gpu_runtime(context, add_on, failure):
             yield _lacks_runtime(context, add_on, failure)
+    for fault in runtime_faults(context):
+        name = fault.package.name
+        if name not in losers and _rests_with_matrix(context, fault):
+            cure = NO_NEED_TO_ACT if fault.severity == "info" else cure_for_fault(context, fault)
+            cure = unless_torch_changes(context, cure)
+            yield package_finding(context, _rule_of(fault), fault.severity, name, fault.fact, cure)
+
+
+def _rests_with_matrix(context: InstalledEnvironment, fault: RuntimeFault) -> bool:
+    """Tell whether neither a test nor the binaries overrule the matrix. No binary shows what it needs of the driver."""
+    name, contents = fault.package.name, context.environment.contents
+    if context.failure_of(name) or (context.verification and context.verification.add_on(name)):
+        return False
+    if fault.is_driver and cuda_in_name(name):
+        return True
+    return contents.torch is None and contents.add_on(name) is None
 
 
 def packages_to_remove(context: InstalledEnvironment) -> set[str]:
@@ -123,7 +162,7 @@ def _describe_lack(context: InstalledEnvironment, add_on: CompiledPackage, failu
 
 def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Cure:
     """Advise the cheapest cure: the runtime's own build for torch's CUDA, a wheel of the library, or another build."""
-    if cure := _build_for_cuda_of_torch(context, add_on.name) or _other_runtime(context, add_on.name, failure):
+    if cure := _another_release(context, add_on.name, failure):
         return cure
     if wheels := _preloaded_wheels(context, failure):
         condition = "" if add_on.links_torch else f", and import torch before {add_on.name}"
@@ -135,41 +174,31 @@ def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, fa
     return by_hand(f"Install {describe_missing(failure)} outside the environment, and add {folders} to {variable}.")
 
 
-def _build_for_cuda_of_torch(context: InstalledEnvironment, name: str) -> Cure | None:
-    cuda = _cuda_of_torch(context)
-    build = build_for_exact_cuda(name, cuda, context.target.platform, context.matrix) if cuda else None
-    return _take_build(context, name, build, "is built for torch's CUDA") if build else None
-
-
-def _other_runtime(context: InstalledEnvironment, name: str, failure: LoadFailure) -> Cure | None:
-    assert context.torch is not None
-    runtime = runtime_of(name, context.installed_packages[name].version, (), context.matrix)
-    torch = torch_libraries(context.torch.release, context.torch.variant, context.target.platform, context.matrix)
-    if runtime is None or torch is None:
-        return None
+def _another_release(context: InstalledEnvironment, name: str, failure: LoadFailure) -> Cure | None:
+    """Advise the release, or the package of another name, that does without the missing libraries."""
     cudnn = ["cudnn" in library for library in failure.missing_libraries]
-    misfit = Misfit("missing", lacks_cuda=not all(cudnn), lacks_cudnn=any(cudnn))
-    judge = RuntimeJudge(torch, context.target, context.matrix, () if misfit.lacks_cuda else (runtime.cuda,))
-    cure = next(judge.cures(runtime, misfit), None)
-    if cure is None or cure.build is None:
+    misfit = Misfit("missing", lacks_cuda=not cudnn or not all(cudnn), lacks_cudnn=any(cudnn))
+    package = OtherPackage(name, context.installed_packages[name].version.partition("+")[0])
+    plan = plan_for(context, package, _builds_that_fit(context, package, misfit))
+    if plan is None or plan.change is None:
         return None
-    return _take_build(
-        context, name, cure.build, "is built for torch's CUDA" if misfit.lacks_cuda else "needs no cuDNN"
+    return cure_in_environment(
+        context, name, plan, "is built for torch's CUDA" if misfit.lacks_cuda else "needs no cuDNN"
     )
 
 
-def _take_build(context: InstalledEnvironment, name: str, build: RuntimeBuild, merit: str) -> Cure | None:
-    """Advise a build, unless it is there or an installed package forbids it, as WhisperX 3.3 does CTranslate2 4.6."""
-    limits = [limit.specifier for limit in context.environment.contents.limits if limit.name == build.name]
-    if (build.name == name and build.admits(context.installed_packages[name].version)) or not all(
-        map(build.is_allowed_by, limits)
-    ):
-        return None
-    is_other_package = build.name != name
-    if not build.is_allowed_by(specifier_for(context, build.name)) or (is_other_package and line_for(context, name)):
-        return by_hand(f"Ask for {build} in the project's files, then run `torchready install`.")
-    repair = Repair(remove=(name,) if is_other_package else (), add=(str(build),))
-    return by_replacing(context, name, f"to get {build}, which {merit}", repair)
+def _builds_that_fit(context: InstalledEnvironment, package: OtherPackage, misfit: Misfit) -> Iterator[RuntimeCure]:
+    assert context.torch and package.release
+    target, matrix = context.target, context.matrix
+    torch = torch_libraries(context.torch.release, context.torch.variant, target.platform, matrix)
+    if torch is None:
+        return
+    if exact := releases_with_library(package.name, package.release, torch.cuda, target, matrix):
+        yield RuntimeCure(exact)
+    if runtime := runtime_of(package.name, package.release, (), matrix):
+        # The binaries have shown which of its libraries are there.
+        judge = RuntimeJudge(torch, target, matrix, other_cuda=() if misfit.lacks_cuda else (runtime.cuda,))
+        yield from judge.cures(runtime, misfit)
 
 
 def _preloaded_wheels(context: InstalledEnvironment, failure: LoadFailure) -> tuple[str, ...]:
@@ -225,11 +254,11 @@ class _Overwrite:
 
     def _claim(self, name: str) -> tuple[bool, ...]:
         """Return a sort key that is greater for the package to keep."""
-        context, cuda = self._context, re.search(_CUDA_IN_NAME, name)
+        context, cuda = self._context, cuda_in_name(name)
         extends_other = any(name.startswith(f"{other}-") for other in self._conflict.packages)
         return (
             is_for_torch(context, name),
-            cuda is not None and (int(cuda[1]),) == _cuda_of_torch(context)[:1],
+            cuda is not None and (cuda,) == _cuda_of_torch(context)[:1],
             name.endswith("-gpu") and has_gpu(context),
             # onnxruntime-directml is onnxruntime and more.
             extends_other and not name.endswith("-gpu"),
@@ -287,7 +316,7 @@ class _Overwrite:
 
     def _starves_dependents(self) -> bool:
         """Tell whether a package needs the loser's own files, as a build for another CUDA cannot stand in for them."""
-        is_for_one_cuda = re.search(_CUDA_IN_NAME, self.loser) is not None and not self._serves_any_cuda
+        is_for_one_cuda = cuda_in_name(self.loser) is not None and not self._serves_any_cuda
         return is_for_one_cuda and bool(self._dependents)
 
     def _is_leftover(self) -> bool:
