@@ -110,8 +110,8 @@ def _misfit(setting: RuntimeSetting, use: RuntimeUse) -> RuntimeFault | None:
 
 
 def _wrong_system(setting: RuntimeSetting, use: RuntimeUse, subject: str) -> RuntimeFault:
-    target = setting.context.target
-    fact = f"{subject} has no GPU support on {target.platform_name}, so it will not use your {target.gpu_names}."
+    platform = setting.context.target.platform_name
+    fact = f"{subject} has no GPU support on {platform}, so the install will fail or take a release for the CPU."
     return RuntimeFault(use.package, "warning", fact, None, "run it under WSL 2, or drop the extra to use the CPU")
 
 

@@ -169,7 +169,8 @@ class RuntimeSetting:
             if row.applies_with(package.extras) and row.is_offered_by(indexes)
             if may_overlap((row.build.specifier, package.specifier))
         ]
-        return rows[0] if len(rows) == 1 else None
+        # Which release comes may depend on the Python. That matters little to one which brings its own libraries.
+        return rows[-1] if len(rows) == 1 or (rows and rows[-1].finds in ("wheels", "itself")) else None
 
     # Libraries besides torch's
 
