@@ -72,7 +72,7 @@ def own_findings(sandbox):
     ],
 )
 def test_the_fix_is_what_the_message_advises(sandbox, torch, before, advice, after):
-    installed = {"torch": torch} if "<" in before or before.startswith("ctranslate2==") else None
+    installed = {"torch": {"2.8.0": "2.8.0+cu128", "2.11.0": "2.11.0+cu130", "2.14.1": "2.14.1+cu130"}[torch]}
     sandbox.given(f"torch=={torch}\n{before}\n", on=LINUX, installed=installed)
     [finding] = own_findings(sandbox)
     assert advice in finding["message"]
@@ -94,7 +94,8 @@ def test_one_line_can_bring_two_faults(sandbox):
 def test_a_dependent_that_caps_the_runtime_is_the_one_to_move(sandbox):
     sandbox.given("torch==2.8.0\ntorchaudio==2.8.0\nwhisperx==3.3.4\n", on=LINUX)
     assert "Ask for whisperx==3.5.0, which allows ctranslate2>=4.6.3." in sandbox.finding(CONFLICT)["message"]
-    assert sandbox.fix("--change-versions").text() == "torch==2.8.0\ntorchaudio==2.8.0\nwhisperx==3.5.0\n"
+    assert sandbox.fix("--change-versions").text().endswith("whisperx==3.5.0\n")
+    assert (sandbox.predicted()["torch"], sandbox.faults()) == ("2.8.0+cu128", set())
 
 
 @pytest.mark.parametrize(
@@ -189,9 +190,16 @@ def test_a_runtime_that_has_its_libraries_or_needs_none(sandbox, files, on):
     assert own_findings(sandbox.given(files, on=on)) == []
 
 
-def test_an_earlier_command_may_supply_the_library(sandbox):
-    commands = "```\npip install nvidia-cublas-cu12\npip install torch==2.14.1 faster-whisper\n```\n"
-    assert own_findings(sandbox.given({"README.md": commands}, on=LINUX)) == []
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "pip install nvidia-cublas-cu12\npip install torch==2.14.1 faster-whisper",
+        "pip install -r requirements.txt\npip install nvidia-cublas-cu12",
+    ],
+)
+def test_another_command_may_supply_the_library(sandbox, commands):
+    files = {"README.md": f"```\n{commands}\n```\n", "requirements.txt": WHISPER}
+    assert own_findings(sandbox.given(files, on=LINUX)) == []
 
 
 @pytest.mark.parametrize(
@@ -276,12 +284,15 @@ def test_uv_can_leave_out_a_package_that_another_requires(sandbox):
 @pytest.mark.parametrize(
     ("installed", "advice"),
     [
-        ({"torch": "2.14.1", "ctranslate2": "4.9.5"}, "`torchready install` to add nvidia-cublas-cu12"),
-        ({"torch": "2.8.0", "onnxruntime-gpu": "1.32.0"}, "`torchready install` to get onnxruntime-gpu>=1.19,<1.27"),
-        ({"torch": "2.8.0", "ctranslate2": "4.4.0"}, "`torchready install` to get ctranslate2>=4.6.3"),
-        ({"torch": "2.8.0", "ctranslate2": "4.4.0", "whisperx": "3.3.4"}, "Ask for whisperx>=3.5.0"),
-        ({"torch": "2.8.0", "bitsandbytes": "0.45.2"}, "`torchready install` to get bitsandbytes>=0.45.3"),
-        ({"torch": "2.14.1", "ctranslate2": "4.9.5", "nvidia-cublas-cu12": "12.9.1.4"}, None),
+        ({"torch": "2.14.1+cu130", "ctranslate2": "4.9.5"}, "`torchready install` to add nvidia-cublas-cu12"),
+        (
+            {"torch": "2.8.0+cu128", "onnxruntime-gpu": "1.32.0"},
+            "`torchready install` to get onnxruntime-gpu>=1.19,<1.27",
+        ),
+        ({"torch": "2.8.0+cu128", "ctranslate2": "4.4.0"}, "`torchready install` to get ctranslate2>=4.6.3"),
+        ({"torch": "2.8.0+cu128", "ctranslate2": "4.4.0", "whisperx": "3.3.4"}, "Ask for whisperx>=3.5.0"),
+        ({"torch": "2.8.0+cu128", "bitsandbytes": "0.45.2"}, "`torchready install` to get bitsandbytes>=0.45.3"),
+        ({"torch": "2.14.1+cu130", "ctranslate2": "4.9.5", "nvidia-cublas-cu12": "12.9.1.4"}, None),
         ({"torch": "2.14.0+cu126", "vllm": "0.35.0+cu129"}, None),
     ],
 )
@@ -291,7 +302,9 @@ def test_metadata_alone_gets_the_same_advice(sandbox, installed, advice):
 
 
 def test_a_fault_of_both_the_files_and_the_environment_is_reported_once(sandbox):
-    sandbox.given(WHISPER, on=LINUX, installed={"torch": "2.14.1", "faster-whisper": "1.2.1", "ctranslate2": "4.9.5"})
+    sandbox.given(
+        WHISPER, on=LINUX, installed={"torch": "2.14.1+cu130", "faster-whisper": "1.2.1", "ctranslate2": "4.9.5"}
+    )
     [finding] = own_findings(sandbox)
     assert (finding["line"], finding["severity"]) == (2, "warning")
 

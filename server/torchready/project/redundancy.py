@@ -8,7 +8,7 @@ from torchready.model.paths import name_of
 from torchready.model.requirement import Installer
 from torchready.project.reverse_index import ReverseIndex
 from torchready.project.route import Route, decisive_lines
-from torchready.project.routes import RouteFile, adds_to_its_files
+from torchready.project.routes import RouteFile, adds_to_its_files, is_library_wheel
 
 
 class Includes(NamedTuple):
@@ -62,10 +62,14 @@ def _with_builders(route: Route, builds: frozenset[tuple[str, Installer]]) -> Ro
 
 
 def _with_supplied(route: Route, supplied: frozenset[str]) -> Route:
-    """Tell a manifest which of its packages the sub-project's commands see to. Other routes stay the same objects."""
-    if not supplied or route.role != "manifest":
+    """Tell a route what the sub-project's commands see to: a manifest's own packages, and anyone's libraries."""
+    if not supplied:
         return route
-    own = supplied & {*(line.name for line in route.lines), *(local.folder for local in route.local_builds)}
+    named = {line.name for line in route.lines}
+    own = frozenset(filter(is_library_wheel, supplied - named))
+    if route.role == "manifest":
+        packages = {name for name in named if not is_library_wheel(name)}
+        own |= supplied & {*packages, *(local.folder for local in route.local_builds)}
     return route._replace(supplied_elsewhere=own) if own else route
 
 

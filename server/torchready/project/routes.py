@@ -57,12 +57,19 @@ def read_route_file(blank: Route, context: ReaderContext, listings: Listings) ->
         installs, routes = [], [_unreadable_route(blank, error, context.files)]
     else:
         routes = _worth_keeping(blank, installs, context)
-    supplied = supplied_by(installs if blank.role in ("command", "image") else (), context.matrix)
+    steps = installs if blank.role in ("command", "image") else ()
+    libraries = (line.name for step in steps for line in step.root.lines if is_library_wheel(line.name))
+    supplied = supplied_by(steps, context.matrix).union(libraries)
     documents = {path: recorder.documents.get(path) for route in routes for path in route.paths}
     inputs = frozenset([blank.path, *recorder.documents, *documents])
     commands = installs if blank.role == "command" else ()
     builds = frozenset((local.folder, command.installer) for command in commands for local in _named_builds(command))
     return RouteFile(blank, tuple(routes), inputs, documents, supplied, builds)
+
+
+def is_library_wheel(name: str) -> bool:
+    """Tell whether a package is one of NVIDIA's, which documents often have their readers add by hand."""
+    return name.startswith("nvidia-")
 
 
 def _named_builds(command: Route) -> list[LocalBuild]:

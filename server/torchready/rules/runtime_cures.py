@@ -61,7 +61,7 @@ class RuntimePlan(NamedTuple):
 
 def plan_for(context: RuleContext, package: OtherPackage, cures: Iterable[RuntimeCure]) -> RuntimePlan | None:
     """Return the first cure that can be installed here. A package that forbids it moves to a release that does not."""
-    for cure in cures:
+    for cure in sorted(cures, key=lambda cure: _cost(cure, package)):
         if cure.build is None:
             return RuntimePlan(wheels=cure.wheels)
         build = cure.build
@@ -79,6 +79,14 @@ def plan_for(context: RuleContext, package: OtherPackage, cures: Iterable[Runtim
         if plan := _move_dependent(context, caps, build):
             return plan._replace(wheels=cure.wheels)
     return None
+
+
+def _cost(cure: RuntimeCure, package: OtherPackage) -> tuple[bool, ...]:
+    """Prefer no further download, then the project's own specifier, then the same release."""
+    build, release = cure.build, package.release
+    if build is None:
+        return True, False, False
+    return bool(cure.wheels), not build.is_allowed_by(package.specifier), not (release and build.admits(release))
 
 
 def limits_on(context: RuleContext, package: OtherPackage) -> Sequence[Demand]:
@@ -99,7 +107,7 @@ def limits_on(context: RuleContext, package: OtherPackage) -> Sequence[Demand]:
 def _take_build(package: OtherPackage, build: RuntimeBuild, releases: Sequence[str]) -> RuntimePlan:
     """Write as little as is needed: `onnxruntime-gpu>=1.20` gets `<1.27`, and a pin stays a pin."""
     own, release = package.specifier, package.release
-    keeps_release = release is not None and build.admits(release)
+    keeps_release = build.admits(release) if release else bool(build.extra) and build.is_allowed_by(own)
     if build.name != package.name:
         is_there = not releases or any(satisfies(other, own) for other in releases)
         wanted = ",".join(filter(None, (own if is_there else "", build.specifier)))

@@ -183,7 +183,7 @@ def _another_release(context: InstalledEnvironment, name: str, failure: LoadFail
     if plan is None or plan.change is None:
         return None
     return cure_in_environment(
-        context, name, plan, "is built for torch's CUDA" if misfit.lacks_cuda else "needs no cuDNN"
+        context, name, plan, "is built for torch's CUDA" if misfit.lacks_cuda else "does without that cuDNN"
     )
 
 

@@ -12,6 +12,7 @@ from torchready.matrix.runtimes import Runtime, runtime_of, runtimes_named, torc
 from torchready.model.numbers import parse_numbers
 from torchready.model.requirement import RequirementLine
 from torchready.project.route import Route
+from torchready.project.routes import is_library_wheel
 from torchready.resolve.demands import may_overlap
 from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import active_lines
@@ -75,7 +76,9 @@ class RuntimeSetting:
 
     @cached_property
     def torch_is_from_pypi(self) -> bool:
-        if self.torch is None or self.torch.label:
+        installed = self.context.installed_packages.get("torch")
+        # PyPI's wheel has a label only in its version.py.
+        if self.torch is None or ("+" in installed.version if installed else self.torch.label):
             return False
         builds = self._matrix.builds("torch", self.context.target.platform).of(self.torch.release)
         return any(build.variant == self.torch.variant and PYPI in build.where for build in builds)
@@ -187,7 +190,7 @@ class RuntimeSetting:
     def listed_wheels(self) -> list[RequirementLine]:
         """The lines for NVIDIA's wheels, in this install and in those before it."""
         lines = [line for route in self._routes for line in active_lines(route.lines, self.context.target)]
-        return [line for line in lines if line.name.startswith("nvidia-")]
+        return [line for line in lines if is_library_wheel(line.name)]
 
     def _supplied(self, product: str) -> frozenset[int]:
         """Return the major versions of CUDA or of cuDNN that do not come from torch."""
@@ -213,9 +216,12 @@ class RuntimeSetting:
         """Count the wheels that the project has chosen. How its programs find them is then its own affair."""
         versions = {name: f"=={package.version}" for name, package in self.context.installed_packages.items()}
         versions |= {line.name: str(line.specifier) for line in self.listed_wheels if not line.constraint}
+        for name in self._install.route.supplied_elsewhere if self._install else ():
+            # Another command adds it, in a version that is not kept.
+            versions.setdefault(name, ">0")
         locked = self._install.route.locked if self._install else ()
         versions |= {entry.name: f"=={entry.version}" for entry in locked if entry.version}
-        wheels = {name: wanted for name, wanted in versions.items() if name.startswith("nvidia-")}
+        wheels = {name: wanted for name, wanted in versions.items() if is_library_wheel(name)}
         table = LibraryTable(self._matrix)
         for runtime in (use.runtime for use in self.uses):
             if product == "cuDNN" and runtime.cudnn:
