@@ -191,7 +191,8 @@ _FORMATS = (
         suffixes=("md", "rst", "txt"),
         pattern=r"readme|install|setup|getting.?started|quick.?start",
         # Most READMEs only install a file that is found by its name, which says no more than the file does.
-        prefilter=r"(?:install|add) (?:[\\^`][ \t]*\r?\n|[^\n]){0,2000}?(?:[Tt]orch|index|links| -[fi] |-r (?!\S*req))"
+        prefilter=r"(?:install|add) (?:[\\^`][ \t]*\r?\n|[^\n]){0,2000}?"
+        r"(?:[Tt]orch|nvidia-|index|links| -[fi] |-r (?!\S*req))"
         r"|-build-isolation|_BUILD_ISOLATION|mim install |pip3? install (?:-\w+ ){0,3}[\"']?\.(?![\w/.])",
         converts_bare_cr=True,
         skips_long_lines=True,
