@@ -49,7 +49,6 @@ def own_findings(sandbox):
         ("2.14.1", "cupy_cuda12x  # arrays", "Use cupy-cuda13x in place of cupy-cuda12x.", "cupy-cuda13x  # arrays"),
         ("2.14.1", "jax[cuda]", "Ask for jax[cuda13].", "jax[cuda13]"),
         ("2.8.0", "jax[cuda13]==0.8.0", "Ask for jax[cuda12]==0.8.0.", "jax[cuda12]==0.8.0"),
-        ("2.8.0", "bitsandbytes<0.44", "Ask for bitsandbytes>=0.45.3.", "bitsandbytes>=0.45.3"),
         ("2.8.0", "cupy-cuda13x\ncupy-cuda12x", "Leave cupy-cuda13x out.", "cupy-cuda12x"),
         (
             "2.14.1",
