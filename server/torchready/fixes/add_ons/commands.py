@@ -42,7 +42,7 @@ def _makers_wheel(draft: Draft, supply: Supply) -> Iterator[Fix]:
     if wheel and (wheel.url or wheel.page):
         pin = f"{wheel.name}{exactly(wheel, with_label=wheel.needs_label)}"
         arguments = [wheel.url] if wheel.url else [pin, "-f", str(wheel.page)]
-        yield from _fix(f"Install the makers' wheel of {wheel.name}", draft, [], arguments)
+        yield from _fix(f"Install the makers' wheel of {wheel.name}", draft, supply.name, [], arguments)
 
 
 def _build(draft: Draft, supply: Supply) -> Iterator[Fix]:
@@ -56,18 +56,20 @@ def _build(draft: Draft, supply: Supply) -> Iterator[Fix]:
     # A wheel in the cache may have been built against another torch.
     arguments = [FLAG, "--no-cache-dir", requirement]
     if requirement == redacted(requirement):
-        yield from _fix(f"Build {supply.name} against the project's torch", draft, [*_BUILD_TOOLS], arguments)
+        yield from _fix(
+            f"Build {supply.name} against the project's torch", draft, supply.name, [*_BUILD_TOOLS], arguments
+        )
 
 
 def _local_build(draft: Draft, local: LocalBuild) -> Iterator[Fix]:
     folder = relative(local.folder, draft.route.project) if local.folder != draft.route.project else "."
     arguments = [FLAG, folder if folder.startswith(".") else f"./{folder}"]
-    yield from _fix("Build the project against its torch", draft, [*_BUILD_TOOLS], arguments)
+    yield from _fix("Build the project against its torch", draft, local.build.name, [*_BUILD_TOOLS], arguments)
 
 
 def _vendors_wheel(draft: Draft, supply: Supply) -> Iterator[Fix]:
     """Offer a vendor's rebuild. Its wheels require their torch, so with torch pinned the installer finds the one."""
-    torch = torch_to_advise_for(draft.install)
+    torch = torch_to_advise_for(draft.install, supply.name)
     if torch is None or supply.url or keeps_to_private_sources(draft):
         return
     name = supply.name
@@ -75,13 +77,13 @@ def _vendors_wheel(draft: Draft, supply: Supply) -> Iterator[Fix]:
         if rebuild.is_vendors:
             arguments = [f"torch=={torch.release}", f"{name}{supply.specifier}", "--only-binary", name]
             title = f"Install {rebuild.by}'s build of {name}, which is not its makers' own"
-            yield from _fix(title, draft, [], [*arguments, "--extra-index-url", rebuild.address])
+            yield from _fix(title, draft, name, [], [*arguments, "--extra-index-url", rebuild.address])
 
 
-def _fix(title: str, draft: Draft, tools: list[str], arguments: list[str]) -> Iterator[Fix]:
+def _fix(title: str, draft: Draft, name: str, tools: list[str], arguments: list[str]) -> Iterator[Fix]:
     """Yield the commands in order, unless a word of them could mean something else to a shell."""
     pip = ["uv", "pip", "install"] if draft.route.root.uv_interface else ["pip", "install"]
-    torch, index = _torch_arguments(draft)
+    torch, index = _torch_arguments(draft, name)
     steps = [[*torch, *index], tools] if index else [[*torch, *tools]]
     commands = [[*pip, *step] for step in (*steps, arguments) if step]
     if all(_SAFE_IN_QUOTES.fullmatch(word) for command in commands for word in command):
@@ -91,10 +93,10 @@ def _fix(title: str, draft: Draft, tools: list[str], arguments: list[str]) -> It
         yield Fix(title, (), command=" && ".join(lines))
 
 
-def _torch_arguments(draft: Draft) -> tuple[list[str], list[str]]:
+def _torch_arguments(draft: Draft, name: str) -> tuple[list[str], list[str]]:
     """Return what installs the route's torch, and the index that it needs. Both are empty if it is there already."""
     install = draft.install
-    torch = torch_to_advise_for(install)
+    torch = torch_to_advise_for(install, name)
     if "torch" in install.prediction.inherited or (install.installed and torch is install.installed.torch):
         return [], []
     if torch is None:

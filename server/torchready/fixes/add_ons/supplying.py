@@ -67,15 +67,15 @@ def ways_to_supply(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
         yield from local_build_against_torch(draft, local)
     elif (name := finding.data.package) and not draft.install.torch_is_wrong:
         # Where torch has to change, the wheel is chosen after that.
-        pinned = _with_installed_torch_pinned(draft)
+        pinned = _with_installed_torch_pinned(draft, name)
         for step in _ways_for_add_on(pinned or draft, name):
             yield step._replace(title=f"{step.title}, and pin that torch", changes_version=True) if pinned else step
 
 
-def _with_installed_torch_pinned(draft: Draft) -> Draft | None:
+def _with_installed_torch_pinned(draft: Draft, name: str) -> Draft | None:
     """Pin the installed torch where a fresh install would take another, since one wheel must suit both."""
     install = draft.install
-    installed, requirement = torch_beside(install), install.requirements.get("torch")
+    installed, requirement = torch_beside(install, name), install.requirements.get("torch")
     if installed is None or install.torch is None or series(installed.version) == series(install.torch.version):
         return None
     if requirement is None or requirement.line is None or not installed.official:
