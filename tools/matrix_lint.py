@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 from torchready.actions.update.bookkeeping import cited, directories_with_builds, known_gaps, shares_sources
 from torchready.actions.update.draft import build_order, directories_of, kernel_order
 from torchready.actions.update.folder import canonical_text, read_folder, write_folder
+from torchready.actions.update.published_rows import published_files
 from torchready.actions.update.wheel_names import ANY_PLATFORM, python_tags
 from torchready.matrix.builds import PYPI
 from torchready.matrix.matrix import Matrix
+from torchready.matrix.published import single_releases
 from torchready.matrix.values import Json, satisfies, version
 from torchready.model.errors import UserError
 from torchready.model.numbers import numbers
@@ -99,8 +101,7 @@ def duplicates(data: Data) -> Iterator[str]:
         "indexes: also_on": (name for row in files["indexes"]["also_on"] for name in row["directories"].split()),
         "packages: triton": (torch for row in files["packages"]["triton"] for torch in row["torch"].split()),
     }
-    for name in ("pull_in_torch", "misnamed"):
-        tables[f"packages: {name}"] = [row["name"] for row in files["packages"][name]]
+    tables["packages: misnamed"] = [row["name"] for row in files["packages"]["misnamed"]]
     for package, rows in files["companions"].items():
         tables[f"companions: {package}"] = [version(row["version"]) for row in rows]
     for platform, rows in files["kernels"].items():
@@ -195,6 +196,25 @@ def pairings(data: Data) -> Iterator[str]:
             yield f"packages: triton {row['version']} names torch {torch}, which does not exist"
 
 
+def published(data: Data) -> Iterator[str]:
+    """Check that published/ has a file for each name in `pulls_in`, and that both are as an update would write them."""
+    packages = data.matrix.packages
+    pulls_in = data.files["packages"]["pulls_in"]
+    with_files = {name.removeprefix("published/") for name in data.files if name.startswith("published/")}
+    if odd := sorted(with_files ^ set(pulls_in)):
+        yield from (f"packages: {name} in pulls_in and its file in published/ must come together" for name in odd)
+        return
+    releases = {name: single_releases(packages[name].published) for name in pulls_in}
+    files, pulled = published_files(releases, (), data.matrix)
+    for name in pulls_in:
+        if files[f"published/{name}"] != data.files[f"published/{name}"]:
+            yield f"published/{name}: it repeats a release, is out of order, or has the wrong extras_pull_in"
+        if pulled[name] != pulls_in[name]:
+            yield f"packages: {name} pulls in {pulled[name] or 'nothing'}, by its file in published/"
+    for name in filter(packages.is_followed, data.files["packages"]["apart_from_torch"]["names"].split()):
+        yield f"packages: {name} is followed, so it is not apart from torch"
+
+
 def completeness(data: Data) -> Iterator[str]:
     meta = data.files["meta"]
     try:
@@ -250,6 +270,7 @@ LINTS = (
     platforms,
     gaps,
     pairings,
+    published,
     completeness,
     capabilities,
     driver_floors,

@@ -10,6 +10,7 @@ from torchready.system.matrix_files import matrix_folder
 
 FILES = read_folder(matrix_folder())
 DESCRIBED = ("meta", "sources", "builds", "kernels", "companions", "drivers", "gpus", "indexes", "packages")
+DESCRIBED += ("published",)
 
 
 @pytest.mark.parametrize("name", FILES)

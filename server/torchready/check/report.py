@@ -15,7 +15,13 @@ from torchready.check.route_findings import ProjectState, RouteFindings, unsilen
 from torchready.check.route_selection import Downgrade, is_for_other_machines
 from torchready.check.status import Status, installed_status, worst_problem
 from torchready.check.sub_projects import SubProjectSummaries
-from torchready.check.unjudged import Unjudged, unjudged_in_environment, unjudged_in_findings, unjudged_in_machine
+from torchready.check.unjudged import (
+    Unjudged,
+    unjudged_in_environment,
+    unjudged_in_findings,
+    unjudged_in_machine,
+    unjudged_packages,
+)
 from torchready.model.commands import for_project
 from torchready.model.finding import Finding
 from torchready.project.project import Project
@@ -214,7 +220,7 @@ class Report:
         """Return the report for a project whose scripts import torch, though none of its files lists it."""
         report = copy(self)
         report.status = "not-installed"
-        report.unjudged = (Unjudged("no-route"), *unjudged_in_machine(self.context))
+        report.unjudged = (Unjudged("no-route"), *unjudged_in_machine(self.context), *self._unknown_packages())
         return report
 
     def of_sub_environment(self, sub_environment: SubEnvironment) -> "Report":
@@ -277,7 +283,15 @@ class Report:
             unjudged.append(Unjudged("no-route"))
         if status != "no-torch":
             unjudged += unjudged_in_machine(self.context)
-        return unjudged
+        return unjudged + self._unknown_packages()
+
+    def _unknown_packages(self) -> list[Unjudged]:
+        """Return the packages that could overturn the verdict on a route that counts, until torch is installed."""
+        if self.context.installed:
+            return []
+        routes = self.state.routes.in_order(self.project)
+        installs = (checked.result.install for checked in routes if checked.rank or checked.downgrade is None)
+        return list(dict.fromkeys(entry for install in installs for entry in unjudged_packages(install, self.context)))
 
     def _status_here(self) -> Status:
         """Return the status without the faults of other targets."""

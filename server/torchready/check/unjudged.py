@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import backend_named, gpus_are_unknown, required_backend, unjudged_backends
+from torchready.matrix.packages import Packages
 from torchready.model.finding import Finding
+from torchready.model.requirement import InstallerOption, RequirementLine
 from torchready.model.verification import Verification
 from torchready.resolve.context import CheckContext
 from torchready.resolve.lockfiles import is_stale
@@ -24,6 +26,8 @@ Reason = Literal[
     "driver",
     "binaries",
     "record",
+    "unknown-package",
+    "untold-package",
 ]
 
 
@@ -36,7 +40,7 @@ class Unjudged(NamedTuple):
     target: str | None = None
     """The machine's name, where several are checked."""
     package: str | None = None
-    """The installed package whose files could not be judged."""
+    """The installed package whose files could not be judged, or the listed one whose requirements are not known."""
     detail: str = ""
     """Why they could not, as a clause."""
     environment: str | None = None
@@ -62,6 +66,51 @@ def has_stale_lock(install: PredictedInstall) -> bool:
         return False
     sources = install.prediction.sources
     return any(is_stale(requirement, route, sources) for requirement in install.requirements.values())
+
+
+def unknown_lines(install: PredictedInstall) -> list[RequirementLine]:
+    """Return the lines whose packages could change which torch comes, or bring one, for all that the data knows."""
+    route, packages = install.route, install.matrix.packages
+    torch = install.requirements.get("torch")
+    # A lock, and a file that a tool compiled, name every package that comes.
+    is_settled = bool(route.locked or route.root.generator) or (torch is not None and torch.is_pinned)
+    if is_settled or not route.profile.uses_wheels or not route.root.with_dependencies:
+        return []
+    if "torch" in install.prediction.inherited or (torch is None and route.role != "manifest"):
+        return []
+    return [line for line in install.prediction.lines if not line.constraint and _is_unknown(line, packages)]
+
+
+def _is_unknown(line: RequirementLine, packages: Packages) -> bool:
+    if not packages.is_examined(line.name):
+        return True
+    if line.url or not line.specifier:
+        return False
+    if not packages.is_followed(line.name):
+        answer = None if packages.is_plainly_apart(line.name) else packages.answer_on(line.name)
+        return answer is not None and not answer.is_apart(str(line.specifier))
+    package = packages[line.name]
+    return bool(package.pulls_in(line.extras)) and package.lacks_release(str(line.specifier))
+
+
+def unjudged_packages(install: PredictedInstall, context: CheckContext) -> Iterator[Unjudged]:
+    """Yield an entry for each unknown package. An installed one is not unknown, as its metadata was read."""
+    installed = context.environment.packages if context.environment else {}
+    bound = {option.package for option in install.route.options if _is_no_index(option)}
+    for line in unknown_lines(install):
+        if line.name in installed:
+            continue
+        answer = context.matrix.packages.answer_on(line.name)
+        was_asked = answer is not None and not answer.apart_in and not context.matrix.packages.is_followed(line.name)
+        if not (line.url or line.name in bound or was_asked):
+            yield Unjudged("unknown-package", line.span.path, package=line.name)
+        elif "torch" in install.requirements:
+            yield Unjudged("untold-package", line.span.path, package=line.name)
+
+
+def _is_no_index(option: InstallerOption) -> bool:
+    """Tell whether an option takes a package from a folder or a repository."""
+    return option.kind == "bound-index" and (not option.value.startswith("http") or option.value.endswith(".git"))
 
 
 def unjudged_in_environment(context: CheckContext) -> list[Unjudged]:

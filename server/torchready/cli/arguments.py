@@ -41,6 +41,8 @@ def _check(parser: ArgumentParser) -> None:
     _project(parser)
     parser.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text")
     parser.add_argument("--watch", action="store_true", help="report again whenever something changes")
+    summary = "first ask the package index about the packages that the data lacks, and remember the answers"
+    parser.add_argument("--online", action="store_true", help=summary)
 
 
 def _fix(parser: ArgumentParser) -> None:

@@ -8,6 +8,10 @@ from torchready.session.session import Session
 
 def run(options: Namespace) -> int:
     session = open_session(options)
+    if options.online:
+        from torchready.cli.online import with_answers
+
+        session = with_answers(session, options)
     if options.watch:
         from torchready.cli.watching import keep_reporting
 

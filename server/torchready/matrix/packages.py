@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from packaging.version import Version
 
 from torchready.matrix.builds import ANY_VARIANT, PYPI, Build, Builds
-from torchready.matrix.published import ReleaseGroup, release_groups
+from torchready.matrix.published import Answer, ReleaseGroup, release_groups
 from torchready.matrix.releases import BuiltAgainst, Dependency, PackageRelease
 from torchready.matrix.values import Json, matches, satisfies, version
 from torchready.model.numbers import Numbers, dotted, numbers
@@ -26,6 +26,9 @@ class ExactName(NamedTuple):
     variable: str
 
 
+GPU_LIBRARIES = ("nvidia-cu", "nvidia-nccl-", "nvidia-nv", "cuda-")
+"""How the names of NVIDIA's wheels of libraries start."""
+
 DataFiles = Callable[[str], Json]
 """Gives the parsed content of a data file from its name without `.json`."""
 
@@ -33,11 +36,9 @@ DataFiles = Callable[[str], Json]
 class Package:
     """What the matrix knows of one package, which may be nothing. Rows become values when they are asked for."""
 
-    def __init__(self, name: str, data: DataFiles, always_requires: tuple[Dependency, ...]) -> None:
-        """`always_requires` is what every release is taken to require, in any version."""
+    def __init__(self, name: str, data: DataFiles) -> None:
         self.name = name
         self._data = data
-        self._always_requires = always_requires
         self._builds: dict[str, Builds] = {}
         self._releases: dict[tuple[str, str], PackageRelease] = {}
         self.has_index_builds: bool = name in data("meta")["complete_through"]
@@ -65,6 +66,12 @@ class Package:
     def omits_old_releases(self) -> bool:
         """Whether the index has releases from before the oldest in `published`."""
         return bool(self._published_file.get("omits_old"))
+
+    def lacks_release(self, specifier: str) -> bool:
+        """Tell whether some of its releases are known, but none that a specifier admits and that was read."""
+        read = (group for group in self.published if group.requires is not None or not group.wheels)
+        admitted = (release for group in read for release in group.versions if satisfies(release, specifier))
+        return bool(self.published) and next(admitted, None) is None
 
     @property
     def complete_through(self) -> Version:
@@ -101,7 +108,17 @@ class Package:
         """Return the packages of torch's family that come with it, taking its newest release for all."""
         if self.paired_versions and "requires" in self._companion_rows[self.paired_versions[-1]]:
             return ["torch"]
-        return [dependency.name for dependency in self._always_requires if dependency.applies("", None, extras)]
+        pulled = [dependency.name for dependency in self._always_requires]
+        for extra in sorted(extras):
+            pulled += self._published_file.get("extras_pull_in", {}).get(extra, "").split()
+        return list(dict.fromkeys(pulled))
+
+    @property
+    def _always_requires(self) -> tuple[Dependency, ...]:
+        """What every release is taken to require, in any version. A companion's rows say more."""
+        if self.name in self._data("companions"):
+            return ()
+        return tuple(map(Dependency, self._data("packages")["pulls_in"].get(self.name, "").split()))
 
     def builds(self, platform: str) -> Builds:
         if platform not in self._builds:
@@ -201,19 +218,11 @@ class Packages:
     def __getitem__(self, name: str) -> Package:
         if name in self._known:
             return self._known[name]
-        row = self._pulling_rows.get(name, {})
-        pulled = tuple(Dependency(other, extra=row.get("extra")) for other in row.get("pulls", "").split())
-        if not pulled and name not in self.family:
-            pulled = tuple(map(Dependency, self._data("packages")["pulls_in"].get(name, "").split()))
-        package = Package(name, self._data, pulled)
+        package = Package(name, self._data)
         # Other names are not kept, since an editor asks about every one that is half typed.
-        if pulled or name in self.family or name in self._data("packages")["pulls_in"]:
+        if name in self.family or name in self._data("packages")["pulls_in"]:
             self._known[name] = package
         return package
-
-    @cached_property
-    def _pulling_rows(self) -> dict[str, Json]:
-        return {row["name"]: row for row in self._data("packages")["pull_in_torch"]}
 
     @cached_property
     def family(self) -> tuple[str, ...]:
@@ -252,11 +261,24 @@ class Packages:
     def is_followed(self, name: str) -> bool:
         """Tell whether a package outside torch's family bears on the GPU stack, by its requirements or its code."""
         is_published = name in self._data("packages")["pulls_in"]
-        return name not in self.family and (is_published or name in self._pulling_rows or self.has_gpu_code(name))
+        return name not in self.family and (is_published or self.has_gpu_code(name))
 
     def is_examined(self, name: str) -> bool:
         """Tell whether it is known what a package asks of torch, if anything. Any other could hide a cap."""
-        return name in self.family or self.is_followed(name) or name in self._apart_from_torch
+        if name in self.family or self.is_plainly_apart(name) or self.is_followed(name):
+            return True
+        if name.startswith(GPU_LIBRARIES) or name in self.needed_by_torch or name in self.misnamed:
+            return True
+        answer = self.answer_on(name)
+        return answer is not None and bool(answer.apart_in)
+
+    def is_plainly_apart(self, name: str) -> bool:
+        """Tell whether a package is among the common ones, such as requests, that have nothing to do with torch."""
+        return name in self._apart_from_torch
+
+    def answer_on(self, name: str) -> Answer | None:
+        row = self._data("packages").get("answers", {}).get(name)
+        return Answer(row["date"], tuple(row.get("apart_in", "").split())) if row else None
 
     @cached_property
     def _apart_from_torch(self) -> frozenset[str]:

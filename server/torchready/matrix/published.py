@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from torchready.matrix.values import Evidence, Json
+from torchready.matrix.values import Evidence, Json, satisfies
 
 
 class ReleaseGroup(NamedTuple):
@@ -19,11 +19,28 @@ class ReleaseGroup(NamedTuple):
     """
     requires_python: str = ""
     wheels: Mapping[str, str] = MappingProxyType({})
-    """The Python tags of its wheels, by platform or under "any"."""
+    """The Python tags of its wheels, by platform or under "any": "py3", "cp312", or "cp39-abi3" for 3.9 and later."""
     sdist: bool = False
     yanked: bool = False
     evidence: Evidence = "seen"
     """Of `requires`. It is "inferred" for a source distribution, whose build may ask for more or less."""
+
+
+class Answer(NamedTuple):
+    """That `check --online` has asked about a package which the matrix does not follow by itself."""
+
+    date: str
+    apart_in: tuple[str, ...] = ()
+    """The releases that were found to lead neither to torch nor to a runtime."""
+
+    def is_apart(self, specifier: str) -> bool:
+        """Tell whether a specifier admits one of those releases. An older one may well have required torch."""
+        return any(satisfies(release, specifier) for release in self.apart_in)
+
+
+def single_releases(groups: Iterable[ReleaseGroup]) -> dict[str, ReleaseGroup]:
+    """Return a group of its own for each release."""
+    return {release: group._replace(versions=(release,)) for group in groups for release in group.versions}
 
 
 def release_groups(rows: Iterable[Json]) -> tuple[ReleaseGroup, ...]:

@@ -1,6 +1,6 @@
 """One release of one package: what it requires, what it was built against, and its builds."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from torchready.matrix.builds import Build
@@ -16,17 +16,13 @@ class Dependency(NamedTuple):
     """Empty where any version will do, or the version is not known."""
     index_only: bool = False
     """PyPI lacks it, and only PyTorch's index has it."""
-    extra: str | None = None
-    """It is required only with this extra."""
     variants: str = "*"
     """It is required only by builds whose variant matches one of these patterns, such as "cu*"."""
     python: str | None = None
     """It is required only on the Pythons that this specifier admits."""
 
-    def applies(self, variant: str, python: Numbers | None, extras: Collection[str]) -> bool:
+    def applies(self, variant: str, python: Numbers | None) -> bool:
         """Tell whether its conditions hold. One on the Python does not hold for an unknown Python."""
-        if self.extra is not None and self.extra not in extras:
-            return False
         if self.python is not None and not (python and satisfies(dotted(python), self.python)):
             return False
         return matches(variant, self.variants)
@@ -92,8 +88,6 @@ class PackageRelease(NamedTuple):
                 return dependency.specifier
         return ""
 
-    def dependencies(
-        self, *, variant: str = "", python: Numbers | None = None, extras: Collection[str] = ()
-    ) -> list[Dependency]:
+    def dependencies(self, *, variant: str = "", python: Numbers | None = None) -> list[Dependency]:
         """Return what one install of it requires."""
-        return [dependency for dependency in self.requires if dependency.applies(variant, python, extras)]
+        return [dependency for dependency in self.requires if dependency.applies(variant, python)]

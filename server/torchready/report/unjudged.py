@@ -18,6 +18,8 @@ _PHRASES: dict[Reason, str] = {
     "driver": "the driver, whose version is not known (run `torchready verify`)",
     "binaries": "whether {packages} will load, as {detail} (run `torchready verify`)",
     "record": "the files of {packages}, as {detail} (run `torchready verify`)",
+    "unknown-package": "what {some_packages} may require of torch (run `torchready check --online`)",
+    "untold-package": "what {some_packages} may require of torch, which no index tells (pin torch with ==)",
 }
 _UNKNOWN_INSTALLED_BUILD = "the installed torch, whose build is unknown (run `torchready verify`)"
 
@@ -39,7 +41,9 @@ def _phrase(group: list[Unjudged], folder: str) -> str:
     else:
         files = listed(relative(entry.path, folder) for entry in group if entry.path)
         packages = listed(entry.package for entry in group if entry.package)
-        phrase = _PHRASES[first.reason].format(files=files, packages=packages, detail=legible(first.detail))
+        some = listed((entry.package for entry in group if entry.package), most=4)
+        parts = {"files": files, "packages": packages, "some_packages": some, "detail": legible(first.detail)}
+        phrase = _PHRASES[first.reason].format_map(parts)
     if first.environment:
         phrase = f"in {first.environment}, {phrase}"
     return f"on {first.target}, {phrase}" if first.target else phrase

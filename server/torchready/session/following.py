@@ -20,7 +20,7 @@ from torchready.session.machines import MachineSource, load_machine, load_target
 from torchready.session.session import Session, Workspace
 from torchready.system.fs import project_path
 from torchready.system.machine.detect import driver_files
-from torchready.system.matrix_files import stored_matrix_marker
+from torchready.system.matrix_files import answers_path, stored_matrix_marker
 from torchready.system.python.discovery import embedded_marks, usual_places
 from torchready.system.python.embedded import path_files
 from torchready.system.python.managed import managed_environments, managed_folders
@@ -239,4 +239,5 @@ def _discovery_paths(folder: str, searched: Sequence[str], environ: Mapping[str,
 def _machine_paths(session: Session) -> list[str]:
     source = session.source
     paths = [source.machine_file] if source.machine_file else list(driver_files())
-    return [*paths, *source.failed_files, *target_files(source, session.settings), stored_matrix_marker(source.environ)]
+    stored = [stored_matrix_marker(source.environ), answers_path(source.environ)]
+    return [*paths, *source.failed_files, *target_files(source, session.settings), *stored]

@@ -1,4 +1,4 @@
-"""The matrix on disk: the one that ships with torchready, and the one that `matrix update` stored."""
+"""The matrix on disk: the bundled one, the one that `matrix update` stored, and what `check --online` added."""
 
 import json
 import logging
@@ -35,7 +35,22 @@ def bundled_matrix() -> Matrix:
 
 
 def current_matrix(environ: Mapping[str, str]) -> Matrix:
-    """Return the newer of the stored matrix and the bundled one. It does not change when an update lands later."""
+    """Return the matrix with the answers that `check --online` got. It does not change when more land later."""
+    matrix, path = released_matrix(environ), answers_path(environ)
+    if not os.path.isfile(path):
+        return matrix
+    from torchready.system.matrix_store import read_store
+
+    answers = read_store(path)
+    if answers is None:
+        logger.debug("ignoring the answers in %s, which are damaged, or in a later format", path)
+        return matrix
+    logger.debug("adding the answers in %s", path)
+    return answers.as_answers_over(matrix)
+
+
+def released_matrix(environ: Mapping[str, str]) -> Matrix:
+    """Return the newer of the stored matrix and the bundled one."""
     bundled, path = bundled_matrix(), stored_matrix_marker(environ)
     if not os.path.isfile(path):
         logger.debug("using the bundled matrix of %s, as there is none at %s", bundled.date, path)
@@ -53,4 +68,13 @@ def current_matrix(environ: Mapping[str, str]) -> Matrix:
 
 def stored_matrix_marker(environ: Mapping[str, str]) -> str:
     """Return the path of the stored matrix. It need not exist, and every update replaces it whole."""
-    return f"{user_folder('DATA', environ, os.path.expanduser('~'))}/matrix.jsonl".replace(os.sep, "/")
+    return _data_file("matrix.jsonl", environ)
+
+
+def answers_path(environ: Mapping[str, str]) -> str:
+    """Return the path of the answers that `check --online` remembers. It need not exist."""
+    return _data_file("packages.jsonl", environ)
+
+
+def _data_file(name: str, environ: Mapping[str, str]) -> str:
+    return f"{user_folder('DATA', environ, os.path.expanduser('~'))}/{name}".replace(os.sep, "/")

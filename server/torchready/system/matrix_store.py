@@ -1,6 +1,6 @@
-"""The file in which `matrix update` keeps its result.
+"""The files in which `matrix update` keeps its result, and `check --online` its answers.
 
-Its lines are JSON: the format with a checksum of the rest, a table of contents, then one line for each data file. So
+Their lines are JSON: the format with a checksum of the rest, a table of contents, then one line for each data file. So
 one rename replaces everything, and a check still parses only what it needs. Only what an update refreshes is stored.
 The rest comes from the running release, and so does whatever that release knows and the store's writer did not.
 
@@ -14,9 +14,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from torchready.matrix.hardware import kernel_row_key
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import Json
+from torchready.matrix.values import Json, version
 
 _FORMAT = 1
 _MAX_BYTES = 64 << 20
@@ -36,12 +38,31 @@ class MatrixStore(NamedTuple):
         def load(name: str) -> Json:
             if name not in self.lines:
                 return bundled.data(name)
+            if name.startswith("published/"):
+                return json.loads(self.lines[name])
             if name == "kernels":
                 return _with_stored_kernels(bundled.data(name), json.loads(self.lines[name]))
             try:
                 return self._completed(json.loads(self.lines[name]), bundled.data(name))
             except FileNotFoundError:
                 return json.loads(self.lines[name])
+
+        return Matrix(load)
+
+    def as_answers_over(self, base: Matrix) -> Matrix:
+        """Return a matrix with the packages and releases that `check --online` has added to it."""
+
+        def load(name: str) -> Json:
+            if name not in self.lines:
+                return base.data(name)
+            answered = json.loads(self.lines[name])
+            if name == "packages":
+                own = base.data(name)
+                return own | answered | {"pulls_in": answered["pulls_in"] | own["pulls_in"]}
+            if name.removeprefix("published/") not in base.data("packages")["pulls_in"]:
+                return answered
+            # An answer holds all that the base had then, so it stands until the base has a newer release.
+            return max(answered, base.data(name), key=_newest_release)
 
         return Matrix(load)
 
@@ -55,6 +76,10 @@ class MatrixStore(NamedTuple):
         elif isinstance(stored, list) and isinstance(bundled, list):
             return [*stored, *(item for item in bundled if item not in stored)]
         return stored
+
+
+def _newest_release(published: Json) -> Version:
+    return version(published["releases"][-1]["versions"].split()[-1])
 
 
 def _with_stored_kernels(bundled: Json, stored: Json) -> Json:
@@ -84,8 +109,12 @@ def read_store(path: str) -> MatrixStore | None:
 
 def write_store(path: str, files: Mapping[str, Json], bundled: Matrix) -> None:
     """Replace the store. On OSError, leave the old store as it was."""
-    fields = _row_fields([*files.values(), *map(bundled.data, files)])
-    contents = {"date": files["meta"]["date"], "files": list(files), "fields": sorted(fields)}
+    write_sealed(path, files["meta"]["date"], files, _row_fields([*files.values(), *map(bundled.data, files)]))
+
+
+def write_sealed(path: str, date: str, files: Mapping[str, Json], fields: Iterable[str] = ()) -> None:
+    """Replace a file that `read_store` reads, in one step."""
+    contents = {"date": date, "files": list(files), "fields": sorted(fields)}
     content = b"".join(map(_line, [contents, *files.values()]))
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = f"{path}.{os.getpid()}"

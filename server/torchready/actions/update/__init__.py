@@ -16,10 +16,11 @@ from torchready.actions.update.folder import read_folder, write_folder
 from torchready.actions.update.index_rows import IndexCoverage, add_index_rows
 from torchready.actions.update.kernel_rows import add_kernel_rows
 from torchready.actions.update.listing import read_pytorch_index
+from torchready.actions.update.published import refresh_published
 from torchready.actions.update.pypi import read_pypi
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
-from torchready.system.matrix_files import bundled_matrix, current_matrix, matrix_folder, stored_matrix_marker
+from torchready.system.matrix_files import bundled_matrix, matrix_folder, released_matrix, stored_matrix_marker
 from torchready.system.matrix_store import write_store
 
 _GENERATED_PARTS = {"packages": "triton", "indexes": "directories"}
@@ -29,7 +30,7 @@ _GENERATED_PARTS = {"packages": "triton", "indexes": "directories"}
 def update_store(environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> list[str]:
     """Update the user's stored data. Return the lines of a report, and give `say` those of the progress."""
     bundled = bundled_matrix()
-    before = current_matrix(environ)
+    before = released_matrix(environ)
     draft = MatrixDraft(bundled)
     draft.carry_over(before)
     _read_indexes(draft, environ, today, say)
@@ -37,6 +38,8 @@ def update_store(environ: Mapping[str, str], today: str, say: Callable[[str], No
     after = finalize(draft, max(today, bundled.date), read_folder(matrix_folder()))
 
     files = draft.files | {name: {part: draft.files[name][part]} for name, part in _GENERATED_PARTS.items()}
+    pulls_in = draft.files["packages"]["pulls_in"]
+    files["packages"]["pulls_in"] = {name: pulls_in[name] for name in pulls_in if f"published/{name}" in files}
     path = stored_matrix_marker(environ)
     try:
         write_store(path, files, bundled)
@@ -48,7 +51,8 @@ def update_store(environ: Mapping[str, str], today: str, say: Callable[[str], No
 def update_folder(folder: str, environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> list[str]:
     """Update a maintainer's shared-matrix folder, as `update_store` does the store."""
     files = read_folder(folder)
-    before = Matrix(files.__getitem__)
+    # A package that was just added to packages.json has no file yet.
+    before = Matrix(lambda name: files.get(name, {}) if name.startswith("published/") else files[name])
     try:
         draft = MatrixDraft(before)
     except KeyError as error:
@@ -56,7 +60,7 @@ def update_folder(folder: str, environ: Mapping[str, str], today: str, say: Call
     _read_indexes(draft, environ, today, say)
     after = finalize(draft, max(today, before.date), files)
 
-    changed = {name: data for name, data in draft.files.items() if data != files[name]}
+    changed = {name: data for name, data in draft.files.items() if data != files.get(name)}
     write_folder(folder, changed)
     written = ", ".join(f"{name}.json" for name in changed) if changed else "nothing"
     return [*describe_changes(before, after), *dict.fromkeys(draft.notes), f"Rewrote {written}"]
@@ -71,6 +75,7 @@ def _read_indexes(draft: MatrixDraft, environ: Mapping[str, str], today: str, sa
         try:
             say(f"Reading the package index at {pypi_host}")
             on_pypi = read_pypi(client, pypi_url, draft, say)
+            refresh_published(client, pypi_url, draft, today, say)
             say(f"Reading PyTorch's index at {pytorch_host}")
             listing = read_pytorch_index(client, pytorch_url, draft, say)
             coverage = IndexCoverage(listing, draft)

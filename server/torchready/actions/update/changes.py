@@ -14,6 +14,9 @@ def describe_changes(before: Matrix, after: Matrix) -> Iterator[str]:
     for package in after.family:
         if new := sorted(_releases(after, package) - _releases(before, package), key=version):
             yield f"New releases of {package}: {', '.join(new)}"
+    followed = [name for name in after.data("packages")["pulls_in"] if name not in after.family]
+    if with_new := [name for name in followed if _published(after, name) - _published(before, name)]:
+        yield f"New releases of other packages: {', '.join(with_new)}"
     if directories := [name for name in after.indexes.directories if name not in before.indexes.directories]:
         yield f"New directories on PyTorch's index: {', '.join(directories)}"
     yield _describe_builds(before, after)
@@ -45,6 +48,10 @@ def _releases(matrix: Matrix, package: str) -> set[str]:
     if package != "torch":
         return set(matrix.packages[package].paired_versions)
     return {release for platform in matrix.platforms for release in matrix.builds(package, platform).releases}
+
+
+def _published(matrix: Matrix, package: str) -> set[str]:
+    return {release for group in matrix.packages[package].published for release in group.versions}
 
 
 def _builds(matrix: Matrix) -> dict[tuple[object, ...], Build]:

@@ -8,8 +8,9 @@ import os
 import ssl
 import time
 import urllib.request
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import NamedTuple, TypeVar
 from urllib.parse import unquote, urljoin
@@ -26,6 +27,7 @@ from torchready.model.errors import UserError
 T = TypeVar("T")
 
 MOST_BYTES = 64 << 20
+_AT_ONCE = 8
 _MOST_REDIRECTS = 10
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
@@ -58,8 +60,18 @@ def host_of(url: str, owner: str = "an address") -> str:
     return str(_parsed(url, owner).netloc)
 
 
+@contextmanager
+def workers() -> Iterator[Executor]:
+    """Give threads for requests. After an error or Ctrl-C, those that have not started are dropped."""
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 class IndexClient:
-    """Fetches pages and files from package indexes."""
+    """Fetches pages and files from package indexes, for several threads at once."""
 
     def __init__(self, settings: NetworkSettings, environ: Mapping[str, str], say: Callable[[str], None]) -> None:
         self._settings = settings
@@ -152,7 +164,7 @@ class IndexClient:
 
     def _new_manager(self, proxy: Url | None, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
         if proxy is None:
-            return urllib3.PoolManager(ssl_context=tls, timeout=self._settings.timeout)
+            return urllib3.PoolManager(ssl_context=tls, timeout=self._settings.timeout, maxsize=_AT_ONCE)
         login = _login_in_url(proxy.auth) if proxy.auth else None
         return urllib3.ProxyManager(
             proxy._replace(auth=None).url,
@@ -160,6 +172,7 @@ class IndexClient:
             proxy_ssl_context=tls,
             ssl_context=tls,
             timeout=self._settings.timeout,
+            maxsize=_AT_ONCE,
         )
 
     def _proxy(self, url: Url) -> Url | None:

@@ -9,6 +9,7 @@ from torchready.actions.update.pages import ListedFile
 from torchready.actions.update.wheel_names import ANY_PLATFORM, python_order, python_tags
 from torchready.matrix.builds import PYPI, ROOT_DIRECTORY
 from torchready.matrix.matrix import Matrix
+from torchready.matrix.published import ReleaseGroup, single_releases
 from torchready.matrix.values import Json, version
 from torchready.model.numbers import Numbers, dotted, numbers
 
@@ -38,6 +39,7 @@ class MatrixDraft:
         self.files: dict[str, Json] = {name: deepcopy(base.data(name)) for name in names}
         self.notes: list[str] = []
         """What the user should know about the result, in sentences."""
+        self._stored = base
 
     def rows(self, package: str, platform: str) -> list[Json]:
         """Return a table of builds itself, to be changed in place."""
@@ -52,6 +54,11 @@ class MatrixDraft:
         table: list[Json] = self.files["companions"][package]
         return table
 
+    def published_releases(self, package: str) -> dict[str, ReleaseGroup]:
+        """Return each release of a followed package that the base has, or else an earlier update."""
+        stored = single_releases(self._stored.packages[package].published)
+        return stored | single_releases(self.base.packages[package].published)
+
     def releases(self, package: str) -> list[Version]:
         """Return the releases that have a build, oldest first."""
         return sorted({version(row["version"]) for _, row in self.every_row(package)})
@@ -64,6 +71,7 @@ class MatrixDraft:
 
     def carry_over(self, stored: Matrix) -> None:
         """Take from an earlier update what the base cannot know. The rest stays, with any corrections it has had."""
+        self._stored = stored
         for package in self.index_packages:
             self._carry_over_builds(package, stored)
         for package, rows in self.files["companions"].items():

@@ -31,6 +31,7 @@ def write_folder(folder: str, files: Mapping[str, Json]) -> None:
     changes = []
     for name, data in files.items():
         path = os.path.join(folder, f"{name}.json")
+        Path(path).touch()
         old = Path(path).read_bytes()
         newline = Document(path, old.decode()).newline
         changes.append(Change(path, old, canonical_text(data).replace("\n", newline).encode()))

@@ -1,7 +1,6 @@
 """One release of a package outside torch's family, read from the index: its files, and what it requires."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from packaging.requirements import Requirement
@@ -27,9 +26,7 @@ _PYTHON_2 = {"py2", "cp27"}
 
 def read_release(client: IndexClient, files: list[ListedFile]) -> ReleaseGroup:
     """Return a group of this one release, with every requirement that it has."""
-    release = with_files(ReleaseGroup((str(files[0].name.version),), requires=None), files)
-    with suppress(InvalidSpecifier):
-        release = release._replace(requires_python=str(SpecifierSet(files[0].link.requires_python)))
+    release = unread_release(files)
     with suppress(DamagedWheel):
         if by_platform := _wheel_metadata(client, files):
             requires_python = next(iter(by_platform.values())).requires_python
@@ -44,30 +41,28 @@ def read_release(client: IndexClient, files: list[ListedFile]) -> ReleaseGroup:
     return release
 
 
+def unread_release(files: list[ListedFile]) -> ReleaseGroup:
+    """Return what the index's page alone says of a release."""
+    release = with_files(ReleaseGroup((str(files[0].name.version),), requires=None), files)
+    try:
+        return release._replace(requires_python=str(SpecifierSet(files[0].link.requires_python)))
+    except InvalidSpecifier:
+        return release
+
+
 def with_files(release: ReleaseGroup, files: list[ListedFile]) -> ReleaseGroup:
     """Add what the names of its files say. No file is taken away, because a mirror may carry only some."""
     wheels = dict(release.wheels)
     for file in files:
+        own = {f"{file.name.stable_abi_from}-abi3"} if file.name.stable_abi_from else file.name.pythons
         for platform in file.name.platforms:
-            if tags := {*wheels.get(platform, "").split(), *file.name.pythons} - _PYTHON_2:
+            if tags := {*wheels.get(platform, "").split(), *own} - _PYTHON_2:
                 wheels[platform] = python_tags(tags)
     return release._replace(
         wheels=dict(sorted(wheels.items())),
         sdist=release.sdist or any(not file.name.platforms for file in files),
         yanked=all(file.link.yanked for file in files),
     )
-
-
-def required_name(text: str) -> str:
-    """Return the package that one of a release's `requires` names."""
-    return re.split(r"[^\w.-]", text, maxsplit=1)[0]
-
-
-def keeping(release: ReleaseGroup, is_kept: Callable[[str], bool]) -> ReleaseGroup:
-    """Return a release with only some of its requirements."""
-    if release.requires is None:
-        return release
-    return release._replace(requires=tuple(filter(is_kept, release.requires)))
 
 
 def _wheel_metadata(client: IndexClient, files: list[ListedFile]) -> dict[str, WheelMetadata]:
@@ -100,10 +95,12 @@ def _only_on(text: str, platforms: list[str], with_wheels: set[str]) -> str:
 
 
 def _texts(requirements: Iterable[Requirement]) -> tuple[str, ...]:
-    """Write requirements under their normalised names. An address is left out, as it may hold credentials."""
+    """Write requirements under their normalised names. One with an address is left out: no index has a say in it."""
     texts = set()
     for requirement in requirements:
-        extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+        if requirement.url:
+            continue
+        extras = f"[{','.join(sorted(map(canonicalize_name, requirement.extras)))}]" if requirement.extras else ""
         marker = f"; {requirement.marker}" if requirement.marker else ""
         texts.add(f"{canonicalize_name(requirement.name)}{extras}{requirement.specifier}{marker}")
     return tuple(sorted(texts))

@@ -1,53 +1,96 @@
 """The files in published/: which requirements they keep, how their rows are written, and what follows from them."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
 
 from packaging.requirements import Requirement
 
-from torchready.actions.update.published_release import required_name
+from torchready.actions.update.draft import FROM_PYPI
 from torchready.backends.target import Target, platform_target
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.published import ReleaseGroup
+from torchready.matrix.packages import GPU_LIBRARIES
+from torchready.matrix.published import ReleaseGroup, release_groups
 from torchready.matrix.values import Json, matches, version
 from torchready.model.machine import Python
 
 Releases = Callable[[str], tuple[ReleaseGroup, ...]]
 """Gives a package's releases, newest first."""
 
-_GPU_LIBRARIES = "triton pytorch-triton* nvidia-cu* nvidia-nccl-* nvidia-nv* cuda-*"
 _EXTRA = re.compile(r'extra == "([^"]+)"')
 _FOR_DEVELOPERS = "dev dev-* *-dev develop* test* *-test *-tests *-testing doc docs docs-* lint* quality typing ci"
-_MAIN_PLATFORMS = ("linux-x86_64", "windows-x86_64", "macos-arm64")
+_GPU_PLATFORMS = ("linux-x86_64", "windows-x86_64")
 # Markers for Pythons that are not out yet often leave a dependency out.
 _USUAL_PYTHON = Python((3, 12))
 
 
-def is_of_the_stack(name: str, matrix: Matrix) -> bool:
-    """Tell whether a package bears on the GPU stack if it requires this one."""
-    return name in matrix.family or matrix.packages.is_followed(name) or matches(name, _GPU_LIBRARIES)
+def _is_torchs(name: str, matrix: Matrix) -> bool:
+    """Tell whether a package is of torch's family, or of the libraries that torch requires."""
+    return name in matrix.family or name in matrix.packages.needed_by_torch or name.startswith(GPU_LIBRARIES)
 
 
-def is_worth_keeping(text: str, matrix: Matrix, also: Collection[str] = ()) -> bool:
-    """Tell whether a requirement goes into the data. One for the package's own developers, as in [test], does not."""
-    name, extras = required_name(text), extras_in(text)
-    if extras and all(matches(extra, _FOR_DEVELOPERS) for extra in extras):
-        return False
-    return name == "numpy" or name in also or is_of_the_stack(name, matrix)
+def kept_part(release: ReleaseGroup, matrix: Matrix, also: Collection[str] = ()) -> ReleaseGroup:
+    """Return a release with only its requirements on the GPU stack, on NumPy, and on the packages in `also`."""
+    if release.requires is None:
+        return release
+    kept = []
+    for text in release.requires:
+        name, extras = re.split(r"[^\w.-]", text, maxsplit=1)[0], _extras_in(text)
+        is_for_developers = bool(extras) and all(matches(extra, _FOR_DEVELOPERS) for extra in extras)
+        is_required_anyway = bool(extras) and text.partition(";")[0] in release.requires
+        if is_for_developers or is_required_anyway:
+            continue
+        if name == "numpy" or name in also or _is_torchs(name, matrix) or matrix.packages.is_followed(name):
+            kept.append(text)
+    return release._replace(requires=tuple(kept))
 
 
-def extras_in(text: str) -> list[str]:
+def required_anywhere(requires: Iterable[str], extras: Collection[str]) -> Iterator[Requirement]:
+    """Yield the requirements that hold, with some extras, on any of the main platforms."""
+    targets = [platform_target(platform, _USUAL_PYTHON) for platform in (*_GPU_PLATFORMS, "macos-arm64")]
+    for requirement in map(_parsed, requires):
+        if any(target.applies(requirement.marker, extra) for target in targets for extra in ("", *extras)):
+            yield requirement
+
+
+def _extras_in(text: str) -> list[str]:
     """Return the extras that a requirement's marker names."""
     return _EXTRA.findall(text)
 
 
-def single_releases(groups: Iterable[ReleaseGroup]) -> dict[str, ReleaseGroup]:
-    return {release: group._replace(versions=(release,)) for group in groups for release in group.versions}
+def published_files(
+    changed: Mapping[str, Mapping[str, ReleaseGroup]], omitting: Collection[str], matrix: Matrix
+) -> tuple[dict[str, Json], dict[str, str]]:
+    """Return the files of packages, from their single releases, and their entries for `pulls_in` in packages.json.
+
+    `omitting` are those of which the index has older releases.
+    """
+    rows = {name: _release_rows(releases.values()) for name, releases in changed.items()}
+    groups = {name: release_groups(own) for name, own in rows.items()}
+
+    def releases(name: str) -> tuple[ReleaseGroup, ...]:
+        return groups.get(name) or matrix.packages[name].published
+
+    files, pulls_in = {}, {}
+    for name in rows:
+        pulls_in[name] = _pulled_in(name, (), releases, matrix)
+        extras = sorted({extra for text in _newest(groups[name]).requires or () for extra in _extras_in(text)})
+        by_extra = {extra: _pulled_in(name, [extra], releases, matrix) for extra in extras}
+        file = {
+            "omits_old": name in omitting or matrix.packages[name].omits_old_releases,
+            "releases": rows[name],
+            "extras_pull_in": {extra: names for extra, names in by_extra.items() if names != pulls_in[name]},
+        }
+        files[f"published/{name}"] = {"evidence": "seen", "source": FROM_PYPI, **_without_empty(file)}
+    return files, pulls_in
 
 
-def release_rows(releases: Iterable[ReleaseGroup]) -> list[Json]:
+def _without_empty(fields: Json) -> Json:
+    return {field: value for field, value in fields.items() if value}
+
+
+def _release_rows(releases: Iterable[ReleaseGroup]) -> list[Json]:
     """Write single releases as rows, oldest first. `matrix.published.release_groups` reads them."""
     rows = []
     before = ReleaseGroup(())
@@ -57,11 +100,7 @@ def release_rows(releases: Iterable[ReleaseGroup]) -> list[Json]:
         new = old if group.requires is None else set(group.requires)
         row: Json = {"versions": " ".join(release.versions[0] for release in alike)}
         marks = {"unread": group.requires is None, "dynamic": group.evidence != "seen", "yanked": group.yanked}
-        row |= {
-            field: value
-            for field, value in ({"adds": sorted(new - old), "drops": sorted(old - new)} | marks).items()
-            if value
-        }
+        row |= _without_empty({"adds": sorted(new - old), "drops": sorted(old - new), **marks})
         for field in ("requires_python", "wheels", "sdist"):
             if getattr(group, field) != getattr(before, field):
                 row[field] = getattr(group, field)
@@ -70,50 +109,45 @@ def release_rows(releases: Iterable[ReleaseGroup]) -> list[Json]:
     return rows
 
 
-class PulledIn:
-    """Works out which of torch, torchvision and torchaudio come with a package's newest release."""
+def _pulled_in(name: str, extras: Collection[str], releases: Releases, matrix: Matrix) -> str:
+    """Return which of torch, torchvision and torchaudio come on Linux and Windows, or on the one that has wheels."""
+    platforms = [platform for platform in _GPU_PLATFORMS if platform in _newest(releases(name)).wheels]
+    targets = [platform_target(platform, _USUAL_PYTHON) for platform in platforms or _GPU_PLATFORMS]
+    reached = set.intersection(*(_reached(name, extras, target, releases, matrix) for target in targets))
+    return " ".join(package for package in matrix.packages.with_index_builds if package in reached)
 
-    def __init__(self, releases: Releases, matrix: Matrix) -> None:
-        self._releases = releases
-        self._matrix = matrix
 
-    def by(self, name: str, extra: str = "") -> str:
-        """Return the names that come on every main platform on which the package can be installed."""
-        newest = self._newest(name)
-        platforms = [platform for platform in _MAIN_PLATFORMS if newest and platform in newest.wheels]
-        reached = [
-            self._reached(name, extra, platform_target(platform, _USUAL_PYTHON))
-            for platform in platforms or _MAIN_PLATFORMS
-        ]
-        return " ".join(
-            one for one in self._matrix.packages.with_index_builds if all(one in names for names in reached)
-        )
+def brings_gpu_code(name: str, extras: Collection[str], matrix: Matrix) -> bool:
+    """Tell whether a package is, or is known to require, torch or a GPU runtime, as transformers[torch] does."""
+    packages = matrix.packages
+    for platform in _GPU_PLATFORMS:
+        target = platform_target(platform, _USUAL_PYTHON)
+        for other in _reached(name, extras, target, lambda name: packages[name].published, matrix):
+            if packages.has_gpu_code(other) or _is_torchs(other, matrix):
+                return True
+    return False
 
-    def by_extras(self, name: str) -> Mapping[str, str]:
-        """Return what each extra brings, where that is more than the package does without it."""
-        newest, always = self._newest(name), self.by(name)
-        extras = sorted({extra for text in (newest and newest.requires) or () for extra in extras_in(text)})
-        return {extra: names for extra in extras if (names := self.by(name, extra)) != always}
 
-    def _reached(self, name: str, extra: str, target: Target) -> set[str]:
-        seen, waiting = set(), [(name, extra)]
-        while waiting:
-            name, extra = step = waiting.pop()
-            if step in seen:
-                continue
-            seen.add(step)
-            if name in self._matrix.family:
-                waiting += [(other, "") for other in self._matrix.packages[name].pulls_in()]
-            newest = self._newest(name)
-            for requirement in map(parsed, (newest and newest.requires) or ()):
-                if target.applies(requirement.marker, extra):
-                    waiting += [(requirement.name, wanted) for wanted in requirement.extras or [""]]
-        return {name for name, _ in seen}
+def _reached(name: str, extras: Iterable[str], target: Target, releases: Releases, matrix: Matrix) -> set[str]:
+    """Return a package and all that it requires, however indirectly, taking the newest release of each."""
+    seen, waiting = set(), [(name, extra) for extra in ("", *extras)]
+    while waiting:
+        name, extra = step = waiting.pop()
+        if step in seen:
+            continue
+        seen.add(step)
+        if name in matrix.family:
+            waiting += [(other, "") for other in matrix.packages[name].pulls_in()]
+        for requirement in map(_parsed, _newest(releases(name)).requires or ()):
+            if target.applies(requirement.marker, extra):
+                waiting += [(requirement.name, wanted) for wanted in ("", *requirement.extras)]
+    return {name for name, _ in seen}
 
-    def _newest(self, name: str) -> ReleaseGroup | None:
-        return next((group for group in self._releases(name) if not group.yanked and group.requires is not None), None)
+
+def _newest(groups: Iterable[ReleaseGroup]) -> ReleaseGroup:
+    return next((group for group in groups if not group.yanked and group.requires is not None), ReleaseGroup(()))
 
 
 @lru_cache(maxsize=4096)
-def parsed(text: str) -> Requirement:
+def _parsed(text: str) -> Requirement:
     return Requirement(text)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _CONTENT_RANGE = re.compile(r"bytes (?P<start>[0-9]{1,15})-[0-9]+/(?P<size>[0-9]{1,15})")
 MOST_MEMBER_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 16
+_TAIL_BYTES = 1 << 18
 # The list of torch's files takes under two megabytes, and a member of the archive two requests.
 _MOST_BYTES_PER_WHEEL = 32 << 20
 _MOST_REQUESTS_PER_WHEEL = 40
@@ -109,17 +110,24 @@ class RemoteWheel:
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile | None:
-        reply = self._client.get(self._url, self._file.link.name, lambda reply: reply, byte_range(0, 1))
+        # The list of files and the metadata come last, so where the size is known one request often reads both.
+        size = self._file.link.size
+        reply = self._part(max(0, size - _TAIL_BYTES), min(size, _TAIL_BYTES)) if size else None
+        reply = reply or self._part(0, 1)
         if reply is None:
             return None
         if part := _CONTENT_RANGE.fullmatch(reply.headers.get("Content-Range", "")):
             remote = _RemoteFile(self._client, self._url, self._file.link.name, int(part["size"]))
+            remote.keep_tail(int(part["start"]), reply.body or b"")
             return zipfile.ZipFile(io.BufferedReader(remote, _BUFFER_BYTES))
         # A server that ignores ranges sends the whole wheel, which is taken if it is small.
         if reply.body is None:
             self.is_too_large = True
             return None
         return zipfile.ZipFile(io.BytesIO(reply.body))
+
+    def _part(self, start: int, count: int) -> Reply | None:
+        return self._client.get(self._url, self._file.link.name, lambda reply: reply, byte_range(start, count))
 
 
 class _RemoteFile(io.RawIOBase):
@@ -133,6 +141,12 @@ class _RemoteFile(io.RawIOBase):
         self._position = 0
         self._bytes_left = _MOST_BYTES_PER_WHEEL
         self._requests_left = _MOST_REQUESTS_PER_WHEEL
+        self._tail = b""
+
+    def keep_tail(self, start: int, content: bytes) -> None:
+        """Keep a part that is already read, if it reaches the end of the file."""
+        if start + len(content) == self._size:
+            self._tail = content
 
     def readable(self) -> bool:
         return True
@@ -150,6 +164,10 @@ class _RemoteFile(io.RawIOBase):
         count = min(len(view), self._size - start)
         if count <= 0:
             return 0
+        if (offset := start - (self._size - len(self._tail))) >= 0:
+            view[:count] = self._tail[offset : offset + count]
+            self._position += count
+            return count
         self._bytes_left -= count
         self._requests_left -= 1
         if self._bytes_left < 0 or self._requests_left < 0:

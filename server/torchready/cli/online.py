@@ -1,0 +1,33 @@
+"""The first step of `torchready check --online`."""
+
+import os
+import sys
+from argparse import Namespace
+from datetime import date
+
+from torchready.actions.online import ask_indexes, questions_of
+from torchready.cli.opening import open_session, terminal
+from torchready.model.errors import UserError
+from torchready.report.terminal import harmless
+from torchready.resolve.context import CheckContext
+from torchready.session.session import Session, run_to_end
+from torchready.system.matrix_files import current_matrix
+
+
+def with_answers(session: Session, options: Namespace) -> Session:
+    """Ask the indexes, and return a session that knows the answers. Whatever fails, the check goes on."""
+    run_to_end(session.read_scripts(session.script_paths()))
+    questions = questions_of(session)
+    if questions:
+        _say("Asking the package index about the packages that the data lacks")
+    try:
+        answers = ask_indexes(questions, os.environ, date.today().isoformat(), _say)
+    except UserError as error:
+        _say(f"torchready: {error}. Checking offline.")
+        return session
+    _say(answers.summary)
+    return open_session(options, CheckContext(current_matrix(os.environ), session.base_context.target))
+
+
+def _say(line: str) -> None:
+    print(terminal().worded(harmless(line)), file=sys.stderr, flush=True)
