@@ -14,7 +14,7 @@ from torchready.resolve.anchor import by_distance, intended_torch
 from torchready.resolve.obstacle import find_obstacle
 from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
-from torchready.resolve.solve import SolveRequest, solve
+from torchready.resolve.solve import LocalToolkit, SolveRequest, solve
 
 
 def requirements(**specifiers):
@@ -170,7 +170,7 @@ def test_a_release_from_before_a_cap_is_no_cure():
 
 
 def test_the_toolkit_chooses_among_the_variants_unless_one_is_preferred():
-    request = SolveRequest(requirements(torch="==2.5.1"), CUDA, toolkit=11)
+    request = SolveRequest(requirements(torch="==2.5.1"), CUDA, toolkit=LocalToolkit(11, frozenset(["setup.py"])))
     assert best(request, target(ADA)).torch.variant == "cu118"
     assert best(request._replace(variants=("cu121",)), target(ADA)).torch.variant == "cu121"
 

@@ -10,6 +10,7 @@ from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes import lines
 from torchready.fixes.add_ons import supply_add_on
 from torchready.fixes.commands import command_fixes
+from torchready.fixes.demands import meet_demand
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.editable import is_editable
 from torchready.fixes.fall_backs import with_fall_backs_written
@@ -32,6 +33,7 @@ from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
 from torchready.rules import (
+    dependency_conflict,
     driver_too_old,
     extension_mismatch,
     extension_needs_wheel,
@@ -58,10 +60,11 @@ _FIXES_BY_RULE: Mapping[str, Callable[[Draft, Finding], Iterator[DraftEdit]]] = 
     extension_needs_wheel.NAME: supply_add_on,
     runtime_library_conflict.NAME: supply_runtime,
     driver_too_old.NAME: supply_runtime,
+    dependency_conflict.NAME: meet_demand,
 }
 """Each function yields possible edits, best first. A fault of torch's build needs no row: `BuildSearch` serves it.
 
-The search also follows the edits for an add-on or a runtime, since another torch may cure what they cannot.
+The search also follows the edits for a dependent, an add-on or a runtime, since another torch may cure more.
 """
 _CURED_ONLY_BY_A_NEW_VERSION = (numpy_abi.NAME, known_issue.NAME)
 
@@ -225,7 +228,7 @@ class _Repair:
 
     def _steps(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
         try:
-            if not _is_fault_of_build(finding):
+            if _has_own_edits(finding, draft):
                 yield from self._steps_of_rule(draft, finding)
             elif draft.install.prediction.cpu_only_reason:
                 yield from lines.declare_driver(draft)
@@ -235,7 +238,7 @@ class _Repair:
             return
 
     def _steps_of_rule(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
-        """Yield a rule's own edits, and then those that cure an add-on or a runtime with another torch."""
+        """Yield a rule's own edits, and then those that cure its package with another torch."""
         awaits_permission = False
         with suppress(NotEditable):
             for step in _FIXES_BY_RULE[finding.rule](draft, finding):
@@ -244,7 +247,7 @@ class _Repair:
                 else:
                     awaits_permission = True
         # The message advises the rule's own edit, so another build of torch must not get ahead of it.
-        if _may_move_torch_for(finding, draft) and not awaits_permission:
+        if (_is_fault_of_build(finding) or _may_move_torch_for(finding, draft)) and not awaits_permission:
             yield from self._search(draft, finding)
 
     def _search(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
@@ -316,6 +319,14 @@ class _Repair:
             title = f"{step.title}, and for {context.name}, {_uncapitalized(extension.title)}"
             step = DraftEdit(title, extension.draft, step.changes_version or extension.changes_version)
         return step
+
+
+def _has_own_edits(finding: Finding, draft: Draft) -> bool:
+    """Tell whether a rule's own edits come first. They do not if they would suit a torch that has to go."""
+    if package := package_at_fault(finding):
+        install = draft.install
+        return not (_may_move_torch_for(finding, draft) and install.torch_is_wrong and install.solution_for(package))
+    return finding.rule == dependency_conflict.NAME or not is_build_rule(finding.rule)
 
 
 def _may_move_torch_for(finding: Finding, draft: Draft) -> bool:

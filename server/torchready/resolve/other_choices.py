@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from torchready.backends.registry import runtime_version
 from torchready.backends.target import Target
-from torchready.matrix.add_on_labels import BuildTag, label_of_wheel, read_wheel_url
+from torchready.matrix.add_on_labels import BuildTag, label_of_wheel, read_label, read_wheel_url
 from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import satisfies, series, version
+from torchready.matrix.values import is_doubtful, satisfies, series, version
 from torchready.model.variant import accelerator
 from torchready.project.route import Route
 from torchready.resolve.add_on_wheels import AddOnWheel, is_tied_to_torch, takes_makers_wheel, wheels_for
@@ -33,6 +33,8 @@ class OtherChoice(NamedTuple):
     """Whether its line has to change: it excludes that release, or would fall back to it without saying so."""
     wheel: AddOnWheel | None = None
     """The makers' wheel, for an add-on that is tied to one torch."""
+    is_unsure: bool = False
+    """That wheel is only inferred to exist, or is built for an earlier torch and reported to load."""
     must_be_built: bool = False
     """It is tied to one torch, and no wheel for this one is known."""
     lacks_named_wheel: bool = False
@@ -144,11 +146,14 @@ class OtherChooser:
                 return OtherChoice(name, None)
             other = other._replace(specifier=f"=={named[0]}")
         wheels = wheels_for(name, torch, variant, self._target, matrix)
-        for wheel in wheels:
-            if _is_installed(other) or _admits(other, wheel.release):
-                return OtherChoice(name, wheel.release, wheel=wheel)
-        if wheels and may_move:
-            return OtherChoice(name, wheels[0].release, moves=True, wheel=wheels[0])
+        wheels = [wheel for wheel in wheels if all(satisfies(wheel.release, limit.specifier) for limit in other.limits)]
+        admitted = [wheel for wheel in wheels if _is_installed(other) or _admits(other, wheel.release)]
+        if admitted or (wheels and may_move):
+            wheel = (admitted or wheels)[0]
+            is_unsure = is_doubtful(wheel.evidence) or not _is_built_for(
+                read_label(name, wheel.label, matrix), torch, variant
+            )
+            return OtherChoice(name, wheel.release, not admitted, wheel, is_unsure)
         is_named = takes_makers_wheel(name, other.line, self._options, matrix)
         lack = is_named and AddOnTable(matrix).lack_of_wheel(name, other.release, torch, variant, self._target.platform)
         return OtherChoice(name, other.release, must_be_built=True, lacks_named_wheel=bool(lack))

@@ -32,6 +32,18 @@ if TYPE_CHECKING:
 _NO_GPU_CODE = "any"
 
 
+class LocalToolkit(NamedTuple):
+    """The machine's CUDA toolkit, where it compiles code against torch."""
+
+    major: int
+    builds: frozenset[str]
+    """The names of all that it compiles. An add-on among them no longer counts once it has a wheel."""
+
+    def suits(self, solution: "Solution") -> bool:
+        with_wheels = {name for name, choice in solution.others.items() if choice.wheel}
+        return self.builds <= with_wheels or runtime_version(solution.torch.variant)[:1] in ((), (self.major,))
+
+
 class SolveRequest(NamedTuple):
     """What a solution should satisfy, and what it should stay close to."""
 
@@ -58,8 +70,7 @@ class SolveRequest(NamedTuple):
     """The route that asks, for its constraints, its overrides and its pages of add-ons."""
     must_fit: frozenset[str] = frozenset()
     """The add-ons and runtimes whose wheel or CUDA matters more than torch's pin."""
-    toolkit: int | None = None
-    """The major version of the CUDA toolkit that will compile code against torch."""
+    toolkit: LocalToolkit | None = None
 
 
 class Solution(NamedTuple):
@@ -293,12 +304,12 @@ class _Solver:
 
     def _drawbacks(self, solution: Solution) -> tuple[int, ...]:
         """Count what a solution leaves to be desired, the gravest first. A preferred variant excuses small things."""
-        choices, variant, toolkit = solution.others.values(), solution.torch.variant, self._request.toolkit
+        choices, toolkit = solution.others.values(), self._request.toolkit
         grave = (max(_moved_dependents(solution) - 1, 0), sum(choice.misfits for choice in choices))
-        if variant in self._request.variants:
+        if solution.torch.variant in self._request.variants:
             return (*grave, 0, 0)
-        suits_toolkit = toolkit is None or runtime_version(variant)[:1] in ((), (toolkit,))
-        return (*grave, not suits_toolkit, sum(choice.runtime == "needs-library" for choice in choices))
+        small = sum(choice.runtime == "needs-library" or choice.is_unsure for choice in choices)
+        return (*grave, toolkit is not None and not toolkit.suits(solution), small)
 
     def _preference(self, variant: str) -> int:
         """Return a variant's place among the preferred ones. All the others share the last place."""

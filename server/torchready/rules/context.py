@@ -24,7 +24,7 @@ from torchready.resolve.others import OtherPackage, installed_in
 from torchready.resolve.predict import predict, predict_earlier
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement
-from torchready.resolve.solve import Solution, SolveRequest, solve
+from torchready.resolve.solve import LocalToolkit, Solution, SolveRequest, solve
 from torchready.resolve.sources import Source, pytorch_source
 from torchready.resolve.stack import Stack, StackPackage, predicted_stack
 from torchready.rules.registry import RULES, Rule, Stage, rules_in
@@ -188,11 +188,11 @@ class RuleContext:
         backend = CPU if self.asks_for_cpu else self.required_backend
         return SolveRequest(requirements, backend, anchor, tuple(preferred))
 
-    def _toolkit_to_match(self) -> int | None:
+    def _toolkit_to_match(self) -> LocalToolkit | None:
         if not self.machine.toolkit or not (self.compiling or self.others):
             return None
-        major: int | None = RULES["toolkit-mismatch"].module.major_to_match(self)
-        return major
+        toolkit: LocalToolkit | None = RULES["toolkit-mismatch"].module.toolkit_to_match(self)
+        return toolkit
 
 
 class PredictedInstall(RuleContext):

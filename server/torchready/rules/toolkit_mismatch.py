@@ -22,6 +22,7 @@ from torchready.model.finding import Finding, Severity
 from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.candidates import installable
+from torchready.resolve.solve import LocalToolkit
 from torchready.resolve.stack import StackPackage
 from torchready.rules.compile_need import (
     brings_toolkit,
@@ -54,12 +55,12 @@ def check(context: RuleContext) -> Iterator[Finding]:
     yield toolchain_finding(context, NAME, severity, fact, advice, span=need.span)
 
 
-def major_to_match(context: RuleContext) -> int | None:
-    """Return the major version of the machine's toolkit, if that is to compile code. The solver prefers it."""
-    toolkit = parse_numbers(context.machine.toolkit or "")
-    if toolkit is None or not compile_needs(context) or brings_toolkit(context):
+def toolkit_to_match(context: RuleContext) -> LocalToolkit | None:
+    """Return the machine's toolkit, if that is to compile code. The solver prefers a torch of its major version."""
+    toolkit, needs = parse_numbers(context.machine.toolkit or ""), compile_needs(context)
+    if toolkit is None or not needs or brings_toolkit(context):
         return None
-    return toolkit[0]
+    return LocalToolkit(toolkit[0], frozenset(need.what for need in needs))
 
 
 def _advice(context: RuleContext, torch: StackPackage, cuda: Numbers, toolkit: Numbers) -> str:
