@@ -10,7 +10,7 @@ from torchready.actions.update.client import IndexClient, workers
 from torchready.actions.update.draft import MatrixDraft
 from torchready.actions.update.pages import FilesByRelease, by_release, read_files
 from torchready.actions.update.published_release import read_release, with_files
-from torchready.actions.update.published_rows import kept_part, published_files
+from torchready.actions.update.published_rows import kept_part, published_files, with_dependents
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.published import ReleaseGroup, single_releases
 from torchready.matrix.values import version
@@ -63,12 +63,12 @@ def refresh_published(
 
 
 def _put_changes(draft: MatrixDraft, every: Mapping[str, Mapping[str, ReleaseGroup]], omitting: set[str]) -> None:
-    """Add the files that differ from the base's. What a package pulls in can change with another's new release."""
+    """Add the files that differ from the base's."""
     base = draft.base
-    if all(releases == single_releases(base.packages[name].published) for name, releases in every.items()):
-        return
-    files, pulls_in = published_files(every, omitting, base)
-    for name in every:
+    changed = [name for name in every if every[name] != single_releases(base.packages[name].published)]
+    affected = with_dependents(changed, every, base)
+    files, pulls_in = published_files({name: every[name] for name in affected}, omitting, base)
+    for name in sorted(affected):
         path = f"published/{name}"
         if files[path] != base.data(path) or pulls_in[name] != base.data("packages")["pulls_in"][name]:
             draft.files[path] = files[path]

@@ -36,7 +36,7 @@ def kept_part(release: ReleaseGroup, matrix: Matrix, also: Collection[str] = ())
         return release
     kept = []
     for text in release.requires:
-        name, extras = re.split(r"[^\w.-]", text, maxsplit=1)[0], _extras_in(text)
+        name, extras = _name_in(text), _extras_in(text)
         is_for_developers = bool(extras) and all(matches(extra, _FOR_DEVELOPERS) for extra in extras)
         is_required_anyway = bool(extras) and text.partition(";")[0] in release.requires
         if is_for_developers or is_required_anyway:
@@ -54,9 +54,23 @@ def required_anywhere(requires: Iterable[str], extras: Collection[str]) -> Itera
             yield requirement
 
 
+@lru_cache(maxsize=4096)
 def _extras_in(text: str) -> list[str]:
     """Return the extras that a requirement's marker names."""
     return _EXTRA.findall(text)
+
+
+def _name_in(text: str) -> str:
+    return re.split(r"[^\w.-]", text, maxsplit=1)[0]
+
+
+def with_dependents(changed: Collection[str], names: Collection[str], matrix: Matrix) -> set[str]:
+    """Add each of the `names` that requires one of the `changed` packages, since what it pulls in may change too."""
+    needs = {name: set(map(_name_in, _newest(matrix.packages[name].published).requires or ())) for name in names}
+    reached = set(changed)
+    while more := {name for name in names if name not in reached and needs[name] & reached}:
+        reached |= more
+    return reached
 
 
 def published_files(
@@ -138,7 +152,9 @@ def _reached(name: str, extras: Iterable[str], target: Target, releases: Release
         seen.add(step)
         if name in matrix.family:
             waiting += [(other, "") for other in matrix.packages[name].pulls_in()]
-        for requirement in map(_parsed, _newest(releases(name)).requires or ()):
+        # Markers are slow to evaluate, and unsloth has hundreds of extras.
+        texts = [text for text in _newest(releases(name)).requires or () if extra in (_extras_in(text) or [""])]
+        for requirement in map(_parsed, texts):
             if target.applies(requirement.marker, extra):
                 waiting += [(requirement.name, wanted) for wanted in ("", *requirement.extras)]
     return {name for name, _ in seen}
