@@ -12,7 +12,7 @@ from torchready.system.matrix_files import bundled_matrix
 
 MATRIX = bundled_matrix()
 ISSUES = [*MATRIX.data("known-issues")["issues"], *MATRIX.data("known-issues")["in_code"]]
-PLACEHOLDERS = {"python", "gpus", "toolkit", "built_for", "vc_runtime", "name"}
+PLACEHOLDERS = {"python", "gpus", "toolkit", "vc_runtime", "name"}
 
 
 @pytest.mark.parametrize("name", ["toolchain", "known-issues"])

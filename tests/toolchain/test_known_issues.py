@@ -4,7 +4,6 @@ from tests.support.environments import write_conda_record
 from tests.toolchain.support import SETUP
 
 CU121 = "-f https://download.pytorch.org/whl/cu121/torch/"
-FLASH_WHEEL = "https://example.org/flash_attn-2.7.4%2Bcu12torch{}cxx11abiFALSE-cp311-cp311-linux_x86_64.whl"
 NO_GPU = {"gpus": [], "driver": "none"}
 
 
@@ -35,7 +34,7 @@ def issues(project) -> list[str]:
         ({}, ["torch==2.4.1", "deepspeed==0.14.0"], "renamed"),
         ({}, ["torch==2.4.1", "deepspeed>=0.9"], None),
         ({}, ["torch==2.4.1", "deepspeed>=0.9,<0.16"], None),
-        ({}, ["torch==2.4.1", "deepspeed<0.14.0"], "deepspeed<0.14.0 imports a logger"),
+        ({}, ["torch==2.4.1", "deepspeed<0.14.0"], "deepspeed 0.13.5 imports a logger"),
         ({}, ["torch==2.4.1", "timm==0.3.2"], "container_abcs"),
         ({}, ["torch==2.9.0", "torchaudio==2.9.0", "pyannote.audio~=3.1"], "AudioMetaData"),
         ({}, ["torch==2.9.0", "torchaudio==2.9.0", "pyannote.audio>=3.1"], None),
@@ -46,8 +45,6 @@ def issues(project) -> list[str]:
         ({}, ["torch==2.6.0", "bitsandbytes>=0.43"], None),
         ({"toolkit": "11.5"}, ["torch==2.0.1", "flash-attn==2.5.8"], "refuses the CUDA toolkit 11.5"),
         ({"toolkit": "11.8"}, ["torch==2.0.1", "flash-attn==2.5.8"], None),
-        ({}, ["torch==2.7.1", FLASH_WHEEL.format("2.6")], "built for torch 2.6"),
-        ({}, ["torch==2.7.1", FLASH_WHEEL.format("2.7")], None),
         ({}, ["torch==2.1.2", "mmcv==2.2.0", "mmdet==3.3.0"], "older than 2.2.0"),
         ({}, ["torch==2.1.2", "mmcv==2.1.0", "mmdet==3.3.0"], None),
         ({}, ["torch==2.1.2", "mmcv==2.1.0", "mmsegmentation==1.1.2"], "older than 2.1.0"),
@@ -107,12 +104,6 @@ def test_a_fix_passes_over_a_release_with_a_known_issue(project):
     project.on(os="windows").requiring("torch>=2.3.1,<=2.4.0")
     assert project.run("fix", "--change-versions")[0] == 0
     assert project.faults() == []
-
-
-@pytest.mark.parametrize(("label", "count"), [("+pt21cu121", 1), ("+pt210cu128", 0), ("", 0)])
-def test_an_installed_wheel_that_was_built_for_another_torch(project, label, count):
-    project.having({"torch": "2.10.0+cu128", "torch-scatter": f"2.1.2{label}"})
-    assert len(issues(project)) == count
 
 
 @pytest.mark.parametrize(("more", "count"), [("", 1), ("-c conda-forge", 0), ("mkl=2023.1", 0)])

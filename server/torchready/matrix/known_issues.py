@@ -16,10 +16,6 @@ class IssueConditions(TypedDict, total=False):
     """The packages that must be there, each with a specifier, which is empty for any release."""
     without: list[str]
     """The packages that must not be there."""
-    other_torch_in_label: str
-    """A pattern for the torch series in the first package's label, which must differ from torch's own."""
-    label_fits: Mapping[str, str]
-    """For a series in such a label whose wheels are known to load with more than that series, a specifier for torch."""
     unexamined: bool
     """It holds only while it is not known whether the first package's libraries load."""
     cuda: str
@@ -57,7 +53,7 @@ class KnownIssue:
     @property
     def predicts_load_failure(self) -> bool:
         """Whether it only foretells what the first package's installed libraries can show."""
-        return "other_torch_in_label" in self.when or self.when.get("unexamined", False)
+        return self.when.get("unexamined", False)
 
     def fact(self, values: Mapping[str, str]) -> str:
         """Fill in the row's sentence. A placeholder without a value is left as its name."""

@@ -17,7 +17,6 @@ is not judged, because it may have been repaired. A row that foretells an undefi
 installed libraries show.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -38,9 +37,9 @@ from torchready.model.machine import Gpu
 from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
-from torchready.model.urls import file_name
 from torchready.model.variant import cuda_version
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
+from torchready.resolve.solve import Solution
 from torchready.rules.companion_mismatch import companions_agree
 from torchready.rules.compile_need import brings_toolkit, compile_needs
 from torchready.rules.context import RuleContext
@@ -131,6 +130,22 @@ def rules_out(build: Build, context: RuleContext) -> bool:
     )
 
 
+def calls_for_another_torch(solution: Solution, context: RuleContext) -> bool:
+    """Tell whether a solution's packages have an issue with one another that only another torch cures."""
+    releases = {name: choice.release for name, choice in solution.others.items() if choice.release}
+    releases |= {name: build.release for name, build in solution.builds.items()}
+    for issue in known_issues(context.matrix):
+        if issue.severity == "info" or issue.patch or "torch" not in issue.fix or list(issue.packages) == ["torch"]:
+            continue
+        if (
+            all(name in releases and satisfies(releases[name], wanted) for name, wanted in issue.packages.items())
+            and _torch_matches(issue.when, solution.torch.variant, channel=None)
+            and _machine_matches(issue.when, context)
+        ):
+            return True
+    return False
+
+
 def _values(issue: KnownIssue, context: RuleContext, packages: "_Packages") -> dict[str, str]:
     """Return what stands for each placeholder of an issue's sentence."""
     python = context.target.python
@@ -139,7 +154,6 @@ def _values(issue: KnownIssue, context: RuleContext, packages: "_Packages") -> d
     values["vc_runtime"] = context.machine.toolchain.vc_runtime or ""
     values["python"] = dotted(python.version[:2]) if python else ""
     values["toolkit"] = dotted(_toolkit_in_use(context) or ())
-    values["built_for"] = packages.other_torch_in_label(issue) or ""
     values["gpus"] = gpus_with_capability(_affected_gpus(issue.when, context))
     return values
 
@@ -240,22 +254,7 @@ class _Packages:
                 return False
             if versions and not self._has_release(name, versions):
                 return False
-        if issue.predicts_load_failure and self._load_verdict(next(iter(issue.packages))) != "unknown":
-            return False
-        return "other_torch_in_label" not in issue.when or self.other_torch_in_label(issue) is not None
-
-    def other_torch_in_label(self, issue: KnownIssue) -> str | None:
-        """Return the series that the first package's label names if torch's is another: "2.4" for +cu121torch2.4."""
-        pattern, torch = issue.when.get("other_torch_in_label"), self._release_of("torch")
-        if not pattern or not torch:
-            return None
-        first_package = next(iter(issue.packages))
-        match = re.search(pattern, self._label_of(first_package))
-        if match is None:
-            return None
-        series = f"{match[1]}.{match[2]}"
-        fits = issue.when.get("label_fits", {}).get(series, f"=={series}.*")
-        return None if satisfies(torch, fits) else series
+        return not issue.predicts_load_failure or self._load_verdict(next(iter(issue.packages))) == "unknown"
 
     def describe(self, name: str) -> str:
         """Name a package with its release, or with the file's range if only the top of that is known."""
@@ -304,15 +303,6 @@ class _Packages:
             return predicted
         newest = newest_release(self._matrix, name)
         return newest if newest and requirement.admits(newest) else _top_of_range(requirement)
-
-    def _label_of(self, name: str) -> str:
-        if self._environment:
-            return self._installed[name].version.partition("+")[2]
-        requirement = merged_requirement(name, self._lines)
-        wheel = file_name(requirement.url or "")
-        if wheel.endswith(".whl"):
-            return wheel.partition("+")[2].partition("-")[0]
-        return requirement.label
 
 
 def _top_of_range(requirement: MergedRequirement) -> str | None:
