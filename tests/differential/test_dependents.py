@@ -12,11 +12,14 @@ from tests.differential.generate import seeds
 from tests.differential.world import PACKAGES
 from tests.resolve.made_up import matrix_publishing, predicted
 from tests.support.index import PYPI, Wheel, installer_environ
+from tests.support.tools import program
 from torchready.backends.target import platform_target
 from torchready.formats.toml import parse_toml
 from torchready.model.machine import Python
 
 TARGET = platform_target("linux-x86_64", Python((3, 12, 4)))
+PYTHONS = f">=3.{min(sys.version_info.minor, 12)},<3.{max(sys.version_info.minor, 12) + 1}"
+"""A range with the target's Python in it, and the one that runs the tools."""
 MADE_UP = {
     "speech": {
         "1.0 1.1": ["torch", "decoder<2"],
@@ -84,8 +87,26 @@ def installed_by(installer, text, index, folder, system="linux"):
     return {package["name"]: package["version"] for package in packages}
 
 
-def foreseen_for(installer, lines):
-    prediction = predicted(*lines, target=TARGET, matrix=MATRIX, installer=installer)
+def locked_by(tool, lines, index, folder):
+    """The version of each package in a new lock file, or None when there is no solution."""
+    project = f'[project]\nname = "demo"\nversion = "1"\nrequires-python = "{PYTHONS}"\ndependencies = {lines}\n'
+    environ = installer_environ(index, folder)
+    if tool == "poetry":
+        project += f'[[tool.poetry.source]]\nname = "default"\nurl = "{index.url}{PYPI}"\npriority = "primary"\n'
+        environ |= {"POETRY_CACHE_DIR": str(folder / "cache"), "POETRY_CONFIG_DIR": str(folder / "config")}
+        environ |= {"POETRY_VIRTUALENVS_CREATE": "false", "POETRY_KEYRING_ENABLED": "false"}
+    command = [program("poetry"), "lock"] if tool == "poetry" else ["uv", "lock", "--python", sys.executable]
+    (folder / "pyproject.toml").write_text(project)
+    done = subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True)
+    if done.returncode:
+        assert "solving failed" in " ".join(done.stderr.split()) or "No solution" in done.stderr, done.stderr
+        return None
+    packages = parse_toml((folder / f"{tool}.lock").read_text(), "lock")["package"]
+    return {package["name"]: package["version"] for package in packages if package["name"] != "demo"}
+
+
+def foreseen_for(installer, lines, **settings):
+    prediction = predicted(*lines, target=TARGET, matrix=MATRIX, installer=installer, **settings)
     if prediction.failure:
         return None
     family = {name: candidate.build.release for name, candidate in prediction.selected.items()}
@@ -134,3 +155,23 @@ def test_uv_accepts_what_is_foreseen_for_a_generated_file(index, tmp_path, seed)
     foreseen = foreseen_for("uv", lines)
     pins = [f"{name}=={release}" for name, release in (foreseen or {}).items()]
     assert foreseen == installed_by("uv", "\n".join([*lines, *pins]), index, tmp_path), lines
+
+
+@pytest.mark.parametrize("tool", ["uv", "poetry"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "torch speech",
+        "torch tuner",
+        "tuner torch",
+        "torch torchvision speech",
+        "torchvision torch speech",
+        "torchvision server",
+        "torch==2.7.1 speech",
+        "torch==2.7.1 speech>=2",
+        "trainer speech",
+    ],
+)
+def test_a_tool_that_locks_agrees(index, tmp_path, tool, lines):
+    foreseen = foreseen_for(tool, lines.split(), locks=True, requires_python=PYTHONS)
+    assert foreseen == locked_by(tool, lines.split(), index, tmp_path)

@@ -101,7 +101,9 @@ def parse_pylock(document: Document) -> list[Manifest]:
         lines.append(fixed_requirement(name, specifier, toml.span(*package, "version"))._replace(marker=marker))
         options.append(InstallerOption("bound-index", _pylock_index(toml, package), package=name, marker=marker))
     generator = toml.text("created-by") or "a locking tool"
-    return [Manifest(document.path, lines=tuple(lines), options=tuple(options), generator=generator, installer="uv")]
+    manifest = Manifest(document.path, tuple(lines), tuple(options), generator=generator, installer="uv")
+    # It is installed as it stands, whatever its packages require.
+    return [manifest._replace(with_dependencies=False)]
 
 
 def _pylock_index(toml: Toml, package: Key) -> str:

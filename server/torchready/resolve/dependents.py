@@ -54,6 +54,7 @@ def resolve_with_dependents(
         ignores_python_caps=route.profile.ignores_python_caps,
         needs_files=not route.root.locks,
         building=route.building,
+        needs_pin=bool(route.root.published_before),
     )
     wanted = wanted_by([line for line in route.lines if offers.follows(line.name)], resolver.target)
     try:

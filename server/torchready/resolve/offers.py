@@ -46,6 +46,8 @@ class Offers(NamedTuple):
     needs_files: bool = True
     """False for a tool that locks, and takes a release whether or not it has a file for this machine."""
     building: BuildSettings = NO_SETTINGS
+    needs_pin: bool = False
+    """Only a pin tells which release comes, as when the installer must ignore those after a date."""
 
     def follows(self, name: str) -> bool:
         packages = self.matrix.packages
@@ -77,7 +79,8 @@ class Offers(NamedTuple):
             if pinned:
                 return
         is_listed = False
-        for offer in () if name in self.not_from_index else self._published(name, specifiers):
+        is_known = name not in self.not_from_index and (pinned or not self.needs_pin)
+        for offer in self._published(name, specifiers) if is_known else ():
             is_listed = True
             yield offer
         if not is_listed:

@@ -114,7 +114,7 @@ def _predict_wheels(asked: Prediction, resolver: WheelResolver, declared: Declar
     if route.root.replaces != "all":
         resolver = resolver._replace(installed=earlier.selected)
     prediction = _resolve_all(asked, resolver, declared, earlier.others)
-    if route.root.replaces == "all" or not _may_keep_unknown_torch(earlier, torch):
+    if route.root.replaces == "all" or prediction.clashes or not _may_keep_unknown_torch(earlier, torch):
         return _on_top_of(earlier, prediction)
     reason = earlier.unknown.reason if earlier.unknown else "it depends on what the earlier install leaves"
     unknown = Unpredictable(prediction.requirements.get("torch", MergedRequirement("torch")), reason)
