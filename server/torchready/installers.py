@@ -73,6 +73,8 @@ class InstallerProfile(NamedTuple):
     lock_commands: LockCommands | None = None
     locks_all_platforms: bool = False
     """In a project, it chooses one set of releases for every platform, whatever wheels this one has."""
+    lock_order: Literal["file", "name", "caps"] = "file"
+    """Which of a project's dependencies it locks first: the first written, the first by name, or the most capping."""
     locks_by_python: bool = False
     """Its lock may hold another release for each Python. Otherwise one release must suit the oldest allowed."""
     locks_by_wheel: bool = False
@@ -134,6 +136,7 @@ _PROFILES = (
         lock_file="uv.lock",
         lock_commands=LockCommands("uv lock", "uv lock", "--upgrade-package"),
         locks_all_platforms=True,
+        lock_order="name",
         locks_by_python=True,
         locks_by_wheel=True,
         syncs_on_every_run=True,
@@ -150,6 +153,7 @@ _PROFILES = (
         lock_file="poetry.lock",
         lock_commands=LockCommands("poetry lock", "poetry update --lock"),
         locks_all_platforms=True,
+        lock_order="caps",
         locks_local_version=True,
         lock_names_source=True,
         extra_flag="--extras",

@@ -61,3 +61,17 @@ def test_a_companions_requirement_by_address_is_not_asked_for_by_name(tmp_path):
     files = {"torchvision/__init__.py": ""}
     vision = wheel("torchvision", "0.29.1", files, requires=["decoder @ https://example.org/decoder.whl"])
     assert Unpacked(tmp_path, torch_wheel(), vision).contents().unmet == ()
+
+
+def test_the_dependents_of_torch_keep_the_requirements_that_bear_on_it(tmp_path):
+    unpacked = Unpacked(
+        tmp_path,
+        torch_wheel(),
+        wheel("engine", "2.0", requires=["Torch<2.5", "requests", "triton>=3; sys_platform == 'linux'"]),
+        wheel("front", requires=["engine~=2.0", "flask"]),
+        wheel("flask", requires=["front; extra == 'test'"]),
+    )
+    assert [tuple(one) for one in unpacked.contents().dependents] == [
+        ("engine", "2.0", ("Torch<2.5", "triton>=3; sys_platform == 'linux'")),
+        ("front", "1.0", ("engine~=2.0",)),
+    ]

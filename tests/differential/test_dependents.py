@@ -7,15 +7,18 @@ import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.differential.generate import seeds
-from tests.differential.world import PACKAGES
+from tests.differential.world import PACKAGES, Card, World, runs_on
 from tests.resolve.made_up import matrix_publishing, predicted
-from tests.support.index import PYPI, Wheel, installer_environ
+from tests.support.index import PYPI, LoopbackIndex, Wheel, installer_environ
+from tests.support.sandbox import INDEX, machine
 from tests.support.tools import program
 from torchready.backends.target import platform_target
 from torchready.formats.toml import parse_toml
 from torchready.model.machine import Python
+from torchready.system.matrix_files import bundled_matrix
 
 TARGET = platform_target("linux-x86_64", Python((3, 12, 4)))
 PYTHONS = f">=3.{min(sys.version_info.minor, 12)},<3.{max(sys.version_info.minor, 12) + 1}"
@@ -38,6 +41,10 @@ MADE_UP = {
     "seeing": {"1.0": ["torch", "torchvision"]},
 }
 MATRIX = matrix_publishing(MADE_UP)
+BUNDLED = bundled_matrix()
+NAMED = ("whisperx", "pyannote-audio", "chatterbox-tts")
+CARD = Card("RTX 4090", (8, 9))
+DRIVERS = {"linux": "580.95.05", "windows": "581.57"}
 LINES = {
     "torch": ["", "", "==2.4.0", "==2.5.1", "==2.7.1", "==2.9.1", ">=2.6", "<2.8"],
     "torchvision": [""],
@@ -175,3 +182,48 @@ def test_uv_accepts_what_is_foreseen_for_a_generated_file(index, tmp_path, seed)
 def test_a_tool_that_locks_agrees(index, tmp_path, tool, lines):
     foreseen = foreseen_for(tool, lines.split(), locks=True, requires_python=PYTHONS)
     assert foreseen == locked_by(tool, lines.split(), index, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def bundled_index():
+    """Some bundled packages, with what they require of torch and of each other, beside the matrix's torch."""
+    with LoopbackIndex() as index:
+        world = World(index)
+        for name in NAMED:
+            for group in BUNDLED.packages[name].published:
+                requires = [text for text in group.requires or () if Requirement(text).name in (*PACKAGES, *NAMED)]
+                files = [f"{name.replace('-', '_')}-{version}-py3-none-any.whl" for version in group.versions]
+                if group.wheels and not group.yanked:
+                    index.add(PYPI, *(Wheel(file, requires) for file in files))
+        index.add(
+            PYPI, *(f"torchcodec-{one}-py3-none-any.whl" for one in BUNDLED.packages["torchcodec"].paired_versions)
+        )
+        yield world
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize(
+    ("system", "lines", "rule"),
+    [
+        ("linux", "torch==2.9.1 pyannote.audio==4.0.2", "dependency-conflict"),
+        ("linux", "torch==2.16.0 whisperx", "dependency-conflict"),
+        ("linux", "torch==2.9.1 chatterbox-tts", "dependency-conflict"),
+        ("windows", "torch whisperx==3.8.6", "cpu-only-build"),
+        ("windows", f"--extra-index-url={INDEX}/cu130 torch whisperx==3.8.6", None),
+        ("windows", "chatterbox-tts", "cpu-only-build"),
+    ],
+)
+def test_after_the_fix_the_installer_takes_a_set_that_fits(bundled_index, sandbox, installer, system, lines, rule):
+    files = {"requirements.txt": lines.replace(" ", "\n") + "\n"}
+    files |= {"uv.toml": "[pip]\nstrict = true\n"} if installer == "uv" else {}
+    sandbox.given(files, on=machine(system, CARD.name, DRIVERS[system]))
+    assert rule in sandbox.faults() if rule else sandbox.faults()
+
+    text = sandbox.fix("--change-versions").text()
+    real = installed_by(installer, text.replace(INDEX, bundled_index.mirror), bundled_index.index, sandbox.root, system)
+    foreseen = sandbox.predicted()["torch"]
+    assert real, text
+    assert sandbox.faults() == set(), text
+    assert real["torch"] in (foreseen, foreseen.partition("+")[0] if system == "linux" else None), text
+    assert runs_on(system, foreseen, CARD, DRIVERS[system])
+    assert real.get("whisperx", "3.8.6") == "3.8.6"

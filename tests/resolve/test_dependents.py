@@ -143,6 +143,11 @@ def test_a_fallback_is_a_release_from_before_the_cap(lines, fallen):
     assert [(one.name, one.newest, one.older_than) for one in resolved(*lines.split()).fallbacks] == fallen
 
 
+def test_with_a_last_date_only_a_pin_tells_the_release():
+    assert releases(resolved("torch", "speech", published_before="2024-01-15")) == {"torch": "2.1.2", "speech": None}
+    assert releases(resolved("voices==1.0", published_before="2025-01-15"))["torch"] == "2.5.0"
+
+
 def test_no_deps_demands_nothing():
     prediction = resolved("torch==2.7.1", "speech", with_dependencies=False)
     assert releases(prediction) == {"torch": "2.7.1", "speech": "2.4"}

@@ -256,7 +256,7 @@ class Search:
     def _rank_for_pip(self, name: str, demands: Sequence[Demand]) -> tuple[object, ...]:
         is_free = not any(demand.specifier for demand in demands)
         position = self._position.get(name, len(self._position))
-        order = (not _is_pinned(demands), not _is_capped(demands), position, is_free, name)
+        order = (not _is_pinned(demands), not is_capped(demands), position, is_free, name)
         return self._late.get(name, 0), name not in self._early, *order
 
 
@@ -286,5 +286,5 @@ def _is_pinned(demands: Sequence[Demand]) -> bool:
     return any(exact_version(demand.specifier) for demand in demands)
 
 
-def _is_capped(demands: Sequence[Demand]) -> bool:
+def is_capped(demands: Sequence[Demand]) -> bool:
     return any(part.operator in ("<", "<=", "~=", "==") for demand in demands for part in specifier(demand.specifier))

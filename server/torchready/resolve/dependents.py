@@ -19,7 +19,7 @@ from torchready.resolve.prediction import Prediction
 from torchready.resolve.recorded import names_directly
 from torchready.resolve.requirements import MergedRequirement, exact_version, merged_requirement
 from torchready.resolve.universal import locking_machine
-from torchready.resolve.wanted import others_in, wanted_by
+from torchready.resolve.wanted import in_locking_order, others_in, wanted_by
 from torchready.resolve.wheels import WheelResolver, is_predictable
 
 ResolveFamily = Callable[[Prediction, WheelResolver], Prediction]
@@ -57,6 +57,8 @@ def resolve_with_dependents(
         needs_pin=bool(route.root.published_before),
     )
     wanted = wanted_by([line for line in route.lines if offers.follows(line.name)], resolver.target)
+    if route.root.locks:
+        wanted = in_locking_order(wanted, route.profile, offers)
     try:
         outcome = _search(wanted, offers, resolver)
     except TooManyTries:

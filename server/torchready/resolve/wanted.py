@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from torchready.backends.target import Target
+from torchready.installers import InstallerProfile
 from torchready.model.requirement import RequirementLine
-from torchready.resolve.backtracking import Choices, Wanted
-from torchready.resolve.offers import Offers
+from torchready.resolve.backtracking import Choices, Wanted, is_capped
+from torchready.resolve.offers import Offers, specifiers_of
 from torchready.resolve.others import Demand, OtherPackage
 from torchready.resolve.requirements import active_lines, overridden_away
 
@@ -25,6 +26,20 @@ def wanted_by(lines: Sequence[RequirementLine], target: Target) -> Wanted:
         for line in active
     ]
     return Wanted(demands, overridden, frozenset(overridden_away(lines, target)))
+
+
+def in_locking_order(wanted: Wanted, profile: InstallerProfile, offers: Offers) -> Wanted:
+    """Sort the lines as a tool that locks takes them. Poetry also counts caps on packages that are not followed."""
+
+    def caps(line: Demand) -> int:
+        newest = next(offers.admitted(line.name, specifiers_of([line])), None)
+        return sum(is_capped([demand]) for demand in offers.demands(line.name, newest, line.extras)) if newest else 0
+
+    if profile.lock_order == "name":
+        return wanted._replace(lines=sorted(wanted.lines, key=lambda line: line.name))
+    if profile.lock_order == "caps":
+        return wanted._replace(lines=sorted(wanted.lines, key=caps, reverse=True))
+    return wanted
 
 
 def others_in(choices: Choices, offers: Offers) -> Mapping[str, OtherPackage]:
