@@ -9,13 +9,14 @@ from torchready.fixes.markers import SYS_PLATFORM
 from torchready.fixes.pins import with_upper_bound
 from torchready.fixes.syntax import insert_after, remove_requirement, replace_entry, requirement_edits
 from torchready.formats.toml_positions import toml_of
+from torchready.matrix.values import version
 from torchready.model.finding import Finding
 from torchready.model.machine import SYSTEM_NAMES
 from torchready.model.requirement import BadLine, RequirementLine
 from torchready.model.text import Edit, Span
 from torchready.model.urls import redacted
 from torchready.model.variant import accelerator
-from torchready.resolve.requirements import merged_requirement
+from torchready.resolve.requirements import exact_version, merged_requirement
 from torchready.rules import known_issue, numpy_abi, platform_unsupported_package
 from torchready.rules.messages import listed
 
@@ -96,7 +97,11 @@ def cap_numpy(draft: Draft, _finding: Finding) -> Iterator[DraftEdit]:
 
 
 def avoid_known_issue(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
-    """Write the specifiers that the matrix gives as the cure. Only the first one may be added as a new line."""
+    """Write the specifiers that the matrix gives as the cure. Only the first one may be added as a new line.
+
+    A package that is only pulled in and must go back is capped rather than pinned, since a platform such as an Intel
+    Mac may lack that release.
+    """
     issue = known_issue.issue_of(finding, draft.install)
     torch = draft.install.requirements["torch"].line
     if issue is None or torch is None or finding.origin is not None:
@@ -104,11 +109,14 @@ def avoid_known_issue(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
     edits: list[Edit] = []
     written: list[str] = []
     for name, specifier in issue.fix.items():
-        lines = merged_requirement(name, draft.install.prediction.lines).lines
-        if any(line.url for line in lines):
+        requirement = merged_requirement(name, draft.install.prediction.lines)
+        lines = requirement.lines
+        if requirement.url:
             return
         if not lines and written:
             continue
+        if not lines and _goes_back(draft, name, specifier):
+            specifier = specifier.replace("==", "<=")
         if not lines:
             edits.append(insert_after(draft, torch.entry_span, torch.syntax, [name + specifier]))
         for line in lines:
@@ -116,6 +124,11 @@ def avoid_known_issue(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
         written.append(name + specifier)
     if edits:
         yield DraftEdit(f"Write {listed(written)}", draft.edited(edits), changes_version=True)
+
+
+def _goes_back(draft: Draft, name: str, specifier: str) -> bool:
+    selected, release = draft.install.prediction.selected.get(name), exact_version(specifier)
+    return selected is not None and release is not None and version(release) < selected.build.version
 
 
 def _with_label_of(line: RequirementLine, specifier: str) -> str:
