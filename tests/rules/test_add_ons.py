@@ -239,6 +239,14 @@ def test_a_newer_sdist_wins_over_the_wheel_on_a_page(sandbox, option, faults):
             "requirements.txt": "torch==2.8.0\nflash-attn\n",
             "README.md": readme("pip install flash-attn --no-build-isolation"),
         },
+        {
+            "requirements.txt": "torch==2.8.0\nflash-attn\n",
+            "README.md": readme(
+                f"pip install torch==2.8.0 --index-url {INDEX}/cu128",
+                "pip install flash-attn --no-build-isolation",
+                "pip install -r requirements.txt",
+            ),
+        },
         {"install.sh": "pip install torch==2.8.0\npip install flash-attn --no-build-isolation\n"},
         {"Dockerfile": "FROM nvcr.io/nvidia/pytorch:24.01-py3\nRUN pip install apex flash-attn\n"},
         {"requirements.txt": "torch==2.7.1\ngrouped-gemm==0.3.0\n"},
@@ -321,6 +329,12 @@ def test_an_extra_that_people_choose_fails_no_check(sandbox, on):
     findings = sandbox.given(files, on).findings()
     assert set(findings.values()) == {"info"}
     assert findings.keys() & {NEEDS_WHEEL, PLATFORM}
+
+
+def test_a_side_file_without_torch_fails_no_check(sandbox):
+    assert sandbox.given({"requirements.inference.txt": "kaolin==0.17.0\n"}, TOOLKIT).findings() == {
+        NEEDS_WHEEL: "info"
+    }
 
 
 def test_no_finding_hides_another_packages(sandbox):

@@ -62,14 +62,15 @@ def _with_builders(route: Route, builds: frozenset[tuple[str, Installer]]) -> Ro
 
 
 def _with_supplied(route: Route, supplied: frozenset[str]) -> Route:
-    """Tell a route what the sub-project's commands see to: a manifest's own packages, and anyone's libraries."""
+    """Tell a route what the sub-project's commands see to: the packages of its files, and anyone's libraries."""
     if not supplied:
         return route
-    named = {line.name for line in route.lines}
-    own = frozenset(filter(is_library_wheel, supplied - named))
-    if route.role == "manifest":
-        packages = {name for name in named if not is_library_wheel(name)}
-        own |= supplied & {*packages, *(local.folder for local in route.local_builds)}
+    own = frozenset(filter(is_library_wheel, supplied - {line.name for line in route.lines}))
+    is_manifest = route.role == "manifest"
+    in_files = {line.name for line in route.lines if is_manifest or line.span.path != route.path}
+    own |= supplied & {name for name in in_files if not is_library_wheel(name)}
+    if is_manifest:
+        own |= supplied & {local.folder for local in route.local_builds}
     return route._replace(supplied_elsewhere=own) if own else route
 
 

@@ -86,7 +86,7 @@ class Route(NamedTuple):
     """From all of its files, and from its installer's configuration."""
     local_builds: tuple[LocalBuild, ...] = ()
     supplied_elsewhere: frozenset[str] = frozenset()
-    """For a manifest: its add-ons, and the folders of its local builds, whose wheel or build a command sees to."""
+    """The add-ons in its files, and the folders of its local builds, whose wheel or build a command sees to."""
     built_by: frozenset[Installer] = frozenset()
     """For a project's own setup.py or pyproject.toml: the installers of the commands that build that project."""
 

@@ -8,6 +8,7 @@ from torchready.matrix.add_on_labels import is_version, read_label
 from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.values import series
 from torchready.model.finding import Severity
+from torchready.model.machine import SYSTEM_NAMES
 from torchready.model.numbers import dotted
 from torchready.model.text import Span
 from torchready.model.urls import file_name, redacted
@@ -138,8 +139,10 @@ def _refused_wheel(install: PredictedInstall, supply: Supply) -> VersionFault | 
     wheel = wheel_file(supply.url, target, install.matrix) if supply.kind == "url" and supply.url else None
     if wheel is None or supply.name in install.matrix.family:
         return None
-    if not wheel.for_this_platform:
-        built_for, here = wheel.platform_tag, target.platform_name
+    # An image for another processor is built on another machine.
+    is_for_an_image = install.route.role == "image" and "linux" in wheel.platform_tag
+    if not wheel.for_this_platform and not is_for_an_image:
+        built_for, here = wheel.platform_tag, f"{SYSTEM_NAMES[target.os]} for {target.arch}"
     elif target.python and not target.python_takes(wheel.build) and wheel.build.supported_pythons():
         built_for, here = f"Python {python_range([wheel.build])}", f"Python {dotted(target.python.version[:2])}"
     else:

@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from torchready.matrix.add_ons import AddOnTable, BuildRecipe
 from torchready.model.building import LocalBuild
 from torchready.model.finding import Finding, Severity
-from torchready.model.paths import parent, relative
+from torchready.model.paths import name_of, parent, relative
 from torchready.model.urls import redacted
 from torchready.resolve.add_on_supply import Supply
 from torchready.resolve.predict import predict_earlier
@@ -51,9 +51,15 @@ def check(install: PredictedInstall) -> Iterator[Finding]:
 
 
 def _is_left_to_users(install: PredictedInstall) -> bool:
-    """Tell whether a route is an extra that people choose. A library cannot say where its extras' wheels are."""
-    route = install.route
-    return route.is_opt_in or (route.root.extra is not None and any(line.published for line in route.lines))
+    """Tell whether a route is an optional part, such as an extra or requirements-flash.txt.
+
+    A library cannot say where its extras' wheels are, and a file without torch is often given options by hand.
+    """
+    route, torch = install.route, install.requirements.get("torch")
+    if route.root.extra is not None:
+        return route.is_opt_in or any(line.published for line in route.lines)
+    is_side_file = route.kind == "requirements" and name_of(route.path).lower() != "requirements.txt"
+    return is_side_file and not route.requested_by_user and (torch is None or torch.via is not None)
 
 
 def _check_add_ons(install: PredictedInstall) -> Iterator[Finding]:
