@@ -60,6 +60,7 @@ def only(sandbox, rule):
         (f"torch==2.5.1\n{wheel('unheard_of', 'cu12torch2.5cxx11abiTRUE')}", "the C++11 ABI", "built for torch 2.5.1"),
         (f"torch==2.12.0\n{wheel('unheard_of', 'cu.11.8.torch.2.12')}", "CUDA 11.8", "built for torch 2.12.0"),
         (f"--extra-index-url {INDEX}/cu126\ntorch==2.6.0+cu126\nvllm==0.8.2", "the old C++ ABI", "cu124"),
+        ("-f https://data.dgl.ai/wheels/cu121/repo.html\ntorch==2.5.1\ndgl", "torch 2.0 to 2.2.1", "has a wheel"),
         ("torch==2.5.1\ndgl==2.1.0", "torch 2.0 to 2.2.1", "for which dgl has a wheel"),
     ],
 )
@@ -212,6 +213,7 @@ def test_a_working_torch_does_not_excuse_an_add_on_that_is_still_to_come(sandbox
         (f"-f {pyg('2.4.0+cu122')}\ntorch==2.4.1\ntorch-scatter", "warning", "has no wheel of", pyg("2.4.0+cu121")),
         (f"-f {pyg('2.8.0+cu128')}\ntorch==2.8.0\nflash-attn==2.8.3", "error", "no wheel on PyPI", FLASH_28),
         ("torch==2.4.1\ntorch-scatter==2.1.2+pt24cu121", "error", "no page of wheels", pyg("2.4.0+cu121")),
+        (f"torch==2.5.1\ntorch-cluster -f {pyg('2.5.0+cu124')}", "error", "no wheel on PyPI", "a line of its own"),
         ("torch==2.8.0\nnunchaku", "warning", "unrelated project", "nunchaku-1.2.1+cu12.8torch2.8"),
         ("torch==2.8.0\nkaolin", "error", "placeholder", "torch-2.8.0_cu128.html"),
         ("torch==2.8.0\nsageattention==2.2.0", "error", "PyPI has no sageattention==2.2.0", "thu-ml/SageAttention"),
@@ -262,6 +264,17 @@ def test_a_newer_sdist_wins_over_the_wheel_on_a_page(sandbox, option, faults):
 )
 def test_a_build_that_sees_the_projects_torch_is_quiet(sandbox, files):
     assert NEEDS_WHEEL not in sandbox.given(files, TOOLKIT).findings()
+
+
+@pytest.mark.parametrize(("torch", "faults"), [("2.1.2", set()), ("2.5.1", {NEEDS_WHEEL})])
+def test_mim_finds_a_wheel_only_for_an_old_torch(sandbox, torch, faults):
+    script = f"pip install torch=={torch} 'numpy<2'\nmim install mmcv==2.1.0\n"
+    assert sandbox.given({"install.sh": script}, TOOLKIT | {"python": "3.10.4"}).faults() == faults
+
+
+def test_a_build_that_is_told_not_to_compile_needs_no_toolkit(sandbox):
+    command = "FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE pip install flash-attn --no-build-isolation"
+    assert sandbox.given({"install.sh": f"pip install torch==2.8.0\n{command}\n"}, LINUX).findings() == {}
 
 
 def test_uv_is_told_its_own_setting(sandbox):
@@ -352,13 +365,14 @@ def test_no_finding_hides_another_packages(sandbox):
         ("flash-attn", MAC, "written for CUDA, which no Mac has"),
         ("cupy-cuda12x", MAC, "written for CUDA, which no Mac has"),
         (f"flash-attn @ {FLASH_28}", MAC, "written for CUDA, which no Mac has"),
+        ("sglang", WINDOWS, "unlikely to install or run here"),
         ("mamba-ssm", WINDOWS, "under WSL"),
         ("vllm==0.11.0", WINDOWS, "never installs: https://github.com/SystemPanic/vllm-windows"),
     ],
 )
 def test_a_package_for_another_system_is_named_as_such(sandbox, line, on, words):
     sandbox.given(f"torch==2.8.0\n{line}", on)
-    assert sandbox.faults() - {"cpu-only-build"} == {PLATFORM}
+    assert sandbox.faults() - {"cpu-only-build", "dependency-conflict"} == {PLATFORM}
     assert words in only(sandbox, PLATFORM)["message"]
 
 

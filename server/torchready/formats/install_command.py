@@ -12,7 +12,15 @@ from torchready.formats.requirements_txt import invalid_line, is_index_page
 from torchready.formats.shell import UNEXPANDED, Variables, Word
 from torchready.formats.uv_variables import is_on, uv_option, variable_of, variable_options
 from torchready.model.building import BuildSettings
-from torchready.model.requirement import Installer, InstallerOption, Manifest, OptionKind, RuntimeOverride, Syntax
+from torchready.model.requirement import (
+    Installer,
+    InstallerOption,
+    Manifest,
+    OptionKind,
+    RequirementLine,
+    RuntimeOverride,
+    Syntax,
+)
 
 _OPTION_KINDS: Mapping[str, OptionKind] = {
     **dict.fromkeys(("-i", "--index-url", "--default-index"), "index-url"),
@@ -143,6 +151,7 @@ class _Command:
         # On a command line the order of the options does not matter, so put them as a file would need them.
         options.sort(key=lambda option: (option.kind != "index-url", option.kind == "requirement"))
         return manifest._replace(
+            lines=self._with_skipped_builds(manifest.lines),
             options=tuple(options),
             installer=self._installer,
             replaces=self._replaces(),
@@ -150,6 +159,16 @@ class _Command:
             with_dependencies=not self._has("--no-deps", "--no-dependencies"),
             building=self._building(),
         )
+
+    def _with_skipped_builds(self, lines: tuple[RequirementLine, ...]) -> tuple[RequirementLine, ...]:
+        """Mark the packages that are told not to compile, as flash-attn is by FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE."""
+        names = [
+            name for name, value in self._variables.items() if name.endswith("_SKIP_CUDA_BUILD") and value == "TRUE"
+        ]
+        first_words = {name.partition("_")[0].lower() for name in names}
+        if not first_words:
+            return lines
+        return tuple(line._replace(prebuilt=line.name.partition("-")[0] in first_words) for line in lines)
 
     def as_conda(self) -> Manifest:
         channels = [InstallerOption("channel", name) for name in self._values("-c", "--channel")]

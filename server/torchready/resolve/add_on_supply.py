@@ -106,7 +106,16 @@ class _Suppliers:
             return self._from_page(supply, *pages[0])
         if pages or self._may_be_elsewhere(name):
             return supply
-        return self._from_pypi(supply)
+        return self._by_mim(supply) if self._route.building.by_mim else self._from_pypi(supply)
+
+    def _by_mim(self, supply: Supply) -> Supply:
+        """Follow `mim install`, which adds OpenMMLab's page for the torch that is there."""
+        candidate = self._prediction.selected.get("torch")
+        if candidate is None or "torch" not in self._prediction.inherited:
+            return supply
+        torch, platform = candidate.build, self._target.platform
+        lack = self._table.lack_of_wheel(supply.name, supply.release, torch.release, torch.variant, platform)
+        return self._from_pypi(supply._replace(lack_of_wheel=lack)) if lack else supply
 
     def _release_of(self, requirement: MergedRequirement) -> str | None:
         name = requirement.name
@@ -184,8 +193,6 @@ class _Suppliers:
         sources = self._prediction.sources
         if not sources.has_pypi:
             return supply._replace(kind="unknown")
-        if self._route.building.by_mim and supply.option is None:
-            return supply
         if lack := self._table.not_on_pypi(supply.name, self._target.platform):
             if lack.on_torch_index and any(backend_of(source.directory).judges_builds for source in sources.pytorch):
                 return supply

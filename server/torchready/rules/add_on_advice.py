@@ -72,6 +72,8 @@ def take_wheel(wheel: AddOnWheel, install: PredictedInstall) -> str:
     requirement = f"{wheel.name}=={wheel.release}+{wheel.label}" if wheel.needs_label else f"{name} for {torch}"
     if any(option.value == wheel.page for option in install.route.options):
         return f"Pin {requirement if wheel.needs_label else f'{wheel.name}=={wheel.release}'}, which that page has."
+    if any(wheel.page in meant for line in install.route.bad_lines for meant in line.rewritten):
+        return f"pip ignores -f on a requirement's line, so give it a line of its own: -f {wheel.page}"
     if install.route.root.locks:
         return f"Take {requirement} from its makers' page, as its source: {wheel.page}"
     return f"Take {requirement} from its makers' page: -f {wheel.page}"
@@ -101,6 +103,7 @@ def other_builders(context: RuleContext, name: str, torch: StackPackage | None, 
 
 
 def sentences(*parts: str | None) -> str:
+    """Join the parts that are there, each with a capital first letter."""
     return " ".join(f"{part[0].upper()}{part[1:]}" for part in parts if part)
 
 

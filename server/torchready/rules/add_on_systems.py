@@ -10,12 +10,16 @@ from torchready.rules.add_on_advice import add_on_finding, is_installed, other_b
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
 
+_FAR_FUTURE = "9999"
+
 
 def system_limit(line: RequirementLine, install: PredictedInstall) -> SystemLimit | None:
     """Return the systems that have the release which a line brings."""
     table, requirement = AddOnTable(install.matrix), MergedRequirement(line.name, str(line.specifier))
-    other = install.others.get(line.name)
-    release = requirement.exact or (other.release if other else None)
+    # The release that an installer falls back on, for want of a newer one here, is not the one that is meant.
+    release = requirement.exact
+    if release is None and not requirement.admits(_FAR_FUTURE) and (other := install.others.get(line.name)):
+        release = other.release
     lack = table.not_on_pypi(line.name, install.target.platform)
     if lack and not line.url and release is None:
         # Without a floor, the name brings whatever PyPI has under it.
@@ -29,14 +33,15 @@ def for_another_system(rule: str, line: RequirementLine, install: PredictedInsta
     limit, target = system_limit(line, install), install.target
     assert limit is not None
     marker = f"limit it to {listed(SYSTEM_NAMES[system] for system in limit.systems)} with a marker"
+    effect = "it is unlikely to install or run here" if is_doubtful(limit.evidence) else "the install will fail"
     if target.os == "macos" and limit.needs_cuda:
         fact = f"{line.name} is written for CUDA, which no Mac has, so it cannot be installed here."
         advice = sentences(f"{marker}.")
     elif target.os == "windows":
-        fact = f"{line.name} is published for Linux and not for Windows, so the install will fail."
+        fact = f"{line.name} is published for Linux and not for Windows, so {effect}."
         advice = sentences(f"Run the project under WSL, or {marker}.", other_builders(install, line.name, None))
     else:
-        fact = f"{line.name} is not published for {SYSTEM_NAMES[target.os]}, so the install will fail."
+        fact = f"{line.name} is not published for {SYSTEM_NAMES[target.os]}, so {effect}."
         advice = sentences(f"{marker}.")
     severity: Severity = "warning" if is_doubtful(limit.evidence) else "error"
     if install.route.is_opt_in or is_installed(install, line.name) or line.name in install.route.supplied_elsewhere:

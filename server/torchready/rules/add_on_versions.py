@@ -98,6 +98,10 @@ def _predicted_fault(install: PredictedInstall, supply: Supply, beside: list[Sup
         return VersionFault(name, severity, _fact(subject_of(supply), misfit), _DO_WITHOUT, span)
     if supply.kind == "pypi" and supply.release:
         return _fault_of_pypi_wheel(install, supply, torch)
+    if supply.is_wheel and supply.option and supply.release and not supply.tag.torch:
+        # DGL's older pages name only a CUDA, and their wheels are likely to be for the same torch as PyPI's.
+        fault = _fault_of_pypi_wheel(install, supply, torch)
+        return fault._replace(severity="warning") if fault and fault.severity == "error" else None
     # For a package with a CUDA of its own, a label without a torch is no matter of this rule's.
     is_about_torch = supply.tag.torch or AddOnTable(install.matrix).makers(name).checks_cuda
     if not supply.is_wheel or not is_about_torch or not (misfit := misfit_of_tag(name, supply.tag, torch, install)):

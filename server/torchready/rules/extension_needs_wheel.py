@@ -104,7 +104,8 @@ def _built(install: PredictedInstall, supply: Supply) -> Finding | None:
         fact = f"{cause} But {fault.clause}."
         severity = "warning" if severity == "error" and supply.lack_of_wheel == "inferred" else severity
     else:
-        origin = "comes from a repository" if supply.url else "has no wheel on PyPI"
+        where = "for this torch" if supply.lack_of_wheel else "on PyPI"
+        origin = "comes from a repository" if supply.url else f"has no wheel {where}"
         fact = f"{subject_of(supply)} {origin}, and {fault.clause}."
     argument = redacted(supply.url) if supply.url else f"{supply.name}{supply.specifier}"
     return _finding(supply, severity, fact, _advice(install, supply, builder.advice(supply.name, _quoted(argument))))
