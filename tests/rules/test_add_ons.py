@@ -56,6 +56,7 @@ def only(sandbox, rule):
             "cu121/torch2.3/index.html",
         ),
         ("-f https://whl.natten.org\ntorch==2.10.0\nnatten==0.21.5+torch290cu128", "torch 2.9", "+torch2100cu128"),
+        (f"torch==2.9.1\n{FLASH_28}", "torch 2.8", FLASH_28.replace("torch2.8", "torch2.9")),
         (f"torch==2.8.0\n{wheel('unheard_of', 'pt24cu121')}", "torch 2.4", "pin torch 2.4"),
         (f"torch==2.5.1\n{wheel('unheard_of', 'cu12torch2.5cxx11abiTRUE')}", "the C++11 ABI", "built for torch 2.5.1"),
         (f"torch==2.12.0\n{wheel('unheard_of', 'cu.11.8.torch.2.12')}", "CUDA 11.8", "built for torch 2.12.0"),

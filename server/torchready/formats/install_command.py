@@ -162,10 +162,8 @@ class _Command:
 
     def _with_skipped_builds(self, lines: tuple[RequirementLine, ...]) -> tuple[RequirementLine, ...]:
         """Mark the packages that are told not to compile, as flash-attn is by FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE."""
-        names = [
-            name for name, value in self._variables.items() if name.endswith("_SKIP_CUDA_BUILD") and value == "TRUE"
-        ]
-        first_words = {name.partition("_")[0].lower() for name in names}
+        switched_on = [name for name, value in self._variables.items() if value == "TRUE"]
+        first_words = {name.partition("_")[0].lower() for name in switched_on if name.endswith("_SKIP_CUDA_BUILD")}
         if not first_words:
             return lines
         return tuple(line._replace(prebuilt=line.name.partition("-")[0] in first_words) for line in lines)

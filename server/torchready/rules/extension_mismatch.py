@@ -69,8 +69,7 @@ def _check_predicted(install: PredictedInstall) -> Iterator[Finding]:
     from torchready.rules.add_on_versions import predicted_faults
 
     for package, severity, fact, advice, span in predicted_faults(install):
-        if not _has_known_issue(install, package, of_loading=True):
-            yield Finding(NAME, severity, fact, advice or "", span, data=FindingData(package=package))
+        yield Finding(NAME, severity, fact, advice or "", span, data=FindingData(package=package))
 
 
 def _check_installed(context: InstalledEnvironment) -> Iterator[Finding]:
@@ -109,9 +108,8 @@ def _by_versions(context: InstalledEnvironment) -> Iterator[Finding]:
     from torchready.rules.add_on_versions import installed_faults
 
     for fault in installed_faults(context, names):
-        if not _has_known_issue(context, fault.package, of_loading=True):
-            cure = by_hand(fault.advice) if fault.advice else another_build(context, fault.package)
-            yield package_finding(context, NAME, fault.severity, fault.package, fault.fact, cure)
+        cure = by_hand(fault.advice) if fault.advice else another_build(context, fault.package)
+        yield package_finding(context, NAME, fault.severity, fault.package, fault.fact, cure)
 
 
 def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Finding:
@@ -189,9 +187,6 @@ def _failed_last_test(context: InstalledEnvironment, result: AddOnResult) -> Fin
     return package_finding(context, NAME, "warning", name, fact, cure)
 
 
-def _has_known_issue(context: RuleContext, name: str, *, of_loading: bool = False) -> bool:
-    """Tell whether a known issue is reported for a package. Its row says more than the binary or the label does."""
-    return any(
-        finding.fails and name in issue.packages and (issue.predicts_load_failure or not of_loading)
-        for issue, finding in known_issue.matches(context)
-    )
+def _has_known_issue(context: InstalledEnvironment, name: str) -> bool:
+    """Tell whether a known issue is reported for a package. Its row says more than the binary does."""
+    return any(finding.fails and name in issue.packages for issue, finding in known_issue.matches(context))
