@@ -79,6 +79,16 @@ def take_wheel(wheel: AddOnWheel, install: PredictedInstall) -> str:
     return f"Take {requirement} from its makers' page: -f {wheel.page}"
 
 
+def another_torch_may_help(install: PredictedInstall, package: str) -> bool:
+    """Tell whether the matrix knows of wheels of an add-on for some torch, and its line could take them."""
+    table, platform = AddOnTable(install.matrix), install.target.platform
+    return any(
+        table.wheel_groups(package, platform) or table.built_for(package, platform)
+        for supply in supplies(install)
+        if supply.name == package and not (supply.kind == "source" and supply.url)
+    )
+
+
 def move_to_wheel(context: RuleContext, name: str) -> str | None:
     """Say in a clause which versions to move to, so that an add-on has a wheel."""
     if context.environment is None and not context.requirements:
