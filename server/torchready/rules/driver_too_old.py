@@ -38,7 +38,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
         return
     fact = f"{context.subject()} {describe_gap(context, gap)}, so CUDA {'will' if gap.certain else 'may'} not start."
     advice = recommendation(context, instead=driver_update(context, gap))
-    yield context.misfit(NAME, "error" if gap.certain else "warning", fact + _built_for_same_cuda(context), advice)
+    yield context.finding(NAME, "error" if gap.certain else "warning", fact + _built_for_same_cuda(context), advice)
 
 
 def describe_gap(context: RuleContext, gap: DriverGap) -> str:
