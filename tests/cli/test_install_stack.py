@@ -153,3 +153,20 @@ def test_a_uv_project_without_a_lock_gets_the_release_that_it_lost(shop, lost):
     (site_packages(shop.venv) / lost).unlink()
     done = shop.install("--yes")
     assert (done.returncode, shop.holds()) == (0, {"torch": "2.8.0"}), done.stdout + done.stderr
+
+
+def test_a_sync_fetches_a_listed_add_on_again_for_the_new_torch(sandbox):
+    files = {
+        "pyproject.toml": '[project]\nname = "a"\nversion = "1"\nrequires-python = ">=3.10"\n'
+        'dependencies = ["torch==2.8.0", "torch-scatter"]\n'
+        '[tool.uv]\nfind-links = ["https://data.pyg.org/whl/torch-2.8.0+cu128.html"]\n'
+    }
+    plan = plan_of(sandbox, files, LINUX, {"torch": "2.5.1+cu124", "torch-scatter": "2.1.2+pt25cu124"})
+    assert "Install the project's wheel of torch-scatter in place of torch-scatter 2.1.2+pt25cu124" in plan
+    assert not [line for line in plan if "compile" in line]
+
+
+def test_the_library_that_the_edit_adds_for_a_runtime_comes_along(sandbox):
+    plan = plan_of(sandbox, "torch==2.14.1\nfaster-whisper\n", LINUX, {})
+    [added] = [line[1:].partition("; ")[0].split()[0] for line in plan if line.startswith("+nvidia-")]
+    assert added in installs(plan)

@@ -67,7 +67,8 @@ def builds_beside_predicted(route: RouteResult, environment: InstalledEnvironmen
     """Choose for the torch that the route's own installer brings, as it does from a lock."""
     request = _request_of(route, environment, ())
     predicted = _as_predicted(request, route)
-    if predicted is None or _solve_within_pins(predicted, environment) is None:
+    solution = _solve_within_pins(predicted, environment) if predicted else None
+    if predicted is None or solution is None or solution.torch.variant != route.selected["torch"].build.variant:
         return ChosenBuilds({}, on_pypi=False)
     return _first_choice([predicted], predicted, route, environment)
 

@@ -55,8 +55,9 @@ class Following:
             if name in self._add_ons and name not in moving and not is_there:
                 advice = fault.advice if (fault := self._fault_in_files(name)) else ""
                 yield f"No wheel of {name} is known for this torch, so it is not installed. {advice}".rstrip()
-            elif is_there and name not in moving and choice.runtime != "fits":
-                yield f"{with_version(self._installed, name)} is for another CUDA than this torch, and is mended next."
+            elif is_there and name not in moving and choice.runtime != "fits" and "torch" in changed:
+                package = with_version(self._installed, name)
+                yield f"{package} is built for another CUDA. If it lacks a library afterwards, a further plan follows."
 
     def _searches_for_companions(self) -> Iterator[WheelSearch]:
         """Move the installed companions that the project does not list, which uv and Poetry leave alone."""

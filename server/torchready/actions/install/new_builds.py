@@ -3,12 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from torchready.actions.install.changed_lines import as_requirements, changed_by_edit, needed_by_choice
-from torchready.actions.install.choice import (
-    ChosenBuilds,
-    builds_beside_predicted,
-    choose_builds,
-    without_what_works,
-)
+from torchready.actions.install.choice import ChosenBuilds, builds_beside_predicted, choose_builds, without_what_works
 from torchready.actions.install.dependents import Dependent, broken_dependents, find_dependents
 from torchready.actions.install.diagnosis import Diagnosis, installed_environment
 from torchready.actions.install.following import Following
@@ -18,15 +13,14 @@ from torchready.actions.install.repair_request import RepairBuilder
 from torchready.actions.install.repairs import remaining_repair
 from torchready.actions.install.request import RequestBuilder, caps_numpy, is_installed, packages_to_reinstall
 from torchready.actions.install.syncing import plan_sync, steered
-from torchready.actions.install.target_environment import (
-    why_new_venv,
-)
+from torchready.actions.install.target_environment import why_new_venv
 from torchready.actions.transaction.inspection import install_command
 from torchready.actions.transaction.project_tools import SyncRequest
 from torchready.check.route import RouteResult, check_route
 from torchready.fixes.regression import build_fault
 from torchready.fixes.relock import outdated_locks
 from torchready.resolve.requirements import MergedRequirement
+from torchready.rules.add_on_advice import supplies
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.registry import rule_of
 from torchready.session.session import Session
@@ -65,19 +59,28 @@ def with_sync(
         choice = _choose(plan, installed, dependents, None)
         if (sync := steered(sync, route, choice)) is None:
             return None
+    return _with_choice_of_sync(plan, sync, choice, dependents, project_rules(route, context, session))
 
+
+def _with_choice_of_sync(
+    plan: InstallPlan, sync: SyncRequest, choice: ChosenBuilds, dependents: Sequence[Dependent], rules: ProjectRules
+) -> InstallPlan:
+    """Add the sync, with what the tool must install afresh, and what follows it."""
+    context, route = plan.context, plan.route
+    assert route is not None
     builds = {name: candidate.build for name, candidate in route.selected.items()}
     if not route.route.locked:
         builds |= {name: build for name, build in choice.builds.items() if name in builds}
-    rules = project_rules(route, context, session)
-    sync = _with_repair_of_sync(sync._replace(reinstall=packages_to_reinstall(route, builds, context)), plan, rules)
-    plan = _with_stranded(plan._replace(sync=sync, builds=builds), choice, torch_changes="torch" in sync.reinstall)
     new_builds = {name: build for name, build in choice.builds.items() if not is_installed(build, context)}
-    # The tool sees to the demands of what the project lists.
-    unlisted = [
-        dependent for dependent in dependents if dependent.compiled or dependent.name not in route.install.others
-    ]
-    return _with_following(plan, rules, choice, broken_dependents(unlisted, new_builds, caps_numpy=False))
+    broken = broken_dependents(dependents, new_builds, caps_numpy=False)
+    # The tool sees to the demands of what the project lists, but one version may be the wheel for any torch.
+    broken = [dependent for dependent in broken if dependent.compiled or dependent.name not in route.install.others]
+    as_wheels = [supply.name for supply in supplies(route.install) if supply.is_wheel]
+    add_ons = [dependent.name for dependent in broken if dependent.name in as_wheels]
+    sync = sync._replace(reinstall=[*packages_to_reinstall(route, builds, context), *add_ons])
+    plan = plan._replace(sync=_with_repair_of_sync(sync, plan, rules), builds=builds)
+    plan = _with_stranded(plan, choice, torch_changes="torch" in sync.reinstall)
+    return _with_following(plan, rules, choice, broken)
 
 
 def _with_repair_of_sync(sync: SyncRequest, plan: InstallPlan, rules: ProjectRules) -> SyncRequest:

@@ -79,6 +79,9 @@ def _package_lines(plan: InstallPlan) -> Iterator[str]:
         yield f"Install  {text}"
     for name in _reinstalled(plan):
         yield f"Install  {name}=={installed[name].version} (a reinstall{_why_reinstalled(name, plan)})"
+    for package in plan.broken_dependents if plan.sync else ():
+        if (name := package.partition(" ")[0]) in plan.changed and name not in new_packages:
+            yield f"Install  the project's wheel of {name} in place of {package}"
     for text in plan.request.optional:
         yield f"Install  {text}, if the project's sources have it"
     for search in plan.searches:
