@@ -65,7 +65,7 @@ def test_a_demand_holds_although_torch_is_gone(sandbox):
 
 def test_a_working_torch_is_not_exchanged_for_the_cuda_that_a_runtime_prefers(sandbox):
     plan = plan_of(sandbox, "torch\ntorchvision\n", LINUX, {"torch": "2.14.1+cu130", "ctranslate2": "4.6.3"})
-    assert [text.partition("=")[0] for text in installs(plan)] == ["torchvision"]
+    assert [text.partition("=")[0] for text in installs(plan)] == ["torchvision", "nvidia-cublas-cu12"]
 
 
 def test_a_listed_dependent_moves_with_a_pinned_torch(sandbox):
@@ -170,3 +170,11 @@ def test_the_library_that_the_edit_adds_for_a_runtime_comes_along(sandbox):
     plan = plan_of(sandbox, "torch==2.14.1\nfaster-whisper\n", LINUX, {})
     [added] = [line[1:].partition("; ")[0].split()[0] for line in plan if line.startswith("+nvidia-")]
     assert added in installs(plan)
+
+
+def test_the_plan_has_the_edit_and_the_wheel_that_fix_writes_for_an_add_on(sandbox):
+    plan = plan_of(sandbox, "torch\nflash-attn\n", LINUX, {})
+    written = sandbox.fix("--change-versions").text().splitlines()
+    assert [line[1:] for line in plan if line.startswith("+") and not line.startswith("+++")] == written
+    [wheel] = [line.split()[3] for line in plan if line.startswith("Install flash-attn @")]
+    assert wheel in sandbox.text()

@@ -12,6 +12,7 @@ from torchready.actions.install.request import RequestBuilder, is_installed
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.model.finding import Finding
 from torchready.model.urls import file_name
+from torchready.resolve.add_on_wheels import is_tied_to_torch
 from torchready.resolve.requirements import merged_requirement
 from torchready.resolve.stack import Stack, package_of
 from torchready.rules.installed import InstalledEnvironment
@@ -77,8 +78,16 @@ class Following:
         names = [dependent.name for dependent in self._broken if dependent.compiled]
         if self._is_sync:
             return [name for name in names if name not in self._listed]
-        tied = [name for name, choice in self._choice.others.items() if choice.is_tied]
-        return [*names, *(name for name in tied if name in self._listed and name not in self._rules.installed)]
+        missing = self._listed - self._rules.installed.keys()
+        others = [choice for choice in self._choice.others.values() if choice.name in missing]
+        return [*names, *(choice.name for choice in others if choice.is_tied or self._names_wheel(choice.name))]
+
+    def _names_wheel(self, name: str) -> bool:
+        """Tell whether the project takes an add-on by the URL of a wheel, against which a check has nothing."""
+        url = merged_requirement(name, self._rules.lines).url
+        if url is None or not file_name(url).endswith(".whl") or self._fault_in_files(name):
+            return False
+        return name in self._rules.installed or is_tied_to_torch(name, self._rules.context.matrix)
 
     def _search_for_add_on(self, name: str) -> WheelSearch | None:
         request = self._request_for_add_on(name)
@@ -91,8 +100,7 @@ class Following:
 
     def _request_for_add_on(self, name: str) -> InstallRequest | None:
         builder = RepairBuilder(self._rules)
-        url = merged_requirement(name, self._rules.lines).url
-        if url and file_name(url).endswith(".whl") and not self._fault_in_files(name):
+        if self._names_wheel(name):
             return builder.for_add_on(name)
         package, choice = self._rules.installed.get(name), self._choice.others.get(name)
         # What was built from a repository or a folder may hold its user's own changes.

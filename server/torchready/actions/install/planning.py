@@ -126,7 +126,8 @@ def _edit_files(session: Session, route: RouteResult | None) -> Fixed:
             return False
         rule = rule_of(finding)
         # The fix for an add-on or a runtime may be another torch, which must be the one that is installed.
-        return rule.install_edits or rule.stage is Stage.ADD_ONS or is_fault_of_torch(finding, current.install)
+        is_of_add_on = rule.stage in (Stage.ADD_ONS, Stage.BUILDS)
+        return rule.install_edits or is_of_add_on or is_fault_of_torch(finding, current.install)
 
     return apply_fixes(session, change_versions=True, only=would_come_back)
 
