@@ -3,6 +3,7 @@
 export const STATUS = "torchready/status";
 export const SET_ENVIRONMENT = "torchready/setEnvironment";
 export const REFRESH = "torchready.refresh";
+export const ASK_INDEX = "torchready.askIndex";
 export const SHOW_COMMAND = "torchready.showCommand";
 
 export interface Row {

@@ -6,7 +6,7 @@ import { CrashCounter } from "./crashCounter";
 import type { Health } from "./health";
 import type { Bundle } from "./host/bundle";
 import type { Host } from "./host/search";
-import { REFRESH, SET_ENVIRONMENT, STATUS, type Status } from "./protocol";
+import { ASK_INDEX, REFRESH, SET_ENVIRONMENT, STATUS, type Status } from "./protocol";
 import type { Environments } from "./python/environments";
 
 const START_SECONDS = 90;
@@ -58,6 +58,15 @@ export class Server {
     await this.run?.client
       .sendRequest(ExecuteCommandRequest.type, { command: REFRESH, arguments: [] })
       .catch((error) => this.log.warn(`The server did not refresh: ${error}`));
+  }
+
+  /** Has the server ask the package index about a folder's packages. It shows the progress and the outcome itself. */
+  async askIndex(place: vscode.Uri): Promise<void> {
+    await this.queue;
+    if (!this.run) {
+      throw new Error("The server is not running. The log says why.");
+    }
+    await this.run.client.sendRequest(ExecuteCommandRequest.type, { command: ASK_INDEX, arguments: [`${place}`] });
   }
 
   sendEnvironments(): void {

@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { plainMessage } from "../text";
 import { showActions } from "./actions";
+import { checkOnline } from "./checkOnline";
 import { chooseServerPython, selectEnvironment } from "./configure";
 import { copyMachineFile, explainError, explainTerminalError, showReport } from "./readOnly";
 import { fixInstall, showBuildSteps, updateMatrix, verifyGpu } from "./runPrograms";
@@ -28,6 +29,7 @@ const HANDLERS: Record<string, Handler> = {
   copyMachineFile: withServer(copyMachineFile),
   updateMatrix: withServer(updateMatrix),
   checkAgain: withServer(({ server }) => server.refresh()),
+  checkOnline: withServer(checkOnline),
   chooseServerPython,
   showActions,
   restartServer: ({ server }) => server.restart(),

@@ -8,6 +8,7 @@ from pygls.capabilities import get_capability
 from torchready.check.report import Report
 from torchready.fixes.silence import silencing
 from torchready.formats.file_names import is_script
+from torchready.lsp.online import online_action
 from torchready.lsp.publishing import diagnostic, path_of_environment
 from torchready.lsp.state import Server, notebook_of
 from torchready.model.encoding import has_kept_bytes, not_utf8
@@ -29,6 +30,8 @@ async def code_actions(server: Server, params: types.CodeActionParams) -> list[t
         for finding in _findings_at(session, path, params.range):
             for action in _actions(server, session, finding, path):
                 by_title.setdefault(action.title, action)
+        if online := online_action(server, session, path, params.range):
+            by_title.setdefault(online.title, online)
     return list(by_title.values())
 
 

@@ -18,9 +18,15 @@ class ClientOptions(NamedTuple):
     env: str | None = None
     environments: Mapping[str, str | None] = {}
     """The environment for each workspace folder's URI. These come before `env`."""
-    trusted: bool = False
+    trusted: bool | None = None
+    """None from a client that has no notion of trust."""
     editor_commands: bool = False
     """Whether the client has commands of its own for install, verify and doctor."""
+
+    @property
+    def may_go_online(self) -> bool:
+        """Whether the user may have the server contact the indexes that the workspace's files name."""
+        return self.trusted is not False
 
     def worded(self, message: str) -> str:
         """Return a message as this client's user should read it."""
@@ -46,7 +52,7 @@ def parse_options(given: object) -> tuple[ClientOptions, list[str]]:
         machine=values.get("machine"),
         env=values.get("env"),
         environments={uri: path for uri, path in values.get("environments", {}).items() if isinstance(path, str)},
-        trusted=values.get("trusted", False),
+        trusted=values.get("trusted"),
         editor_commands=values.get("editorCommands", False),
     )
     return options, complaints

@@ -10,7 +10,7 @@ from typing import Any
 
 from lsprotocol import types
 
-from torchready.lsp import code_actions, insights, notebooks
+from torchready.lsp import code_actions, insights, notebooks, online
 from torchready.lsp.lifetime import end_with
 from torchready.lsp.options import from_folder, parse_options
 from torchready.lsp.positions import path_of, with_changes
@@ -132,6 +132,7 @@ def create_server() -> Server:
         server.feature(method, options)(handler)
     server.command(REFRESH)(_refresh)
     server.command(code_actions.SHOW_COMMAND)(code_actions.show_command)
+    server.command(online.ASK_INDEX)(online.ask_index)
     return server
 
 

@@ -64,6 +64,7 @@ class Server(LanguageServer):
         self.versions: dict[str, int] = {}
         """The client's number for each of those texts."""
         self.publisher = Publisher(self, self.uris, self.texts, self.versions, self.owner)
+        self.is_asking_index = False
         self._unchecked_edits: dict[Folder, set[str]] = {}
         self._machine_file: str | None = None
         self._machine: PendingMachine | None = None

@@ -18,6 +18,7 @@ _EDITOR_TITLES = {
     "doctor": '"Show Report"',
     "doctor --build": '"Show Build Steps"',
     "matrix update": '"Update Build Data"',
+    "check --online": '"Check Online"',
     "check": "VS Code's Problems view",
     "fix": "A quick-fix",
 }
