@@ -113,6 +113,7 @@ def package_being_built(text: str, position: int, modules: Modules) -> Suspect |
     """Return the package whose build failed, if the text is an installer's."""
     for pattern in _FAILED_BUILDS:
         if named := pattern.search(text):
+            # uv names a project without metadata by its address.
             return Suspect((canonicalize_name(named[1]),)) if named[1] != "file" else None
     if not _SIGN_OF_BUILD.search(text):
         return None
