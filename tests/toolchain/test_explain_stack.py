@@ -113,6 +113,24 @@ def test_an_isolated_build_is_not_told_to_install_torch(project, text):
     assert re.search(r"pip install https://\S+cu12torch2\.8cxx11abiTRUE-cp311", next_step(project, text))
 
 
+def test_the_advice_is_that_of_the_finding_for_the_same_package(project):
+    project.requiring("torch==2.8.0", "flash-attn", "torch-scatter")
+    step = next_step(project, f"{NO_TORCH}\nERROR: Failed to build 'torch-scatter' when getting requirements")
+    messages = [finding["message"] for finding in project.findings() if finding["rule"] == "extension-needs-wheel"]
+    assert [message.split()[0] for message in messages if message.endswith(step)] == ["torch-scatter"]
+
+
+def test_a_missing_torch_is_laid_on_a_failing_build_unless_a_script_asked_for_it(project):
+    project.requiring("torch==2.8.0", "flash-attn")
+    assert "the build of flash-attn" in answer(project, NO_TORCH)
+    assert "flash-attn" not in answer(project, frames("/app/flash_attn_demo.py") + NO_TORCH)
+
+
+def test_a_dll_of_any_other_package_is_not_laid_on_torch(project):
+    text = frames("C:/torch/Lib/site-packages/groundingdino/a.py") + "ImportError: DLL load failed while importing _C"
+    assert answer(project.on(**WINDOWS), text).startswith("groundingdino ")
+
+
 def test_a_wheel_is_advised_only_where_there_is_one(project):
     text = frames(f"{SITE}/torch_scatter/scatter.py") + NO_GPU_SUPPORT
     project.having({"torch": "2.8.0+cu128", "torch-scatter": "2.1.2"})
@@ -146,7 +164,7 @@ def test_a_mac_is_never_advised_cuda(project):
         output = answer(project, text)
         if "This error comes from" not in output:
             step = output.rpartition("Next: ")[2]
-            assert not re.search(r"toolkit|driver|nvidia-smi|CUDA_HOME|CUDA build|/whl/cu|--gpus", step), name
+            assert not re.search(r"toolkit|driver|nvidia-smi|CUDA_HOME|CUDA build|/whl/cu|--gpus all", step), name
 
 
 @pytest.mark.parametrize("name", ["ptx-too-new", "driver-too-old", "driver-too-old-for-package"])

@@ -69,7 +69,7 @@ def _environment_facts(environment: Environment) -> dict[str, str | None]:
         if package := environment.packages.get(name):
             facts[name] = package.runtime_version or package.version
     if torch := environment.packages.get("torch"):
-        facts |= {"build": _built_for(torch), "torch_cuda": torch.cuda}
+        facts |= {"has_torch": "yes", "build": _built_for(torch), "torch_cuda": torch.cuda}
     return facts
 
 

@@ -90,7 +90,7 @@ def parse_errors(data: Any) -> Errors:
 
 
 def _known_error(row: Any, shared_cases: Any) -> KnownError:
-    cases = []
+    cases: list[Any] = []
     for case in row.get("cases", ()):
         cases += shared_cases[case] if isinstance(case, str) else [case]
     return KnownError(

@@ -62,8 +62,8 @@ def _may_cause(finding: Finding, scene: Scene, facts: Mapping[str, str], text: s
         return True
     if suspect and scene.are_related(package, suspect):
         return True
-    # Elsewhere in a traceback a package is only on the way to the one at fault.
-    may_be_any = suspect is None or "release" in facts
+    # Other packages in a traceback are only on the way to the one at fault. A conflict of releases has two sides.
+    may_be_any = (suspect is None or "release" in facts) and rule_of(finding).stage is not Stage.BUILDS
     return may_be_any and (package.replace("-", "_") in text.lower().replace("-", "_") or _lacks(package, scene, facts))
 
 

@@ -20,6 +20,7 @@ from torchready.model.finding import Finding
 from torchready.model.machine import Machine, System
 from torchready.resolve.stack import StackPackage
 from torchready.rules.context import RuleContext
+from torchready.rules.registry import Stage, rule_of
 from torchready.session.session import Session
 
 _WORDS_OF_ONE_SYSTEM: dict[System, str] = {
@@ -77,7 +78,7 @@ class Scene(NamedTuple):
             python=target.python, gpus=target.gpus or target.machine.gpus, jetson=target.jetson, arch=target.arch
         )
         facts = known_facts(machine, self.environment) | self._torch_facts() | dict(sighting.captured)
-        if suspect := sighting.suspect or self._lacking(facts.get("library")):
+        if suspect := sighting.suspect or self._lacking(facts.get("library")) or self._failing_build(sighting):
             listed = [name for install in self.installs for name in install.others]
             facts |= suspect_facts(suspect, self.environment, listed)
         if package := facts.get("package"):
@@ -98,11 +99,22 @@ class Scene(NamedTuple):
                 return Suspect((package.name,))
         return None
 
+    def _failing_build(self, sighting: Sighting) -> Suspect | None:
+        """Return the package whose build is known to fail, for an error that no frame of a program leads to."""
+        if sighting.callers or "build" not in sighting.error.blame:
+            return None
+        for finding in self.findings:
+            is_of_build = finding.rule in sighting.error.rules and rule_of(finding).stage is Stage.BUILDS
+            if is_of_build and finding.severity == "error" and finding.data.package:
+                return Suspect((finding.data.package,))
+        return None
+
     def _torch_facts(self) -> dict[str, str]:
         torch = self.torch
         if torch is None:
             return {}
-        facts = {} if self.environment else {"torch": str(torch).removeprefix("torch ")}
+        is_installed = self.environment is not None and "torch" in self.environment.packages
+        facts = {} if is_installed else {"torch": str(torch).removeprefix("torch ")}
         if triton := self._triton_for(torch):
             name, versions = triton
             facts["triton_for_torch"] = f"{name}{versions}"
