@@ -14,7 +14,6 @@ _UNSEEN = {
     "gpus": "GPU",
     "python": "of that version",
     "toolkit": "that it found",
-    "built_for": "of another series",
     "vc_runtime": "an older one",
 }
 """What stands in a known issue's text for the values of a set-up that is not this one."""
