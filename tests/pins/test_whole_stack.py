@@ -89,6 +89,16 @@ def test_a_fix_that_makes_a_package_fall_back_says_so_on_its_line(sandbox):
     assert "unsloth<=" in sandbox.text()
 
 
+def test_a_torch_with_a_known_issue_beside_a_dependent_is_not_advised(sandbox):
+    sandbox.given("whisperx==3.4.3\n", WINDOWS)
+    assert "Take torch 2.8.0+cu" in sandbox.finding("cpu-only-build")["message"]
+
+
+def test_a_release_that_does_not_bring_torch_is_no_cure(sandbox):
+    message = sandbox.given("sglang\n", machine("linux", "V100", "470.256.02")).finding("driver-too-old")["message"]
+    assert "Update the driver to 525.60.13 or newer, then take torch 2.9.1+cu126 with sglang 0.5.10" in message
+
+
 def test_the_cuda_major_that_a_runtime_fits_is_preferred(sandbox):
     assert sandbox.given("torch==2.11.0\n", WINDOWS).fix().predicted()["torch"] == "2.11.0+cu130"
     sandbox.given("torch==2.11.0\nfaster-whisper\n", WINDOWS).fix()

@@ -26,10 +26,23 @@ class Draft:
         self.route: Route = project.route(route_key)
         self.originals = originals
         """Each edited document as it was before the first edit, by path."""
+        self.installs_elsewhere: dict[tuple[str, str], PredictedInstall] = {}
+        """What the regression checks have predicted for these files, by route and platform."""
+        self._results: dict[tuple[str, int], tuple[CheckContext, RouteResult]] = {}
 
     @cached_property
     def result(self) -> RouteResult:
         return check_route(self.route, self.context)
+
+    def result_of(self, route: Route, context: CheckContext) -> RouteResult:
+        """Check any route of these files on any machine, once however often it is asked."""
+        if route.key == self.route.key and context is self.context:
+            return self.result
+        # A context is too large to hash. It is kept, so that no other can get its id.
+        key = route.key, id(context)
+        if key not in self._results:
+            self._results[key] = context, check_route(route, context)
+        return self._results[key][1]
 
     @cached_property
     def faults(self) -> Counter[str]:

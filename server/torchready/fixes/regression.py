@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torchready.backends.registry import UNKNOWN, backend_named
 from torchready.backends.target import platform_target
-from torchready.check.route import RouteResult, check_route
+from torchready.check.route import RouteResult
 from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes.draft import Draft
 from torchready.fixes.editable import is_user_configuration, is_user_option
@@ -49,14 +49,12 @@ class RegressionCheck:
         self._other_machines = other_machines
         self._machines = [start.context, *other_machines]
         self._keep_releases = keep_releases
-        self._installs_before: dict[tuple[str, str], PredictedInstall] = {}
-        self._worked_before: dict[tuple[str, int], bool] = {}
         self._installed_nothing = any(RULES[name].hides_requirement for name in start.faults)
 
     def passes(self, draft: Draft) -> bool:
         if next(self.regressions(draft), None) is not None:
             return False
-        return all(self._still_works(old, new) for old, new in self._changed_routes(draft))
+        return all(self._still_works(old, new, draft) for old, new in self._changed_routes(draft))
 
     def regressions(self, draft: Draft) -> Iterator[PlatformOutcome]:
         return filter(self._is_regression, self.outcomes(draft))
@@ -65,8 +63,8 @@ class RegressionCheck:
         """Tell whether anyone gets another release, on this machine or elsewhere."""
         for old, new in self._changed_routes(draft):
             for context in self._machines:
-                outcome = PlatformOutcome(check_route(old, context).install, check_route(new, context).install)
-                if outcome.changes_release:
+                before, after = self._start.result_of(old, context), draft.result_of(new, context)
+                if PlatformOutcome(before.install, after.install).changes_release:
                     return True
         return any(outcome.changes_release for outcome in self.outcomes(draft))
 
@@ -76,11 +74,9 @@ class RegressionCheck:
             # Whoever installed a plain pyproject.toml with pip still can, once it has tables for uv.
             installed_as_before = new._replace(root=new.root._replace(locks=old.root.locks))
             for platform in self._platforms_of(old):
-                if (old.key, platform) not in self._installs_before:
-                    self._installs_before[old.key, platform] = self._predict(old, platform)
-                before = self._installs_before[old.key, platform]
+                before = self._predict(self._start, old, platform)
                 if _is_known_to_install(before):
-                    yield PlatformOutcome(before, self._predict(installed_as_before, platform))
+                    yield PlatformOutcome(before, self._predict(draft, installed_as_before, platform))
 
     def _changed_routes(self, draft: Draft) -> list[tuple[Route, Route]]:
         """Return each route that the draft has changed, as it was at the start and as it is."""
@@ -105,16 +101,19 @@ class RegressionCheck:
             return [platform for platform in platforms if platform != own_platform]
         return platforms
 
-    def _predict(self, route: Route, platform: str) -> PredictedInstall:
-        start = self._start
-        context = start.context._replace(target=platform_target(platform, start.install.target.python))
-        return PredictedInstall(context.for_route(route), _without_user_configuration(route, start.project))
+    def _predict(self, draft: Draft, route: Route, platform: str) -> PredictedInstall:
+        start, key = self._start, (route.key, platform)
+        if key not in draft.installs_elsewhere:
+            context = start.context._replace(target=platform_target(platform, start.install.target.python))
+            shared = _without_user_configuration(route, start.project)
+            draft.installs_elsewhere[key] = PredictedInstall(context.for_route(route), shared)
+        return draft.installs_elsewhere[key]
 
     def _is_regression(self, outcome: PlatformOutcome) -> bool:
         before, after = outcome
         if not _is_known_to_install(after) or (self._keep_releases and outcome.changes_release):
             return True
-        if silent_fall_backs(before, after) or _failing_add_ons(after) - _failing_add_ons(before):
+        if silent_fall_backs(before, after) or _breaks_add_on(before, after):
             return True
         assert before.stack is not None and after.stack is not None
         old_backend, new_backend = before.stack.torch.backend, after.stack.torch.backend
@@ -134,20 +133,18 @@ class RegressionCheck:
     def _platforms_being_fixed(self) -> set[str]:
         platforms = {self._start.install.target.platform}
         for context in self._other_machines:
-            result = check_route(self._start.route, context)
+            result = self._start.result_of(self._start.route, context)
             if not is_for_other_machines(result) and build_fault(result):
                 platforms.add(context.target.platform)
         return platforms
 
-    def _still_works(self, old: Route, new: Route) -> bool:
+    def _still_works(self, old: Route, new: Route, draft: Draft) -> bool:
         """Tell whether a route still works on each of the checked machines that it worked on."""
-        for index, context in enumerate(self._machines):
+        for context in self._machines:
             if context is self._start.context and old.key == self._start.route.key:
                 # That is the fault being fixed.
                 continue
-            if (old.key, index) not in self._worked_before:
-                self._worked_before[old.key, index] = _works(old, context)
-            if self._worked_before[old.key, index] and not _works(new, context):
+            if _works(self._start.result_of(old, context)) and not _works(draft.result_of(new, context)):
                 return False
         return True
 
@@ -182,6 +179,11 @@ def build_fault(result: RouteResult) -> Finding | None:
     return None
 
 
+def _breaks_add_on(before: PredictedInstall, after: PredictedInstall) -> bool:
+    failing = _failing_add_ons(after)
+    return bool(failing and failing - _failing_add_ons(before))
+
+
 def _failing_add_ons(install: PredictedInstall) -> set[str | None]:
     if not any(map(install.matrix.packages.has_gpu_code, install.others)):
         return set()
@@ -189,8 +191,7 @@ def _failing_add_ons(install: PredictedInstall) -> set[str | None]:
     return {finding.data.package for finding in findings if finding.fails}
 
 
-def _works(route: Route, context: CheckContext) -> bool:
-    result = check_route(route, context)
+def _works(result: RouteResult) -> bool:
     return not is_for_other_machines(result) and build_fault(result) is None
 
 

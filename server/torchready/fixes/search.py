@@ -221,7 +221,7 @@ class BuildSearch:
         install, requirements = self._draft.install, self._requirements
         strictness = {choice.name: PinStrictness.CAP for choice in solution.moved_others if choice.name in requirements}
         has_pypi = sources.draft.install.prediction.sources.for_package("torch").has_pypi
-        is_open = self._admits_future_torch() and not self._is_held_by_moved_package(solution)
+        is_open = self._admits_future_torch() and not self._may_be_held(attempt)
         if is_open and has_pypi and install.target.os != "macos":
             # An open range is capped even where it works today, because PyPI's next release would win.
             for name in solution.builds:
@@ -234,10 +234,15 @@ class BuildSearch:
                     strictness[name] = PinStrictness.LABEL
         return strictness
 
-    def _is_held_by_moved_package(self, solution: Solution) -> bool:
-        """Tell whether a package's new bound may hold torch. If not, a newer torch wins, and is capped then."""
-        newest = self._draft.matrix.builds("torch", self._draft.install.target.platform).releases[0]
-        return solution.torch.release != newest and any(not choice.is_tied for choice in solution.moved_others)
+    def _may_be_held(self, attempt: _Attempt) -> bool:
+        """Tell whether another package may hold torch already. If not, a newer torch wins, and is capped then."""
+        (solution, sources), install = attempt, self._draft.install
+        if solution.torch.release == install.matrix.builds("torch", install.target.platform).releases[0]:
+            return False
+        stays_on_pypi = solution.on_pypi and sources.draft is self._draft and not install.prediction.sources.pytorch
+        if stays_on_pypi and install.prediction.demands:
+            return True
+        return any(not choice.is_tied for choice in solution.moved_others)
 
     def _stricter(self, name: str, strictness: PinStrictness) -> PinStrictness:
         requirements = self._requirements

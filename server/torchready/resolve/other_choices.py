@@ -17,7 +17,7 @@ from torchready.model.variant import accelerator
 from torchready.project.route import Route
 from torchready.resolve.add_on_wheels import AddOnWheel, is_tied_to_torch, takes_makers_wheel, wheels_for
 from torchready.resolve.beside import Beside, beside_torch
-from torchready.resolve.demands import demands_of, installable_releases
+from torchready.resolve.demands import demands_of
 from torchready.resolve.others import Demand, OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.runtimes import RuntimeFit, runtime_fit
@@ -67,24 +67,30 @@ class OtherChooser:
         listed = [other for other in outside if not _is_installed(other) and not other.required_by]
         self._add_ons = [other for other in listed if self._is_tied(other)]
         self._dependents = {other.name: other for other in listed if not self._is_tied(other)}
-        self._beside: dict[tuple[str, bool], Beside | None] = {}
+        self._own_specifiers = {name: other.specifier for name, other in self._dependents.items()}
+        self._kept_specifiers = {name: _without_older_releases(other) for name, other in self._dependents.items()}
+        self._resolved: dict[tuple[object, ...], Beside | None] = {}
 
     def dependents_beside(self, torch: str, variant: str, *, may_move: bool) -> Beside | None:
         """Resolve the dependents for a build, or return None if one rules it out.
 
         Unless they may move, each stays within its line, and takes no older release than it gets today.
         """
-        if (torch, may_move) not in self._beside:
-            self._beside[torch, may_move] = self._resolve(torch, {}, may_move=may_move)
-        beside = self._beside[torch, may_move]
-        clashing = self._with_clashing_cuda(beside, torch, variant) if beside else []
-        if not clashing:
-            return beside
-        if not may_move:
-            return None
-        fitting = {other.name: self._without_clashing_releases(other, torch, variant) for other in clashing}
-        beside = self._resolve(torch, fitting, may_move=True)
-        return None if beside is None or self._with_clashing_cuda(beside, torch, variant) else beside
+        beside = self._resolve(torch, self._own_specifiers if may_move else self._kept_specifiers, may_move=may_move)
+        freed: set[str] = set()
+        while beside and (clashing := self._with_clashing_cuda(beside, torch, variant)):
+            if not may_move:
+                return None
+            # A package whose CUDA clashes first loses its pin, and then goes back one release at a time.
+            specifiers = {
+                name: f"=={other.release}"
+                for name, other in beside.others.items()
+                if name in self._dependents and other.release
+            }
+            specifiers |= {other.name: f"<{other.release}" if other.name in freed else "" for other in clashing}
+            freed |= {other.name for other in clashing}
+            beside = self._resolve(torch, {**self._own_specifiers, **specifiers}, may_move=False)
+        return None if beside is None or self._loses_torch(beside) else beside
 
     def allows_companion(self, name: str, release: str, torch: str, variant: str, *, may_move: bool) -> bool:
         """Tell whether a release of a companion such as vllm runs with this CUDA, and is no fall-back unless it may."""
@@ -105,13 +111,26 @@ class OtherChooser:
         return {choice.name: choice for choice in choices}
 
     def _resolve(self, torch: str, specifiers: Mapping[str, str], *, may_move: bool) -> Beside | None:
-        roots = {}
-        for name, other in self._dependents.items():
-            specifier = specifiers.get(name, other.specifier)
-            if other.release and not may_move and _admits(other, other.release):
-                specifier = MergedRequirement(name, specifier).narrowed(f">={other.release}").specifier
-            roots[name] = other._replace(specifier=specifier)
-        return beside_torch(torch, roots, self._target, self._matrix, may_move=may_move, lines=self._lines)
+        key = torch, may_move, *specifiers.values()
+        if key not in self._resolved:
+            roots = {name: other._replace(specifier=specifiers[name]) for name, other in self._dependents.items()}
+            self._resolved[key] = beside_torch(
+                torch, roots, self._target, self._matrix, may_move=may_move, lines=self._lines
+            )
+        return self._resolved[key]
+
+    def _loses_torch(self, beside: Beside) -> bool:
+        """Tell whether a package only fits by a release that does not bring torch, as a bare sglang before 0.5.3."""
+        for name, listed in self._dependents.items():
+            release = beside.others[name].release if name in beside.others else None
+            if release is None or release == listed.release:
+                continue
+            if self._requires_torch(listed, listed.release) and not self._requires_torch(listed, release):
+                return True
+        return False
+
+    def _requires_torch(self, other: OtherPackage, release: str | None) -> bool:
+        return release is not None and any(demand.name == "torch" for demand in self._demands(other, release))
 
     def _with_clashing_cuda(self, beside: Beside, torch: str, variant: str) -> list[OtherPackage]:
         """Return the listed dependents, such as sglang, whose own CUDA does not go with the build or the driver."""
@@ -121,14 +140,8 @@ class OtherChooser:
             if other.name in self._dependents
             and other.release
             and self._fit(other, other.release, torch, variant) == "clashes"
-            and any(demand.name == "torch" for demand in self._demands(other, other.release))
+            and self._requires_torch(other, other.release)
         ]
-
-    def _without_clashing_releases(self, other: OtherPackage, torch: str, variant: str) -> str:
-        releases = installable_releases(other.name, self._target, self._matrix)
-        return ",".join(
-            f"!={release}" for release in releases if self._fit(other, release, torch, variant) == "clashes"
-        )
 
     def _dependent_choice(self, other: OtherPackage, torch: str, variant: str) -> OtherChoice:
         if other.release is None:
@@ -203,6 +216,12 @@ def _is_built_for(tag: BuildTag, torch: str, variant: str) -> bool:
 
 def _admits(other: OtherPackage, release: str) -> bool:
     return satisfies(release, MergedRequirement(other.name, other.specifier).public_specifier)
+
+
+def _without_older_releases(other: OtherPackage) -> str:
+    if other.release and _admits(other, other.release):
+        return MergedRequirement(other.name, other.specifier).narrowed(f">={other.release}").specifier
+    return other.specifier
 
 
 def _falls_back(other: OtherPackage, release: str) -> bool:

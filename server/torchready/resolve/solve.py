@@ -116,7 +116,7 @@ def solve(request: SolveRequest, target: Target, matrix: Matrix) -> Iterator[Sol
         without_wheel = sum(choice.lacks_named_wheel for choice in solution.others.values())
         return sum(not solution.fits(name) for name in request.must_fit), without_wheel
 
-    return _held_back(_Solver(request, target, matrix).solutions(), unfit)
+    return held_back(_Solver(request, target, matrix).solutions(), unfit)
 
 
 def plain_request(target: Target, *requirements: MergedRequirement) -> SolveRequest:
@@ -273,13 +273,13 @@ class _Solver:
         nearest_first = by_distance(version(request.anchor), self.releases) if request.anchor else self.releases
         keeping_torch = [release for release in nearest_first if release in admitted]
         unlocked = [release for release in (keeping_torch if request.stays_near else admitted) if release not in locked]
-        yield from _held_back(self._within_pins(locked), self._drawbacks)
-        yield from _held_back(self._within_pins(unlocked), self._drawbacks)
+        yield from held_back(self._within_pins(locked), self._drawbacks)
+        yield from held_back(self._within_pins(unlocked), self._drawbacks)
 
         moving_torch = [release for release in nearest_first if release not in admitted]
         for move in (_Move.FAMILY, _Move.DEPENDENTS) if self._chooser else (_Move.FAMILY,):
-            yield from _held_back(self._beyond_pins(keeping_torch, move), self._drawbacks)
-            yield from _held_back(self._beyond_pins(moving_torch, move), self._drawbacks)
+            yield from held_back(self._beyond_pins(keeping_torch, move), self._drawbacks)
+            yield from held_back(self._beyond_pins(moving_torch, move), self._drawbacks)
 
     def sole_blockers(self) -> set[str]:
         names = set()
@@ -293,7 +293,7 @@ class _Solver:
     def _within_pins(self, releases: list[str]) -> Iterator[Solution]:
         """Yield the solutions that move nothing: for each preferred variant in turn, then for all the others."""
         for preference in range(len(self._request.variants) + 1):
-            yield from _held_back(self._with_preference(releases, preference), _is_only_inferred)
+            yield from held_back(self._with_preference(releases, preference), _is_only_inferred)
 
     def _beyond_pins(self, releases: list[str], move: _Move) -> Iterator[Solution]:
         """Yield the solutions that need this much to move, and no less."""
@@ -480,7 +480,7 @@ def _moved_dependents(solution: Solution) -> int:
     return sum(not choice.is_tied for choice in solution.moved_others)
 
 
-def _held_back(solutions: Iterator[Solution], drawbacks: Callable[[Solution], tuple[int, ...]]) -> Iterator[Solution]:
+def held_back(solutions: Iterator[Solution], drawbacks: Callable[[Solution], tuple[int, ...]]) -> Iterator[Solution]:
     """Yield the solutions without a drawback as they come, and then the rest, the least bad first."""
     rest = []
     for solution in solutions:

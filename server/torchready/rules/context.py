@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from torchready.backends.base import Backend, Compatibility
@@ -24,7 +25,7 @@ from torchready.resolve.others import OtherPackage, installed_in
 from torchready.resolve.predict import predict, predict_earlier
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement
-from torchready.resolve.solve import LocalToolkit, Solution, SolveRequest, solve
+from torchready.resolve.solve import LocalToolkit, Solution, SolveRequest, held_back, solve
 from torchready.resolve.sources import Source, pytorch_source
 from torchready.resolve.stack import Stack, StackPackage, predicted_stack
 from torchready.rules.registry import RULES, Rule, Stage, rules_in
@@ -117,12 +118,25 @@ class RuleContext:
         return request._replace(must_fit=request.must_fit | {package})
 
     def solutions(self, request: SolveRequest | None = None, target: Target | None = None) -> Iterator[Solution]:
-        """Yield the solver's answers, except a build with a known issue. One that is pinned is kept all the same."""
+        """Yield the solver's answers, except a torch with a known issue. One that is pinned is kept all the same.
+
+        A set with an issue between its packages comes after the others that move as little.
+        """
         request = request or self.solve_request
-        rules_out = RULES["known-issue"].module.rules_out
-        for solution in solve(request, target or self._target_to_solve_for(), self.matrix):
-            if solution.torch.release == request.requirements["torch"].exact or not rules_out(solution.torch, self):
-                yield solution
+        issues, pinned = RULES["known-issue"].module, request.requirements["torch"].exact
+        solutions = (
+            solution
+            for solution in solve(request, target or self._target_to_solve_for(), self.matrix)
+            if solution.torch.release == pinned or not issues.rules_out(solution.torch, self)
+        )
+        if not request.others:
+            return solutions
+        runs = groupby(solutions, key=lambda one: (one.moves, [one.fits(name) for name in request.must_fit]))
+        return (
+            solution
+            for _, run in runs
+            for solution in held_back(run, lambda one: (issues.calls_for_another_torch(one, self),))
+        )
 
     @property
     def torch_is_wrong(self) -> bool:

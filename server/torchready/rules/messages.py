@@ -8,12 +8,13 @@ from torchready.backends.registry import backend_of
 from torchready.backends.target import Target
 from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
+from torchready.matrix.values import satisfies
 from torchready.model.machine import Gpu
 from torchready.model.numbers import dotted
 from torchready.resolve.dependencies import Unmet
 from torchready.resolve.solve import Solution
 from torchready.resolve.stack import package_of
-from torchready.rules.context import PredictedInstall
+from torchready.rules.context import PredictedInstall, RuleContext
 
 
 def listed(items: Iterable[str], conjunction: str = "and", most: int = 6) -> str:
@@ -62,6 +63,20 @@ def build_name(build: Build, *, on_pypi: bool = False) -> str:
     if on_pypi:
         build = build._replace(label="")
     return str(package_of(build))
+
+
+def solution_name(solution: Solution, context: RuleContext, *, on_pypi: bool) -> str:
+    """Name a solution's torch, and the companions and other packages that must move with it."""
+    moved = [
+        f"{name} {build.release}"
+        for name, build in solution.builds.items()
+        if name != "torch"
+        and name in context.requirements
+        and not satisfies(build.release, context.requirements[name].public_specifier)
+    ]
+    moved += [f"{choice.name} {choice.release}" for choice in solution.moved_others]
+    name = build_name(solution.torch, on_pypi=on_pypi)
+    return f"{name} with {listed(moved)}" if moved else name
 
 
 def driver_update(variant: str, target: Target, matrix: Matrix) -> str:

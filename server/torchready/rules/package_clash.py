@@ -9,7 +9,7 @@ from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.rules.context import RuleContext
-from torchready.rules.messages import build_name, driver_update
+from torchready.rules.messages import build_name, driver_update, solution_name
 
 
 def describe_package_clash(request: SolveRequest, context: RuleContext) -> str | None:
@@ -66,7 +66,10 @@ class _Clash:
             cures.append(driver_update(solution.torch.variant, target, self._matrix))
         if "python" in kinds:
             cures.append(f"use Python {obstacle.target.python}")
-        choices = [self._describe_override(other), " and ".join(cures)]
+        cure = " and ".join(cures)
+        if solution and solution.moves:
+            cure += f", then take {solution_name(solution, self._context, on_pypi=False)}"
+        choices = [self._describe_override(other), cure]
         if kinds == ("driver",):
             choices.reverse()
         advice = ". Or ".join(filter(None, choices)) or f"leave {other.name} out"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from torchready.backends.registry import backend_of, gpu_devices, required_backend, runtime_version
 from torchready.backends.target import Target
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import satisfies, version
+from torchready.matrix.values import version
 from torchready.model.finding import Advice
 from torchready.model.numbers import dotted
 from torchready.resolve.dependencies import Unmet
@@ -14,7 +14,7 @@ from torchready.resolve.sharing import combined_target
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.rules.conda_advice import conda_adviser
 from torchready.rules.context import PredictedInstall, RuleContext
-from torchready.rules.messages import build_name, device_names, driver_update, first_to_change, listed
+from torchready.rules.messages import build_name, device_names, driver_update, first_to_change, listed, solution_name
 
 _CONDA_CUDA_PACKAGES = ("pytorch-cuda", "cudatoolkit")
 
@@ -34,7 +34,7 @@ def recommendation(context: RuleContext, instead: str = "") -> Advice:
     alternative = f", or {instead}" if instead else ""
     if isinstance(context, PredictedInstall):
         return Advice(f"{_change_to_files(context, solution)}{alternative}.")
-    name = _solution_name(solution, context, on_pypi=False)
+    name = solution_name(solution, context, on_pypi=False)
     if name == str(context.torch):
         # A build from source may bear the version of a published one that has other kernels.
         name = f"the published {name}"
@@ -47,7 +47,7 @@ def move_for(context: RuleContext, package: str) -> str | None:
     solution = context.solution_for(package)
     if solution is None:
         return None
-    return f"move to {_solution_name(solution, context, on_pypi=_stays_on_pypi(solution, context))}"
+    return f"move to {solution_name(solution, context, on_pypi=_stays_on_pypi(solution, context))}"
 
 
 def _unmet_demands(solution: Solution) -> list[str]:
@@ -125,7 +125,7 @@ def _change_to_files(install: PredictedInstall, solution: Solution) -> str:
     if install.installer.uses_conda:
         return _other_conda_build(install, solution)
     stays_on_pypi = _stays_on_pypi(solution, install)
-    name = _solution_name(solution, install, on_pypi=stays_on_pypi)
+    name = solution_name(solution, install, on_pypi=stays_on_pypi)
     if solution.moves:
         return f"Move to the nearest release that works here, {name}"
     if solution.on_pypi and install.locked_release not in (None, solution.torch.release) and not install.file_variants:
@@ -143,20 +143,6 @@ def _stays_on_pypi(solution: Solution, context: RuleContext) -> bool:
     if not isinstance(context, PredictedInstall):
         return False
     return solution.on_pypi and not context.file_variants and not context.prediction.sources.pytorch
-
-
-def _solution_name(solution: Solution, context: RuleContext, *, on_pypi: bool) -> str:
-    """Name a solution's torch, and the companions and other packages that must move with it."""
-    moved = [
-        f"{name} {build.release}"
-        for name, build in solution.builds.items()
-        if name != "torch"
-        and name in context.requirements
-        and not satisfies(build.release, context.requirements[name].public_specifier)
-    ]
-    moved += [f"{choice.name} {choice.release}" for choice in solution.moved_others]
-    name = build_name(solution.torch, on_pypi=on_pypi)
-    return f"{name} with {listed(moved)}" if moved else name
 
 
 def _other_image(solution: Solution) -> str:
