@@ -96,7 +96,7 @@ def test_a_torch_with_a_known_issue_beside_a_dependent_is_not_advised(sandbox):
 
 def test_a_release_that_does_not_bring_torch_is_no_cure(sandbox):
     message = sandbox.given("sglang\n", machine("linux", "V100", "470.256.02")).finding("driver-too-old")["message"]
-    assert "Update the driver to 525.60.13 or newer, then take torch 2.9.1+cu126 with sglang 0.5.10" in message
+    assert "Update the driver to 525.60.13 or newer, then take torch 2.9.1 (cu128) with sglang 0.5.10" in message
 
 
 def test_the_cuda_major_that_a_runtime_fits_is_preferred(sandbox):

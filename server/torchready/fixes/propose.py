@@ -26,7 +26,7 @@ from torchready.fixes.regression import (
 )
 from torchready.fixes.relock import outdated_locks, relock_fix
 from torchready.fixes.runtimes import supply_runtime
-from torchready.fixes.search import BuildSearch
+from torchready.fixes.search import BuildSearch, SearchBudget
 from torchready.fixes.source_edits import keep_pypi
 from torchready.fixes.syntax import NotEditable
 from torchready.model.finding import Finding, Fix
@@ -164,6 +164,7 @@ class _Repair:
         self._regression_check = regression_check
         self._options = options
         self._search_count = 0
+        self._budget = SearchBudget()
         package = package_at_fault(finding)
         self._tolerated = other_faults(start) - Counter([] if package else [finding.rule])
         self._tolerated_in_packages = package_faults(start) - {(finding.rule, package)}
@@ -228,7 +229,9 @@ class _Repair:
 
     def _steps(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
         try:
-            if _has_own_edits(finding, draft):
+            if fault_of_torch := _fault_to_cure_first(finding, draft):
+                yield from self._search(draft, fault_of_torch)
+            elif finding.rule == dependency_conflict.NAME or not _is_fault_of_build(finding):
                 yield from self._steps_of_rule(draft, finding)
             elif draft.install.prediction.cpu_only_reason:
                 yield from lines.declare_driver(draft)
@@ -256,6 +259,7 @@ class _Repair:
             draft,
             finding,
             self._regression_check,
+            self._budget,
             other_targets=[context.target for context in options.other_machines],
             may_change_version=options.may_change_version,
             as_index=options.as_index,
@@ -321,12 +325,11 @@ class _Repair:
         return step
 
 
-def _has_own_edits(finding: Finding, draft: Draft) -> bool:
-    """Tell whether a rule's own edits come first. They do not if they would suit a torch that has to go."""
-    if package := package_at_fault(finding):
-        install = draft.install
-        return not (_may_move_torch_for(finding, draft) and install.torch_is_wrong and install.solution_for(package))
-    return finding.rule == dependency_conflict.NAME or not is_build_rule(finding.rule)
+def _fault_to_cure_first(finding: Finding, draft: Draft) -> Finding | None:
+    """Return the fault of a torch that has to go, since an add-on's or a runtime's cure must suit the next one."""
+    if not _may_move_torch_for(finding, draft) or not draft.install.torch_is_wrong or not draft.install.solution:
+        return None
+    return next((fault for fault in draft.result.findings if fault.fails and _is_fault_of_build(fault)), None)
 
 
 def _may_move_torch_for(finding: Finding, draft: Draft) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from torchready.backends.registry import UNKNOWN, backend_named
-from torchready.backends.target import platform_target
+from torchready.backends.target import Target, platform_target
 from torchready.check.route import RouteResult
 from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes.draft import Draft
@@ -16,7 +16,8 @@ from torchready.model.finding import Finding
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
-from torchready.rules import driver_too_old
+from torchready.resolve.solve import Solution, SolveRequest
+from torchready.rules import driver_too_old, known_issue
 from torchready.rules.companion_mismatch import companions_agree
 from torchready.rules.context import PredictedInstall
 from torchready.rules.index_shadows_pypi import shadowed
@@ -38,6 +39,13 @@ class PlatformOutcome(NamedTuple):
         """Whether another release of torch, or of a companion, gets installed."""
         old, new = self.before.prediction.selected, self.after.prediction.selected
         return any(old[name].build.release != new[name].build.release for name in old if name in new)
+
+
+class _UnadvisedInstall(PredictedInstall):
+    """An install whose findings are only counted, so that the solver is not run to word their advice."""
+
+    def solutions(self, request: SolveRequest | None = None, target: Target | None = None) -> Iterator[Solution]:
+        return iter(())
 
 
 class RegressionCheck:
@@ -106,13 +114,16 @@ class RegressionCheck:
         if key not in draft.installs_elsewhere:
             context = start.context._replace(target=platform_target(platform, start.install.target.python))
             shared = _without_user_configuration(route, start.project)
-            draft.installs_elsewhere[key] = PredictedInstall(context.for_route(route), shared)
+            draft.installs_elsewhere[key] = _UnadvisedInstall(context.for_route(route), shared)
         return draft.installs_elsewhere[key]
 
     def _is_regression(self, outcome: PlatformOutcome) -> bool:
         before, after = outcome
         if not _is_known_to_install(after) or (self._keep_releases and outcome.changes_release):
             return True
+        if (errors := _known_errors(before)) and errors - _known_errors(after):
+            # The project did not run there, so a lesser build of torch is no loss.
+            return False
         if silent_fall_backs(before, after) or _breaks_add_on(before, after):
             return True
         assert before.stack is not None and after.stack is not None
@@ -177,6 +188,11 @@ def build_fault(result: RouteResult) -> Finding | None:
         if finding.fails and is_build_rule(finding.rule):
             return finding
     return None
+
+
+def _known_errors(install: PredictedInstall) -> set[str | None]:
+    findings = install.findings_of(RULES[known_issue.NAME]) if install.others else ()
+    return {finding.data.known_issue for finding in findings if finding.severity == "error"}
 
 
 def _breaks_add_on(before: PredictedInstall, after: PredictedInstall) -> bool:

@@ -40,7 +40,7 @@ from torchready.rules import companion_mismatch, cpu_only_build
 from torchready.rules.messages import build_name, first_to_change, listed
 
 _MAX_SOLUTIONS = 12
-_MAX_ATTEMPTS = 120
+_MAX_ATTEMPTS = 60
 """A fix that exists takes a handful. This bounds the wait where none does."""
 _A_FUTURE_RELEASE = "9999"
 
@@ -53,6 +53,13 @@ def solve_request_for(draft: Draft, finding: Finding) -> SolveRequest:
         # The route's own request would keep to the CPU build that its files ask for.
         return request._replace(backend=required_backend(draft.install.target))
     return request
+
+
+class SearchBudget:
+    """The drafts that all the searches for one fix may still try."""
+
+    def __init__(self) -> None:
+        self.attempts_left = _MAX_ATTEMPTS
 
 
 class _Attempt(NamedTuple):
@@ -70,6 +77,7 @@ class BuildSearch:
         draft: Draft,
         finding: Finding,
         regression_check: RegressionCheck,
+        budget: SearchBudget,
         *,
         other_targets: Sequence[Target],
         may_change_version: bool,
@@ -87,7 +95,7 @@ class BuildSearch:
         self._other_targets = other_targets
         self._may_change_version = may_change_version
         self._as_index = as_index
-        self._attempt_count = 0
+        self._budget = budget
         self._tolerated: Counter[str] = Counter()
         if not may_change_version:
             # Another mismatch, which only a new version can cure, does not hold up a fix that changes none.
@@ -100,7 +108,7 @@ class BuildSearch:
         solutions = islice(self._solutions(), _MAX_SOLUTIONS)
         for _, same_release in groupby(solutions, key=lambda solution: solution.torch.release):
             for solution in sorted(same_release, key=lambda one: not self._runs_on_all(one, self._other_targets)):
-                if self._attempt_count >= _MAX_ATTEMPTS:
+                if not self._budget.attempts_left:
                     return
                 yield from self._steps_for(solution)
 
@@ -162,8 +170,8 @@ class BuildSearch:
             return None
         strictness = self._initial_strictness(attempt, split)
         conflicts = [unmet for unmet in unmet_by_route(sources.draft, solution) if unmet.clash]
-        while self._attempt_count < _MAX_ATTEMPTS:
-            self._attempt_count += 1
+        while self._budget.attempts_left:
+            self._budget.attempts_left -= 1
             changes_version = bool(conflicts) or self._changes_version(solution, strictness, split)
             if changes_version and not self._may_change_version:
                 return None

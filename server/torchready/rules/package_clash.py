@@ -68,7 +68,7 @@ class _Clash:
             cures.append(f"use Python {obstacle.target.python}")
         cure = " and ".join(cures)
         if solution and solution.moves:
-            cure += f", then take {solution_name(solution, self._context, on_pypi=False)}"
+            cure += f", then take {solution_name(solution, self._context, on_pypi=solution.on_pypi)}"
         choices = [self._describe_override(other), cure]
         if kinds == ("driver",):
             choices.reverse()
