@@ -68,20 +68,6 @@ def test_an_add_on_gets_the_wheel_for_the_torch_that_replaces_a_wrong_one(sandbo
     assert "2.5.1+cu124" in finding["fixes"][0]["title"]
 
 
-@pytest.mark.parametrize(
-    ("text", "written"),
-    [
-        ("torchaudio\nwhisperx\n", "whisperx>=3.8.6"),
-        ("torch==2.5.1\ntorchaudio==2.5.1\nwhisperx==3.3.4\nctranslate2==4.5.0\n", "ctranslate2<4.5.0"),
-    ],
-    ids=["a floor", "the file's own limit"],
-)
-def test_a_conflict_that_torch_does_not_cause_is_cured_on_the_line_that_the_message_names(sandbox, text, written):
-    assert written in sandbox.given(text, LINUX).finding("dependency-conflict")["message"]
-    assert written in sandbox.fix("--change-versions").text()
-    assert "dependency-conflict" not in sandbox.faults()
-
-
 def test_a_fix_that_makes_a_package_fall_back_says_so_on_its_line(sandbox):
     on = machine("linux", driver="580.95.05", python="3.11.9")
     sandbox.given("torch==2.8.0\ntorchvision==0.23.0\nbasicsr\nunsloth\n", on).fix("--change-versions")

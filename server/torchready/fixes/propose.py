@@ -10,7 +10,6 @@ from torchready.check.route_selection import is_for_other_machines
 from torchready.fixes import lines
 from torchready.fixes.add_ons import supply_add_on
 from torchready.fixes.commands import command_fixes
-from torchready.fixes.demands import meet_demand
 from torchready.fixes.draft import Draft, DraftEdit
 from torchready.fixes.editable import is_editable
 from torchready.fixes.fall_backs import with_fall_backs_written
@@ -33,7 +32,6 @@ from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
 from torchready.rules import (
-    dependency_conflict,
     driver_too_old,
     extension_mismatch,
     extension_needs_wheel,
@@ -46,6 +44,7 @@ from torchready.rules import (
     runtime_library_conflict,
     wrong_package_name,
 )
+from torchready.rules.add_on_advice import another_torch_may_help
 from torchready.rules.messages import build_name, listed
 
 _FIXES_BY_RULE: Mapping[str, Callable[[Draft, Finding], Iterator[DraftEdit]]] = {
@@ -60,11 +59,10 @@ _FIXES_BY_RULE: Mapping[str, Callable[[Draft, Finding], Iterator[DraftEdit]]] = 
     extension_needs_wheel.NAME: supply_add_on,
     runtime_library_conflict.NAME: supply_runtime,
     driver_too_old.NAME: supply_runtime,
-    dependency_conflict.NAME: meet_demand,
 }
 """Each function yields possible edits, best first. A fault of torch's build needs no row: `BuildSearch` serves it.
 
-The search also follows the edits for a dependent, an add-on or a runtime, since another torch may cure more.
+The search also follows the edits for an add-on or a runtime, since another torch may cure more.
 """
 _CURED_ONLY_BY_A_NEW_VERSION = (numpy_abi.NAME, known_issue.NAME)
 
@@ -231,7 +229,7 @@ class _Repair:
         try:
             if fault_of_torch := _fault_to_cure_first(finding, draft):
                 yield from self._search(draft, fault_of_torch)
-            elif finding.rule == dependency_conflict.NAME or not _is_fault_of_build(finding):
+            elif not _is_fault_of_build(finding):
                 yield from self._steps_of_rule(draft, finding)
             elif draft.install.prediction.cpu_only_reason:
                 yield from lines.declare_driver(draft)
@@ -250,7 +248,7 @@ class _Repair:
                 else:
                     awaits_permission = True
         # The message advises the rule's own edit, so another build of torch must not get ahead of it.
-        if (_is_fault_of_build(finding) or _may_move_torch_for(finding, draft)) and not awaits_permission:
+        if _may_move_torch_for(finding, draft) and _torch_may_help(finding, draft) and not awaits_permission:
             yield from self._search(draft, finding)
 
     def _search(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
@@ -338,6 +336,13 @@ def _may_move_torch_for(finding: Finding, draft: Draft) -> bool:
     if not package_at_fault(finding) or not finding.fails or draft.route.profile.source_editor is None:
         return False
     return bool(install.requirements) and "torch" not in install.prediction.inherited
+
+
+def _torch_may_help(finding: Finding, draft: Draft) -> bool:
+    """Tell whether a search is worth its time. An add-on without any wheel must be built, whichever torch it meets."""
+    if finding.rule not in (extension_mismatch.NAME, extension_needs_wheel.NAME):
+        return True
+    return another_torch_may_help(draft.install, finding.data.package or "")
 
 
 def _count_findings(draft: Draft, rule: str) -> int:

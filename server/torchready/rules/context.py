@@ -11,11 +11,11 @@ from torchready.backends.registry import backend_of, required_backend
 from torchready.backends.target import Target
 from torchready.matrix.builds import ANY_VARIANT, EVERY_RELEASE_PLATFORM, PYPI, Build
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import satisfies, version
+from torchready.matrix.values import version
 from torchready.model.contents import LoadFailure, LoadVerdict
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.finding import Advice, Finding, Severity, Topic
-from torchready.model.requirement import InstallerOption, RequirementLine
+from torchready.model.requirement import InstallerOption
 from torchready.model.variant import accelerator
 from torchready.project.route import Route
 from torchready.resolve.anchor import intended_torch
@@ -173,24 +173,6 @@ class RuleContext:
         requirement = self.requirements.get(package, self.requirements.get("torch"))
         span = requirement.span if requirement else None
         return Finding(rule, severity, fact, advice.text, span=span, topic=topic or self.topic, remedy=advice.remedy)
-
-    def misfit(self, rule: str, severity: Severity, fact: str, advice: Advice) -> Finding:
-        """Make the finding for a torch that the GPU or the driver cannot run, on the line that forces that torch."""
-        finding = self.finding(rule, severity, fact, advice)
-        line = self._line_that_forces_torch()
-        return finding._replace(span=line.span) if line else finding
-
-    def _line_that_forces_torch(self) -> RequirementLine | None:
-        """Return the line of a package that stands between an unpinned torch and one that fits."""
-        prediction = self.prediction
-        if prediction is None or "torch" in prediction.inherited or self.requirements["torch"].is_pinned:
-            return None
-        if solution := self.solution:
-            moved = [choice.name for choice in solution.moved_others if not choice.is_tied]
-            return self.solve_request.others[moved[0]].line if moved else None
-        newest = self.matrix.builds("torch", self.target.platform).releases[0]
-        caps = (demand for demand in prediction.demands if demand.name == "torch")
-        return next((demand.line for demand in caps if not satisfies(newest, demand.specifier)), None)
 
     def _target_to_solve_for(self) -> Target:
         return self.target

@@ -41,7 +41,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
             f"{context.subject()} has no kernels for your {device_names(compiled)}, so the driver must compile"
             " them at the first start, and cuDNN or cuBLAS may still fail."
         )
-        yield context.misfit(NAME, "warning", fact, recommendation(context))
+        yield context.finding(NAME, "warning", fact, recommendation(context))
     else:
         yield from _check_age_of_cuda(context, runtime_version(stack.torch.variant))
 
@@ -52,8 +52,8 @@ def _no_kernels(context: RuleContext, devices: list[Device]) -> Finding:
     fails = "will fail" if is_certain else "is likely to fail"
     if context.compatibility.devices("native"):
         advice = recommendation(context, instead="hide it with CUDA_VISIBLE_DEVICES")
-        return context.misfit(NAME, "warning", f"{start} on it {fails}.", advice)
-    return context.misfit(NAME, "error" if is_certain else "warning", f"{start} {fails}.", recommendation(context))
+        return context.finding(NAME, "warning", f"{start} on it {fails}.", advice)
+    return context.finding(NAME, "error" if is_certain else "warning", f"{start} {fails}.", recommendation(context))
 
 
 def _check_age_of_cuda(context: RuleContext, cuda: Numbers) -> Iterator[Finding]:
