@@ -64,6 +64,8 @@ class InstallerProfile(NamedTuple):
     # Building.
     always_isolates_from: Numbers | None = None
     """Before this version, it runs the setup.py of a package with no pyproject.toml in the environment itself."""
+    needs_wheel_package_from: Numbers = ()
+    """From this version, it does that only where the wheel package is installed as well as setuptools."""
     pip_command: str = "pip"
     """What takes pip's arguments in its environments."""
 
@@ -123,6 +125,7 @@ _PROFILES = (
         index_url_drops_extra_indexes=True,
         tag_order_varies=True,
         always_isolates_from=(25, 3),
+        needs_wheel_package_from=(23, 1),
     ),
     InstallerProfile(
         name="uv",

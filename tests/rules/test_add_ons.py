@@ -278,6 +278,11 @@ def test_a_build_that_is_told_not_to_compile_needs_no_toolkit(sandbox):
     assert sandbox.given({"install.sh": f"pip install torch==2.8.0\n{command}\n"}, LINUX).findings() == {}
 
 
+def test_a_specifier_in_a_command_is_quoted(sandbox):
+    message = only(sandbox.given("torch==2.6.0\ngrouped-gemm<0.2", TOOLKIT), NEEDS_WHEEL)["message"]
+    assert "--no-build-isolation 'grouped-gemm<0.2'`" in message
+
+
 def test_uv_is_told_its_own_setting(sandbox):
     sandbox.given(uv_project("grouped-gemm==0.1.6", 'extra-build-dependencies = { grouped-gemm = ["torch"] }'), TOOLKIT)
     assert 'grouped-gemm = ["torch==2.8.0"]' in only(sandbox, NEEDS_WHEEL)["message"]

@@ -88,6 +88,15 @@ def installed_faults(context: InstalledEnvironment, names: Iterable[str]) -> Ite
             yield _for_another_torch(context, name, subject, misfit, context.torch)
 
 
+def torch_that_suits(context: InstalledEnvironment, name: str) -> str | None:
+    """Name the releases of torch that an installed wheel of PyPI's is for, such as "torch 2.0 to 2.2.1"."""
+    installed = context.installed_packages[name].version
+    if context.torch is None or not is_version(installed):
+        return None
+    misfit = misfit_of_release(name, installed, context.torch, context)
+    return misfit.built_for if misfit and not misfit.is_of_abi else None
+
+
 def _predicted_fault(install: PredictedInstall, supply: Supply, beside: list[Supply]) -> VersionFault | None:
     name, span = supply.name, supply.line.span
     torch = torch_beside(install, name)
@@ -109,8 +118,8 @@ def _predicted_fault(install: PredictedInstall, supply: Supply, beside: list[Sup
     subject = f"This wheel of {name}"
     if supply.kind == "page" and supply.option:
         names = [other.name for other in beside if other.kind == "page" and other.option == supply.option]
-        subject = f"The wheel of {listed(names, most=5)} on {redacted(supply.option.value)}"
-        subject = subject if len(names) == 1 else f"Each{subject.removeprefix('The')}"
+        each = "The" if len(names) == 1 else "Each"
+        subject = f"{each} wheel of {listed(names, most=5)} on {redacted(supply.option.value)}"
         # A step that leaves torch to an earlier one is judged only on its requirements' lines.
         span = supply.option.value_span if install.requirements and supply.option.value_span else span
     return VersionFault(name, misfit.severity, _fact(subject, misfit), _another_wheel(install, supply, torch), span)
@@ -152,22 +161,17 @@ def _refused_wheel(install: PredictedInstall, supply: Supply) -> VersionFault | 
     else:
         return None
     fact = f"{file_name(supply.url or '')} is built for {built_for}, so on {here} the install will fail."
-    advice = _another_wheel(install, supply, None) if wheel_to_take(install, supply) else None
-    return VersionFault(
-        supply.name,
-        "error",
-        fact,
-        advice or f"Take its wheel for {here}, or limit the line with a marker.",
-        supply.line.span,
-    )
+    better = wheel_to_take(install, supply)
+    advice = take_wheel(better, install) if better else f"Take its wheel for {here}, or limit the line with a marker."
+    return VersionFault(supply.name, "error", fact, advice, supply.line.span)
 
 
-def _another_wheel(install: PredictedInstall, supply: Supply, torch: StackPackage | None) -> str:
+def _another_wheel(install: PredictedInstall, supply: Supply, torch: StackPackage) -> str:
     if wheel := wheel_to_take(install, supply):
         return take_wheel(wheel, install)
     if move := move_to_wheel(install, supply.name):
         return sentences(f"{move}.")
-    or_pin = f", or pin torch {dotted(supply.tag.torch)}" if torch and series(torch.version) != supply.tag.torch else ""
+    or_pin = f", or pin torch {dotted(supply.tag.torch)}" if series(torch.version) != supply.tag.torch else ""
     return f"Take a wheel that is built for {torch}{or_pin}."
 
 
@@ -178,7 +182,7 @@ def _for_another_torch(
         advice = f"Use {name}{releases}, which is built for this torch."
     elif move := move_to_wheel(context, name):
         advice = sentences(f"{move}.")
-    elif not misfit.built_for.startswith("torch") and (variant := variant_with_other_abi(torch, context)):
+    elif misfit.is_of_abi and (variant := variant_with_other_abi(torch, context)):
         advice = f"Use the {variant} build of torch {torch.release}, which has the same ABI."
     else:
         advice = "You can leave it as it is." if misfit.severity == "info" else f"Use {misfit.built_for}."

@@ -27,6 +27,8 @@ class OtherBuild(NamedTuple):
     effect: str
     """A clause that says what happens, and beside what."""
     severity: Severity = "warning"
+    is_of_abi: bool = False
+    """The release of torch is right, and only its C++ ABI is not."""
 
 
 def misfit_of_tag(name: str, tag: BuildTag, torch: StackPackage, context: RuleContext) -> OtherBuild | None:
@@ -59,7 +61,9 @@ def misfit_of_release(name: str, release: str, torch: StackPackage, context: Rul
         return OtherBuild(_torch_range(row.torch), f"with {torch} {row.effect}", row.severity if has_cure else "info")
     abi = _abi_of(torch, context)
     if row.abi and abi and row.abi != abi:
-        return OtherBuild(_ABI_NAMES[row.abi], f"with {torch}, which has the other, {row.effect}", row.severity)
+        return OtherBuild(
+            _ABI_NAMES[row.abi], f"with {torch}, which has the other, {row.effect}", row.severity, is_of_abi=True
+        )
     return None
 
 

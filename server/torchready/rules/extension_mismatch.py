@@ -46,6 +46,7 @@ from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import device_names, listed
 from torchready.rules.repairs import (
+    Cure,
     another_build,
     by_hand,
     package_finding,
@@ -125,7 +126,18 @@ def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failu
     fact = f"The installed {with_version(context, add_on.name)} {cause}, so {effect}."
     if severity == "info":
         cure = NO_NEED_TO_ACT
+    elif add_on.lacks_own_library and not context.torch_will_change:
+        cure = _or_another_torch(context, add_on.name, cure)
     return package_finding(context, NAME, severity, add_on.name, fact, cure)
+
+
+def _or_another_torch(context: InstalledEnvironment, name: str, cure: Cure) -> Cure:
+    """Add the torches for which a package such as dgl has a library. The nearest may be one patch release away."""
+    from torchready.rules.add_on_versions import torch_that_suits
+
+    if torch := torch_that_suits(context, name):
+        return cure._replace(advice=cure.advice._replace(text=f"{cure.advice.text} Or use {torch}."))
+    return cure
 
 
 def _why_not_for_this_torch(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> str | None:

@@ -20,6 +20,7 @@ build that works, though a wheel exists, is `info`. [Add-ons](add-ons.md) has th
 from collections.abc import Iterator
 
 from torchready.matrix.add_ons import AddOnTable, BuildRecipe
+from torchready.matrix.values import is_doubtful
 from torchready.model.building import LocalBuild
 from torchready.model.finding import Finding, Severity
 from torchready.model.paths import name_of, parent, relative
@@ -40,6 +41,7 @@ from torchready.rules.add_on_advice import (
 )
 from torchready.rules.context import PredictedInstall
 from torchready.rules.platform_unsupported_package import misplaced
+from torchready.rules.repairs import quoted
 from torchready.rules.source_builds import BuildFault, SourceBuilder, builders_of_own_project
 
 NAME = "extension-needs-wheel"
@@ -97,18 +99,18 @@ def _built(install: PredictedInstall, supply: Supply) -> Finding | None:
         fault = builder.fault_of(supply.name, supply.recipe)
     if fault is None:
         return _needless(install, supply, supply.recipe)
-    severity = fault.severity
+    severity = "warning" if fault.severity == "error" and is_doubtful(supply.lack_of_wheel) else fault.severity
     if supply.option:
         page = redacted(supply.option.value)
         cause = f"{page} has no wheel of {subject_of(supply).rstrip(',')}, which is then built from source."
         fact = f"{cause} But {fault.clause}."
-        severity = "warning" if severity == "error" and supply.lack_of_wheel == "inferred" else severity
     else:
         where = "for this torch" if supply.lack_of_wheel else "on PyPI"
         origin = "comes from a repository" if supply.url else f"has no wheel {where}"
         fact = f"{subject_of(supply)} {origin}, and {fault.clause}."
     argument = redacted(supply.url) if supply.url else f"{supply.name}{supply.specifier}"
-    return _finding(supply, severity, fact, _advice(install, supply, builder.advice(supply.name, _quoted(argument))))
+    build = builder.advice(supply.name, quoted(argument, install))
+    return _finding(supply, severity, fact, _advice(install, supply, build))
 
 
 def _needless(install: PredictedInstall, supply: Supply, recipe: BuildRecipe) -> Finding | None:
@@ -138,10 +140,10 @@ def _not_found(install: PredictedInstall, supply: Supply) -> Finding:
         fact = f"PyPI has no {argument} for {install.target.platform_name}, so the install will fail."
     if lack and lack.on_torch_index:
         return _finding(supply, severity, fact, "Take it from the same CUDA index of PyTorch's as torch.")
-    argument = lack.repository if lack and lack.repository else argument
-    return _finding(
-        supply, severity, fact, _advice(install, supply, SourceBuilder(install).advice(name, _quoted(argument)))
+    build = SourceBuilder(install).advice(
+        name, quoted(lack.repository if lack and lack.repository else argument, install)
     )
+    return _finding(supply, severity, fact, _advice(install, supply, build))
 
 
 def _advice(install: PredictedInstall, supply: Supply, build: str) -> str:
@@ -191,11 +193,7 @@ def _local_build_fault(install: PredictedInstall, local: LocalBuild, builder: So
     if fault is None:
         return None
     folder = relative(local.folder, install.route.project) if local.folder != install.route.project else "."
-    argument = "-e ." if folder == "." else _quoted(folder if folder.startswith(".") else f"./{folder}")
+    argument = "-e ." if folder == "." else quoted(folder if folder.startswith(".") else f"./{folder}", install)
     fact = f"{build.name or 'This project'} needs torch to be built, and {fault.clause}."
     advice = sentences(f"{builder.advice(build.name, argument)}.")
     return add_on_finding(NAME, fault.severity, fact, advice, local.span or build.imports_torch, build.name)
-
-
-def _quoted(argument: str) -> str:
-    return f'"{argument}"' if set(argument) & set("<>&#; ") else argument

@@ -12,6 +12,7 @@ from torchready.model.shell import Shell
 from torchready.model.urls import file_name, redacted
 from torchready.resolve.requirements import merged_requirement
 from torchready.rules.conda_advice import conda_adviser
+from torchready.rules.context import RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import build_name, listed
 
@@ -128,7 +129,7 @@ def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:
     torch = with_version(context, "torch")
     if context.environment.kind == "embedded":
         # It cannot be activated, and has no headers to compile with.
-        python = _quoted((context.environment.interpreter or "python").replace("/", "\\"), context)
+        python = quoted((context.environment.interpreter or "python").replace("/", "\\"), context)
         command = f"{python} -m pip install --force-reinstall --no-deps WHEEL"
         return Advice(f"Find a wheel of {name} for {torch} and this Python, and install it with `{command}`.")
     if file_name(origin).endswith(".whl"):
@@ -136,9 +137,9 @@ def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:
     if not origin:
         source = ["--no-binary", name, f"{name}=={package.version.partition('+')[0]}"]
     elif package.editable:
-        source = ["-e", _quoted(origin, context)]
+        source = ["-e", quoted(origin, context)]
     else:
-        source = [_quoted(origin, context)]
+        source = [quoted(origin, context)]
     if context.environment.kind == "uv":
         installer = "uv pip install --reinstall --no-cache"
     else:
@@ -150,7 +151,8 @@ def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:
     return Advice(f"{first} it against this torch, with the environment active: `{command}`.")
 
 
-def _quoted(argument: str, context: InstalledEnvironment) -> str:
+def quoted(argument: str, context: RuleContext) -> str:
+    """Quote an argument of a command that the user is to run."""
     if context.target.os != "windows":
         return shlex.quote(argument)
     # The user's shell is not known here, and PowerShell takes cmd's quotes too.

@@ -6,7 +6,7 @@ from torchready.installers import PROFILES, InstallerProfile
 from torchready.matrix.add_ons import AddOnTable, BuildRecipe
 from torchready.matrix.values import is_doubtful, series
 from torchready.model.finding import Severity
-from torchready.model.numbers import dotted, parse_numbers
+from torchready.model.numbers import Numbers, dotted, parse_numbers
 from torchready.model.variant import cuda_version
 from torchready.resolve.candidates import finder_for
 from torchready.resolve.predict import predict_earlier
@@ -128,10 +128,10 @@ class SourceBuilder:
             return False
         assert self._install.destination is not None
         packages = self._install.destination.packages
-        # Before 23.1, pip fell back on `setup.py install` where there was no wheel package.
-        return self._has_torch_first() and "setuptools" in packages and ("wheel" in packages or installed < (23, 1))
+        has_wheel_package = "wheel" in packages or installed < self._profile.needs_wheel_package_from
+        return self._has_torch_first() and "setuptools" in packages and has_wheel_package
 
-    def _installer_version(self) -> tuple[int, ...] | None:
+    def _installer_version(self) -> Numbers | None:
         environment = self._install.destination
         package = environment.packages.get(self._profile.name) if environment else None
         return parse_numbers(package.version) if package else None
