@@ -131,11 +131,17 @@ def rules_out(build: Build, context: RuleContext) -> bool:
 
 
 def calls_for_another_torch(solution: Solution, context: RuleContext) -> bool:
-    """Tell whether a solution's packages have an issue with one another that only another torch cures."""
+    """Tell whether a solution's packages have an issue with one another that only another torch cures.
+
+    One that the solution moves a package into counts too, as with mmcv 2.2 beside mmdet.
+    """
+    moved = {choice.name for choice in solution.moved_others}
     releases = {name: choice.release for name, choice in solution.others.items() if choice.release}
     releases |= {name: build.release for name, build in solution.builds.items()}
     for issue in known_issues(context.matrix):
-        if issue.severity == "info" or issue.patch or "torch" not in issue.fix or list(issue.packages) == ["torch"]:
+        if issue.severity == "info" or list(issue.packages) == ["torch"]:
+            continue
+        if (issue.patch or "torch" not in issue.fix) and moved.isdisjoint(issue.fix):
             continue
         if (
             all(name in releases and satisfies(releases[name], wanted) for name, wanted in issue.packages.items())
