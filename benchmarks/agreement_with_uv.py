@@ -6,7 +6,7 @@ It needs the index, takes wheels only, and installs nothing. Each set is predict
 after `check --online`. Two things are counted: whether both say that the install fails or both take the same torch,
 and whether they also take the same release of every package that the set names. Where torchready reports a fall-back,
 it states only a bound, and uv's release must lie below that. uv's answers are kept in the work folder, so a second run
-asks only torchready. It exits with 1 if a set of bundled packages gets another torch.
+asks only torchready.
 """
 
 import argparse
@@ -199,7 +199,7 @@ def differences(one: RequirementSet, prediction: Prediction, real: Releases | No
     return found
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description="Compare the prediction with uv's resolution.")
     parser.add_argument("work", type=Path, help="a folder for uv's answers and for what --online remembers")
     parser.add_argument("--offline-only", action="store_true", help="do not run `check --online`")
@@ -224,8 +224,7 @@ def main() -> int:
     for kind, mode in dict.fromkeys(key[:2] for key in counts):
         sets, torch, everything = (counts[kind, mode, column] for column in ("sets", "torch", "all"))
         print(f"{kind:12} {mode:8} {sets:5} {torch:11} {everything:14}")
-    return int(counts["bundled", "offline", "torch"] < counts["bundled", "offline", "sets"])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -68,7 +68,9 @@ def test_a_later_command_that_brings_pypis_cpu_build_is_reported(sandbox):
     script = (
         f"pip install torch==2.9.1 torchaudio==2.9.1 --index-url {INDEX}/cu128\npip install chatterbox-tts==0.1.7\n"
     )
-    assert sandbox.given({"install.bat": script}, on=WINDOWS).finding("cpu-only-build")["line"] == 2
+    finding = sandbox.given({"install.bat": script}, on=WINDOWS).finding("cpu-only-build")
+    assert finding["line"] == 2
+    assert "chatterbox-tts 0.1.7 requires torch==2.6.0, so pip replaces the earlier torch" in finding["message"]
     assert sandbox.given({"install.bat": script.replace("install chat", "install --no-deps chat")}).faults() == set()
 
 

@@ -11,6 +11,7 @@ from torchready.model.text import Span
 from torchready.project.route import Route
 from torchready.resolve.candidates import Candidate
 from torchready.resolve.context import CheckContext, allows_python
+from torchready.resolve.others import Demand
 from torchready.resolve.solve import fitting
 from torchready.rules import wrong_package_name
 from torchready.rules.context import PredictedInstall
@@ -87,7 +88,7 @@ def _lacks_wheels_for_python(install: PredictedInstall) -> bool:
 def _judge(install: PredictedInstall) -> RouteResult:
     findings = check_lines(install)
     if install.requirements and not _bad_line_hides_build(install, findings):
-        found = (_on_forcing_line(finding, install) for finding in check_install(install))
+        found = (_with_forcing_demand(finding, install) for finding in check_install(install))
         findings += [_with_assumed_python(finding, install) for finding in found]
     elif not install.requirements and install.stack:
         # This step does not ask for torch, but what it adds has to work with the torch that is there.
@@ -146,22 +147,33 @@ def _bad_line_hides_build(install: PredictedInstall, line_findings: list[Finding
     return False
 
 
-def _on_forcing_line(finding: Finding, install: PredictedInstall) -> Finding:
-    """Move a misfit with the GPU or the driver to the line of the package that rules out the torch which would fit."""
-    demands = [demand for demand in install.prediction.demands if demand.name == "torch" and demand.line]
-    torch = install.requirements["torch"]
-    if not demands or torch.is_pinned or not finding.fails or not rule_of(finding).disproved_by:
+def _with_forcing_demand(finding: Finding, install: PredictedInstall) -> Finding:
+    """Name the package whose demand brings a wrong torch, and move the finding to its line."""
+    torch, rule = install.requirements["torch"], rule_of(finding)
+    if torch.is_pinned or not finding.fails or finding.span != torch.span or rule.stage is Stage.DEMANDS:
         return finding
-    # An installed torch with the same fault is reported on torch's line, and the two are to be one finding.
-    if finding.span != torch.span or (install.installed and not torch.via):
-        return finding
-    solution = install.solution or next(fitting(install.target, install.matrix), None)
-    forcing = next((one for one in demands if solution and not satisfies(solution.torch.release, one.specifier)), None)
-    if forcing is None or forcing.line is None:
+    if (replacing := install.prediction.replaces_torch) and rule.category is Category.BUILD:
+        cause = (
+            f"{replacing.by} {replacing.release} requires {replacing}, so {install.tool} replaces the earlier torch."
+        )
+        return finding._replace(fact=f"{finding.fact} {cause}", span=_line_of(replacing, finding, install))
+    forcing = _demand_against_fitting_torch(install) if rule.disproved_by else None
+    if forcing is None:
         return finding
     # Where nothing fits, the advice names the demand.
     cause = f" {forcing.by} {forcing.release} requires {forcing}." if install.solution else ""
-    return finding._replace(fact=finding.fact + cause, span=forcing.line.span)
+    return finding._replace(fact=finding.fact + cause, span=_line_of(forcing, finding, install))
+
+
+def _demand_against_fitting_torch(install: PredictedInstall) -> Demand | None:
+    demands = [demand for demand in install.prediction.demands if demand.name == "torch"]
+    solution = (install.solution or next(fitting(install.target, install.matrix), None)) if demands else None
+    return next((one for one in demands if solution and not satisfies(solution.torch.release, one.specifier)), None)
+
+
+def _line_of(demand: Demand, finding: Finding, install: PredictedInstall) -> Span | None:
+    # An installed torch with the same fault is reported on torch's line, and the two are to be one finding.
+    return demand.line.span if demand.line and not install.installed else finding.span
 
 
 def _with_assumed_python(finding: Finding, install: PredictedInstall) -> Finding:

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from functools import lru_cache, partial
 
 from torchready.backends.target import Target
+from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
+from torchready.matrix.values import satisfies
 from torchready.model.contents import DeclaredRelease
 from torchready.project.route import Route
 from torchready.resolve.base_image import predict_base_image
 from torchready.resolve.conda import predict_conda
 from torchready.resolve.failures import Unpredictable
 from torchready.resolve.lockfiles import pulled_by_lock, with_locked_versions
-from torchready.resolve.others import OtherPackage, named_by
+from torchready.resolve.others import Demand, OtherPackage, named_by
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, active_lines, merge_requirements, overridden_away
 from torchready.resolve.sources import Sources, sources_of
@@ -178,7 +180,16 @@ def _on_top_of(earlier: Prediction, prediction: Prediction) -> Prediction:
     installed = earlier.selected
     selected = {**installed, **prediction.selected}
     inherited = frozenset(name for name in installed if selected[name] is installed[name])
-    return prediction._replace(selected=selected, inherited=inherited)
+    replacing = _replacing(installed["torch"].build, prediction) if "torch" in installed else None
+    return prediction._replace(selected=selected, inherited=inherited, replaces_torch=replacing)
+
+
+def _replacing(earlier: Build, prediction: Prediction) -> Demand | None:
+    torch = prediction.requirements.get("torch")
+    if torch is None or not torch.admits(earlier.full_version):
+        return None
+    demands = (demand for demand in prediction.demands if demand.name == "torch")
+    return next((demand for demand in demands if not satisfies(earlier.full_version, demand.specifier)), None)
 
 
 def _with_inherited(earlier: Mapping[str, OtherPackage], own: Mapping[str, OtherPackage]) -> Mapping[str, OtherPackage]:

@@ -42,6 +42,8 @@ class Prediction(NamedTuple):
     clashes: tuple[DemandClash, ...] = ()
     """The demands that cannot be met. With any, `failure` is set."""
     fallbacks: tuple[FallBack, ...] = ()
+    replaces_torch: Demand | None = None
+    """The demand for which an earlier install's torch is replaced, though the lines would keep it."""
 
     @property
     def is_cpu_only(self) -> bool:
