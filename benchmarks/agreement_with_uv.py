@@ -33,6 +33,7 @@ from torchready.model.text import Document
 from torchready.project.route import Route
 from torchready.resolve.predict import predict
 from torchready.resolve.prediction import Prediction
+from torchready.resolve.requirements import exact_version
 from torchready.system.matrix_files import bundled_matrix, current_matrix
 
 UV_PLATFORMS = {
@@ -188,7 +189,8 @@ def differences(one: RequirementSet, prediction: Prediction, real: Releases | No
         if real is None and prediction.failure:
             return {}
         return {"torch": "uv fails" if real is None else f"uv takes {real.get('torch')}, and a failure is predicted"}
-    foreseen = {name: other.release for name, other in prediction.others.items()}
+    foreseen = {line.name: exact_version(str(line.specifier)) for line in prediction.lines}
+    foreseen |= {name: other.release for name, other in prediction.others.items()}
     foreseen |= {name: candidate.build.release for name, candidate in prediction.selected.items()}
     bounds = {fallback.name: Version(fallback.older_than) for fallback in prediction.fallbacks}
     found = {}

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.environments import site_packages
-from tests.support.sandbox import BLACKWELL, INDEX, LINUX, WINDOWS
+from tests.support.sandbox import BLACKWELL, INDEX, LINUX, PASCAL, WINDOWS
 
 RULE = "dependency-conflict"
 
@@ -99,3 +99,13 @@ def test_a_new_pin_that_an_installed_package_forbids_is_a_conflict(sandbox):
 @pytest.mark.parametrize("text", ["torch==2.9.1", "torch private", "torch==2.9.1 private==0.3"])
 def test_a_package_beside_a_newer_torch_than_it_admits_is_left_alone(sandbox, text):
     assert with_private_dependent(sandbox, text, "2.9.1+cu128").faults() == set()
+
+
+def test_a_package_that_the_system_lacks_brings_no_torch_to_judge(sandbox):
+    assert sandbox.given("vllm==0.10.1\n", on=WINDOWS).faults() == {"platform-unsupported-package"}
+    assert "cpu-only-build" in sandbox.given("vllm==0.10.1\ntimm\n").faults()
+
+
+def test_a_package_that_would_follow_torch_back_is_not_blamed_for_it(sandbox):
+    finding = sandbox.given(lines("torch pytorch-metric-learning"), on=PASCAL).finding("gpu-unsupported")
+    assert (finding["line"], "pytorch-metric-learning 3" in finding["message"]) == (1, False)

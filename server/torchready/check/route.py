@@ -8,12 +8,12 @@ from torchready.backends.target import possible_pythons
 from torchready.matrix.values import satisfies
 from torchready.model.finding import Finding
 from torchready.model.text import Span
-from torchready.project.route import Route
+from torchready.project.route import Route, decisive_lines
 from torchready.resolve.candidates import Candidate
 from torchready.resolve.context import CheckContext, allows_python
 from torchready.resolve.others import Demand
 from torchready.resolve.solve import fitting
-from torchready.rules import wrong_package_name
+from torchready.rules import platform_unsupported_package, wrong_package_name
 from torchready.rules.context import PredictedInstall
 from torchready.rules.registry import Category, Stage, rule_of
 from torchready.rules.stages import check_install, check_lines, check_other_packages
@@ -88,7 +88,9 @@ def _lacks_wheels_for_python(install: PredictedInstall) -> bool:
 def _judge(install: PredictedInstall) -> RouteResult:
     findings = check_lines(install)
     if install.requirements and not _bad_line_hides_build(install, findings):
-        found = (_with_forcing_demand(finding, install) for finding in check_install(install))
+        found = [_with_forcing_demand(finding, install) for finding in check_install(install)]
+        if _no_line_can_bring_torch(install, findings):
+            found = [finding for finding in found if rule_of(finding).category is not Category.BUILD]
         findings += [_with_assumed_python(finding, install) for finding in found]
     elif not install.requirements and install.stack:
         # This step does not ask for torch, but what it adds has to work with the torch that is there.
@@ -147,6 +149,15 @@ def _bad_line_hides_build(install: PredictedInstall, line_findings: list[Finding
     return False
 
 
+def _no_line_can_bring_torch(install: PredictedInstall, line_findings: list[Finding]) -> bool:
+    """Tell whether torch would come only with packages that this system lacks, as with vllm alone on Windows."""
+    lacking = {one.span for one in line_findings if one.rule == platform_unsupported_package.NAME and one.fails}
+    if not lacking or not install.requirements["torch"].via:
+        return False
+    lines = [line for line in decisive_lines(install.route, install.matrix) if line in install.prediction.lines]
+    return bool(lines) and all(line.span in lacking for line in lines)
+
+
 def _with_forcing_demand(finding: Finding, install: PredictedInstall) -> Finding:
     """Name the package whose demand brings a wrong torch, and move the finding to its line."""
     torch, rule = install.requirements["torch"], rule_of(finding)
@@ -167,7 +178,14 @@ def _with_forcing_demand(finding: Finding, install: PredictedInstall) -> Finding
 
 def _demand_against_fitting_torch(install: PredictedInstall) -> Demand | None:
     demands = [demand for demand in install.prediction.demands if demand.name == "torch"]
-    solution = (install.solution or next(fitting(install.target, install.matrix), None)) if demands else None
+    if not demands:
+        return None
+    solution = install.solution
+    if solution:
+        # A package that merely follows torch to an older release forces nothing.
+        moved = {*solution.builds, *(name for name, choice in solution.others.items() if choice.moves)}
+        demands = [demand for demand in demands if demand.path[0] in moved]
+    solution = solution or next(fitting(install.target, install.matrix), None)
     return next((one for one in demands if solution and not satisfies(solution.torch.release, one.specifier)), None)
 
 

@@ -1,14 +1,16 @@
 """The releases that an installer keeps if it can: those that are installed or locked, with their requirements."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from packaging.version import InvalidVersion
 
-from torchready.backends.target import Target
+from torchready.backends.target import Target, platform_target
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.published import ReleaseGroup
 from torchready.matrix.values import satisfies, version
 from torchready.model.contents import DeclaredRelease
+from torchready.model.machine import Python
 from torchready.model.requirement import LockEntry
 from torchready.project.route import LockEntries, Route
 from torchready.resolve.demands import group_of, parse_demand
@@ -21,10 +23,10 @@ def recorded_releases(
     earlier: Mapping[str, OtherPackage],
     target: Target,
     matrix: Matrix,
-) -> dict[str, ReleaseGroup]:
+) -> Mapping[str, ReleaseGroup]:
     """Return the one release of each package outside torch's family that the route's installer tries first."""
     if route.locked:
-        return _locked(route, target, matrix)
+        return _locked(_Lock(route.locked), target.platform, target.python, matrix)
     if route.root.locks or route.root.replaces == "all":
         return {}
     recorded = {}
@@ -46,12 +48,27 @@ def names_directly(group: ReleaseGroup, name: str) -> bool:
     return any(one.name == name for one in filter(None, map(parse_demand, group.requires or ())))
 
 
-def _locked(route: Route, target: Target, matrix: Matrix) -> dict[str, ReleaseGroup]:
+class _Lock:
+    """The key under which a lock is remembered. Its entries are too many to hash, so their identity stands in."""
+
+    def __init__(self, entries: LockEntries) -> None:
+        self.entries = entries
+
+    def __hash__(self) -> int:
+        return id(self.entries)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Lock) and self.entries is other.entries
+
+
+@lru_cache(maxsize=64)
+def _locked(lock: _Lock, platform: str, python: Python | None, matrix: Matrix) -> Mapping[str, ReleaseGroup]:
+    locked, target = lock.entries, platform_target(platform, python)
     recorded = {}
-    for name in _leading_to_the_stack(route.locked.by_name, matrix):
-        if entries := [entry for entry in route.locked.by_name[name] if _holds(entry, target)]:
+    for name in _leading_to_the_stack(locked.by_name, matrix):
+        if entries := [entry for entry in locked.by_name[name] if _holds(entry, target)]:
             entry = max(entries, key=lambda entry: version(entry.version))
-            recorded[name] = ReleaseGroup((version(entry.version).public,), _requires(entry, route.locked, matrix))
+            recorded[name] = ReleaseGroup((version(entry.version).public,), _requires(entry, locked, matrix))
     return recorded
 
 
