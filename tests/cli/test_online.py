@@ -8,6 +8,9 @@ import pytest
 from tests.support.index import PYPI, LoopbackIndex, Wheel
 from tests.support.sandbox import machine
 from torchready.actions.online import walk
+from torchready.cli.arguments import parse_arguments
+from torchready.cli.opening import open_session
+from torchready.session.following import WorkspaceScope, apply_update, read_update, watched_for
 from torchready.system.matrix_files import answers_path, current_matrix
 
 LINUX = machine(os="linux")
@@ -94,14 +97,17 @@ def test_a_release_newer_than_the_data_is_added_to_it(sandbox, index):
     "files",
     [
         {"requirements.txt": "--index-url {url}\ncapper\n"},
-        {"requirements.txt": "capper\n", "Dockerfile": "FROM python:3.12\nCOPY . .\nRUN pip install -i {url} -r requirements.txt\n"},
+        {
+            "requirements.txt": "capper\n",
+            "Dockerfile": "FROM python:3.12\nCOPY . .\nRUN pip install -i {url} -r requirements.txt\n",
+        },
         {"pyproject.toml": PROJECT + '[[tool.uv.index]]\nname = "own"\nurl = "{url}"\n'},
         {
             "pyproject.toml": PROJECT + '[tool.uv.sources]\ncapper = { index = "own" }\n'
             '[[tool.uv.index]]\nname = "own"\nurl = "{url}"\nexplicit = true\n'
         },
     ],
-)  # fmt: skip
+)
 def test_a_private_name_and_its_credentials_stay_with_their_index(sandbox, index, files):
     with LoopbackIndex() as private:
         private.add(PRIVATE, wheel("capper", "7.0", "torch<2.6"))
@@ -175,3 +181,16 @@ def test_damaged_answers_are_ignored_and_replaced(sandbox, index):
 )
 def test_nothing_is_said_where_no_unknown_package_could_change_the_verdict(sandbox, files):
     assert unknown(sandbox.given(files, on=LINUX)) == {}
+
+
+def test_a_running_session_takes_up_the_answers(sandbox, index):
+    sandbox.given("torch\ncapper\n").check()
+    arguments = ["check", str(sandbox.folder), "--machine", str(sandbox.root / "machine.toml")]
+    session = open_session(parse_arguments(arguments))
+    scope = WorkspaceScope(session.folder, [session.folder], None)
+    assert [entry.package for entry in session.unjudged()] == ["capper"]
+    assert answers_path(os.environ) in watched_for(session, scope).machine
+
+    sandbox.run("check", "--online")
+    apply_update(session, read_update(scope, session.source, session.base_context, ["machine"]))
+    assert (session.unjudged(), session.report.routes[0].selected["torch"].build.release) == ([], "2.6.0")
