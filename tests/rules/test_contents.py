@@ -267,7 +267,7 @@ def test_an_add_on_with_no_code_for_the_gpu(judge, gpus, expected):
 @pytest.mark.parametrize(
     ("name", "version", "verdict", "expected"),
     [
-        ("flash-attn", "2.8.3+cu13torch2.9", "unknown", [("known-issue", "warning")]),
+        ("flash-attn", "2.8.3+cu13torch2.9", "unknown", [(MISMATCH, "warning")]),
         ("flash-attn", "2.8.3+cu13torch2.9", "loads", []),
         ("flash-attn", "2.8.3+cu13torch2.9", "fails", [(MISMATCH, "error")]),
         ("xformers", "0.0.35+cu128", "unknown", [("companion-mismatch", "warning")]),

@@ -96,7 +96,7 @@ def test_an_edit_elsewhere_in_the_package_hides_nothing(sandbox):
 )
 def test_dgl_needs_a_library_for_the_very_release_of_torch(sandbox, version, built_for, fails):
     library = {f"dgl/graphbolt/libgraphbolt_pytorch_{built_for}.so": shared_object(needs=["libc10.so"])}
-    install_package(install_torch(sandbox, "dgl"), "dgl", version, {"dgl/__init__.py": "", **library})
+    install_package(install_torch(sandbox, ""), "dgl", version, {"dgl/__init__.py": "", **library})
     assert sandbox.findings() == ({"extension-mismatch": "error"} if fails else {})
     if fails:
         assert "it has no libgraphbolt_pytorch_2.8.0.so" in sandbox.finding("extension-mismatch")["message"]

@@ -33,7 +33,7 @@ def torch_beside(install: PredictedInstall, name: str) -> StackPackage | None:
     return installed.torch
 
 
-def torch_to_advise_for(install: PredictedInstall, name: str) -> StackPackage | None:
+def torch_to_advise_for(install: PredictedInstall, name: str = "") -> StackPackage | None:
     """Return the torch whose wheel is worth naming. Where another finding replaces torch, that is the new one."""
     torch = torch_beside(install, name)
     if not install.requirements or (torch and not (torch is install.torch and install.torch_is_wrong)):
