@@ -23,7 +23,7 @@ def add_on_edits(draft: Draft, solution: Solution, split: MarkerSplit | None) ->
     """Make the add-ons' pages, labels and URLs those for a solution's torch. Raises NotEditable."""
     if not _may_have_add_ons(draft):
         return []
-    from torchready.fixes.add_ons.moving import follow_torch
+    from torchready.fixes.add_ons.following import follow_torch
 
     return follow_torch(draft, solution, split)
 

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 
 from torchready.backends.target import Target, platform_target
 from torchready.fixes.add_ons.audience import other_platforms, torch_on
-from torchready.fixes.add_ons.building import build_pin_edits
 from torchready.fixes.add_ons.choosing import (
     TorchOn,
     exactly,
@@ -15,7 +13,6 @@ from torchready.fixes.add_ons.choosing import (
     label_asked_for,
     release_in,
     releases_asked_for,
-    torch_of,
 )
 from torchready.fixes.add_ons.writing import PIP_SYNTAXES, page_option, replace_address
 from torchready.fixes.draft import Draft
@@ -36,13 +33,10 @@ from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.values import satisfies
 from torchready.model.machine import Python
 from torchready.model.requirement import InstallerOption, Manifest, RequirementLine
-from torchready.model.text import Edit, Span
+from torchready.model.text import Edit
 from torchready.model.urls import file_name
 from torchready.model.variant import accelerator, cuda_version
-from torchready.project.reading import manifests_of
-from torchready.project.route import Route
 from torchready.resolve.add_on_wheels import AddOnWheel, is_tied_to_torch, page_for
-from torchready.resolve.solve import Solution
 
 _PLATFORMS_BY_TAG = {
     r"linux\w*_x86_64": "linux-x86_64",
@@ -51,53 +45,8 @@ _PLATFORMS_BY_TAG = {
 }
 
 
-def follow_torch(draft: Draft, solution: Solution, split: MarkerSplit | None) -> list[Edit]:
-    """Move what the route names, and what the commands that run after it do."""
-    old = torch_of(draft.install)
-    new = TorchOn(solution.torch.release, solution.torch.variant, draft.install.target, draft.matrix)
-    new_release = old is None or old.release != new.release
-    if old == new and not solution.moves and not draft.originals:
-        return []
-    may_change_version = solution.moves or new_release
-
-    edits = []
-    # The fix is checked on this route afterwards, so what cannot be moved here is found then.
-    for step in AddOnMove(draft, new, split, may_change_version=may_change_version).steps():
-        with suppress(NotEditable):
-            edits += step()
-    for choice in solution.others.values():
-        if choice.moves and choice.wheel:
-            edits += _pin_edits(draft, choice.wheel, split, unless_among=edits)
-    if new_release:
-        edits += AddOnMove(draft, new, split, may_change_version=True).urls_for_other_machines()
-        edits += build_pin_edits(draft, new.release, split)
-    for command in _later_commands(draft):
-        steps = AddOnMove(draft, new, split, may_change_version=may_change_version, command=command).steps()
-        edits += [edit for step in steps for edit in step()]
-    for command in _commands_for(old, draft) if old else ():
-        # Nothing shows that everybody runs it, so it does not hold torch back.
-        for step in AddOnMove(draft, new, split, may_change_version=may_change_version, command=command).steps():
-            with suppress(NotEditable):
-                edits += step()
-    return edits
-
-
-def _pin_edits(draft: Draft, wheel: AddOnWheel, split: MarkerSplit | None, unless_among: Sequence[Edit]) -> list[Edit]:
-    """Move the pin of an add-on for which no page, label or URL is written."""
-    edits = []
-    for line in draft.install.prediction.lines:
-        if line.name != wheel.name or line.url or any(_overlaps(edit.span, line.entry_span) for edit in unless_among):
-            continue
-        if not satisfies(wheel.release, releases_asked_for(line)):
-            edits += _specifier_edits(draft, line, exactly(wheel, with_label=False), split)
-    return edits
-
-
-def _overlaps(first: Span, second: Span) -> bool:
-    return first.path == second.path and first.start < second.end and second.start < first.end
-
-
-def _specifier_edits(draft: Draft, line: RequirementLine, specifier: str, split: MarkerSplit | None) -> list[Edit]:
+def specifier_edits(draft: Draft, line: RequirementLine, specifier: str, split: MarkerSplit | None) -> list[Edit]:
+    """Give a line another specifier, everywhere or on the changed side of a split."""
     if split is None:
         return requirement_edits(draft, line, specifier)
     new, old = (
@@ -107,37 +56,7 @@ def _specifier_edits(draft: Draft, line: RequirementLine, specifier: str, split:
     return rewrite_requirement(draft, line, [new, old])
 
 
-def _later_commands(draft: Draft) -> Iterator[Manifest]:
-    """Yield the commands that run after the route, and keep its torch."""
-    for route in draft.project.routes_in(draft.route.path):
-        earlier = route.before
-        while earlier and not _names_torch(earlier):
-            earlier = earlier.before
-        if earlier and earlier.key == draft.route.key and not _names_torch(route):
-            yield route.root
-
-
-def _commands_for(torch: TorchOn, draft: Draft) -> Iterator[Manifest]:
-    """Yield the sub-project's commands that name a page or a wheel for this very torch, if only the route brings it."""
-    project, folder = draft.project, draft.route.project
-    torch_lines = {
-        line.span for route in project.sub_projects[folder].routes for line in route.lines if line.name == "torch"
-    }
-    if not torch_lines <= {line.span for line in draft.route.lines}:
-        return
-    for file in project.documents_for_add_ons(folder):
-        for command in manifests_of(file.path, file.kind, project.context):
-            tags = [page.tag for option in command.options if (page := read_page(option.value, draft.matrix))]
-            tags += filter(None, (read_wheel_url(line.name, line.url or "", draft.matrix) for line in command.lines))
-            if command != draft.route.manifests[0] and any(tag.torch and _is_for(tag, torch) for tag in tags):
-                yield command
-
-
-def _names_torch(route: Route) -> bool:
-    return any(line.name == "torch" for line in route.lines)
-
-
-def _is_for(tag: BuildTag, torch: TorchOn) -> bool:
+def is_for(tag: BuildTag, torch: TorchOn) -> bool:
     """Tell whether a tag suits a torch, and names no other minor version of CUDA either."""
     return torch.suits(tag) and (cuda_version(torch.variant) or ())[: len(tag.cuda)] == tag.cuda
 
@@ -210,7 +129,7 @@ class AddOnMove:
         if not torch.suits(page.tag):
             return True
         # Another CUDA of the same major version mostly works, so the page stays unless there is a better one.
-        return not _is_for(page.tag, torch) and any(torch.wheels(name) for name in page.names)
+        return not is_for(page.tag, torch) and any(torch.wheels(name) for name in page.names)
 
     def _torch_for(self, option: InstallerOption, page: AddOnPage) -> TorchOn:
         """Return the build that a page is to be for. A CPU page beside a GPU's is for the machines without one."""
@@ -224,6 +143,7 @@ class AddOnMove:
         """Move the pages of one maker, with the lines of the packages that are on them."""
         edits: list[Edit] = []
         keeping: list[TorchOn] = []
+        served = [line.name for line in lines] or names
         pages = [(option, page) for option, page in self._pages if page.names == names]
         present = {option.value for option, page in pages if (option, page) not in self._stale_pages}
         for option, page in pages:
@@ -231,7 +151,7 @@ class AddOnMove:
                 continue
             address = self._address(option, page, lines)
             others = [other for other in self._keeping(page.tag) if other.target.applies(option.marker)]
-            if others := [other for other in others if any(other.wheels(line.name) for line in lines)]:
+            if others := [other for other in others if any(map(other.wheels, served))]:
                 keeping += others
                 edits += [] if address in present else [self._second_page(option, address)]
             elif address in present and option.syntax in PIP_SYNTAXES and option.span and option.entry_span:
@@ -312,7 +232,7 @@ class AddOnMove:
         needs_pin = self._may_change_version and not is_bound and is_overtaken(wheel, line, self._matrix)
         if satisfies(wheel.release, releases) and not needs_pin:
             return requirement_edits(self._draft, line, exactly(wheel, with_label=True)) if has_label else []
-        return _specifier_edits(self._draft, line, exactly(wheel, with_label=has_label), self._split)
+        return specifier_edits(self._draft, line, exactly(wheel, with_label=has_label), self._split)
 
     def _lines_for_two_pages(self, line: RequirementLine, wheel: AddOnWheel, keeping: Sequence[TorchOn]) -> list[Edit]:
         """Name each side's wheel by its label, since an installer takes the highest label on any page."""

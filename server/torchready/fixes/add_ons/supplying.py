@@ -34,7 +34,7 @@ from torchready.model.requirement import RequirementLine
 from torchready.resolve.add_on_supply import Supply
 from torchready.resolve.add_on_wheels import AddOnWheel
 from torchready.resolve.solve import Solution
-from torchready.rules.add_on_advice import supplies, torch_beside, wheel_to_take
+from torchready.rules.add_on_advice import move_to_wheel, supplies, torch_beside, wheel_to_take
 from torchready.rules.built_for import release_for
 from torchready.rules.context import PredictedInstall
 
@@ -124,15 +124,26 @@ class _Ways:
 
     def ways(self) -> Iterator[DraftEdit]:
         """Yield the wheel that the message names, then other wheels, other releases on PyPI, and last a build."""
+        can_take_wheel = False
         for wheel in self._wheels()[:_MOST_WHEELS]:
             with suppress(NotEditable):
                 yield self._holding_torch(self._with_wheel(wheel))
+                can_take_wheel |= satisfies(wheel.release, self._releases)
         for specifier in self._other_releases():
             with suppress(NotEditable):
                 edited = self._draft.edited(requirement_edits(self._draft, self._line, specifier))
                 yield DraftEdit(f"Write {self._line.name}{specifier}", edited, changes_version=True)
-        with suppress(NotEditable):
-            yield from builds_against_torch(self._draft, self._line)
+        # A build changes no version, and would so get ahead of what the message advises.
+        if not can_take_wheel and not self._is_advised_to_move_torch():
+            with suppress(NotEditable):
+                yield from builds_against_torch(self._draft, self._line)
+
+    def _is_advised_to_move_torch(self) -> bool:
+        install = self._draft.install
+        torch = install.requirements.get("torch")
+        if torch is None or torch.is_pinned or self._line.url or "torch" in install.prediction.inherited:
+            return False
+        return move_to_wheel(install, self._line.name) is not None
 
     def _wheels(self) -> list[AddOnWheel]:
         install, line = self._draft.install, self._line
