@@ -299,7 +299,8 @@ def test_a_readmes_page_moves_with_the_command_above_it(sandbox):
 
 
 def test_a_page_moves_though_the_old_torch_has_no_wheel_for_this_python(sandbox):
-    readme = f"```\npip install torch==2.1.0 --index-url {INDEX}/cu118\npip install torch-scatter -f {pyg('2.1.0+cu118')}\n```\n"
+    readme = f"```\npip install torch==2.1.0 --index-url {INDEX}/cu118\n"
+    readme += f"pip install torch-scatter -f {pyg('2.1.0+cu118')}\n```\n"
     text, series, variant = moved(sandbox, {"README.md": readme}, on=WINDOWS)
     assert text.endswith(f"pip install torch-scatter -f {pyg(f'{series}.0+{variant}')}\n```\n")
 
@@ -312,7 +313,8 @@ def test_no_build_is_set_up_where_the_message_names_a_wheel(sandbox):
 
 
 def test_labels_and_pages_part_with_a_torch_that_moves_for_one_platform(sandbox):
-    old = f"--extra-index-url {INDEX}/cu118\n-f {pyg('2.4.0+cu118')}\ntorch==2.4.0+cu118\ntorch-scatter==2.1.2+pt24cu118\n"
+    old = f"--extra-index-url {INDEX}/cu118\n-f {pyg('2.4.0+cu118')}\n"
+    old += "torch==2.4.0+cu118\ntorch-scatter==2.1.2+pt24cu118\n"
     text, series, variant = moved(sandbox, old, on=machine("windows", "RTX 5090"))
     assert f'torch-scatter==2.1.2+pt{series.replace(".", "")}{variant}; sys_platform == "win32"\n' in text
     assert 'torch-scatter==2.1.2+pt24cu118; sys_platform != "win32"\n' in text

@@ -63,7 +63,7 @@ def _build(draft: Draft, supply: Supply) -> Iterator[Fix]:
 
 def _local_build(draft: Draft, local: LocalBuild) -> Iterator[Fix]:
     folder = relative(local.folder, draft.route.project) if local.folder != draft.route.project else "."
-    arguments = [FLAG, folder if folder.startswith(".") else f"./{folder}"]
+    arguments = [FLAG, "-e", folder if folder.startswith(".") else f"./{folder}"]
     yield from _fix("Build the project against its torch", draft, local.build.name, [*_BUILD_TOOLS], arguments)
 
 
