@@ -3,6 +3,7 @@
 NOT_COMPILED = "AssertionError: Torch not compiled with CUDA enabled"
 FBGEMM = 'OSError: [WinError 126] Das Modul wurde nicht gefunden. Error loading "C:\\v\\torch\\lib\\fbgemm.dll" or one'
 
+IN_PEFT = 'File "/v/site-packages/peft/model.py", line 3, in <module>\n'
 SAMPLES = [
     ("no-kernel-image", "RuntimeError: CUDA error: no kernel image is\r\n  available for execution on the device"),
     ("ptx-too-new", "CUDA error: the provided PTX was compiled with an unsupported toolchain."),
@@ -42,7 +43,7 @@ SAMPLES = [
     ("numpy-unavailable", "RuntimeError: Numpy is not available"),
     ("mkl-2024", "ImportError: /e/torch/lib/libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent"),
     ("setuptools-82", "ModuleNotFoundError: No module named 'pkg_resources'"),
-    ("functional-tensor", "ModuleNotFoundError: No module named 'torchvision.transforms.functional_tensor'"),
+    ("missing-name", "ModuleNotFoundError: No module named 'torchvision.transforms.functional_tensor'"),
     ("extension-abi", "flash_attn_2_cuda.cpython-310-x86_64-linux-gnu.so: undefined symbol: _ZN3c104cuda9SetDeviceEi"),
     ("library-shadowed", "libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4, version libnvJitLink.so.12"),
     ("extension-abi", "libtorchaudio.so: undefined symbol: _ZN2at4_ops9_pad_enum4callE"),
@@ -241,5 +242,15 @@ SAMPLES = [
     ("worker-died", "DataLoader worker (pid(s) 1448, 8988) exited unexpectedly"),
     ("conda-package-not-found", "nothing provides pytorch-cuda >=11.7,<11.9 needed by xformers-0.0.25"),
     ("add-on-build-fails", "ERROR: Failed building wheel for flash-attn"),
+    ("name-of-another-python", f"{IN_PEFT}AttributeError: module 'collections' has no attribute 'Mapping'"),
+    ("interface-of-another-release", "TypeError: hf_hub_download() got an unexpected keyword argument 'resume'"),
+    ("version-refused", "tokenizers<0.22 is required for a normal functioning of this module, but found tokenizers==1"),
+    ("release-too-new", "ImportError: Numba needs NumPy 2.0 or less. Got NumPy 2.3."),
+    ("model-newer-than-transformers", "has model type `qwen3` but Transformers does not recognize this architecture"),
+    ("import-fails-in-another-package", f'{IN_PEFT}File "/site-packages/b/c.py", line 1, in f\nValueError: taken'),
+    ("build-fails", "ERROR: Failed building wheel for sentencepiece"),
+    ("undefined-symbol", "ImportError: /v/site-packages/vllm/_C.abi3.so: undefined symbol: _Z20cutlass_moe_mm_sm100"),
+    ("library-missing", "ImportError: libXrender.so.1: cannot open shared object file"),
+    ("toolkit-too-old-for-package", "RuntimeError: CUDA 12.8 or higher is required for compute capability 12.0."),
     ("illegal-memory-access", "CUDA error: an illegal memory access was encountered"),
 ]

@@ -39,6 +39,13 @@ def suspect_facts(suspect: Suspect, environment: Environment | None, listed: Col
     return facts
 
 
+def other_facts(other: Suspect, environment: Environment | None, listed: Collection[str] = ()) -> dict[str, str]:
+    """Describe the second package of an error: the one that the code at fault uses."""
+    name = suspect_facts(other, environment, listed)["package"]
+    package = environment.packages.get(name) if environment else None
+    return {"other": name} | ({"other_version": package.runtime_version or package.version} if package else {})
+
+
 def _machine_facts(machine: Machine) -> dict[str, str | None]:
     driver, compiler = machine.driver, machine.toolchain.default_compiler
     return {

@@ -1,21 +1,26 @@
 """Recognise an error's text by the table in errors.json, and word its cause for one machine."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from torchready.matrix.error_facts import known_facts, suspect_facts
-from torchready.matrix.suspects import Modules, Suspect, callers, library_at, package_being_built
+from torchready.matrix.error_facts import known_facts, other_facts, suspect_facts
+from torchready.matrix.suspects import Modules, Suspect, callers, failed_import, library_at, package_being_built
 from torchready.model.environment import Environment
 from torchready.model.error_text import ErrorText, readings
 from torchready.model.errors import UserError
 from torchready.model.machine import Machine
 
-Blame = Literal["library", "caller", "build"]
+Blame = Literal["library", "caller", "build", "import"]
 CureKind = Literal["build-for-torch", "first-install", "source-build", "library"]
+Condition = Mapping[str, re.Pattern[str]]
+"""Facts, each with a pattern that it must match in full. An empty one means unknown."""
 
 _SCHEMA = 1
 _LONGEST_WORDS = 300
+_MOST_MATCHES = 50
 _FACT = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
 _OPTIONAL_CLAUSE = re.compile(r"\[([^\[\]{]*\{[^\[\]]*)\]")
 
@@ -23,8 +28,7 @@ _OPTIONAL_CLAUSE = re.compile(r"\[([^\[\]{]*\{[^\[\]]*)\]")
 class ErrorWording(NamedTuple):
     """The templates that explain a known error under some conditions."""
 
-    when: Mapping[str, re.Pattern[str]]
-    """The facts that must be known, each with a pattern that it must match in full."""
+    when: Condition
     cause: str
     next_step: str
     cure: CureKind | None
@@ -36,6 +40,7 @@ class KnownError(NamedTuple):
     name: str
     patterns: tuple[re.Pattern[str], ...]
     details: tuple[re.Pattern[str], ...]
+    only_if: tuple[Condition, ...]
     wordings: tuple[ErrorWording, ...]
     """The first that applies is used. The last has no condition."""
     source: str
@@ -61,6 +66,8 @@ class Sighting(NamedTuple):
     words: str
     """The part of the text that matched."""
     suspect: Suspect | None
+    other: Suspect | None
+    """The package that the suspect uses and fails on."""
     callers: tuple[Suspect, ...]
     later_exception: str | None
     """Where the error is only in a warning, the exception that the text ends with."""
@@ -83,7 +90,7 @@ def parse_errors(data: Any) -> Errors:
     try:
         if data["schema"] != _SCHEMA:
             raise UserError(f"errors.json has schema {data['schema']}, and only {_SCHEMA} is known. Update torchready.")
-        modules = Modules([(row["pattern"], row.get("names", "")) for row in data["modules"]])
+        modules = Modules([(row["pattern"], row.get("names", "")) for row in data["modules"]], data["exports"])
         return Errors(tuple(_known_error(row, data["shared_cases"]) for row in data["errors"]), modules)
     except (AttributeError, KeyError, TypeError, re.error) as error:
         raise UserError(f"errors.json is damaged ({type(error).__name__}: {error}). Reinstall torchready.") from error
@@ -97,6 +104,7 @@ def _known_error(row: Any, shared_cases: Any) -> KnownError:
         name=row["name"],
         patterns=tuple(re.compile(pattern, re.IGNORECASE) for pattern in row["patterns"]),
         details=tuple(re.compile(pattern, re.IGNORECASE) for pattern in row.get("details", ())),
+        only_if=tuple(map(_condition, row.get("only_if", ()))),
         wordings=tuple(_wording(case, row) for case in [*cases, row]),
         source=row["source"],
         rules=tuple(row.get("rules", ())),
@@ -108,9 +116,13 @@ def _known_error(row: Any, shared_cases: Any) -> KnownError:
 
 
 def _wording(case: Any, row: Any) -> ErrorWording:
-    when = {fact: re.compile(pattern) for fact, pattern in case.get("when", {}).items()}
+    when = _condition(case.get("when", {}))
     advising = case if "next_step" in case else row
     return ErrorWording(when, case.get("cause", row["cause"]), advising["next_step"], advising.get("cure"))
+
+
+def _condition(patterns: Mapping[str, str]) -> Condition:
+    return {fact: re.compile(pattern) for fact, pattern in patterns.items()}
 
 
 def explain_error(errors: Errors, text: str, machine: Machine, environment: Environment | None) -> Explanation | None:
@@ -121,6 +133,8 @@ def explain_error(errors: Errors, text: str, machine: Machine, environment: Envi
     facts = known_facts(machine, environment) | dict(sighting.captured)
     if sighting.suspect:
         facts |= suspect_facts(sighting.suspect, environment)
+    if sighting.other:
+        facts |= other_facts(sighting.other, environment)
     return explanation_of(sighting.error, facts)
 
 
@@ -134,20 +148,25 @@ def recognise(errors: Errors, texts: Sequence[ErrorText]) -> Sighting | None:
     """
     warned = None
     for error in errors.rows:
-        for text, match in _matches(error, texts):
-            if not text.is_in_warning(match.end() - 1):
-                if warned and error.is_symptom:
-                    return _sighting(*warned, errors.modules)._replace(later_exception=None)
-                return _sighting(error, text, match, errors.modules)
-            warned = warned or (error, text, match)
-    return _sighting(*warned, errors.modules) if warned else None
+        for sighting, is_warning in _sightings(error, texts, errors.modules):
+            if not is_warning:
+                return warned._replace(later_exception=None) if warned and error.is_symptom else sighting
+            warned = warned or sighting
+    return warned
 
 
-def _matches(error: KnownError, texts: Sequence[ErrorText]) -> Iterator[tuple[ErrorText, re.Match[str]]]:
+def _sightings(error: KnownError, texts: Sequence[ErrorText], modules: Modules) -> Iterator[tuple[Sighting, bool]]:
+    """Yield each place where a row matches and its conditions hold, and whether that is in a warning."""
     for pattern in error.patterns:
         for text in texts:
-            for match in pattern.finditer(text.flat):
-                yield text, match
+            # Reading the frames of each match of a long log would take too long.
+            matches = list(pattern.finditer(text.flat))
+            errors_first = sorted(matches, key=lambda match: text.is_in_warning(match.end() - 1))
+            for match in islice(errors_first, _MOST_MATCHES):
+                sighting = _sighting(error, text, match, modules)
+                facts = {**sighting.captured, **(suspect_facts(sighting.suspect, None) if sighting.suspect else {})}
+                if not error.only_if or any(_holds(condition, facts) for condition in error.only_if):
+                    yield sighting, text.is_in_warning(match.end() - 1)
 
 
 def _sighting(error: KnownError, text: ErrorText, match: re.Match[str], modules: Modules) -> Sighting:
@@ -163,7 +182,25 @@ def _sighting(error: KnownError, text: ErrorText, match: re.Match[str], modules:
     suspect = _suspect(error, captured, text.flat, position, frames, modules)
     if "library" in error.blame and (path := captured.get("path") or library_at(text.flat, position)):
         captured["library_file"] = re.split(r"[/\\]", path)[-1]
-    return Sighting(error, captured, match[0][-_LONGEST_WORDS:], suspect, frames, later_exception)
+    other = None
+    if "import" in error.blame:
+        suspect, other = failed_import(text.flat, position, modules) or (None, None)
+    elif owner := captured.get("owner") or modules.exporter(captured.get("export", "")):
+        other = modules.owner(owner)
+        if "export" in captured:
+            # A package passes its caller's arguments on, and looks up its caller's names, in frames of its own.
+            suspect = next((frame for frame in frames if frame != other), None)
+        captured["owner_kind"] = _kind_of(owner, suspect, text.flat, modules)
+    return Sighting(error, captured, match[0][-_LONGEST_WORDS:], suspect, other, frames, later_exception)
+
+
+def _kind_of(module: str, suspect: Suspect | None, text: str, modules: Modules) -> str:
+    """Tell whose module it is that lacks a name: Python's, the suspect's own, another package's, or not known."""
+    if module in sys.stdlib_module_names:
+        return "python"
+    if modules.owner(module) == suspect:
+        return "same"
+    return "package" if modules.is_package(module, text) else "unknown"
 
 
 def _suspect(
@@ -196,13 +233,17 @@ def _suspect(
 
 
 def explanation_of(error: KnownError, facts: Mapping[str, str]) -> Explanation:
-    wording = next(wording for wording in error.wordings if _applies(wording, facts))
+    wording = next(wording for wording in error.wordings if _holds(wording.when, facts))
     cause, next_step = _fill(wording.cause, facts), _fill(wording.next_step, facts)
     return Explanation(error.name, cause, next_step, error.source, error.rules, wording.cure)
 
 
-def _applies(wording: ErrorWording, facts: Mapping[str, str]) -> bool:
-    return all(fact in facts and pattern.fullmatch(facts[fact]) for fact, pattern in wording.when.items())
+def _holds(condition: Condition, facts: Mapping[str, str]) -> bool:
+    return all(_fits(facts.get(fact), pattern) for fact, pattern in condition.items())
+
+
+def _fits(value: str | None, pattern: re.Pattern[str]) -> bool:
+    return not pattern.pattern if value is None else bool(pattern.fullmatch(value))
 
 
 def _fill(template: str, facts: Mapping[str, str]) -> str:

@@ -1,7 +1,7 @@
 """The package or file that an error's text points to: by a library's path, by a build, or by a traceback's frames."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
@@ -55,8 +55,18 @@ TORCH = Suspect(("torch",))
 class Modules:
     """The packages that install each module or library, by the table in errors.json."""
 
-    def __init__(self, rows: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, rows: Sequence[tuple[str, str]], exports: Mapping[str, str]) -> None:
         self._rows = [(re.compile(pattern, re.IGNORECASE), tuple(names.split())) for pattern, names in rows]
+        self._exports = {module: re.compile(pattern) for module, pattern in exports.items()}
+
+    def exporter(self, name: str) -> str | None:
+        """Return the module that is known for a class or function, as transformers is for DynamicCache."""
+        return next((module for module, pattern in self._exports.items() if pattern.fullmatch(name)), None)
+
+    def is_package(self, module: str, text: str) -> bool:
+        """Tell whether a module is a package's and not the project's own, by the table or by a path in the text."""
+        is_installed = re.search(rf"(site|dist)-packages[/\\]+{re.escape(module)}\b", text)
+        return bool(is_installed or module in self._exports or self.listed(module))
 
     def listed(self, module: str) -> Suspect | None:
         for pattern, names in self._rows:
@@ -98,7 +108,11 @@ class Modules:
 
     def _installed_owner(self, path: str) -> Suspect | None:
         inside = _IN_SITE_PACKAGES.match(path)
-        return self.owner(re.split(r"[./-]", inside[1])[0]) if inside else None
+        if inside is None:
+            return None
+        # Several packages share a namespace, as in google/protobuf.
+        parts = re.split(r"[./-]", inside[1])
+        return (parts[0] == "google" and self.listed(".".join(parts[:2]))) or self.owner(parts[0])
 
 
 def library_at(text: str, position: int) -> str | None:
@@ -138,16 +152,33 @@ def callers(text: str, position: int, modules: Modules) -> list[Suspect]:
     return owners
 
 
+def failed_import(text: str, position: int, modules: Modules) -> tuple[Suspect, Suspect] | None:
+    """Return the package that was being imported, and the other package in whose function that failed."""
+    frames = text[max(0, position - _REACH) : position].rpartition(_TRACEBACK)[2]
+    callee = None
+    for owner, is_import in _frames(frames, modules):
+        if is_import:
+            return (owner, callee) if callee and owner.names and callee.names and owner != callee else None
+        callee = callee or owner
+    return None
+
+
 def _owners(frames: str, modules: Modules) -> Iterator[Suspect]:
+    return (owner for owner, is_import in _frames(frames, modules) if owner != TORCH or is_import)
+
+
+def _frames(frames: str, modules: Modules) -> Iterator[tuple[Suspect, bool]]:
+    """Yield each frame's owner, the innermost first, and whether the frame is the top level of a module."""
     for frame in reversed(list(_FRAME.finditer(frames))):
         path = frame["quoted"] or frame["bare"] or frame["top"]
         if path is None or re.search(r"ipykernel_\d|<ipython-input", path):
-            yield Suspect(file=_NOTEBOOK)
+            yield Suspect(file=_NOTEBOOK), True
             continue
         owner = modules.owner_of_frame(path)
         is_import = bool(frame["top"]) or (frame["function"] or frame["callee"]) == "<module>"
-        if owner and (owner != TORCH or is_import):
-            yield owner
+        # __getattr__ only reports that its caller asked for a name which is not there.
+        if owner and "__getattr__" not in (frame["function"], frame["callee"]):
+            yield owner, is_import
 
 
 def _with_slashes(path: str) -> str:

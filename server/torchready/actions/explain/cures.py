@@ -102,6 +102,9 @@ def _compile(name: str, scene: Scene, *, replaces: bool) -> str | None:
     if recipe is None or (scene.environment and scene.environment.kind == "embedded"):
         return None
     source = repository or f"--no-binary {name} {name}{f'=={release}' if release else ''}"
+    if repository is None and not scene.matrix.packages[name].published:
+        # Such a package comes as a folder of the project, and a package of its name on an index is a stranger's.
+        source = "FOLDER"
     no_cache = "--no-cache" if _uses_uv(scene) else "--no-cache-dir"
     command = f"{_install_command(scene, replaces=replaces)} {no_cache} --no-build-isolation {source}"
     torch = scene.torch_libraries
@@ -109,6 +112,8 @@ def _compile(name: str, scene: Scene, *, replaces: bool) -> str | None:
     if torch or (scene.torch is None and target.gpus != ()):
         needs += f" and the CUDA {torch.cuda[0]} toolkit" if torch else " and the toolkit of torch's CUDA"
     advice = f"With torch installed, compile {name} against it, which takes {needs}: `{command}`."
+    if source == "FOLDER":
+        advice += " FOLDER is the folder or the git address of its source."
     if recipe.fetches_wheel and target.os == "linux":
         advice += " It downloads a wheel instead if its makers have one for that torch."
     return advice

@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torchready.actions.explain.pairs import direction_facts
 from torchready.backends.cpu import CPU
 from torchready.backends.target import Target, target_of
 from torchready.check.environment import check_environment
 from torchready.matrix.add_ons import AddOnTable
-from torchready.matrix.error_facts import known_facts, suspect_facts, yes_or_no
+from torchready.matrix.error_facts import known_facts, other_facts, suspect_facts, yes_or_no
 from torchready.matrix.errors import Sighting
 from torchready.matrix.libraries import LibraryTable
 from torchready.matrix.matrix import Matrix
@@ -28,6 +29,7 @@ _WORDS_OF_ONE_SYSTEM: dict[System, str] = {
     "linux": r"shared object|undefined symbol|GLIBC|executable stack|\.so\.\d",
     "macos": r"\bMPS\b|[Ss]ymbol not found",
 }
+_NEWEST = "9999"
 
 
 class Scene(NamedTuple):
@@ -78,16 +80,27 @@ class Scene(NamedTuple):
             python=target.python, gpus=target.gpus or target.machine.gpus, jetson=target.jetson, arch=target.arch
         )
         facts = known_facts(machine, self.environment) | self._torch_facts() | dict(sighting.captured)
+        listed = [name for install in self.installs for name in install.others]
         if suspect := sighting.suspect or self._lacking(facts.get("library")) or self._failing_build(sighting):
-            listed = [name for install in self.installs for name in install.others]
             facts |= suspect_facts(suspect, self.environment, listed)
         if package := facts.get("package"):
             facts["has_gpu_code"] = yes_or_no(self.matrix.packages.has_gpu_code(package))
-        if "owner" in facts and facts["owner"] in facts:
-            facts["owner_version"] = facts[facts["owner"]]
+            if moved := AddOnTable(self.matrix).kernels_elsewhere(package, self.release_of(package) or _NEWEST):
+                facts["with_own_kernels"] = moved.instead
+        if sighting.other:
+            facts |= other_facts(sighting.other, self.environment, listed)
+            facts |= self._pair_facts(package or "", facts["other"])
         if self.faults is not None and sighting.error.rules:
             facts["seen_here"] = yes_or_no(any(fault.rule in sighting.error.rules for fault in self.faults))
         return facts | self._library_facts(facts.get("library")) | self._driver_facts()
+
+    def _pair_facts(self, package: str, other: str) -> dict[str, str]:
+        release = self.release_of(other)
+        if release is None:
+            return {}
+        facts = direction_facts(package, self.release_of(package), other, release, self.matrix)
+        is_installed = self.environment is not None and other in self.environment.packages
+        return facts if is_installed else facts | {"other_version": release}
 
     def _lacking(self, library: str | None) -> Suspect | None:
         """Return the installed package whose files show that it lacks a library."""
@@ -115,6 +128,8 @@ class Scene(NamedTuple):
             return {}
         is_installed = self.environment is not None and "torch" in self.environment.packages
         facts = {} if is_installed else {"torch": str(torch).removeprefix("torch ")}
+        if self.matrix.release("torch", torch.release, self.target.platform).built_against.numpy_major == 1:
+            facts["numpy_for_torch"] = "numpy<2"
         if triton := self._triton_for(torch):
             name, versions = triton
             facts["triton_for_torch"] = f"{name}{versions}"
