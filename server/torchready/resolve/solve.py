@@ -293,7 +293,13 @@ class _Solver:
     def _within_pins(self, releases: list[str]) -> Iterator[Solution]:
         """Yield the solutions that move nothing: for each preferred variant in turn, then for all the others."""
         for preference in range(len(self._request.variants) + 1):
-            yield from held_back(self._with_preference(releases, preference), _is_only_inferred)
+            yield from held_back(self._with_preference(releases, preference), self._is_only_inferred)
+
+    def _is_only_inferred(self, solution: Solution) -> tuple[bool]:
+        """Tell whether nobody has seen its torch, unless that is today's release in a preferred variant."""
+        torch, request = solution.torch, self._request
+        is_meant = torch.release == request.anchor and torch.variant in request.variants
+        return (is_doubtful(torch.evidence) and not solution.on_pypi and not is_meant,)
 
     def _beyond_pins(self, releases: list[str], move: _Move) -> Iterator[Solution]:
         """Yield the solutions that need this much to move, and no less."""
@@ -470,10 +476,6 @@ def _installable_wheels(
 
 def _index_first(build: Build) -> tuple[bool, bool]:
     return PYPI in build.where, not build.label
-
-
-def _is_only_inferred(solution: Solution) -> tuple[bool]:
-    return (is_doubtful(solution.torch.evidence) and not solution.on_pypi,)
 
 
 def _moved_dependents(solution: Solution) -> int:
