@@ -94,6 +94,13 @@ def _is_already_installed(finding: Finding, install: PredictedInstall, context: 
     if finding.topic != "pins" or rule_of(finding).stage is Stage.LINES:
         return False
     if finding.data.package and finding.data.package not in context.matrix.family:
-        return finding.data.package in packages
+        return any(name in packages for name in _names_that_serve(finding.data.package, install))
     names_by_span = {requirement.span: name for name, requirement in install.requirements.items()}
     return names_by_span.get(finding.span, "torch") in context.installed.packages
+
+
+def _names_that_serve(name: str, install: PredictedInstall) -> list[str]:
+    """Return a package and, if it is only pulled in, those that take its place, such as onnxruntime-gpu."""
+    if any(line.name == name for line in install.prediction.lines):
+        return [name]
+    return [name, *(other for group in install.matrix.packages.alternatives if name in group for other in group)]
