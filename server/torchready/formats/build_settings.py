@@ -11,15 +11,6 @@ from torchready.model.building import ALL, NO_SETTINGS, BuildSettings
 if TYPE_CHECKING:
     from torchready.formats.toml_positions import Key, Toml
 
-UV_VARIABLES = (
-    "UV_NO_BUILD_ISOLATION",
-    "UV_NO_BUILD",
-    "UV_NO_BUILD_PACKAGE",
-    "UV_NO_BINARY",
-    "UV_NO_BINARY_PACKAGE",
-    "UV_BUILD_CONSTRAINT",
-)
-
 _EVERY_PACKAGE = frozenset([ALL])
 _TRUE = ("1", "y", "yes", "t", "true", "on")
 _FALSE = ("0", "n", "no", "f", "false", "off")

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import cast
 
-from torchready.formats.build_settings import from_flags
 from torchready.formats.limits import MOST_REQUIREMENTS, check_limit
 from torchready.formats.misspellings import correct_line
 from torchready.formats.pip_options import PipArgument, parse_arguments
@@ -44,6 +43,8 @@ def parse_requirements(document: Document) -> Manifest:
 
 def building_of(statements: Iterable[SourceText]) -> BuildSettings:
     """Read the lines such as `--only-binary :all:`. Isolation cannot be turned off in a requirements file."""
+    from torchready.formats.build_settings import from_flags
+
     arguments = []
     for statement in statements:
         if statement.text.startswith("--"):

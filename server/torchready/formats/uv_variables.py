@@ -20,6 +20,8 @@ VALUES = ("index-strategy", "exclude-newer", "resolution", "config-file")
 """The other settings that take a value."""
 SWITCHES = ("no-config", "no-sources")
 """The settings that are on or off."""
+BUILDING = ("no-build-isolation", "no-build", "no-build-package", "no-binary", "no-binary-package", "build-constraint")
+"""The settings that say how packages are built."""
 ONLY_FOR_PIP = (TORCH_BACKEND, "constraint", "override")
 """The settings that `uv sync` and `uv run` do not read."""
 NAMED_INDEX_SETTINGS = ("index", "default-index")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from torchready.formats.build_settings import from_pip_variables
 from torchready.formats.errors import FormatError
 from torchready.formats.registry import Kind
 from torchready.installers import PROFILES
@@ -151,6 +150,8 @@ class _Collector:
         elif option.kind in ("requirement", "constraint", "override"):
             self._add_included_file(option, includers)
         elif option.kind == "build-setting":
+            from torchready.formats.build_settings import from_pip_variables
+
             self.building = self.building.joined(from_pip_variables({option.setting: option.value}))
         else:
             self.options.append(option)

@@ -4,8 +4,7 @@ import logging
 import os
 from collections.abc import Mapping
 
-from torchready.formats.build_settings import UV_VARIABLES
-from torchready.formats.uv_variables import KINDS, SWITCHES, VALUES, variable_of
+from torchready.formats.uv_variables import BUILDING, KINDS, SWITCHES, VALUES, variable_of
 from torchready.model.machine import System
 from torchready.model.requirement import UvConfiguration
 from torchready.model.text import Document
@@ -16,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def uv_configuration(environ: Mapping[str, str], *, system: System | None = None) -> UvConfiguration:
-    names = [*map(variable_of, (*KINDS, *VALUES, *SWITCHES)), *UV_VARIABLES]
+    names = map(variable_of, (*KINDS, *VALUES, *SWITCHES, *BUILDING))
     variables = {name: environ[name] for name in names if name in environ}
     first, *others = uv_config_files(environ, system=system)
     # Of the system's files, only the first that exists is read.
