@@ -47,6 +47,8 @@ def own_findings(sandbox):
         ("2.8.0", "onnxruntime-gpu", "Ask for onnxruntime-gpu<1.27.", "onnxruntime-gpu<1.27"),
         ("2.8.0", "onnxruntime-gpu>=1.20,<2", "Ask for onnxruntime-gpu>=1.20,<1.27.", "onnxruntime-gpu>=1.20,<1.27"),
         ("2.14.1", "cupy_cuda12x  # arrays", "Use cupy-cuda13x in place of cupy-cuda12x.", "cupy-cuda13x  # arrays"),
+        ("2.14.1", "cupy-cuda12x[ctk]", "requires cuda-toolkit==12.*", "cupy-cuda13x[ctk]"),
+        ("2.8.0", "bitsandbytes<0.44", "Ask for bitsandbytes>=0.45.3.", "bitsandbytes>=0.45.3"),
         ("2.14.1", "jax[cuda]", "Ask for jax[cuda13].", "jax[cuda13]"),
         ("2.8.0", "jax[cuda13]==0.8.0", "Ask for jax[cuda12]==0.8.0.", "jax[cuda12]==0.8.0"),
         ("2.8.0", "cupy-cuda13x\ncupy-cuda12x", "Leave cupy-cuda13x out.", "cupy-cuda12x"),
@@ -152,6 +154,12 @@ def test_no_index_is_advised_for_a_vllm_that_is_itself_too_new(sandbox):
     [finding] = own_findings(sandbox.given("vllm\n", on=DRIVER_535))
     assert "is itself built for CUDA 13" in finding["message"]
     assert "vllm 0.19.1" in finding["message"]
+
+
+def test_a_package_that_the_advice_for_torch_leaves_alone_gets_its_own_finding(sandbox):
+    of_torch, of_kernels = own_findings(sandbox.given("torch==2.11.0\nsglang-kernel==0.4.2\n", on=DRIVER_535))
+    assert "sglang" not in of_torch["message"]
+    assert (of_kernels["rule"], of_kernels["line"]) == (DRIVER, 2)
 
 
 def test_a_runtime_is_compared_with_the_torch_that_must_come(sandbox):

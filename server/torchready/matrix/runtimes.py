@@ -54,6 +54,7 @@ class Runtime(NamedTuple):
     wheels: str = ""
     library_extras: str = ""
     cudnn_extra: str = ""
+    toolkit_extra: str = ""
     platforms: str = "*"
     on_pytorch_index: bool = False
 
@@ -81,6 +82,8 @@ class Runtime(NamedTuple):
         wheels = dict(re.findall(r"([a-z0-9-]+)(\S*)", self.wheels))
         if self.cudnn_extra in extras:
             wheels[f"nvidia-cudnn-cu{self.cuda}"] = f"=={self.cudnn}.*"
+        if self.toolkit_extra in extras:
+            wheels["cuda-toolkit"] = f"=={self.cuda}.*"
         return wheels
 
 
@@ -109,7 +112,9 @@ def torch_libraries(
     if platform in row["platforms"].split() and (from_pypi or not row.get("pypi_only")):
         wheels[f"nvidia-cudnn-cu{cuda[0]}"] = dotted(cudnn) if cudnn else None
         if "nccl" in row:
-            wheels[f"nvidia-nccl-cu{cuda[0]}"] = row["nccl"]
+            wheels[f"nvidia-nccl-cu{cuda[0]}"] = row["nccl"] if from_pypi else None
+        if row.get("pins_toolkit"):
+            wheels["cuda-toolkit"] = dotted(cuda)
         wheels |= dict.fromkeys(f"{name}-cu{cuda[0]}" for name in row.get("other_wheels", "").split())
     return TorchLibraries(release, cuda, row["cudnn"], wheels)
 

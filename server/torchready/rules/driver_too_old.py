@@ -54,8 +54,11 @@ def _built_for_same_cuda(context: RuleContext) -> str:
         return ""
     from torchready.rules.runtime_uses import RuntimeSetting
 
-    for use in RuntimeSetting(context).uses:
-        is_tied = use.runtime.finds == "torch" and not use.runtime.on_pytorch_index
+    setting = RuntimeSetting(context)
+    for use in setting.uses:
+        is_tied = (
+            use.runtime.finds == "torch" and not use.runtime.on_pytorch_index and setting.is_chosen_with_torch(use)
+        )
         if is_tied and CUDA.driver_gap(use.runtime.variant, context.target, context.matrix):
             return f" {use} is itself built for CUDA {use.runtime.cuda}, so another index for torch is not enough."
     return ""

@@ -57,7 +57,7 @@ def _is_told_elsewhere(setting: RuntimeSetting, use: RuntimeUse) -> bool:
     context, package = setting.context, use.package
     if use.runtime.finds == "torch":
         parents = [other for other in setting.uses if other.package.name in package.required_by]
-        if context.torch_is_wrong or any(parent.runtime.cuda == use.runtime.cuda for parent in parents):
+        if setting.moves_with_torch(use) or any(parent.runtime.cuda == use.runtime.cuda for parent in parents):
             return True
     fallbacks = context.prediction.fallbacks if context.prediction else ()
     return any(fallback.name in (package.name, *package.required_by) for fallback in fallbacks)
@@ -171,8 +171,8 @@ def _describe_pins(setting: RuntimeSetting, use: RuntimeUse, misfit: Misfit) -> 
 def _installer_finds_one(context: RuleContext, package: OtherPackage, cures: list[RuntimeCure]) -> bool:
     """Tell whether the installer, going back through the releases that the files admit, comes to one that fits."""
     limits = [package.specifier, *(limit.specifier for limit in limits_on(context, package))]
-    builds = [cure.build for cure in cures if cure.build and cure.runtime and cure.runtime.applies_with(package.extras)]
-    return any(may_overlap((build.specifier, *limits)) for build in builds)
+    rows = [cure.runtime for cure in cures if cure.runtime and cure.runtime.name == package.name]
+    return any(row.applies_with(package.extras) and may_overlap((row.build.specifier, *limits)) for row in rows)
 
 
 def _without_library_for_torch(setting: RuntimeSetting) -> Iterator[RuntimeFault]:

@@ -130,6 +130,20 @@ class RuntimeSetting:
             self._install is not None and "torch" not in self._install.prediction.inherited
         )
 
+    def moves_with_torch(self, use: RuntimeUse) -> bool:
+        """Tell whether torch must change, and the advice for that also chooses this package's build."""
+        if self._install is None or not self.context.torch_is_wrong:
+            return False
+        return use.runtime.on_pytorch_index or self.is_chosen_with_torch(use)
+
+    def is_chosen_with_torch(self, use: RuntimeUse) -> bool:
+        """Tell whether the solver moves a package, or finds nothing. One that it leaves gets a finding of its own."""
+        solution = self.context.solution
+        if solution is None:
+            return True
+        moving = {*solution.builds, *(choice.name for choice in solution.moved_others)}
+        return not moving.isdisjoint((use.package.name, *use.package.required_by))
+
     def is_pypi_wheel(self, package: OtherPackage, *, on_pytorch_index: bool = False) -> bool:
         """Tell whether nothing suggests another build of a package than PyPI's, for which the matrix speaks."""
         if self._install is None:
