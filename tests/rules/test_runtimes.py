@@ -226,6 +226,13 @@ def test_an_image_is_judged_by_its_own_libraries(sandbox, image, is_reported):
     assert (CONFLICT in sandbox.faults()) == is_reported
 
 
+@pytest.mark.parametrize(("library", "is_reported"), [("ffmpeg", True), ("libcublas=12", False)])
+def test_conda_may_supply_the_library(sandbox, library, is_reported):
+    conda = f"channels: [conda-forge]\ndependencies:\n  - python=3.12\n  - {library}\n  - pip:\n"
+    sandbox.given({"environment.yml": f"{conda}    - torch==2.14.1\n    - faster-whisper\n"}, on=LINUX)
+    assert (CONFLICT in sandbox.faults()) == is_reported
+
+
 # Each format
 
 
@@ -314,6 +321,12 @@ def test_a_fault_of_both_the_files_and_the_environment_is_reported_once(sandbox)
     )
     [finding] = own_findings(sandbox)
     assert (finding["line"], finding["severity"]) == (2, "warning")
+
+
+def test_two_packages_with_the_same_files_in_both_are_reported_once(sandbox):
+    installed = {"torch": "2.14.1+cu130", "onnxruntime": "1.32.0", "onnxruntime-gpu": "1.32.0"}
+    sandbox.given("torch==2.14.1\nonnxruntime\nonnxruntime-gpu\n", on=LINUX, installed=installed)
+    assert [finding["line"] for finding in own_findings(sandbox)] == [2]
 
 
 # The table, and the machine's own libraries

@@ -77,7 +77,9 @@ def _index_of_same_fault(installed: Finding, in_files: Sequence[Finding]) -> int
         if finding.rule != installed.rule or finding.fails != installed.fails:
             continue
         if finding.data.package and installed.data.package:
-            if finding.data.package == installed.data.package:
+            # Of two packages with the same files, one finding names the one to keep and the other the one to go.
+            removed = installed.data.repair.remove if installed.data.repair else ()
+            if finding.data.package in (installed.data.package, *removed):
                 return index
             continue
         if finding.span == installed.span:

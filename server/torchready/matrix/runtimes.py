@@ -112,7 +112,7 @@ def torch_libraries(
     if platform in row["platforms"].split() and (from_pypi or not row.get("pypi_only")):
         wheels[f"nvidia-cudnn-cu{cuda[0]}"] = dotted(cudnn) if cudnn else None
         if "nccl" in row:
-            wheels[f"nvidia-nccl-cu{cuda[0]}"] = row["nccl"] if from_pypi else None
+            wheels[f"nvidia-nccl-cu{cuda[0]}"] = row["nccl"]
         if row.get("pins_toolkit"):
             wheels["cuda-toolkit"] = dotted(cuda)
         wheels |= dict.fromkeys(f"{name}-cu{cuda[0]}" for name in row.get("other_wheels", "").split())

@@ -20,6 +20,7 @@ from torchready.matrix.runtimes import (
 )
 from torchready.matrix.values import satisfies
 from torchready.model.numbers import Numbers
+from torchready.model.variant import cuda_variant
 
 RuntimeFit = Literal["fits", "needs-library", "clashes"]
 """With "needs-library", one added wheel is the cure. With "clashes", the package or torch must change."""
@@ -135,7 +136,10 @@ def releases_with_library(
 ) -> RuntimeBuild | None:
     """Return the releases to take, if this one opens only a library for torch's very CUDA and has none."""
     exact = matrix.packages.exact_name(name)
-    if exact is None or not cuda or exact.variable in target.machine.env:
+    if exact is None or not cuda:
+        return None
+    # The variable chooses another library, unless it is empty or names torch's CUDA.
+    if target.machine.env.get(exact.variable, "") not in ("", cuda_variant(cuda).removeprefix("cu")):
         return None
     build = build_for_exact_cuda(name, cuda, target.platform, matrix)
     is_affected = RuntimeBuild(name, exact.releases).admits(release)

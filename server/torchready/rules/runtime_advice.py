@@ -1,6 +1,7 @@
 """Words the cure for a runtime's fault, for the files and for an environment."""
 
 from torchready.model.finding import Advice, Finding, Repair
+from torchready.rules.add_ons import NO_NEED_TO_ACT
 from torchready.rules.context import PredictedInstall
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import listed
@@ -11,6 +12,8 @@ from torchready.rules.runtime_faults import RuntimeFault, runtime_faults
 
 
 def advice_for_files(install: PredictedInstall, fault: RuntimeFault) -> Advice:
+    if fault.severity == "info":
+        return NO_NEED_TO_ACT.advice
     if plan := _plan_in_files(install, fault):
         return Advice(f"{plan.title}{plan.remark}.")
     move = move_for(install, fault.package.name) if _may_move_torch(install, fault) else None

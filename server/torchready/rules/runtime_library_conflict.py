@@ -44,6 +44,7 @@ from torchready.rules.add_ons import (
 from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import count_more, listed
+from torchready.rules.registry import RULES
 from torchready.rules.repairs import (
     Cure,
     another_build,
@@ -75,9 +76,15 @@ _MOST_NAMED = 3
 
 def check(context: RuleContext) -> Iterator[Finding]:
     if isinstance(context, PredictedInstall):
-        yield from (_predicted(context, fault) for fault in runtime_faults(context))
+        yield from (_predicted(context, fault) for fault in runtime_faults(context) if _adds_news(context, fault))
     elif isinstance(context, InstalledEnvironment):
         yield from _check_installed(context)
+
+
+def _adds_news(install: PredictedInstall, fault: RuntimeFault) -> bool:
+    """Tell whether a fault is more than a second notice on an add-on that is built for another torch too."""
+    mismatches = install.findings_of(RULES["extension-mismatch"])
+    return fault.severity != "info" or all(finding.data.package != fault.package.name for finding in mismatches)
 
 
 def _rule_of(fault: RuntimeFault) -> str:

@@ -22,6 +22,8 @@ from torchready.rules.context import PredictedInstall, RuleContext
 
 # As in nvidia-nccl-cu12 and cupy-cuda12x.
 _CUDA_IN_NAME = r"-cu(?:da)?([0-9]{2})x?$"
+# As in cudatoolkit, cuda-version, cudnn and libcublas.
+_CONDA_LIBRARY = r"cuda|cudnn|^libcu(?!rl)"
 
 
 def cuda_in_name(name: str) -> int | None:
@@ -64,7 +66,8 @@ class RuntimeSetting:
             return False
         if context.environment:
             return context.environment.kind != "conda"
-        return not any(route.profile.uses_conda for route in self._routes)
+        of_conda = [line.name for route in self._routes if route.profile.uses_conda for line in route.lines]
+        return not any(re.search(_CONDA_LIBRARY, name) or self._matrix.packages.has_gpu_code(name) for name in of_conda)
 
     @cached_property
     def torch(self) -> StackPackage | None:
