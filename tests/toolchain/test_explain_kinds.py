@@ -65,6 +65,26 @@ def test_any_package_gets_the_answer_of_the_kind(project, error, words):
     assert words in answer(project, importing("some_tool") + error)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (importing("awq") + "ImportError: cannot import name 'Gone' from 'transformers'", "Upgrade autoawq"),
+        (
+            importing("llamafactory")
+            + calling("transformers", "_compare_versions")
+            + "ImportError: peft<0.9 is required for a normal functioning of this module, but found peft==0.9.0.",
+            "llamafactory accepts only peft<0.9",
+        ),
+        ("Cannot import name 'guidedFilter' from 'cv2.ximgproc'", "Uninstall every opencv package"),
+        ("ModuleNotFoundError: No module named 'kaolin.utils'", "not the real one"),
+        ("DLL load failed while importing _C: The specified procedure could not be found.", "built for another torch"),
+    ],
+)
+def test_the_package_to_change_is_the_right_one(project, text, words):
+    project.having(TORCH | {"kaolin": "0.1"})
+    assert words in answer(project, text)
+
+
 def test_a_package_that_comes_as_a_folder_is_not_fetched_by_name(project):
     project.having(TORCH)
     assert "--no-build-isolation FOLDER`" in next_step(project, "ERROR: Failed building wheel for simple_knn")

@@ -20,7 +20,7 @@ Condition = Mapping[str, re.Pattern[str]]
 
 _SCHEMA = 1
 _LONGEST_WORDS = 300
-_MOST_MATCHES = 50
+_MOST_MATCHES = 10
 _FACT = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
 _OPTIONAL_CLAUSE = re.compile(r"\[([^\[\]{]*\{[^\[\]]*)\]")
 
@@ -90,7 +90,9 @@ def parse_errors(data: Any) -> Errors:
     try:
         if data["schema"] != _SCHEMA:
             raise UserError(f"errors.json has schema {data['schema']}, and only {_SCHEMA} is known. Update torchready.")
-        modules = Modules([(row["pattern"], row.get("names", "")) for row in data["modules"]], data["exports"])
+        modules = Modules(
+            [(row["pattern"], row.get("names", "")) for row in data["modules"]], data["renamed"], data["exports"]
+        )
         return Errors(tuple(_known_error(row, data["shared_cases"]) for row in data["errors"]), modules)
     except (AttributeError, KeyError, TypeError, re.error) as error:
         raise UserError(f"errors.json is damaged ({type(error).__name__}: {error}). Reinstall torchready.") from error

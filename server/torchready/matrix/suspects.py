@@ -22,6 +22,8 @@ _OF_PYTHON = re.compile(
 )
 _TRACEBACK = "Traceback (most recent call last)"
 _CHAINED = re.compile(rf"(?:following exception|exception occurred): {re.escape(_TRACEBACK)}")
+_REPORTERS = ("__getattr__", "_compare_versions", "require_version")
+"""Functions that only report that what their caller asked for is not there."""
 _NOTEBOOK = "the notebook"
 _LIBRARY = re.compile(r"[^\s'\"(]*\.(?:so(?:\.\d+)*|dll|pyd|dylib)(?![\w.])")
 _NAME = r"([A-Za-z][\w.-]{0,80}\w)"
@@ -55,7 +57,8 @@ TORCH = Suspect(("torch",))
 class Modules:
     """The packages that install each module or library, by the table in errors.json."""
 
-    def __init__(self, rows: Sequence[tuple[str, str]], exports: Mapping[str, str]) -> None:
+    def __init__(self, rows: Sequence[tuple[str, str]], renamed: Mapping[str, str], exports: Mapping[str, str]) -> None:
+        self._renamed = renamed
         self._rows = [(re.compile(pattern, re.IGNORECASE), tuple(names.split())) for pattern, names in rows]
         self._exports = {module: re.compile(pattern) for module, pattern in exports.items()}
 
@@ -66,7 +69,7 @@ class Modules:
     def is_package(self, module: str, text: str) -> bool:
         """Tell whether a module is a package's and not the project's own, by the table or by a path in the text."""
         is_installed = re.search(rf"(site|dist)-packages[/\\]+{re.escape(module)}\b", text)
-        return bool(is_installed or module in self._exports or self.listed(module))
+        return bool(is_installed or module in self._exports or module in self._renamed or self.listed(module))
 
     def listed(self, module: str) -> Suspect | None:
         for pattern, names in self._rows:
@@ -75,6 +78,8 @@ class Modules:
         return None
 
     def owner(self, module: str) -> Suspect:
+        if module in self._renamed:
+            return Suspect(tuple(self._renamed[module].split()))
         return self.listed(module) or Suspect((canonicalize_name(module.strip("_")),))
 
     def owner_of_library(self, path: str) -> Suspect | None:
@@ -176,8 +181,7 @@ def _frames(frames: str, modules: Modules) -> Iterator[tuple[Suspect, bool]]:
             continue
         owner = modules.owner_of_frame(path)
         is_import = bool(frame["top"]) or (frame["function"] or frame["callee"]) == "<module>"
-        # __getattr__ only reports that its caller asked for a name which is not there.
-        if owner and "__getattr__" not in (frame["function"], frame["callee"]):
+        if owner and (frame["function"] or frame["callee"]) not in _REPORTERS:
             yield owner, is_import
 
 

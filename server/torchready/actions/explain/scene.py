@@ -99,6 +99,9 @@ class Scene(NamedTuple):
         if release is None:
             return {}
         facts = direction_facts(package, self.release_of(package), other, release, self.matrix)
+        missing = AddOnTable(self.matrix).not_on_pypi(other, self.target.platform)
+        if missing and missing.pypi_has in ("placeholder", "another-project"):
+            facts["other_not_on_pypi"] = "yes"
         is_installed = self.environment is not None and other in self.environment.packages
         return facts if is_installed else facts | {"other_version": release}
 
