@@ -128,6 +128,7 @@ machines = st.builds(
         st.lists(words).map(tuple),
         st.none() | st.booleans(),
     ),
+    runtimes=st.sampled_from([(), ("CUDA 12", "cuDNN 9")]),
     libraries=st.none() | st.lists(st.builds(Library, names, names, pairs)).map(tuple),
 )
 
