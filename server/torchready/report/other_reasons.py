@@ -88,7 +88,7 @@ def _demands_on_family(install: PredictedInstall, package: OtherPackage) -> list
 
 def _wheel_facts(install: PredictedInstall, other: OtherPackage) -> Iterator[_Fact]:
     """Say where an add-on comes from, and name the wheel that a finding would."""
-    name, torch = other.name, torch_to_advise_for(install)
+    name, torch = other.name, torch_to_advise_for(install, other.name)
     supply = next((supply for supply in supplies(install) if supply.name == name), None)
     if supply is None:
         return

@@ -148,7 +148,7 @@ def _versions(name: str, install: PredictedInstall, *, with_labels: bool) -> Ite
 
 def _versions_of_other(name: str, install: PredictedInstall) -> Iterator[_Option]:
     """Yield an add-on's releases with a wheel for the file's torch, or a dependent's that admit its pin on torch."""
-    target, matrix, torch = install.target, install.matrix, torch_to_advise_for(install)
+    target, matrix, torch = install.target, install.matrix, torch_to_advise_for(install, name)
     if not matrix.packages.is_followed(name):
         return
     if is_tied_to_torch(name, matrix):
@@ -179,10 +179,10 @@ def _addresses(install: PredictedInstall, *, as_pages: bool) -> Iterator[_Option
 
 def _add_on_pages(install: PredictedInstall) -> Iterator[_Option]:
     """Yield the makers' pages that have the file's add-ons for its torch."""
-    torch = torch_to_advise_for(install)
-    if torch is None or torch.variant is None:
-        return
-    for name in install.others:
+    for name in filter(install.matrix.packages.has_gpu_code, install.others):
+        torch = torch_to_advise_for(install, name)
+        if torch is None or torch.variant is None:
+            continue
         for wheel in wheels_for(name, torch.release, torch.variant, install.target, install.matrix):
             if wheel.page:
                 yield wheel.page, f"has {name} for {torch}"
