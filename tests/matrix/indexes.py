@@ -99,7 +99,8 @@ class Site:
         self._server = LoopbackServer(_Handler)
         self._server.site = self
         if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+            # Each handshake is left to its own thread, so that one slow client holds up no other.
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True, do_handshake_on_connect=False)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
@@ -175,6 +176,9 @@ def _generated(lines):
 
 
 class LoopbackServer(ThreadingHTTPServer):
+    # An update opens more connections at once than the default lets wait.
+    request_queue_size = 128
+
     def __init__(self, handler):
         super().__init__(("127.0.0.1", 0), handler)
 
