@@ -39,6 +39,8 @@ TORCHES = {
     "2.7.1": "cu126",
     "2.8.0": "cu128",
     "2.9.1": "cu128",
+    "2.12.0": "cu130",
+    "2.12.1": "cu130",
     "2.13.0": "cu130",
     "2.16.0": "cu130",
 }
@@ -73,7 +75,7 @@ def index():
 
         for build, release in (
             ("1.13.0+cu117", "2.1.1"),
-            *((f"2.{n}", "2.1.2") for n in ("4.0+cu121", "7.0+cu128", "8.0+cu128")),
+            *((f"2.{n}", "2.1.2") for n in ("4.0+cu121", "7.0+cu128", "8.0+cu128", "12.0+cu130")),
         ):
             label = "pt" + re.sub(r"\.0\+|\.", "", build)
             index.add_page(
@@ -158,6 +160,13 @@ def module_in(text):
             {"extension-needs-wheel"},
             id="newer sdist",
         ),
+        pytest.param(
+            RTX_4090 | {"toolkit": "13.0"},
+            f"-f {PYG}/torch-2.13.0+cu130.html\ntorch==2.13.0\ntorch-scatter",
+            "no torch",
+            {"extension-needs-wheel"},
+            id="empty page",
+        ),
         pytest.param(RTX_4090, "torch==2.8.0\nflash-attn==2.8.3", "no torch", {"extension-needs-wheel"}, id="url"),
         pytest.param(
             RTX_5090,
@@ -178,17 +187,14 @@ def test_a_requirements_file_before_and_after_its_fix(index, sandbox, installer,
 
 
 @pytest.mark.parametrize("installer", INSTALLERS)
-@pytest.mark.parametrize(
-    ("text", "real"),
-    [
-        pytest.param(f"-f {PYG}/torch-2.13.0+cu130.html\ntorch==2.13.0\ntorch-scatter", "no torch", id="empty page"),
-        pytest.param("torch==2.6.0\ngrouped-gemm==0.1.6", "other torch", id="declares torch"),
-    ],
-)
-def test_a_build_and_the_commands_for_it(index, sandbox, installer, text, real):
+def test_a_build_and_the_commands_for_it(index, sandbox, installer):
+    text = "torch==2.6.0\ngrouped-gemm==0.1.6"
     finding = given(sandbox, installer, text, RTX_4090).finding("extension-needs-wheel")
     assert finding["severity"] != "info"
-    assert Installation(index, sandbox).outcome(f"{INSTALLERS[installer]} -r requirements.txt", module_in(text)) == real
+    assert (
+        Installation(index, sandbox).outcome(f"{INSTALLERS[installer]} -r requirements.txt", module_in(text))
+        == "other torch"
+    )
     command = next(fix["command"] for fix in finding["fixes"] if fix["command"])
     assert Installation(index, sandbox).outcome(command, module_in(text)) == "fits"
 
