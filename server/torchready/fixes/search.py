@@ -120,6 +120,8 @@ class BuildSearch:
         for solution in install.solutions(self._request):
             if self._package and not solution.fits(self._package):
                 return
+            if self._package and install.changes_nothing_for(self._package, solution):
+                continue
             changes_release = current is not None and current.build.release != solution.torch.release
             if not self._may_change_version and (solution.moves or changes_release):
                 # What comes after it is not what the message advises.

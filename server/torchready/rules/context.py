@@ -109,8 +109,19 @@ class RuleContext:
 
     def solution_for(self, package: str) -> Solution | None:
         """Return the best set of builds in which an add-on has a wheel, or a runtime the CUDA that it needs."""
-        solution = next(self.solutions(self.request_for(package)), None)
-        return solution if solution and solution.fits(package) else None
+        for solution in self.solutions(self.request_for(package)):
+            if not solution.fits(package):
+                return None
+            if not self.changes_nothing_for(package, solution):
+                return solution
+        return None
+
+    def changes_nothing_for(self, package: str, solution: Solution) -> bool:
+        """Tell whether a solution is today's torch again, with no other release or wheel for a package at fault."""
+        torch, choice = self.torch, solution.others.get(package)
+        if torch is None or solution.moves or (choice and choice.wheel):
+            return False
+        return (torch.release, torch.variant) == (solution.torch.release, solution.torch.variant)
 
     def request_for(self, package: str) -> SolveRequest:
         """Return the request in which an add-on or a runtime matters more than torch's pin."""
