@@ -52,7 +52,7 @@ def advised_builds(sandbox):
     return {"+".join(match) for finding in failures for match in ADVICE.findall(finding["message"])}
 
 
-UNCURABLE = (14, 35)
+UNCURABLE = (14,)
 """Each build that fits leaves a fault in xformers that no edit cures, so no fix is made."""
 TWO_PLANS = pytest.mark.xfail(reason="the cure of a runtime moves whisperx, and that moves torch again", strict=True)
 
