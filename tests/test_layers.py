@@ -50,6 +50,7 @@ LOADED_ON_DEMAND = ("cli", "formats", "fixes", "scripts", "system", "actions", "
 """What is behind a boundary: the commands and their outputs, the readers, the fixes, the script analyser
 and the probes."""
 LOADED_ON_DEMAND += ("resolve.dependents", "resolve.recorded", "resolve.beside", "resolve.demands")
+LOADED_ON_DEMAND += ("resolve.base_image", "resolve.conda", "resolve.universal")
 LOADED_ON_DEMAND += ("resolve.other_choices", "rules.package_clash")
 LOADED_ON_DEMAND += ("rules.add_on_systems", "rules.add_on_versions", "rules.source_builds", "rules.runtime_uses")
 """What only a project with dependents of torch, add-ons or runtimes needs."""

@@ -44,7 +44,7 @@ from torchready.resolve.context import CheckContext
 from torchready.rules.registry import rule_of
 
 _PROJECT_ENVIRONMENT = "project"
-_INSTALL_SCRIPT_NAME = re.compile(r"(?i)install|setup|launch|start|webui")
+_INSTALL_SCRIPT_NAME = r"(?i)install|setup|launch|start|webui"
 
 
 class Downgrade(NamedTuple):
@@ -478,7 +478,7 @@ def _is_overruled_by_install_script(file: RouteResult, command: RouteResult) -> 
     route = command.route
     if not file.is_known_to_fit or _is_specific(file):
         return False
-    if parent(route.path) != route.project or not _INSTALL_SCRIPT_NAME.search(name_of(route.path)):
+    if parent(route.path) != route.project or not re.search(_INSTALL_SCRIPT_NAME, name_of(route.path)):
         return False
     if not _names_torch(route) or not command.install.requirements["torch"].exact:
         return False

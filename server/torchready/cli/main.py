@@ -7,6 +7,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -25,6 +26,12 @@ def run() -> NoReturn:
     # Collecting garbage while modules load, and again at exit, is a tenth of a check's time.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     code = main()
+    if sys.argv[1:2] == ["check"]:
+        # A check leaves nothing to clean up, and taking its modules apart would only make the caller wait.
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
     gc.freeze()
     sys.exit(code)
 

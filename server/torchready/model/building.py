@@ -1,6 +1,7 @@
 """How an install builds the packages for which it has no wheel."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
 
 from torchready.model.text import Span
 
@@ -57,7 +58,8 @@ class BuildSettings(NamedTuple):
         """Return the settings that hold when both are given."""
         if other == NO_SETTINGS:
             return self
-        return self._make(own | added for own, added in zip(self, other, strict=True))  # type: ignore[operator]
+        pairs: Iterable[tuple[Any, Any]] = zip(self, other, strict=True)
+        return BuildSettings(*(own | added for own, added in pairs))
 
 
 NO_SETTINGS = BuildSettings()

@@ -10,7 +10,7 @@ from torchready.project.reading import ReaderContext
 from torchready.project.route import INCLUDING_OPTIONS, Route, decisive_lines
 
 _MOST_ALTERNATIVES = 12
-_NEW_ENVIRONMENT = re.compile(r"(?i)\b(?:conda|mamba) (?:env )?create\b|-m venv\b|\buv venv\b|\bvirtualenv\b|\bdocker ")
+_NEW_ENVIRONMENT = r"(?i)\b(?:conda|mamba) (?:env )?create\b|-m venv\b|\buv venv\b|\bvirtualenv\b|\bdocker "
 
 
 def with_command_chains(commands: Sequence[Route], context: ReaderContext) -> Iterator[Route]:
@@ -80,4 +80,4 @@ def _shares_environment(earlier: Route, later: Route, context: ReaderContext) ->
     document = try_read(context.files, later.path)
     if document is None or later.kind == "notebook" or earlier.root.runtime != later.root.runtime:
         return False
-    return not _NEW_ENVIRONMENT.search(document.text, earlier.root.offset, later.root.offset)
+    return not re.compile(_NEW_ENVIRONMENT).search(document.text, earlier.root.offset, later.root.offset)

@@ -15,7 +15,7 @@ from torchready.project.route import EncodingProblem, Route
 
 _WITHOUT_MARK = "Save it as UTF-8 without that mark."
 _HEADER_LENGTH = 1000
-_PIP_DECLARATION = re.compile(rb"(?:[^\n]*\n)??#[^\n]*?coding[:=][ \t]*([-\w.]+)")
+_PIP_DECLARATION = rb"(?:[^\n]*\n)??#[^\n]*?coding[:=][ \t]*([-\w.]+)"
 _OPENING_FENCE = r"(?:^|(?<=[\r\n]))# /// script(?P<spaces>[ \t]*)(?P<newline>\r\n|\r|\n)"
 _CLOSING_FENCE = r"(?m)^# ///(?P<spaces>[ \t]*)\r?$"
 
@@ -76,7 +76,7 @@ def _problem_for_pip(saved: Document, shown: Document) -> EncodingProblem | None
     fault = _refused_by_pip(saved)
     if fault is None:
         return None
-    by_locale = not saved.bom and not _PIP_DECLARATION.match(encode(saved))
+    by_locale = not saved.bom and not re.match(_PIP_DECLARATION, encode(saved))
     return _placed(shown, fault, f"pip refuses {name_of(saved.path)}")._replace(by_locale=by_locale)
 
 
@@ -85,7 +85,7 @@ def _refused_by_pip(document: Document) -> EncodingFault | None:
     if document.bom or "coding" not in document.text[:_HEADER_LENGTH]:
         return undecodable(document)
     data = encode(document)
-    declaration = _PIP_DECLARATION.match(data)
+    declaration = re.match(_PIP_DECLARATION, data)
     if declaration is None:
         return undecodable(document)
     name, advice = declaration[1].decode(), "Remove that comment, and save the file as UTF-8."

@@ -9,15 +9,12 @@ from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies
 from torchready.model.contents import DeclaredRelease
 from torchready.project.route import Route
-from torchready.resolve.base_image import predict_base_image
-from torchready.resolve.conda import predict_conda
 from torchready.resolve.failures import Unpredictable
 from torchready.resolve.lockfiles import pulled_by_lock, with_locked_versions
 from torchready.resolve.others import Demand, OtherPackage, named_by
 from torchready.resolve.prediction import Prediction
 from torchready.resolve.requirements import MergedRequirement, active_lines, merge_requirements, overridden_away
 from torchready.resolve.sources import Sources, sources_of
-from torchready.resolve.universal import resolve_universally
 from torchready.resolve.wheels import WheelResolver
 
 Declared = tuple[DeclaredRelease, ...]
@@ -27,10 +24,14 @@ def predict(route: Route, target: Target, matrix: Matrix, declared: Declared = (
     """`declared` are the dependents of torch that are installed where the route installs."""
     asked = _read_route(route, target, matrix)
     if route.profile.is_image and any(line.name == "torch" for line in asked.lines):
+        from torchready.resolve.base_image import predict_base_image
+
         return predict_base_image(asked, target, matrix)
     if route.profile.uses_wheels:
         return _predict_wheels(asked, WheelResolver(route, target, matrix), declared)
     if asked.requirements:
+        from torchready.resolve.conda import predict_conda
+
         return predict_conda(asked, route, target, matrix)
     return asked
 
@@ -140,6 +141,8 @@ def _resolve(asked: Prediction, resolver: WheelResolver) -> Prediction:
         return asked
     route = resolver.route
     if route.root.locks:
+        from torchready.resolve.universal import resolve_universally
+
         return resolve_universally(asked, resolver)
     requirements = with_locked_versions(asked.requirements, route.locked, asked.sources, resolver.target)
     return resolver.resolve(asked, requirements)

@@ -14,7 +14,7 @@ from torchready.model.urls import file_name, host_and_path, is_pypi_file
 
 _ARCHES = {"amd64": "x86_64", "x86_64": "x86_64", "aarch64": "aarch64", "arm64": "arm64"}
 _SYSTEMS = {"win": "windows", "macosx": "macos", "linux": "linux", "manylinux": "linux", "musllinux": "linux"}
-_MANYLINUX = re.compile(r"manylinux_(\d+)_(\d+)(?:_|$)")
+_MANYLINUX = r"manylinux_(\d+)_(\d+)(?:_|$)"
 
 
 class WheelFile(NamedTuple):
@@ -83,5 +83,5 @@ def _is_for(platform_tag: str, target: Target) -> bool:
 
 
 def _glibc_floor(platform_tag: str) -> Numbers | None:
-    match = _MANYLINUX.match(platform_tag)
+    match = re.match(_MANYLINUX, platform_tag)
     return (int(match[1]), int(match[2])) if match else None

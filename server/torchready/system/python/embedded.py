@@ -12,7 +12,7 @@ from typing import NamedTuple
 from torchready.model.paths import ancestors, is_within, joined, name_of
 from torchready.system.fs import names_in, read_text
 
-_MARK = re.compile(r"python(3[0-9]+t?)?\._pth|python3[0-9]+t?\.zip", re.IGNORECASE)
+_MARK = r"(?i)python(3[0-9]+t?)?\._pth|python3[0-9]+t?\.zip"
 # Only an application's own Python has one of the first three names.
 _TELLING_FOLDERS = ("python_embeded", "python_embedded", "python_embed")
 _USUAL_FOLDERS = (*_TELLING_FOLDERS, "python", "runtime", "system/python")
@@ -32,12 +32,12 @@ class PathFile(NamedTuple):
 
 def is_embedded(names: Collection[str]) -> bool:
     """Tell by the names in a folder whether it is an embedded Python. Some applications delete the `._pth` file."""
-    return "python.exe" in names and any(map(_MARK.fullmatch, names))
+    return "python.exe" in names and any(re.fullmatch(_MARK, name) for name in names)
 
 
 def path_files(root: str) -> list[str]:
     """Return a Python's `._pth` files in its own order: the one named after its DLL comes before python._pth."""
-    names = [name for name in names_in(root) if _MARK.fullmatch(name) and name.lower().endswith("._pth")]
+    names = [name for name in names_in(root) if re.fullmatch(_MARK, name) and name.lower().endswith("._pth")]
     return [f"{root}/{name}" for name in sorted(names, key=len, reverse=True)]
 
 
