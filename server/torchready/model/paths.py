@@ -27,7 +27,7 @@ def ancestors(path: str) -> Iterator[str]:
 
 
 def name_of(path: str) -> str:
-    return posixpath.basename(path)
+    return path.rpartition("/")[2]
 
 
 def suffix_of(path: str) -> str:

@@ -60,7 +60,9 @@ def _run_top_level(run: AbstractRun) -> None:
 
 def _run_entry_points(run: AbstractRun) -> None:
     """Follow the public functions that only another module can call."""
-    candidates = [function for function in run.functions if _may_be_entry_point(run, function)]
+    whole_text = "\n".join(run.source.lines)
+    words = [word for word in _WORTH_FOLLOWING if word in whole_text]
+    candidates = [function for function in run.functions if _may_be_entry_point(run, function, words)]
     if not candidates:
         return
     for function in candidates[_MAX_ENTRY_POINTS:]:
@@ -75,12 +77,12 @@ def _run_entry_points(run: AbstractRun) -> None:
             run.run_and_undo(partial(_call_from_outside, run, function), Reachability.CERTAIN)
 
 
-def _may_be_entry_point(run: AbstractRun, function: FunctionValue) -> bool:
+def _may_be_entry_point(run: AbstractRun, function: FunctionValue, words: list[str]) -> bool:
     node = function.node
     if run.call_counts[node] or function_name(node).startswith("_"):
         return False
     text = "\n".join(run.source.lines[node.lineno - 1 : last_line(node)])
-    return any(word in text for word in _WORTH_FOLLOWING)
+    return any(map(text.__contains__, words))
 
 
 def _call_from_outside(run: AbstractRun, function: FunctionValue) -> None:
