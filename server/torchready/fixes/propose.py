@@ -141,7 +141,11 @@ def _fixes_with(start: Draft, finding: Finding, options: _RepairOptions, *, keep
     regression_check = RegressionCheck(start, options.other_machines, keep_releases=keep_releases)
     best = _Repair(start, finding, regression_check, options).best_fix()
     if best is None:
-        return []
+        # A whole index also has xformers for that CUDA, which the pages of torch and torchvision do not.
+        if not any(map(start.matrix.packages.has_gpu_code, start.install.requirements)):
+            return []
+        best = _Repair(start, finding, regression_check, options._replace(as_index=True)).best_fix()
+        return [best] if best else []
     adds_find_links = any(edit.text.count("-f ") > start.text(edit.span).count("-f ") for edit in best.edits)
     if not adds_find_links:
         return [best]
@@ -162,6 +166,7 @@ class _Repair:
         self._regression_check = regression_check
         self._options = options
         self._search_count = 0
+        self._searches_under_way = 0
         self._budget = SearchBudget()
         package = package_at_fault(finding)
         self._tolerated = other_faults(start) - Counter([] if package else [finding.rule])
@@ -248,12 +253,15 @@ class _Repair:
                 else:
                     awaits_permission = True
         # The message advises the rule's own edit, so another build of torch must not get ahead of it.
-        if _may_move_torch_for(finding, draft) and _torch_may_help(finding, draft) and not awaits_permission:
+        # And a search that led here goes on to the next torch by itself.
+        if awaits_permission or self._searches_under_way:
+            return
+        if _may_move_torch_for(finding, draft) and _torch_may_help(finding, draft):
             yield from self._search(draft, finding)
 
     def _search(self, draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
         options = self._options
-        return BuildSearch(
+        search = BuildSearch(
             draft,
             finding,
             self._regression_check,
@@ -261,7 +269,12 @@ class _Repair:
             other_targets=[context.target for context in options.other_machines],
             may_change_version=options.may_change_version,
             as_index=options.as_index,
-        ).steps()
+        )
+        self._searches_under_way += 1
+        try:
+            yield from search.steps()
+        finally:
+            self._searches_under_way -= 1
 
     def _uncovered_fault(self, draft: Draft) -> Finding | None:
         """Return the first fault that is left, or new, and that this fix must also cure."""
