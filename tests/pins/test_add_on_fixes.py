@@ -328,3 +328,11 @@ def test_a_repository_is_built_and_never_swapped_for_a_wheel(sandbox):
     assert [command.rpartition(" && ")[2] for command in commands(sandbox)] == [
         f"pip install --no-build-isolation --no-cache-dir {line}"
     ]
+
+
+def test_a_page_is_never_moved_to_an_address_that_only_has_the_right_form(sandbox):
+    page = "-f https://data.dgl.ai/wheels/torch-2.4/cu121/repo.html\n"
+    sandbox.given(f"{page}torch==2.8.0\ndgl\n", on=LINUX)
+    assert sandbox.fix().faults() == {"extension-mismatch"}
+    assert sandbox.fix("--change-versions").faults() == set()
+    assert sandbox.text("requirements.txt") == f"{page}torch==2.4.0\ndgl\n"

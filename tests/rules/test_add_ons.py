@@ -401,3 +401,17 @@ def test_a_project_without_add_ons_loads_nothing_for_them(sandbox):
     )
     assert "torchready.rules.stages" in run.stdout
     assert not {"torchready.matrix.add_ons", "torchready.resolve.add_on_supply"} & set(run.stdout.split())
+
+
+def test_a_page_that_is_inferred_to_be_empty_gives_a_warning(sandbox):
+    sandbox.given("-f https://data.dgl.ai/wheels/torch-2.8/cu128/repo.html\ntorch==2.8.0\ndgl\n", on=LINUX)
+    assert only(sandbox, MISMATCH)["severity"] == "warning"
+
+
+@pytest.mark.parametrize(
+    ("later", "faults"),
+    [("whisperx", {"cpu-only-build"}), ("--no-deps whisperx", set()), ("timm", set()), ("lightning", set())],
+)
+def test_a_readmes_later_command_for_a_package_that_caps_torch(sandbox, later, faults):
+    text = readme(f"pip install torch torchaudio --index-url {INDEX}/cu130", f"pip install {later}")
+    assert sandbox.given({"README.md": text}, on=WINDOWS).faults() == faults

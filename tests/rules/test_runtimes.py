@@ -370,3 +370,8 @@ def test_the_machines_own_libraries_are_found_and_kept_in_its_file(tmp_path):
     assert parse_machine(format_machine(Machine("linux", runtimes=found)), "machine.toml").runtimes == found
     with pytest.raises(UserError, match="runtimes"):
         parse_machine('os = "linux"\nruntimes = [12]\n', "machine.toml")
+
+
+def test_a_package_and_its_part_for_one_cuda_give_one_finding(sandbox):
+    [finding] = own_findings(sandbox.given("torch==2.8.0\ntensorrt\n", on=DRIVER_535))
+    assert finding["message"].endswith("Use tensorrt-cu12 in place of tensorrt.")

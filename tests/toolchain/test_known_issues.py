@@ -42,6 +42,8 @@ def issues(project) -> list[str]:
         ({"gpus": ["RTX 5090"]}, ["torch==2.7.0", "xformers==0.0.30"], None),
         ({}, ["torch==2.6.0", "bitsandbytes==0.43.1"], "triton.ops"),
         ({}, ["torch==2.6.0", "bitsandbytes==0.45.1"], None),
+        ({"os": "windows"}, [CU121, "torch==2.3.1+cu121", "bitsandbytes==0.41.1"], "only for Linux"),
+        ({"os": "windows"}, [CU121, "torch==2.3.1+cu121", "bitsandbytes==0.43.0"], None),
         ({}, ["torch==2.6.0", "bitsandbytes>=0.43"], None),
         ({"toolkit": "11.5"}, ["torch==2.0.1", "flash-attn==2.5.8"], "refuses the CUDA toolkit 11.5"),
         ({"toolkit": "11.8"}, ["torch==2.0.1", "flash-attn==2.5.8"], None),

@@ -1,5 +1,6 @@
 """The one place to ask about a package. It gathers the rows that several data files hold into `PackageRelease`s."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -28,6 +29,8 @@ class ExactName(NamedTuple):
 
 GPU_LIBRARIES = ("nvidia-cu", "nvidia-nccl-", "nvidia-nv", "cuda-")
 """How the names of NVIDIA's wheels of libraries start."""
+
+_CAP_ON_TORCH = r"torch(?![\w-])[^;]*(<|==|~=)(?!.*\bextra\b)"
 
 DataFiles = Callable[[str], Json]
 """Gives the parsed content of a data file from its name without `.json`."""
@@ -72,6 +75,13 @@ class Package:
         read = (group for group in self.published if group.requires is not None or not group.wheels)
         admitted = (release for group in read for release in group.versions if satisfies(release, specifier))
         return bool(self.published) and next(admitted, None) is None
+
+    def caps_torch(self, specifier: str) -> bool:
+        """Tell whether the newest release that a specifier admits excludes later torches, as whisperx does."""
+        for group in self.published:
+            if any(satisfies(release, specifier) for release in group.versions):
+                return any(re.match(_CAP_ON_TORCH, text) for text in group.requires or ())
+        return False
 
     @property
     def complete_through(self) -> Version:

@@ -46,8 +46,14 @@ def _after(earlier: Route, command: Route) -> Route:
 
 
 def _add_ons_in(command: Route, context: ReaderContext) -> set[str]:
+    """Return the packages of a command that need a certain torch, for their compiled code or by their requirements."""
     packages = context.matrix.packages
-    return {line.name for line in command.root.lines if packages.has_gpu_code(line.name)}.difference(packages.family)
+    lines = (line for line in command.root.lines if line.name not in packages.family)
+    return {
+        line.name
+        for line in lines
+        if packages.has_gpu_code(line.name) or (not line.url and packages[line.name].caps_torch(str(line.specifier)))
+    }
 
 
 def _adds_add_ons(command: Route, torch: Route, times_named: Counter[str], context: ReaderContext) -> bool:

@@ -105,10 +105,11 @@ def _predicted_fault(install: PredictedInstall, supply: Supply, beside: list[Sup
     if supply.kind != "absent" and (misfit := unsupported_gpus(name, supply.release, install)):
         severity: Severity = "info" if supply.required_by else "warning"
         return VersionFault(name, severity, _fact(subject_of(supply), misfit), _DO_WITHOUT, span)
-    if supply.kind == "pypi" and supply.release:
+    if supply.kind == "pypi" and supply.release and not supply.option:
         return _fault_of_pypi_wheel(install, supply, torch)
-    if supply.is_wheel and supply.option and supply.release and not supply.tag.torch:
-        # DGL's older pages name only a CUDA, and their wheels are likely to be for the same torch as PyPI's.
+    if supply.is_wheel and supply.option and supply.release and (supply.kind == "pypi" or not supply.tag.torch):
+        # Either the page is likely to be empty, or it is one of DGL's older ones, which name only a CUDA and whose
+        # wheels are likely to be for the same torch as PyPI's.
         fault = _fault_of_pypi_wheel(install, supply, torch)
         return fault._replace(severity="warning") if fault and fault.severity == "error" else None
     # For a package with a CUDA of its own, a label without a torch is no matter of this rule's.

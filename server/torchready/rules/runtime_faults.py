@@ -55,10 +55,13 @@ def runtime_faults(context: RuleContext) -> list[RuntimeFault]:
 def _is_told_elsewhere(setting: RuntimeSetting, use: RuntimeUse) -> bool:
     """Tell whether a package is about to change for another fault, or is only the compiled part of another."""
     context, package = setting.context, use.package
-    if use.runtime.finds == "torch":
-        parents = [other for other in setting.uses if other.package.name in package.required_by]
-        if setting.moves_with_torch(use) or any(parent.runtime.cuda == use.runtime.cuda for parent in parents):
-            return True
+    parents = [other.runtime for other in setting.uses if other.package.name in package.required_by]
+    alike = [parent for parent in parents if parent.cuda == use.runtime.cuda]
+    if use.runtime.finds == "torch" and (alike or setting.moves_with_torch(use)):
+        return True
+    if any(cuda_in_name(package.name) and package.name.startswith(f"{parent.name}-") for parent in alike):
+        # As tensorrt-cu13 is of tensorrt.
+        return True
     fallbacks = context.prediction.fallbacks if context.prediction else ()
     return any(fallback.name in (package.name, *package.required_by) for fallback in fallbacks)
 

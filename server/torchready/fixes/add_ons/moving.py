@@ -164,6 +164,9 @@ class AddOnMove:
     def _address(self, option: InstallerOption, page: AddOnPage, lines: Sequence[RequirementLine]) -> str:
         torch = self._torch_for(option, page)
         if page.names:
+            if lines and not any(wheel.page for line in lines for wheel in torch.wheels(line.name)):
+                # An address that only has the right form would end the finding, and the page may not exist.
+                raise NotEditable
             name = lines[0].name if lines else min(page.names)
             address = page_for(name, torch.release, torch.variant, torch.target, self._matrix)
         else:
