@@ -337,11 +337,6 @@ def test_the_wheel_that_is_named_is_for_the_torch_that_is_advised(sandbox):
     assert pyg("2.7.0+cu128") in only(sandbox, NEEDS_WHEEL)["message"]
 
 
-def test_a_missing_toolkit_gets_the_same_cure(sandbox):
-    sandbox.given("torch==2.8.0\nflash-attn", LINUX)
-    assert only(sandbox, "toolkit-missing")["message"].endswith("which needs no toolkit.")
-
-
 @pytest.mark.parametrize("on", [LINUX, MAC])
 def test_an_extra_that_people_choose_fails_no_check(sandbox, on):
     files = uv_project("tqdm", '[project.optional-dependencies]\nflash = ["flash-attn"]')

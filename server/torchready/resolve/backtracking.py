@@ -9,6 +9,7 @@ At a dead end the search goes back to the last choice that had a part in it, and
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from torchready.matrix.values import specifier
@@ -17,7 +18,7 @@ from torchready.resolve.others import Demand, DemandClash
 from torchready.resolve.requirements import exact_version
 
 _MOST_TRIES = 5000
-_TRIES_PER_LINE = 50
+_TRIES_PER_PACKAGE = 5
 
 
 class TooManyTries(Exception):
@@ -101,7 +102,7 @@ class Search:
         self._late: dict[str, int] = {}
         self._times_affected: Counter[str] = Counter()
         self._times_culprit: Counter[str] = Counter()
-        self._tries_left = _MOST_TRIES + _TRIES_PER_LINE * len(wanted.lines)
+        self._tries_left = _MOST_TRIES + _TRIES_PER_PACKAGE * len(asked_for)
         self.has_set_aside = False
         """Whether it has passed over a release because the machine cannot install it."""
         self._has_offer: dict[tuple[str, tuple[str, ...]], bool] = {}
@@ -287,4 +288,9 @@ def _is_pinned(demands: Sequence[Demand]) -> bool:
 
 
 def is_capped(demands: Sequence[Demand]) -> bool:
-    return any(part.operator in ("<", "<=", "~=", "==") for demand in demands for part in specifier(demand.specifier))
+    return any(_has_cap(demand.specifier) for demand in demands)
+
+
+@lru_cache(maxsize=2048)
+def _has_cap(text: str) -> bool:
+    return any(part.operator in ("<", "<=", "~=", "==") for part in specifier(text))
