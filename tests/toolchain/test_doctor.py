@@ -52,6 +52,7 @@ def test_an_extension_makes_the_toolchain_matter(project):
 
 
 def test_a_missing_toolkit_is_not_blamed_on_the_files(project):
+    project.with_file("README.md", "```\npip install flash-attn --no-build-isolation\n```\n")
     output = project.requiring("torch==2.7.1", "flash-attn").run("doctor")[1]
     assert row(output, "Toolkit") == "problem none, and needed for flash-attn"
     assert row(output, "Files").startswith("ok")
