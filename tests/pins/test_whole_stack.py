@@ -116,3 +116,17 @@ def test_torch_gets_a_floor_only_where_a_hidden_cap_could_reach_a_cpu_build(sand
 def test_the_advice_for_an_environment_keeps_within_the_files(sandbox, text, advised):
     sandbox.given(text, LINUX, installed={"torch": "2.5.1+cpu"})
     assert f"such as torch {advised}" in sandbox.finding("cpu-only-build")["message"]
+
+
+def test_an_add_on_without_a_wheel_for_any_torch_that_runs_here_is_named(sandbox):
+    sandbox.given("-f https://data.dgl.ai/wheels/torch-2.4/cu121/repo.html\ntorch==2.4.0\ndgl\n", RTX_5090)
+    finding = sandbox.finding("gpu-unsupported")
+    assert "No wheel of dgl is known for that torch" in finding["message"]
+    assert not finding["fixes"]
+
+
+@pytest.mark.slow
+def test_packages_that_share_a_torch_and_still_clash_are_named(sandbox):
+    sandbox.given("torch\ntorchvision\ntqdm\ntimm\nsentence-transformers\nwhisperx\nsglang\n", LINUX)
+    messages = [one["message"] for one in sandbox.check()["findings"] if one["rule"] == "dependency-conflict"]
+    assert "No torch was found on which sentence-transformers, whisperx and sglang go together" in messages[0]

@@ -106,6 +106,7 @@ class Search:
         self.has_set_aside = False
         """Whether it has passed over a release because the machine cannot install it."""
         self._has_offer: dict[tuple[str, tuple[str, ...]], bool] = {}
+        self._opposing: dict[tuple[str, ...], list[str]] = {}
 
     def run(self) -> Choices | DemandClash | None:
         """Return the choices, or why there are none. None means that the lines by themselves cannot be met."""
@@ -158,12 +159,19 @@ class Search:
 
     def opposing(self, demand: Demand, others: Sequence[Demand]) -> tuple[Demand, ...]:
         """Return the fewest of the other demands that leave no offer beside `demand`, the earliest by preference."""
-        needed = [other for other in others if other.specifier]
-        for other in reversed(list(needed)):
-            rest = [kept for kept in needed if kept is not other]
-            if not self.can_meet(demand.name, [*rest, demand]):
-                needed = rest
-        return tuple(needed)
+        earliest: dict[str, Demand] = {}
+        for other in others:
+            if other.specifier:
+                earliest.setdefault(other.specifier, other)
+        key = (demand.name, demand.specifier, *earliest)
+        if key not in self._opposing:
+            needed = list(earliest.values())
+            for other in reversed(earliest.values()):
+                rest = [kept for kept in needed if kept is not other]
+                if not self.can_meet(demand.name, [*rest, demand]):
+                    needed = rest
+            self._opposing[key] = [other.specifier for other in needed]
+        return tuple(earliest[text] for text in self._opposing[key])
 
     def can_meet(self, name: str, demands: Sequence[Demand]) -> bool:
         key = (name, specifiers_of(demands))

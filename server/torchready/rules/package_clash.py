@@ -9,7 +9,7 @@ from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
 from torchready.resolve.solve import Solution, SolveRequest, solve
 from torchready.rules.context import RuleContext
-from torchready.rules.messages import build_name, driver_update, solution_name
+from torchready.rules.messages import build_name, driver_update, listed, solution_name
 
 
 def describe_package_clash(request: SolveRequest, context: RuleContext) -> str | None:
@@ -17,18 +17,18 @@ def describe_package_clash(request: SolveRequest, context: RuleContext) -> str |
     clash = _Clash(request, context)
     if not any(context.solutions(clash.with_only([]))):
         return None
-    listed = [other for other in request.others.values() if not other.required_by]
-    builds_of = {other.name: clash.builds_beside(other) for other in listed}
-    for other in listed:
+    named = [other for other in request.others.values() if not other.required_by]
+    builds_of = {other.name: clash.builds_beside(other) for other in named}
+    for other in named:
         if not builds_of[other.name]:
             return clash.with_machine(other)
-    common = builds_of[listed[0].name]
-    for count, other in enumerate(listed):
+    common = builds_of[named[0].name]
+    for count, other in enumerate(named):
         common = common & builds_of[other.name]
         if not common:
-            rival = min(listed[:count], key=lambda earlier: len(builds_of[earlier.name] & builds_of[other.name]))
+            rival = min(named[:count], key=lambda earlier: len(builds_of[earlier.name] & builds_of[other.name]))
             return clash.between(rival, other)
-    return None
+    return clash.over_other_packages(named)
 
 
 class _Clash:
@@ -94,6 +94,27 @@ class _Clash:
             f"{self._describe_demand(first)} and {self._describe_demand(second)}, and no releases of the two share a"
             f" torch that runs here. Give each its own environment{f'. Or {override}' if override else ''}."
         )
+
+    def over_other_packages(self, named: Sequence[OtherPackage]) -> str | None:
+        """Name the fewest packages that share a torch and still do not go together, as over transformers.
+
+        A set without a solution is slow to rule out, so packages are added to a small set, not taken from the whole.
+        """
+        clashing: list[OtherPackage] = []
+        while self._go_together(clashing):
+            counts = range(1, len(named) + 1)
+            count = next((count for count in counts if not self._go_together([*named[:count], *clashing])), None)
+            if count is None:
+                return None
+            clashing.insert(0, named[count - 1])
+            named = named[: count - 1]
+        return (
+            f"No torch was found on which {listed(other.name for other in clashing)} go together. Pin releases of them"
+            " that agree, or give each its own environment."
+        )
+
+    def _go_together(self, others: Sequence[OtherPackage]) -> bool:
+        return any(solve(self.with_only(others), self._target, self._matrix))
 
     def _describe_demand(self, other: OtherPackage) -> str:
         release = self._release_of(other)

@@ -33,7 +33,7 @@ def recommendation(context: RuleContext, instead: str = "") -> Advice:
         return Advice(why_nothing_fits(context.solve_request, context))
     alternative = f", or {instead}" if instead else ""
     if isinstance(context, PredictedInstall):
-        return Advice(f"{_change_to_files(context, solution)}{alternative}.")
+        return Advice(" ".join([f"{_change_to_files(context, solution)}{alternative}.", *_lost_wheels(solution)]))
     name = solution_name(solution, context, on_pypi=False)
     if name == str(context.torch):
         # A build from source may bear the version of a published one that has other kernels.
@@ -56,6 +56,14 @@ def _unmet_demands(solution: Solution) -> list[str]:
         if choice.unmet:
             return [f"{choice.name} {choice.release} requires {choice.unmet}, and may not work with it."]
     return []
+
+
+def _lost_wheels(solution: Solution) -> list[str]:
+    """Return a sentence on the add-ons whose page has no wheel for the solution, nor for any torch that runs here."""
+    names = [choice.name for choice in solution.others.values() if choice.lacks_named_wheel]
+    if not names:
+        return []
+    return [f"No wheel of {listed(names)} is known for that torch: build from source against it, or do without."]
 
 
 def _for_all_that_share(context: RuleContext) -> tuple[SolveRequest, Target]:
