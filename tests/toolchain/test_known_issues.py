@@ -38,6 +38,7 @@ def issues(project) -> list[str]:
         ({}, ["torch==2.4.1", "timm==0.3.2"], "container_abcs"),
         ({}, ["torch==2.9.0", "torchaudio==2.9.0", "pyannote.audio~=3.1"], "AudioMetaData"),
         ({}, ["torch==2.9.0", "torchaudio==2.9.0", "pyannote.audio>=3.1"], None),
+        ({}, ["torch==2.5.1", "torchaudio==2.11.0", "pyannote.audio==3.4.0"], None),
         ({}, ["torch==2.0.1", "setuptools==82.0.0"], None),
         ({"gpus": ["RTX 5090"]}, ["torch==2.7.0", "xformers==0.0.30"], None),
         ({}, ["torch==2.6.0", "bitsandbytes==0.43.1"], "triton.ops"),
