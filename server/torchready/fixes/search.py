@@ -114,6 +114,9 @@ class BuildSearch:
 
     def _solutions(self) -> Iterator[Solution]:
         install = self._draft.install
+        if self._package and install.prediction.unknown:
+            # Nothing shows that the present torch is what the package lacks.
+            return
         current = install.prediction.selected.get("torch")
         # No marker tells apart two machines of one platform, so they must share a build.
         same_platform = [target for target in self._other_targets if target.platform == install.target.platform]
