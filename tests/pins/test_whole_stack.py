@@ -130,3 +130,17 @@ def test_packages_that_share_a_torch_and_still_clash_are_named(sandbox):
     sandbox.given("torch\ntorchvision\ntqdm\ntimm\nsentence-transformers\nwhisperx\nsglang\n", LINUX)
     messages = [one["message"] for one in sandbox.check()["findings"] if one["rule"] == "dependency-conflict"]
     assert "No torch was found on which sentence-transformers, whisperx and sglang go together" in messages[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "rule", "python"),
+    [("whisperx==3.8.6", "python-unsupported", "3.13"), ("vllm", "dependency-conflict", "3.14")],
+)
+def test_a_package_that_refuses_the_python_needs_another_python(sandbox, line, rule, python):
+    sandbox.given(f"{line}\n", machine("linux", "A100", "580.95.05", "3.15.0"))
+    assert sandbox.finding(rule)["message"].endswith(f"not for 3.15. Use Python {python}.")
+
+
+def test_a_move_that_brings_a_runtime_which_does_not_fit_says_so(sandbox):
+    sandbox.given("whisperx==3.8.6\nchatterbox-tts==0.1.7\n", LINUX)
+    assert "But ctranslate2 4.4.0 then needs another" in sandbox.finding("dependency-conflict")["message"]

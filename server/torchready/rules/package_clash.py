@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from torchready.backends.target import possible_pythons
 from torchready.matrix.values import satisfies
-from torchready.resolve.demands import demands_of, installable_releases
+from torchready.resolve.demands import demands_of, installable_releases, python_meets
 from torchready.resolve.obstacle import ObstacleKind, find_obstacle
 from torchready.resolve.others import OtherPackage
 from torchready.resolve.requirements import MergedRequirement
@@ -21,7 +22,7 @@ def describe_package_clash(request: SolveRequest, context: RuleContext) -> str |
     builds_of = {other.name: clash.builds_beside(other) for other in named}
     for other in named:
         if not builds_of[other.name]:
-            return clash.with_machine(other)
+            return clash.with_python(other) or clash.with_machine(other)
     common = builds_of[named[0].name]
     for count, other in enumerate(named):
         common = common & builds_of[other.name]
@@ -54,6 +55,20 @@ class _Clash:
         """Return the releases and variants of torch that run here beside some release of one package."""
         solutions = solve(self.with_only([other]), self._target, self._matrix)
         return {(solution.torch.release, solution.torch.variant) for solution in solutions}
+
+    def with_python(self, other: OtherPackage) -> str | None:
+        """Say that the newest release that a line admits refuses this Python, which no other torch can cure."""
+        requirement, target = MergedRequirement(other.name, other.specifier), self._target
+        groups = (group for group in self._matrix.packages[other.name].published if not group.yanked)
+        admitted = ((release, group) for group in groups for release in filter(requirement.admits, group.versions))
+        release, group = next(admitted, (None, None))
+        if group is None or python_meets(group, target.python):
+            return None
+        pythons = possible_pythons(target, self._matrix)
+        usable = (python for python in pythons if python_meets(group, python))
+        best = max(usable, key=lambda python: python.version, default=None)
+        cure = f"Use Python {best}" if best else "Use another Python"
+        return f"{other.name} {release} is only for Python {group.requires_python}, not for {target.python}. {cure}."
 
     def with_machine(self, other: OtherPackage) -> str | None:
         request, target = self.with_only([other]), self._target

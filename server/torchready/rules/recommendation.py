@@ -33,7 +33,8 @@ def recommendation(context: RuleContext, instead: str = "") -> Advice:
         return Advice(why_nothing_fits(context.solve_request, context))
     alternative = f", or {instead}" if instead else ""
     if isinstance(context, PredictedInstall):
-        return Advice(" ".join([f"{_change_to_files(context, solution)}{alternative}.", *_lost_wheels(solution)]))
+        change = f"{_change_to_files(context, solution)}{alternative}."
+        return Advice(" ".join([change, *_lost_wheels(solution), *_clashes_after_move(solution)]))
     name = solution_name(solution, context, on_pypi=False)
     if name == str(context.torch):
         # A build from source may bear the version of a published one that has other kernels.
@@ -64,6 +65,18 @@ def _lost_wheels(solution: Solution) -> list[str]:
     if not names:
         return []
     return [f"No wheel of {listed(names)} is known for that torch: build from source against it, or do without."]
+
+
+def _clashes_after_move(solution: Solution) -> list[str]:
+    """Return a sentence on a runtime that does not fit once a dependent has moved, as an old whisperx's ctranslate2."""
+    moved = [choice.name for choice in solution.moved_others]
+    clashing = [choice for choice in solution.others.values() if choice.runtime == "clashes"]
+    if not moved or not clashing:
+        return []
+    return [
+        f"But {clashing[0].name} {clashing[0].release} then needs another CUDA or cuDNN than torch brings, so it is"
+        f" safer to give {listed(moved)} an environment of its own."
+    ]
 
 
 def _for_all_that_share(context: RuleContext) -> tuple[SolveRequest, Target]:
