@@ -8,7 +8,7 @@ MISSING = {"toolkit-missing"}
 IMAGE = "FROM pytorch/pytorch:2.7.1-cuda12.6-cudnn9-runtime\n"
 PROJECT = '[project]\ndependencies = ["torch==2.7.1", "flash-attn"]\n'
 CASES = {
-    "alone": ("requirements.txt", "flash-attn", MISSING),
+    "alone": ("requirements.txt", "torch\nsimple-knn", MISSING),
     "on a base image": ("Dockerfile", IMAGE + "RUN pip install flash-attn", MISSING),
     "without asking for torch": ("Dockerfile", IMAGE + "RUN pip install simple-knn", MISSING),
     "by its repository": (

@@ -105,7 +105,7 @@ ISOLATED = ("extension-needs-wheel", "error")
 @pytest.mark.parametrize(
     ("lines", "faults"),
     [
-        (["flash-attn"], [ISOLATED, ("toolkit-missing", "error")]),
+        (["flash-attn"], [ISOLATED]),
         (["deepspeed"], [("toolkit-missing", "warning")]),
         (["torch-scatter"], [ISOLATED]),
         (["flash-attn; sys_platform == 'win32'"], []),
@@ -120,7 +120,7 @@ def test_packages_that_compile(project, lines, faults):
 @pytest.mark.parametrize(("installed", "count"), [({}, 1), ({"flash-attn": "2.8.3"}, 0)])
 def test_a_package_that_is_built_already_needs_no_toolkit(project, installed, count):
     project.requiring("torch==2.7.1", "flash-attn").having({"torch": "2.7.1+cu126", **installed})
-    assert project.faults() == [("extension-needs-wheel", "warning"), ("toolkit-missing", "error")] * count
+    assert project.faults() == [("extension-needs-wheel", "warning")] * count
 
 
 @pytest.mark.parametrize(

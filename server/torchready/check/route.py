@@ -60,17 +60,17 @@ def check_route(route: Route, context: CheckContext) -> RouteResult:
     installed = context.installed if route.role in ("manifest", "command") else None
     context = context.for_route(route)
     if context.target.python or not route.lines:
-        return _judge(PredictedInstall(context, route, installed))
+        return _judge(PredictedInstall(context, route, installed), context)
     pythons = possible_pythons(context.target, context.matrix)
     allowed = [python for python in pythons if allows_python(route, python)] or pythons
     contexts = [context.with_python(python) for python in allowed] or [context]
-    return _judge_for_every_python([PredictedInstall(context, route, installed) for context in contexts])
+    return _judge_for_every_python([(PredictedInstall(context, route, installed), context) for context in contexts])
 
 
-def _judge_for_every_python(installs: list[PredictedInstall]) -> RouteResult:
+def _judge_for_every_python(installs: list[tuple[PredictedInstall, CheckContext]]) -> RouteResult:
     """Keep what holds for every Python that torch has wheels for, in the words that it has for the newest."""
-    supported = [install for install in installs if not _lacks_wheels_for_python(install)] or installs[:1]
-    newest, *older = map(_judge, supported)
+    supported = [pair for pair in installs if not _lacks_wheels_for_python(pair[0])] or installs[:1]
+    newest, *older = (_judge(install, context) for install, context in supported)
     findings, selected = newest.findings, newest.selected
     for other in older:
         rules = {finding.rule for finding in other.findings}
@@ -85,12 +85,11 @@ def _lacks_wheels_for_python(install: PredictedInstall) -> bool:
     return failure is not None and failure.kind == "python-unsupported"
 
 
-def _judge(install: PredictedInstall) -> RouteResult:
-    findings = check_lines(install)
+def _judge(written: PredictedInstall, context: CheckContext) -> RouteResult:
+    findings = check_lines(written)
+    install = _without_what_the_system_lacks(written, context, findings)
     if install.requirements and not _bad_line_hides_build(install, findings):
         found = [_with_forcing_demand(finding, install) for finding in check_install(install)]
-        if _no_line_can_bring_torch(install, findings):
-            found = [finding for finding in found if rule_of(finding).category is not Category.BUILD]
         findings += [_with_assumed_python(finding, install) for finding in found]
     elif not install.requirements and install.stack:
         # This step does not ask for torch, but what it adds has to work with the torch that is there.
@@ -103,7 +102,7 @@ def _judge(install: PredictedInstall) -> RouteResult:
             own.append(finding._replace(route=install.route.key))
         elif finding.fails and rule_of(finding).category is Category.BUILD:
             inherits_fault = True
-    return RouteResult(install, tuple(own), install.prediction.selected, inherits_fault)
+    return RouteResult(written, tuple(own), install.prediction.selected, inherits_fault)
 
 
 def _is_inherited(finding: Finding, install: PredictedInstall) -> bool:
@@ -149,13 +148,19 @@ def _bad_line_hides_build(install: PredictedInstall, line_findings: list[Finding
     return False
 
 
-def _no_line_can_bring_torch(install: PredictedInstall, line_findings: list[Finding]) -> bool:
-    """Tell whether torch would come only with packages that this system lacks, as with vllm alone on Windows."""
-    lacking = {one.span for one in line_findings if one.rule == platform_unsupported_package.NAME and one.fails}
-    if not lacking or not install.requirements["torch"].via:
-        return False
-    lines = [line for line in decisive_lines(install.route, install.matrix) if line in install.prediction.lines]
-    return bool(lines) and all(line.span in lacking for line in lines)
+def _without_what_the_system_lacks(
+    install: PredictedInstall, context: CheckContext, line_findings: list[Finding]
+) -> PredictedInstall:
+    """Return the install without a package such as vllm on Windows. It has to go, and so has no say in torch."""
+    lacking = {
+        finding.span
+        for finding in line_findings
+        if finding.rule == platform_unsupported_package.NAME and finding.fails and finding.data.package
+    }
+    if not lacking or not any(line.span in lacking for line in decisive_lines(install.route, install.matrix)):
+        return install
+    lines = tuple(line for line in install.route.lines if line.span not in lacking)
+    return PredictedInstall(context, install.route._replace(lines=lines), install.installed)
 
 
 def _with_forcing_demand(finding: Finding, install: PredictedInstall) -> Finding:

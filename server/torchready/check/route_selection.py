@@ -41,6 +41,7 @@ from torchready.model.variant import accelerator
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
+from torchready.rules import platform_unsupported_package
 from torchready.rules.registry import rule_of
 
 _PROJECT_ENVIRONMENT = "project"
@@ -268,6 +269,9 @@ def _keeps_torch(later: RouteResult, first: RouteResult) -> bool:
         if package := stack.packages.get(name):
             if not requirement.admits(f"{package.release}+{package.label or requirement.label or 'any'}"):
                 return False
+            continue
+        if first.install.prediction.channel and name in first.install.requirements and not requirement.specifier:
+            # Conda has brought it too, though its build is not predicted.
             continue
         # An unpinned companion comes in its newest release, and brings the torch that this needs.
         version = later.selected[name].build.release if name in later.selected else requirement.exact
@@ -525,6 +529,7 @@ class _EarlierInstalls:
     def downgrade_of(self, result: RouteResult) -> Downgrade | None:
         tests = (
             self._compiled_from_a_faulty_source,
+            self._optional_part_for_other_systems,
             self._after_a_mention,
             self._on_top_of_another_file,
             self._after_uv_backend_auto,
@@ -545,6 +550,20 @@ class _EarlierInstalls:
                 name = name_of(source.route.path)
                 return Downgrade(f"it is compiled from {name}", Advice(f"Correct {name}, and compile it again."))
         return None
+
+    def _optional_part_for_other_systems(self, result: RouteResult) -> Downgrade | None:
+        """Clear a `deploy/requirements.txt` with tensorrt on a Mac, where another file is what installs torch."""
+        route, torch = result.route, result.install.requirements.get("torch")
+        if route.kind != "requirements" or (torch and not torch.via):
+            return None
+        lacking = (one for one in result.findings if one.rule == platform_unsupported_package.NAME and one.fails)
+        if not any(finding.data.package for finding in lacking):
+            return None
+        if self._summaries.first_torch_manifest(route.project, only_above=_is_main_file(route)) is None:
+            return None
+        return Downgrade(
+            "it adds packages for other systems to another file", Advice("This is meant for other machines.")
+        )
 
     def _after_a_mention(self, result: RouteResult) -> Downgrade | None:
         """Trust a launcher that installs torch first, or a sentence that says to, where there is no command to read."""
@@ -650,9 +669,12 @@ def _is_main_file(route: Route) -> bool:
 
 
 def _is_torch_manifest(result: RouteResult) -> bool:
-    """Tell whether a route is a manifest for this machine that asks for torch by name."""
-    torch = result.install.requirements.get("torch")
-    if result.route.role != "manifest" or torch is None or torch.via:
+    """Tell whether a manifest is for this machine, and asks for torch by name, or by a pinned companion."""
+    requirements = result.install.requirements
+    torch = requirements.get("torch")
+    if result.route.role != "manifest" or torch is None:
+        return False
+    if torch.via and not (_is_main_file(result.route) and any(one.exact for one in requirements.values())):
         return False
     return not is_for_other_machines(result)
 

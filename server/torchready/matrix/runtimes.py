@@ -97,6 +97,7 @@ class TorchLibraries(NamedTuple):
     """The version, where known, of each of its wheels that could clash with those of another package."""
 
 
+@lru_cache(maxsize=1024)
 def torch_libraries(
     release: str, variant: str | None, platform: str, matrix: Matrix, *, from_pypi: bool = False
 ) -> TorchLibraries | None:

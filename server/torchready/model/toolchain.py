@@ -88,3 +88,8 @@ class Library(NamedTuple):
     """Its bare name: "cudnn" for libcudnn.so.9."""
     folder: str
     version: Numbers | None = None
+
+
+def is_conda_cuda(name: str) -> bool:
+    """Tell whether a conda package is a part of NVIDIA's toolkit, as `cuda` and `cuda-nvcc` are."""
+    return name.partition("-")[0] == "cuda"

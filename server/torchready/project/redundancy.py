@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torchready.matrix.matrix import Matrix
 from torchready.model.paths import name_of
 from torchready.model.requirement import Installer
+from torchready.model.toolchain import is_conda_cuda
 from torchready.project.reverse_index import ReverseIndex
 from torchready.project.route import Route, decisive_lines
 from torchready.project.routes import RouteFile, adds_to_its_files, is_library_wheel
@@ -62,10 +63,11 @@ def _with_builders(route: Route, builds: frozenset[tuple[str, Installer]]) -> Ro
 
 
 def _with_supplied(route: Route, supplied: frozenset[str]) -> Route:
-    """Tell a route what the sub-project's commands see to: the packages of its files, and anyone's libraries."""
+    """Tell a route what the sub-project's commands see to: its files' packages, and NVIDIA's libraries and toolkit."""
     if not supplied:
         return route
     own = frozenset(filter(is_library_wheel, supplied - {line.name for line in route.lines}))
+    own |= frozenset(filter(is_conda_cuda, supplied))
     is_manifest = route.role == "manifest"
     in_files = {line.name for line in route.lines if is_manifest or line.span.path != route.path}
     own |= supplied & {name for name in in_files if not is_library_wheel(name)}

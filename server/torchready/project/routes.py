@@ -10,6 +10,7 @@ from torchready.model.building import LocalBuild
 from torchready.model.paths import is_notebook, name_of, suffix_of
 from torchready.model.requirement import DRIVER_CUDA, Installer, Manifest
 from torchready.model.text import Document, Span
+from torchready.model.toolchain import is_conda_cuda
 from torchready.project.command_chains import with_command_chains
 from torchready.project.files import Files, Listings, RecordingFiles, Unreadable, try_read
 from torchready.project.includes import with_includes
@@ -59,10 +60,11 @@ def read_route_file(blank: Route, context: ReaderContext, listings: Listings) ->
         routes = _worth_keeping(blank, installs, context)
     steps = installs if blank.role in ("command", "image") else ()
     libraries = (line.name for step in steps for line in step.root.lines if is_library_wheel(line.name))
-    supplied = supplied_by(steps, context.matrix).union(libraries)
+    commands = installs if blank.role == "command" else ()
+    by_conda = (line.name for command in commands if command.profile.uses_conda for line in command.root.lines)
+    supplied = supplied_by(steps, context.matrix).union(libraries, filter(is_conda_cuda, by_conda))
     documents = {path: recorder.documents.get(path) for route in routes for path in route.paths}
     inputs = frozenset([blank.path, *recorder.documents, *documents])
-    commands = installs if blank.role == "command" else ()
     builds = frozenset((local.folder, command.installer) for command in commands for local in _named_builds(command))
     return RouteFile(blank, tuple(routes), inputs, documents, supplied, builds)
 

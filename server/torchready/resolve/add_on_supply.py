@@ -61,6 +61,16 @@ def supplies_of(route: Route, prediction: Prediction, target: Target, matrix: Ma
     return list(_Suppliers(route, prediction, target, matrix).supplies())
 
 
+def github_project(url: str) -> str | None:
+    """Return the "owner/name" of the repository on GitHub whose own package a URL installs."""
+    host, path = host_and_path(url)
+    repository = re.match(_GITHUB_PROJECT, path.lower())
+    # A folder of a repository may be another package, as flash-attention's are.
+    if host != "github.com" or repository is None or ("subdirectory=" in url and "#egg=" not in url):
+        return None
+    return repository[1]
+
+
 class _Suppliers:
     """The places in which one install looks for add-ons."""
 
@@ -128,12 +138,10 @@ class _Suppliers:
         wheel, tag = label_of_wheel(url), read_wheel_url(supply.name, url, self._matrix)
         if wheel and tag is not None:
             return supply._replace(kind="url", release=wheel[0], tag=tag, url=url)
-        host, path = host_and_path(url)
-        repository = re.match(_GITHUB_PROJECT, path.lower())
-        # A folder of a repository may be another package, as flash-attention's are.
-        if host != "github.com" or repository is None or ("subdirectory=" in url and "#egg=" not in url):
+        repository = github_project(url)
+        if repository is None:
             return supply
-        name = self._table.package_in(repository[1]) or supply.name
+        name = self._table.package_in(repository) or supply.name
         recipe = self._table.source_build(name, None, self._target.os, from_git=True)
         if recipe is None:
             return supply

@@ -26,6 +26,29 @@ def predict_conda(asked: Prediction, route: Route, target: Target, matrix: Matri
     return _CondaInstall(asked, route, target, matrix).predict()
 
 
+def with_companions(prediction: Prediction, target: Target, matrix: Matrix) -> Prediction:
+    """Add the torchvision and torchaudio that conda brings with its torch, which a later `pip install` keeps."""
+    torch = prediction.selected.get("torch")
+    if torch is None:
+        return prediction
+    selected = dict(prediction.selected)
+    for name in matrix.packages.companions_with_index_builds:
+        requirement = prediction.requirements.get(name)
+        if requirement is None:
+            continue
+        for build in matrix.builds(name, target.platform).all():
+            release = matrix.release(name, build.release, target.platform)
+            goes_with_torch = release.is_paired and release.works_with(torch.build.release)
+            if build.variant == torch.build.variant and goes_with_torch and requirement.admits(build.release):
+                selected[name] = Candidate(requirement, _from_channel(build), _PYTORCH_CHANNEL)
+                break
+    return prediction._replace(selected=selected)
+
+
+def _from_channel(build: Build) -> Build:
+    return build._replace(label="", where=("conda:pytorch",), size_mb=None)
+
+
 class _CondaInstall:
     """What a conda file says about torch."""
 
@@ -140,7 +163,7 @@ class _CondaInstall:
         for release in sorted(self._on_pytorch_channel, key=self._breaks_a_pinned_companion):
             for build in builds.of(release):
                 if build.variant == variant and self._target.python_takes(build):
-                    return build._replace(label="", where=("conda:pytorch",), size_mb=None)
+                    return _from_channel(build)
         return None
 
     def _breaks_a_pinned_companion(self, torch_release: str) -> bool:

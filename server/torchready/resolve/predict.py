@@ -8,6 +8,7 @@ from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import satisfies
 from torchready.model.contents import DeclaredRelease
+from torchready.model.urls import file_name
 from torchready.project.route import Route
 from torchready.resolve.failures import Unpredictable
 from torchready.resolve.lockfiles import pulled_by_lock, with_locked_versions
@@ -112,8 +113,15 @@ def _predict_wheels(asked: Prediction, resolver: WheelResolver, declared: Declar
 
     earlier = predict_earlier(route, resolver.target, resolver.matrix, declared)
     if earlier is None:
-        return _resolve_all(asked, resolver, declared, {})
+        prediction = _resolve_all(asked, resolver, declared, {})
+        if unknown := _decided_by_unread_wheel(prediction, resolver):
+            return asked._replace(others=prediction.others, unknown=unknown)
+        return prediction
 
+    if earlier.channel:
+        from torchready.resolve.conda import with_companions
+
+        earlier = with_companions(earlier, resolver.target, resolver.matrix)
     if route.root.replaces != "all":
         resolver = resolver._replace(installed=earlier.selected)
     prediction = _resolve_all(asked, resolver, declared, earlier.others)
@@ -127,6 +135,20 @@ def _predict_wheels(asked: Prediction, resolver: WheelResolver, declared: Declar
         unknown=unknown,
         inherited=frozenset(["torch"]),
     )
+
+
+def _decided_by_unread_wheel(prediction: Prediction, resolver: WheelResolver) -> Unpredictable | None:
+    """Return why torch is not known, if it comes with a wheel such as a nightly vllm's, which pins some release."""
+    torch = prediction.requirements.get("torch")
+    line = torch.via if torch and not torch.is_pinned else None
+    if torch is None or line is None or line.name not in resolver.matrix.family:
+        return None
+    name, *release = file_name(line.url or "").split("-")[:2]
+    if not (line.url or "").endswith(".whl") or not release:
+        return None
+    if release[0].partition("+")[0] in resolver.matrix.packages[line.name].paired_versions:
+        return None
+    return Unpredictable(torch, f"this wheel of {name} requires a torch of its own, which is not known")
 
 
 def _may_keep_unknown_torch(earlier: Prediction, torch: MergedRequirement | None) -> bool:

@@ -5,6 +5,7 @@ from torchready.matrix.values import is_doubtful, satisfies
 from torchready.model.finding import Finding, Severity
 from torchready.model.machine import SYSTEM_NAMES
 from torchready.model.requirement import RequirementLine
+from torchready.resolve.add_on_supply import github_project
 from torchready.resolve.requirements import MergedRequirement
 from torchready.rules.add_on_advice import add_on_finding, is_installed, other_builders, sentences
 from torchready.rules.context import PredictedInstall
@@ -16,6 +17,9 @@ _FAR_FUTURE = "9999"
 def system_limit(line: RequirementLine, install: PredictedInstall) -> SystemLimit | None:
     """Return the systems that have the release which a line brings."""
     table, requirement = AddOnTable(install.matrix), MergedRequirement(line.name, str(line.specifier))
+    repository = github_project(line.url or "")
+    if repository and (name := table.package_in(repository)) and name != line.name:
+        return table.system_limit(name, None)
     # The release that an installer falls back on, for want of a newer one here, is not the one that is meant.
     release = requirement.exact
     if release is None and not requirement.admits(_FAR_FUTURE) and (other := install.others.get(line.name)):

@@ -12,6 +12,7 @@ from torchready.model.numbers import Numbers, parse_numbers
 from torchready.model.paths import name_of
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
+from torchready.model.toolchain import is_conda_cuda
 from torchready.project.route import Route
 from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.installed import InstalledEnvironment
@@ -53,14 +54,14 @@ def compile_needs(context: RuleContext) -> list[CompileNeed]:
 
 
 def _doubtfulness(need: CompileNeed) -> tuple[bool, ...]:
-    return need.optional, need.better_as_wheel, need.prebuilt, need.at_run_time, not need.own_targets
+    return need.optional, need.prebuilt, need.at_run_time, not need.own_targets
 
 
 def toolkit_need(context: RuleContext) -> CompileNeed | None:
     """Return the surest need that the machine's toolkit has to meet. None if the toolkit is not to be judged."""
     if not context.machine.toolkit or not is_toolchain_judged(context):
         return None
-    needs = compile_needs(context)
+    needs = [need for need in compile_needs(context) if not need.better_as_wheel]
     if not needs or brings_toolkit(context):
         return None
     return needs[0]
@@ -117,7 +118,10 @@ def _keeps_installed_torch(install: PredictedInstall) -> bool:
 
 
 def _lists_toolkit(route: Route | None, context: RuleContext) -> bool:
-    """Tell whether a route, or a step before it, installs a package that holds nvcc."""
+    """Tell whether a route, a step before it or a README's conda command installs a package that holds nvcc."""
+    supplied = route.supplied_elsewhere if route and route.role != "image" else ()
+    if any(is_conda_cuda(name) and name in packages_with_nvcc(context.matrix, conda=True) for name in supplied):
+        return True
     while route is not None:
         names = packages_with_nvcc(context.matrix, conda=route.profile.uses_conda)
         for line in route.lines:

@@ -185,6 +185,11 @@ def _depends_on_torch(install: PredictedInstall, local: LocalBuild) -> bool:
     return any(parent(site.span.path) == local.folder for site in install.compiling)
 
 
+def _needs_cuda(install: PredictedInstall, local: LocalBuild) -> bool:
+    own = (traits for span, traits in install.compiling if span.path == f"{local.folder}/setup.py")
+    return any("optional" not in traits and "no-cuda" not in traits for traits in own)
+
+
 def _local_build_fault(install: PredictedInstall, local: LocalBuild, builder: SourceBuilder) -> Finding | None:
     build = local.build
     is_declared = build.requires_torch is not None
@@ -196,4 +201,6 @@ def _local_build_fault(install: PredictedInstall, local: LocalBuild, builder: So
     argument = "-e ." if folder == "." else quoted(folder if folder.startswith(".") else f"./{folder}", install)
     fact = f"{build.name or 'This project'} needs torch to be built, and {fault.clause}."
     advice = sentences(f"{builder.advice(build.name, argument)}.")
+    if install.target.os == "macos" and _needs_cuda(install, local):
+        advice = "Its CUDA code cannot be compiled on a Mac in any case, so leave it out on this machine."
     return add_on_finding(NAME, fault.severity, fact, advice, local.span or build.imports_torch, build.name)

@@ -50,7 +50,8 @@ def _without_files(lines: list[RequirementLine], context: PredictedInstall) -> F
         advice = f"Limit {pronoun} to {systems} with a marker."
     else:
         files = "builds"
-        advice = f"Use a copy of the file without {pronoun}."
+        is_command = context.route.role == "command"
+        advice = f"{'Run the command' if is_command else 'Use a copy of the file'} without {pronoun}."
     fact = f"{listed(names, most=4)} {verb} no {files} for {SYSTEM_NAMES[context.target.os]}, so the install will fail."
     return Finding(NAME, "error", fact, advice, span=lines[0].span)
 
@@ -64,7 +65,11 @@ def systems_with(line: RequirementLine, install: PredictedInstall) -> list[str]:
 
 
 def _limit_of_add_on(line: RequirementLine, install: PredictedInstall) -> "SystemLimit | None":
-    if not install.matrix.packages.has_gpu_code(line.name) or not install.installer.uses_wheels:
+    is_unnamed_on_a_mac = install.target.os == "macos" and (line.url or "").startswith("git+")
+    if (
+        not (install.matrix.packages.has_gpu_code(line.name) or is_unnamed_on_a_mac)
+        or not install.installer.uses_wheels
+    ):
         return None
     from torchready.rules.add_on_systems import system_limit
 

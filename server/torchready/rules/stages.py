@@ -79,9 +79,6 @@ def _check_toolkit(context: RuleContext) -> list[Finding]:
     if need is None:
         return []
     findings = run_stage(Stage.TOOLKIT, context)
-    if need.better_as_wheel:
-        advice = f"Take a wheel of {need.what}, which needs no toolkit."
-        findings = [finding.with_advice(advice) for finding in findings if finding.fails]
     if need.at_run_time:
         # `cpp_extension.load` does not compare CUDA versions, so nvcc's refusal of the GPU comes first.
         findings.sort(key=lambda finding: finding.rule != "toolkit-too-old-for-gpu")
