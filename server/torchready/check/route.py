@@ -112,7 +112,7 @@ def _is_inherited(finding: Finding, install: PredictedInstall) -> bool:
         return False
     if "torch" in inherited and finding.span in _spans_of_earlier_packages(install):
         return True
-    if rule.stage is Stage.COMPANIONS:
+    if rule.stage is Stage.COMPANIONS and not install.prediction.replaces_torch:
         own_spans = {requirement.span for name, requirement in install.requirements.items() if name not in inherited}
         return finding.span not in own_spans
     torch = install.requirements.get("torch")

@@ -41,6 +41,8 @@ from torchready.model.variant import accelerator
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
+from torchready.resolve.predict import predict_earlier
+from torchready.resolve.prediction import Prediction
 from torchready.rules import platform_unsupported_package
 from torchready.rules.registry import rule_of
 
@@ -178,13 +180,19 @@ def _names_gpu_build(result: RouteResult) -> bool:
 
 
 def _named_variants(result: RouteResult) -> list[str]:
-    """Return the variants that a route names. A command that keeps an earlier command's torch names that one."""
+    """Return the variants that a route names. A command whose lines keep an earlier command's torch names that one.
+
+    So it does where another package's demand replaces that torch, as nobody meant it to.
+    """
     install = result.install
     if install.file_variants:
         return install.file_variants
-    if install.route.role != "command" or "torch" not in install.prediction.inherited:
+    prediction: Prediction | None = install.prediction
+    if install.prediction.replaces_torch:
+        prediction = predict_earlier(install.route, install.target, install.matrix)
+    elif "torch" not in install.prediction.inherited:
         return []
-    torch = install.prediction.selected.get("torch")
+    torch = prediction.selected.get("torch") if prediction and install.route.role == "command" else None
     if torch and torch.source and torch.source.is_pytorch:
         return [torch.build.variant]
     return []
