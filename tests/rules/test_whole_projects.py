@@ -41,7 +41,7 @@ def test_that_build_does_not_hide_what_another_package_loses_without_a_toolkit(s
 )
 def test_a_toolkit_that_the_readme_installs_with_conda_counts(sandbox, command, is_missing):
     sandbox.given(
-        {"README.md": f"For torch:\n{readme(command)}", "requirements.txt": "torch==2.8.0\nnvdiffrast"}, LINUX
+        {"README.md": readme(command, "pip install torch"), "requirements.txt": "torch==2.8.0\nnvdiffrast"}, LINUX
     )
     assert ("toolkit-missing" in sandbox.faults()) == is_missing
 
@@ -96,3 +96,35 @@ def test_pip_keeps_the_torchvision_that_conda_installed(sandbox, on, faults):
     conda = "conda install pytorch==2.4.0 torchvision pytorch-cuda=12.1 -c pytorch -c nvidia"
     files = {"README.md": readme(conda, "pip install -r requirements.txt"), "requirements.txt": "timm"}
     assert sandbox.given(files, on).faults() - {"known-issue"} == faults
+
+
+OLD_TORCH_THEN_FILE = readme(
+    f"pip install torch==2.1.0 torchvision==0.16.0 --index-url {INDEX}/cu121", "pip install -r requirements.txt"
+)
+
+
+@pytest.mark.parametrize("driver", ["535.161.08", "580.95.05"])
+def test_a_package_whose_newest_release_replaces_the_readmes_torch_is_capped(sandbox, driver):
+    files = {"README.md": OLD_TORCH_THEN_FILE, "requirements.txt": "peft==0.10.0\nbitsandbytes\nnumpy<2\n"}
+    [finding] = failing(sandbox.given(files, machine("linux", "A100", driver, "3.10.9")))
+    assert finding["line"] == 2
+    assert finding["message"].endswith("Keep torch 2.1.0+cu121 with bitsandbytes<=0.45.5.")
+    assert sandbox.fix("--change-versions").faults() == set()
+    assert sandbox.text() == "peft==0.10.0\nbitsandbytes<=0.45.5\nnumpy<2\n"
+
+
+def test_an_earlier_torch_that_the_gpu_cannot_run_is_not_to_be_kept(sandbox):
+    files = {"README.md": OLD_TORCH_THEN_FILE, "requirements.txt": "bitsandbytes\n"}
+    findings = failing(sandbox.given(files, machine("linux", "RTX 5090", "580.95.05", "3.10.9")))
+    assert findings
+    assert not any("Keep torch" in finding["message"] for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("torch", "page", "faults"),
+    [("==2.8.0", "2.4.0+cu121", {"extension-mismatch"}), ("==2.8.0", "2.8.0+cu128", set()), ("", "2.4.0+cu121", set())],
+)
+def test_a_readmes_page_is_compared_with_the_torch_that_the_file_pins(sandbox, torch, page, faults):
+    add_on = f"pip install torch-scatter -f https://data.pyg.org/whl/torch-{page}.html"
+    files = {"README.md": readme("pip install -r requirements.txt", add_on), "requirements.txt": f"torch{torch}"}
+    assert sandbox.given(files, LINUX).faults() == faults

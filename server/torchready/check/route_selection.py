@@ -360,7 +360,9 @@ class _Commands:
         return any(other.route.path == command.route.path for other in _outside_chain(command, self._candidates))
 
     def _is_only_way(self, command: RouteResult) -> bool:
-        if _any_outside_chain(command, chain(self._files, self._fitting)):
+        installed_first = {path for step in _earlier_steps(command.route) for path in step.paths}
+        other_files = (file for file in self._files if file.route.path not in installed_first)
+        if _any_outside_chain(command, chain(other_files, self._fitting)):
             return False
         closeness = _closeness(command)
         return all(closeness > _closeness(other) for other in _outside_chain(command, self._commands))

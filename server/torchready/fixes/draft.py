@@ -32,7 +32,7 @@ class Draft:
 
     @cached_property
     def result(self) -> RouteResult:
-        return check_route(self.route, self.context)
+        return check_route(self.route, self.context._replace(is_draft=True))
 
     def result_of(self, route: Route, context: CheckContext) -> RouteResult:
         """Check any route of these files on any machine, once however often it is asked."""
@@ -41,7 +41,7 @@ class Draft:
         # A context is too large to hash. It is kept, so that no other can get its id.
         key = route.key, id(context)
         if key not in self._results:
-            self._results[key] = context, check_route(route, context)
+            self._results[key] = context, check_route(route, context._replace(is_draft=True))
         return self._results[key][1]
 
     @cached_property

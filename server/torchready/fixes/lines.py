@@ -18,6 +18,7 @@ from torchready.model.urls import redacted
 from torchready.model.variant import accelerator
 from torchready.resolve.requirements import exact_version, merged_requirement
 from torchready.rules import known_issue, numpy_abi, platform_unsupported_package
+from torchready.rules.earlier_torch import KeptTorch
 from torchready.rules.messages import listed
 
 
@@ -81,6 +82,14 @@ def limit_to_systems(draft: Draft, _finding: Finding) -> Iterator[DraftEdit]:
         system_names += [SYSTEM_NAMES[system] for system in systems]
     pronoun = "it" if len(edits) == 1 else "them"
     yield DraftEdit(f"Install {pronoun} only on {listed(system_names)}", draft.edited(edits))
+
+
+def keep_earlier_torch(draft: Draft, kept: KeptTorch) -> Iterator[DraftEdit]:
+    edits = []
+    for line in draft.install.prediction.lines:
+        if line.name in kept.caps and not line.constraint:
+            edits += requirement_edits(draft, line, with_upper_bound(draft, line, f"<={kept.caps[line.name]}"))
+    yield DraftEdit(kept.instruction, draft.edited(edits), changes_version=True)
 
 
 def cap_numpy(draft: Draft, _finding: Finding) -> Iterator[DraftEdit]:

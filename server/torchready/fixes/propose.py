@@ -45,6 +45,7 @@ from torchready.rules import (
     wrong_package_name,
 )
 from torchready.rules.add_on_advice import another_torch_may_help
+from torchready.rules.earlier_torch import kept_torch
 from torchready.rules.messages import build_name, listed
 
 _FIXES_BY_RULE: Mapping[str, Callable[[Draft, Finding], Iterator[DraftEdit]]] = {
@@ -236,6 +237,8 @@ class _Repair:
                 yield from self._search(draft, fault_of_torch)
             elif not _is_fault_of_build(finding):
                 yield from self._steps_of_rule(draft, finding)
+            elif kept := kept_torch(draft.install):
+                yield from lines.keep_earlier_torch(draft, kept)
             elif draft.install.prediction.cpu_only_reason:
                 yield from lines.declare_driver(draft)
             else:

@@ -18,9 +18,11 @@ def with_command_chains(commands: Sequence[Route], context: ReaderContext) -> It
 
     A README offers torch for cu126 and for cu128, and then says `pip install -r requirements.txt`. That last command
     gets two more routes, one after each. A command for an add-on is joined only where the file has one command for
-    torch and one for that add-on, since it cannot be told which of several belong together.
+    torch and one for that add-on, since it cannot be told which of several belong together. Where none names
+    torch, that command is one that installs a file which pins it.
     """
     for_torch = [command for command in commands if _installs_torch(command)]
+    for_torch = for_torch or [command for command in commands if _installs_file_that_pins_torch(command)]
     times_named = Counter(name for command in commands for name in _add_ons_in(command, context))
     last_add_on: Route | None = None
     alternatives: list[Route] = []
@@ -70,6 +72,10 @@ def _adds_add_ons(command: Route, torch: Route, times_named: Counter[str], conte
 
 def _installs_torch(command: Route) -> bool:
     return any(line.name == "torch" for line in command.root.lines) and len(command.manifests) == 1
+
+
+def _installs_file_that_pins_torch(command: Route) -> bool:
+    return any(line.name == "torch" and "==" in str(line.specifier) for line in command.lines)
 
 
 def _only_installs_a_file(command: Route, context: ReaderContext) -> bool:

@@ -40,6 +40,8 @@ class CheckContext(NamedTuple):
     """The date by which the matrix's age is judged. None skips that rule."""
     sharing: Mapping[str, Target] = {}
     """The machines that run this environment, by name, this one included. Empty unless some other target does."""
+    is_draft: bool = False
+    """The findings are only counted, so no search is run merely to word their advice."""
 
     @property
     def machine(self) -> Machine:
@@ -68,7 +70,7 @@ class CheckContext(NamedTuple):
         """Return the context that a route installs in. It may bring a Python of its own, or a whole image."""
         runtime, python = route.root.runtime, self.target.python
         if runtime and runtime.is_image:
-            return CheckContext(self.matrix, _inside_image(runtime, self.target, self.matrix))
+            return CheckContext(self.matrix, _inside_image(runtime, self.target, self.matrix), is_draft=self.is_draft)
         if runtime and runtime.python:
             return self.with_python(Python(runtime.python))
         # The tools that read requires-python find or fetch a Python that meets it.

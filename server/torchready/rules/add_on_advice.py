@@ -1,5 +1,7 @@
 """What the rules on add-ons advise: the wheel for the project's torch, a torch that has one, or a build."""
 
+from functools import lru_cache
+
 from torchready.matrix.add_on_labels import is_version
 from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.values import satisfies
@@ -12,7 +14,9 @@ from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.recommendation import move_for
 
 
+@lru_cache(maxsize=4)
 def supplies(install: PredictedInstall) -> list[Supply]:
+    """Return how an install gets its add-ons. Several rules ask this of one install in a row."""
     return supplies_of(install.route, install.prediction, install.target, install.matrix)
 
 

@@ -49,6 +49,7 @@ class RuleContext:
         self.machine = check_context.machine
         self.compiling = check_context.compiling
         self.sharing = check_context.sharing
+        self.is_draft = check_context.is_draft
         self.verification = check_context.verification
         self.stack = stack
         """Torch and its companions. None if there is no torch, or it is not known which."""

@@ -15,6 +15,7 @@ The fix adds a marker to each, so that the file still installs them where they e
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from torchready.model.finding import Finding
@@ -76,6 +77,7 @@ def _limit_of_add_on(line: RequirementLine, install: PredictedInstall) -> "Syste
     return system_limit(line, install)
 
 
+@lru_cache(maxsize=4)
 def misplaced(install: PredictedInstall) -> list[RequirementLine]:
     """Return the lines whose packages do not exist for the target's system."""
     sources, target = install.prediction.sources, install.target

@@ -16,7 +16,8 @@ def advice_for_files(install: PredictedInstall, fault: RuntimeFault) -> Advice:
         return NO_NEED_TO_ACT.advice
     if plan := _plan_in_files(install, fault):
         return Advice(f"{plan.title}{plan.remark}.")
-    move = move_for(install, fault.package.name) if _may_move_torch(install, fault) else None
+    names_a_move = _may_move_torch(install, fault) and not install.is_draft
+    move = move_for(install, fault.package.name) if names_a_move else None
     return Advice(_sentence(f"{move}, or {fault.by_hand}" if move else fault.by_hand))
 
 
