@@ -31,6 +31,7 @@ from torchready.fixes.syntax import NotEditable
 from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext
+from torchready.resolve.others import OtherPackage
 from torchready.rules import (
     driver_too_old,
     extension_mismatch,
@@ -372,9 +373,21 @@ def _joined_steps(first: DraftEdit, second: DraftEdit) -> DraftEdit:
     has_torch = "torch" in before and "torch" in after
     if first.changes_version and has_torch and before["torch"].build.release != after["torch"].build.release:
         title = f"Move to {build_name(after['torch'].build)}"
-        if companions := [f"{name} {after[name].build.release}" for name in after if name != "torch"]:
+        companions = [f"{name} {after[name].build.release}" for name in after if name != "torch"]
+        companions += [f"{other.name} {other.release}" for other in _moved_others(second.draft)]
+        if companions:
             title += f" with {listed(companions)}"
     return DraftEdit(title, second.draft, first.changes_version or second.changes_version)
+
+
+def _moved_others(last: Draft) -> list[OtherPackage]:
+    """Return the packages outside torch's family whose line a series of edits has rewritten."""
+    moved = []
+    for other in last.install.others.values():
+        original = last.originals.get(other.line.span.path) if other.line and not other.required_by else None
+        if original and other.line and other.release and last.text(other.line.span) not in original.text:
+            moved.append(other)
+    return moved
 
 
 def _uncapitalized(title: str) -> str:
