@@ -95,7 +95,7 @@ CASES = {
     ),
     "an addition clears no command": (NEW_ON_LINUX, GPU, project("einops", OLD, "pip install torchvision")),
     "a command that fits clears one that does not": (NEW_ON_LINUX, set(), project("accelerate", OLD, NEW, FILE)),
-    "a file that leaves torch to the readme": (NEW_ON_LINUX, GPU, project("accelerate", OLD, FILE)),
+    "a file that leaves torch to the readme": (NEW_ON_LINUX, GPU, project("accelerate==1.0.1", OLD, FILE)),
     "a file that names torch and fits": (NEW_ON_LINUX, set(), project("torch", OLD, FILE)),
     "a file that replaces the readme's torch": (NEW_ON_LINUX, set(), project("torch==2.9.1", OLD, FILE)),
     "a file whose torchvision replaces the readme's torch": (WINDOWS, CPU, project("timm", NEW, FILE)),

@@ -91,7 +91,7 @@ def _judge(written: PredictedInstall, context: CheckContext) -> RouteResult:
     if install.requirements and not _bad_line_hides_build(install, findings):
         found = [_with_forcing_demand(finding, install) for finding in check_install(install)]
         if install.prediction.replaces_torch:
-            found = _with_earlier_torch_kept(found, install)
+            found = _as_one_replacement(found, install)
         findings += [_with_assumed_python(finding, install) for finding in found]
     elif not install.requirements and install.stack:
         # This step does not ask for torch, but what it adds has to work with the torch that is there.
@@ -183,15 +183,16 @@ def _with_forcing_demand(finding: Finding, install: PredictedInstall) -> Finding
     return finding._replace(fact=finding.fact + cause, span=_line_of(forcing, finding, install))
 
 
-def _with_earlier_torch_kept(findings: list[Finding], install: PredictedInstall) -> list[Finding]:
-    """Make one finding of all that goes wrong with a new torch, where a cap would leave the earlier one in place."""
+def _as_one_replacement(findings: list[Finding], install: PredictedInstall) -> list[Finding]:
+    """Make one finding of all that goes wrong with a torch that replaces another. Advise a cap that prevents it."""
     from torchready.rules.earlier_torch import kept_torch
 
     faults = [finding for finding in findings if finding.fails and rule_of(finding).category is Category.BUILD]
-    kept = kept_torch(install) if faults else None
-    if kept is None:
+    if not faults:
         return findings
-    return [faults[0].with_advice(f"{kept.instruction}."), *(other for other in findings if other not in faults)]
+    kept = kept_torch(install)
+    first = faults[0].with_advice(f"{kept.instruction}.") if kept else faults[0]
+    return [first, *(other for other in findings if other not in faults)]
 
 
 def _demand_against_fitting_torch(install: PredictedInstall) -> Demand | None:
