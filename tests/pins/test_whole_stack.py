@@ -144,3 +144,10 @@ def test_a_package_that_refuses_the_python_needs_another_python(sandbox, line, r
 def test_a_move_that_brings_a_runtime_which_does_not_fit_says_so(sandbox):
     sandbox.given("whisperx==3.8.6\nchatterbox-tts==0.1.7\n", LINUX)
     assert "But ctranslate2 4.4.0 then needs another" in sandbox.finding("dependency-conflict")["message"]
+
+
+def test_two_packages_without_a_common_torch_are_named_with_the_choices(sandbox):
+    finding = sandbox.given("chatterbox-tts==0.1.7\nsglang==1.0.1\n", LINUX).finding("dependency-conflict")
+    assert "Give each its own environment. Or install torch 2.15.0" in finding["message"]
+    assert "then chatterbox-tts with --no-deps" in finding["message"]
+    assert not finding["fixes"]
