@@ -151,3 +151,18 @@ def test_two_packages_without_a_common_torch_are_named_with_the_choices(sandbox)
     assert "Give each its own environment. Or install torch 2.15.0" in finding["message"]
     assert "then chatterbox-tts with --no-deps" in finding["message"]
     assert not finding["fixes"]
+
+
+def test_a_wheel_in_uvs_sources_keeps_its_release_as_a_url_on_its_line_does(sandbox):
+    url = (
+        "https://github.com/Dao-AILab/flash-attention/releases/download/v2.8.3/"
+        "flash_attn-2.8.3+cu12torch2.8cxx11abiTRUE-cp312-cp312-linux_x86_64.whl"
+    )
+    head = '[project]\nname = "app"\nversion = "1"\ndependencies = ["torch", "flash-attn"]\n'
+    sandbox.given({"pyproject.toml": f'{head}\n[tool.uv.sources]\nflash-attn = {{ url = "{url}" }}\n'}, LINUX)
+    finding = sandbox.finding("extension-mismatch")
+    assert "Move to torch 2.8.0" in finding["message"]
+    assert [fix["title"] for fix in finding["fixes"]] == ["Cap torch at 2.8.0"]
+    assert not sandbox.fix("--change-versions").faults()
+    assert url in sandbox.text("pyproject.toml")
+    assert sandbox.predicted()["torch"].startswith("2.8.0")

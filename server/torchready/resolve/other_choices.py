@@ -39,6 +39,10 @@ class OtherChoice(NamedTuple):
     """It is tied to one torch, and no wheel for this one is known."""
     lacks_named_wheel: bool = False
     """The files take it from its makers' page or URL, and they are known to have no wheel for this torch."""
+    keeps_url: bool = False
+    """The files name a wheel by its URL, and its label is for this torch."""
+    replaces_url: bool = False
+    """The files name a wheel by its URL, and that one is for another torch."""
     runtime: RuntimeFit = "fits"
     unmet: str = ""
     """What an installed package requires and the solution does not give it, such as "torch==2.6.0"."""
@@ -152,11 +156,11 @@ class OtherChooser:
 
     def _add_on_choice(self, other: OtherPackage, torch: str, variant: str, *, may_move: bool) -> OtherChoice:
         name, matrix = other.name, self._matrix
-        if url := other.line.url if other.line and other.line.name == name else None:
+        if url := self._url_of(other):
             tag, named = read_wheel_url(name, url, matrix), label_of_wheel(url)
             if tag is None or named is None or _is_built_for(tag, torch, variant):
                 # A repository or a folder is built on purpose, and a wheel that fits stays, whoever made it.
-                return OtherChoice(name, None)
+                return OtherChoice(name, None, keeps_url=bool(tag and tag.torch))
             other = other._replace(specifier=f"=={named[0]}")
         wheels = wheels_for(name, torch, variant, self._target, matrix)
         wheels = [wheel for wheel in wheels if all(satisfies(wheel.release, limit.specifier) for limit in other.limits)]
@@ -166,10 +170,18 @@ class OtherChooser:
             is_unsure = is_doubtful(wheel.evidence) or not _is_built_for(
                 read_label(name, wheel.label, matrix), torch, variant
             )
-            return OtherChoice(name, wheel.release, not admitted, wheel, is_unsure)
+            return OtherChoice(name, wheel.release, not admitted, wheel, is_unsure, replaces_url=bool(url))
         is_named = takes_makers_wheel(name, other.line, self._options, matrix)
         lack = is_named and AddOnTable(matrix).lack_of_wheel(name, other.release, torch, variant, self._target.platform)
         return OtherChoice(name, other.release, must_be_built=True, lacks_named_wheel=bool(lack))
+
+    def _url_of(self, other: OtherPackage) -> str | None:
+        """Return the URL on an add-on's line, or the wheel that uv's sources name for it."""
+        if other.line and other.line.name == other.name and other.line.url:
+            return other.line.url
+        own = (option for option in self._options if option.package == other.name)
+        addresses = (option.value for option in own if self._target.applies(option.marker))
+        return next(filter(label_of_wheel, addresses), None)
 
     def _installed_choice(self, other: OtherPackage, releases: Mapping[str, str], variant: str) -> OtherChoice:
         assert other.release is not None

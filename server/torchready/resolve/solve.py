@@ -311,7 +311,8 @@ class _Solver:
     def _drawbacks(self, solution: Solution) -> tuple[int, ...]:
         """Count what a solution leaves to be desired, the gravest first. A preferred variant excuses small things."""
         choices, toolkit = solution.others.values(), self._request.toolkit
-        grave = (max(_moved_dependents(solution) - 1, 0), sum(choice.misfits for choice in choices))
+        misfits, new_urls = sum(choice.misfits for choice in choices), sum(choice.replaces_url for choice in choices)
+        grave = (max(_moved_dependents(solution) - 1, 0), misfits, new_urls)
         if solution.torch.variant in self._request.variants:
             return (*grave, 0, 0)
         small = sum(choice.runtime == "needs-library" or choice.is_unsure for choice in choices)

@@ -100,7 +100,11 @@ def move_to_wheel(context: RuleContext, name: str) -> str | None:
     if context.torch and context.torch.variant is None:
         return None
     solution = context.solution_for(name) if name in context.others else None
-    if solution is None or name not in solution.others or solution.others[name].wheel is None:
+    if solution is None or name not in solution.others:
+        return None
+    if solution.others[name].keeps_url:
+        return f"{move_for(context, name)}, for which this wheel is built"
+    if solution.others[name].wheel is None:
         return None
     return f"{move_for(context, name)}, for which {name} has a wheel"
 

@@ -16,6 +16,7 @@ from torchready.matrix.values import satisfies
 from torchready.model.building import LocalBuild
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Edit
+from torchready.rules.add_on_advice import supplies
 
 FLAG = "--no-build-isolation"
 _EXTRA_BUILD_DEPENDENCIES = (*UV, "extra-build-dependencies")
@@ -23,6 +24,9 @@ _EXTRA_BUILD_DEPENDENCIES = (*UV, "extra-build-dependencies")
 
 def builds_against_torch(draft: Draft, line: RequirementLine) -> Iterator[DraftEdit]:
     """Yield the edit to a command or a tool's settings, if one install can then build an add-on. Raises NotEditable."""
+    if any(supply.kind == "url" for supply in supplies(draft.install) if supply.line == line):
+        # A wheel that is named by its URL is never built.
+        return
     form, root = form_of(draft, line), draft.route.root
     title = f"Build {line.name} against the project's torch"
     if form == "uv-tables" and root.uv_interface == "project":
