@@ -61,7 +61,7 @@ class KnownIssue:
 
     def is_told_by(self, text: str) -> bool:
         """Tell whether an error text, with each run of white space as one space, is this issue's."""
-        return "error" in self._row and re.search(self._row["error"], text, re.IGNORECASE) is not None
+        return re.search(self._row["error"], text, re.IGNORECASE) is not None
 
 
 def known_issues(matrix: Matrix) -> Iterator[KnownIssue]:

@@ -36,6 +36,7 @@ def series(release: Version) -> tuple[int, int]:
     return release.major, release.minor
 
 
+@lru_cache(maxsize=8192)
 def matches(name: str, patterns: str) -> bool:
     """Tell whether a name matches one of the patterns, which are separated by spaces and may each hold one `*`."""
     for pattern in patterns.split():

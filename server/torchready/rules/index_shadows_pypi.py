@@ -18,11 +18,14 @@ from collections.abc import Iterator
 
 from torchready.model.finding import Finding, Severity
 from torchready.model.requirement import RequirementLine
+from torchready.project.route import Route
 from torchready.resolve.sources import Source
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
 
 NAME = "index-shadows-pypi"
+
+_PACKAGING_TOOLS = ("pip", "setuptools", "wheel")
 
 
 def check(context: PredictedInstall) -> Iterator[Finding]:
@@ -90,11 +93,27 @@ def shadowed(install: PredictedInstall) -> list[str]:
     carried = {name for source in indexes for name in matrix.indexes.carried_in(source.directory)}
     with_own_source = {option.package for option in install.route.options}
     not_shadowed = {*carried, *with_own_source, *matrix.packages.with_index_builds, *matrix.packages.misnamed}
+    present = _already_there(install.route)
     return [
         line.name
         for line in install.prediction.lines
-        if not line.url and not line.constraint and line.name not in not_shadowed
+        if not line.url
+        and not line.constraint
+        and line.name not in not_shadowed
+        and (line.specifier or line.name not in present)
     ]
+
+
+def _already_there(route: Route) -> set[str]:
+    """Return the packages that need no index, since an earlier command installed them or an image comes with them."""
+    if route.root.replaces == "all":
+        return set()
+    names = set(_PACKAGING_TOOLS) if route.role == "image" else set()
+    earlier = route.before
+    while earlier:
+        names.update(line.name for line in earlier.lines if not line.constraint and not line.marker)
+        earlier = earlier.before
+    return names
 
 
 def _stale_lines(install: PredictedInstall, index: Source) -> list[RequirementLine]:

@@ -77,7 +77,8 @@ def _limit_of_add_on(line: RequirementLine, install: PredictedInstall) -> "Syste
     return system_limit(line, install)
 
 
-@lru_cache(maxsize=4)
+# A fix asks about the same installs, one for each route and platform, with every draft that it tries.
+@lru_cache(maxsize=64)
 def misplaced(install: PredictedInstall) -> list[RequirementLine]:
     """Return the lines whose packages do not exist for the target's system."""
     sources, target = install.prediction.sources, install.target
