@@ -166,3 +166,15 @@ def test_a_wheel_in_uvs_sources_keeps_its_release_as_a_url_on_its_line_does(sand
     assert not sandbox.fix("--change-versions").faults()
     assert url in sandbox.text("pyproject.toml")
     assert sandbox.predicted()["torch"].startswith("2.8.0")
+
+
+@pytest.mark.parametrize("clash", ["triton==3.1.0", "torchvision==0.20.1"])
+def test_a_refused_install_hides_no_other_packages_fault(sandbox, clash):
+    sandbox.given(f"torch==2.8.0\nonnxruntime-gpu\n{clash}\n", machine("linux", "RTX 4090", "580.95.05"))
+    assert set(sandbox.faults()) == {"companion-mismatch", "runtime-library-conflict"}
+    assert not sandbox.fix("--change-versions").faults()
+
+
+def test_a_fall_back_to_a_release_that_requires_no_torch_is_reported(sandbox):
+    message = sandbox.given("torch==2.6.0\nsglang\n", LINUX).finding("dependency-conflict")["message"]
+    assert "silently goes back to a release of sglang" in message

@@ -16,7 +16,7 @@ from torchready.resolve.solve import fitting
 from torchready.rules import platform_unsupported_package, wrong_package_name
 from torchready.rules.context import PredictedInstall
 from torchready.rules.registry import Category, Stage, rule_of
-from torchready.rules.stages import check_install, check_lines, check_other_packages
+from torchready.rules.stages import check_install, check_lines, check_other_packages, run_stage
 from torchready.rules.torch_lines import names_torch_itself
 
 
@@ -90,6 +90,7 @@ def _judge(written: PredictedInstall, context: CheckContext) -> RouteResult:
     install = _without_what_the_system_lacks(written, context, findings)
     if install.requirements and not _bad_line_hides_build(install, findings):
         found = [_with_forcing_demand(finding, install) for finding in check_install(install)]
+        found += _behind_a_conflict(install, context)
         if install.prediction.replaces_torch:
             found = _as_one_replacement(found, install)
         findings += [_with_assumed_python(finding, install) for finding in found]
@@ -163,6 +164,24 @@ def _without_what_the_system_lacks(
         return install
     lines = tuple(line for line in install.route.lines if line.span not in lacking)
     return PredictedInstall(context, install.route._replace(lines=lines), install.installed)
+
+
+def _behind_a_conflict(install: PredictedInstall, context: CheckContext) -> list[Finding]:
+    """Judge the other packages of a refused install, where the conflict's cure leaves torch as it is pinned."""
+    prediction, torch = install.prediction, install.requirements["torch"]
+    failure = prediction.failure
+    if failure is None or failure.kind != "conflict" or not install.others or not torch.exact:
+        return []
+    if install.solution is None or install.solution.torch.release != torch.exact:
+        return []
+    clashing = {failure.requirement.name}
+    if prediction.unmet:
+        clashing.add(prediction.unmet.dependency.name)
+    for clash in prediction.clashes:
+        clashing.update(side.line.name for side in (clash.demand, *clash.against) if side.line)
+    lines = tuple(line for line in install.route.lines if line.name == "torch" or line.name not in clashing)
+    rest = PredictedInstall(context, install.route._replace(lines=lines), install.installed)
+    return run_stage(Stage.ADD_ONS, rest) if rest.stack else []
 
 
 def _with_forcing_demand(finding: Finding, install: PredictedInstall) -> Finding:

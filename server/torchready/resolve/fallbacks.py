@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from torchready.matrix.matrix import Matrix
-from torchready.matrix.values import series, version
+from torchready.matrix.values import satisfies, series, version
 from torchready.resolve.backtracking import Choices, Search
 from torchready.resolve.demands import may_overlap
 from torchready.resolve.offers import Offer, specifiers_of
 from torchready.resolve.others import Demand, FallBack
+from torchready.resolve.requirements import exact_version
 
 _MANY_RELEASES = 5
 _LAST_MINOR = 999
@@ -37,8 +38,13 @@ def _fallback_of(name: str, search: Search, choices: Choices, matrix: Matrix) ->
     own = search.demands_by(name, taken, choices)
     if any(_caps(demand, choices) for demand in own if demand.name == "torch"):
         return None
+    requires_torch = any(demand.name == "torch" for demand in own)
     for offer in passed_over:
-        if cap := _cap_in_the_way(search.demands_by(name, offer, choices), choices, matrix):
+        demands = search.demands_by(name, offer, choices)
+        cap = _cap_in_the_way(demands, choices, matrix)
+        if cap is None and not requires_torch:
+            cap = _unmet_pin(demands, choices)
+        if cap:
             others = [other for other in choices.demands[cap.name] if other.by != name]
             against = () if search.can_meet(cap.name, [*others, cap]) else search.opposing(cap, others)
             return FallBack(name, str(offer.release), cap, str(passed_over[-1].release), against)
@@ -52,6 +58,15 @@ def _cap_in_the_way(demands: list[Demand], choices: Choices, matrix: Matrix) -> 
     if torch and not may_overlap((*specifiers_of(on_torch), f"<={torch}")):
         return None
     return next((one for one in demands if one.name in matrix.family and _is_too_new_for(one, choices)), None)
+
+
+def _unmet_pin(demands: list[Demand], choices: Choices) -> Demand | None:
+    """Return a pin on another torch. The release before it may only seem to fit, as sglang 0.5.2 requires no torch."""
+    for demand in demands:
+        torch = _chosen_release(demand, choices) if demand.name == "torch" else None
+        if torch and exact_version(demand.specifier) and not satisfies(torch, demand.specifier):
+            return demand
+    return None
 
 
 def _is_newer(offer: Offer, taken: Offer) -> bool:
