@@ -1,14 +1,15 @@
 """`install` removes no package that its user has not agreed to lose. Real pip, uv and Poetry, on a loopback index."""
 
 import os
-import sys
+import platform
 from unittest import mock
 
 import pytest
 
 from tests.cli.test_install import project
-from tests.support.environments import site_packages
+from tests.support.environments import site_packages, write_environment
 from tests.support.index import PYPI, Wheel
+from tests.support.pythons import python_up_to
 from tests.support.systems import linux_only
 from tests.support.workshop import CPU, CUDA, MIRROR, TORCH, torch_wheel
 from torchready.actions.transaction import execute
@@ -31,6 +32,7 @@ def files_for(shop, tool):
 
 
 def with_old_torchtext(shop, tool):
+    shop.python = python_up_to(12)
     shop.index.add(f"{MIRROR}/cpu", torch_wheel("2.3.1+cpu"))
     shop.index.add(PYPI, Wheel("torchtext-0.18.0-py3-none-any.whl", ["torch>=2.3.0"], {"torchtext/__init__.py": ""}))
     shop.with_venv("uv" if tool == "uv" else "venv", "torch==2.3.1+cpu", "torchtext", "numpy", "flask")
@@ -53,7 +55,9 @@ def test_a_companion_without_a_release_goes_only_if_it_is_given_up_by_name(shop,
 
 def name_a_system_python_as_an_editor_does(shop):
     shop.environ["TORCHREADY_EDITOR_COMMANDS"] = "1"
-    return "--env", os.path.realpath(sys.executable)
+    # Not the tests' own Python, which an install would write into if it is conda's.
+    system = write_environment(shop.sandbox.root / "system", python=platform.python_version(), kind="system")
+    return "--env", str(system / "bin/python3")
 
 
 @pytest.mark.parametrize("tool", SOURCES)

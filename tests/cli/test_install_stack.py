@@ -10,6 +10,7 @@ from tests.cli.test_install import plan_of, project
 from tests.cli.test_install_removes import files_for, with_old_torchtext
 from tests.support.environments import site_packages
 from tests.support.index import PYPI, Wheel
+from tests.support.pythons import python_up_to
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, WINDOWS, machine
 from tests.support.systems import linux_only
 from tests.support.workshop import CUDA, MIRROR, TORCH, torch_wheel
@@ -94,6 +95,7 @@ def scatter_wheel(label):
 
 def install_beside_scatter(shop, tool):
     """Move torch from 2.5.1+cpu to 2.8.0+cu126, with the loopback index in place of PyG's host."""
+    shop.python = python_up_to(12)
     shop.index.add(f"{MIRROR}/cpu", torch_wheel("2.5.1+cpu"), scatter_wheel("pt25cpu"))
     shop.index.add(f"{MIRROR}/cu126", torch_wheel("2.8.0+cu126"))
     shop.with_venv("venv" if tool == "pip" else "uv", "torch==2.5.1+cpu", "numpy")

@@ -21,8 +21,8 @@ from torchready.model.machine import Python
 from torchready.system.matrix_files import bundled_matrix
 
 TARGET = platform_target("linux-x86_64", Python((3, 12, 4)))
-PYTHONS = f">=3.{min(sys.version_info.minor, 12)},<3.{max(sys.version_info.minor, 12) + 1}"
-"""A range with the target's Python in it, and the one that runs the tools."""
+PYTHONS = f">=3.10,<3.{max(sys.version_info.minor, 12) + 1}"
+"""A range with the target's Python in it, and those that run the tests and Poetry."""
 MADE_UP = {
     "speech": {
         "1.0 1.1": ["torch", "decoder<2"],

@@ -58,7 +58,7 @@ def test_the_cause_is_named_on_any_machine(project, machine, text, words):
     ("text", "culprit"),
     [
         (f"{SITE}/vllm/_C.abi3.so: {UNDEFINED}", "vllm"),
-        (f"/work/checkout/detectron2/_C.cpython-311-x86_64-linux-gnu.so: {UNDEFINED}", "detectron2"),
+        (f"/srv/checkout/detectron2/_C.cpython-311-x86_64-linux-gnu.so: {UNDEFINED}", "detectron2"),
         (f"{SITE}/selective_scan_cuda.cpython-311-x86_64-linux-gnu.so: {UNDEFINED}", "mamba-ssm"),
         (f"with ImportError('{SITE}/some_kernels/_ops.so: {UNDEFINED}')", "some-kernels"),
         (f"{SITE}/simple_knn-0.0.0-py3.11-linux-x86_64.egg/simple_knn/_C.so: {UNDEFINED}", "simple-knn"),
@@ -71,7 +71,7 @@ def test_the_cause_is_named_on_any_machine(project, machine, text, words):
             + frames(f"{SITE}/torchaudio/utils.py", f"{SITE}/torch/_ops.py"),
             "torchaudio",
         ),
-        (frames("/work/vllm/serve.py") + NO_GPU_SUPPORT, "A compiled package"),
+        (frames("/srv/vllm/serve.py") + NO_GPU_SUPPORT, "A compiled package"),
         (
             frames(f"{SITE}/vllm/cuda.py", "/usr/lib/python3.11/ctypes/__init__.py")
             + "OSError: libcudart.so.13: cannot open shared object file",
