@@ -1,7 +1,7 @@
 """Where an installer will look for wheels, and what each place holds."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -160,28 +160,26 @@ class Sources(NamedTuple):
 
 def sources_of(route: Route, target: Target, matrix: Matrix) -> Sources:
     """Apply a route's options in order, as its installer does on a machine."""
-    default_index = Source("pypi")
-    extra_indexes: list[Source] = []
+
+    def source_of(option: InstallerOption) -> Source:
+        return classify(option, route.folders.get(option), matrix)
+
+    options = [option for option in route.options if target.applies(option.marker)]
+    default, extras = default_and_extra_indexes(options, route)
+    default_index = source_of(default) if default else Source("pypi")
+    extra_indexes = [source_of(option) for option in extras]
     links: list[Source] = []
     fallbacks: list[Source] = []
     bound: dict[str, Source] = {}
-    for option in route.options:
-        if option.kind in ("no-index", "pre", "channel") or not target.applies(option.marker):
+    for option in options:
+        if option.kind in ("no-index", "pre", "channel", "index-url", "extra-index-url"):
             continue
         if option.kind == "bound-index":
             bound |= _bindings(option, matrix)
-            continue
-        source = classify(option, route.folders.get(option), matrix)
-        if option.kind == "index-url":
-            default_index = source
-            if route.profile.index_url_drops_extra_indexes and option.syntax in ("lines", "yaml"):
-                extra_indexes.clear()
-        elif option.kind == "extra-index-url":
-            extra_indexes.append(source)
         elif option.kind == "find-links":
-            links.append(source)
+            links.append(source_of(option))
         else:
-            fallbacks.append(source)
+            fallbacks.append(source_of(option))
 
     if not any(option.kind == "no-index" for option in route.options):
         searched = (*links, default_index, *extra_indexes)
@@ -190,6 +188,21 @@ def sources_of(route: Route, target: Target, matrix: Matrix) -> Sources:
     else:
         searched = (*links, Source("unknown", note="--no-index leaves the source to the command line"))
     return Sources(searched, route.root.strategy, bound, tuple(fallbacks))
+
+
+def default_and_extra_indexes(
+    options: Iterable[InstallerOption], route: Route
+) -> tuple[InstallerOption | None, list[InstallerOption]]:
+    """Return the last --index-url, if there is one, and the extra indexes that the route's installer keeps."""
+    default, extras = None, list[InstallerOption]()
+    for option in options:
+        if option.kind == "index-url":
+            default = option
+            if route.profile.index_url_drops_extra_indexes and option.syntax in ("lines", "yaml"):
+                extras.clear()
+        elif option.kind == "extra-index-url":
+            extras.append(option)
+    return default, extras
 
 
 def _bindings(option: InstallerOption, matrix: Matrix) -> dict[str, Source]:

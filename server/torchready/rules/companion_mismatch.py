@@ -16,7 +16,7 @@ torchvision==0.17.0
 The fix keeps torch where it can, and moves the companion to the release and variant that belong to it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from torchready.backends.cpu import CPU
@@ -60,12 +60,13 @@ def check(context: RuleContext) -> Iterator[Finding]:
             yield finding._replace(data=FindingData(package=name))
 
 
-def companions_agree(context: RuleContext) -> bool:
-    """Tell whether each companion's release goes with torch's, whatever their variants."""
+def companions_agree(context: RuleContext, among: Container[str] | None = None) -> bool:
+    """Tell whether the release of each companion, or each one `among` some, goes with torch's, in any variant."""
     if context.stack is None:
         return True
     torch = context.stack.torch
-    return all(_release_of(package, context).works_with(torch.release) for package in context.stack.packages.values())
+    packages = [package for name, package in context.stack.packages.items() if among is None or name in among]
+    return all(_release_of(package, context).works_with(torch.release) for package in packages)
 
 
 def _evidence(context: RuleContext, name: str) -> str:

@@ -65,19 +65,9 @@ def check(context: RuleContext) -> Iterator[Finding]:
     if context.torch and context.torch.channel and context.torch_is_wrong:
         return
     for issue, finding in matches(context):
-        if not _names_misfit_companion(issue, context):
+        # A companion that is for another torch has to change anyway.
+        if companions_agree(context, among=issue.packages):
             yield finding
-
-
-def _names_misfit_companion(issue: KnownIssue, context: RuleContext) -> bool:
-    """Tell whether an issue is with a companion that is for another torch, and so has to change anyway."""
-    assert context.stack is not None
-    torch, platform = context.stack.torch, context.target.platform
-    companions = [package for name, package in context.stack.packages.items() if name in issue.packages]
-    return not all(
-        context.matrix.release(package.name, package.release, platform).works_with(torch.release)
-        for package in companions
-    )
 
 
 def matches(context: RuleContext) -> Iterator[tuple[KnownIssue, Finding]]:

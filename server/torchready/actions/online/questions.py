@@ -7,7 +7,7 @@ from torchready.matrix.matrix import Matrix
 from torchready.model.requirement import PYPI_BY_NAME, InstallerOption
 from torchready.model.urls import host_and_path
 from torchready.project.route import Route
-from torchready.resolve.sources import classify
+from torchready.resolve.sources import classify, default_and_extra_indexes
 from torchready.session.session import Session, Workspace, run_to_end
 from torchready.system.python.pip_config import pip_options
 from torchready.system.python.uv_config import uv_configuration
@@ -46,7 +46,8 @@ class Question(NamedTuple):
             return [[option for option in bound if _is_readable(option, matrix) and not option.flat]]
         if any(option.kind == "no-index" for option in options):
             return []
-        default, extras = _default_and_extras(self.route)
+        named, extras = default_and_extra_indexes(self.route.options, self.route)
+        default = named or DEFAULT_INDEX
         if self.route.root.strategy == "merge":
             tiers = [[*extras, default], *([option] for option in options if option.kind == "fallback-index")]
         else:
@@ -101,18 +102,6 @@ def _with_this_computers_indexes(session: Session) -> Session:
         twin.set_buffer(path, document)
     run_to_end(twin.read_scripts(list(session.script_texts.installing)))
     return twin
-
-
-def _default_and_extras(route: Route) -> tuple[InstallerOption, list[InstallerOption]]:
-    default, extras = DEFAULT_INDEX, list[InstallerOption]()
-    for option in route.options:
-        if option.kind == "index-url":
-            default = option
-            if route.profile.index_url_drops_extra_indexes and option.syntax in ("lines", "yaml"):
-                extras.clear()
-        elif option.kind == "extra-index-url":
-            extras.append(option)
-    return default, extras
 
 
 def _is_readable(option: InstallerOption, matrix: Matrix) -> bool:
