@@ -23,7 +23,7 @@ ROWS = (
     {"project"},
     {"resolve"},
     {"rules"},
-    {"check"},
+    {"checker"},
     {"fixes"},
     {"scripts"},
     {"system"},

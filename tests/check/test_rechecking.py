@@ -6,7 +6,7 @@ import random
 import pytest
 
 from torchready.backends.target import target_of
-from torchready.check.project import check_project
+from torchready.checker.project import check_project
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.machine import Driver, Gpu, Machine, Python
 from torchready.model.text import Document
@@ -151,7 +151,7 @@ def test_each_route_is_logged_with_the_reason_why_it_counts_or_not(caplog):
         "/w/requirements-gpu.txt": f"--index-url {INDEX}/cu128\ntorch==2.8.0\n",
         "/w/README.md": f"On AMD:\n\n`pip install torch -i {INDEX}/rocm6.2`\n",
     }
-    with caplog.at_level(logging.DEBUG, "torchready.check"):
+    with caplog.at_level(logging.DEBUG, "torchready.checker"):
         check_project(loaded(texts), CONTEXTS["windows"])
     plain, gpu, command = caplog.messages
     assert plain == (

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.environments import write
 from tests.support.targets import ADA, BLACKWELL, MATRIX, target
-from torchready.check.project import check_project
+from torchready.checker.project import check_project
 from torchready.model.commands import commands_in
 from torchready.model.contents import (
     CompiledPackage,

@@ -5,7 +5,7 @@ import pytest
 from tests.support.environments import write
 from tests.support.sandbox import INDEX, LINUX, MAC, machine
 from tests.support.targets import MATRIX, target
-from torchready.check.project import check_project
+from torchready.checker.project import check_project
 from torchready.model.contents import CompiledPackage, Contents, LoadFailure
 from torchready.model.environment import Environment, InstalledPackage
 from torchready.model.machine import Driver, OtherGpu

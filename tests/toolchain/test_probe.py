@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.environments import write
 from tests.support.systems import posix_only
-from torchready.check.search_path import path_notes
+from torchready.checker.search_path import path_notes
 from torchready.formats.machine_file import format_machine, parse_machine
 from torchready.model.errors import UserError
 from torchready.model.machine import Machine

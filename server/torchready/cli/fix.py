@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from torchready.check.report import Report
+from torchready.checker.report import Report
 from torchready.cli.opening import open_session, places_for, terminal
 from torchready.fixes.relock import OutdatedLock, outdated_locks
 from torchready.model.finding import Finding

@@ -7,7 +7,7 @@ from argparse import Namespace
 from torchready.actions._output import say
 from torchready.actions.verify import verify
 from torchready.actions.verify.devices import variables_of_scripts
-from torchready.check.environment import check_environment
+from torchready.checker.environment import check_environment
 from torchready.cli.choosing import open_chosen_project
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding

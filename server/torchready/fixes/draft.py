@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from torchready.check.route import RouteResult, check_route
+from torchready.checker.route import RouteResult, check_route
 from torchready.matrix.matrix import Matrix
 from torchready.model.text import Document, Edit, Span, apply_edits
 from torchready.project.files import EditedFiles

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from torchready.check.route_intent import is_for_other_machines
+from torchready.checker.route_intent import is_for_other_machines
 from torchready.fixes import lines
 from torchready.fixes.add_ons import supply_add_on
 from torchready.fixes.commands import command_fixes

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from torchready.backends.registry import UNKNOWN, backend_named, backend_of, required_backend
 from torchready.backends.target import Target, platform_target
-from torchready.check.route import RouteResult
-from torchready.check.route_intent import is_for_other_machines
+from torchready.checker.route import RouteResult
+from torchready.checker.route_intent import is_for_other_machines
 from torchready.fixes.device_extras import device_extras
 from torchready.fixes.draft import Draft
 from torchready.fixes.editable import is_user_configuration, is_user_option

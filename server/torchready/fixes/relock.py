@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from torchready.check.route import check_route
+from torchready.checker.route import check_route
 from torchready.fixes.draft import Draft
 from torchready.fixes.regression import build_fault
 from torchready.installers import LockCommands

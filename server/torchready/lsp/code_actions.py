@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lsprotocol import types
 from pygls.capabilities import get_capability
 
-from torchready.check.report import Report
+from torchready.checker.report import Report
 from torchready.fixes.silence import silencing
 from torchready.formats.file_names import is_script
 from torchready.lsp.online import online_action

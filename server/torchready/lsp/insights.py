@@ -7,8 +7,8 @@ from typing import NamedTuple
 from lsprotocol import types
 from pygls.capabilities import get_capability
 
-from torchready.check.report import Report
-from torchready.check.route import RouteResult
+from torchready.checker.report import Report
+from torchready.checker.route import RouteResult
 from torchready.lsp.state import Server
 from torchready.model.encoding import legible
 from torchready.model.text import Span

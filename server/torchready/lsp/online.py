@@ -9,7 +9,7 @@ from uuid import uuid4
 from lsprotocol import types
 from pygls.capabilities import get_capability
 
-from torchready.check.unjudged import unjudged_packages, unknown_lines
+from torchready.checker.unjudged import unjudged_packages, unknown_lines
 from torchready.lsp.background import in_background
 from torchready.lsp.folder import Folder
 from torchready.lsp.state import Server

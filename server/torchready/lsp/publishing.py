@@ -8,8 +8,8 @@ from lsprotocol import types
 from pygls.capabilities import get_capability
 from pygls.lsp.server import LanguageServer
 
-from torchready.check.report import Report
-from torchready.check.route import RouteResult
+from torchready.checker.report import Report
+from torchready.checker.route import RouteResult
 from torchready.formats.file_names import is_script
 from torchready.lsp.folder import Folder
 from torchready.lsp.options import ClientOptions

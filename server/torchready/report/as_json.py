@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from torchready.backends.base import Device, other_device
 from torchready.backends.cuda import device_of
 from torchready.backends.target import Target
-from torchready.check.report import Report
-from torchready.check.route import RouteResult
-from torchready.check.unjudged import Unjudged
+from torchready.checker.report import Report
+from torchready.checker.route import RouteResult
+from torchready.checker.unjudged import Unjudged
 from torchready.matrix.builds import ANY_VARIANT, Build
 from torchready.matrix.matrix import Matrix
 from torchready.model.encoding import legible

@@ -1,10 +1,10 @@
 """A project's status in a few words, and in one sentence."""
 
 from torchready.backends.registry import required_backend
-from torchready.check.report import Report
-from torchready.check.route import RouteResult
-from torchready.check.route_chains import steps_that_undo
-from torchready.check.status import runs_through, torch_status
+from torchready.checker.report import Report
+from torchready.checker.route import RouteResult
+from torchready.checker.route_chains import steps_that_undo
+from torchready.checker.status import runs_through, torch_status
 from torchready.model.paths import name_of
 from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import Stack

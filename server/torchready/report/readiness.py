@@ -8,9 +8,9 @@ from torchready.backends.registry import (
     unjudged_backends,
 )
 from torchready.backends.target import Target
-from torchready.check.environment import check_environment
-from torchready.check.route import RouteResult
-from torchready.check.status import has_unjudged_layer, is_problem, torch_status
+from torchready.checker.environment import check_environment
+from torchready.checker.route import RouteResult
+from torchready.checker.status import has_unjudged_layer, is_problem, torch_status
 from torchready.model.finding import Finding
 from torchready.model.machine import Machine
 from torchready.model.note import Note, Verdict

@@ -7,7 +7,7 @@ from torchready.backends.cpu import CPU
 from torchready.backends.cuda import CUDA, sm
 from torchready.backends.mps import MPS
 from torchready.backends.registry import UNKNOWN, backend_of, running_backend
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.matrix.builds import PYPI, Build
 from torchready.model.numbers import dotted
 from torchready.model.variant import accelerator, variant_name

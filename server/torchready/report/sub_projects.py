@@ -1,8 +1,8 @@
 """What a readiness report says of a workspace with several projects: which one it describes, and the others."""
 
-from torchready.check.report import Report
-from torchready.check.route import RouteResult
-from torchready.check.status import Status
+from torchready.checker.report import Report
+from torchready.checker.route import RouteResult
+from torchready.checker.status import Status
 from torchready.model.commands import for_project
 from torchready.model.finding import Finding
 from torchready.model.note import Note, Verdict

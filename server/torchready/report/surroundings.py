@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torchready.check.search_path import path_notes, pointers
+from torchready.checker.search_path import path_notes, pointers
 from torchready.model.environment import Environment
 from torchready.model.note import Note
 from torchready.model.numbers import numbers

@@ -1,6 +1,6 @@
 """The sentence that names what a check did not judge."""
 
-from torchready.check.unjudged import Reason, Unjudged
+from torchready.checker.unjudged import Reason, Unjudged
 from torchready.model.encoding import legible
 from torchready.model.paths import relative
 from torchready.rules.messages import listed

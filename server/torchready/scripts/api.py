@@ -6,7 +6,7 @@ A script is given as its path and its `Documents`. The other files that the anal
 that the script imports, come from a `ModuleFinder`, since the analyser reads nothing itself.
 """
 
-from torchready.check.report import Report
+from torchready.checker.report import Report
 from torchready.model.compile_site import CompileSite
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document

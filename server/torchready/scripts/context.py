@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from torchready.backends.registry import backend_named, required_backend
-from torchready.check.report import Report
-from torchready.check.route import RouteResult
+from torchready.checker.report import Report
+from torchready.checker.route import RouteResult
 from torchready.model.machine import Python, System
 from torchready.model.numbers import Numbers
 from torchready.model.paths import ancestors

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from torchready.check.project import check_project
-from torchready.check.report import Report
+from torchready.checker.project import check_project
+from torchready.checker.report import Report
 from torchready.model.finding import Finding, Fix
 from torchready.project.project import Project
 from torchready.resolve.context import CheckContext

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchready.backends.registry import BACKENDS
 from torchready.backends.target import ScriptSign
-from torchready.check.report import Report, SubEnvironment
+from torchready.checker.report import Report, SubEnvironment
 from torchready.model.compile_site import CompileSite
 from torchready.model.environment import Environment
 from torchready.model.paths import ancestors, is_within

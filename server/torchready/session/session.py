@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from torchready.check.across_environments import is_said_once, merge_environments
-from torchready.check.report import Report, SubEnvironment
-from torchready.check.status import Status
-from torchready.check.unjudged import Unjudged, unjudged_in_findings
+from torchready.checker.across_environments import is_said_once, merge_environments
+from torchready.checker.report import Report, SubEnvironment
+from torchready.checker.status import Status
+from torchready.checker.unjudged import Unjudged, unjudged_in_findings
 from torchready.formats.file_names import is_script
 from torchready.formats.registry import kind_of
 from torchready.model.finding import Finding, Fix

@@ -8,7 +8,7 @@ from torchready.actions.build.choice import SourceBuild, VendorSdk, jetpack_cuda
 from torchready.backends.base import TorchBuild
 from torchready.backends.cuda import CUDA, sm
 from torchready.backends.mps import MPS
-from torchready.check.search_path import path_notes, pointers
+from torchready.checker.search_path import path_notes, pointers
 from torchready.matrix.toolchain import Limits, can_target, first_cudnn_without, limits_of
 from torchready.model.note import Note
 from torchready.model.numbers import Numbers, dotted, numbers

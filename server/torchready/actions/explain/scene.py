@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torchready.actions.explain.pairs import direction_facts
 from torchready.backends.cpu import CPU
 from torchready.backends.target import Target, target_of
-from torchready.check.environment import check_environment
+from torchready.checker.environment import check_environment
 from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.error_facts import known_facts, other_facts, suspect_facts, yes_or_no
 from torchready.matrix.errors import Sighting

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from torchready.actions.install.choice import ChosenBuilds
 from torchready.actions.install.dependents import Dependent
 from torchready.actions.install.project_rules import ProjectRules
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.resolve.add_on_wheels import is_tied_to_torch
 from torchready.resolve.requirements import merged_requirement
 

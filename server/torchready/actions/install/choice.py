@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchready.actions.install.dependents import Dependent, narrowed_for_dependents
 from torchready.backends.cpu import CPU
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.matrix.add_ons import AddOnTable
 from torchready.matrix.builds import Build
 from torchready.matrix.values import satisfies

@@ -1,6 +1,6 @@
 """What `install` says in place of changing a torch that conda owns."""
 
-from torchready.check.environment import check_environment
+from torchready.checker.environment import check_environment
 from torchready.model.finding import Repair
 from torchready.resolve.context import CheckContext
 from torchready.rules.conda_environment import conda_adviser

@@ -10,8 +10,8 @@ from torchready.actions.install.installed_builds import installed_build
 from torchready.actions.install.project_options import project_options
 from torchready.actions.install.repairs import installed_by
 from torchready.actions.transaction.inspection import importable_packages
-from torchready.check.environment import check_environment
-from torchready.check.route import RouteResult
+from torchready.checker.environment import check_environment
+from torchready.checker.route import RouteResult
 from torchready.model.environment import Environment
 from torchready.model.finding import Finding, Repair
 from torchready.model.urls import file_name, host_and_path, redacted

@@ -6,7 +6,7 @@ from torchready.actions.install.plan import InstallPlan
 from torchready.backends.cpu import CPU
 from torchready.backends.cuda import CUDA
 from torchready.backends.registry import backend_of
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.matrix.builds import Build
 from torchready.model.errors import UserError
 from torchready.resolve.context import CheckContext

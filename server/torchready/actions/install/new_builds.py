@@ -21,7 +21,7 @@ from torchready.actions.install.target_environment import why_new_venv
 from torchready.actions.transaction.inspection import install_command
 from torchready.actions.transaction.project_tools import SyncRequest
 from torchready.backends.cpu import CPU
-from torchready.check.route import RouteResult, check_route
+from torchready.checker.route import RouteResult, check_route
 from torchready.fixes.regression import build_fault
 from torchready.fixes.relock import outdated_locks
 from torchready.matrix.builds import Build

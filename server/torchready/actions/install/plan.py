@@ -15,7 +15,7 @@ from torchready.actions.install.target_environment import (
 )
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.project_tools import SyncRequest
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.matrix.builds import Build
 from torchready.model.finding import Repair
 from torchready.resolve.context import CheckContext

@@ -30,7 +30,7 @@ from torchready.actions.install.target_environment import (
 from torchready.actions.install.targets import aim_at_targets
 from torchready.actions.transaction.inspection import install_command
 from torchready.backends.mps import ARM_PYTHON
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding, Repair
 from torchready.resolve.context import CheckContext

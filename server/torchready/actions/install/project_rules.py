@@ -11,7 +11,7 @@ from torchready.actions.install.pytorch_index import PytorchIndex
 from torchready.actions.install.vendor_index import VendorIndexes
 from torchready.actions.transaction.inspection import importable_packages, still_working
 from torchready.actions.transaction.install_request import InstallRequest
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.fixes.regression import build_fault
 from torchready.matrix.values import satisfies
 from torchready.model.environment import Environment

@@ -6,7 +6,7 @@ from torchready.actions.install.installed_builds import installed_build
 from torchready.actions.install.project_options import has_private_index, is_official, project_options, user_mirror
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.backends.registry import backend_of
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.matrix.builds import Build
 from torchready.matrix.values import version
 from torchready.model.variant import accelerator

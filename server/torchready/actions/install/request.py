@@ -12,7 +12,7 @@ from torchready.actions.install.project_rules import ProjectRules
 from torchready.actions.install.repair_request import RepairBuilder
 from torchready.actions.install.superseded import superseded_by
 from torchready.actions.transaction.install_request import InstallRequest
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.matrix.builds import ANY_VARIANT, PYPI, Build
 from torchready.model.finding import Repair
 from torchready.model.numbers import parse_numbers

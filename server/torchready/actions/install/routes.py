@@ -2,8 +2,8 @@
 
 from torchready.actions.install.diagnosis import diagnose
 from torchready.backends.registry import required_backend
-from torchready.check.route import RouteResult
-from torchready.check.route_intent import is_specific
+from torchready.checker.route import RouteResult
+from torchready.checker.route_intent import is_specific
 from torchready.model.errors import UserError
 from torchready.rules.messages import name_one_project
 from torchready.session.session import Session

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torchready.actions.install.choice import ChosenBuilds
 from torchready.actions.transaction.programs import find_program
 from torchready.actions.transaction.project_tools import PROJECT_TOOLS, SyncRequest
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.model.errors import UserError
 from torchready.model.paths import parent
 from torchready.resolve.candidates import finder_for

@@ -8,7 +8,7 @@ from torchready.actions.transaction.pythons import InstalledPython, installed_py
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import judge_of, required_backend
 from torchready.backends.target import possible_pythons
-from torchready.check.route import RouteResult, check_route
+from torchready.checker.route import RouteResult, check_route
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.machine import Python

@@ -12,7 +12,7 @@ from torchready.actions.install.project_options import (
 from torchready.actions.transaction.inspection import importable_packages
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.backends.registry import backend_of
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.matrix.builds import Build
 from torchready.matrix.vendor_indexes import VendorIndex
 from torchready.model.errors import UserError

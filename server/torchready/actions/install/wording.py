@@ -12,7 +12,7 @@ from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.programs import command_line
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import backend_of, required_backend
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.model.contents import Contents
 from torchready.model.numbers import dotted
 from torchready.model.paths import name_of, relative

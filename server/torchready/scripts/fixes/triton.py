@@ -1,6 +1,6 @@
 """The fix for `compile-needs-triton`, which lies in the project's requirements and not in the script."""
 
-from torchready.check.report import Report
+from torchready.checker.report import Report
 from torchready.fixes.draft import Draft
 from torchready.fixes.editable import is_editable
 from torchready.fixes.syntax import NotEditable, insert_after, requirement_edits

@@ -6,9 +6,9 @@ A *chain* is a series of commands in one file, each of which runs in the environ
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from torchready.check.route import RouteResult
-from torchready.check.route_downgrade import Downgrade
-from torchready.check.route_intent import (
+from torchready.checker.route import RouteResult
+from torchready.checker.route_downgrade import Downgrade
+from torchready.checker.route_intent import (
     is_for_other_machines,
 )
 from torchready.matrix.values import satisfies

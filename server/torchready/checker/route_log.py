@@ -2,8 +2,8 @@
 
 import logging
 
-from torchready.check.route import RouteResult
-from torchready.check.route_downgrade import Downgrade
+from torchready.checker.route import RouteResult
+from torchready.checker.route_downgrade import Downgrade
 from torchready.model.paths import relative
 from torchready.project.files import try_read
 from torchready.project.project import Project

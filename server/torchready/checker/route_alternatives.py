@@ -9,8 +9,8 @@ from itertools import chain
 from torchready.backends.registry import (
     runtime_version,
 )
-from torchready.check.route import RouteResult
-from torchready.check.route_chains import (
+from torchready.checker.route import RouteResult
+from torchready.checker.route_chains import (
     any_in_chain,
     any_outside_chain,
     earlier_steps,
@@ -18,8 +18,8 @@ from torchready.check.route_chains import (
     keeps_torch,
     outside_chain,
 )
-from torchready.check.route_downgrade import Downgrade
-from torchready.check.route_intent import (
+from torchready.checker.route_downgrade import Downgrade
+from torchready.checker.route_intent import (
     is_for_other_machines,
     is_less_specific,
     is_specific,
@@ -27,7 +27,7 @@ from torchready.check.route_intent import (
     names_gpu_build,
     other_machines_reason,
 )
-from torchready.check.route_series import best_of_each_series
+from torchready.checker.route_series import best_of_each_series
 from torchready.model.finding import Advice
 from torchready.model.paths import name_of, parent
 from torchready.project.route import Route

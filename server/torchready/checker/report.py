@@ -7,16 +7,16 @@ from itertools import chain, compress
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
-from torchready.check.across_environments import is_said_once
-from torchready.check.dedupe import dedupe_routes, merge_installed, merge_targets
-from torchready.check.file_index import FileIndex
-from torchready.check.route import RouteResult
-from torchready.check.route_downgrade import Downgrade
-from torchready.check.route_findings import ProjectState, RouteFindings, unsilenced
-from torchready.check.route_intent import is_for_other_machines
-from torchready.check.status import Status, has_unjudged_layer, installed_status, worst_problem
-from torchready.check.sub_projects import SubProjectSummaries
-from torchready.check.unjudged import (
+from torchready.checker.across_environments import is_said_once
+from torchready.checker.dedupe import dedupe_routes, merge_installed, merge_targets
+from torchready.checker.file_index import FileIndex
+from torchready.checker.route import RouteResult
+from torchready.checker.route_downgrade import Downgrade
+from torchready.checker.route_findings import ProjectState, RouteFindings, unsilenced
+from torchready.checker.route_intent import is_for_other_machines
+from torchready.checker.status import Status, has_unjudged_layer, installed_status, worst_problem
+from torchready.checker.sub_projects import SubProjectSummaries
+from torchready.checker.unjudged import (
     Unjudged,
     unjudged_in_environment,
     unjudged_in_findings,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import backend_named
-from torchready.check.unjudged import unjudged_in_environment
+from torchready.checker.unjudged import unjudged_in_environment
 from torchready.model.finding import Finding
 from torchready.resolve.context import CheckContext
 from torchready.resolve.stack import Stack

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from torchready.backends.cpu import CPU
 from torchready.backends.cuda import CUDA
 from torchready.backends.registry import UNKNOWN, backend_named, backend_of, required_backend, suits_target
-from torchready.check.route import RouteResult
+from torchready.checker.route import RouteResult
 from torchready.model.numbers import parse_numbers
 from torchready.model.variant import accelerator
 from torchready.project.intended_platform import IntendedPlatform, address_is_for, platform_of_address

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from torchready.check.environment import downgrade_if_installed_works
-from torchready.check.route import RouteResult
-from torchready.check.route_downgrade import Downgrade
-from torchready.check.unjudged import Unjudged, unjudged_in_findings
+from torchready.checker.environment import downgrade_if_installed_works
+from torchready.checker.route import RouteResult
+from torchready.checker.route_downgrade import Downgrade
+from torchready.checker.unjudged import Unjudged, unjudged_in_findings
 from torchready.model.finding import Finding
 from torchready.model.paths import name_of, relative
 from torchready.model.text import Span

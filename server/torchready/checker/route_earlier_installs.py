@@ -9,18 +9,18 @@ from torchready.backends.registry import (
     required_backend,
     runtime_version,
 )
-from torchready.check.route import RouteResult, check_route
-from torchready.check.route_chains import (
+from torchready.checker.route import RouteResult, check_route
+from torchready.checker.route_chains import (
     keeps_torch,
 )
-from torchready.check.route_downgrade import Downgrade
-from torchready.check.route_intent import (
+from torchready.checker.route_downgrade import Downgrade
+from torchready.checker.route_intent import (
     is_for_other_machines,
     is_specific,
     names_gpu_build,
     takes_torch_from_our_vendor,
 )
-from torchready.check.sub_projects import SubProjectSummaries
+from torchready.checker.sub_projects import SubProjectSummaries
 from torchready.model.finding import Advice
 from torchready.model.paths import name_of, relative
 from torchready.model.requirement import TORCH_BACKEND

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from torchready.check.route import RouteResult
-from torchready.check.route_intent import named_variants, names_gpu_build
+from torchready.checker.route import RouteResult
+from torchready.checker.route_intent import named_variants, names_gpu_build
 from torchready.model.numbers import Numbers
 
 _NUMBER = r"[0-9]+(?:[._][0-9]+)*"

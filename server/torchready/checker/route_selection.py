@@ -16,16 +16,16 @@ other's place.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from torchready.check.route import RouteResult
-from torchready.check.route_alternatives import CommandAlternatives, FileAlternatives
-from torchready.check.route_chains import (
+from torchready.checker.route import RouteResult
+from torchready.checker.route_alternatives import CommandAlternatives, FileAlternatives
+from torchready.checker.route_chains import (
     Chains,
     superseded_steps,
 )
-from torchready.check.route_downgrade import Downgrade
-from torchready.check.route_earlier_installs import EarlierInstalls, is_torch_manifest
-from torchready.check.route_intent import is_for_other_machines, names_gpu_build
-from torchready.check.sub_projects import SubProjectSummaries, SubProjectSummary
+from torchready.checker.route_downgrade import Downgrade
+from torchready.checker.route_earlier_installs import EarlierInstalls, is_torch_manifest
+from torchready.checker.route_intent import is_for_other_machines, names_gpu_build
+from torchready.checker.sub_projects import SubProjectSummaries, SubProjectSummary
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext

@@ -7,17 +7,17 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import required_backend
-from torchready.check.environment import check_environment
-from torchready.check.file_index import FileIndex
-from torchready.check.report import CheckedRoute, CheckState, Report, RoutesByFile, paths_of
-from torchready.check.route import RouteResult, check_route
-from torchready.check.route_downgrade import Downgrade
-from torchready.check.route_findings import ProjectState, shown_findings
-from torchready.check.route_intent import is_for_other_machines
-from torchready.check.route_log import log_route
-from torchready.check.route_selection import select_routes, summarise
-from torchready.check.sub_projects import SubProjectSummaries
-from torchready.check.unjudged import has_stale_lock
+from torchready.checker.environment import check_environment
+from torchready.checker.file_index import FileIndex
+from torchready.checker.report import CheckedRoute, CheckState, Report, RoutesByFile, paths_of
+from torchready.checker.route import RouteResult, check_route
+from torchready.checker.route_downgrade import Downgrade
+from torchready.checker.route_findings import ProjectState, shown_findings
+from torchready.checker.route_intent import is_for_other_machines
+from torchready.checker.route_log import log_route
+from torchready.checker.route_selection import select_routes, summarise
+from torchready.checker.sub_projects import SubProjectSummaries
+from torchready.checker.unjudged import has_stale_lock
 from torchready.project.project import Project
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from torchready.check.dedupe import merge_by_package
-from torchready.check.route import RouteResult
+from torchready.checker.dedupe import merge_by_package
+from torchready.checker.route import RouteResult
 from torchready.model.contents import Contents
 from torchready.model.finding import Finding
 from torchready.resolve.context import CheckContext
