@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
 
+from torchready.actions import progress
 from torchready.actions._output import say
 from torchready.actions.install.diagnosis import standing_findings
 from torchready.actions.install.outcome import Losses, after_install, faults_left
@@ -27,6 +28,9 @@ class ClosingTest:
 
     def __init__(self, session: Session, options: Namespace) -> None:
         context = session.context
+        if context.environment:
+            progress.installed_into(context.environment)
+        progress.stage("testing")
         self._untested = [name for name, target in list(context.sharing.items())[1:] if target.gpu_names]
         machine_file = session.source.machine_file
         if machine_file and context.target.gpu_names and _lacks_gpu_of(context.target, probe_machine(session.environ)):

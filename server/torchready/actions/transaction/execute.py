@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TextIO
 
+from torchready.actions import progress
 from torchready.actions._interpreter import agent_script
 from torchready.actions._output import say
 from torchready.actions.transaction import journal, project_files
@@ -121,6 +122,7 @@ class _Transaction:
         markers = self._query_markers()
         # The tool reads the project's files, so they are edited first.
         self._edit_project_files()
+        progress.stage("downloading")
         staged = tool.stage(self._installed, markers, self._out)
         _require_complete(staged, staged)
         return self._swap_in(staged, tool.request.remove, markers)
@@ -130,6 +132,7 @@ class _Transaction:
             self._refuse_if_in_use()
         project_files.require_unchanged(self._pending_edits)
         markers = self._query_markers()
+        progress.stage("downloading")
         staged = installer.stage(self._installed, markers, self._out)
         # Staging can drop mirrors from the request, which bears on what counts as installed.
         expected = [requirement.name for requirement in outstanding_requirements(installer.request, self._installed)]
@@ -153,6 +156,7 @@ class _Transaction:
             remove_placeholders(location.staging)
             self._approve(StagedChange(staged, replaced, broken, overwritten_by(staged, neighbours)))
 
+        progress.stage("installing")
         has_moves = bool(swap.out or swap.into)
         if has_moves:
             # Again, because the download may have taken an hour.
