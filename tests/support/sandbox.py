@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.environments import write, write_environment
+from tests.support.schema import validated
+from torchready.cli.arguments import asks_for_json
 from torchready.cli.main import main
 from torchready.system.matrix_files import bundled_matrix
 
@@ -69,14 +71,17 @@ class Sandbox:
         return (self.folder / name).read_bytes().decode()
 
     def bare(self, *arguments) -> Outcome:
-        """Run a command with no --machine and no --env."""
+        """Run a command with no --machine and no --env. JSON is held to the schema."""
+        arguments = list(map(str, arguments))
         out, err, before = io.StringIO(), io.StringIO(), os.getcwd()
         os.chdir(self.folder)
         try:
             with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-                code = main(list(map(str, arguments)))
+                code = main(arguments)
         finally:
             os.chdir(before)
+        if asks_for_json(arguments):
+            validated(out.getvalue())
         return Outcome(code, out.getvalue(), err.getvalue())
 
     def run(self, *arguments, on=None, fresh=False) -> Outcome:

@@ -22,6 +22,11 @@ def _verbose(parser: ArgumentParser) -> None:
     parser.add_argument("--verbose", action="store_true", default=SUPPRESS, help=summary)
 
 
+def _format(parser: ArgumentParser, *others: str) -> None:
+    summary = "json prints one document for programs, which `torchready schema` describes"
+    parser.add_argument("--format", choices=("text", "json", *others), default=SUPPRESS, help=summary)
+
+
 def _machine_flags(parser: ArgumentParser) -> None:
     def add(flag: str, value: str, summary: str, action: str = "store") -> None:
         parser.add_argument(flag, metavar=value, default=SUPPRESS, help=summary, action=action)
@@ -32,14 +37,14 @@ def _machine_flags(parser: ArgumentParser) -> None:
     add("--driver", "VERSION", "what if it had this NVIDIA driver, such as 575")
 
 
-def _project(parser: ArgumentParser) -> None:
+def _project(parser: ArgumentParser, *other_formats: str) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: the current folder)")
     _machine_flags(parser)
+    _format(parser, *other_formats)
 
 
 def _check(parser: ArgumentParser) -> None:
-    _project(parser)
-    parser.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text")
+    _project(parser, "github", "sarif")
     parser.add_argument("--watch", action="store_true", help="report again whenever something changes")
     summary = "first ask the package index about the packages that the data lacks, and remember the answers"
     parser.add_argument("--online", action="store_true", help=summary)
@@ -67,23 +72,31 @@ def _machine(parser: ArgumentParser) -> None:
         "--from", dest="pasted", metavar="FILE", help="nvidia-smi or collect_env output, or - for stdin"
     )
     _machine_flags(parser)
+    _format(parser)
 
 
 def _explain(parser: ArgumentParser) -> None:
     parser.add_argument("rule", nargs="?", metavar="RULE", help="without one, the rules are listed")
     parser.add_argument("--error", metavar="FILE", help="a traceback or pip's output, or - for stdin")
     _machine_flags(parser)
+    _format(parser)
 
 
 def _matrix(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     show = actions.add_parser("show", help="list the builds that fit this machine")
     _machine_flags(show)
+    _format(show)
     _verbose(show)
     update = actions.add_parser("update", help="refresh the data from PyTorch's index and your package index")
     update.add_argument("--into", metavar="DIR", help="for maintainers: rewrite this shared-matrix folder instead")
+    _format(update)
     _verbose(update)
     update.set_defaults(command="matrix_update")
+
+
+def _schema(parser: ArgumentParser) -> None:
+    parser.add_argument("kind", nargs="?", metavar="KIND", help="only one kind of document, such as check")
 
 
 def _server(parser: ArgumentParser) -> None:
@@ -100,6 +113,7 @@ _COMMANDS: Mapping[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "machine": ("print this machine as a machine file", _machine),
     "explain": ("print a rule's page, or name the cause of an error", _explain),
     "matrix": ("list the builds that fit, or refresh the data on builds", _matrix),
+    "schema": ("print the JSON Schema of what --format json prints", _schema),
     "server": ("run the language server on stdio", _server),
 }
 
@@ -112,7 +126,9 @@ def parse_arguments(arguments: Sequence[str]) -> Namespace:
     )
     parser.add_argument("--version", action="version", version=f"torchready {__version__}")
     _machine_flags(parser)
+    _format(parser)
     _verbose(parser)
+    parser.set_defaults(format="text")
     parser.set_defaults(
         command="doctor", paths=[], machine=None, env=None, gpu=None, driver=None, build=False, verbose=False
     )
@@ -126,6 +142,13 @@ def parse_arguments(arguments: Sequence[str]) -> Namespace:
         add_flags(command)
         _verbose(command)
     return parser.parse_args(arguments)
+
+
+def asks_for_json(arguments: Sequence[str]) -> bool:
+    """Tell whether there is a `--format json` among arguments that may have any other fault."""
+    parser = _Parser(add_help=False)
+    parser.add_argument("--format", nargs="?")
+    return bool(parser.parse_known_args(arguments)[0].format == "json")
 
 
 def _possible_commands(arguments: Sequence[str]) -> Sequence[str]:

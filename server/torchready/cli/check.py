@@ -22,11 +22,13 @@ def run(options: Namespace) -> int:
 
 
 def _rendered(session: Session, options: Namespace) -> str:
-    findings = session.all_findings()
     if options.format == "json":
-        from torchready.report.as_json import render_json
+        import json
 
-        return render_json(session, findings, places_for(session), indent=None if options.watch else 1)
+        from torchready.report.as_json import check_result
+
+        return json.dumps(check_result(session, places_for(session)).to_json(), indent=None if options.watch else 1)
+    findings = session.all_findings()
     if options.format == "github":
         from torchready.report.as_github import render_github
 

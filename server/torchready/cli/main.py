@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
-from torchready.cli.arguments import parse_arguments
+from torchready.cli.arguments import asks_for_json, parse_arguments
 from torchready.model.commands import EDITOR_VARIABLE, for_editor
 from torchready.model.errors import UserError
 from torchready.report.terminal import harmless
@@ -38,19 +38,24 @@ def run() -> NoReturn:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     _configure_streams()
+    if arguments is None:
+        arguments = sys.argv[1:]
     try:
-        code = _run_command(parse_arguments(sys.argv[1:] if arguments is None else arguments))
+        code = _run_command(parse_arguments(arguments))
         sys.stdout.flush()
     except KeyboardInterrupt:
+        # That is how watching ends.
+        if "--watch" not in arguments:
+            _tell_program(arguments, "interrupted", "interrupted")
         return _INTERRUPTED
     except OSError as error:
-        return _stop_writing() if _is_closed_pipe(error) else _fail(str(error))
+        return _stop_writing() if _is_closed_pipe(error) else _fail(arguments, str(error))
     except UserError as error:
-        return _fail(str(error))
+        return _fail(arguments, str(error))
     except Exception as error:
         if os.environ.get("TORCHREADY_DEBUG"):
             raise
-        return _fail(f"internal error: {error!r} (set TORCHREADY_DEBUG=1 to see where)")
+        return _fail(arguments, f"internal error: {error!r} (set TORCHREADY_DEBUG=1 to see where)", "internal")
     return code
 
 
@@ -78,7 +83,7 @@ def _run_command(options: Namespace) -> int:
 
 
 def _is_read_by_programs(options: Namespace) -> bool:
-    return options.command == "machine" or getattr(options, "diff", False) or getattr(options, "format", "") == "github"
+    return options.command == "machine" or getattr(options, "diff", False) or options.format == "github"
 
 
 def _is_closed_pipe(error: OSError) -> bool:
@@ -92,8 +97,20 @@ def _stop_writing() -> int:
     return _COULD_NOT_RUN
 
 
-def _fail(message: str) -> int:
+def _fail(arguments: Sequence[str], message: str, reason: str = "failed") -> int:
     if os.environ.get(EDITOR_VARIABLE):
         message = for_editor(message)
     print(f"torchready: {harmless(message)}", file=sys.stderr)
+    _tell_program(arguments, reason, harmless(message))
     return _COULD_NOT_RUN
+
+
+def _tell_program(arguments: Sequence[str], reason: str, message: str) -> None:
+    """Print the error document, if JSON was asked for."""
+    if not asks_for_json(arguments):
+        return
+    from torchready.report.documents import render_document
+
+    # On one line, as the reports of `check --watch` are. It may be standard output itself that failed.
+    with suppress(OSError):
+        print(render_document("error", {"error": {"reason": reason, "message": message}}, indent=None), flush=True)

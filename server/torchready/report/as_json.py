@@ -1,7 +1,7 @@
-"""A check's result as JSON."""
+"""A session's check as the result that the JSON and the Python API share."""
 
-import json
 from collections.abc import Iterator
+from typing import Literal
 
 from torchready.backends.base import Device, other_device
 from torchready.backends.cuda import device_of
@@ -15,68 +15,67 @@ from torchready.model.encoding import legible
 from torchready.model.finding import Finding, Fix
 from torchready.model.urls import redacted
 from torchready.report.places import Locations, in_reading_order
+from torchready.report.results import (
+    CheckResult,
+    EnvironmentInfo,
+    FindingInfo,
+    FixInfo,
+    GpuInfo,
+    MachineInfo,
+    PredictionInfo,
+    UnjudgedInfo,
+)
 from torchready.session.session import Session
 
-SCHEMA = 1
-_LOCATION_KEYS = ("path", "line", "column", "end_line", "end_column")
 
-_JsonObject = dict[str, object]
-
-
-def render_json(session: Session, findings: list[Finding], locations: Locations, *, indent: int | None = 1) -> str:
-    result = {
-        "schema": SCHEMA,
-        "status": session.report.status,
-        "machine": _machine(session.context.target),
-        "findings": [_finding(finding, session, locations) for finding in in_reading_order(findings)],
-        "predictions": _predictions(session, locations),
-        "not_judged": [_unjudged(entry, locations) for entry in session.unjudged()],
-    }
-    if session.has_sub_environments:
-        result["environments"] = list(_environments(session, locations))
-    return json.dumps(result, indent=indent)
+def check_result(session: Session, locations: Locations) -> CheckResult:
+    findings = in_reading_order(session.all_findings())
+    return CheckResult(
+        status=session.report.status,
+        machine=machine_info(session.context.target),
+        findings=tuple(finding_info(finding, session, locations) for finding in findings),
+        predictions=tuple(dict.fromkeys(_predictions(session, locations))),
+        not_judged=tuple(unjudged_info(entry, locations) for entry in session.unjudged()),
+        environments=tuple(_environments(session, locations)) if session.has_sub_environments else (),
+    )
 
 
-def _machine(target: Target) -> _JsonObject:
-    """Describe the machine as it was judged. What is not known is null."""
-    machine = target.machine
+def machine_info(target: Target) -> MachineInfo:
     gpus = [_gpu("nvidia", device_of(gpu)._replace(name=gpu.name)) for gpu in target.gpus or ()]
     gpus += [_gpu(gpu.vendor, other_device(gpu)._replace(name=gpu.name)) for gpu in target.other_gpus]
-    return {
-        "os": target.os,
-        "arch": target.arch,
-        "gpus": gpus if gpus or target.gpus is not None else None,
-        "jetpack": machine.jetpack,
-        "os_version": machine.os_version,
-    }
+    return MachineInfo(
+        os=target.os,
+        arch=target.arch,
+        gpus=tuple(gpus) if gpus or target.gpus is not None else None,
+        jetpack=target.machine.jetpack,
+        os_version=target.machine.os_version,
+    )
 
 
-def _gpu(vendor: str, device: Device) -> _JsonObject:
-    return {"vendor": vendor, "name": legible(device.name) or None, "architecture": device.architecture}
+def _gpu(vendor: Literal["nvidia", "amd", "intel"], device: Device) -> GpuInfo:
+    return GpuInfo(vendor, legible(device.name) or None, device.architecture)
 
 
-def _finding(finding: Finding, session: Session, locations: Locations) -> _JsonObject:
-    position: _JsonObject = dict.fromkeys(_LOCATION_KEYS)
-    if finding.location:
-        location = locations.of(finding.location)
-        position = {key: getattr(location, key) for key in _LOCATION_KEYS}
-    entry = {
-        "rule": finding.rule,
-        "severity": finding.severity,
-        "message": redacted(finding.message),
-        **position,
-        "target": finding.target,
-        "fixes": [_fix(fix) for fix in session.fixes(finding)],
-    }
-    if session.has_sub_environments:
-        entry["environment"] = _environment_path(session.report_of(finding), locations)
-    return entry
+def finding_info(finding: Finding, session: Session, locations: Locations) -> FindingInfo:
+    location = locations.of(finding.location) if finding.location else None
+    return FindingInfo(
+        rule=finding.rule,
+        severity=finding.severity,
+        message=redacted(finding.message),
+        path=location.path if location else None,
+        line=location.line if location else None,
+        column=location.column if location else None,
+        end_line=location.end_line if location else None,
+        end_column=location.end_column if location else None,
+        target=finding.target,
+        fixes=tuple(map(fix_info, session.fixes(finding))),
+        environment=_environment_path(session.report_of(finding), locations) if session.has_sub_environments else None,
+    )
 
 
-def _environments(session: Session, locations: Locations) -> Iterator[_JsonObject]:
+def _environments(session: Session, locations: Locations) -> Iterator[EnvironmentInfo]:
     for folder, report in session.environment_reports().items():
-        path = _environment_path(report, locations)
-        yield {"path": path, "folder": legible(locations.shown(folder)), "status": report.status}
+        yield EnvironmentInfo(_environment_path(report, locations), legible(locations.shown(folder)), report.status)
 
 
 def _environment_path(report: Report, locations: Locations) -> str | None:
@@ -84,53 +83,51 @@ def _environment_path(report: Report, locations: Locations) -> str | None:
     return legible(locations.shown(environment.root)) if environment else None
 
 
-def _fix(fix: Fix) -> _JsonObject:
-    return {
-        "title": legible(redacted(fix.title)),
-        **({"description": legible(redacted(fix.description))} if fix.description else {}),
-        "changes_version": fix.changes_version,
-        "changes_behaviour": fix.changes_behaviour,
-        "command": None if fix.command is None else legible(redacted(fix.command)),
-    }
+def fix_info(fix: Fix) -> FixInfo:
+    return FixInfo(
+        title=legible(redacted(fix.title)),
+        changes_version=fix.changes_version,
+        changes_behaviour=fix.changes_behaviour,
+        command=None if fix.command is None else legible(redacted(fix.command)),
+        description=legible(redacted(fix.description)) or None,
+    )
 
 
-def _unjudged(entry: Unjudged, locations: Locations) -> _JsonObject:
-    path = legible(locations.shown(entry.path)) if entry.path else None
-    described: _JsonObject = {"reason": entry.reason, "path": path, "target": entry.target}
-    if entry.package:
-        described |= {"package": legible(entry.package), "detail": legible(entry.detail)}
-    if entry.environment:
-        described["environment"] = legible(entry.environment)
-    return described
+def unjudged_info(entry: Unjudged, locations: Locations) -> UnjudgedInfo:
+    return UnjudgedInfo(
+        reason=entry.reason,
+        path=legible(locations.shown(entry.path)) if entry.path else None,
+        target=entry.target,
+        package=legible(entry.package) if entry.package else None,
+        detail=legible(entry.detail) if entry.package else None,
+        environment=legible(entry.environment) if entry.environment else None,
+    )
 
 
-def _predictions(session: Session, locations: Locations) -> list[_JsonObject]:
-    """Return the build that each line gets on each machine, once however many routes share the line."""
-    unique = {}
+def _predictions(session: Session, locations: Locations) -> Iterator[PredictionInfo]:
+    """Yield the build that each line gets on each machine, once for each route that has the line."""
     reports = [partition.report for partition in session.partitions]
     on_other_targets = [other for report in reports for other in report.other_targets]
     for report in (*reports, *on_other_targets):
         for result in report.routes:
-            for prediction in _route_predictions(result, report.context.name, locations):
-                unique[tuple(prediction.values())] = prediction
-    return list(unique.values())
+            yield from _route_predictions(result, report.context.name, locations)
 
 
-def _route_predictions(result: RouteResult, target: str | None, locations: Locations) -> Iterator[_JsonObject]:
+def _route_predictions(result: RouteResult, target: str | None, locations: Locations) -> Iterator[PredictionInfo]:
     for name, requirement in result.install.requirements.items():
         if requirement.span is None:
             continue
         location = locations.of(requirement.span)
         build = result.selected[name].build if name in result.selected else None
-        yield {
-            "path": location.path,
-            "line": location.line,
-            "package": name,
-            "version": build.release if build else None,
-            "variant": _known_variant(build, result.install.matrix) if build else None,
-            "route": result.route.root.name or None,
-            "target": target,
-        }
+        yield PredictionInfo(
+            path=location.path,
+            line=location.line,
+            package=name,
+            version=build.release if build else None,
+            variant=_known_variant(build, result.install.matrix) if build else None,
+            route=result.route.root.name or None,
+            target=target,
+        )
 
 
 def _known_variant(build: Build, matrix: Matrix) -> str | None:

@@ -4,19 +4,23 @@ from difflib import get_close_matches
 
 from torchready.model.errors import UserError
 from torchready.report.table import aligned
-from torchready.rules.registry import RULES
+from torchready.rules.registry import RULES, Rule
 
 
 def rule_list() -> str:
     return "\n".join(aligned([(rule.name, rule.summary) for rule in RULES.values()]))
 
 
-def rule_page(name: str) -> str:
+def rule_named(name: str) -> Rule:
     if name not in RULES:
         similar = get_close_matches(name, RULES, n=1)
         hint = f"did you mean {similar[0]}?" if similar else "`torchready explain` lists them"
         raise UserError(f"there is no rule {name!r}; {hint}")
-    return f"# {name}\n\n{RULES[name].documentation}"
+    return RULES[name]
+
+
+def rule_page(name: str) -> str:
+    return f"# {name}\n\n{rule_named(name).documentation}"
 
 
 def rules_document() -> str:
