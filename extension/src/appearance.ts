@@ -2,8 +2,9 @@
 
 import type { Health } from "./health";
 import { OLDEST_PYTHON } from "./host/search";
+import { nextStep, type Step } from "./nextStep";
 import type { Row, Status } from "./protocol";
-import { plainLabel, plainMarkdown } from "./text";
+import { commandUri, plainLabel, plainMarkdown } from "./text";
 
 const MOST_REJECTED = 8;
 
@@ -23,8 +24,15 @@ export interface Appearance {
   readonly text: string;
   /** Markdown. */
   readonly tooltip: string;
+  /** The only commands that the tooltip's links may run. */
+  readonly commands?: readonly string[];
   readonly background?: "warning" | "error";
 }
+
+const REPORT = { command: "showReport", title: "Show Report", icon: "checklist" };
+const CHOOSE_PYTHON = { command: "chooseServerPython", title: "Choose a Python", icon: "settings", arguments: [] };
+const RESTART = { command: "restartServer", title: "Restart Server", icon: "debug-restart", arguments: [] };
+const LOG = { command: "showLog", title: "Show Log", icon: "output", arguments: [] };
 
 const STATUS_ICONS: Record<Status["status"], string> = {
   ready: "check",
@@ -51,18 +59,36 @@ export function appearance(state: StatusBarState): Appearance | undefined {
   }
   if (health.kind === "no-python") {
     const text = `torchready needs Python ${OLDEST_PYTHON}+`;
-    return { icon: "error", text, tooltip: noPythonTooltip(health.rejected), background: "error" };
+    const tooltip = withLinks(noPythonTooltip(health.rejected), [CHOOSE_PYTHON, RESTART, LOG]);
+    return { icon: "error", text, ...tooltip, background: "error" };
   }
   if (health.kind === "stopped") {
-    const tooltip = paragraphs([`The server has stopped. ${health.reason}`, "Click to restart it or to see the log."]);
-    return { icon: "error", text: "torchready: server stopped", tooltip, background: "error" };
+    const tooltip = withLinks(paragraphs([`The server has stopped. ${health.reason}`]), [RESTART, LOG]);
+    return { icon: "error", text: "torchready: server stopped", ...tooltip, background: "error" };
   }
   if (health.kind === "starting" || !status) {
     return { icon: "loading~spin", text: "torch: checking", tooltip: "Reading the project and asking the driver." };
   }
   const text = plainLabel(/torch/i.test(status.text) ? status.text : `torch: ${status.text}`);
-  const look = { icon: STATUS_ICONS[status.status], text, tooltip: report(status, state) };
+  const look = { icon: STATUS_ICONS[status.status], text, ...withLinks(report(status, state), stepsFor(status)) };
   return status.status === "problem" ? { ...look, background: "warning" } : look;
+}
+
+/** A check that failed has no rows, and so no report. */
+function stepsFor(status: Status): Step[] {
+  const next = nextStep(status);
+  const details = status.rows.length > 0 ? { ...REPORT, arguments: [status.folder] } : LOG;
+  return next && next.command !== details.command ? [next, details] : [details];
+}
+
+/** The links come last, where the pointer enters the tooltip. The first is the one to take. */
+function withLinks(markdown: string, steps: readonly Step[]): Pick<Appearance, "tooltip" | "commands"> {
+  const links = steps.map(({ command, title, icon, arguments: args }, index) => {
+    const label = index === 0 ? `**${title}**` : title;
+    return `[$(${icon}) ${label}](${commandUri(`torchready.${command}`, args)} "${title}")`;
+  });
+  const commands = steps.map((step) => `torchready.${step.command}`);
+  return { tooltip: [markdown, "---", links.join("&emsp;&emsp;")].join("\n\n"), commands };
 }
 
 function paragraphs(texts: readonly string[]): string {
@@ -90,6 +116,6 @@ function noPythonTooltip(rejected: readonly string[]): string {
       `torchready runs on Python ${OLDEST_PYTHON} or newer, and found none on PATH or among those of uv, pyenv and conda.`,
     ]),
     [...rejected.slice(0, MOST_REJECTED), ...more].map((sentence) => `- ${plainMarkdown(sentence)}`).join("\n"),
-    paragraphs(["Install one and restart the server, or click to choose one. The project can keep its own Python."]),
+    paragraphs(["Install one and restart the server, or choose one. The project can keep its own Python."]),
   ].join("\n\n");
 }

@@ -12,6 +12,16 @@ export interface Row {
   readonly text: string;
 }
 
+export interface Line {
+  readonly uri: string;
+  readonly line: number;
+  readonly character: number;
+}
+
+export type NextAction =
+  | { readonly action: "install" | "verify" | "build-steps" | "update-matrix" | "check-online" | "report" }
+  | ({ readonly action: "show-line" } & Line);
+
 export interface Status {
   readonly status: "ready" | "cpu" | "not-installed" | "problem" | "unknown" | "no-torch";
   readonly text: string;
@@ -19,5 +29,6 @@ export interface Status {
   readonly folder: string;
   readonly rows: readonly Row[];
   readonly notes: readonly string[];
+  readonly next: NextAction | null;
   readonly environment: string | null;
 }

@@ -40,9 +40,11 @@ export function showStatusBar(
       return;
     }
     item.text = `$(${look.icon}) ${look.text}`;
-    item.accessibilityInformation = { label: look.text, role: "button" };
-    // Never trusted, so that no text in it can become a command link.
-    item.tooltip = new vscode.MarkdownString(look.tooltip, true);
+    item.accessibilityInformation = { label: `${look.text}. Show torchready's actions`, role: "button" };
+    const tooltip = new vscode.MarkdownString(look.tooltip, true);
+    // Text from files is escaped, and no link could run another command than those that the tooltip offers anyway.
+    tooltip.isTrusted = { enabledCommands: look.commands ?? [] };
+    item.tooltip = tooltip;
     item.backgroundColor = look.background && new vscode.ThemeColor(`statusBarItem.${look.background}Background`);
     item.command = { command: "torchready.showActions", title: "Show Actions", arguments: [folder?.toString()] };
     item.show();

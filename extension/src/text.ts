@@ -17,3 +17,9 @@ export function plainMarkdown(text: string): string {
     .trim()
     .replace(/[!-/:-@[-`{-~]/g, "\\$&");
 }
+
+/** VS Code decodes such an address twice, and Markdown ends it at a bracket. */
+export function commandUri(command: string, args: readonly unknown[]): string {
+  const json = JSON.stringify(args).replaceAll("%", "\\u0025");
+  return `command:${command}?${encodeURIComponent(json).replaceAll("(", "%28").replaceAll(")", "%29")}`;
+}

@@ -5,7 +5,7 @@ import type { Status } from "../src/protocol";
 
 function status(kind: Status["status"], text: string): Status {
   const rows = [{ label: "Environment", verdict: "ok", text: "a|b" }] as const;
-  return { status: kind, text, folder: "file:///p", rows, notes: ["Nothing to do"], environment: null };
+  return { status: kind, text, folder: "file:///p", rows, notes: ["Nothing to do"], next: null, environment: null };
 }
 
 function look(changes: Partial<StatusBarState>) {
@@ -47,6 +47,17 @@ test("the tooltip has the rows, the notes, the environment's source and the limi
   const tooltip = look({ status: status("ready", ""), selectedBy: "someone", trusted: false })?.tooltip ?? "";
   assert.match(tooltip, /\| \$\(check\) \| \*\*Environment\*\*&emsp; \| a\\\|b \|\n\nNothing to do/);
   assert.match(tooltip, /selected by someone.*trusted/s);
+});
+
+test("the tooltip links to the next step, and allows no command that it does not offer", () => {
+  const problem = { ...status("problem", "CPU-only torch"), notes: ["[x](command:workbench.action.quit)"] };
+  const shown = look({ status: { ...problem, next: { action: "install" } } });
+  assert.deepEqual(shown?.commands, ["torchready.fixInstall", "torchready.showReport"]);
+  assert.deepEqual(shown?.tooltip.match(/(?<=\]\(command:)[\w.]+/g), shown?.commands);
+  for (const action of ["report", "workbench.action.quit", "constructor"]) {
+    const next = { action } as Status["next"];
+    assert.deepEqual(look({ status: { ...problem, next } })?.commands, ["torchready.showReport"]);
+  }
 });
 
 test("a long list of Pythons that were tried is cut short", () => {

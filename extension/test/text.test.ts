@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { plainLabel, plainMarkdown, plainMessage } from "../src/text";
+import { commandUri, plainLabel, plainMarkdown, plainMessage } from "../src/text";
 
 test("Markdown gets no links, images, markup or new blocks from a file's text", () => {
   const escaped = plainMarkdown("![a](http://b) <i>`c`</i> *d* | e\n\n# f");
@@ -15,4 +15,11 @@ test("a Windows path keeps its backslashes", () => {
 test("a label draws no icon, and a message holds no link", () => {
   assert.doesNotMatch(plainLabel("$(check) torch"), /\$\(/);
   assert.doesNotMatch(plainMessage("[here](command:anything)"), /\]\(/);
+});
+
+test("a link's arguments survive Markdown and being decoded twice", () => {
+  const args = ["file:///a%20%23(b)", { line: 1 }];
+  const query = commandUri("a.b", args).replace("command:a.b?", "");
+  assert.doesNotMatch(query, /[() "]/);
+  assert.deepEqual(JSON.parse(decodeURIComponent(decodeURIComponent(query))), args);
 });

@@ -3,6 +3,7 @@ import { plainMessage } from "../text";
 import { showActions } from "./actions";
 import { checkOnline } from "./checkOnline";
 import { chooseServerPython, selectEnvironment } from "./configure";
+import { goToProblem } from "./goToProblem";
 import { copyMachineFile, explainError, explainTerminalError, showReport } from "./readOnly";
 import { fixInstall, showBuildSteps, updateMatrix, verifyGpu } from "./runPrograms";
 import type { Services } from "./services";
@@ -32,6 +33,7 @@ const HANDLERS: Record<string, Handler> = {
   checkOnline: withServer(checkOnline),
   chooseServerPython,
   showActions,
+  goToProblem,
   restartServer: ({ server }) => server.restart(),
   showLog: ({ log }) => log.show(),
 };

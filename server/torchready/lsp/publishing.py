@@ -1,6 +1,7 @@
 """Diagnostics and status, each sent only when it differs from what the client has."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import compress
 from operator import is_not
 
@@ -12,6 +13,7 @@ from torchready.checker.report import Report
 from torchready.checker.route import RouteResult
 from torchready.formats.file_names import is_script
 from torchready.lsp.folder import Folder
+from torchready.lsp.next_step import next_action
 from torchready.lsp.options import ClientOptions
 from torchready.lsp.positions import BOM, Positions, uri_of
 from torchready.matrix.builds import Build
@@ -106,6 +108,11 @@ class Publisher:
         after_bom = path in self._uris and self._texts.get(self._uris[path], "").startswith(BOM)
         return Positions(session.document(path, finding).text, self.encoding, after_bom=after_bom)
 
+    def _location(self, session: Session, finding: Finding) -> types.Location:
+        assert finding.span is not None
+        path = finding.span.path
+        return types.Location(self.uri(path), self.positions(session, path, finding).range(finding.span))
+
     def speaks_for(self, folder: Folder, path: str) -> bool:
         """Tell whether a folder reports on a file. It leaves that to a workspace folder that is nested in it."""
         owner = self._owner(path)
@@ -124,7 +131,7 @@ class Publisher:
         published.findings, published.sent_ahead = by_id, set()
         self._render(folder, session, paths, findings)
         self._send_diagnostics(folder, checked)
-        self._send_status(published, _status(folder, session, self.options))
+        self._send_status(published, _status(folder, session, self.options, partial(self._location, session)))
         self._refresh_hints(published, session)
 
     def publish_files(self, folder: Folder, session: Session, paths: Collection[str]) -> None:
@@ -149,6 +156,7 @@ class Publisher:
             "folder": folder.uri or uri_of(folder.scope.folder),
             "rows": [],
             "notes": [detail],
+            "next": None,
             "environment": None,
             "environments": [],
         }
@@ -252,9 +260,12 @@ def _selected_builds(results: Sequence[RouteResult]) -> list[Build]:
     return [candidate.build for result in results for candidate in result.selected.values()]
 
 
-def _status(folder: Folder, session: Session, options: ClientOptions) -> dict[str, object]:
+def _status(
+    folder: Folder, session: Session, options: ClientOptions, locate: Callable[[Finding], types.Location]
+) -> dict[str, object]:
     table = [{"label": row.label, "verdict": row.verdict, "text": options.worded(row.text)} for row in rows(session)]
-    closing = [diagnosis(session), f"Next: {next_step(session)}", *folder.complaints.values()]
+    step = next_step(session)
+    closing = [diagnosis(session), f"Next: {step}", *folder.complaints.values()]
     notes = [options.worded(text) for text in closing]
     return {
         "status": session.report.status,
@@ -263,6 +274,7 @@ def _status(folder: Folder, session: Session, options: ClientOptions) -> dict[st
         "folder": folder.uri or uri_of(folder.scope.folder),
         "rows": table,
         "notes": notes,
+        "next": next_action(step, session.report.worst_problem, locate),
         "environment": path_of_environment(session.context.environment),
         "environments": [_environment(report, folder) for folder, report in session.environment_reports().items()],
     }

@@ -12,6 +12,7 @@ EDITOR_VARIABLE = "TORCHREADY_EDITOR_COMMANDS"
 # A short text, such as a row of the readiness report, marks `verify` without the program's name.
 _MARK = r"`(?:torchready (?=[a-z])|(?=verify`))([a-z -]+)`"
 _TAKES_A_PROJECT = r"`(torchready (?:install|verify|doctor|doctor --build))`"
+_ADVISED = r"`torchready (install|verify|doctor --build|matrix update|check --online)(?:`| [^-])"
 _EDITOR_TITLES = {
     "install": '"Fix Torch Install"',
     "verify": '"Verify GPU"',
@@ -27,6 +28,12 @@ _EDITOR_TITLES = {
 def commands_in(message: str) -> list[str]:
     """Return the commands that a message marks, such as "install" and "doctor --build"."""
     return re.findall(_MARK, message)
+
+
+def advised_command(message: str) -> str | None:
+    """Return the first marked command that an editor has a button for, without the project's path if it has one."""
+    mark = re.search(_ADVISED, message)
+    return mark[1] if mark else None
 
 
 def for_project(message: str, argument: str) -> str:
