@@ -57,4 +57,4 @@ async def test_the_status_bar_names_the_gpu(sandbox):
     async with editor(sandbox, env=str(sandbox.environment)) as ed:
         status = await ed.status("ready")
         assert status.text == "RX 7900 XTX"
-        assert [row.label for row in status.rows][:3] == ["GPU", "Driver", "torch"]
+        assert [row.label for row in status.rows][:3] == ["GPU", "Driver", "Python"]

@@ -48,7 +48,7 @@ def explained(sandbox, text) -> str:
 
 def test_a_cuda_torch_on_a_radeon_is_the_problem(sandbox):
     found = rows(sandbox.given("torch\n", RADEON, {"torch": "2.8.0+cu128"}))
-    assert list(found) == ["GPU", "Driver", "torch", "Python", "Environment", "Files"]
+    assert list(found) == ["GPU", "Driver", "Python", "Environment", "Files", "torch"]
     assert (found["GPU"], found["Driver"]) == ("ok RX 7900 XTX (gfx1100)", "ok amdgpu")
     assert found["torch"] == "problem 2.8.0+cu128; built for NVIDIA GPUs"
     assert shown(sandbox, "doctor").endswith("Next: Run `torchready install`.")

@@ -1,6 +1,6 @@
 """The readiness report: each part of the set-up with its verdict, then the one next step."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from torchready.backends.cpu import CPU
 from torchready.backends.registry import (
@@ -9,11 +9,12 @@ from torchready.backends.registry import (
 )
 from torchready.backends.target import Target
 from torchready.checker.environment import check_environment
+from torchready.checker.report import Report
 from torchready.checker.route import RouteResult
 from torchready.checker.status import has_unjudged_layer, is_problem, torch_status
 from torchready.model.finding import Finding
 from torchready.model.machine import Machine
-from torchready.model.note import Note, Verdict
+from torchready.model.note import Note
 from torchready.model.numbers import dotted
 from torchready.model.paths import relative
 from torchready.model.verification import Verification
@@ -28,6 +29,8 @@ from torchready.report.sub_projects import (
 )
 from torchready.report.toolchain import toolchain_rows
 from torchready.report.unjudged import not_judged
+from torchready.resolve.solve import fitting
+from torchready.rules.context import RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.registry import Category, Stage, rule_of
 from torchready.rules.symbols import describe_missing
@@ -46,23 +49,35 @@ _RUN_INSTALL = "Run `torchready install`."
 
 
 def rows(session: Session, machine: Machine | None = None) -> list[Note]:
-    """Return the report's rows. `machine` is the session's own, with more of its toolchain known."""
+    """Return the chain from the GPU to the add-ons, in which what has to change is marked as a problem.
+
+    `machine` is the session's own, with more of its toolchain known.
+    """
     target, installed = session.context.target, _installed(session)
     faults = _faults_of_environment(session)
     packages_at_fault = {finding.data.package for finding in faults if finding.data.package}
-    notes = [
+    of_machine = [
         *hardware_rows(session.context),
         *toolchain_rows(session, machine or session.context.machine, packages_at_fault),
+    ]
+    at_fault = _rows_at_fault(session, faults, has_variables=any(note.label == "Variables" for note in of_machine))
+    of_project = [
+        _python_row(target),
+        _environment_row(session),
+        *_files_rows(session, at_fault.pop("Files", None)),
         _torch_row(session, packages_at_fault),
     ]
     if installed:
-        notes += [*dependency_rows(installed, packages_at_fault), *add_on_rows(installed, packages_at_fault)]
-    notes += [_python_row(target), _environment_row(session)]
-    if route := described_route(session.report):
-        notes.append(_files_row(session, route))
-    at_fault = _rows_at_fault(session, faults)
-    marked = [note._replace(verdict="problem") if note.label in at_fault else note for note in notes]
+        of_project += [*dependency_rows(installed, packages_at_fault), *add_on_rows(installed, packages_at_fault)]
+    shown = {_link_of(note) for note in (*of_machine, *of_project)}
+    only_when_at_fault = [Note(label, "problem", at_fault[label].fact) for label in at_fault if label not in shown]
+    notes = [*of_machine, *only_when_at_fault, *of_project]
+    marked = [note._replace(verdict="problem") if _link_of(note) in at_fault else note for note in notes]
     return [*marked, *other_environment_rows(session)]
+
+
+def _link_of(note: Note) -> str:
+    return "Driver" if note.label in DRIVER_LABELS else note.label
 
 
 def _installed(session: Session) -> InstalledEnvironment | None:
@@ -147,40 +162,74 @@ def _step_to_install(session: Session) -> str:
 
 
 def _kinds_of_problem(session: Session) -> list[Finding]:
-    """Return one problem of each kind. A large project has thousands of findings, and this runs after every edit."""
-    kinds = {}
-    for finding in session.report.findings:
+    """Return one problem of each kind, the worst first. There may be thousands, and this runs after every edit."""
+    report = session.report
+    if report.worst_problem is None:
+        return []
+    kinds: dict[Hashable, Finding] = {}
+    for finding in (report.worst_problem, *report.findings):
         place = finding.topic, finding.route is None, finding.data.package, finding.target
-        kinds[finding.rule, finding.severity, place] = finding
+        kinds.setdefault((finding.rule, finding.severity, place), finding)
     return list(filter(is_problem, kinds.values()))
 
 
-def _rows_at_fault(session: Session, faults: Sequence[Finding]) -> set[str]:
-    installed = _installed(session)
-    has_torch = session.context.installed is not None
-    add_ons = add_on_names(installed) if installed else []
-    torch_is_at_fault = _is_torch_at_fault(session, faults)
-    labels = {"torch"} if torch_is_at_fault else set()
-    for finding in _kinds_of_problem(session):
-        if finding.topic == "environment" and finding.data.package in add_ons:
+def _rows_at_fault(session: Session, faults: Sequence[Finding], *, has_variables: bool) -> dict[str, Finding]:
+    """Return the labels of the rows that the user has to change, each with the worst finding that says so."""
+    at_fault: dict[str, Finding] = {}
+    for finding in (*_kinds_of_problem(session), *faults):
+        if rule_of(finding).stage is Stage.PINS and "Files" in at_fault:
+            # The installed torch is right to differ from pins that would not work.
             continue
-        if finding.target not in (None, session.context.name):
-            # The other rows describe this machine.
-            labels.add("torch" if finding.topic == "environment" else "Files")
-        elif _is_of_gpu_set_up(finding):
-            labels.update(("GPU", "Variables"))
-        elif _is_add_on_of_files(finding) or (_is_build_of_files(finding) and has_torch and not torch_is_at_fault):
-            labels.add("Files")
-        elif _is_build_of_files(finding) and rule_of(finding).report_row == "Driver" and _has_solution(session):
-            # Another build cures it, so JetPack and macOS are right as they are. A driver is worth updating.
-            labels.update(("Driver", "Files"))
-        elif row := rule_of(finding).report_row:
-            labels.update(DRIVER_LABELS if row in DRIVER_LABELS else [row])
-        elif has_torch and finding.topic != "environment":
-            labels.add("Files")
-        else:
-            labels.add("torch")
-    return labels
+        if has_variables and _is_of_gpu_set_up(finding):
+            at_fault.setdefault("Variables", finding)
+        elif label := _row_to_change(finding, session):
+            at_fault.setdefault(label, finding)
+    return at_fault
+
+
+def _row_to_change(finding: Finding, session: Session) -> str | None:
+    """Return the row whose change cures a problem. None for an add-on, which marks its own."""
+    rule = rule_of(finding)
+    if finding.target not in (None, session.context.name):
+        # The other rows describe this machine.
+        return "torch" if finding.topic == "environment" else "Files"
+    if finding.topic == "machine" or rule.category is Category.MACHINE or rule.stage is Stage.TOOLKIT:
+        return rule.report_row or "GPU"
+    if finding.route is None:
+        return _row_of_environment(finding, session)
+    result = _result_of(finding, session.report)
+    if result and result.install.requirements and rule.category is Category.BUILD:
+        return _row_beyond_builds(finding, result.install) or "Files"
+    return "Files"
+
+
+def _row_of_environment(finding: Finding, session: Session) -> str | None:
+    rule, installed, package = rule_of(finding), _installed(session), finding.data.package
+    if installed is None or installed.stack is None:
+        return "Environment"
+    if package in add_on_names(installed):
+        return None
+    if rule.category is Category.BUILD:
+        return _row_beyond_builds(finding, installed) or "torch"
+    is_of_other_package = package is not None and package not in installed.stack.packages
+    return rule.report_row or ("Environment" if is_of_other_package else "torch")
+
+
+def _result_of(finding: Finding, report: Report) -> RouteResult | None:
+    routes = report.project.routes_using(finding.span.path) if finding.span else report.project.routes
+    return next(iter(report.results_of(route for route in routes if route.key == finding.route)), None)
+
+
+def _row_beyond_builds(finding: Finding, context: RuleContext) -> str | None:
+    """Return the part of the machine that a build does not fit, if no other build would cure that."""
+    row = rule_of(finding).report_row
+    if row == "System" and context.target.glibc == "musl":
+        # Some wheels install there, but none loads.
+        return row
+    if row is None or context.solution:
+        return None
+    # Where a package forces a torch that is too old for the GPU, it is the package that has to go.
+    return None if row == "GPU" and any(fitting(context.target, context.matrix)) else row
 
 
 def _faults_of_environment(session: Session) -> list[Finding]:
@@ -201,18 +250,9 @@ def _is_build_of_files(finding: Finding) -> bool:
     return finding.route is not None and rule_of(finding).category is Category.BUILD
 
 
-def _has_solution(session: Session) -> bool:
-    route = described_route(session.report)
-    return route is not None and bool(route.install.requirements) and route.install.solution is not None
-
-
 def _is_of_gpu_set_up(finding: Finding) -> bool:
     """Tell whether a finding is about how the machine offers its GPU, so that no other build would help."""
     return finding.topic == "machine" and rule_of(finding).report_row == "GPU"
-
-
-def _is_add_on_of_files(finding: Finding) -> bool:
-    return finding.route is not None and rule_of(finding).stage is Stage.ADD_ONS
 
 
 def _is_torch_at_fault(session: Session, faults: Sequence[Finding]) -> bool:
@@ -241,7 +281,8 @@ def _torch_row(session: Session, at_fault: Collection[str]) -> Note:
     versions = [str(package).removeprefix("torch ") for name, package in stack.packages.items() if name not in add_ons]
     text = "; ".join([", ".join(versions), *_facts_of_torch(installed)])
     leaves_gpu_unused = stack.torch.backend is CPU and required_backend(session.context.target) and not at_fault
-    if "torch" in at_fault or (status == "problem" and (leaves_gpu_unused or import_will_fail(installed))):
+    fails = import_will_fail(installed) or (installed.verification and not installed.verification.passed)
+    if "torch" in at_fault or (status == "problem" and (leaves_gpu_unused or fails)):
         return Note("torch", "problem", text)
     is_unknown = status == "unknown" and torch_status(stack, session.report.context) == "unknown"
     is_unknown = is_unknown or has_unjudged_layer(installed)
@@ -299,19 +340,31 @@ def _environment_row(session: Session) -> Note:
     return Note("Environment", "ok", f"{path} ({_ENVIRONMENT_KINDS[environment.kind]})")
 
 
+def _files_rows(session: Session, fault: Finding | None) -> Iterator[Note]:
+    """Yield the row on the route that has to change, or else on the one that the report describes."""
+    result = _result_of(fault, session.report) if fault else described_route(session.report)
+    if fault and not (result and _is_judged(result)):
+        place = f"{relative(fault.span.path, session.folder)}: " if fault.span else ""
+        yield Note("Files", "problem", place + rule_of(fault).status_text)
+    elif result:
+        note = _files_row(session, result)
+        yield note._replace(verdict="problem") if fault else note
+
+
+def _is_judged(result: RouteResult) -> bool:
+    return "torch" in result.selected or result.install.prediction.failure is not None
+
+
 def _files_row(session: Session, result: RouteResult) -> Note:
     name, torch = relative(result.route.path, session.folder), result.install.torch
-    verdict: Verdict
     if "torch" in result.selected and torch:
-        # A fault of the machine's toolkit has a row of its own.
-        faults = [finding for finding in result.findings if finding.fails and not _is_of_gpu_set_up(finding)]
+        # A fault of the machine or of its toolkit has a row of its own.
+        faults = [finding for finding in result.findings if finding.fails and finding.topic != "machine"]
         if all(rule_of(finding).stage is Stage.TOOLKIT for finding in faults):
             return Note("Files", "ok", f"{name} installs {torch}")
-        verdict = "-" if session.context.installed else "problem"
-        return Note("Files", verdict, f"{name} installs {torch}, which would not work as it stands")
+        return Note("Files", "-", f"{name} installs {torch}, which would not work as it stands")
     if result.install.prediction.failure:
-        verdict = "problem" if session.report.status == "problem" else "-"
-        return Note("Files", verdict, f"{name} cannot be installed afresh")
+        return Note("Files", "-", f"{name} cannot be installed afresh")
     unknown = result.install.prediction.unknown
     reason = f": {unknown.reason}" if unknown else ""
     return Note("Files", "unknown", f"what {name} installs is not known{reason}")

@@ -69,7 +69,7 @@ class Category(Enum):
     """The finding is only a notice."""
 
 
-ReportRow = Literal["GPU", "Driver", "Access", "Toolkit", "Compiler", "torch", "Python", "Environment"]
+ReportRow = Literal["GPU", "Driver", "Access", "Toolkit", "Compiler", "Library path", "System", "Python", "Environment"]
 
 
 class Rule(NamedTuple):
@@ -81,7 +81,7 @@ class Rule(NamedTuple):
     headline: str | None = None
     """The editor's status text while this is the worst problem. None for the rule's name in words."""
     report_row: ReportRow | None = None
-    """The row of `doctor` that a failure marks. None for the row of the files or of torch, whichever has the fault."""
+    """The row of `doctor` that a failure marks where no change to the files, or other build of torch, would cure it."""
     install_cures: bool = False
     """`doctor` advises `torchready install` for a fault of the files, in place of the finding's own advice."""
     install_edits: bool = False
@@ -194,7 +194,7 @@ _TABLE = (
         Category.BUILD,
         stops_install=True,
         headline=_WILL_NOT_INSTALL,
-        report_row="Environment",
+        report_row="System",
         install_cures=True,
         install_edits=True,
     ),
@@ -299,7 +299,6 @@ _TABLE = (
         Stage.PINS,
         Category.ENVIRONMENT,
         headline="torch differs from the pins",
-        report_row="Environment",
         install_cures=True,
     ),
     Rule(
@@ -351,7 +350,7 @@ _TABLE = (
         Stage.DEPENDENCIES,
         Category.MACHINE,
         headline="GPU libraries hidden",
-        report_row="torch",
+        report_row="Library path",
         disproved_by="start",
     ),
     Rule("toolkit-missing", Stage.TOOLKIT, Category.PACKAGE, headline="No CUDA toolkit", report_row="Toolkit"),
