@@ -17,7 +17,7 @@ from torchready.system.python.environment import read_environment
 @pytest.mark.parametrize("maker", ["venv", "uv"])
 def test_a_cpu_build_is_replaced_with_its_companion_and_the_file_is_edited(shop, maker):
     shop.with_cpu_torch(maker).sandbox.given(f"torch=={TORCH}\n")
-    done = shop.install(answers="\n\n")
+    done = shop.install(answers="\n")
     assert done.returncode == 0, done.stdout + done.stderr
     assert shop.holds() == CUDA
     assert f"Remove   torch {TORCH}+cpu" in done.stdout
@@ -33,7 +33,7 @@ def test_a_cpu_build_is_replaced_with_its_companion_and_the_file_is_edited(shop,
 def test_nothing_changes_without_a_yes_or_after_a_failed_download(shop):
     shop.with_cpu_torch().sandbox.given(f"torch=={TORCH}\n")
     assert shop.install("--dry-run").returncode == 0
-    assert shop.install(answers="n\n").returncode == 1
+    assert shop.install(answers="n\n").returncode == 0
     assert "--yes" in shop.install().stderr
     shop.index.cut_off(f"torchvision-{VISION}+cu126-py3-none-any.whl")
     assert shop.install("--yes").returncode == 2
@@ -160,7 +160,7 @@ def plan_of(sandbox, files, on, installed, requires=()):
 def test_what_is_installed_is_what_the_edit_writes(sandbox):
     installed = {"torch": "2.5.1+cu124", "xformers": "0.0.28.post3"}
     plan = plan_of(sandbox, "torch==2.5.1\nxformers==0.0.28.post3\n", BLACKWELL, installed)
-    written = [line[1:] for line in plan if line.startswith(("+torch==", "+xformers=="))]
+    written = [line[2:] for line in plan if line.startswith(("+ torch==", "+ xformers=="))]
     assert len(written) == 2
     assert [line.split()[1].partition("+")[0] for line in plan if line.startswith("Install")] == written
 

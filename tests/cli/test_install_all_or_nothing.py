@@ -130,7 +130,7 @@ def test_a_kill_in_the_swap_is_undone_with_its_edits_by_the_next_run(shop, tool)
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_SWAP], cwd=shop.sandbox.folder, env=shop.environ)
     assert killed.returncode == -signal.SIGKILL
     assert "cu126" in shop.sandbox.text("requirements.txt" if tool == "pip" else "uv.lock")
-    assert (shop.install(answers="n\n").returncode, state(shop)) == (1, before)
+    assert (shop.install(answers="n\n").returncode, state(shop)) == (0, before)
     succeeds(shop)
 
 

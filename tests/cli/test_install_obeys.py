@@ -178,7 +178,7 @@ def test_a_package_that_the_change_breaks_is_named_and_asked_about(shop, maker):
     before = needing_sympy_2(shop, maker).versions()
     shop.sandbox.given(f"{PIN}\n")
     done = shop.install(answers="y\nn\n")
-    assert (done.returncode, shop.versions()) == (1, before)
+    assert (done.returncode, shop.versions()) == (0, before)
     assert "mylib 1.0 needs sympy<2 and gets 2.0" in done.stdout
 
 

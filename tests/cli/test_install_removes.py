@@ -41,7 +41,7 @@ def with_old_torchtext(shop, tool):
 
 @pytest.mark.parametrize(
     ("tool", "flags", "answers", "stays"),
-    [("pip", ["--yes"], "", True), ("pip", [], "\n\n\n", True), ("pip", [], "\n\ny\n", False)],
+    [("pip", ["--yes"], "", True), ("pip", [], "\n", True), ("pip", [], "r\n", False)],
     ids=["yes", "enter", "agreed"],
 )
 def test_a_companion_without_a_release_goes_only_if_it_is_given_up_by_name(shop, tool, flags, answers, stays):

@@ -110,7 +110,7 @@ def test_several_faults_are_mended_by_one_plan(shop, maker):
 
     output = install(shop)
 
-    assert "More needs" not in output
+    assert "One more repair" not in output
     assert "Remove nvidia-nccl-cu12 2.12, which installs the same files as nvidia-nccl-cu13" in output
     assert "onnxruntime is required by whisper" in output
     assert downloaded(shop) == {"nvidia_cudnn_cu13-9.13", "nvidia_nccl_cu13-2.13", "onnxruntime_gpu-1.32.0"}
@@ -152,7 +152,7 @@ def test_another_torch_takes_the_damaged_and_overwritten_libraries_away_and_name
     shop.with_venv("uv", *HEALTHY, "fastops").with_old_driver()
     (site_packages(shop.venv) / "nvidia/nccl/lib/libnccl.so.2").unlink()
 
-    plan, _, further_plan = install(shop, status=1).partition("More needs to be mended")
+    plan, _, further_plan = install(shop, status=1).partition("One more repair is needed")
 
     assert "Remove nvidia-nccl-cu13 2.13, which is damaged" in plan
     assert "Note fastops 1.0 was compiled for the old torch" in plan
@@ -307,7 +307,7 @@ def test_a_build_that_cannot_be_had_again_is_not_replaced(sandbox, version, orig
 
 def test_a_build_from_source_that_does_not_fit_is_replaced_only_with_a_warning(sandbox):
     sandbox.given("torch\n", on=LINUX, installed={"torch": "2.9.0a0+git1a2b3c", "numpy": "2.0.0"})
-    assert "may not be had again" in sandbox.run("install", "--dry-run").out
+    assert "may not be able to get it back" in sandbox.run("install", "--dry-run").out
 
 
 def test_a_wheel_file_that_is_still_there_is_used_again(sandbox):

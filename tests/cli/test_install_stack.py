@@ -139,7 +139,7 @@ def test_a_companion_that_the_project_does_not_list_follows_a_sync(shop, tool):
 
 
 @really_installs
-@pytest.mark.parametrize(("answers", "stays"), [("\n\n", True), ("\ny\n", False)], ids=["enter", "agreed"])
+@pytest.mark.parametrize(("answers", "stays"), [("\n", True), ("r\n", False)], ids=["enter", "agreed"])
 def test_a_sync_asks_about_a_companion_without_a_release(shop, answers, stays):
     with_old_torchtext(shop, "uv")
     done = shop.install(answers=answers)
@@ -170,13 +170,13 @@ def test_a_sync_fetches_a_listed_add_on_again_for_the_new_torch(sandbox):
 
 def test_the_library_that_the_edit_adds_for_a_runtime_comes_along(sandbox):
     plan = plan_of(sandbox, "torch==2.14.1\nfaster-whisper\n", LINUX, {})
-    [added] = [line[1:].partition("; ")[0].split()[0] for line in plan if line.startswith("+nvidia-")]
+    [added] = [line[2:].partition("; ")[0].split()[0] for line in plan if line.startswith("+ nvidia-")]
     assert added in installs(plan)
 
 
 def test_the_plan_has_the_edit_and_the_wheel_that_fix_writes_for_an_add_on(sandbox):
     plan = plan_of(sandbox, "torch\nflash-attn\n", LINUX, {})
     written = sandbox.fix("--change-versions").text().splitlines()
-    assert [line[1:] for line in plan if line.startswith("+") and not line.startswith("+++")] == written
+    assert [line[2:] for line in plan if line.startswith("+ ")] == written
     [wheel] = [line.split()[3] for line in plan if line.startswith("Install flash-attn @")]
     assert wheel in sandbox.text()

@@ -65,8 +65,12 @@ def test_a_bad_item_is_refused_before_anything_runs(environment, bad_request):
     assert out.getvalue() == ""
 
 
-def test_the_plan_has_one_command_and_no_address(environment):
+def test_the_plan_has_a_command_to_type_and_the_one_that_runs_has_no_address(environment, caplog):
     request = InstallRequest(("Torch == 2.5.1+cu124", "numpy<2"), ("http://me:hunter2@127.0.0.1/whl/cu124/torch/",))
-    command = install_command(environment, request, {})
-    assert command.startswith(f"{environment.interpreter} ")
-    assert " install --prefix " in command and "127.0.0.1" not in command
+    with caplog.at_level("DEBUG", "torchready"):
+        shown = install_command(environment, request, {})
+    assert shown.startswith("pip install torch==2.5.1+cu124 ")
+    assert "http://***@127.0.0.1/whl/cu124/torch/" in shown
+    [exact] = caplog.messages
+    assert environment.interpreter in exact
+    assert " install --prefix " in exact and "127.0.0.1" not in exact

@@ -86,6 +86,6 @@ def test_a_cpu_build_outlives_two_failures_and_is_then_replaced(wine, with_cpu_t
 
 def test_the_answer_is_typed_at_a_console(project, index, code_page):
     code, drawn = in_console(project.given(PINNED), "install", answers=("[Y/n]", "n"), code_page=code_page)
-    assert code == 1
+    assert code == 0
     assert "Nothing was changed." in plain(drawn)
     assert not project.venv.exists() and index.requests == []

@@ -11,7 +11,7 @@ from torchready.actions._output import say
 from torchready.actions.install.diagnosis import standing_findings
 from torchready.actions.install.outcome import Losses, after_install, faults_left
 from torchready.backends.target import Target
-from torchready.cli.install_steps import print_section
+from torchready.cli.install_display import print_list
 from torchready.cli.opening import open_session
 from torchready.cli.verify import run_verification
 from torchready.model.machine import Machine
@@ -41,8 +41,8 @@ class ClosingTest:
         self._machine = session.base_context.machine
         self.verification = run_verification(session)
 
-    def print_outcome(self, session: Session, obstacles: Mapping[str, str], losses: Losses) -> int:
-        """Say what is left for the user to do, and return the exit status. `session` was opened after the test."""
+    def print_outcome(self, session: Session, obstacles: Mapping[str, str], losses: Losses) -> list[str]:
+        """Say what is left for the user to do, and return that. `session` was opened after the test."""
         installed, context, verification = session.report.environment, session.context, self.verification
         findings = standing_findings(installed, context) if installed else []
         faults = [*faults_left(findings, obstacles), *losses.messages(context.environment, findings)]
@@ -51,15 +51,17 @@ class ClosingTest:
         if self._untested:
             machines = listed(self._untested)
             print(harmless(f"The GPU of {machines} cannot be tested from here. Run `torchready verify` there."))
+        next_steps = []
         if faults:
-            print_section("\nLeft to do", faults)
+            print_list("\nLeft to do", faults)
         if not verification.is_all_well and not (faults and advised_install):
             say(sys.stdout, f"Next: {reworded.first_step}")
+            next_steps.append(reworded.first_step)
         if advised_install and not faults and context.environment and context.verification:
             # `check` and `doctor` repeat the stored advice.
             with suppress(OSError):
                 remember(context.environment, self._machine, os.environ, reworded)
-        return int(bool(faults) or not verification.is_all_well)
+        return [*faults, *next_steps]
 
 
 def _lacks_gpu_of(described: Target, here: Machine) -> bool:

@@ -5,52 +5,41 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping
 
+from torchready.actions import progress
+from torchready.actions.install.consent import is_covered_by
 from torchready.actions.install.hashes import find_altered, suspects_of_failed_test
 from torchready.actions.install.outcome import Losses, faults_left
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.planning import has_wrong_torch, make_plan, plan_further_repairs
-from torchready.actions.install.wording import plan_lines
 from torchready.actions.transaction.execute import recover
 from torchready.actions.transaction.project_tools import existing_environment
 from torchready.cli.choosing import open_chosen_project
 from torchready.cli.closing_verify import ClosingTest
-from torchready.cli.install_steps import (
-    Declined,
-    PlanOutdated,
-    apply_plan,
-    ask_about_stranded,
-    confirm,
-    print_section,
-    replace_add_on,
-)
-from torchready.cli.opening import open_session, places_for, terminal
+from torchready.cli.install_display import print_edits, print_list, print_paragraph, print_plan
+from torchready.cli.install_outcome import InstallOutcome, InstallRecord
+from torchready.cli.install_question import Declined, agreed_plan
+from torchready.cli.install_steps import PlanOutdated, apply_plan, replace_add_on
+from torchready.cli.opening import open_session, places_for
 from torchready.cli.verify import refuse_another_machine
 from torchready.model.commands import EDITOR_VARIABLE
 from torchready.model.errors import UserError
 from torchready.model.finding import Repair
-from torchready.report.diff import render_diff
 from torchready.report.terminal import harmless
 from torchready.resolve.context import CheckContext
 from torchready.session.session import Session
 
 
 def run(options: Namespace) -> int:
-    session = _recovered(open_chosen_project(options), options)
-    command = _InstallCommand(options, session.base_context)
-    try:
-        return command.run(session)
-    except Declined:
-        print("Nothing more was changed." if command.has_changed else "Nothing was changed.")
-        return 1
+    return _InstallCommand(options).run().exit_status
 
 
 class _InstallCommand:
     """One run of the command: the plan, then the repairs that only its outcome shows, then the test."""
 
-    def __init__(self, options: Namespace, machine: CheckContext) -> None:
-        self.has_changed = False
+    def __init__(self, options: Namespace) -> None:
         self._options = options
-        self._machine = machine
+        self._machine: CheckContext | None = None
+        self._done = InstallRecord()
         # An editor names whichever interpreter is selected, which is no request to change a shared one.
         self._was_named = bool(options.env) and not os.environ.get(EDITOR_VARIABLE)
         self._has_planned_again = False
@@ -61,19 +50,35 @@ class _InstallCommand:
         self._compared: set[str] = set()
         """The packages whose files have been compared with their hashes."""
 
-    def run(self, session: Session) -> int:
+    def run(self) -> InstallOutcome:
+        try:
+            session = _recovered(open_chosen_project(self._options), self._options)
+            self._machine = session.base_context
+            return self._plan_and_install(session)
+        except Declined:
+            progress.declined()
+            outcome = self._done.declined()
+        except KeyboardInterrupt:
+            # The terminal has echoed ^C, or the question's line is still open.
+            print()
+            outcome = self._done.interrupted()
+        print_paragraph(outcome.message)
+        return outcome
+
+    def _plan_and_install(self, session: Session) -> InstallOutcome:
         plan = make_plan(session, self._compare_suspects(session.context), environment_was_named=self._was_named)
         if tools_own := self._open_tools_environment(plan):
-            return self.run(tools_own)
+            return self._plan_and_install(tools_own)
+        self._done.plans.append(plan)
         _print_plan(plan, session, is_dry_run=self._options.dry_run)
         if self._options.dry_run:
-            return 0
+            return InstallOutcome("planned")
         if plan.refusal:
             raise UserError(plan.refusal)
         try:
-            self._confirm_and_carry_out(plan, session)
+            self._carry_out(agreed_plan(plan, self._options), session)
         except PlanOutdated:
-            return self.run(self._reopen())
+            return self._plan_and_install(self._reopen())
         if not plan.is_empty:
             self._repair_further({})
         return self._conclude()
@@ -97,7 +102,7 @@ class _InstallCommand:
         suspects = [name for name in suspects_of_failed_test(context) if name not in self._compared]
         if not suspects:
             return {}
-        print("As the test failed, the installed files are compared with their hashes.", flush=True)
+        print("The last test failed, so the installed files are being checked for damage.", flush=True)
         self._compared.update(suspects)
         return find_altered(context, suspects, os.environ)
 
@@ -108,32 +113,34 @@ class _InstallCommand:
         self._obstacles |= plan.diagnosis.obstacles
         if plan.is_empty:
             return False
-        print_section("\nMore needs to be mended", plan_lines(plan, session.folder, os.environ))
+        print()
+        print_paragraph("One more repair is needed.")
+        print_plan(plan, session)
+        is_covered = is_covered_by(plan, self._done.carried_out)
+        self._done.plans.append(plan)
         self._tried.update(plan.diagnosis.repairs)
-        self._confirm_and_carry_out(plan, session)
+        self._carry_out(plan if is_covered else agreed_plan(plan, self._options), session)
         self._repair_further({})
         return True
 
-    def _confirm_and_carry_out(self, plan: InstallPlan, session: Session) -> None:
-        changes = confirm(plan, self._options)
-        plan = ask_about_stranded(plan, self._options)
+    def _carry_out(self, plan: InstallPlan, session: Session) -> None:
         self._losses.note(plan)
-        apply_plan(plan, changes, self._options)
-        self.has_changed |= plan.has_transaction or bool(changes)
-        for change in changes:
-            print(harmless(f"Edited {places_for(session).shown(change.path)}."))
+        apply_plan(plan, self._options)
+        self._done.note(plan, self._options.env)
+        for path in plan.edits.after:
+            print(harmless(f"Edited {places_for(session).shown(path)}."))
         if plan.new_venv:
             print(harmless(f"From now on, run the project with the Python in {plan.new_venv.path}."))
         self._obstacles |= plan.diagnosis.obstacles
         for search in plan.searches:
             self._tried.add(Repair(replace=(search.name,)))
             if replace_add_on(search, plan, self._reopen().context, self._options):
-                self.has_changed = True
+                self._done.has_changed_packages = True
             else:
                 self._obstacles[search.name] = search.otherwise
                 self._losses.note_failure(search)
 
-    def _conclude(self) -> int:
+    def _conclude(self) -> InstallOutcome:
         """Run the test, mend what its failure brings to light, and end with what is left for the user to do."""
         print()
         test = ClosingTest(self._reopen(), self._options)
@@ -141,12 +148,12 @@ class _InstallCommand:
         if not test.verification.passed and not self._has_planned_again and has_wrong_torch(session):
             self._has_planned_again = True
             print("\nThe test shows that this build of torch does not fit.")
-            return self.run(session)
+            return self._plan_and_install(session)
         if not test.verification.is_all_well:
             altered = self._compare_suspects(session.context._replace(verification=test.verification))
             if self._repair_further(altered):
                 return self._conclude()
-        return test.print_outcome(session, self._obstacles, self._losses)
+        return self._done.finished(test.verification, test.print_outcome(session, self._obstacles, self._losses))
 
 
 def _recovered(session: Session, options: Namespace) -> Session:
@@ -161,14 +168,12 @@ def _recovered(session: Session, options: Namespace) -> Session:
 
 
 def _print_plan(plan: InstallPlan, session: Session, *, is_dry_run: bool) -> None:
-    if plan.edits.applied:
-        print("As they stand, the files would bring the fault back. This edit prevents that:\n")
-        print(render_diff(plan.edits, places_for(session), terminal()), end="\n\n")
-    if not plan.is_empty:
-        print_section("Plan", plan_lines(plan, session.folder, os.environ))
-        return
-    faults = list(faults_left(plan.diagnosis.findings, plan.diagnosis.obstacles))
-    print("Nothing can be installed that would help." if faults else "Nothing needs to be installed.")
-    # Any other run ends with these.
-    if faults and is_dry_run:
-        print_section("\nLeft to do", faults)
+    if plan.is_empty:
+        faults = list(faults_left(plan.diagnosis.findings, plan.diagnosis.obstacles))
+        print("Nothing can be installed that would help." if faults else "Nothing needs to be installed.")
+        # Any other run ends with these.
+        if faults and is_dry_run:
+            print_list("\nLeft to do", faults)
+    else:
+        print_plan(plan, session)
+    print_edits(plan, session)

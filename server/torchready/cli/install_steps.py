@@ -1,64 +1,38 @@
-"""The steps of `install` that ask the user and change something."""
+"""The steps of `install` that change something."""
 
 import os
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from torchready.actions.install.add_ons import WheelSearch, WillNotLoad, find_wheel
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.project_options import with_normalized_mirror
 from torchready.actions.install.review import Review
-from torchready.actions.install.wording import installed_name
 from torchready.actions.transaction.execute import StagedChange, carry_out, is_unfinished, recover
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.project_tools import managed_environment
 from torchready.actions.transaction.pythons import create_venv
+from torchready.cli.install_display import print_rows
+from torchready.cli.install_question import confirm
 from torchready.cli.opening import terminal
 from torchready.model.encoding import encode
 from torchready.model.environment import Environment
-from torchready.model.errors import UserError
 from torchready.model.paths import parent
 from torchready.report.terminal import harmless
 from torchready.resolve.context import CheckContext
 from torchready.system.workspace.writing import Change, write_changes
 
 
-class Declined(Exception):
-    """The user has answered no."""
-
-
 class PlanOutdated(Exception):
     """A killed install has been undone, so the plan is for packages that are gone."""
 
 
-def print_section(heading: str, lines: Iterable[str]) -> None:
-    screen = terminal()
-    indented = [f"  {screen.worded(harmless(line))}" for line in lines]
-    print(screen.paint(heading, "strong"), *indented, sep="\n", flush=True)
-
-
-def confirm(plan: InstallPlan, options: Namespace) -> list[Change]:
-    """Ask whether to go ahead, and return the changes to the project's files that the user agrees to."""
+def apply_plan(plan: InstallPlan, options: Namespace) -> None:
     edits = plan.edits
-    question = "Edit and install?" if plan.sync and edits.applied else "Install?"
-    if not plan.is_empty and not _agrees(question, options):
-        raise Declined
-    if not edits.applied or (plan.sync is None and not _agrees("Edit the files too?", options)):
-        return []
-    return [Change(path, encode(edits.before[path]), encode(document)) for path, document in edits.after.items()]
-
-
-def ask_about_stranded(plan: InstallPlan, options: Namespace) -> InstallPlan:
-    """Add the removal of each package that the user gives up by name. Neither --yes nor Enter does that."""
-    if options.yes:
-        return plan
-    return plan.giving_up([name for name in plan.stranded if _insists(f"Remove {installed_name(name, plan)}?")])
-
-
-def apply_plan(plan: InstallPlan, changes: list[Change], options: Namespace) -> None:
+    changes = [Change(path, encode(edits.before[path]), encode(document)) for path, document in edits.after.items()]
     if not plan.has_transaction:
         write_changes(changes)
         return
@@ -102,9 +76,10 @@ def replace_add_on(search: WheelSearch, plan: InstallPlan, context: CheckContext
 
 def _show_and_confirm(review: Review, options: Namespace) -> None:
     if lines := list(review.change_lines()):
-        print_section("\nChanges to installed packages", lines)
-    if review.breaks_more_than_planned() and not _agrees("Go on?", options):
-        raise Declined
+        print(terminal().paint("\nChanges to installed packages", "strong"))
+        print_rows(lines)
+    if review.breaks_more_than_planned():
+        confirm("That may break a package which the plan did not name. Go on?", options)
 
 
 @contextmanager
@@ -135,19 +110,3 @@ def _environment_for(plan: InstallPlan) -> Iterator[Environment]:
             if folder_existed:
                 os.makedirs(path, exist_ok=True)
         raise
-
-
-def _agrees(question: str, options: Namespace) -> bool:
-    if options.yes:
-        return True
-    try:
-        return input(f"\n{question} [Y/n] ").strip().lower() in ("", "y", "yes")
-    except EOFError:
-        raise UserError("there is nobody to ask; pass --yes to go ahead, or --dry-run to see the plan") from None
-
-
-def _insists(question: str) -> bool:
-    try:
-        return input(harmless(f"{question} [y/N] ")).strip().lower() in ("y", "yes")
-    except EOFError:
-        return False

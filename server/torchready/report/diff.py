@@ -31,6 +31,21 @@ def render_diff(fixed: Fixed, locations: Locations, terminal: Terminal) -> str:
     return "\n".join(shown)
 
 
+def render_changed_lines(fixed: Fixed, locations: Locations, terminal: Terminal) -> str:
+    """Render the edits in few lines, to stand above a question: no headers, and one unchanged line on each side."""
+    lines = []
+    for path in fixed.after:
+        if len(fixed.after) > 1:
+            lines.append(f"{locations.shown(path)}:")
+        # The first three lines name the file and the first hunk.
+        diff = list(unified_diff(_lines(fixed.before[path]), _lines(fixed.after[path]), n=1))[3:]
+        lines += ["  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in diff]
+    shown = [_painted(harmless(line.rstrip("\r\n").replace(_BYTE_ORDER_MARK, "")), terminal) for line in lines]
+    if _hides_secrets(lines):
+        shown.append(_ABOUT_SECRETS)
+    return "\n".join(f"  {line}" for line in shown)
+
+
 def render_patch(fixed: Fixed, locations: Locations) -> bytes:
     """Render the edits for `patch` and `git apply`, in the files' own encodings and line ends."""
     patch = []

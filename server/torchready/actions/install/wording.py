@@ -9,9 +9,8 @@ from torchready.actions.install.project_options import MIRROR_VARIABLES, project
 from torchready.actions.install.targets import machines_planned_for
 from torchready.actions.transaction.inspection import install_command
 from torchready.actions.transaction.install_request import InstallRequest
-from torchready.actions.transaction.programs import command_line
-from torchready.backends.cpu import CPU
-from torchready.backends.registry import backend_of, required_backend
+from torchready.actions.transaction.pythons import venv_line
+from torchready.actions.transaction.shown_commands import install_line, short_line
 from torchready.checker.route import RouteResult
 from torchready.model.contents import Contents
 from torchready.model.numbers import dotted
@@ -20,52 +19,51 @@ from torchready.model.urls import host_and_path
 from torchready.resolve.stack import package_of
 from torchready.rules.messages import listed
 
+LABEL_WIDTH = len("Install  ")
+
 
 def plan_lines(plan: InstallPlan, folder: str, environ: Mapping[str, str]) -> Iterator[str]:
-    """Yield the plan's lines. What is removed and installed stands near the end, next to the question."""
-    yield from _command_lines(plan, environ)
+    """Yield the plan's rows, each a label and a text. The notes stand last, next to the question."""
     yield from _environment_lines(plan, folder)
     yield from _package_lines(plan)
     yield from _source_lines(plan)
+    yield from (f"Note     {note}" for note in notes_of(plan, environ))
+
+
+def notes_of(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[str]:
     vendor = plan.context.matrix.indexes.vendor_index_of(plan.builds["torch"]) if "torch" in plan.builds else None
-    for host in _other_hosts(plan, environ):
+    for host in other_hosts(plan, environ):
         if vendor and host in vendor.hosts:
-            yield f"Note     {host} is not PyTorch's own host. It has the builds for this GPU."
+            yield f"{host} is not PyTorch's own host. It has the builds for this GPU."
         else:
-            yield f"Note     {host} is not PyTorch's own host. Go on only if you trust it."
-    target = plan.context.target
-    if plan.route and plan.route.install.asks_for_cpu and _takes_cpu_build(plan) and required_backend(target):
-        yield f"Note     The files ask for the CPU build, so your {target.gpu_names} will go unused."
+            yield f"{host} is not PyTorch's own host. Go on only if you trust it."
     stack = plan.context.installed
     if stack and not stack.torch.official and "torch" in plan.changed:
-        yield f"Note     {stack.torch} is a nightly or was built from source, and may not be had again."
-    obstacles = [text for name, text in plan.diagnosis.obstacles.items() if name not in plan.stranded]
-    for note in (*plan.notes, *_comeback_notes(plan), *obstacles):
-        yield f"Note     {note}"
+        yield f"{stack.torch} is a nightly or was built from source, so you may not be able to get it back."
+    yield from plan.notes
+    yield from _comeback_notes(plan)
+    yield from (text for name, text in plan.diagnosis.obstacles.items() if name not in plan.stranded)
 
 
-def _takes_cpu_build(plan: InstallPlan) -> bool:
-    torch = plan.builds.get("torch")
-    return torch is not None and "torch" in plan.changed and backend_of(torch.variant) is CPU
-
-
-def _command_lines(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[str]:
-    environment = plan.context.environment
-    if plan.sync:
-        yield f"Run      {command_line(plan.sync.lock_command)}"
-        yield f"Run      {command_line(plan.sync.install_command)}"
-    elif environment and (command := install_command(environment, plan.request, environ)):
-        yield f"Run      {command}"
-    if environment and plan.searches:
-        # The command is the same for each add-on, whose name is in the requirements file.
-        yield f"Run      {install_command(environment, plan.searches[0].request, environ)}"
+def commands_of(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[str]:
+    """Yield the commands that a user would type to do the same."""
+    environment, request = plan.context.environment, plan.request
     if venv := plan.new_venv:
-        yield f"Run      {command_line([venv.base.executable, '-m', 'venv', venv.path])}, then its own pip"
+        yield venv_line(venv.base.executable, venv.path)
+        yield install_line("pip", request, [*request.requirements, *request.optional])
+    if plan.sync:
+        yield short_line(plan.sync.lock_command)
+        yield short_line(plan.sync.install_command)
+    if environment is None:
+        return
+    parts = [] if plan.sync else [request._replace(requirements=(), optional=()), request._replace(reinstall=())]
+    parts += [search.request for search in plan.searches]
+    yield from filter(None, (install_command(environment, part, environ) for part in parts))
 
 
 def _environment_lines(plan: InstallPlan, folder: str) -> Iterator[str]:
     if venv := plan.new_venv:
-        yield f"Create   {relative(venv.path, folder)} with Python {dotted(venv.base.version)}, as {venv.reason}"
+        yield f"Create   {relative(venv.path, folder)} with Python {dotted(venv.base.version)} ({venv.base.executable})"
     elif environment := plan.context.environment:
         relative_root = relative(environment.root, folder)
         root = environment.root if relative_root.startswith("..") else relative_root
@@ -80,21 +78,21 @@ def _environment_lines(plan: InstallPlan, folder: str) -> Iterator[str]:
 
 
 def _package_lines(plan: InstallPlan) -> Iterator[str]:
-    new_packages = _new_packages(plan)
+    new = new_packages(plan)
     installed = plan.context.environment.packages if plan.context.environment else {}
-    for name in dict.fromkeys([*plan.removed, *new_packages]):
+    for name in dict.fromkeys([*plan.removed, *new]):
         if name in installed:
-            reason = "" if name in new_packages else _why_removed(name, plan)
+            reason = "" if name in new else _why_removed(name, plan)
             yield f"Remove   {installed_name(name, plan)}{reason}"
     for name in plan.stranded:
         package = installed_name(name, plan)
         yield f"Break    {package}, which has no release for the new torch. It is not removed unless you say so."
-    for text in new_packages.values():
+    for text in new.values():
         yield f"Install  {text}"
-    for name in _reinstalled(plan):
+    for name in reinstalled(plan):
         yield f"Install  {name}=={installed[name].version} (a reinstall{_why_reinstalled(name, plan)})"
     for package in plan.broken_dependents if plan.sync else ():
-        if (name := package.partition(" ")[0]) in plan.changed and name not in new_packages:
+        if (name := package.partition(" ")[0]) in plan.changed and name not in new:
             yield f"Install  the project's wheel of {name} in place of {package}"
     for text in plan.request.optional:
         yield f"Install  {text}, if the project's sources have it"
@@ -112,10 +110,10 @@ def installed_name(name: str, plan: InstallPlan) -> str:
     return f"{name} {context.environment.packages[name].version}"
 
 
-def _reinstalled(plan: InstallPlan) -> list[str]:
+def reinstalled(plan: InstallPlan) -> list[str]:
     if plan.sync is None:
         return plan.request.reinstalled_names
-    shown = {*plan.removed, *_new_packages(plan)}
+    shown = {*plan.removed, *new_packages(plan)}
     return [name for name in plan.repair.reinstall if name not in shown]
 
 
@@ -180,7 +178,7 @@ def _source_lines(plan: InstallPlan) -> Iterator[str]:
     requests = _downloading_requests(plan)
     if not requests:
         return
-    addresses = _addresses(plan)
+    addresses = addresses_of(plan)
     for address in addresses:
         yield f"From     {address}"
     if any(not request.index_url and not request.has_option("no-index") for request in requests):
@@ -190,9 +188,9 @@ def _source_lines(plan: InstallPlan) -> Iterator[str]:
         yield "Check    the project's hashes"
 
 
-def _other_hosts(plan: InstallPlan, environ: Mapping[str, str]) -> list[str]:
+def other_hosts(plan: InstallPlan, environ: Mapping[str, str]) -> list[str]:
     """Return the hosts that the plan names, other than PyTorch's and PyPI's."""
-    urls = _addresses(plan)
+    urls = addresses_of(plan)
     required = [text for request in _downloading_requests(plan) for text in request.requirements]
     urls += [requirement.url for requirement in map(Requirement, required) if requirement.url]
     for variable in MIRROR_VARIABLES:
@@ -202,7 +200,7 @@ def _other_hosts(plan: InstallPlan, environ: Mapping[str, str]) -> list[str]:
     return [host for host in hosts if host and host not in indexes.hosts and not indexes.is_pypis_own(host)]
 
 
-def _new_packages(plan: InstallPlan) -> dict[str, str]:
+def new_packages(plan: InstallPlan) -> dict[str, str]:
     """Return, by name, the words for each package that is to be installed."""
     if plan.sync is None or plan.route is None:
         return {Requirement(text).name: text for text in plan.request.requirements}
@@ -219,7 +217,7 @@ def _downloading_requests(plan: InstallPlan) -> list[InstallRequest]:
     return requests
 
 
-def _addresses(plan: InstallPlan) -> list[str]:
+def addresses_of(plan: InstallPlan) -> list[str]:
     addresses = [address for request in _downloading_requests(plan) for address in request.addresses]
     addresses += [requirement.url for requirement in map(Requirement, plan.request.reinstall) if requirement.url]
     if plan.sync and plan.route:

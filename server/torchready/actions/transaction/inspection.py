@@ -16,7 +16,7 @@ from torchready.actions.transaction.dependencies import (
 from torchready.actions.transaction.install_request import InstallRequest, validate_request
 from torchready.actions.transaction.location import require_location
 from torchready.actions.transaction.package_installers import installer_for
-from torchready.actions.transaction.programs import command_line
+from torchready.actions.transaction.shown_commands import install_line, log_exact
 from torchready.model.environment import Environment
 from torchready.model.numbers import dotted
 from torchready.system.dist_info import Distribution, Distributions, distributions_in
@@ -37,7 +37,7 @@ def importable_packages(sites: Sequence[str]) -> Distributions:
 
 
 def install_command(environment: Environment, request: InstallRequest, environ: Mapping[str, str]) -> str | None:
-    """Return the command line that would carry out the request, or None if nothing needs to be downloaded."""
+    """Return the command that a user would type for the request, or None if nothing needs to be downloaded."""
     request = validate_request(request)
     location = require_location(environment)
     installed = importable_packages(location.sites)
@@ -45,12 +45,14 @@ def install_command(environment: Environment, request: InstallRequest, environ: 
     reinstalled = list(map(Requirement, request.reinstall))
     refuse_conda_packages(location.prefix, installed, [*outstanding, *reinstalled], request.remove)
     if outstanding or any(Requirement(text).name not in installed for text in request.optional):
-        flags = []
+        requirements, flags = [*request.requirements, *request.optional], []
     elif reinstalled:
-        flags = ["--no-deps"]
+        requirements, flags = list(request.reinstall), ["--no-deps"]
     else:
         return None
-    return command_line([*installer_for(environment, location, request, environ).command(request), *flags])
+    installer = installer_for(environment, location, request, environ)
+    log_exact([*installer.command(request), *flags])
+    return install_line(installer.name, request, requirements, *flags)
 
 
 def still_working(

@@ -17,7 +17,6 @@ from torchready.actions.transaction.package_files import record_of
 from torchready.actions.transaction.placeholders import staged_in, write_placeholders
 from torchready.actions.transaction.programs import (
     capture,
-    command_line,
     installer_failure,
     is_nearly_full,
     run,
@@ -25,6 +24,7 @@ from torchready.actions.transaction.programs import (
     work_folder_variables,
 )
 from torchready.actions.transaction.project_files import FileBackup, back_up, content_of
+from torchready.actions.transaction.shown_commands import announce, short_line
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.urls import host_and_path
@@ -153,7 +153,7 @@ class ProjectTool(ABC):
         self._run(self.request.install_command, "install the project", out)
 
     def _run(self, command: Sequence[str], task: str, out: TextIO) -> None:
-        say(out, f"> {command_line(command)}")
+        announce(out, short_line(command), command)
         status = run(
             command,
             self.environ,
@@ -171,7 +171,7 @@ class ProjectTool(ABC):
         if staging_folder in read_text(f"{package.path}/direct_url.json"):
             raise UserError(
                 f"{package.name} is installed from a checkout inside the environment, which cannot be staged, so "
-                f"nothing was changed. Run `{command_line(self.request.install_command)}` first."
+                f"nothing was changed. Run `{short_line(self.request.install_command)}` first."
             )
         new_record = io.StringIO()
         writer = csv.writer(new_record, lineterminator="\n")

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TextIO
 
+from torchready.actions import progress
 from torchready.actions._interpreter import child_environ
-from torchready.actions._output import say
-from torchready.actions.transaction.programs import command_line, run
+from torchready.actions.transaction.programs import run
+from torchready.actions.transaction.shown_commands import announce, short_line
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.numbers import Numbers
@@ -140,6 +141,10 @@ else:
         return []
 
 
+def venv_line(python: str, path: str) -> str:
+    return short_line([python, "-m", "venv", os.path.basename(path)])
+
+
 def create_venv(python: str, path: str, out: TextIO, environ: Mapping[str, str] = os.environ) -> Environment:
     """Make a virtual environment with pip at `path`, which must be missing or empty. A failure leaves nothing."""
     path = absolute(path)
@@ -148,7 +153,8 @@ def create_venv(python: str, path: str, out: TextIO, environ: Mapping[str, str] 
         raise UserError(f"{path} already exists, so no environment was made there. Move it away and try again.")
     base = read_environment(python, environ=environ)
     command = [absolute(python), "-m", "venv", path]
-    say(out, f"> {command_line(command)}")
+    progress.stage("creating")
+    announce(out, venv_line(python, path), command)
     try:
         if status := run(command, child_environ(base, environ), out):
             raise UserError(
