@@ -229,6 +229,21 @@ def test_an_old_nvidia_smi_stands_in_for_nvml(system, fault):
     assert (machine.driver, machine.gpus) == (Driver("ok", "390.77"), (Gpu("Tesla K80", None, "GPU-80", 11441),))
 
 
+@pytest.mark.parametrize(("name", "frozen"), [("python-tutor", True), ("uwsgi", False), ("", False)])
+def test_a_program_that_holds_python_is_not_started_again(system, monkeypatch, name, frozen):
+    host = system.file(f"app/{name or 'host'}", "#!/bin/sh\n: > started\n")
+    host.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(host) if name else "")
+    monkeypatch.setattr(sys, "frozen", frozen, raising=False)
+    system.card("8086")
+    assert system.probe({}).gpus == ()
+    system.kernel_driver()
+    assert system.probe({}).driver.state == "unknown"
+    program = system.smi(OLD_SMI, "opt/nvidia")
+    assert system.probe({"PATH": str(program.parent)}).driver == Driver("ok", "390.77")
+    assert not (host.parent / "started").exists()
+
+
 def test_an_nvidia_smi_that_answers_no_query_still_lists_names(system):
     system.smi('case "$1" in "") echo "Driver Version: 340.108";; -L) echo "GPU 0: GeForce 210 (UUID: N/A)";; esac')
     machine = system.probe(no_library())

@@ -31,6 +31,9 @@ _ORPHAN_MARGIN = 2
 
 
 def ask_nvml(environ: Mapping[str, str], timeout: float) -> DriverAnswer:
+    if not _can_start_python():
+        # As where the library is missing, nvidia-smi and the system's own files then decide.
+        return DriverAnswer("absent", "NVML cannot be asked from inside this program")
     folder = _pynvml_folder()
     if folder is None:
         return DriverAnswer("failed", "nvidia-ml-py is not installed")
@@ -44,6 +47,14 @@ def ask_nvml(environ: Mapping[str, str], timeout: float) -> DriverAnswer:
     if "gpus" not in facts:
         return DriverAnswer("failed", f"NVML {result.failure or 'gave no answer'}")
     return _answer(facts)
+
+
+def _can_start_python() -> bool:
+    """Tell whether sys.executable is a Python. In a frozen application, or a host such as uWSGI, it is the host."""
+    if getattr(sys, "frozen", False) or not sys.executable or not os.path.isfile(sys.executable):
+        return False
+    # As in python3.12, pythonw.exe, pypy3 and Red Hat's platform-python.
+    return re.search("(?i)python|pypy", os.path.basename(sys.executable)) is not None
 
 
 def _facts_in(output: str) -> dict[str, Any]:
