@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 
 from tests.matrix.indexes import LINUX, MAC, PYPI, WINDOWS, wheel
 from torchready.actions.update import update_store
+from torchready.actions.update.changes import describe_update
 from torchready.system.matrix_files import current_matrix, matrix_folder
 
 TODAY = "2090-06-15"
@@ -46,7 +47,7 @@ def point_at(monkeypatch, url):
 
 def update(today=TODAY):
     """The report."""
-    return "\n".join(update_store(os.environ, today, lambda line: None))
+    return "\n".join(describe_update(update_store(os.environ, today, lambda line: None)))
 
 
 def rows(package, release, platform):

@@ -1,5 +1,6 @@
 """`matrix update --into`, which maintainers run."""
 
+import json
 import os
 
 import pytest
@@ -33,7 +34,7 @@ def test_the_result_is_clean_at_every_step_and_then_stays_the_same(site, folder)
     unknown = read_folder(folder)["meta"]["unknown"]
     assert "9.0.0+cu190" in unknown["kernels"]["linux-x86_64"].split() and "19.0" in unknown["driver_floors"]
     before = contents(folder)
-    assert update(folder)[-1] == "Rewrote nothing"
+    assert update(folder).paths == []
     assert contents(folder) == before
 
 
@@ -45,8 +46,10 @@ def test_a_new_release_is_a_few_added_lines(site, sandbox, folder, newline):
         (folder / name).write_bytes(content.replace(b"\r\n", b"\n").replace(b"\n", newline))
     before = contents(folder)
     publish(site, "9.1.0")
-    assert sandbox.bare("matrix", "update", "--into", folder).code == 0
-    after = contents(folder)
+    outcome = sandbox.bare("matrix", "update", "--into", folder, "--format", "json")
+    after, told = contents(folder), json.loads(outcome.out)
+    assert (outcome.code, told["changes"]["new_releases"]["torch"]) == (0, ["9.1.0"])
+    assert set(told["paths"]) == {name for name in after if after[name] != before[name]}
 
     old, new = (
         {line.strip(b" ,") for line in one["builds/windows-x86_64.json"].split(newline)} for one in (before, after)

@@ -8,7 +8,7 @@ from contextlib import closing
 
 from torchready.actions.update import access
 from torchready.actions.update.bookkeeping import finalize
-from torchready.actions.update.changes import describe_changes
+from torchready.actions.update.changes import MatrixUpdate, changes_between
 from torchready.actions.update.client import IndexClient, host_of
 from torchready.actions.update.completeness import advance_completeness
 from torchready.actions.update.draft import MatrixDraft
@@ -28,8 +28,8 @@ _GENERATED_PARTS = {"packages": "triton", "indexes": "directories"}
 """The rest of these two files is maintained by people, so it is best taken from the running release."""
 
 
-def update_store(environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> list[str]:
-    """Update the user's stored data. Return the lines of a report, and give `say` those of the progress."""
+def update_store(environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> MatrixUpdate:
+    """Update the user's stored data. `say` is given the lines of the progress."""
     bundled = bundled_matrix()
     before = released_matrix(environ)
     draft = MatrixDraft(bundled)
@@ -50,10 +50,10 @@ def update_store(environ: Mapping[str, str], today: str, say: Callable[[str], No
         write_store(path, files, bundled)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}; the old data stays in use") from error
-    return [*describe_changes(before, after), *dict.fromkeys(draft.notes), f"Stored in {path}"]
+    return MatrixUpdate(changes_between(before, after), list(dict.fromkeys(draft.notes)), [path])
 
 
-def update_folder(folder: str, environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> list[str]:
+def update_folder(folder: str, environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> MatrixUpdate:
     """Update a maintainer's shared-matrix folder, as `update_store` does the store."""
     files = read_folder(folder)
     # A package that was just added to packages.json has no file yet.
@@ -67,8 +67,8 @@ def update_folder(folder: str, environ: Mapping[str, str], today: str, say: Call
 
     changed = {name: data for name, data in draft.files.items() if data != files.get(name)}
     write_folder(folder, changed)
-    written = ", ".join(f"{name}.json" for name in changed) if changed else "nothing"
-    return [*describe_changes(before, after), *dict.fromkeys(draft.notes), f"Rewrote {written}"]
+    paths = [f"{name}.json" for name in changed]
+    return MatrixUpdate(changes_between(before, after), list(dict.fromkeys(draft.notes)), paths)
 
 
 def _read_indexes(draft: MatrixDraft, environ: Mapping[str, str], today: str, say: Callable[[str], None]) -> None:
