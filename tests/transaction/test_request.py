@@ -67,7 +67,7 @@ def test_a_bad_item_is_refused_before_anything_runs(environment, bad_request):
 
 def test_the_plan_has_a_command_to_type_and_the_one_that_runs_has_no_address(environment, caplog):
     request = InstallRequest(("Torch == 2.5.1+cu124", "numpy<2"), ("http://me:hunter2@127.0.0.1/whl/cu124/torch/",))
-    with caplog.at_level("DEBUG", "torchready"):
+    with caplog.at_level("DEBUG", "torchready.actions"):
         shown = install_command(environment, request, {})
     assert shown.startswith("pip install torch==2.5.1+cu124 ")
     assert "http://***@127.0.0.1/whl/cu124/torch/" in shown
