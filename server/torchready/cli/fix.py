@@ -27,6 +27,8 @@ def run(options: Namespace) -> int:
     session.scripts.assume_disk_is_unchanged()
     fixed = apply_fixes(session, change_versions=options.change_versions)
     remaining = [finding for finding in session.all_findings() if finding.fails]
+    if options.format == "json":
+        return _answer_in_json(session, fixed, remaining, write=not options.diff)
     if options.diff:
         _print_diff(session, fixed)
         if remaining and not fixed.applied:
@@ -34,6 +36,16 @@ def run(options: Namespace) -> int:
         return 1 if fixed.applied or remaining else 0
     write_documents(fixed.before, fixed.after)
     return _print_summary(session, fixed, remaining)
+
+
+def _answer_in_json(session: Session, fixed: Fixed, remaining: list[Finding], *, write: bool) -> int:
+    from torchready.report.fix_document import render_fix_document
+
+    if write:
+        write_documents(fixed.before, fixed.after)
+    locks = [lock for lock in _outdated_locks(session, fixed) if not lock.renews_itself]
+    print(render_fix_document(session, fixed, locks, places_for(session), written=write))
+    return 1 if remaining or locks or (fixed.applied and not write) else 0
 
 
 def _print_diff(session: Session, fixed: Fixed) -> None:

@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from difflib import unified_diff
+from difflib import SequenceMatcher, unified_diff
+from typing import NamedTuple
 
 from torchready.model.text import Document
 from torchready.model.urls import redacted
@@ -16,6 +17,28 @@ _NO_LINE_END = "\n\\ No newline at end of file\n"
 _ABOUT_SECRETS = (
     "*** hides a secret that the same file holds already. The file gets it as it is, so do not apply this as a patch."
 )
+
+
+class LineEdit(NamedTuple):
+    """Lines that take the place of others. None of them has its line end."""
+
+    line: int
+    """Where it starts in the file as it was, counted from 1."""
+    removed: list[str]
+    added: list[str]
+
+
+def changed_lines(before: Document, after: Document) -> list[LineEdit]:
+    old, new = ([line.rstrip("\r\n") for line in _lines(document._replace(bom=b""))] for document in (before, after))
+    return [
+        LineEdit(old_start + 1, old[old_start:old_end], new[new_start:new_end])
+        for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes()
+        if tag != "equal"
+    ]
+
+
+def edits_hide_secrets(edits: list[LineEdit]) -> bool:
+    return any(_hides_secrets([*edit.removed, *edit.added]) for edit in edits)
 
 
 def render_diff(fixed: Fixed, locations: Locations, terminal: Terminal) -> str:
