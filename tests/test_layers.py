@@ -57,8 +57,8 @@ LOADED_ON_DEMAND += ("rules.cuda_only",)
 """What only a project with dependents of torch, add-ons or runtimes needs."""
 LOADED_ON_DEMAND += ("rules.conda_advice", "resolve.obstacle", "rules.obstacles")
 """What only a conda environment needs, or a project that no build fits."""
-LOADED_ON_DEMAND += ("matrix.other_gpus", "session.typed_gpus")
-"""What only a machine with another vendor's GPU, or a GPU's short name, needs."""
+LOADED_ON_DEMAND += ("matrix.other_gpus", "session.typed_gpus", "session.what_if")
+"""What only a machine with another vendor's GPU, a GPU's short name or a what-if flag needs."""
 LOADED_ON_DEMAND += ("matrix.rocm", "backends.rocm_code", "backends.rocm_gpus", "backends.rocm_verdicts")
 LOADED_ON_DEMAND += ("session.launchers",)
 """What only a machine with an AMD GPU, or a ROCm build, needs."""

@@ -35,6 +35,8 @@ def _machine_flags(parser: ArgumentParser) -> None:
     add("--env", "DIR", "a venv, a conda prefix or an interpreter")
     add("--gpu", "NAME", 'what if the machine had this GPU, such as "RTX 5090"')
     add("--driver", "VERSION", "what if it had this NVIDIA driver, such as 575")
+    add("--os", "SYSTEM", "what if it ran windows, linux, wsl or macos; or one such as linux-aarch64")
+    add("--python", "VERSION", "what if the project had this Python, such as 3.12")
 
 
 def _project(parser: ArgumentParser, *other_formats: str) -> None:
@@ -132,6 +134,7 @@ def parse_arguments(arguments: Sequence[str]) -> Namespace:
     parser.set_defaults(
         command="doctor", paths=[], machine=None, env=None, gpu=None, driver=None, build=False, verbose=False
     )
+    parser.set_defaults(os=None, python=None)
     # This is no flag. `install` and `verify` set it once they have chosen an environment.
     parser.set_defaults(only_top=False)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")

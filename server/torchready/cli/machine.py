@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 
-from torchready.cli.opening import open_context
+from torchready.cli.opening import machine_source, open_context
 from torchready.cli.pasted import read_pasted, source_name
 from torchready.formats.machine_file import format_machine
 from torchready.model.errors import UserError
@@ -24,7 +24,7 @@ def _of_this_machine(options: Namespace) -> str:
     folder = project_path(".")
     context = open_context(options, folder)
     machine = context.machine._replace(python=context.target.python)
-    if not options.machine:
+    if machine_source(options).is_this_computer(machine):
         machine = with_everything(machine, SearchScope(machine.os, os.environ, folder))
     return format_machine(machine)
 

@@ -41,7 +41,7 @@ def _chosen_path(argument: str) -> str:
 
 
 def machine_source(options: Namespace) -> MachineSource:
-    return MachineSource(os.environ, options.machine or (), options.gpu, options.driver)
+    return MachineSource(os.environ, options.machine or (), options.gpu, options.driver, options.os, options.python)
 
 
 def open_context(options: Namespace, folder: str) -> CheckContext:

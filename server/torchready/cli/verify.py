@@ -23,12 +23,12 @@ def run(options: Namespace) -> int:
 
 
 def refuse_another_machine(session: Session, instead: str) -> None:
-    """Refuse --gpu, --driver and a machine file for another system.
+    """Refuse a what-if machine, and a machine file for another system.
 
     A file for this system is accepted, since it may describe this computer better than detection does.
     """
     system = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
-    if session.source.gpu or session.source.driver or session.base_context.machine.os != system:
+    if session.source.is_what_if or session.base_context.machine.os != system:
         raise UserError(f"this command works on this computer, and the flags describe another; {instead}")
 
 

@@ -5,7 +5,7 @@ import logging
 from torchready.backends.target import target_of
 from torchready.matrix.matrix import Matrix
 from torchready.model.environment import Environment
-from torchready.model.machine import Machine, Python
+from torchready.model.machine import Python
 from torchready.model.numbers import dotted
 from torchready.resolve.context import CheckContext
 from torchready.session.machines import MachineSource
@@ -17,12 +17,22 @@ def load_context(source: MachineSource, base: CheckContext, folder: str, named_e
     """Return the context of the project in a folder. Only the matrix and the machine are taken from `base`."""
     if source.machine_file:
         context = _for_machine_file(source, base, folder, named_environment)
-    elif source.gpu and _is_another_kind_of_computer(base.machine, source):
+    elif not source.is_this_computer(base.machine):
         context = _for_another_kind_of_computer(source, base, folder, named_environment)
     else:
         context = _for_this_computer(source, base, folder, named_environment)
+    if source.python and base.machine.python:
+        context = _with_typed_python(context, base.machine.python)
     logger.debug("checking for Python %s", _describe_python(context.target.python))
     return context
+
+
+def _with_typed_python(context: CheckContext, python: Python) -> CheckContext:
+    """Keep the environment only if it has that Python. Another Python would need a new one."""
+    own = context.environment.python if context.environment else None
+    if own and own.free_threaded == python.free_threaded and own.version[: len(python.version)] == python.version:
+        return context.with_python(own)
+    return context.with_environment(None).with_python(python)
 
 
 def _for_machine_file(
@@ -41,16 +51,10 @@ def _for_machine_file(
     return context.with_environment(_with_contents(environment, context, source))
 
 
-def _is_another_kind_of_computer(machine: Machine, source: MachineSource) -> bool:
-    from torchready.system.machine.operating_system import current_arch, current_system
-
-    return (machine.os, machine.arch) != (current_system(), current_arch(source.environ))
-
-
 def _for_another_kind_of_computer(
     source: MachineSource, base: CheckContext, folder: str, named_environment: str | None
 ) -> CheckContext:
-    """Judge the files for a GPU that this computer could not hold. Of what is here, only Python's version counts."""
+    """Judge the files for another system or GPU than this computer's. Of what is here, only Python's version counts."""
     from torchready.system.python.discovery import find_environment, python_on_path
 
     environment = _read_environment(named_environment or find_environment(folder, source.environ), source, base.matrix)

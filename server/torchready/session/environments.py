@@ -54,7 +54,9 @@ def load_contexts(
         context = _top_context(source, base, top, choice._replace(named=None))
     # A sub-project whose environment is the active one, or a link to the top's, is not set apart.
     separate = {folder: root for folder, root in roots.items() if not _is_environment_of(context, root)}
-    return context, {folder: load_context(source, base, folder, root) for folder, root in separate.items()}
+    contexts = {folder: load_context(source, base, folder, root) for folder, root in separate.items()}
+    # A what-if machine may have no use for one.
+    return context, {folder: own for folder, own in contexts.items() if own.environment}
 
 
 def _top_context(source: MachineSource, base: CheckContext, top: str, choice: EnvironmentChoice) -> CheckContext:

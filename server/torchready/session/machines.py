@@ -8,8 +8,7 @@ from torchready.backends.target import target_of
 from torchready.formats.machine_file import parse_machine
 from torchready.matrix.matrix import Matrix
 from torchready.model.errors import UserError
-from torchready.model.machine import Driver, Machine
-from torchready.model.numbers import dotted, parse_numbers
+from torchready.model.machine import Machine
 from torchready.model.paths import joined
 from torchready.project.files import Unreadable
 from torchready.project.settings import Settings
@@ -29,6 +28,9 @@ class MachineSource(NamedTuple):
     """Machine files. The first takes the place of detection, and the others are checked as well."""
     gpu: str | None = None
     driver: str | None = None
+    os: str | None = None
+    python: str | None = None
+    """These four are "what if", as a person typed them."""
     failed_files: Sequence[str] = ()
     """Machine files that could not be loaded. The server uses detection until they can be."""
 
@@ -36,6 +38,20 @@ class MachineSource(NamedTuple):
     def machine_file(self) -> str | None:
         """The file that describes the machine. With one, nothing about the computer that we run on is used."""
         return project_path(self.files[0]) if self.files else None
+
+    @property
+    def is_what_if(self) -> bool:
+        return any((self.gpu, self.driver, self.os, self.python))
+
+    def is_this_computer(self, machine: Machine) -> bool:
+        """Tell whether this computer's environments, settings and tools are those of the machine that was loaded."""
+        if self.files:
+            return False
+        if not self.gpu and not self.os:
+            return True
+        from torchready.system.machine.operating_system import current_arch, current_system, is_wsl
+
+        return (machine.os, machine.arch, machine.wsl) == (current_system(), current_arch(self.environ), is_wsl())
 
     def retrying(self) -> "MachineSource":
         """Return the source that the user asked for, with any failed files in force again."""
@@ -51,12 +67,8 @@ def load_machine(source: MachineSource) -> CheckContext:
         from torchready.system.machine.detect import probe_machine
 
         machine = probe_machine(source.environ)
-    if source.gpu:
-        from torchready.session.typed_gpus import with_gpu
-
-        machine = with_gpu(machine, source.gpu, matrix)
-    if source.driver:
-        machine = _with_driver(machine, source.driver)
+    if source.is_what_if:
+        machine = _as_typed(machine, source, matrix)
     return CheckContext(matrix, target_of(machine, matrix, machine.python))
 
 
@@ -79,11 +91,13 @@ def _read_with_known_names(path: str, matrix: Matrix) -> Machine:
     return with_full_names(machine, path, matrix)
 
 
-def _with_driver(machine: Machine, version: str) -> Machine:
-    parts = parse_numbers(version)
-    if parts is None or len(dotted(parts)) > len(version) or version.strip("0123456789."):
-        raise UserError(f"--driver: {version!r} is not a version such as 575 or 575.57.08")
-    return machine._replace(driver=Driver("ok", version))
+def _as_typed(machine: Machine, source: MachineSource, matrix: Matrix) -> Machine:
+    from torchready.session.what_if import typed_python, with_driver, with_hardware
+
+    machine = with_hardware(machine, source.os, source.gpu, matrix)
+    if source.driver:
+        machine = with_driver(machine, source.driver, has_typed_system=bool(source.os))
+    return machine._replace(python=typed_python(source.python)) if source.python else machine
 
 
 def machine_name(path: str, source: MachineSource, settings: Settings) -> str:

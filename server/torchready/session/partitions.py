@@ -133,7 +133,7 @@ class Partition:
             restored=self.restored,
             target=context.target._replace(in_scripts=self._in_scripts),
         )
-        if not inputs.source.files:
+        if inputs.source.is_this_computer(context.machine):
             return self._toolchain.with_toolchain(context, self.project, inputs.source.environ)
         if inputs.targets and (machine_file := inputs.source.machine_file):
             return context._replace(name=machine_name(machine_file, inputs.source, inputs.settings))

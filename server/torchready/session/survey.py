@@ -29,7 +29,7 @@ class Survey(NamedTuple):
     machine: Machine
     shell: Shell
     place: SearchScope | None
-    """Where the toolchain was looked for. None with a machine file."""
+    """Where the toolchain was looked for. None for another computer."""
     kernels: tuple[ForeignKernel, ...] = ()
 
 
@@ -61,7 +61,7 @@ def read_compiling_scripts(session: Session) -> None:
 
 
 def _search_scope(session: Session) -> SearchScope | None:
-    if session.source.machine_file:
+    if not session.source.is_this_computer(session.base_context.machine):
         return None
     return SearchScope(session.base_context.machine.os, session.environ, session.folder)
 

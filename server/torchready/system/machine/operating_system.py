@@ -46,6 +46,14 @@ def current_arch(environ: Mapping[str, str]) -> str | None:
     return _windows_arch(environ) if system == "windows" else _posix_arch(system)
 
 
+def is_wsl(root: str = "") -> bool:
+    return "microsoft" in _kernel_release(root)
+
+
+def _kernel_release(root: str) -> str:
+    return read_text(f"{root}/proc/sys/kernel/osrelease").lower()
+
+
 def read_operating_system(environ: Mapping[str, str], root: str = "") -> OperatingSystem:
     """Read the running system. `root` is put before every system path, except on Windows."""
     system = current_system()
@@ -68,8 +76,7 @@ def windows_system(environ: Mapping[str, str], cards: tuple[PciCard, ...] | None
 
 
 def _linux_system(environ: Mapping[str, str], root: str) -> OperatingSystem:
-    kernel = read_text(f"{root}/proc/sys/kernel/osrelease").lower()
-    wsl = "microsoft" in kernel
+    kernel, wsl = _kernel_release(root), is_wsl(root)
     board = read_text(f"{root}/proc/device-tree/model").strip("\0\n ")
     # A container may have neither the file nor the device tree, but it runs on the board's kernel.
     jetson = os.path.exists(f"{root}/etc/nv_tegra_release") or "jetson" in board.lower() or "-tegra" in kernel
