@@ -58,7 +58,7 @@ def test_what_was_not_judged_is_named(sandbox, name):
     for command in ("check", "fix"):
         line = last_line(sandbox, command)
         assert "No problems found" not in line
-        assert (path or "run `torchready ") in line.partition("Not judged: ")[2]
+        assert (path or "run `torchready ") in line.partition("Not checked: ")[2]
 
 
 def test_a_project_that_was_judged_whole_has_no_problems(sandbox):
@@ -73,7 +73,7 @@ def test_a_lock_that_a_fix_left_behind_is_named_until_it_is_renewed(sandbox):
     sandbox.given({"pyproject.toml": pyproject, "poetry.lock": lock.format("2.8.0")})
     assert sandbox.check()["not_judged"] == []
     assert sandbox.fix().check()["not_judged"] == [{"reason": "stale-lock", "path": "pyproject.toml", "target": None}]
-    assert "Not judged: the lock file of pyproject.toml" in last_line(sandbox)
+    assert "Not checked: the lock file of pyproject.toml" in last_line(sandbox)
     torch = sandbox.predicted()["torch"]
     source = f'[package.source]\nurl = "{INDEX}/{torch.partition("+")[2]}"\n'
     sandbox.given({"poetry.lock": lock.format("2.8.0") + lock.format(torch) + source})
@@ -82,13 +82,13 @@ def test_a_lock_that_a_fix_left_behind_is_named_until_it_is_renewed(sandbox):
 
 def test_it_is_named_beside_warnings_too(sandbox):
     sandbox.given({"requirements.txt": "torch==2.5.1", "a/requirements.txt": f"-i {INDEX}/nightly/cu130\ntorch"})
-    assert last_line(sandbox).startswith("Found 1 warning. Not judged: the torch of a/requirements.txt")
+    assert last_line(sandbox).startswith("Found 1 warning. Not checked: the torch that a/requirements.txt")
 
 
 def test_an_installed_build_that_is_unknown_is_named(sandbox):
     sandbox.given("torch", on=LINUX, installed={"torch": "2.17.0.dev20261220+cu132"})
-    assert "Not judged: the installed torch" in last_line(sandbox)
-    assert "Not judged: the installed torch" in sandbox.run("doctor").out
+    assert "Not checked: the installed torch" in last_line(sandbox)
+    assert "Not checked: the installed torch" in sandbox.run("doctor").out
 
 
 def test_a_library_whose_installed_torch_works_is_judged(sandbox):
@@ -99,7 +99,7 @@ def test_a_library_whose_installed_torch_works_is_judged(sandbox):
 def test_what_was_not_judged_on_another_machine_is_named(sandbox):
     write_machine(sandbox.folder / "pc.toml", WINDOWS)
     sandbox.given({"pyproject.toml": LIBRARY + '[tool.torchready]\nmachines = ["pc.toml"]'}, on=LINUX)
-    assert "Not judged: on pc, the open range in pyproject.toml" in last_line(sandbox)
+    assert "Not checked: on pc, the unpinned torch in pyproject.toml" in last_line(sandbox)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def pages(index):
 def test_a_hidden_cap_is_learnt_and_remembered(sandbox, index):
     sandbox.given("torch\ncapper\nharmless\nnumpy\ntimm\n")
     offline = sandbox.run("check")
-    assert "what capper and harmless may require of torch (run `torchready check --online`)" in offline.out
+    assert "which torch capper and harmless may need (run `torchready check --online`)" in offline.out
     assert (offline.code, index.requests) == (0, [])
 
     online = sandbox.run("check", "--online")
@@ -72,7 +72,7 @@ def test_a_second_run_reads_only_what_may_have_changed(sandbox, index):
 
 def test_torch_is_found_through_other_packages_and_extras(sandbox, index):
     index.add(PYPI, wheel("outer", "1", "inner[gpu]", "outer[cycle]"), wheel("inner", "1", "capper; extra == 'gpu'"))
-    assert "What was read does not use torch" in sandbox.given("outer\n").run("check").out
+    assert "The files that could be read do not use torch" in sandbox.given("outer\n").run("check").out
     sandbox.run("check", "--online")
     assert sandbox.predicted() == {"torch": "2.6.0+cu124"}
     assert "This project does not use torch" in sandbox.given("inner\n").run("check").out

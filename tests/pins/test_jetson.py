@@ -52,7 +52,7 @@ def test_a_build_for_the_board_and_its_jetpack_is_healthy(sandbox, text, on):
             "torch==2.9.1",
             jetson("6.2"),
             "cpu-only-build",
-            "Take torch 2.9.1 (JetPack 6's CUDA 12.6 build) from the Jetson AI Lab's",
+            "Use torch 2.9.1 (JetPack 6's CUDA 12.6 build) from the Jetson AI Lab's",
         ),
         ("torch==2.5.1", jetson("6.1"), "cpu-only-build", "from NVIDIA's v61/pytorch folder"),
         ("torch==2.5.1\ntorchvision", jetson("6.1"), "cpu-only-build", "torch 2.8.0 (JetPack 6's CUDA 12.6 build)"),
@@ -76,7 +76,7 @@ def test_a_build_for_the_board_and_its_jetpack_is_healthy(sandbox, text, on):
             "torch",
             jetson("6"),
             "os-too-old",
-            "has JetPack 6, so CUDA is unlikely to start. Take torch 2.11.0 (JetPack 6",
+            "has JetPack 6, so CUDA is unlikely to start. Use torch 2.11.0 (JetPack 6",
         ),
         (pytorch("cu132", "2.13.0"), jetson("6.2", driver="540.4.0"), "os-too-old", "needs JetPack 7.2"),
         (f"{JP6}torch", jetson("6.0"), "os-too-old", "needs JetPack 6.1"),
@@ -84,10 +84,10 @@ def test_a_build_for_the_board_and_its_jetpack_is_healthy(sandbox, text, on):
             pytorch("cu126", "2.10.0"),
             jetson("6.2"),
             "gpu-unsupported",
-            "Take torch 2.10.0 (JetPack 6's CUDA 12.6 build)",
+            "Use torch 2.10.0 (JetPack 6's CUDA 12.6 build)",
         ),
         (f"{JP6}torch", jetson("7.2", python="3.10.12"), "gpu-unsupported", "older than your JetPack 7.2"),
-        (f"{SBSA}torch", jetson("7.2"), "gpu-unsupported", "+cu130 from PyTorch's cu130 index"),
+        (f"{SBSA}torch", jetson("7.2"), "gpu-unsupported", "+cu130 from PyTorch's index for CUDA 13.0"),
         (pytorch("cu128", "2.9.1"), jetson("7.1", THOR), "gpu-unsupported", "torch 2.9.1+cu130"),
         (pytorch("cu130", "2.10.0"), jetson("7.0", THOR), "known-issue", "torch 2.11.0 or later"),
         (f"{JP6}torch==2.8.0\nnumpy>=2", jetson("6.2"), "numpy-abi", "numpy<2"),
@@ -117,7 +117,7 @@ def test_the_message_and_the_fix_name_the_same_release(sandbox):
     sandbox.given("torch\ntorchvision\ntorchaudio\n", on=jetson("6.2"))
     message = sandbox.finding("os-too-old")["message"]
     release = sandbox.fix("--change-versions").predicted()["torch"].partition("+")[0]
-    assert f"Take torch {release} " in message
+    assert f"Use torch {release} " in message
     assert sandbox.faults() == set()
 
 
@@ -162,13 +162,13 @@ def test_an_installed_cuda_build_is_believed(sandbox, on, torch, cuda, torchvisi
 def test_an_l4t_image_has_its_own_python_and_the_hosts_jetpack(sandbox):
     dockerfile = "FROM nvcr.io/nvidia/l4t-jetpack:r36.4.0\nRUN pip3 install torch==2.9.1\n"
     sandbox.given({"Dockerfile": dockerfile}, on=jetson("6.2", python="3.12.3"))
-    assert "Take torch 2.9.1 (JetPack 6's CUDA 12.6 build)" in sandbox.finding("cpu-only-build")["message"]
+    assert "Use torch 2.9.1 (JetPack 6's CUDA 12.6 build)" in sandbox.finding("cpu-only-build")["message"]
 
 
 @pytest.mark.parametrize("gpu", ["NVIDIA GB10", "NVIDIA GH200 480GB"])
 def test_an_arm_server_is_no_jetson(sandbox, gpu):
     sandbox.given("torch==2.10.0", on=machine("linux", gpu, "580.95.05", "3.10.12", arch="aarch64"))
-    assert "from PyTorch's cu1" in sandbox.finding("cpu-only-build")["message"]
+    assert "from PyTorch's index for CUDA 1" in sandbox.finding("cpu-only-build")["message"]
 
 
 @pytest.mark.parametrize("command", ["check", "doctor", "matrix show"])

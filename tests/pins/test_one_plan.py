@@ -35,7 +35,7 @@ OTHERS = [
     "some-unknown-package",
 ]
 LINUX_ONLY = ["vllm", "sglang", "flash-attn", "torch-scatter"]
-ADVICE = re.compile(r"(?:Take|works here,|[Mm]ove to) torch (\d+\.\d+\.\d+)(?:\+| \()(\w+)")
+ADVICE = re.compile(r"(?:Use|[Ss]witch to|[Mm]ove to) torch (\d+\.\d+\.\d+)(?:\+| \()(\w+)")
 
 
 def generated(seed):

@@ -13,7 +13,7 @@ WINDOWS_ON_ARM = machine("windows", "RTX 5070", "616.10", arch="arm64")
 @pytest.mark.parametrize(
     ("text", "on", "words"),
     [
-        ("torch==2.13.0", RADEON, "Take torch[device-gfx1100] 2.13.0+rocm10.0.0 from AMD's index."),
+        ("torch==2.13.0", RADEON, "Use torch[device-gfx1100] 2.13.0+rocm10.0.0 from AMD's index."),
         ("torch==2.14.0\ntorchvision==0.29.0", RADEON, "2.14.0+rocm10.1.0 with torchvision 0.29.0a0 from AMD's index"),
         # The index for one family of GPUs has 2.9.1, but is frozen.
         ("torch==2.9.1", RADEON, "torch[device-gfx1100] 2.11.0+rocm7.14.0 from AMD's multi-arch index"),

@@ -77,7 +77,7 @@ def test_a_fix_that_makes_a_package_fall_back_says_so_on_its_line(sandbox):
 
 def test_a_torch_with_a_known_issue_beside_a_dependent_is_not_advised(sandbox):
     sandbox.given("whisperx==3.4.3\n", WINDOWS)
-    assert "Take torch 2.8.0+cu" in sandbox.finding("cpu-only-build")["message"]
+    assert "Use torch 2.8.0+cu" in sandbox.finding("cpu-only-build")["message"]
 
 
 def test_a_release_that_does_not_bring_torch_is_no_cure(sandbox):

@@ -73,7 +73,7 @@ def test_a_private_index_beside_the_one_for_a_pin_leaves_only_the_build_unknown(
     export = f'export PIP_EXTRA_INDEX_URL="https://wheels.example.org {INDEX}/{index}"'
     files = {"pyproject.toml": HATCH, "README.md": block(export, "pip install -e .")}
     assert sandbox.given(files | {"requirements.txt": "torchaudio==2.5.1+cu121\n"}, LINUX).faults() == faults
-    assert faults or "Not judged" in sandbox.run("check").out
+    assert faults or "Not checked" in sandbox.run("check").out
 
 
 def test_a_step_after_the_command_for_this_gpu_counts_whatever_its_file_pins(sandbox):

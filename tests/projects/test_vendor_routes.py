@@ -151,7 +151,7 @@ def test_a_launcher_for_cuda_does_not_help_other_vendors(sandbox, on):
 def test_a_launcher_with_amds_own_index_is_not_judged_and_helps_no_other_vendor(sandbox):
     text = launcher("torch --index-url https://rocm.nightlies.amd.com/v2/gfx110X-all")
     sandbox.given({"requirements.txt": "timm\n", "installer.py": text}, on=WINDOWS_RADEON)
-    assert "Not judged: the torch that installer.py tells you to install first" in sandbox.run("check").out
+    assert "Not checked: the torch that installer.py tells you to install first" in sandbox.run("check").out
     assert sandbox.faults() == set()
     assert sandbox.faults(on=WINDOWS) == {"cpu-only-build"}
 

@@ -52,7 +52,7 @@ RDNA4 = machine("windows", "RX 9070 XT", None)
 def test_a_file_after_amds_nightly_for_this_gpu_is_not_judged(sandbox):
     sandbox.given({"requirements.txt": "torch\n", "README.md": readme(NIGHTLY, THE_FILE)}, on=RDNA4)
     assert sandbox.findings() == {"cpu-only-build": "info"}
-    assert "Not judged: the torch that README.md tells you to install first" in sandbox.run("check").out
+    assert "Not checked: the torch that README.md tells you to install first" in sandbox.run("check").out
     assert "+rocm" in sandbox.given({}, installed={}).run("install", "--dry-run").out
 
 

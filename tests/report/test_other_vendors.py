@@ -104,7 +104,7 @@ def test_a_gpu_that_cannot_be_judged_is_called_unknown(sandbox, on):
 def test_a_layer_is_neither_the_cpu_nor_ready(sandbox, installed, layer):
     sandbox.given({"train.py": "import torch\n"}, RADEON_ON_WINDOWS, installed)
     assert sandbox.check()["status"] == "unknown"
-    assert f"through {layer}, which is not judged" in shown(sandbox, "doctor")
+    assert f"through {layer}, which torchready does not check" in shown(sandbox, "doctor")
 
 
 def test_an_nvidia_card_beside_integrated_graphics_keeps_its_rows(sandbox):

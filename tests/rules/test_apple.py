@@ -34,7 +34,7 @@ def mac(version, **more):
 def test_the_fix_moves_to_the_last_torch_with_a_gpu(sandbox, macos, text, severity, fixed):
     sandbox.given(text, on=mac(macos))
     assert sandbox.findings() == {"os-too-old": severity}
-    assert "or update macOS" in sandbox.finding("os-too-old")["message"]
+    assert f"torch {fixed or ''}" in sandbox.finding("os-too-old")["message"].partition(". ")[2]
     if fixed:
         assert sandbox.fix("--change-versions").predicted()["torch"] == f"{fixed}+cpu"
         assert not sandbox.faults()

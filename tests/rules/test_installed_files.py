@@ -112,7 +112,7 @@ def test_an_unreadable_add_on_is_named_as_not_judged(sandbox, site):
     install_package(site, "fast", "1.0", {"fast/_C.so": shared_object()[:200]}, requires=["torch"])
     [entry] = sandbox.check()["not_judged"]
     assert (entry["reason"], entry["package"]) == ("binaries", "fast")
-    assert "Not judged: whether fast will load" in sandbox.run("check").out
+    assert "Not checked: whether fast will load" in sandbox.run("check").out
 
 
 def test_an_environment_whose_files_show_nothing_does_not_import_these_rules(sandbox):

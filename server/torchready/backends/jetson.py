@@ -43,7 +43,9 @@ class JetsonBackend(CudaBackend):
         verdicts = []
         for device in map(device_of, target.gpus or ()):
             fails = "will fail" if is_certain else "is likely to fail"
-            fault = f"has no kernels for your {device} with {present}, so every {self.call_name} {fails}"
+            fault = (
+                f"has no code for the architecture of your {device} with {present}, so every {self.call_name} {fails}"
+            )
             if outcomes == {"for-older-jetpack"}:
                 fault = f"needs the CUDA libraries of a JetPack older than your {present}, so it is unlikely to load"
             verdicts.append(DeviceVerdict(device, support, fault if support == "none" else ""))

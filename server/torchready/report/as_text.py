@@ -113,7 +113,7 @@ def _verdict_lines(session: Session, findings: list[Finding], locations: Locatio
         found = " and ".join(_counted(count, severity) for severity, count in sorted(counts.items()))
         verdict, style, details = f"Found {found}.", "strong", unjudged
     elif unjudged:
-        verdict, style, details = "No warnings in what was judged.", "strong", f"{summary(session)} {unjudged}"
+        verdict, style, details = "No warnings in what was checked.", "strong", f"{summary(session)} {unjudged}"
     else:
         verdict, style, details = "No problems found.", "good", summary(session)
     # Colour codes would count as width, so the verdict is painted after it is wrapped.

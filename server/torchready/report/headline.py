@@ -81,12 +81,17 @@ def _summary(report: Report, session: Session) -> str:
         return undone
     if report.status != "no-torch":
         return "torch is not installed."
-    return "What was read does not use torch." if session.unjudged() else "This project does not use torch."
+    return (
+        "The files that could be read do not use torch." if session.unjudged() else "This project does not use torch."
+    )
 
 
 def _installed_summary(report: Report, stack: Stack) -> str:
     if report.status != "ready" and report.environment and (layer := runs_through(report.environment)):
-        return f"{stack.torch} is installed, and is meant to reach the GPU through {layer}, which is not judged."
+        return (
+            f"{stack.torch} is installed, and is meant to reach the GPU through {layer}, which torchready does not"
+            " check."
+        )
     status = torch_status(stack, report.context) if report.status == "unknown" else report.status
     if status == "ready":
         return f"{stack.torch} is installed and fits your {_gpu_name(report.context)}."

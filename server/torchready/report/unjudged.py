@@ -9,17 +9,19 @@ from torchready.session.session import Session
 _PHRASES: dict[Reason, str] = {
     "unreadable": "{files}, which could not be read",
     "include": "what is included in {files} and could not be read",
-    "unknown-build": "the torch of {files}, whose build is unknown (run `torchready verify` once it is installed)",
-    "open-range": "the open range in {files}, whose default build would not run here (run `torchready install`)",
+    "unknown-build": (
+        "the torch that {files} installs, whose build is unknown (run `torchready verify` once it is installed)"
+    ),
+    "open-range": ("the unpinned torch in {files}, whose default build would not run here (run `torchready install`)"),
     "instructions": "the torch that {files} tells you to install first (run `torchready install`)",
     "no-route": "the build of torch, as no file says how to install it here (run `torchready install`)",
-    "stale-lock": "the lock file of {files}, which is out of date and still has another torch (lock again)",
-    "gpu": "the GPU, of which too little is known (run `torchready verify`)",
+    "stale-lock": "the lock file of {files}, which is out of date and still has another torch (regenerate it)",
+    "gpu": "the GPU, about which too little is known (run `torchready verify`)",
     "driver": "the driver, whose version is not known (run `torchready verify`)",
     "binaries": "whether {packages} will load, as {detail} (run `torchready verify`)",
     "record": "the files of {packages}, as {detail} (run `torchready verify`)",
-    "unknown-package": "what {some_packages} may require of torch (run `torchready check --online`)",
-    "untold-package": "what {some_packages} may require of torch, which no index tells (pin torch with ==)",
+    "unknown-package": "which torch {some_packages} may need (run `torchready check --online`)",
+    "untold-package": "which torch {some_packages} may need, as no package index says (pin torch with ==)",
 }
 _UNKNOWN_INSTALLED_BUILD = "the installed torch, whose build is unknown (run `torchready verify`)"
 
@@ -31,7 +33,7 @@ def not_judged(session: Session, folder: str) -> str:
         groups.setdefault((entry._replace(path=None, package=None), entry.path is None), []).append(entry)
     if not groups:
         return ""
-    return f"Not judged: {'; '.join(_phrase(group, folder) for group in groups.values())}."
+    return f"Not checked: {'; '.join(_phrase(group, folder) for group in groups.values())}."
 
 
 def _phrase(group: list[Unjudged], folder: str) -> str:

@@ -8,8 +8,8 @@ PyPI's Linux wheels use CUDA 13 from torch 2.11 on, which needs driver 580.
 torch    # with driver 535
 ```
 
-Update the driver, or let the fix choose a build for an older CUDA. Intel's driver for Windows gives a warning at most,
-and AMD's is not judged, as no floor is known for it.
+The fix chooses a build for an older CUDA. A newer driver helps too, if there is one for your GPU; under WSL, it is
+installed in Windows. Intel's driver for Windows gives a warning at most. AMD's is not checked, as no minimum is known.
 
 A package with a CUDA of its own, such as `cupy-cuda13x` or vllm from 0.20 on, is judged too, on its own line. Another
 index for torch does not cure that: the package must change.
@@ -40,7 +40,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
     backend = context.torch.backend
     effect = f"{backend.title} {'will' if gap.certain else 'may'} not start"
     fact = f"{context.subject()} {describe_gap(context, gap, backend)}, so {effect}."
-    advice = recommendation(context, instead=driver_update(context, gap, backend))
+    advice = recommendation(context)
     yield context.finding(NAME, "error" if gap.certain else "warning", fact + _built_for_same_cuda(context), advice)
 
 
@@ -88,8 +88,8 @@ def check_image(install: PredictedInstall) -> Iterator[Finding]:
         f" has {_driver_name(target.driver)}, so its container {'will' if gap.certain else 'may'} not start on your"
         f" {target.gpu_names}."
     )
-    update = driver_update(install, gap)
-    advice = f"Use an image for an older CUDA, or {update}." if update else "Use an image for an older CUDA."
+    newest = target.driver.cuda
+    advice = f"Use an image for CUDA {dotted(newest)} or older." if newest else "Use an image for an older CUDA."
     yield Finding(NAME, "error" if gap.certain else "warning", fact, advice, span=line.span)
 
 
@@ -97,8 +97,8 @@ def _driver_name(driver: Driver) -> str:
     return driver.version or f"one for CUDA {dotted(driver.cuda or ())}"
 
 
-def driver_update(context: RuleContext, gap: DriverGap, backend: Backend = CUDA) -> str:
+def driver_update(context: RuleContext, gap: DriverGap) -> str:
     """Advise a newer driver, as a clause. Return "" if such a driver has dropped one of the GPUs."""
-    if gap.needed and not backend.can_update_driver(gap.needed, context.target, context.matrix):
+    if gap.needed and not CUDA.can_update_driver(gap.needed, context.target, context.matrix):
         return ""
     return "update the driver in Windows" if context.machine.wsl else "update the driver"

@@ -56,8 +56,8 @@ def check(context: RuleContext) -> Iterator[Finding]:
             yield from _check_settings_for_next_build(context, [finding])
     elif compiled := compatibility.devices("compiled-by-driver"):
         fact = (
-            f"{context.subject()} has no kernels for your {device_names(compiled)}, so the driver must compile"
-            " them at the first start, and cuDNN or cuBLAS may still fail."
+            f"{context.subject()} has no ready-made code for the architecture of your {device_names(compiled)}, so the"
+            " driver must compile it at the first start, and some GPU operations (cuDNN, cuBLAS) may still fail."
         )
         yield context.finding(NAME, "warning", fact, recommendation(context))
     elif unsure := [verdict for verdict in compatibility.verdicts if verdict.support == "unknown" and verdict.fault]:
@@ -84,7 +84,7 @@ def _check_settings_for_next_build(context: RuleContext, replacing: Iterable[Fin
     fault = backend.judge(build, target, matrix).setting_fault
     if fault is None or fault.severity == "info":
         return
-    fact = f"One fault will remain with {name_with_extras(torch, target, matrix)}. {fault.fact}"
+    fact = f"One problem will remain with {name_with_extras(torch, target, matrix)}. {fault.fact}"
     finding = context.finding(NAME, "warning", fact, fault.advice, topic="machine")
     yield finding._replace(data=FindingData(is_foreseen=True))
 
@@ -109,18 +109,21 @@ def _no_extras(context: RuleContext, lacking: dict[str, list[DeviceVerdict]]) ->
     devices = device_names([verdict.device for verdict in verdicts])
     severity: Severity = "warning"
     if package != "torch":
-        effect = "its own operators, such as nms, will fail on it"
+        effect = "its GPU functions, such as nms, will fail"
         requirement = context.requirements.get(package)
         # Most packages that only pull it in use none of those.
         if requirement and requirement.via:
             severity = "info"
     elif context.compatibility.devices("native"):
-        effect = "every GPU operation on it will fail"
+        effect = "every operation on that GPU will fail"
     else:
         severity, effect = "error", "every GPU operation will fail"
-    fact = f"{context.subject(package)} has no kernels for your {devices}, which come with an extra, so {effect}."
+    fact = (
+        f"{context.subject(package)} has no code for the architecture of your {devices} unless it is installed with an"
+        f" extra, so {effect}."
+    )
     wanted = listed(f"{name}[{','.join(dict.fromkeys(one.extra for one in lacking[name]))}]" for name in lacking)
-    advice = Advice(f"Ask for {wanted}.")
+    advice = Advice(f"Write {wanted} in the requirements.")
     if context.environment:
         advice = Advice(f"Run `torchready install` to add {wanted}.", "install")
     return context.finding(NAME, severity, fact, advice, package=package)
@@ -128,20 +131,22 @@ def _no_extras(context: RuleContext, lacking: dict[str, list[DeviceVerdict]]) ->
 
 def _no_kernels(context: RuleContext, backend: Backend, verdicts: list[DeviceVerdict]) -> Finding:
     is_certain, others_work = context.compatibility.certain, bool(context.compatibility.devices("native"))
-    where = " on it" if others_work else ""
+    where = " on that GPU" if others_work else ""
     fault = verdicts[0].fault or (
-        f"has no kernels for your {device_names([verdict.device for verdict in verdicts])}, so every"
+        f"has no code for the architecture of your {device_names([verdict.device for verdict in verdicts])}, so every"
         f" {backend.call_name}{where} {'will fail' if is_certain else 'is likely to fail'}"
     )
-    instead = f"hide it with {backend.hiding_variable}" if others_work else verdicts[0].cure
+    instead = f"hide that GPU with {backend.hiding_variable}" if others_work else verdicts[0].cure
     severity: Severity = "error" if is_certain and not others_work else "warning"
     if all(verdict.lacks_variable for verdict in verdicts):
         # An image gets its variables from `docker run -e`.
         is_image = context.install is not None and context.install.route.role == "image"
         severity = "info" if is_image or _cannot_be_imported(context) else "warning"
-    advice = recommendation(context, instead=instead)
+    advice = recommendation(context)
     if verdicts[0].lacks_variable and not others_work and context.solution is None:
         advice = Advice(f"To keep this build, {instead}.")
+    elif instead and context.solution:
+        advice = advice._replace(text=f"{advice.text} To leave torch unchanged, {instead}.")
     return context.finding(NAME, severity, f"{context.subject()} {fault}.", advice)
 
 
@@ -160,4 +165,6 @@ def _check_age_of_cuda(context: RuleContext, cuda: Numbers) -> Iterator[Finding]
         f"{context.subject()} runs on your {device}, but its CUDA {dotted(cuda)} is older"
         " than that GPU, so code that is compiled at run time may fail."
     )
-    yield context.finding(NAME, "info", fact, f"If it does, use a build for CUDA {dotted(first_cuda)} or later.")
+    yield context.finding(
+        NAME, "info", fact, f"If such code fails, use a build of torch for CUDA {dotted(first_cuda)} or later."
+    )

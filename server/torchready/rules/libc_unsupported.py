@@ -34,7 +34,7 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
             f"{failure.requirement} needs glibc {needed}, and this system has {target.glibc},"
             " so pip will find no wheel."
         )
-        advice = recommendation(context, instead="use a newer system")
+        advice = recommendation(context)
         yield context.finding(NAME, "error", fact, advice, package=failure.requirement.name)
 
 

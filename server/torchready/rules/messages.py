@@ -99,7 +99,8 @@ def driver_update(variant: str, target: Target, matrix: Matrix) -> str:
     if target.jetson:
         return "move to a newer JetPack"
     floor = backend_of(variant).driver_floor(variant, target, matrix)
-    return f"update the driver to {floor} or newer" if floor else "update the driver"
+    update = "update the driver in Windows" if target.machine.wsl else "update the driver"
+    return f"{update} to {floor} or newer" if floor else update
 
 
 def describe_unmet(unmet: Unmet, install: PredictedInstall) -> str:

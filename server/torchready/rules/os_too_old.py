@@ -8,8 +8,8 @@ on the wheels do not install there at all. On a Jetson, a build must not be for 
 torch==2.9.1    # on macOS 13
 ```
 
-Update the system, or let the fix move to the nearest build that uses the GPU. Nothing is reported where the version
-of the system is unknown.
+The fix moves to the nearest build that uses the GPU. Updating the system helps too. Nothing is reported where the
+version of the system is unknown.
 """
 
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ def _has_no_gpu(context: RuleContext, gap: OsGap) -> Finding:
 
 
 def _advice(context: RuleContext, update: str) -> Advice:
-    advice = recommendation(context, instead=update)
-    if update and context.solution is None:
-        return advice._replace(text=f"{advice.text} Or {update}.")
-    return advice
+    """Advise the build that the fix chooses, and an update of the system only where there is no such build."""
+    if update and context.solution is None and not context.target.under_rosetta:
+        return Advice(f"{update[0].upper()}{update[1:]}.")
+    return recommendation(context)

@@ -44,12 +44,14 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
         wanted = python if has_wheel else supported
         advice = Advice(f"Install a 64-bit Python {wanted}, and make the environment again with it.")
     elif has_wheel:
-        fact = f"{requirement} refuses Python {dotted(python.version)}, so the install will fail."
-        advice = recommendation(context, instead="use Python of another patch level")
+        fact = f"{requirement} excludes exactly Python {dotted(python.version)}, so the install will fail."
+        advice = recommendation(context)
     else:
         outcome = "will fail" if failure.certain else "is likely to fail"
         fact = f"{_describe_missing_wheel(context, failure, python)}, so the install {outcome}."
-        advice = recommendation(context, instead=f"use Python {supported}" if supported else "")
+        if supported:
+            fact += f" It needs Python {supported}."
+        advice = recommendation(context)
     is_certain = failure.certain or python.bits != 64
     yield context.finding(NAME, "error" if is_certain else "warning", fact, advice, package=requirement.name)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from torchready.backends.mps import ARM_PYTHON
 from torchready.backends.registry import backend_of, required_backend, runtime_version
 from torchready.backends.target import Target
+from torchready.matrix.builds import Build
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.values import version
 from torchready.model.finding import Advice
@@ -27,23 +28,22 @@ from torchready.rules.registry import RULES
 _CONDA_CUDA_PACKAGES = ("pytorch-cuda", "cudatoolkit")
 
 
-def recommendation(context: RuleContext, instead: str = "") -> Advice:
-    """Advise the nearest build that works. `instead` is a cure that leaves torch alone, such as "update the driver"."""
+def recommendation(context: RuleContext) -> Advice:
+    """Advise the nearest build that works, which is the one that the fix and `install` choose."""
     if context.target.under_rosetta:
         return Advice(ARM_PYTHON)
     request, target = _for_all_that_share(context)
     adviser = conda_adviser(context)
     if adviser and (advice := adviser.another_build(request, target)):
-        return Advice(f"{advice.text} Or {instead}.") if instead else advice
+        return advice
     solution = next(context.solutions(request, target), None) if context.sharing else context.solution
     if solution is None and isinstance(context, PredictedInstall):
         # Files may have a route for each machine, where an environment holds one build for all.
         solution = context.solution
     if solution is None:
         return Advice(why_nothing_fits(context.solve_request, context))
-    alternative = f", or {instead}" if instead else ""
     if isinstance(context, PredictedInstall):
-        change = f"{_change_to_files(context, solution)}{alternative}."
+        change = f"{_change_to_files(context, solution)}."
         caveats = [*_lost_wheels(solution), *_clashes_after_move(solution), *_cuda_only_obstacles(solution, context)]
         return Advice(" ".join([change, *caveats]))
     name = solution_name(solution, context, on_pypi=False)
@@ -51,7 +51,7 @@ def recommendation(context: RuleContext, instead: str = "") -> Advice:
         # A build from source may bear the version of a published one that has other kernels.
         name = f"the published {name}"
     name += from_vendor(solution.torch, context.matrix)
-    sentence = f"Run `torchready install` to get a build that fits, such as {name}{alternative}."
+    sentence = f"Run `torchready install` to get a build that fits, such as {name}."
     return Advice(" ".join([sentence, *_unmet_demands(solution), *_cuda_only_obstacles(solution, context)]), "install")
 
 
@@ -67,7 +67,7 @@ def _unmet_demands(solution: Solution) -> list[str]:
     """Return a sentence on the first installed package that rejects the solution, as it does every other one."""
     for choice in solution.others.values():
         if choice.unmet:
-            return [f"{choice.name} {choice.release} requires {choice.unmet}, and may not work with it."]
+            return [f"{choice.name} {choice.release} requires {choice.unmet}, and may not work with the new torch."]
     return []
 
 
@@ -85,7 +85,7 @@ def _lost_wheels(solution: Solution) -> list[str]:
     names = [choice.name for choice in solution.others.values() if choice.lacks_named_wheel]
     if not names:
         return []
-    return [f"No wheel of {listed(names)} is known for that torch: build from source against it, or do without."]
+    return [f"No wheel of {listed(names)} is known for that torch, so you would have to build from source."]
 
 
 def _clashes_after_move(solution: Solution) -> list[str]:
@@ -95,8 +95,10 @@ def _clashes_after_move(solution: Solution) -> list[str]:
     if not moved or not clashing:
         return []
     return [
-        f"But {clashing[0].name} {clashing[0].release} then needs another CUDA or cuDNN than torch brings, so it is"
-        f" safer to give {listed(moved)} an environment of its own."
+        (
+            f"But {clashing[0].name} {clashing[0].release} then needs another CUDA or cuDNN version than torch"
+            f" includes, so it is safer to install {listed(moved)} in a separate environment."
+        )
     ]
 
 
@@ -171,18 +173,26 @@ def _change_to_files(install: PredictedInstall, solution: Solution) -> str:
     stays_on_pypi = _stays_on_pypi(solution, install)
     name = solution_name(solution, install, on_pypi=stays_on_pypi)
     if solution.moves:
-        return f"Move to the nearest release that works here, {name}{from_vendor(solution.torch, install.matrix)}"
+        return f"Switch to {name}{from_vendor(solution.torch, install.matrix)}, the nearest version that works here"
     if solution.on_pypi and install.locked_release not in (None, solution.torch.release) and not install.file_variants:
-        return f"Lock again, which gives {name}"
+        return f"Regenerate the lock file to get {name}"
     shows_label = bool(solution.torch.label) and not stays_on_pypi
     package = first_to_change(install, solution)
     if package != "torch":
         name = name_with_extras(solution.builds[package], install.target, install.matrix, on_pypi=not shows_label)
         shows_label = shows_label and bool(solution.builds[package].label)
     if solution.torch.is_vendors:
-        return f"Take {name}{from_vendor(solution.torch, install.matrix)}"
-    source = "PyPI" if solution.on_pypi and not shows_label else f"PyTorch's {solution.torch.directory} index"
-    return f"Take {name} from {source}"
+        return f"Use {name}{from_vendor(solution.torch, install.matrix)}"
+    source = "PyPI" if solution.on_pypi and not shows_label else _pytorch_index(solution.torch)
+    return f"Use {name} from {source}"
+
+
+def _pytorch_index(torch: Build) -> str:
+    """Name an index so that it explains the build's label, as "PyTorch's index for CUDA 12.4" does +cu124."""
+    runtime = _runtime_name(torch.variant)
+    if runtime and torch.directory == torch.variant:
+        return f"PyTorch's index for {runtime}"
+    return f"PyTorch's {torch.directory} index"
 
 
 def _stays_on_pypi(solution: Solution, context: RuleContext) -> bool:
@@ -211,7 +221,7 @@ def _other_conda_build(install: PredictedInstall, solution: Solution) -> str:
         if torch.version <= last_on_conda:
             return f"Ask conda for pytorch {torch.release} with {runtime}"
     name = name_with_extras(torch, install.target, install.matrix) + from_vendor(torch, install.matrix)
-    return f"Take torch out of conda's list, and install {name} with pip"
+    return f"Remove torch from the conda dependencies, and install {name} with pip"
 
 
 def _runtime_name(variant: str) -> str | None:

@@ -18,7 +18,7 @@ def advice_for_files(install: PredictedInstall, fault: RuntimeFault) -> Advice:
         return Advice(f"{plan.title}{plan.remark}.")
     names_a_move = _may_move_torch(install, fault) and not install.is_draft
     move = move_for(install, fault.package.name) if names_a_move else None
-    return Advice(_sentence(f"{move}, or {fault.by_hand}" if move else fault.by_hand))
+    return Advice(_sentence(move or fault.by_hand))
 
 
 def plan_for_finding(install: PredictedInstall, finding: Finding) -> tuple[RuntimeFault, RuntimePlan] | None:
