@@ -42,7 +42,7 @@ def test_what_is_left_says_why(sandbox):
 
     sandbox.given(f"-f {INDEX}/cu128/torch/\ntorch==2.7.1\n", installed={"torch": "2.7.1+cpu"})
     code, answer = fix(sandbox)
-    assert (code, [left["reason"] for left in answer["remaining"]]) == (1, ["no-edit"])
+    assert (code, [left["reason"] for left in answer["remaining"]]) == (1, ["environment"])
 
 
 def test_a_lock_that_keeps_the_edit_from_working_is_named(sandbox):

@@ -1,6 +1,7 @@
 """`torchready fix`."""
 
 import io
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -12,13 +13,15 @@ from torchready.model.finding import Finding
 from torchready.report.as_text import render_text
 from torchready.report.diff import render_diff, render_patch
 from torchready.report.places import Locations
-from torchready.report.terminal import Terminal, harmless
+from torchready.report.terminal import Terminal, harmless, terminal_of
+from torchready.rules.messages import count_more
 from torchready.session.fixing import Fixed, apply_fixes
 from torchready.session.session import Session
+from torchready.session.unfixed import why_unfixed
 from torchready.system.workspace.writing import write_documents
 
-_NO_EDIT = "No edit cures what was found. Run `torchready check` to see what to do."
-_NO_EDIT_IN_THESE_VERSIONS = "No edit cures what was found and keeps the versions. Try again with --change-versions."
+_NOTHING_TO_FIX = "No file was changed, as no error or warning was found."
+_MOST_REASONS = 5
 _TITLE_INDENT = " " * len("Fixed ")
 
 
@@ -31,8 +34,9 @@ def run(options: Namespace) -> int:
         return _answer_in_json(session, fixed, remaining, write=not options.diff)
     if options.diff:
         _print_diff(session, fixed)
-        if remaining and not fixed.applied:
-            print(_NO_EDIT if options.change_versions else _NO_EDIT_IN_THESE_VERSIONS, file=sys.stderr)
+        if not fixed.applied:
+            screen = terminal_of(sys.stderr, os.environ)
+            print(*_why_not_fixed(session, fixed, remaining, screen), sep="\n", file=sys.stderr)
         return 1 if fixed.applied or remaining else 0
     write_documents(fixed.before, fixed.after)
     return _print_summary(session, fixed, remaining)
@@ -75,6 +79,8 @@ def _print_summary(session: Session, fixed: Fixed, remaining: list[Finding]) -> 
         if fixed.applied:
             print()
         print(render_text(session, remaining, places, screen))
+    if remaining or not fixed.applied:
+        print(*_why_not_fixed(session, fixed, remaining, screen), sep="\n")
     for lock in locks:
         message = (
             f"The lock file of {places.shown(lock.manifest)} is out of date, so the edit has no effect yet. "
@@ -82,6 +88,23 @@ def _print_summary(session: Session, fixed: Fixed, remaining: list[Finding]) -> 
         )
         print("", *screen.paragraph(harmless(message), ""), sep="\n")
     return 1 if remaining or locks else 0
+
+
+def _why_not_fixed(session: Session, fixed: Fixed, remaining: list[Finding], screen: Terminal) -> Iterator[str]:
+    """Yield the lines that say why the remaining findings got no edit, each reason once."""
+    if not remaining:
+        yield _NOTHING_TO_FIX
+        return
+    reasons = list(dict.fromkeys(why_unfixed(session, finding).message for finding in remaining))
+    verdict = "The rest was not fixed." if fixed.applied else "No file was changed."
+    if len(reasons) == 1:
+        yield from screen.paragraph(harmless(f"{verdict} {reasons[0]}"), "")
+        return
+    yield verdict
+    for reason in reasons[:_MOST_REASONS]:
+        yield from screen.paragraph(harmless(reason), "  ", "- ")
+    if len(reasons) > _MOST_REASONS:
+        yield f"- And {count_more(len(reasons) - _MOST_REASONS, 'reason')}."
 
 
 def _descriptions(fixed: Fixed, places: Locations) -> Iterator[str]:

@@ -9,8 +9,9 @@ from torchready.report.diff import changed_lines, edits_hide_secrets
 from torchready.report.documents import render_document
 from torchready.report.places import Locations, in_reading_order
 from torchready.report.results import JsonObject
-from torchready.session.fixing import Fixed, reason_left
+from torchready.session.fixing import Fixed
 from torchready.session.session import Session
+from torchready.session.unfixed import why_unfixed
 
 
 def render_fix_document(
@@ -39,4 +40,4 @@ def _edited(fixed: Fixed, path: str, locations: Locations) -> JsonObject:
 
 
 def _left(finding: Finding, session: Session, locations: Locations) -> JsonObject:
-    return {"reason": reason_left(session.fixes(finding)), "finding": finding_info(finding, session, locations)}
+    return {**why_unfixed(session, finding)._asdict(), "finding": finding_info(finding, session, locations)}

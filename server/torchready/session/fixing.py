@@ -2,9 +2,9 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from torchready.formats.file_names import is_script
 from torchready.model.finding import Finding, Fix
@@ -14,9 +14,6 @@ from torchready.session.session import Session, run_to_end
 
 _MAX_FIXES_PER_FILE = 1000
 """Each fix was checked to clear its finding and add none, so only a fault in that check could reach this."""
-
-
-ReasonLeft = Literal["changes-version", "changes-behaviour", "needs-command", "no-edit"]
 
 
 class Fixed(NamedTuple):
@@ -34,16 +31,6 @@ def apply_fixes(session: Session, *, change_versions: bool, only: Callable[[Find
     while fixer.fix_routes() or fixer.fix_scripts():
         pass
     return fixer.fixed
-
-
-def reason_left(fixes: Sequence[Fix]) -> ReasonLeft:
-    """Say why `apply_fixes` has left a finding that has these fixes."""
-    edits = [fix for fix in fixes if fix.edits]
-    if any(fix.changes_version and not fix.changes_behaviour for fix in edits):
-        return "changes-version"
-    if any(fix.changes_behaviour for fix in edits):
-        return "changes-behaviour"
-    return "needs-command" if any(fix.command for fix in fixes) else "no-edit"
 
 
 class _Fixer:
