@@ -29,7 +29,7 @@ ROWS = (
     {"system"},
     {"session"},
     {"actions", "report"},
-    {"lsp"},
+    {"api", "lsp"},
     {"cli"},
     {"agent"},
 )
@@ -46,7 +46,7 @@ MAY_NAME_RULES = ("rules", "scripts.rules", "resolve", "report.unjudged")
 """A resolution failure's kind, and one reason for not judging, are spelled like the rule that reports them."""
 MAY_NAME_INSTALLERS = ("installers", "formats", "system", "actions.transaction", "agent")
 """The profiles, the readers that produce the name, and the code that finds or runs the program itself."""
-LOADED_ON_DEMAND = ("cli", "formats", "fixes", "scripts", "system", "actions", "report", "lsp")
+LOADED_ON_DEMAND = ("cli", "api", "formats", "fixes", "scripts", "system", "actions", "report", "lsp")
 """What is behind a boundary: the commands and their outputs, the readers, the fixes, the script analyser
 and the probes."""
 LOADED_ON_DEMAND += ("resolve.dependents", "resolve.recorded", "resolve.beside", "resolve.demands")

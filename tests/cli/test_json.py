@@ -64,3 +64,17 @@ def test_a_known_error_comes_with_the_finding_that_confirms_it(sandbox):
 def test_an_unknown_error_has_no_cause(sandbox):
     code, answer = explained(sandbox, "ValueError: too few apples")
     assert (code, answer["known"], answer["cause"], answer["finding"]) == (1, False, None, None)
+
+
+def test_a_pasted_machine_has_its_facts_and_its_file(sandbox):
+    report = [
+        "PyTorch version: 2.5.1+cu124",
+        "OS: Ubuntu 22.04.4 LTS (x86_64)",
+        "GPU models and configuration: GPU 0: NVIDIA GeForce RTX 4090",
+        "Nvidia driver version: 550.54.14",
+    ]
+    sandbox.given({"report.txt": "\n".join(report)})
+    pasted = json.loads(sandbox.bare("machine", "--from", "report.txt", *JSON).out)
+    assert (pasted["gpus"][0]["architecture"], pasted["driver"]["version"]) == ("sm_89", "550.54.14")
+    assert pasted["reported_torch"] == "2.5.1+cu124"
+    assert sandbox.bare("machine", "--from", "report.txt").out.endswith(f".\n{pasted['machine_file']}")

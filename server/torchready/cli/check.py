@@ -1,5 +1,6 @@
 """`torchready check`."""
 
+import json
 from argparse import Namespace
 
 from torchready.cli.opening import open_session, places_for, places_in_repository, terminal
@@ -7,6 +8,8 @@ from torchready.session.session import Session
 
 
 def run(options: Namespace) -> int:
+    if options.format == "json" and not options.online and not options.watch:
+        return _check_once(options)
     session = open_session(options)
     if options.online:
         from torchready.cli.online import with_answers
@@ -21,10 +24,17 @@ def run(options: Namespace) -> int:
     return any(finding.fails for finding in session.findings())
 
 
+def _check_once(options: Namespace) -> int:
+    from torchready.api import WhatIf, check
+
+    machine = WhatIf(options.gpu, options.driver, options.os, options.python, options.machine)
+    result = check(options.paths or ".", machine=machine, env=options.env or None)
+    print(json.dumps(result.to_json(), indent=1))
+    return 0 if result.passed else 1
+
+
 def _rendered(session: Session, options: Namespace) -> str:
     if options.format == "json":
-        import json
-
         from torchready.report.as_json import check_result
 
         return json.dumps(check_result(session, places_for(session)).to_json(), indent=None if options.watch else 1)

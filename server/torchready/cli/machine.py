@@ -1,36 +1,37 @@
 """`torchready machine`."""
 
+import json
 import os
 from argparse import Namespace
 
-from torchready.cli.opening import machine_source, open_context
+from torchready.api import whole_machine
+from torchready.cli.opening import machine_source
 from torchready.cli.pasted import read_pasted, source_name
-from torchready.formats.machine_file import format_machine
 from torchready.model.errors import UserError
-from torchready.system.fs import project_path
+from torchready.model.machine import Machine
+from torchready.report.described_machine import described_machine
 from torchready.system.machine.collect_env import reported_torch
 from torchready.system.machine.pasted import machine_from, unquoted
 from torchready.system.matrix_files import current_matrix
-from torchready.system.toolchain import with_everything
-from torchready.system.toolchain.place import SearchScope
 
 
 def run(options: Namespace) -> int:
-    print(_from_paste(options.pasted) if options.pasted else _of_this_machine(options), end="")
+    if options.pasted:
+        text = read_pasted(options.pasted)
+        machine, torch = _from_paste(text, options.pasted), reported_torch(unquoted(text))
+    else:
+        machine, torch = whole_machine(machine_source(options), options.env), None
+    described = described_machine(machine, current_matrix(os.environ))._replace(reported_torch=torch)
+    if options.format == "json":
+        print(json.dumps(described.to_json(), indent=1))
+        return 0
+    if torch:
+        print(f"# The report is from torch {torch}.")
+    print(described.machine_file, end="")
     return 0
 
 
-def _of_this_machine(options: Namespace) -> str:
-    folder = project_path(".")
-    context = open_context(options, folder)
-    machine = context.machine._replace(python=context.target.python)
-    if machine_source(options).is_this_computer(machine):
-        machine = with_everything(machine, SearchScope(machine.os, os.environ, folder))
-    return format_machine(machine)
-
-
-def _from_paste(path: str) -> str:
-    text = read_pasted(path)
+def _from_paste(text: str, path: str) -> Machine:
     try:
         machine = machine_from(text)
     except UserError as error:
@@ -39,6 +40,4 @@ def _from_paste(path: str) -> str:
         known = current_matrix(os.environ).gpus
         gpus = (gpu._replace(capability=gpu.capability or known.capability_of(gpu.name)) for gpu in machine.gpus)
         machine = machine._replace(gpus=tuple(gpus))
-    if torch := reported_torch(unquoted(text)):
-        return f"# The report is from torch {torch}.\n{format_machine(machine)}"
-    return format_machine(machine)
+    return machine

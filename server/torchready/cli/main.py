@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from torchready.cli.arguments import asks_for_json, parse_arguments
 from torchready.model.commands import EDITOR_VARIABLE, for_editor
-from torchready.model.errors import UserError
+from torchready.model.errors import TorchreadyError, UserError, describe_bug
 from torchready.report.terminal import harmless
 
 _COULD_NOT_RUN = 2
@@ -50,12 +50,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     except OSError as error:
         return _stop_writing() if _is_closed_pipe(error) else _fail(arguments, str(error))
+    except TorchreadyError as error:
+        return _fail(arguments, str(error), error.reason)
     except UserError as error:
         return _fail(arguments, str(error))
     except Exception as error:
         if os.environ.get("TORCHREADY_DEBUG"):
             raise
-        return _fail(arguments, f"internal error: {error!r} (set TORCHREADY_DEBUG=1 to see where)", "internal")
+        return _fail(arguments, describe_bug(error), "internal")
     return code
 
 

@@ -3,23 +3,39 @@
 import os
 import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 
 from torchready.actions._output import say
 from torchready.actions.verify import verify
 from torchready.actions.verify.devices import variables_of_scripts
 from torchready.checker.environment import check_environment
 from torchready.cli.choosing import open_chosen_project
+from torchready.cli.opening import places_for
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding
 from torchready.model.verification import Verification
+from torchready.report.documents import render_document
+from torchready.report.verification import verification_fields
 from torchready.rules.installed import InstalledEnvironment
 from torchready.session.session import Session
 
 
 def run(options: Namespace) -> int:
+    if options.format == "text":
+        return verify_session(_open(options))
+    with redirect_stdout(sys.stderr):
+        session = _open(options)
+        result = run_verification(session)
+    assert session.context.environment is not None
+    environment = places_for(session).shown(session.context.environment.root)
+    print(render_document("verify", {"environment": environment, "verification": verification_fields(result)}))
+    return 0 if result.is_all_well else 1
+
+
+def _open(options: Namespace) -> Session:
     session = open_chosen_project(options)
     refuse_another_machine(session, "`torchready check` judges it")
-    return verify_session(session)
+    return session
 
 
 def refuse_another_machine(session: Session, instead: str) -> None:
