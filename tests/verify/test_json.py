@@ -34,7 +34,8 @@ def test_a_pass_names_the_gpu(sandbox, project):
 
 
 def test_a_failure_has_its_cause_without_secrets(sandbox, project):
-    project.add("torch", "2.5.1+cu124", {"torch/__init__.py": "raise OSError('https://me:hunter2@example.org/a')"})
+    project.add_torch()
+    (project.site / "torch/__init__.py").write_text("raise OSError('https://me:hunter2@example.org/a')")
     code, result = verified(sandbox)
     assert (code, result["torch_passed"], result["device"]) == (1, False, None)
     assert "https://***@example.org/a" in result["cause"]
