@@ -1,4 +1,7 @@
-"""The table that `matrix show` prints."""
+"""The builds of torch that fit a machine: as data, and as the table that `matrix show` prints."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from torchready.backends.base import other_device
 from torchready.backends.mps import ARM_PYTHON
@@ -19,16 +22,63 @@ from torchready.rules.messages import device_names, listed
 from torchready.rules.obstacles import describe_obstacle
 
 
-def render_fitting_builds(target: Target, matrix: Matrix, terminal: Terminal) -> str:
-    lines = [f"For {_describe_target(target)}:", ""]
-    if solutions := list(fitting(target, matrix)):
-        heading, *rows = aligned(_table(solutions, target, matrix))
-        lines += [terminal.paint(heading, "strong"), *rows, "", *_footnotes(solutions, target, matrix)]
-    else:
+class FittingBuild(NamedTuple):
+    """One variant of a release that runs on the machine."""
+
+    variant: str
+    name: str
+    """The variant as a person reads it, with the vendor if it is a vendor's own."""
+    inferred: bool
+
+
+class FittingRelease(NamedTuple):
+    """A release of torch that has builds for the machine."""
+
+    version: str
+    builds: tuple[FittingBuild, ...]
+    on_pypi: str | None
+    """The variant that a plain `pip install` gets, which need not fit."""
+    companions: dict[str, str | None]
+
+
+class FittingBuilds(NamedTuple):
+    """What fits one machine, newest first."""
+
+    machine: str
+    releases: tuple[FittingRelease, ...]
+    install_lines: tuple[str, ...]
+    notes: tuple[str, ...]
+    """If nothing fits, the one note says why."""
+
+
+def fitting_builds(target: Target, matrix: Matrix) -> FittingBuilds:
+    solutions = list(fitting(target, matrix))
+    if not solutions:
         request = plain_request(target)
         reason = describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix)
-        lines += terminal.paragraph(harmless(reason), "")
+        return FittingBuilds(_describe_target(target), (), (), (reason,))
+    install_lines = () if target.os == "macos" else tuple(_install_lines(solutions, target, matrix))
+    notes = tuple(_footnotes(solutions, target, matrix))
+    return FittingBuilds(_describe_target(target), tuple(_releases(solutions, target, matrix)), install_lines, notes)
+
+
+def render_fitting_builds(target: Target, matrix: Matrix, terminal: Terminal) -> str:
+    builds = fitting_builds(target, matrix)
+    lines = [f"For {builds.machine}:", ""]
+    if builds.releases:
+        columns = ["torch", "builds that fit", "PyPI gives", *builds.releases[0].companions]
+        heading, *rows = aligned([columns, *map(_row, builds.releases)])
+        lines += [terminal.paint(heading, "strong"), *rows, "", *builds.install_lines, *builds.notes]
+    else:
+        lines += terminal.paragraph(harmless(builds.notes[0]), "")
     return "\n".join(lines)
+
+
+def _row(release: FittingRelease) -> list[str]:
+    names = [build.name + ("?" if build.inferred else "") for build in release.builds]
+    gap = ", " if any(" " in name for name in names) else " "
+    cells = [release.version, gap.join(names), release.on_pypi, *release.companions.values()]
+    return [cell or "-" for cell in cells]
 
 
 def _describe_target(target: Target) -> str:
@@ -49,34 +99,30 @@ def _describe_target(target: Target) -> str:
     return harmless(", ".join(parts))
 
 
-def _table(solutions: list[Solution], target: Target, matrix: Matrix) -> list[list[str]]:
-    """Return a heading, and a row for each release of torch, newest first."""
-    variants_by_release: dict[str, list[str]] = {}
+def _releases(solutions: list[Solution], target: Target, matrix: Matrix) -> Iterator[FittingRelease]:
+    by_release: dict[str, list[FittingBuild]] = {}
     for solution in solutions:
-        variant = variant_name(solution.torch.variant) + ("?" if solution.is_inferred else "")
-        variants_by_release.setdefault(solution.torch.release, []).append(variant)
-    companions = matrix.packages.companions_with_index_builds
-    rows = [["torch", "builds that fit", "PyPI gives", *companions]]
-    for release in sorted(variants_by_release, key=version, reverse=True):
-        variants = sorted(variants_by_release[release])
-        gap = ", " if any(" " in variant for variant in variants) else " "
-        row = [release, gap.join(variants), _variant_on_pypi(release, target, matrix)]
-        row += [_companion_release(name, release, target, matrix) for name in companions]
-        rows.append(row)
-    return rows
+        torch = solution.torch
+        build = FittingBuild(torch.variant, variant_name(torch.variant), solution.is_inferred)
+        by_release.setdefault(torch.release, []).append(build)
+    names = matrix.packages.companions_with_index_builds
+    for release in sorted(by_release, key=version, reverse=True):
+        builds = tuple(sorted(by_release[release], key=lambda build: build.name))
+        companions = {name: _companion_release(name, release, target, matrix) for name in names}
+        yield FittingRelease(release, builds, _variant_on_pypi(release, target, matrix), companions)
 
 
-def _variant_on_pypi(release: str, target: Target, matrix: Matrix) -> str:
+def _variant_on_pypi(release: str, target: Target, matrix: Matrix) -> str | None:
     for build in matrix.builds("torch", target.platform).of(release):
         if PYPI in build.where:
             return build.variant
-    return "-"
+    return None
 
 
-def _companion_release(name: str, torch_release: str, target: Target, matrix: Matrix) -> str:
+def _companion_release(name: str, torch_release: str, target: Target, matrix: Matrix) -> str | None:
     torch = MergedRequirement("torch", f"=={torch_release}")
     solution = next(fitting(target, matrix, torch, MergedRequirement(name)), None)
-    return solution.builds[name].release if solution else "-"
+    return solution.builds[name].release if solution else None
 
 
 def _install_lines(solutions: list[Solution], target: Target, matrix: Matrix) -> list[str]:
@@ -112,7 +158,7 @@ def _install_arguments(torch: Build, target: Target, matrix: Matrix) -> str:
 
 
 def _footnotes(solutions: list[Solution], target: Target, matrix: Matrix) -> list[str]:
-    notes = [] if target.os == "macos" else _install_lines(solutions, target, matrix)
+    notes = []
     if target.under_rosetta:
         notes.append(f"Newer releases need another Python. {ARM_PYTHON}")
     if any(solution.is_inferred for solution in solutions):
