@@ -5,7 +5,7 @@ import pytest
 from tests.support.environments import install, site_packages
 from tests.support.language_client import editor
 from tests.support.sandbox import BLACKWELL, machine
-from torchready.model.commands import advised_command
+from torchready.model.commands import advised_action
 
 
 @pytest.mark.slow
@@ -33,10 +33,10 @@ async def test_there_is_no_step_where_nothing_is_left_to_do(sandbox):
     [
         ("Run `torchready install`, then `torchready verify`.", "install"),
         ("Run `torchready install 'My API'`.", "install"),
-        ("`torchready check` shows it. Run `torchready doctor --build`.", "doctor --build"),
+        ("`torchready check` shows it. Run `torchready doctor --build`.", "build-steps"),
         ("Run `torchready install --dry-run`.", None),
         ("Run `pip install torch`.", None),
     ],
 )
 def test_only_a_command_that_the_editor_runs_as_written_is_a_step(message, command):
-    assert advised_command(message) == command
+    assert advised_action(message) == command

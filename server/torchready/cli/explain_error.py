@@ -5,7 +5,7 @@ from argparse import Namespace
 from torchready.actions.explain import ErrorDiagnosis, diagnose_error
 from torchready.cli.opening import open_session, places_for, terminal
 from torchready.cli.pasted import read_pasted
-from torchready.model.commands import commands_in
+from torchready.model.commands import advised_action, commands_in
 from torchready.model.finding import Finding, Remedy
 from torchready.model.machine import SYSTEM_NAMES
 from torchready.report.as_json import finding_info
@@ -35,7 +35,8 @@ def explain_pasted_error(options: Namespace) -> int:
         finding = session.report.worst_problem
         paragraphs, step = _unknown_error(finding)
     if options.format == "json":
-        advice = {"explanation": paragraphs, "next_step": step, "remedy": _remedy(finding, step)}
+        advice: JsonObject = {"explanation": paragraphs, "next_step": step, "remedy": _remedy(finding, step)}
+        advice["next_action"] = advised_action(step)
         found = finding_info(finding, session, places_for(session)) if finding else None
         print(render_document("explain-error", {**_facts(diagnosis), "finding": found, **advice}))
     else:

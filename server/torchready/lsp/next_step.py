@@ -4,24 +4,16 @@ from collections.abc import Callable
 
 from lsprotocol import types
 
-from torchready.model.commands import advised_command
+from torchready.model.commands import advised_action
 from torchready.model.finding import Finding
-
-_ACTIONS = {
-    "install": "install",
-    "verify": "verify",
-    "doctor --build": "build-steps",
-    "matrix update": "update-matrix",
-    "check --online": "check-online",
-}
 
 
 def next_action(
     step: str, problem: Finding | None, locate: Callable[[Finding], types.Location]
 ) -> dict[str, object] | None:
     """Return the command that a step advises, else where to look at the worst problem. None if there is neither."""
-    if command := advised_command(step):
-        return {"action": _ACTIONS[command]}
+    if action := advised_action(step):
+        return {"action": action}
     if problem is None:
         return None
     if problem.location is None or problem.topic == "machine":

@@ -13,6 +13,13 @@ EDITOR_VARIABLE = "TORCHREADY_EDITOR_COMMANDS"
 _MARK = r"`(?:torchready (?=[a-z])|(?=verify`))([a-z -]+)`"
 _TAKES_A_PROJECT = r"`(torchready (?:install|verify|doctor|doctor --build))`"
 _ADVISED = r"`torchready (install|verify|doctor --build|matrix update|check --online)(?:`| [^-])"
+_ACTIONS = {
+    "install": "install",
+    "verify": "verify",
+    "doctor --build": "build-steps",
+    "matrix update": "update-matrix",
+    "check --online": "check-online",
+}
 _EDITOR_TITLES = {
     "install": '"Fix Torch Install"',
     "verify": '"Verify GPU"',
@@ -30,10 +37,10 @@ def commands_in(message: str) -> list[str]:
     return re.findall(_MARK, message)
 
 
-def advised_command(message: str) -> str | None:
-    """Return the first marked command that an editor has a button for, without the project's path if it has one."""
+def advised_action(message: str) -> str | None:
+    """Name the first marked command that an editor has a button for, as JSON and the server's messages do."""
     mark = re.search(_ADVISED, message)
-    return mark[1] if mark else None
+    return _ACTIONS[mark[1]] if mark else None
 
 
 def for_project(message: str, argument: str) -> str:

@@ -56,7 +56,7 @@ def _gpu(vendor: Literal["nvidia", "amd", "intel"], device: Device) -> GpuInfo:
     return GpuInfo(vendor, legible(device.name) or None, device.architecture)
 
 
-def finding_info(finding: Finding, session: Session, locations: Locations) -> FindingInfo:
+def finding_info(finding: Finding, session: Session, locations: Locations, *, with_fixes: bool = True) -> FindingInfo:
     location = locations.of(finding.location) if finding.location else None
     return FindingInfo(
         rule=finding.rule,
@@ -68,7 +68,7 @@ def finding_info(finding: Finding, session: Session, locations: Locations) -> Fi
         end_line=location.end_line if location else None,
         end_column=location.end_column if location else None,
         target=finding.target,
-        fixes=tuple(map(fix_info, session.fixes(finding))),
+        fixes=tuple(map(fix_info, session.fixes(finding))) if with_fixes else (),
         environment=_environment_path(session.report_of(finding), locations) if session.has_sub_environments else None,
     )
 

@@ -28,12 +28,15 @@ _UNKNOWN_INSTALLED_BUILD = "the installed torch, whose build is unknown (run `to
 
 def not_judged(session: Session, folder: str) -> str:
     """Return the sentence, with paths that start from `folder`, or "" if everything was judged."""
+    phrases = unjudged_phrases(session, folder)
+    return f"Not checked: {'; '.join(phrases)}." if phrases else ""
+
+
+def unjudged_phrases(session: Session, folder: str) -> list[str]:
     groups: dict[tuple[Unjudged, bool], list[Unjudged]] = {}
     for entry in session.unjudged():
         groups.setdefault((entry._replace(path=None, package=None), entry.path is None), []).append(entry)
-    if not groups:
-        return ""
-    return f"Not checked: {'; '.join(_phrase(group, folder) for group in groups.values())}."
+    return [_phrase(group, folder) for group in groups.values()]
 
 
 def _phrase(group: list[Unjudged], folder: str) -> str:

@@ -37,6 +37,11 @@ def survey(session: Session) -> Survey:
     """Survey for `doctor`. The scripts are read first, because one that compiles makes the toolchain matter."""
     run_to_end(session.read_scripts(session.script_paths()))
     run_to_end(session.analyse_scripts(list(filter(is_python_source, session.script_texts.compiling_paths))))
+    return survey_machine(session)
+
+
+def survey_machine(session: Session) -> Survey:
+    """Survey for a session whose scripts have been read. No program is run."""
     machine, scope = session.context.machine, _search_scope(session)
     if scope is None:
         return Survey(machine, shell_of(machine.os, {}), None)
