@@ -62,6 +62,7 @@ def _install(parser: ArgumentParser) -> None:
     _project(parser)
     parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    parser.add_argument("--torch-only", action="store_true", help="leave out the project's other requirements")
 
 
 def _doctor(parser: ArgumentParser) -> None:

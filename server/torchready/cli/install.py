@@ -8,22 +8,25 @@ from collections.abc import Mapping
 from torchready.actions import progress
 from torchready.actions.install.consent import is_covered_by
 from torchready.actions.install.hashes import find_altered, suspects_of_failed_test
+from torchready.actions.install.imports import note_on_unmet_imports
 from torchready.actions.install.outcome import Losses, faults_left
 from torchready.actions.install.plan import InstallPlan
-from torchready.actions.install.planning import has_wrong_torch, make_plan, plan_further_repairs
+from torchready.actions.install.planning import InstallWishes, has_wrong_torch, make_plan, plan_further_repairs
 from torchready.actions.transaction.execute import recover
 from torchready.actions.transaction.project_tools import existing_environment
 from torchready.cli.choosing import open_chosen_project
 from torchready.cli.closing_verify import ClosingTest
+from torchready.cli.deleted_environment import take_deleted_environment, without_environment
 from torchready.cli.install_display import print_edits, print_list, print_paragraph, print_plan
 from torchready.cli.install_outcome import InstallOutcome, InstallRecord
 from torchready.cli.install_question import Declined, agreed_plan
-from torchready.cli.install_steps import PlanOutdated, apply_plan, replace_add_on
+from torchready.cli.install_steps import PlanOutdated, apply_plan, other_installs, replace_add_on
 from torchready.cli.opening import open_session, places_for
 from torchready.cli.verify import refuse_another_machine
 from torchready.model.commands import EDITOR_VARIABLE
 from torchready.model.errors import UserError
 from torchready.model.finding import Repair
+from torchready.report.missing import missing_packages, missing_sentence
 from torchready.report.terminal import harmless
 from torchready.resolve.context import CheckContext
 from torchready.session.session import Session
@@ -42,6 +45,8 @@ class _InstallCommand:
         self._done = InstallRecord()
         # An editor names whichever interpreter is selected, which is no request to change a shared one.
         self._was_named = bool(options.env) and not os.environ.get(EDITOR_VARIABLE)
+        self._deleted: str | None = None
+        self._torch_only: bool = options.torch_only
         self._has_planned_again = False
         self._tried: set[Repair] = set()
         self._obstacles: dict[str, str] = {}
@@ -52,7 +57,8 @@ class _InstallCommand:
 
     def run(self) -> InstallOutcome:
         try:
-            session = _recovered(open_chosen_project(self._options), self._options)
+            self._deleted = take_deleted_environment(self._options)
+            session = _recovered(self._without_stand_in(open_chosen_project(self._options)), self._options)
             self._machine = session.base_context
             return self._plan_and_install(session)
         except Declined:
@@ -66,7 +72,8 @@ class _InstallCommand:
         return outcome
 
     def _plan_and_install(self, session: Session) -> InstallOutcome:
-        plan = make_plan(session, self._compare_suspects(session.context), environment_was_named=self._was_named)
+        wishes = InstallWishes(self._was_named, self._torch_only, None if self._options.env else self._deleted)
+        plan = make_plan(session, self._compare_suspects(session.context), wishes)
         if tools_own := self._open_tools_environment(plan):
             return self._plan_and_install(tools_own)
         self._done.plans.append(plan)
@@ -75,8 +82,14 @@ class _InstallCommand:
             return InstallOutcome("planned")
         if plan.refusal:
             raise UserError(plan.refusal)
+        agreed = agreed_plan(plan, self._options)
+        self._torch_only |= agreed.others != plan.others
+        if agreed.sync and agreed.others != plan.others:
+            # uv and Poetry install the whole project, so torch alone takes another plan.
+            print()
+            return self._plan_and_install(self._reopen())
         try:
-            self._carry_out(agreed_plan(plan, self._options), session)
+            self._carry_out(agreed, session)
         except PlanOutdated:
             return self._plan_and_install(self._reopen())
         if not plan.is_empty:
@@ -85,11 +98,14 @@ class _InstallCommand:
 
     def _reopen(self) -> Session:
         """Read the project and its environment as the steps so far have left them."""
-        return open_session(self._options, self._machine)
+        return self._without_stand_in(open_session(self._options, self._machine))
+
+    def _without_stand_in(self, session: Session) -> Session:
+        return without_environment(session) if self._deleted and not self._options.env else session
 
     def _open_tools_environment(self, plan: InstallPlan) -> Session | None:
         """Move to the environment that uv or Poetry has already, if the plan was made as though there were none."""
-        if plan.sync is None or plan.context.environment:
+        if plan.sync is None or plan.context.environment or plan.new_venv:
             return None
         root = existing_environment(plan.sync, os.environ)
         if root is None or root == self._options.env:
@@ -139,6 +155,16 @@ class _InstallCommand:
             else:
                 self._obstacles[search.name] = search.otherwise
                 self._losses.note_failure(search)
+        if plan.others.wanted and plan.sync is None:
+            self._install_others(plan)
+
+    def _install_others(self, plan: InstallPlan) -> None:
+        installs = other_installs(plan, self._reopen, self._options)
+        try:
+            installs.run()
+        finally:
+            self._done.has_changed_packages |= installs.has_changed
+        self._losses.failed_others = installs.failures
 
     def _conclude(self) -> InstallOutcome:
         """Run the test, mend what its failure brings to light, and end with what is left for the user to do."""
@@ -153,7 +179,19 @@ class _InstallCommand:
             altered = self._compare_suspects(session.context._replace(verification=test.verification))
             if self._repair_further(altered):
                 return self._conclude()
-        return self._done.finished(test.verification, test.print_outcome(session, self._obstacles, self._losses))
+        left_to_do = test.print_outcome(session, self._obstacles, self._losses)
+        if not self._losses.failed_others and (note := _note_on_what_is_missing(session)):
+            print()
+            print_paragraph(note)
+        return self._done.finished(test.verification, left_to_do)
+
+
+def _note_on_what_is_missing(session: Session) -> str | None:
+    """Keep a passed test from being the last word, where the scripts will fail for want of another package."""
+    missing = missing_packages(session)
+    if missing is None:
+        return note_on_unmet_imports(session)
+    return f"{missing_sentence(missing, session)} {missing.advice or 'Run `torchready install` to add the rest.'}"
 
 
 def _recovered(session: Session, options: Namespace) -> Session:
@@ -170,7 +208,10 @@ def _recovered(session: Session, options: Namespace) -> Session:
 def _print_plan(plan: InstallPlan, session: Session, *, is_dry_run: bool) -> None:
     if plan.is_empty:
         faults = list(faults_left(plan.diagnosis.findings, plan.diagnosis.obstacles))
-        print("Nothing can be installed that would help." if faults else "Nothing needs to be installed.")
+        is_stuck = faults or plan.others.left_out
+        print("Nothing can be installed that would help." if is_stuck else "Nothing needs to be installed.")
+        for note in plan.others.left_out.values():
+            print_paragraph(note)
         # Any other run ends with these.
         if faults and is_dry_run:
             print_list("\nLeft to do", faults)

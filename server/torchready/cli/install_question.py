@@ -64,6 +64,8 @@ def _alternatives(plan: InstallPlan) -> Iterator[Alternative]:
     if plan.edits.applied and plan.sync is None and not plan.is_empty:
         no_edits = Fixed(applied=[], before={}, after={})
         yield Alternative("k", "to install and keep your files as they are", lambda plan: plan._replace(edits=no_edits))
+    if plan.others.wanted and not plan.without_others().is_empty:
+        yield Alternative("t", "to install torch only", InstallPlan.without_others)
     # Neither --yes nor Enter gives up a package.
     if plan.stranded:
         names = listed(installed_name(name, plan) for name in plan.stranded)

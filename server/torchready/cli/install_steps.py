@@ -4,10 +4,11 @@ import os
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from torchready.actions.install.add_ons import WheelSearch, WillNotLoad, find_wheel
+from torchready.actions.install.other_installs import OtherInstalls
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.project_options import with_normalized_mirror
 from torchready.actions.install.review import Review
@@ -23,6 +24,8 @@ from torchready.model.environment import Environment
 from torchready.model.paths import parent
 from torchready.report.terminal import harmless
 from torchready.resolve.context import CheckContext
+from torchready.rules.messages import listed
+from torchready.session.session import Session
 from torchready.system.workspace.writing import Change, write_changes
 
 
@@ -74,6 +77,15 @@ def replace_add_on(search: WheelSearch, plan: InstallPlan, context: CheckContext
     return find_wheel(search, install)
 
 
+def other_installs(plan: InstallPlan, reopen: Callable[[], Session], options: Namespace) -> OtherInstalls:
+    def show_and_confirm(review: Review, unplanned: Sequence[str]) -> None:
+        _show_and_confirm(review, options)
+        if unplanned and not review.breaks_more_than_planned():
+            confirm(f"The plan did not say that the version of {listed(unplanned)} changes. Go on?", options)
+
+    return OtherInstalls(plan, reopen, show_and_confirm, sys.stdout)
+
+
 def _show_and_confirm(review: Review, options: Namespace) -> None:
     if lines := list(review.change_lines()):
         print(terminal().paint("\nChanges to installed packages", "strong"))
@@ -88,7 +100,7 @@ def _environment_for(plan: InstallPlan) -> Iterator[Environment]:
     if plan.context.environment:
         yield plan.context.environment
         return
-    if plan.sync:
+    if plan.sync and not plan.new_venv:
         path = f"{parent(plan.sync.lock_path)}/.venv"
         folder_existed = os.path.lexists(path)
         is_new = not folder_existed

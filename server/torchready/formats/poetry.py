@@ -47,7 +47,7 @@ def poetry_entries(
             if not only_adds_source:
                 if toml.get(*item, "optional") and line.name not in in_extra:
                     continue
-                yield line
+                yield line._replace(in_group=table != _MAIN_DEPENDENCIES)
             if source := toml.text(*item, "source"):
                 yield _bound_index(toml, source)._replace(package=line.name, marker=line.marker)
 

@@ -166,6 +166,8 @@ def _standard_entries(toml: Toml, chosen: Sequence[ExtraOrGroup]) -> Iterator[En
         for entry in listed_requirements(toml, *key):
             if isinstance(entry, RequirementLine) and entry.name == project_name:
                 included += [(*_EXTRAS, name) for name in sorted(entry.extras)]
+            elif isinstance(entry, RequirementLine) and key[:1] == _GROUPS:
+                yield entry._replace(in_group=True)
             else:
                 yield entry
         lists += [other for other in dict.fromkeys(included) if other not in lists]

@@ -41,6 +41,12 @@ def parse_requirements(document: Document) -> Manifest:
     return manifest_of(document.path, entries)._replace(generator=_generator(header), building=building)
 
 
+def nameless_lines(document: Document) -> list[str]:
+    """Return the lines that install an archive whose package has no name here, such as a repository's main.zip."""
+    statements = (statement for statement, span in _statements(document) if not entries_of(statement, span))
+    return [statement.text for statement in statements if not statement.text.startswith("-")]
+
+
 def building_of(statements: Iterable[SourceText]) -> BuildSettings:
     """Read the lines such as `--only-binary :all:`. Isolation cannot be turned off in a requirements file."""
     from torchready.formats.build_settings import from_flags

@@ -322,10 +322,10 @@ class Packages:
 
     def has_gpu_code(self, name: str) -> bool:
         """Tell whether a package is compiled against torch or against CUDA, so that the rules on add-ons judge it."""
-        return name in self._with_gpu_code
+        return name in self.with_gpu_code
 
     @cached_property
-    def _with_gpu_code(self) -> frozenset[str]:
+    def with_gpu_code(self) -> frozenset[str]:
         return frozenset(self._data("packages")["with_gpu_code"]["names"].split())
 
     def runs_without_own_kernels(self, name: str) -> bool:

@@ -82,6 +82,8 @@ class RequirementLine(NamedTuple):
     """The base image that the line stands for, where no file wrote it as a requirement."""
     prebuilt: bool = False
     """The project tells the package not to compile its CUDA code."""
+    in_group: bool = False
+    """It is in a dependency group, such as `dev`, which the project runs without."""
 
 
 class InstallerOption(NamedTuple):

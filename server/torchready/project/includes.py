@@ -20,7 +20,7 @@ from torchready.project.local_builds import local_build
 from torchready.project.locating import Locator
 from torchready.project.locks import lock_path, locked_in
 from torchready.project.reading import ReaderContext, manifests_of, pyproject_folder
-from torchready.project.route import Route, UnreadableFile
+from torchready.project.route import LocalProject, Route, UnreadableFile
 
 if TYPE_CHECKING:
     from torchready.formats.uv_configuration import UvSettings
@@ -55,6 +55,7 @@ def with_includes(route: Route, context: ReaderContext) -> Route:
         lock_path=lock,
         building=collector.building,
         local_builds=tuple(collector.local_builds),
+        local_projects=tuple(collector.local_projects),
     )
     kinds = {**collector.kinds, route.path: route.kind}
     return route._replace(encoding_problems=tuple(find_encoding_problems(route, kinds, context.files)))
@@ -121,6 +122,7 @@ class _Collector:
         self.unreadable_files: list[UnreadableFile] = []
         self.building = NO_SETTINGS
         self.local_builds: list[LocalBuild] = []
+        self.local_projects: list[LocalProject] = []
         self.kinds: dict[str, Kind] = {}
         """How each included file was read."""
         self._context = context
@@ -278,13 +280,17 @@ class _Collector:
         if re.search(_NOT_YET_NAMED, extras):
             self.root = self.root._replace(has_unknown_extra=True)
             chosen = [name for name in chosen if re.fullmatch(r"\w[\w.-]*", name)]
-        for folder in self._locator.project_folders(location, includers):
+        folders = self._locator.project_folders(location, includers)
+        for folder in folders:
             if manifests := self._project_manifests(folder, chosen, by_own_tool=bool(option.origin)):
                 for manifest in manifests:
                     self.add_manifest(manifest, includers)
                 self._add_dependency_files(f"{folder}/pyproject.toml", chosen, includers)
                 self._add_local_build(folder, manifests, option.span)
+                names = (manifest.own_build.name for manifest in manifests if manifest.own_build)
+                self.local_projects.append(LocalProject(folder, next(filter(None, names), ""), option))
                 return
+        self.local_projects += [LocalProject(folder, "", option) for folder in folders[:1]]
 
     def _add_dependency_files(self, pyproject: str, extras: Sequence[str], includers: tuple[str, ...]) -> None:
         """Add the requirement files from which a project's build takes its dependencies."""

@@ -38,6 +38,15 @@ class EncodingProblem(NamedTuple):
     """pip falls back on the locale's encoding, which on Windows is a code page that may well be the file's."""
 
 
+class LocalProject(NamedTuple):
+    """A folder that a route installs, as `-e .` does."""
+
+    folder: str
+    name: str
+    """Its normalised name, or "" where its files do not write that out."""
+    option: InstallerOption
+
+
 class LockEntries(tuple[LockEntry, ...]):
     """The entries of one lock file, which the members of a workspace share."""
 
@@ -85,6 +94,7 @@ class Route(NamedTuple):
     building: BuildSettings = NO_SETTINGS
     """From all of its files, and from its installer's configuration."""
     local_builds: tuple[LocalBuild, ...] = ()
+    local_projects: tuple[LocalProject, ...] = ()
     supplied_elsewhere: frozenset[str] = frozenset()
     """The add-ons in its files, and the folders of its local builds, whose wheel or build a command sees to."""
     built_by: frozenset[Installer] = frozenset()

@@ -20,6 +20,7 @@ from torchready.model.paths import relative
 from torchready.model.verification import Verification
 from torchready.report.hardware import DRIVER_LABELS, hardware_rows, hiding_variable
 from torchready.report.headline import summary
+from torchready.report.missing import missing_packages, missing_row, missing_sentence
 from torchready.report.packages import add_on_names, add_on_rows, dependency_rows, describe_fault
 from torchready.report.sub_projects import (
     described_route,
@@ -69,6 +70,8 @@ def rows(session: Session, machine: Machine | None = None) -> list[Note]:
     ]
     if installed:
         of_project += [*dependency_rows(installed, packages_at_fault), *add_on_rows(installed, packages_at_fault)]
+    if missing := missing_packages(session):
+        of_project.append(missing_row(missing))
     shown = {_link_of(note) for note in (*of_machine, *of_project)}
     only_when_at_fault = [Note(label, "problem", at_fault[label].fact) for label in at_fault if label not in shown]
     notes = [*of_machine, *only_when_at_fault, *of_project]
@@ -91,7 +94,9 @@ def diagnosis(session: Session) -> str:
     if problem := session.report.worst_problem:
         machine = f"On {problem.target}: " if problem.target else ""
         return machine + fact_with_file(problem, session)
-    return f"{summary(session)} {not_judged(session, session.folder)}".strip()
+    missing = missing_packages(session)
+    sentences = [summary(session), missing and missing_sentence(missing, session), not_judged(session, session.folder)]
+    return " ".join(filter(None, sentences))
 
 
 def next_step(session: Session) -> str:
@@ -106,6 +111,8 @@ def _next_step(session: Session) -> str:
         return _step_to_install(session)
     if report.status == "no-torch":
         return "Run `torchready install` to get the newest torch that fits."
+    if missing := missing_packages(session):
+        return missing.advice or _RUN_INSTALL
     if variable := hiding_variable(context.target):
         return f"Unset {variable} if torch is to use the GPU."
     if report.environment and report.environment.has_own_accelerator:

@@ -8,6 +8,7 @@ from torchready.actions.install.cuda_only import notes_on_cuda_only
 from torchready.actions.install.dependents import Dependent, broken_dependents, find_dependents
 from torchready.actions.install.diagnosis import Diagnosis, installed_environment
 from torchready.actions.install.following import Following
+from torchready.actions.install.imports import imported_companions
 from torchready.actions.install.installed_builds import is_installed
 from torchready.actions.install.keeping_gpu import refuse_build_for_other_vendor, refuse_to_guess
 from torchready.actions.install.plan import InstallPlan
@@ -69,7 +70,7 @@ def with_sync(
             refuse_to_guess(brought, plan, installed)
             refuse_build_for_other_vendor(selected.build, route, context)
     else:
-        choice = _choose(plan, installed, dependents, None)
+        choice = _choose(plan, installed, dependents, ())
         if (sync := steered(sync, route, choice)) is None:
             return None
     return _with_choice_of_sync(plan, sync, choice, dependents, project_rules(route, context, session))
@@ -133,7 +134,10 @@ def with_request(plan: InstallPlan, unedited: RouteResult | None, session: Sessi
     own_routes = session.report.own_routes
     conda_route = own_routes[0] if own_routes and route is None else None
     cpu_route = None if own_routes else _route_for_cpu(session)
-    choice = _choose(plan, installed, dependents, conda_route or cpu_route)
+    asked = _versions_asked_by(conda_route or cpu_route)
+    if route is None and not asked:
+        asked = [MergedRequirement(name) for name in imported_companions(session)]
+    choice = _choose(plan, installed, dependents, asked)
     choice = without_what_works(choice, installed, plan.diagnosis.findings)
     choice, left_out = _without_cuda_only(choice, route)
     plan = plan._replace(notes=(*plan.notes, *left_out))
@@ -184,7 +188,10 @@ def _without_cuda_only(choice: ChosenBuilds, route: RouteResult | None) -> tuple
 
 
 def _choose(
-    plan: InstallPlan, installed: InstalledEnvironment, dependents: Sequence[Dependent], stand_in: RouteResult | None
+    plan: InstallPlan,
+    installed: InstalledEnvironment,
+    dependents: Sequence[Dependent],
+    asked: Sequence[MergedRequirement],
 ) -> ChosenBuilds:
     # The solver moves a listed dependent itself, where that is the better way.
     listed = plan.route.install.others if plan.route else {}
@@ -192,7 +199,7 @@ def _choose(
     if installed.torch and backend_without_cuda(installed) not in (None, installed.torch.backend):
         # What was compiled for another backend is lost in any series.
         staying = [dependent for dependent in staying if not dependent.compiled]
-    findings, asked = plan.diagnosis.findings, _versions_asked_by(stand_in)
+    findings = plan.diagnosis.findings
     choice = choose_builds(plan.route, installed, findings, staying, asked, was_edited=bool(plan.edits.applied))
     refuse_to_guess(choice, plan, installed)
     refuse_build_for_other_vendor(choice.builds.get("torch"), plan.route, plan.context)

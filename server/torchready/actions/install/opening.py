@@ -32,9 +32,14 @@ def brings_torch(plan: InstallPlan) -> bool:
 
 
 def what_changes(plan: InstallPlan) -> str:
-    """Say in one sentence what the plan does to the environment."""
+    """Say briefly what the plan does to the environment."""
     if not brings_torch(plan):
         return _what_changes_beside_torch(plan)
+    others = f" Then install {listed(plan.others.names, most=4)}." if plan.others.wanted else ""
+    return _what_changes_of_torch(plan) + others
+
+
+def _what_changes_of_torch(plan: InstallPlan) -> str:
     new = str(package_of(plan.builds["torch"])) if "torch" in plan.builds else "the torch that the project asks for"
     environment = plan.context.environment
     if environment is None:
@@ -48,7 +53,7 @@ def what_changes(plan: InstallPlan) -> str:
 def _what_changes_beside_torch(plan: InstallPlan) -> str:
     environment = plan.context.environment
     installed = environment.packages if environment else {}
-    names = [*new_packages(plan), *(search.name for search in plan.searches)]
+    names = [*new_packages(plan), *(search.name for search in plan.searches), *plan.others.names]
     names = [name for name in names if name != "torch"]
     steps = {
         "install {}": [name for name in names if name not in installed],
@@ -120,7 +125,9 @@ def _all_reasons(plan: InstallPlan) -> Iterator[str]:
         return
     if "torch" not in environment.packages:
         yield "The environment has no torch yet."
-    elif missing := [name for name in new_packages(plan) if name not in environment.packages]:
+    elif missing := [name for name in (*new_packages(plan), *plan.others.names) if name not in environment.packages]:
         yield f"The environment has no {listed(missing, 'or', most=4)} yet."
     elif plan.edits.applied:
         yield "What is installed is not what the project's files ask for after the edit below."
+    elif plan.others.wanted:
+        yield "The installed versions are not the ones that the project asks for."

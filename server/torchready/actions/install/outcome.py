@@ -31,6 +31,8 @@ class Losses:
         self._before: Distributions | None = None
         self._made_way: set[str] = set()
         self._left_behind: dict[str, str] = {}
+        self.failed_others: list[str] = []
+        """For each of the project's other requirements that could not be installed, why not, and what to do."""
 
     def note(self, plan: InstallPlan) -> None:
         """Take note of a plan that is about to be carried out."""
@@ -49,6 +51,7 @@ class Losses:
 
     def messages(self, environment: Environment | None, findings: Iterable[Finding]) -> Iterator[str]:
         """Yield a message for each, unless one of the `findings` is about the same package."""
+        yield from self.failed_others
         reported = {finding.data.package for finding in findings if finding.fails}
         yield from (message for name, message in self._left_behind.items() if name not in reported)
         if self._before is None or environment is None:

@@ -9,6 +9,7 @@ from torchready.actions.install.add_ons import (
     WheelSearch,
 )
 from torchready.actions.install.diagnosis import Diagnosis
+from torchready.actions.install.other_packages import OtherPackages
 from torchready.actions.install.repairs import joined_repair
 from torchready.actions.install.target_environment import (
     NewVenv,
@@ -46,6 +47,8 @@ class InstallPlan(NamedTuple):
     """The installed companions that have no release for the new torch. Each stays, unless the user gives it up."""
     superseded: tuple[str, ...] = ()
     """The packages that are removed because a dependency of the new torch has the same files."""
+    others: OtherPackages = OtherPackages()
+    """The project's other requirements. Unless the sync brings them, they come last, as an install of their own."""
 
     @property
     def repair(self) -> Repair:
@@ -81,4 +84,7 @@ class InstallPlan(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.has_transaction or self.searches)
+        return not (self.has_transaction or self.searches or self.others.wanted)
+
+    def without_others(self) -> "InstallPlan":
+        return self._replace(others=OtherPackages(left_out=self.others.left_out))

@@ -1,6 +1,7 @@
 """Working out a plan, before anything is changed."""
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from torchready.actions.install.add_ons import (
     WheelSearch,
@@ -14,8 +15,10 @@ from torchready.actions.install.choice import (
 )
 from torchready.actions.install.conda_torch import conda_cure
 from torchready.actions.install.diagnosis import Diagnosis, diagnose, installed_environment, standing_findings
+from torchready.actions.install.imports import imported_companions
 from torchready.actions.install.keeping_gpu import refuse_to_bypass_layer, refuse_to_hide_unread_torch
 from torchready.actions.install.new_builds import with_request, with_sync
+from torchready.actions.install.other_packages import find_others
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.project_rules import ProjectRules, project_rules
 from torchready.actions.install.repair_request import RepairBuilder
@@ -29,21 +32,54 @@ from torchready.actions.install.target_environment import (
 )
 from torchready.actions.install.targets import aim_at_targets
 from torchready.actions.transaction.inspection import install_command
+from torchready.actions.transaction.project_tools import is_default_environment
 from torchready.backends.mps import ARM_PYTHON
 from torchready.checker.route import RouteResult
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding, Repair
+from torchready.model.paths import is_within, relative
 from torchready.resolve.context import CheckContext
 from torchready.rules.registry import Stage, rule_of
 from torchready.session.fixing import Fixed, apply_fixes
 from torchready.session.session import Session
 
 
-def make_plan(session: Session, altered: Mapping[str, str], *, environment_was_named: bool) -> InstallPlan:
+class InstallWishes(NamedTuple):
+    """What the user has said about an install."""
+
+    environment_was_named: bool = False
+    torch_only: bool = False
+    deleted_environment: str | None = None
+    """The root of the named environment, which is gone and is to be made again."""
+
+
+def make_plan(session: Session, altered: Mapping[str, str], wishes: InstallWishes) -> InstallPlan:
     """Plan an install. The edits are made in the session's buffers, and nothing is written.
 
     `altered` has a file of each package that differs from its hashes.
     """
+    plan = _plan_for_torch(session, altered, wishes)
+    if wishes.torch_only:
+        return plan
+    whole = _with_others(plan, session)
+    if not whole.others.wanted or plan.new_venv or plan.sync:
+        return whole
+    if _may_change_environment(plan.context, wishes.environment_was_named):
+        return whole
+    # A system Python has the right torch, and is not ours to add to.
+    return _with_others(_with_other_builds(plan, _rechecked(session, plan.route), session, wishes), session)
+
+
+def _with_others(plan: InstallPlan, session: Session) -> InstallPlan:
+    coming = {*plan.changed, *(search.name for search in plan.searches)}
+    route = _rechecked(session, plan.route)
+    others = find_others(session, route, plan.context, coming, is_synced=plan.sync is not None)
+    notes = [note for name, note in others.left_out.items() if not any(name in said.split() for said in plan.notes)]
+    return plan._replace(others=others, notes=(*plan.notes, *notes))
+
+
+def _plan_for_torch(session: Session, altered: Mapping[str, str], wishes: InstallWishes) -> InstallPlan:
+    environment_was_named = wishes.environment_was_named
     aim_at_targets(session)
     context = session.context
     _refuse_unclear_files(session)
@@ -56,6 +92,8 @@ def make_plan(session: Session, altered: Mapping[str, str], *, environment_was_n
     diagnosis = diagnose(route, context, altered)
     if edits.applied:
         diagnosis = _after_edit(diagnosis, route, project_rules(edited_route, context, session))
+    if route is None and any(name not in _installed_names(context) for name in imported_companions(session)):
+        diagnosis = diagnosis._replace(has_right_builds=False)
     plan = InstallPlan(context, route, edits, diagnosis=diagnosis)
 
     is_repairable = diagnosis.has_right_builds and bool(diagnosis.repairs)
@@ -67,7 +105,7 @@ def make_plan(session: Session, altered: Mapping[str, str], *, environment_was_n
         raise UserError(cure)
     if diagnosis.has_right_builds and not diagnosis.repairs:
         return plan
-    plan = _with_other_builds(plan, edited_route, session, environment_was_named)
+    plan = _with_other_builds(plan, edited_route, session, wishes)
     if cure and context.environment:
         return plan._replace(notes=(*plan.notes, f"To keep {context.environment.root} instead: {cure}"))
     return plan
@@ -83,15 +121,31 @@ def _after_edit(diagnosis: Diagnosis, unedited: RouteResult | None, rules: Proje
     return diagnosis._replace(repairs=(*diagnosis.repairs, Repair(add=added)))
 
 
-def _with_other_builds(plan: InstallPlan, route: RouteResult | None, session: Session, was_named: bool) -> InstallPlan:
+def _installed_names(context: CheckContext) -> Collection[str]:
+    return context.environment.packages if context.environment else ()
+
+
+def _with_other_builds(
+    plan: InstallPlan, route: RouteResult | None, session: Session, wishes: InstallWishes
+) -> InstallPlan:
     """Add the sync or the request that brings builds which fit. `route` is the plan's, after its edits."""
-    if route and (synced := with_sync(plan, route, session, was_named)):
+    was_named, deleted = wishes.environment_was_named, wishes.deleted_environment
+    if route and not wishes.torch_only and (synced := with_sync(plan, route, session, was_named)):
+        if deleted and synced.sync and not is_default_environment(deleted, synced.sync, session.environ):
+            new_venv = plan_venv(deleted, _why_gone(deleted, session), route, plan.context, session.environ)
+            synced = synced._replace(new_venv=new_venv)
         return _with_searches(synced, route, session)
-    if reason := why_new_venv(plan.context.environment, was_named=was_named):
-        plan = _in_new_venv(plan, reason, session)
+    if deleted:
+        plan = _in_new_venv(plan, deleted, _why_gone(deleted, session), session)
+    elif reason := why_new_venv(plan.context.environment, was_named=was_named):
+        plan = _in_new_venv(plan, f"{session.folder}/.venv", reason, session)
     # What is installed must be what the edited files ask for, or the next check would find them at odds.
     plan = with_request(plan._replace(route=_rechecked(session, plan.route)), plan.route, session)
     return _with_searches(plan, plan.route, session)
+
+
+def _why_gone(root: str, session: Session) -> str:
+    return f"{relative(root, session.folder) if is_within(root, session.folder) else root} is gone"
 
 
 def plan_further_repairs(
@@ -199,9 +253,9 @@ def _with_searches(plan: InstallPlan, route: RouteResult | None, session: Sessio
     return plan._replace(searches=tuple(searches), diagnosis=plan.diagnosis._replace(obstacles=obstacles))
 
 
-def _in_new_venv(plan: InstallPlan, reason: str, session: Session) -> InstallPlan:
+def _in_new_venv(plan: InstallPlan, path: str, reason: str, session: Session) -> InstallPlan:
     """Choose a Python for a new environment, and move the session to it."""
-    new_venv = plan_venv(session.folder, reason, plan.route, plan.context, session.environ)
+    new_venv = plan_venv(path, reason, plan.route, plan.context, session.environ)
     # A pin that the old Python could not install may need no edit for the new one.
     for path, document in plan.edits.before.items():
         session.set_buffer(path, document)

@@ -13,7 +13,7 @@ from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.machine import Python
 from torchready.model.numbers import Numbers, dotted
-from torchready.resolve.context import CheckContext
+from torchready.resolve.context import CheckContext, allows_python
 from torchready.resolve.solve import fitting, plain_request, solve
 from torchready.rules.messages import listed
 
@@ -48,9 +48,8 @@ def is_shared(environment: Environment) -> bool:
 
 
 def plan_venv(
-    folder: str, reason: str, route: RouteResult | None, context: CheckContext, environ: Mapping[str, str]
+    path: str, reason: str, route: RouteResult | None, context: CheckContext, environ: Mapping[str, str]
 ) -> NewVenv:
-    path = f"{folder}/.venv"
     if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
         raise UserError(
             f"A new environment is needed, as {reason}, but {path} is in the way. Name it with --env, or delete it."
@@ -97,6 +96,8 @@ def _pins_work(route: RouteResult | None, context: CheckContext) -> bool:
     """Tell whether some build within the route's pins fits. Pins that cannot be judged are taken to work."""
     request = plain_request(context.target)
     if route:
+        if context.target.python and not allows_python(route.route, context.target.python):
+            return False
         install = check_route(route.route, context).install
         if install.prediction.unknown:
             return True

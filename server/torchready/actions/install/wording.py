@@ -26,6 +26,7 @@ def plan_lines(plan: InstallPlan, folder: str, environ: Mapping[str, str]) -> It
     """Yield the plan's rows, each a label and a text. The notes stand last, next to the question."""
     yield from _environment_lines(plan, folder)
     yield from _package_lines(plan)
+    yield from _other_package_lines(plan)
     yield from _source_lines(plan)
     yield from (f"Note     {note}" for note in notes_of(plan, environ))
 
@@ -40,6 +41,8 @@ def notes_of(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[str]:
     stack = plan.context.installed
     if stack and not stack.torch.official and "torch" in plan.changed:
         yield f"{stack.torch} is a nightly or was built from source, so you may not be able to get it back."
+    if plan.others.wanted:
+        yield "The other packages leave torch as it is. One that has no wheel is built here, and Ctrl-C stops that."
     yield from plan.notes
     yield from _comeback_notes(plan)
     yield from (text for name, text in plan.diagnosis.obstacles.items() if name not in plan.stranded)
@@ -100,6 +103,17 @@ def _package_lines(plan: InstallPlan) -> Iterator[str]:
         old = f" in place of {installed_name(search.name, plan)}" if search.name in installed else ""
         condition = "" if search.is_paired else ", if a wheel of it loads beside this torch"
         yield f"Install  {search.request.requirements[0]}{old}{condition}"
+
+
+def _other_package_lines(plan: InstallPlan) -> Iterator[str]:
+    wanted = plan.others.wanted
+    for route in {package.route.key: package.route for package in wanted}.values():
+        new = [str(package) for package in wanted if package.route is route and not package.replaces]
+        if new:
+            yield f"Then     {listed(new, most=len(new))}, from {name_of(route.path)}"
+    for package in wanted:
+        if package.replaces:
+            yield f"Replace  {package.name} {package.replaces}, as the project asks for {package}"
 
 
 def installed_name(name: str, plan: InstallPlan) -> str:
@@ -193,6 +207,7 @@ def other_hosts(plan: InstallPlan, environ: Mapping[str, str]) -> list[str]:
     urls = addresses_of(plan)
     required = [text for request in _downloading_requests(plan) for text in request.requirements]
     urls += [requirement.url for requirement in map(Requirement, required) if requirement.url]
+    urls += [text.split()[-1] for request in plan.others.requests for text in request.locations]
     for variable in MIRROR_VARIABLES:
         urls = [url.replace(f"${{{variable}}}", environ.get(variable, "").strip()) for url in urls]
     hosts = dict.fromkeys(host_and_path(url)[0] for url in urls)
@@ -211,7 +226,7 @@ def new_packages(plan: InstallPlan) -> dict[str, str]:
 
 
 def _downloading_requests(plan: InstallPlan) -> list[InstallRequest]:
-    requests = [search.request for search in plan.searches]
+    requests = [*(search.request for search in plan.searches), *plan.others.requests]
     if plan.sync or plan.request.requirements or plan.request.optional or plan.request.reinstall:
         requests.insert(0, plan.request)
     return requests

@@ -108,6 +108,7 @@ class _Transaction:
         self._pending_edits = edits
         self._approve = approve
         self._out = out
+        self._holds_torch = False
         self._installed = importable_packages(self._location.sites)
 
     def run(self) -> bool:
@@ -128,7 +129,9 @@ class _Transaction:
         return self._swap_in(staged, tool.request.remove, markers)
 
     def _install(self, installer: PackageInstaller) -> bool:
-        if installer.request.reinstall or outstanding_requirements(installer.request, self._installed):
+        self._holds_torch = installer.request.holds_torch
+        is_needed = installer.request.reinstall or outstanding_requirements(installer.request, self._installed)
+        if is_needed and not self._holds_torch:
             self._refuse_if_in_use()
         project_files.require_unchanged(self._pending_edits)
         markers = self._query_markers()
@@ -158,7 +161,7 @@ class _Transaction:
 
         progress.stage("installing")
         has_moves = bool(swap.out or swap.into)
-        if has_moves:
+        if swap.out or (swap.into and not self._holds_torch):
             # Again, because the download may have taken an hour.
             self._refuse_if_in_use()
         if self._pending_edits:

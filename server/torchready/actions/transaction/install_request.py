@@ -19,6 +19,7 @@ VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 _HASH = re.compile(r"\w+:\w+")
 _OPTION_VALUE = re.compile(r"(?!-)[\w.,:*\[\]${}-]*")
+_LOCATION = re.compile(r"(?:-e |\w[\w.-]*(?:\[[\w.,-]+\])? @ )?(?:(?:git|hg|svn|bzr)\+\w+|https?|file):[^\s\\]+")
 # pip splits a line as a shell does, and uv splits a list of sources at commas.
 _URL_SAFE = "".join(set(string.punctuation) - set("\"'\\,"))
 # Installers take a name that ends so for a file.
@@ -62,6 +63,10 @@ class InstallRequest(NamedTuple):
     """Requirements for builds that are installed. Each is installed afresh, without its dependencies."""
     has_one_index: bool = False
     """Whether `index_url` comes before the extra indexes in the user's configuration, too."""
+    locations: tuple[str, ...] = ()
+    """Folders, archives and repositories to build and install: a URL, alone or after `-e ` or `name @ `."""
+    holds_torch: bool = False
+    """Torch and its companions stay as they are, so new packages may be added while a program runs."""
 
     @property
     def changed_names(self) -> list[str]:
@@ -116,7 +121,14 @@ def validate_request(request: InstallRequest) -> InstallRequest:
         keep_working=tuple(map(_normalize_name, request.keep_working)),
         optional=tuple(str(parse_requirement(text)) for text in request.optional),
         reinstall=tuple(str(parse_requirement(text)) for text in request.reinstall),
+        locations=tuple(map(_checked_location, request.locations)),
     )
+
+
+def _checked_location(text: str) -> str:
+    if not text.isprintable() or not _LOCATION.fullmatch(text):
+        raise _invalid(text, "the address of a folder, an archive or a repository")
+    return text
 
 
 def parse_requirement(text: str) -> Requirement:

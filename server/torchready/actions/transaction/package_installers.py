@@ -20,7 +20,6 @@ from torchready.actions.transaction.placeholders import staged_in, write_placeho
 from torchready.actions.transaction.programs import (
     InstallerFailure,
     capture,
-    command_line,
     find_program,
     installer_failure,
     run,
@@ -28,6 +27,7 @@ from torchready.actions.transaction.programs import (
     work_folder_variables,
 )
 from torchready.actions.transaction.requirement_files import constraint_lines, requirement_lines, write_lines
+from torchready.actions.transaction.shown_commands import announce, install_line
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.urls import redacted
@@ -36,6 +36,7 @@ from torchready.system.fs import absolute, read_text, search_path
 from torchready.system.python.pip_config import pip_config_files, pip_options
 
 _PIP_ROOT_SETTING = re.compile(r"(?im)^root\s*[=:]")
+_EDITABLE_REMOTE = re.compile(r"^-e (?!file:)")
 
 
 class PackageInstaller(ABC):
@@ -52,7 +53,7 @@ class PackageInstaller(ABC):
         self.environ = child_environ(environment, environ) | work_folder_variables(location.temporary)
         self.inherited_descriptors: tuple[int, ...] = ()
         requested = [*request.addresses, *request.constraint_files]
-        requested += [*request.requirements, *request.reinstall, *request.constraints]
+        requested += [*request.requirements, *request.reinstall, *request.constraints, *request.locations]
         option_values = [value for _, value in request.options]
         configured = [option.value for option in pip_options(environ, environment.root)]
         self._secrets = secrets_in([*requested, *option_values, *configured], environ)
@@ -71,7 +72,7 @@ class PackageInstaller(ABC):
 
     def stage(self, installed: Distributions, markers: Mapping[str, str], out: TextIO) -> dict[str, Distribution]:
         """Install what the request adds or replaces into the staging folder, and return it."""
-        request = self.request
+        request = self.request._replace(locations=())
         outstanding = outstanding_requirements(request, installed)
         replaced = {*request.remove, *(requirement.name for requirement in outstanding)}
         kept = {name: package for name, package in installed.items() if name not in replaced}
@@ -94,8 +95,9 @@ class PackageInstaller(ABC):
         requirements = [*request.requirements, *request.keep_working]
         if request.checks_hashes:
             self._install_hashed(request, requirements, kept, markers, out)
-        elif requirements:
-            self._install(request, requirements, out)
+            self._install_unhashed_locations(request, out)
+        elif requirements or self.request.locations:
+            self._install(request._replace(locations=self.request.locations), requirements, out)
         self._refuse_conflicts(request, requirements, kept, markers)
         self._install_optional(request, out)
 
@@ -171,6 +173,14 @@ class PackageInstaller(ABC):
             if not batch:
                 return
 
+    def _install_unhashed_locations(self, request: InstallRequest, out: TextIO) -> None:
+        """Install the folders and repositories, which can have no hash, without dependencies that would need one."""
+        if not self.request.locations:
+            return
+        options = tuple(option for option in request.options if option[0] != "require-hashes")
+        alone = request._replace(locations=self.request.locations, hashes={}, options=options, constraints=())
+        self._install(alone, [], out, "--no-deps")
+
     def _install_optional(self, request: InstallRequest, out: TextIO) -> None:
         for text in request.optional:
             if Requirement(text).name in self._staged():
@@ -198,7 +208,8 @@ class PackageInstaller(ABC):
         self._write_file("constraints", constraint_lines(request, requirements))
         self._write_file("overrides", request.overrides)
         command = [*self.command(request), *flags]
-        say(out, f"> {command_line(command)}")
+        new = [text for text in requirements if Requirement(text).name not in request.keep_working]
+        announce(out, install_line(self.name, request, [*new, *request.locations], *flags), command)
         status = run(
             command,
             self._environ_for(request),
@@ -208,9 +219,8 @@ class PackageInstaller(ABC):
             secrets=self._secrets,
         )
         if status:
-            names = [Requirement(text).name for text in requirements]
-            new_names = [name for name in names if name not in request.keep_working]
-            raise installer_failure(self.name, f"install {', '.join(new_names)}", status, self.location.work)
+            names = ", ".join(Requirement(text).name for text in new)
+            raise installer_failure(self.name, f"install {names}", status, self.location.work)
 
     def _write_file(self, name: str, lines: Sequence[str]) -> None:
         write_lines(self._file_path(name), [re.sub(r"\S+://\S+", self._hide_password, line) for line in lines])
@@ -260,7 +270,9 @@ class PipInstaller(PackageInstaller):
         return f"{self.location.work}/installed"
 
     def _environ_for(self, request: InstallRequest) -> dict[str, str]:
-        return self.environ | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
+        # Without this, pip before 25.3 runs `setup.py develop`, which cannot be staged.
+        building = {"PIP_USE_PEP517": "1"} if request.locations else {}
+        return self.environ | building | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
 
 
 class UvInstaller(PackageInstaller):
@@ -278,6 +290,8 @@ class UvInstaller(PackageInstaller):
     ) -> None:
         super().__init__(environment, location, request, environ)
         self._program = program
+        # uv cannot make a repository editable.
+        self.request = request._replace(locations=tuple(_EDITABLE_REMOTE.sub("", text) for text in request.locations))
         self._free_threaded = environment.python is not None and environment.python.free_threaded
 
     def command(self, request: InstallRequest) -> list[str]:

@@ -71,6 +71,7 @@ class ProjectTool(ABC):
     """The arguments that run a command in the project's environment, and install nothing."""
     locks_given_release = False
     """Whether `lock_arguments` takes a pin, such as torch==2.5.1, in place of a name."""
+    makes_environment_in_project = False
 
     def __init__(
         self, environment: Environment, location: InstallLocation, request: SyncRequest, environ: Mapping[str, str]
@@ -198,6 +199,7 @@ class UvProjectTool(ProjectTool):
 
     run_arguments = ("run", "--no-sync")
     locks_given_release = True
+    makes_environment_in_project = True
 
     @staticmethod
     def environment_places(request: SyncRequest, environ: Mapping[str, str]) -> list[str]:
@@ -286,6 +288,12 @@ def project_tool_for(
 def existing_environment(request: SyncRequest, environ: Mapping[str, str]) -> str | None:
     """Find the tool's environment on disk. If the tool were asked, it would delete one that it takes for broken."""
     return next(filter(is_environment, PROJECT_TOOLS[request.tool].environment_places(request, environ)), None)
+
+
+def is_default_environment(root: str, request: SyncRequest, environ: Mapping[str, str]) -> bool:
+    """Tell whether the tool would make its environment at `root` by itself."""
+    tool = PROJECT_TOOLS[request.tool]
+    return tool.makes_environment_in_project and root == tool.environment_places(request, environ)[0]
 
 
 def managed_environment(request: SyncRequest, environ: Mapping[str, str]) -> Environment:

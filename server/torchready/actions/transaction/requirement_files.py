@@ -19,6 +19,7 @@ def requirement_lines(request: InstallRequest, requirements: Sequence[str]) -> l
     lines += [f"--constraint {address}" for address in request.constraint_files]
     if constraint_lines(request, requirements):
         lines.append("--constraint constraints.txt")
+    lines += request.locations
     return lines + [_with_hashes(_constrained(Requirement(text), request), request) for text in requirements]
 
 
