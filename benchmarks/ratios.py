@@ -1,4 +1,4 @@
-"""Measures torchready against baselines on the same machine, and prints the table of docs/measurements.md.
+"""Measures torchready against baselines on one machine, and prints the table of docs/development/measurements.md.
 
 Each pair is run in turns, so that a change in the machine's load falls on both. Arguments name the groups of rows to
 run. The `doctor` rows need venvs with real torch: a CPU build in TORCHREADY_TEST_TORCH_VENV, and a CUDA build in

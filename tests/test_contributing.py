@@ -1,4 +1,4 @@
-"""The example of "Add a rule" in docs/contributing.md, followed step by step in a copy of the package."""
+"""The example of "Add a rule" in docs/development/contributing.md, followed step by step in a copy of the package."""
 
 import json
 import re
@@ -14,7 +14,7 @@ import torchready
 from tests.support.sandbox import LINUX, write_machine
 
 ROOT = Path(__file__).parent.parent
-PAGE = (ROOT / "docs/contributing.md").read_text("utf-8")
+PAGE = (ROOT / "docs/development/contributing.md").read_text("utf-8")
 
 
 def edit(path, change):

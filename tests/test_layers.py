@@ -1,4 +1,4 @@
-"""The invariants that docs/ARCHITECTURE.md names."""
+"""The invariants that docs/development/ARCHITECTURE.md names."""
 
 import ast
 import graphlib

@@ -1,4 +1,4 @@
-# Proposes what is new on the two indexes as a pull request. docs/matrix.md says what to look for in it.
+# Proposes what is new on the two indexes as a pull request. docs/development/matrix-data.md says what to look for in it.
 name: Refresh the matrix
 
 on:

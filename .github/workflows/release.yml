@@ -1,4 +1,4 @@
-# Builds the sdist, the wheel and the .vsix for a tag, and attaches them to a release. docs/testing.md has the steps.
+# Builds the sdist, the wheel and the .vsix for a tag, and attaches them to a release. docs/development/testing.md has the steps.
 name: Release
 
 on:

@@ -39,4 +39,4 @@ def pytest_terminal_summary(terminalreporter):
     for reason, count in sorted(reasons.items()):
         terminalreporter.line(f"{count:5}  {reason}")
     if any(reason.startswith(MISSING) for reason in reasons):
-        terminalreporter.line("docs/testing.md says how to provide each tool.")
+        terminalreporter.line("docs/development/testing.md says how to provide each tool.")

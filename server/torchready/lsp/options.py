@@ -12,7 +12,7 @@ _TYPES = {"machine": str, "env": str, "environments": dict, "trusted": bool, "ed
 
 
 class ClientOptions(NamedTuple):
-    """What the client has asked of the server. docs/server.md describes each option."""
+    """What the client has asked of the server. docs/reference/server.md describes each option."""
 
     machine: str | None = None
     env: str | None = None

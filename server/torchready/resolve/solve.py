@@ -2,7 +2,7 @@
 
 The search is one loop over the builds of torch. A companion depends only on torch, so each one picks its release for
 that build by itself (`companion_choices.py`), and the cost is linear in the number of companions. `other_choices.py`
-does the same for the packages outside torch's family. docs/solver.md gives the order of the solutions.
+does the same for the packages outside torch's family. docs/reference/solver.md gives the order of the solutions.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping

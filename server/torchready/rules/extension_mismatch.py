@@ -11,7 +11,7 @@ torch-scatter
 ```
 
 Some wheels on PyPI are for one torch without saying so, as dgl's and triton-windows' are. The fix writes the page or
-the URL for the project's torch, or moves torch to one that has a wheel. [Add-ons](add-ons.md) has the details.
+the URL for the project's torch, or moves torch to one that has a wheel. [Add-ons](reference/add-ons.md) has more.
 
 Where torch computes on AMD's or Intel's GPU, a package that is for CUDA only is named, with what its makers offer in
 its place: `cupy-cuda12x`, `onnxruntime-gpu`, or PyPI's wheel of vllm. No other torch cures that, so there is no fix.

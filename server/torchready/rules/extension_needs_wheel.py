@@ -14,7 +14,7 @@ project (`detectron2`, `nunchaku`), and the project's own `setup.py`, if it impo
 
 The advice is the makers' wheel where one is known, and otherwise a torch that has one, or the way to build. Nothing is
 reported for an add-on that is installed, or that one of the project's commands builds with `--no-build-isolation`. A
-build that works, though a wheel exists, is `info`. [Add-ons](add-ons.md) has the details.
+build that works, though a wheel exists, is `info`. [Add-ons](reference/add-ons.md) has the details.
 """
 
 from collections.abc import Iterator

@@ -18,7 +18,7 @@ the ways to install it against its requirement.
 A ROCm build runs only on the gfx targets that it lists, and fails with "invalid device function" on any other. On
 AMD's index the kernels come with an extra, as in `torch[device-gfx1100]`, which the fix adds. The rule also reports an
 `HSA_OVERRIDE_GFX_VERSION` that is wrong for the GPU, and a processor's graphics that torch would take before the
-card. No file is at fault then, and the advice is what to set. [AMD](amd.md) has more.
+card. No file is at fault then, and the advice is what to set. [AMD](gpus/amd.md) has more.
 """
 
 from collections.abc import Iterable, Iterator

@@ -12,8 +12,8 @@ It also happens the other way round. Among builds of one version pip takes the l
 `xpu` come after every `cu`. So a page that lists all variants, such as `torch_stable.html`, gives the wrong one.
 
 The fix names the source of a build for this GPU. It is only `info` for a file whose name says that it is for other
-hardware, such as `requirements-rocm.txt`, and for a CUDA build that [ZLUDA](amd.md#left-alone) is taken to run. With
-cards of two vendors, the build that the files name is judged for its own.
+hardware, such as `requirements-rocm.txt`, and for a CUDA build that [ZLUDA](gpus/amd.md#left-alone) is taken to run.
+With cards of two vendors, the build that the files name is judged for its own.
 """
 
 from collections.abc import Iterator

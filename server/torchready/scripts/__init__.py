@@ -1,1 +1,4 @@
-"""The script analyser, with its rules and fixes. Other layers import only `api`. See docs/script-analysis.md."""
+"""The script analyser, with its rules and fixes. Other layers import only `api`.
+
+See docs/development/script-analysis.md.
+"""
