@@ -16,6 +16,9 @@ export interface StatusBarState {
   /** Given where the workspace has several. */
   readonly folderName?: string | undefined;
   readonly selectedBy?: string | undefined;
+  readonly terminalNotes?: readonly string[] | undefined;
+  /** Whether a Python extension gives new terminals another environment than the status describes. */
+  readonly terminalsDiffer?: boolean | undefined;
   readonly trusted: boolean;
 }
 
@@ -31,6 +34,7 @@ export interface Appearance {
 
 const REPORT = { command: "showReport", title: "Show Report", icon: "checklist" };
 const CHOOSE_PYTHON = { command: "chooseServerPython", title: "Choose a Python", icon: "settings", arguments: [] };
+const USE_IN_TERMINALS = { command: "useInTerminals", title: "Use It in Terminals", icon: "terminal" };
 const RESTART = { command: "restartServer", title: "Restart Server", icon: "debug-restart", arguments: [] };
 const LOG = { command: "showLog", title: "Show Log", icon: "output", arguments: [] };
 
@@ -70,6 +74,11 @@ export function appearance(state: StatusBarState): Appearance | undefined {
     return { icon: "loading~spin", text: "torch: checking", tooltip: "Reading the project and asking the driver." };
   }
   const text = plainLabel(/torch/i.test(status.text) ? status.text : `torch: ${status.text}`);
+  if (status.status === "ready" && state.terminalsDiffer && !status.notebook) {
+    const steps = [{ ...USE_IN_TERMINALS, arguments: [status.folder] }, ...stepsFor(status)];
+    const tooltip = withLinks(report(status, state), steps);
+    return { icon: "warning", text: `${text}, but not in terminals`, ...tooltip, background: "warning" };
+  }
   const look = { icon: STATUS_ICONS[status.status], text, ...withLinks(report(status, state), stepsFor(status)) };
   return status.status === "problem" ? { ...look, background: "warning" } : look;
 }
@@ -95,7 +104,7 @@ function paragraphs(texts: readonly string[]): string {
   return texts.map(plainMarkdown).join("\n\n");
 }
 
-function report(status: Status, { folderName, selectedBy, trusted }: StatusBarState): string {
+function report(status: Status, { folderName, selectedBy, terminalNotes = [], trusted }: StatusBarState): string {
   const rows = status.rows.map(
     (row) =>
       `| $(${VERDICT_ICONS[row.verdict]}) | **${plainMarkdown(row.label)}**&emsp; | ${plainMarkdown(row.text)} |`,
@@ -103,6 +112,7 @@ function report(status: Status, { folderName, selectedBy, trusted }: StatusBarSt
   const notes = [
     ...status.notes,
     ...(selectedBy ? [`The environment is selected by ${selectedBy}.`] : []),
+    ...(status.notebook ? [] : terminalNotes),
     ...(trusted ? [] : ["Installing and verifying are off until this workspace is trusted."]),
   ];
   const title = folderName ? [`**${plainMarkdown(folderName)}**`] : [];

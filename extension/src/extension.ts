@@ -5,10 +5,13 @@ import { registerCommands } from "./commands";
 import { OutputEditors } from "./commands/outputEditors";
 import { Tasks } from "./commands/tasks";
 import { registerApplyFix } from "./fixes";
+import { followFocus } from "./focus";
 import { Bundle } from "./host/bundle";
 import { ProjectDetector } from "./projectDetector";
 import { Environments } from "./python/environments";
+import { Kernels } from "./python/kernels";
 import { environmentsIn } from "./python/onDisk";
+import { Terminals } from "./python/terminals";
 import { Server } from "./server";
 import { needsRestart } from "./settings";
 import { showStatusBar } from "./statusBar";
@@ -19,7 +22,10 @@ export function activate(context: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("torchready", { log: true });
   const environments = new Environments(log);
   const bundle = new Bundle(context, log, () => everyEnvironment(environments));
-  const server = new Server(bundle, environments, log);
+  const kernels = new Kernels(log);
+  const server = new Server(bundle, environments, kernels, log);
+  const terminals = new Terminals(context.environmentVariableCollection, server, environments, log);
+  const tasks = new Tasks();
   const detector = new ProjectDetector();
   const outputEditors = new OutputEditors();
   const restartIfStarted = () => server.health.kind !== "idle" && server.restart();
@@ -28,13 +34,18 @@ export function activate(context: vscode.ExtensionContext): void {
   context.subscriptions.push(
     log,
     environments,
+    kernels,
+    terminals,
+    tasks,
     detector,
     outputEditors,
-    showStatusBar(server, environments, detector),
-    ...registerCommands({ bundle, server, environments, outputEditors, log, tasks: new Tasks() }),
+    showStatusBar(server, environments, terminals, detector),
+    followFocus(server),
+    ...registerCommands({ bundle, server, environments, outputEditors, log, terminals, tasks }),
     registerApplyFix(),
     detector.onDidDetect(() => server.ensureStarted()),
     environments.onDidChange(() => server.sendEnvironments()),
+    kernels.onDidChange(() => server.sendKernels()),
     vscode.workspace.onDidChangeWorkspaceFolders((event) => server.forgetFolders(event.removed)),
     vscode.workspace.onDidChangeConfiguration((event) => needsRestart(event) && restartIfStarted()),
     vscode.workspace.onDidGrantWorkspaceTrust(restartIfStarted),

@@ -1,10 +1,31 @@
 import * as vscode from "vscode";
 import type { Server } from "./server";
 
+function activeFile(): vscode.Uri | undefined {
+  const file = vscode.window.activeNotebookEditor?.notebook.uri ?? vscode.window.activeTextEditor?.document.uri;
+  return file?.scheme === "file" ? file : undefined;
+}
+
+/** Tells the server which file is in view. A tab that is no file, such as the report, leaves it with the last one. */
+export function followFocus(server: Server): vscode.Disposable {
+  function send(): void {
+    const file = activeFile();
+    if (file || vscode.window.tabGroups.all.every((group) => group.tabs.length === 0)) {
+      server.sendFocus(file);
+    }
+  }
+  send();
+  return vscode.Disposable.from(
+    vscode.window.onDidChangeActiveTextEditor(send),
+    vscode.window.onDidChangeActiveNotebookEditor(send),
+    vscode.window.tabGroups.onDidChangeTabs(({ closed }) => closed.length > 0 && send()),
+  );
+}
+
 /** The folder of the file being edited: its workspace folder, or for a file outside them the one it lies in. */
 export function activeFolder(server: Server): vscode.Uri | undefined {
-  const file = vscode.window.activeNotebookEditor?.notebook.uri ?? vscode.window.activeTextEditor?.document.uri;
-  if (file?.scheme !== "file") {
+  const file = activeFile();
+  if (!file) {
     return undefined;
   }
   const beside = vscode.Uri.joinPath(file, "..");

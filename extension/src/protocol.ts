@@ -2,6 +2,8 @@
 
 export const STATUS = "torchready/status";
 export const SET_ENVIRONMENT = "torchready/setEnvironment";
+export const SET_FOCUS = "torchready/setFocus";
+export const SET_KERNEL = "torchready/setKernel";
 export const REFRESH = "torchready.refresh";
 export const ASK_INDEX = "torchready.askIndex";
 export const SHOW_COMMAND = "torchready.showCommand";
@@ -22,6 +24,13 @@ export type NextAction =
   | { readonly action: "install" | "verify" | "build-steps" | "update-matrix" | "check-online" | "report" }
   | ({ readonly action: "show-line" } & Line);
 
+/** The variables that make a terminal run an environment's Python. */
+export interface Activation {
+  readonly environment: string;
+  readonly pathPrefix: string;
+  readonly variables: Readonly<Record<string, string>>;
+}
+
 export interface Status {
   readonly status: "ready" | "cpu" | "not-installed" | "problem" | "unknown" | "no-torch";
   readonly text: string;
@@ -31,4 +40,11 @@ export interface Status {
   readonly notes: readonly string[];
   readonly next: NextAction | null;
   readonly environment: string | null;
+  /** This and the rest are missing if the check has failed. The URI of the folder that the environment serves. */
+  readonly project?: string;
+  /** The URIs of the folders of which `install` needs to be given one. */
+  readonly choices?: readonly string[];
+  /** The URI of the notebook whose kernel is described. */
+  readonly notebook?: string | null;
+  readonly terminal?: Activation | null;
 }

@@ -6,8 +6,9 @@ import { CrashCounter } from "./crashCounter";
 import type { Health } from "./health";
 import type { Bundle } from "./host/bundle";
 import type { Host } from "./host/search";
-import { ASK_INDEX, REFRESH, SET_ENVIRONMENT, STATUS, type Status } from "./protocol";
+import { ASK_INDEX, REFRESH, SET_ENVIRONMENT, SET_FOCUS, SET_KERNEL, STATUS, type Status } from "./protocol";
 import type { Environments } from "./python/environments";
+import type { Kernels } from "./python/kernels";
 
 const START_SECONDS = 90;
 
@@ -29,10 +30,12 @@ export class Server {
   private run: Run | undefined;
   private queue: Promise<void> = Promise.resolve();
   private restartIsQueued = false;
+  private focus: vscode.Uri | undefined;
 
   constructor(
     private readonly bundle: Bundle,
     private readonly environments: Environments,
+    private readonly kernels: Kernels,
     private readonly log: vscode.LogOutputChannel,
   ) {}
 
@@ -76,10 +79,28 @@ export class Server {
       for (const [folder, env] of Object.entries(selected)) {
         if (env !== (run.environments[folder] ?? null)) {
           this.log.info(`The environment of ${folder} is now ${env ?? "left to the server"}`);
-          run.client.sendNotification(SET_ENVIRONMENT, { folder, env }).catch((error) => this.log.warn(`${error}`));
+          this.notify(SET_ENVIRONMENT, { folder, env });
         }
       }
       run.environments = { ...run.environments, ...selected };
+    }
+  }
+
+  /** The statuses then describe that file's sub-project or kernel. The server passes over what it knows already. */
+  sendFocus(file: vscode.Uri | undefined): void {
+    this.focus = file;
+    this.notify(SET_FOCUS, { uri: file?.toString() ?? null });
+  }
+
+  sendKernels(): void {
+    for (const [notebook, env] of this.kernels.all()) {
+      this.notify(SET_KERNEL, { notebook, env });
+    }
+  }
+
+  private notify(method: string, params: object): void {
+    if (this.run?.client.isRunning()) {
+      this.run.client.sendNotification(method, params).catch((error) => this.log.warn(`${error}`));
     }
   }
 
@@ -129,6 +150,8 @@ export class Server {
     if (this.run === run && run.client.isRunning()) {
       this.setHealth({ kind: "running" });
       this.sendEnvironments();
+      this.sendKernels();
+      this.sendFocus(this.focus);
     }
   }
 

@@ -29,6 +29,23 @@ export function mirrorVariables(): Record<string, string> {
   return mirror ? { TORCHREADY_MIRROR: mirror } : {};
 }
 
+/** The setting by which the user keeps terminals as they are, be it ours or a Python extension's. */
+export function activationTurnedOffBy(folder: vscode.Uri): string | undefined {
+  const settings = vscode.workspace.getConfiguration(undefined, folder);
+  const offValues = {
+    [`${SECTION}.activateTerminals`]: false,
+    "python.terminal.activateEnvironment": false,
+    "python-envs.terminal.autoActivationType": "off",
+  };
+  return Object.entries(offValues).find(([name, off]) => settings.get(name) === off)?.[0];
+}
+
+export async function setEnvironmentSetting(folder: vscode.Uri, value: string | undefined): Promise<void> {
+  const { WorkspaceFolder, Global } = vscode.ConfigurationTarget;
+  const target = vscode.workspace.getWorkspaceFolder(folder) ? WorkspaceFolder : Global;
+  await vscode.workspace.getConfiguration(SECTION, folder).update("environment", value, target);
+}
+
 export function needsRestart(event: vscode.ConfigurationChangeEvent): boolean {
   return ["machineFile", "serverPython", "mirror"].some((name) => event.affectsConfiguration(`${SECTION}.${name}`));
 }

@@ -3,26 +3,33 @@ import { appearance, type StatusBarState } from "./appearance";
 import { focusedFolder } from "./focus";
 import type { ProjectDetector } from "./projectDetector";
 import type { Environments } from "./python/environments";
+import type { Terminals } from "./python/terminals";
 import type { Server } from "./server";
 
 export function showStatusBar(
   server: Server,
   environments: Environments,
+  terminals: Terminals,
   detector: ProjectDetector,
 ): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Left);
   item.name = "torchready";
 
   function currentState(folder: vscode.Uri | undefined): StatusBarState {
-    const selection = folder && environments.of(folder);
+    const status = folder && server.statuses.get(folder.fsPath);
+    const isOfFolder =
+      status?.project && !status.notebook && vscode.Uri.parse(status.project).fsPath === folder?.fsPath;
+    const selection = folder && isOfFolder ? environments.of(folder) : undefined;
     const hasSeveral = (vscode.workspace.workspaceFolders?.length ?? 0) > 1;
     return {
       health: server.health,
-      status: folder && server.statuses.get(folder.fsPath),
+      status,
       // With no folder, a running server has nothing to check.
       mentionsTorch: detector.mentionsTorch && (folder !== undefined || server.health.kind !== "running"),
       folderName: folder && hasSeveral ? vscode.workspace.getWorkspaceFolder(folder)?.name : undefined,
       selectedBy: selection && (selection.extension?.name ?? "the setting torchready.environment"),
+      terminalNotes: folder && terminals.notes(folder),
+      terminalsDiffer: folder && terminals.isOverruled(folder),
       trusted: vscode.workspace.isTrusted,
     };
   }
@@ -54,6 +61,7 @@ export function showStatusBar(
     item,
     server.onDidChange(update),
     environments.onDidChange(update),
+    terminals.onDidChange(update),
     detector.onDidDetect(update),
     vscode.window.onDidChangeActiveTextEditor(update),
     vscode.window.onDidChangeActiveNotebookEditor(update),

@@ -19,7 +19,14 @@ export async function invocation({ bundle }: Services, args: string[], folder?: 
 
 /** The one that the status bar describes. A terminal's variables might lead discovery to another. */
 export function environmentOf({ server, environments }: Services, folder: vscode.Uri): string | undefined {
-  return server.statuses.get(folder.fsPath)?.environment ?? environments.of(folder)?.environment;
+  const status = server.statuses.get(folder.fsPath);
+  return status?.project ? (status.environment ?? undefined) : environments.of(folder)?.environment;
+}
+
+/** The path of the folder, or of its sub-project, that the status bar describes. */
+export function projectOf({ server }: Services, folder: vscode.Uri): string {
+  const project = server.statuses.get(folder.fsPath)?.project;
+  return (project ? vscode.Uri.parse(project) : folder).fsPath;
 }
 
 export function targetArguments(environment: string | undefined): string[] {

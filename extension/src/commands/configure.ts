@@ -5,7 +5,7 @@ import { commandFolder } from "../focus";
 import { OLDEST_PYTHON } from "../host/search";
 import { exists, expand, shorten } from "../paths";
 import { environmentsIn } from "../python/onDisk";
-import { SECTION, serverPython } from "../settings";
+import { SECTION, serverPython, setEnvironmentSetting } from "../settings";
 import { plainLabel } from "../text";
 import { environmentOf } from "./commandLine";
 import type { Services } from "./services";
@@ -25,9 +25,19 @@ export async function selectEnvironment(services: Services, argument: unknown): 
   const item = await vscode.window.showQuickPick(environmentItems(services, folder), { title });
   const value = await item?.value();
   if (value !== undefined) {
-    const { WorkspaceFolder, Global } = vscode.ConfigurationTarget;
-    const target = vscode.workspace.getWorkspaceFolder(folder) ? WorkspaceFolder : Global;
-    await vscode.workspace.getConfiguration(SECTION, folder).update("environment", value || undefined, target);
+    await setEnvironmentSetting(folder, value || undefined);
+  }
+  if (value) {
+    await services.environments.selectInExtensions(folder, expand(value, folder.fsPath));
+  }
+}
+
+/** For when a Python extension would activate another environment than the one that the status describes. */
+export async function useInTerminals(services: Services, argument: unknown): Promise<void> {
+  const folder = isTrustedFor("Use It in Terminals") && (await commandFolder(services.server, argument));
+  const activation = folder && services.server.statuses.get(folder.fsPath)?.terminal;
+  if (activation) {
+    await services.environments.selectInExtensions(folder, activation.environment);
   }
 }
 

@@ -2,10 +2,11 @@ import * as vscode from "vscode";
 import { plainMessage } from "../text";
 import { showActions } from "./actions";
 import { checkOnline } from "./checkOnline";
-import { chooseServerPython, selectEnvironment } from "./configure";
+import { chooseServerPython, selectEnvironment, useInTerminals } from "./configure";
+import { fixInstall } from "./fixInstall";
 import { goToProblem } from "./goToProblem";
 import { copyMachineFile, explainError, explainTerminalError, showReport } from "./readOnly";
-import { fixInstall, showBuildSteps, updateMatrix, verifyGpu } from "./runPrograms";
+import { showBuildSteps, updateMatrix, verifyGpu } from "./runPrograms";
 import type { Services } from "./services";
 
 /** The argument, where it is a string, is a folder's URI. A quick-fix may also name one of its environments. */
@@ -25,6 +26,7 @@ const HANDLERS: Record<string, Handler> = {
   showReport: withServer(showReport),
   showBuildSteps: withServer(showBuildSteps),
   selectEnvironment: withServer(selectEnvironment),
+  useInTerminals,
   explainError: withServer(explainError),
   explainTerminalError: withServer(explainTerminalError),
   copyMachineFile: withServer(copyMachineFile),

@@ -1,6 +1,7 @@
 import type * as vscode from "vscode";
 import type { Bundle } from "../host/bundle";
 import type { Environments } from "../python/environments";
+import type { Terminals } from "../python/terminals";
 import type { Server } from "../server";
 import type { OutputEditors } from "./outputEditors";
 import type { Tasks } from "./tasks";
@@ -10,6 +11,7 @@ export interface Services {
   readonly bundle: Bundle;
   readonly server: Server;
   readonly environments: Environments;
+  readonly terminals: Terminals;
   readonly tasks: Tasks;
   readonly outputEditors: OutputEditors;
   readonly log: vscode.LogOutputChannel;

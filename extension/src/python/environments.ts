@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { environmentSetting, SECTION } from "../settings";
 import { connect, PYTHON, PYTHON_ENVIRONMENTS, type PythonExtension } from "./extensions";
+import { interpreterOf, isSameEnvironment } from "./onDisk";
 import { Selections } from "./selections";
 
 export interface Selection {
@@ -47,6 +48,35 @@ export class Environments implements vscode.Disposable {
     const preference = defers ? [PYTHON_ENVIRONMENTS, PYTHON] : [PYTHON, PYTHON_ENVIRONMENTS];
     const current = this.selections.get(folder.toString())?.current(preference);
     return current && { environment: current.environment, extension: this.extensions.get(current.extension) };
+  }
+
+  /** Where both extensions run, the older one leaves terminals to the newer. */
+  ofActivatingExtension(folder: vscode.Uri): Selection | undefined {
+    const id = this.extensions.has(PYTHON_ENVIRONMENTS) ? PYTHON_ENVIRONMENTS : PYTHON;
+    const environment = this.selections.get(folder.toString())?.of(id);
+    return environment ? { environment, extension: this.extensions.get(id) } : undefined;
+  }
+
+  /** Selects an environment in each Python extension whose present choice `mayReplace` gives up. */
+  async selectInExtensions(
+    folder: vscode.Uri,
+    environment: string,
+    mayReplace: (selected: string) => Promise<boolean> = async () => true,
+  ): Promise<void> {
+    await this.connecting;
+    const interpreter = (await interpreterOf(environment)) ?? environment;
+    for (const [id, extension] of this.extensions) {
+      const selected = await extension.selected(folder);
+      if (!selected || (!(await isSameEnvironment(selected, environment)) && (await mayReplace(selected)))) {
+        await extension.select(folder, interpreter);
+        await this.ask(id, extension);
+      }
+    }
+  }
+
+  /** Resolves once the Python extensions that are installed have given their first answers. */
+  async connected(): Promise<void> {
+    await this.connecting;
   }
 
   /** Every environment that the Python extensions have found. */

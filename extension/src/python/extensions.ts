@@ -56,9 +56,10 @@ function fromEnvironments(api: EnvironmentsApi): PythonExtension {
     selected: async (folder) => (await api.getEnvironment(folder))?.environmentPath.fsPath,
     async select(folder, interpreter) {
       const environment = await api.resolveEnvironment(vscode.Uri.file(interpreter));
-      if (environment) {
-        await api.setEnvironment(folder, environment);
+      if (!environment) {
+        throw new Error(`The Python Environments extension does not recognise ${interpreter}, so it is not selected.`);
       }
+      await api.setEnvironment(folder, environment);
     },
     known: async () => (await api.getEnvironments("all")).map((environment) => environment.environmentPath.fsPath),
     onDidSelect: (listener) => api.onDidChangeEnvironment(listener),

@@ -1,22 +1,40 @@
-import { readdir } from "node:fs/promises";
+import { readdir, realpath } from "node:fs/promises";
 import * as path from "node:path";
 import { exists, isFile } from "../paths";
 
 /** The venvs and conda prefixes directly inside a folder. */
 export async function environmentsIn(folder: string): Promise<string[]> {
   const children = (await readdir(folder).catch(() => [])).sort().map((name) => path.join(folder, name));
-  const has = (child: string, name: string) => exists(path.join(child, name));
+  return environmentsAmong(children);
+}
+
+/** The venv or conda prefix that a path names, by its folder or by its interpreter. */
+export async function environmentAround(file: string): Promise<string | undefined> {
+  return (await environmentsAmong([file, path.dirname(file), path.dirname(path.dirname(file))]))[0];
+}
+
+async function environmentsAmong(folders: readonly string[]): Promise<string[]> {
+  const has = (folder: string, name: string) => exists(path.join(folder, name));
   const marked = await Promise.all(
-    children.map(async (one) => (await has(one, "pyvenv.cfg")) || has(one, "conda-meta")),
+    folders.map(async (one) => (await has(one, "pyvenv.cfg")) || has(one, "conda-meta")),
   );
-  return children.filter((_, index) => marked[index]);
+  return folders.filter((_, index) => marked[index]);
 }
 
-/** A system Python, which the server names by its interpreter, or conda's base. */
+export async function isSameEnvironment(one: string, other: string): Promise<boolean> {
+  const rootOf = async (file: string) => realpath((await environmentAround(file)) ?? file).catch(() => file);
+  return path.relative(await rootOf(one), await rootOf(other)) === "";
+}
+
+/** A system Python, or conda's base. */
 export async function isShared(environment: string): Promise<boolean> {
-  return (await isFile(environment)) || exists(path.join(environment, "condabin"));
+  const root = await environmentAround(environment);
+  return root ? exists(path.join(root, "condabin")) : isFile(environment);
 }
 
-export function interpreterOf(venv: string): string {
-  return path.join(venv, ...(process.platform === "win32" ? ["Scripts", "python.exe"] : ["bin", "python"]));
+/** The interpreter of a venv or a conda prefix, or a path that is one already. */
+export async function interpreterOf(environment: string): Promise<string | undefined> {
+  const places = ["", "bin/python", "Scripts/python.exe", "python.exe"].map((name) => path.join(environment, name));
+  const found = await Promise.all(places.map(isFile));
+  return places.find((_, index) => found[index]);
 }

@@ -16,6 +16,10 @@ export class Selections {
     }
   }
 
+  of(extension: string): string | undefined {
+    return this.selected.get(extension);
+  }
+
   current(preference: readonly string[]): { extension: string; environment: string } | undefined {
     for (const extension of this.latest ? [this.latest, ...preference] : preference) {
       const environment = this.selected.get(extension);

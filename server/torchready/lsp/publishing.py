@@ -16,8 +16,8 @@ from torchready.lsp.folder import Folder
 from torchready.lsp.next_step import next_action
 from torchready.lsp.options import ClientOptions
 from torchready.lsp.positions import BOM, Positions, uri_of
+from torchready.lsp.targets import path_of_environment, target_notes, targets
 from torchready.matrix.builds import Build
-from torchready.model.environment import Environment
 from torchready.model.finding import Finding
 from torchready.model.paths import is_within
 from torchready.model.urls import redacted
@@ -265,7 +265,7 @@ def _status(
 ) -> dict[str, object]:
     table = [{"label": row.label, "verdict": row.verdict, "text": options.worded(row.text)} for row in rows(session)]
     step = next_step(session)
-    closing = [diagnosis(session), f"Next: {step}", *folder.complaints.values()]
+    closing = [diagnosis(session), f"Next: {step}", *folder.complaints.values(), *target_notes(session)]
     notes = [options.worded(text) for text in closing]
     return {
         "status": session.report.status,
@@ -277,14 +277,9 @@ def _status(
         "next": next_action(step, session.report.worst_problem, locate),
         "environment": path_of_environment(session.context.environment),
         "environments": [_environment(report, folder) for folder, report in session.environment_reports().items()],
+        **targets(session),
     }
 
 
 def _environment(report: Report, folder: str) -> dict[str, object]:
     return {"path": path_of_environment(report.context.environment), "folder": uri_of(folder), "status": report.status}
-
-
-def path_of_environment(environment: Environment | None) -> str | None:
-    if environment is None:
-        return None
-    return environment.interpreter if environment.kind == "system" else environment.root

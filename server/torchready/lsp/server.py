@@ -20,6 +20,8 @@ from torchready.model.urls import redacted
 from torchready.system.process import end_all
 
 SET_ENVIRONMENT = "torchready/setEnvironment"
+SET_FOCUS = "torchready/setFocus"
+SET_KERNEL = "torchready/setKernel"
 REFRESH = "torchready.refresh"
 _USUAL_GC_THRESHOLD = 700
 
@@ -93,6 +95,17 @@ def _set_environment(server: Server, params: Any) -> None:
         folder.reload({"environment"})
 
 
+def _set_focus(server: Server, params: Any) -> None:
+    uri = getattr(params, "uri", None)
+    server.set_focus(uri if isinstance(uri, str) else None)
+
+
+def _set_kernel(server: Server, params: Any) -> None:
+    uri, named = getattr(params, "notebook", None), getattr(params, "env", None)
+    if isinstance(uri, str) and isinstance(named, str | None):
+        server.set_kernel(uri, named)
+
+
 async def _refresh(server: Server) -> None:
     await asyncio.gather(*(folder.reload_and_wait({"machine", "files"}) for folder in server.folders.values()))
 
@@ -123,6 +136,8 @@ _HANDLERS: tuple[tuple[str, Callable[..., Any], Any], ...] = (
     (types.TEXT_DOCUMENT_HOVER, insights.hover, None),
     (types.TEXT_DOCUMENT_COMPLETION, insights.completion, types.CompletionOptions(["=", ".", "+", " ", "/"])),
     (SET_ENVIRONMENT, _set_environment, None),
+    (SET_FOCUS, _set_focus, None),
+    (SET_KERNEL, _set_kernel, None),
 )
 
 

@@ -63,6 +63,9 @@ class Server(LanguageServer):
         """The text of each open document and cell, by URI, exactly as the client has it."""
         self.versions: dict[str, int] = {}
         """The client's number for each of those texts."""
+        self._kernels: dict[str, str | None] = {}
+        """The environment that the client has named for a notebook's kernel."""
+        self._focus: str | None = None
         self.publisher = Publisher(self, self.uris, self.texts, self.versions, self.owner)
         self.is_asking_index = False
         self._unchecked_edits: dict[Folder, set[str]] = {}
@@ -202,6 +205,15 @@ class Server(LanguageServer):
     def _fill(self, folder: Folder, session: Session) -> None:
         self._lend_buffers(folder, session)
         session.notebooks = {path: cells for path, cells in self.notebooks.items() if self.owner(path) is folder}
+        if self._focus and self.owner(self._focus) is folder:
+            session.set_focus(self._focus)
+        self._follow_kernels(folder)
+
+    def _follow_kernels(self, folder: Folder) -> None:
+        kernels = {path: self._kernels.get(path) for path in self.notebooks if self.owner(path) is folder}
+        if kernels != folder.scope.kernels:
+            folder.scope = folder.scope._replace(kernels=kernels)
+            folder.reload({"environment"})
 
     def _lend_buffers(self, folder: Folder, session: Session) -> bool:
         """Give a session the open documents that it reads and lacks, and return whether there were any."""
@@ -242,6 +254,22 @@ class Server(LanguageServer):
             if is_within(real_path, real_root):
                 return joined(root, relative(real_path, real_root))
         return path
+
+    def set_focus(self, uri: str | None) -> None:
+        """Have the status of a file's folder describe that file. Other folders stay with their last one."""
+        self._focus = self.path_of(uri) if uri else None
+        folders = [self.owner(self._focus)] if self._focus else list(self.folders.values())
+        for folder in filter(None, folders):
+            if folder.session and folder.session.focus != self._focus:
+                folder.session.set_focus(self._focus)
+                self.publish(folder, ())
+
+    def set_kernel(self, uri: str, environment: str | None) -> None:
+        if (path := self.path_of(uri)) is None:
+            return
+        self._kernels[path] = environment
+        if folder := self.owner(path):
+            self._follow_kernels(folder)
 
     def set_document(self, uri: str, text: str, version: int) -> None:
         """Take the text of a document that was opened or edited. Requests see it at once, before it is checked."""
@@ -305,13 +333,16 @@ class Server(LanguageServer):
             self.publisher.awaited.update({cell.path: {folder} for cell in cells if cell not in before})
             if folder.session:
                 folder.session.notebooks[path] = tuple(cells)
+            self._follow_kernels(folder)
             folder.check_script(path)
 
     def close_notebook(self, uri: str) -> None:
         if (path := self.path_of(uri)) is None:
             return
         self._drop_notebook(path)
+        self._kernels.pop(path, None)
         if folder := self.owner(path):
+            self._follow_kernels(folder)
             folder.check_script(path)
         self._paths.pop(uri, None)
         self._forget(path)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
+from types import MappingProxyType
 from typing import NamedTuple
 
 from torchready.formats.file_names import is_script
@@ -11,11 +12,12 @@ from torchready.formats.registry import kind_of
 from torchready.matrix.matrix import Matrix
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
-from torchready.model.paths import is_within, joined, name_of, parent
+from torchready.model.paths import is_within, joined, name_of, parent, relative
 from torchready.project.route import Route
 from torchready.project.settings import SETTINGS_FILES, Settings
 from torchready.resolve.context import CheckContext
 from torchready.session.environments import EnvironmentChoice, environment_names, load_contexts
+from torchready.session.kernels import Kernels, load_kernel_contexts
 from torchready.session.machines import MachineSource, load_machine, load_targets, target_files
 from torchready.session.session import Session, Workspace
 from torchready.system.fs import project_path
@@ -52,6 +54,7 @@ class WorkspaceScope(NamedTuple):
     """Whether this is the folder of a file outside any workspace. Only the project files beside it are looked for."""
     in_editor: bool = False
     current_folder: str | None = None
+    kernels: Kernels = MappingProxyType({})
 
     @property
     def choice(self) -> EnvironmentChoice:
@@ -64,7 +67,7 @@ class SessionUpdate(NamedTuple):
     source: MachineSource
     context: CheckContext | None
     sub_contexts: Mapping[str, CheckContext]
-    """Those of the sub-projects that have an environment of their own. They are read together with `context`."""
+    """Those of the sub-projects and notebooks that have an environment of their own. They are read with `context`."""
     workspace: Workspace | None
     complaints: Mapping[ChangeKind, str | None]
     """For each part that was read, what was wrong with the user's settings. These have given way to defaults."""
@@ -104,10 +107,30 @@ def _read_machine(source: MachineSource, base: CheckContext) -> tuple[MachineSou
 def _read_contexts(
     scope: WorkspaceScope, source: MachineSource, base: CheckContext, folders: Collection[str]
 ) -> tuple[tuple[CheckContext, Mapping[str, CheckContext]], str | None]:
+    complaint = None
     try:
-        return load_contexts(source, base, scope.folder, scope.choice, folders), None
+        top, below = load_contexts(source, base, scope.folder, scope.choice, folders)
     except UserError as error:
-        return load_contexts(source, base, scope.folder, scope.choice._replace(named=None), folders), str(error)
+        top, below = load_contexts(source, base, scope.folder, scope.choice._replace(named=None), folders)
+        complaint = str(error)
+        has_another = top.environment is not None and is_within(top.environment.root, scope.folder)
+        if (gone := _deleted_environment(scope)) and not has_another:
+            # A Python outside the project is no stand-in for the one that the editor still tries to run.
+            top = top.with_environment(None)
+            complaint = f"The selected environment, {gone}, is gone. `torchready install` makes it again."
+    if source.machine_file is None:
+        below |= load_kernel_contexts(source, top, below, scope.kernels)
+    return (top, below), complaint
+
+
+def _deleted_environment(scope: WorkspaceScope) -> str | None:
+    """Return the selected environment's path from the folder, if it lay in there and is gone."""
+    if scope.environment is None or os.path.lexists(scope.environment):
+        return None
+    path = project_path(scope.environment)
+    if name_of(parent(path)) in ("bin", "Scripts"):
+        path = parent(parent(path))
+    return relative(path, scope.folder) if is_within(path, scope.folder) else None
 
 
 def _read_workspace(scope: WorkspaceScope, source: MachineSource, matrix: Matrix) -> tuple[Workspace, str | None]:

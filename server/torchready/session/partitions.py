@@ -9,7 +9,7 @@ from torchready.backends.target import ScriptSign
 from torchready.checker.report import Report, SubEnvironment
 from torchready.model.compile_site import CompileSite
 from torchready.model.environment import Environment
-from torchready.model.paths import ancestors, is_within
+from torchready.model.paths import ancestors, is_notebook, is_within
 from torchready.project.files import Files
 from torchready.project.project import Project, load_project
 from torchready.project.reading import ReaderContext
@@ -36,6 +36,7 @@ class Partition:
 
     def __init__(self, folder: str, context: CheckContext) -> None:
         self.folder = folder
+        """Its top folder, or the path of the one notebook whose kernel is in this environment."""
         self.base_context = context
         """The context as it was loaded, before a check adds what depends on the project's files."""
         self.sub_environment: SubEnvironment | None = None
@@ -63,6 +64,10 @@ class Partition:
     def report(self) -> Report:
         assert self._report is not None
         return self._report
+
+    @property
+    def is_of_kernel(self) -> bool:
+        return self.sub_environment is not None and is_notebook(self.folder)
 
     @property
     def is_torch_project(self) -> bool:
@@ -156,7 +161,11 @@ class Partitions:
         return [self.top, *self.below.values()]
 
     def owner(self, path: str) -> Partition:
-        """Return the innermost partition around a file."""
+        """Return a notebook's own partition, or else the one around the file."""
+        return self.below.get(path) or self.around(path)
+
+    def around(self, path: str) -> Partition:
+        """Return the partition of the innermost folder around a file."""
         if not self.below:
             return self.top
         for folder in ancestors(path):
@@ -249,7 +258,8 @@ class Partitions:
         environment = self.top.base_context.environment
         if environment and is_within(environment.root, self.top.folder) and _holds_torch(environment):
             return None
-        contexts = [partition.base_context for partition in self.below.values() if partition.is_torch_project]
+        sub_projects = [partition for partition in self.below.values() if not partition.is_of_kernel]
+        contexts = [partition.base_context for partition in sub_projects if partition.is_torch_project]
         return min(contexts, key=lambda context: context.installed is None, default=None)
 
 

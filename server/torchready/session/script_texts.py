@@ -90,6 +90,9 @@ class ScriptTexts:
         if may_compile(data):
             self.compile_sites[path] = tuple(site for document in documents for site in compile_sites(document))
 
+    def imports_torch(self, path: str) -> bool:
+        return path in self.texts and imports_torch(_encoded(self.texts[path]), self._matrix, is_json=False)
+
     def keep_only(self, paths: Collection[str]) -> None:
         self._on_disk = {path: entry for path, entry in self._on_disk.items() if path in paths}
         for path in list(self.texts):

@@ -43,7 +43,7 @@ class Session:
     """The state of one workspace folder. A change only marks the report as old; asking for it runs the check.
 
     Where sub-projects have environments of their own, `report`, `context` and `project` are those of the partition
-    that is least ready, and the findings are those of all.
+    that holds the file in view, or else of the least ready one. The findings are those of all.
 
     The methods that work through scripts yield after each, so that a server can attend to other things.
     """
@@ -65,7 +65,10 @@ class Session:
         self.base_context = context
         """The top's context as it was loaded, before a check adds what depends on the project's files."""
         self.sub_contexts = sub_contexts
-        """The same for each sub-project that has an environment of its own, by folder."""
+        """The same for each sub-project that has an environment of its own, by folder, and so for notebooks."""
+        self.focus: str | None = None
+        """The file in view in an editor."""
+        self._focus_imports_torch = False
         self.current_folder = current_folder
         """Where the user runs our commands. None in an editor that has commands of its own."""
         self.settings, self.discovered, self._targets = workspace
@@ -105,16 +108,16 @@ class Session:
 
     @property
     def context(self) -> CheckContext:
-        return self._main_partition().report.context
+        return self.main_partition().report.context
 
     @property
     def project(self) -> Project:
-        return self._main_partition().project
+        return self.main_partition().project
 
     @property
     def report(self) -> Report:
-        report = self._main_partition().report
-        if self._imports.found and report.status == "no-torch":
+        report = self.main_partition().report
+        if report.status == "no-torch" and (self._imports.found or self._focus_imports_torch):
             return report.only_importing_torch()
         return report
 
@@ -217,17 +220,27 @@ class Session:
         return is_said_once(finding) and partition != finding.partition
 
     def _unjudged_in(self, partition: Partition) -> Iterator[Unjudged]:
-        is_main = partition is self._main_partition()
+        is_main = partition is self.main_partition()
         report = self.report if is_main else partition.report
         for entry in report.unjudged:
             if entry.path is None and not is_main and not partition.is_torch_project:
                 continue
             yield entry
 
-    def _main_partition(self) -> Partition:
+    def main_folder_partition(self) -> Partition:
+        """Return the main partition, or if that is a notebook's, the one of the folder around the notebook."""
+        main = self.main_partition()
+        return self._partitions.around(main.folder) if main.is_of_kernel else main
+
+    def main_partition(self) -> Partition:
+        """Return the partition that `report` describes."""
         self.check()
         if not self._partitions.below:
             return self._partitions.top
+        if self.focus:
+            owner = self._partitions.owner(self.focus)
+            if owner.is_torch_project or (self._focus_imports_torch and not owner.is_borrowing):
+                return owner
         if self._least_ready is None:
             self._least_ready = min(self.partitions, key=_readiness)
         if self._imports.found and self._least_ready.report.status == "no-torch":
@@ -250,7 +263,8 @@ class Session:
 
     def _reload(self, inputs: CheckInputs) -> None:
         # A folder may have been excluded, or lost its files, since its environment was read.
-        folders = [folder for folder in self.sub_contexts if folder in self.discovered.environment_folders]
+        known = {*self.discovered.environment_folders, *self.notebooks}
+        folders = [folder for folder in self.sub_contexts if folder in known]
         below = {self._sub_environment(folder): self.sub_contexts[folder] for folder in folders}
         self._partitions.set_contexts(self.base_context, below)
         self._partitions.set_compiling(self.script_texts.compile_sites)
@@ -267,7 +281,11 @@ class Session:
         name = environment.root
         if is_within(name, self.folder):
             name = relative(name, self.current_folder or self.folder)
-        return SubEnvironment(folder, name, self.argument_for(folder) if self.current_folder else None)
+        if self.current_folder is None:
+            return SubEnvironment(folder, name, None)
+        if folder in self.notebooks:
+            return SubEnvironment(folder, name, f"--env {self.argument_for(environment.root)}")
+        return SubEnvironment(folder, name, self.argument_for(folder))
 
     def _files(self) -> Files:
         installing = self.script_texts.installing
@@ -279,6 +297,10 @@ class Session:
     def takes(self, path: str) -> bool:
         """Tell whether a file is checked when an editor opens it."""
         return not is_excluded(path, self.folder, self.settings)
+
+    def set_focus(self, path: str | None) -> None:
+        self.focus = path
+        self._focus_imports_torch = path is not None and self.script_texts.imports_torch(path)
 
     def set_buffer(self, path: str, document: Document) -> None:
         """Make a text stand in for a file's."""
@@ -410,6 +432,8 @@ class Session:
         self._imports_are_current = False
         before = self.script_texts.installing.get(path, ())
         self.script_texts.set(path, documents)
+        if path == self.focus:
+            self.set_focus(path)
         after = self.script_texts.installing.get(path, ())
         if after != before:
             self._replace_installing_texts(path, before, after)
@@ -435,7 +459,7 @@ class Session:
 
     def _look_for_imports(self) -> Iterator[str]:
         """Find out whether a project whose files do not list torch has a script that imports it."""
-        if self._main_partition().report.status != "no-torch":
+        if self.main_partition().report.status != "no-torch":
             return
         paths, open_scripts = self.script_paths(), self._open_scripts()
         self._imports.keep_only(set(paths))

@@ -76,7 +76,7 @@ def environ(index: LoopbackIndex, tmp_path: Path) -> dict[str, str]:
     programs = tmp_path / "bin"
     programs.mkdir()
     (programs / "python3").symlink_to(os.path.realpath(sys.executable))
-    for name in ("bash", "sh", "cat", "env", "ps", "sed", "uname"):
+    for name in ("bash", "sh", "cat", "cut", "env", "ps", "sed", "uname"):
         (programs / name).symlink_to(shutil.which(name) or f"/bin/{name}")
     pip = {name: value for name, value in installer_environ(index, tmp_path).items() if name.startswith("PIP_")}
     shell = {"PATH": str(programs), "SHELL": str(programs / "bash"), "LANG": "C.UTF-8"}
@@ -84,13 +84,13 @@ def environ(index: LoopbackIndex, tmp_path: Path) -> dict[str, str]:
 
 
 @pytest.fixture
-def python_extension(tmp_path: Path) -> Callable[[str], Path]:
-    """Makes a stand-in for "python" or "vscode-python-envs". It starts with $STAND_IN_INTERPRETER selected."""
+def python_extension(tmp_path: Path) -> Callable[..., Path]:
+    """Makes a stand-in for "python", "vscode-python-envs" or "jupyter", with $STAND_IN_INTERPRETER selected."""
 
-    def make(name: str) -> Path:
-        folder = shutil.copytree(Path(__file__).with_name("python_extension"), tmp_path / f"ms-python.{name}-0.0.1")
+    def make(name: str, publisher: str = "ms-python") -> Path:
+        folder = shutil.copytree(Path(__file__).with_name("python_extension"), tmp_path / f"{publisher}.{name}-0.0.1")
         manifest = json.loads((folder / "package.json").read_text())
-        (folder / "package.json").write_text(json.dumps(manifest | {"name": name}))
+        (folder / "package.json").write_text(json.dumps(manifest | {"name": name, "publisher": publisher}))
         return folder
 
     return make

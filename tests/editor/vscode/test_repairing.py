@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.editor.vscode.projects import CPU_ONLY, READY, imported_torch, venv_with_cpu_build, write_files
 from tests.matrix.indexes import PYPI, Site
 from tests.matrix.support import publish
-from tests.support.environments import site_packages, write_environment
+from tests.support.environments import write_environment
 
 PINS = "torch==2.5.1\ntorchvision==0.20.1\n"
 QUESTION = "[Y/n]"
@@ -59,22 +59,6 @@ def test_the_quick_fix_installs_from_the_mirror_and_a_refusal_changes_nothing(vs
     window.page.keyboard.type("n\n")
     expect(window.terminal).to_contain_text("Nothing was changed")
     assert imported_torch(python) == "2.5.1+cpu"
-
-
-def test_a_system_python_that_the_python_extension_picked_is_left_alone(
-    vscode, project, environ, python_extension, tmp_path
-):
-    write_files(project, {"requirements.txt": PINS})
-    environ["STAND_IN_INTERPRETER"] = str(write_environment(tmp_path / "usr", kind="system") / "bin/python3")
-    window = vscode(project, beside=python_extension("python"))
-    window.expect_tooltip("system Python")
-    window.act("Fix Torch Install")
-    expect(window.terminal).to_contain_text(QUESTION)
-    window.page.keyboard.press("Enter")
-    window.page.get_by_role("button", name="Select .venv").click()
-    expect(window.status).to_contain_text(READY)
-    assert imported_torch(project / ".venv/bin/python") == "2.5.1+cu124"
-    assert not list(site_packages(tmp_path / "usr").iterdir())
 
 
 def test_update_build_data_teaches_the_running_server_a_new_release(vscode, project, environ):

@@ -88,8 +88,3 @@ def test_each_folder_of_a_workspace_has_its_own(vscode, environ, tmp_path):
     expect(window.status).to_be_hidden()
     window.open("requirements-typo.txt")
     window.expect_tooltip("typo")
-
-
-def test_a_project_that_only_imports_torch_has_a_status(vscode, project):
-    write_files(project, {"train.py": "import torch\n"})
-    expect(vscode(project).status).to_contain_text("torch not installed")

@@ -19,6 +19,7 @@ class Window:
         self.page = page
         self.server = server
         self.status = page.locator('[id="torchready.torchready.status"]')
+        self.progress = page.locator('[id="torchready.torchready.progress"]')
         self.editor = page.locator(".editor-instance .view-lines, .code-cell-row .view-lines").last
         self.squiggles = page.locator(".squiggly-warning, .squiggly-error")
         self.terminal = page.locator(".terminal-wrapper.active .xterm-rows").first

@@ -8,6 +8,8 @@ from torchready.model.environment import Environment
 from torchready.model.paths import parent
 
 _ADDED_TO_PATH = "TORCHREADY_ADDED_TO_PATH"
+_SHARED_PREFIXES = ("/", "/usr", "/usr/local", "/opt/homebrew", "/opt/local")
+"""Putting the programs of one of these first would also change which git, node and the rest a terminal runs."""
 _CONDA_ON_WINDOWS = ("", "/Library/mingw-w64/bin", "/Library/usr/bin", "/Library/bin", "/Scripts", "/bin")
 
 
@@ -37,10 +39,9 @@ def _program_folders(environment: Environment, on_windows: bool) -> list[str]:
     root, interpreter = environment.root, environment.interpreter
     if interpreter is None:
         return []
-    if environment.kind == "embedded":
+    if environment.kind in ("system", "embedded") and on_windows:
         return [root, f"{root}/Scripts"]
-    if environment.kind == "system":
-        # Putting /usr/bin first would change which git, node and the rest a terminal runs.
+    if environment.kind == "system" and root in _SHARED_PREFIXES:
         return []
     if environment.kind == "conda" and on_windows:
         return [root + folder for folder in _CONDA_ON_WINDOWS]

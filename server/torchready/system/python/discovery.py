@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
+from torchready.model.environment import Environment
 from torchready.model.machine import Python
 from torchready.model.numbers import numbers, parse_numbers
 from torchready.system.fs import absolute, names_in, read_text, resolved, search_path
@@ -68,6 +69,11 @@ def arch_on_path(environ: Mapping[str, str]) -> str | None:
     """Return the processor that the Python on PATH is built for. None for a universal one."""
     first = _first_on_path(environ)
     return first.arch if isinstance(first, Installation) else None
+
+
+def is_first_on_path(environment: Environment, environ: Mapping[str, str]) -> bool:
+    first = _first_on_path(environ)
+    return isinstance(first, Installation) and (first.root, first.python) == (environment.root, environment.python)
 
 
 def _candidates(folder: str, environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:

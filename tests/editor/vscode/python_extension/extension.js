@@ -1,5 +1,7 @@
-// Stands in for either Python extension. The one it is depends on the name in package.json.
+// Stands in for either Python extension, or for the Jupyter extension. The one it is depends on the name in package.json.
 
+const fs = require("node:fs");
+const { dirname } = require("node:path");
 const vscode = require("vscode");
 
 exports.activate = (context) => {
@@ -14,6 +16,18 @@ exports.activate = (context) => {
   context.subscriptions.push(
     vscode.commands.registerCommand("standIn.select", async () => {
       await select(await vscode.window.showInputBox({ prompt: "Interpreter" }));
+    }),
+  );
+  if (context.extension.id === "ms-toolsai.jupyter") {
+    return { getPythonEnvironment: () => ({ path: selected }), onDidChangePythonEnvironment: changed.event };
+  }
+  // Like the real ones, it types into every new terminal, even a task's.
+  context.subscriptions.push(
+    vscode.window.onDidOpenTerminal((terminal) => {
+      const script = `${dirname(selected)}/activate`;
+      if (fs.existsSync(script)) {
+        terminal.sendText(`source "${script}"`);
+      }
     }),
   );
   if (context.extension.id === "ms-python.python") {

@@ -1,0 +1,67 @@
+"""The part of a status that tells an editor what its commands act on, and what its terminals are to run."""
+
+from torchready.lsp.positions import uri_of
+from torchready.model.environment import Environment
+from torchready.model.paths import is_within
+from torchready.session.partitions import Partition
+from torchready.session.session import Session
+from torchready.system.python.activation import Activation, activation_of
+from torchready.system.python.discovery import is_first_on_path
+
+
+def targets(session: Session) -> dict[str, object]:
+    """Return the keys `project`, `choices`, `notebook` and `terminal`, which docs/reference/server.md describes."""
+    shown, around = session.main_partition(), session.main_folder_partition()
+    environment, activation = around.report.context.environment, _activation(around, session)
+    terminal = None
+    if environment and activation:
+        terminal = {
+            "environment": path_of_environment(environment),
+            "pathPrefix": activation.path_prefix,
+            "variables": activation.variables,
+        }
+    return {
+        "project": uri_of(around.folder),
+        "choices": [uri_of(folder) for folder in _projects_to_install(around, session)],
+        "notebook": None if shown is around else uri_of(shown.folder),
+        "terminal": terminal,
+    }
+
+
+def path_of_environment(environment: Environment | None) -> str | None:
+    if environment is None:
+        return None
+    return environment.interpreter if environment.kind == "system" else environment.root
+
+
+def target_notes(session: Session) -> list[str]:
+    """Say so where the status is not of the Python that `python` starts in a terminal."""
+    shown, environment = session.main_partition(), session.context.environment
+    if shown is not session.main_folder_partition():
+        return ["This describes the notebook's kernel, which is not in the project's environment."]
+    if environment is None or environment.kind != "system" or session.context.installed is None:
+        return []
+    if _activation(shown, session) or is_first_on_path(environment, session.environ):
+        return []
+    return [f"In a terminal, python is another Python. To run this one, type {environment.interpreter}"]
+
+
+def _activation(partition: Partition, session: Session) -> Activation | None:
+    environment = partition.report.context.environment
+    if environment is None or session.report.status == "no-torch":
+        return None
+    # An editor may select a system Python unasked, and the shell's own may be the better one.
+    if environment.kind == "system" and partition.report.status != "ready":
+        return None
+    return activation_of(environment)
+
+
+def _projects_to_install(partition: Partition, session: Session) -> list[str]:
+    """Return the folders of which `install` needs to be given one. The file in view settles it where it can."""
+    routes = [result.route for result in partition.report.own_routes if not result.route.profile.uses_conda]
+    folders = list(dict.fromkeys(route.project for route in routes))
+    is_evident = len(folders) == 1 and not session.has_sub_environments
+    if not folders or is_evident or partition.folder in folders:
+        return [partition.folder]
+    in_view = [folder for folder in folders if session.focus and is_within(session.focus, folder)]
+    return [max(in_view, key=len)] if in_view else sorted(folders)
