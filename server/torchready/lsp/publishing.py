@@ -16,12 +16,13 @@ from torchready.lsp.folder import Folder
 from torchready.lsp.next_step import next_action
 from torchready.lsp.options import ClientOptions
 from torchready.lsp.positions import BOM, Positions, uri_of
-from torchready.lsp.targets import path_of_environment, target_notes, targets
+from torchready.lsp.targets import path_of_environment as path_of_environment
+from torchready.lsp.targets import target_notes, targets
 from torchready.matrix.builds import Build
 from torchready.model.finding import Finding
 from torchready.model.paths import is_within
 from torchready.model.urls import redacted
-from torchready.report.headline import headline
+from torchready.report.missing import shown_status
 from torchready.report.readiness import diagnosis, next_step, rows
 from torchready.session.session import Session
 
@@ -267,9 +268,10 @@ def _status(
     step = next_step(session)
     closing = [diagnosis(session), f"Next: {step}", *folder.complaints.values(), *target_notes(session)]
     notes = [options.worded(text) for text in closing]
+    status, text = shown_status(session)
     return {
-        "status": session.report.status,
-        "text": headline(session),
+        "status": status,
+        "text": text,
         "detail": "\n".join([*(f"{row['label']}: {row['text']}" for row in table), "", *notes]),
         "folder": folder.uri or uri_of(folder.scope.folder),
         "rows": table,

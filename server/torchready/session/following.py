@@ -23,6 +23,7 @@ from torchready.session.session import Session, Workspace
 from torchready.system.fs import project_path
 from torchready.system.machine.detect import driver_files
 from torchready.system.matrix_files import answers_path, stored_matrix_marker
+from torchready.system.python.deleted import deleted_environment
 from torchready.system.python.discovery import embedded_marks, usual_places
 from torchready.system.python.embedded import path_files
 from torchready.system.python.managed import managed_environments, managed_folders
@@ -114,23 +115,15 @@ def _read_contexts(
         top, below = load_contexts(source, base, scope.folder, scope.choice._replace(named=None), folders)
         complaint = str(error)
         has_another = top.environment is not None and is_within(top.environment.root, scope.folder)
-        if (gone := _deleted_environment(scope)) and not has_another:
+        gone = scope.environment and deleted_environment(scope.environment, scope.folder)
+        if gone and not has_another:
             # A Python outside the project is no stand-in for the one that the editor still tries to run.
             top = top.with_environment(None)
-            complaint = f"The selected environment, {gone}, is gone. `torchready install` makes it again."
+            name = relative(gone, scope.folder) if is_within(gone, scope.folder) else gone
+            complaint = f"The selected environment, {name}, is gone. `torchready install` makes it again."
     if source.machine_file is None:
         below |= load_kernel_contexts(source, top, below, scope.kernels)
     return (top, below), complaint
-
-
-def _deleted_environment(scope: WorkspaceScope) -> str | None:
-    """Return the selected environment's path from the folder, if it lay in there and is gone."""
-    if scope.environment is None or os.path.lexists(scope.environment):
-        return None
-    path = project_path(scope.environment)
-    if name_of(parent(path)) in ("bin", "Scripts"):
-        path = parent(parent(path))
-    return relative(path, scope.folder) if is_within(path, scope.folder) else None
 
 
 def _read_workspace(scope: WorkspaceScope, source: MachineSource, matrix: Matrix) -> tuple[Workspace, str | None]:
