@@ -77,6 +77,9 @@ async def test_a_notebook_is_judged_by_its_kernelspec_until_the_client_names_its
         status = await ed.status("problem")
         assert (status.environment, status.notebook) == (course.as_posix(), ed.uri("a.ipynb"))
         assert status.terminal.environment == venv.as_posix()
+        (diagnostic,) = await ed.sees("cpu-only-build", name=CELL)
+        assert (diagnostic.range.start.line, diagnostic.range.start.character) == (1, 7)
+        assert repr(course.as_posix()) in str((await ed.actions(diagnostic.range, name=CELL))[0].command)
 
         look_at(ed, "requirements.txt")
         await ed.status("ready")

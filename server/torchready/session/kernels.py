@@ -1,16 +1,21 @@
 """The environments of the kernels that open notebooks run on."""
 
 import logging
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 from torchready.model.errors import UserError
 from torchready.model.paths import ancestors, parent
+from torchready.model.text import Document, Span
+from torchready.project.settings import is_silenced
 from torchready.resolve.context import CheckContext
 from torchready.session.context import load_context
 from torchready.session.machines import MachineSource
 from torchready.system.fs import resolved
 
 logger = logging.getLogger(__name__)
+
+_IMPORT = r"(?m)^[ \t]*(?:from|import(?: [\w. ]+,)*) +(torch)\b"
 
 Kernels = Mapping[str, str | None]
 """For each open notebook, its kernel's environment or interpreter. None leaves that to the notebook's kernelspec."""
@@ -35,6 +40,14 @@ def load_kernel_contexts(
         if _identity(context) != _identity(of_folder):
             contexts[notebook] = context
     return contexts
+
+
+def place_of_import(cells: Sequence[Document], rule: str) -> Span | None:
+    """Return where a notebook first imports torch, unless that line silences the rule."""
+    for cell in cells:
+        if match := re.search(_IMPORT, cell.text):
+            return None if is_silenced(rule, cell.text, match.start(1)) else Span(cell.path, *match.span(1))
+    return None
 
 
 def _python_of_kernelspec(notebook: str, context: CheckContext, source: MachineSource) -> str | None:

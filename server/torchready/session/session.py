@@ -20,6 +20,7 @@ from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
 from torchready.scripts.api import Documents, ScriptContext, requirement_fixes
 from torchready.session.checking import route_fixes
+from torchready.session.kernels import place_of_import
 from torchready.session.machines import MachineSource
 from torchready.session.partitions import CheckInputs, Partition, Partitions
 from torchready.session.script_texts import ScriptTexts, TorchImports
@@ -163,7 +164,17 @@ class Session:
 
     def findings(self) -> list[Finding]:
         """Return the reports' findings, and those of the scripts that have been checked so far."""
-        return [*self._project_findings(), *self._script_findings()]
+        findings = self._project_findings()
+        if self.notebooks and self._partitions.below:
+            findings = [self._in_notebook(finding) for finding in findings]
+        return [*findings, *self._script_findings()]
+
+    def _in_notebook(self, finding: Finding) -> Finding:
+        """Give a kernel's finding a place. With no pin in the notebook, that is where it imports torch."""
+        result = self.scripts.results.get(finding.partition or "")
+        if finding.span or result is None:
+            return finding
+        return finding._replace(span=place_of_import(result.documents, finding.rule))
 
     def findings_in(self, path: str) -> list[Finding]:
         """Return those of `findings` that are shown in one project file, at a cost that the others do not add to."""
