@@ -90,6 +90,17 @@ def command_rows(root: Path, machine: Path) -> Iterator[Row]:
     yield Row("the same with a finding and its fix", against, medians(timed(check, faulty, [1]), baseline, 31), 3)
 
 
+def api_rows(root: Path, _machine: Path) -> Iterator[Row]:
+    def python(program: str) -> Measure:
+        return timed([sys.executable, "-c", program], root)
+
+    yield Row("`import torchready`", "starting Python", medians(python("import torchready"), python(""), 31), 1.1)
+    if venv := os.environ.get("TORCHREADY_TEST_TORCH_VENV"):
+        asking = python(f"import torchready; torchready.check([], env={venv!r})")
+        torch = timed([Path(venv) / "bin/python", "-c", "import torch"], root, environ=with_bytecode(root))
+        yield Row("an application's check of its own CPU torch", "`import torch`", medians(asking, torch, 11), 0.15)
+
+
 def doctor_rows(root: Path, _machine: Path) -> Iterator[Row]:
     folder, cache = small_project(root / "installed", healthy=True), root / "cache"
     environ = {**os.environ, "XDG_CACHE_HOME": str(cache)}
@@ -187,6 +198,7 @@ def package_rows(root: Path, _machine: Path) -> Iterator[Row]:
 
 GROUPS = {
     "commands": command_rows,
+    "api": api_rows,
     "doctor": doctor_rows,
     "server": server_rows,
     "size": size_rows,

@@ -16,6 +16,7 @@ __all__ = [
     "GpuInfo",
     "MachineInfo",
     "PredictionInfo",
+    "TorchInfo",
     "TorchreadyError",
     "UnjudgedInfo",
     "WhatIf",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
         GpuInfo,
         MachineInfo,
         PredictionInfo,
+        TorchInfo,
         UnjudgedInfo,
     )
 else:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from torchready.backends.target import target_of
 from torchready.formats.machine_file import parse_machine
@@ -14,7 +14,6 @@ from torchready.model.machine import Machine
 from torchready.model.toolchain import Toolchain
 from torchready.model.urls import redacted
 from torchready.report.as_json import check_result
-from torchready.report.described_machine import DetectedMachine, described_machine
 from torchready.report.places import Locations
 from torchready.report.results import CheckResult
 from torchready.resolve.context import CheckContext
@@ -23,6 +22,10 @@ from torchready.session.machines import MachineSource, load_machine
 from torchready.session.opening import open_paths
 from torchready.system.fs import project_path
 from torchready.system.matrix_files import current_matrix
+
+# The command line's check has no use for these.
+if TYPE_CHECKING:
+    from torchready.report.described_machine import DetectedMachine
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Paths: TypeAlias = _Path | Sequence[_Path]
@@ -46,7 +49,7 @@ class WhatIf(NamedTuple):
     """A machine file to start from in place of this computer. Of several, the first is changed."""
 
 
-_MachineChoice: TypeAlias = DetectedMachine | WhatIf | _Paths | None
+_MachineChoice: TypeAlias = "DetectedMachine | WhatIf | _Paths | None"
 
 
 def check(paths: _Paths = ".", *, machine: _MachineChoice = None, env: _Path | None = None) -> CheckResult:
@@ -58,19 +61,18 @@ def check(paths: _Paths = ".", *, machine: _MachineChoice = None, env: _Path | N
 
     What is wrong with the project is in the result. TorchreadyError means that it could not be checked.
     """
-    arguments, source = _as_list(paths), _source_of(machine)
-    environment = None if env is None else os.fsdecode(env)
+    arguments, environment = _as_list(paths), _environment_of(env)
+    source, detected = _source_of(machine)
     with _call():
-        if environment == "":
-            # `sys.executable` can be empty, and another environment must not answer in its place.
-            raise UserError("the environment's path is empty")
-        session = open_paths(arguments, source, environment, _detected_earlier(machine))
+        session = open_paths(arguments, source, environment, _context_of(detected) if detected else None)
         session.scripts.assume_disk_is_unchanged()
         return check_result(session, Locations(session, project_path(".")))
 
 
-def detect_machine() -> DetectedMachine:
+def detect_machine() -> "DetectedMachine":
     """Describe this computer, as `torchready machine` does. A driver that does not answer is "unknown"."""
+    from torchready.report.described_machine import described_machine
+
     source = MachineSource(os.environ)
     with _call():
         return described_machine(whole_machine(source, None), current_matrix(source.environ))
@@ -109,23 +111,35 @@ def _as_list(paths: _Path | Iterable[_Path]) -> list[str]:
     return [os.fsdecode(path) for path in paths]
 
 
-def _source_of(machine: _MachineChoice) -> MachineSource:
-    if machine is None or isinstance(machine, DetectedMachine):
-        return MachineSource(os.environ)
-    if not isinstance(machine, WhatIf):
-        return MachineSource(os.environ, _as_list(machine))
-    typed = (machine.gpu, machine.driver, machine.os, machine.python)
-    if not all(isinstance(value, str | None) for value in typed):
-        raise TypeError('the parts of a WhatIf are strings, such as python="3.10"')
-    return MachineSource(os.environ, _as_list(machine.machine or ()), *typed)
+def _source_of(machine: _MachineChoice) -> "tuple[MachineSource, DetectedMachine | None]":
+    """Return where the machine's description comes from, and what was detected of it earlier."""
+    if machine is None:
+        return MachineSource(os.environ), None
+    if isinstance(machine, WhatIf):
+        typed = (machine.gpu, machine.driver, machine.os, machine.python)
+        if not all(isinstance(value, str | None) for value in typed):
+            raise TypeError('the parts of a WhatIf are strings, such as python="3.10"')
+        return MachineSource(os.environ, _as_list(machine.machine or ()), *typed), None
+    from torchready.report.described_machine import DetectedMachine
+
+    if isinstance(machine, DetectedMachine):
+        return MachineSource(os.environ), machine
+    return MachineSource(os.environ, _as_list(machine)), None
 
 
-def _detected_earlier(machine: _MachineChoice) -> CheckContext | None:
+def _context_of(detected: "DetectedMachine") -> CheckContext:
     """Return the context that asking the driver again would give. Each project has its own Python and compilers."""
-    if not isinstance(machine, DetectedMachine):
-        return None
-    matrix, whole = current_matrix(os.environ), parse_machine(machine.machine_file, "the detected machine")
-    if described_machine(whole, matrix) != machine:
+    from torchready.report.described_machine import described_machine
+
+    matrix, whole = current_matrix(os.environ), parse_machine(detected.machine_file, "the detected machine")
+    if described_machine(whole, matrix) != detected:
         raise UserError("the detected machine was changed; describe another machine with WhatIf or a machine file")
     probed = whole._replace(python=None, toolkit=None, toolchain=Toolchain())
     return CheckContext(matrix, target_of(probed, matrix, None))
+
+
+def _environment_of(env: _Path | None) -> str | None:
+    if env == "":
+        # `sys.executable` can be empty, and another environment must not answer in its place.
+        raise TorchreadyError("the environment's path is empty")
+    return None if env is None else os.fsdecode(env)

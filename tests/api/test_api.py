@@ -106,6 +106,7 @@ def test_without_paths_the_current_folder_plays_no_part(project, installed, on, 
     project.given(files, on=on, installed=installed)
     result = torchready.check([], env=project.environment)
     assert (result.status, result.predictions, result.not_judged) == (status, (), ())
+    assert (result.torch and "+".join(result.torch)) == installed.get("torch")
 
 
 @pytest.mark.parametrize(

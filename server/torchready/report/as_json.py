@@ -23,6 +23,7 @@ from torchready.report.results import (
     GpuInfo,
     MachineInfo,
     PredictionInfo,
+    TorchInfo,
     UnjudgedInfo,
 )
 from torchready.session.session import Session
@@ -30,9 +31,11 @@ from torchready.session.session import Session
 
 def check_result(session: Session, locations: Locations) -> CheckResult:
     findings = in_reading_order(session.all_findings())
+    installed = session.context.installed
     return CheckResult(
         status=session.report.status,
         machine=machine_info(session.context.target),
+        torch=TorchInfo(installed.torch.release, installed.torch.variant) if installed else None,
         findings=tuple(finding_info(finding, session, locations) for finding in findings),
         predictions=tuple(dict.fromkeys(_predictions(session, locations))),
         not_judged=tuple(unjudged_info(entry, locations) for entry in session.unjudged()),

@@ -32,6 +32,14 @@ class MachineInfo(NamedTuple):
     os_version: str | None
 
 
+class TorchInfo(NamedTuple):
+    """An installed torch."""
+
+    version: str
+    variant: str | None
+    """What it is compiled for, such as "cpu", "cu124" or "rocm6.2"."""
+
+
 class FixInfo(NamedTuple):
     """An edit, or a command, that would make a finding go away."""
 
@@ -115,6 +123,8 @@ class CheckResult(NamedTuple):
 
     status: Status
     machine: MachineInfo
+    torch: TorchInfo | None
+    """None if none is installed."""
     findings: tuple[FindingInfo, ...]
     predictions: tuple[PredictionInfo, ...]
     not_judged: tuple[UnjudgedInfo, ...]
