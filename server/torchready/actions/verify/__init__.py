@@ -141,7 +141,7 @@ def _load_add_ons(
         result, ending = loader.load(package)
         results.append(result)
         if result.is_harmless:
-            say(out, f"imports, and what does not load is of no use here: {result.error}")
+            say(out, f"ok  one part does not load, but it is not needed here: {result.error}")
         elif result.verdict == "fails":
             say(out, "FAILED")
             _show_error(out, ending)
@@ -223,4 +223,4 @@ def _show_verdict(
         return
     say(out, f"PASSED: {torch_works}")
     if untested := [add_on.name for add_on in result.add_ons if add_on.verdict == "unknown"]:
-        say(out, f"That leaves out {listed(untested)}, which could not be tested.")
+        say(out, f"{listed(untested)} could not be tested.")

@@ -135,12 +135,12 @@ def _unless_verify(next_step: str, otherwise: str) -> str:
 def _after_hang(*, imported: bool) -> str:
     if imported:
         return "Close other programs that use the GPU; if it hangs again, restart the machine."
-    return "Keep the environment on a local disk that no virus scanner watches: either can make a start this slow."
+    return "A network drive or a virus scanner can make torch this slow to start. Move the environment away from them."
 
 
 def _usual_step(package: LoadablePackage, *, refused_by_loader: bool) -> str:
     if not refused_by_loader:
         return f"Install {package.name} again with its dependencies, or uninstall it if the project does not use it."
     if package.from_index:
-        return f"Run `torchready install`, which looks for a build of {package.name} that loads beside this torch."
+        return f"Run `torchready install`, which looks for a build of {package.name} that works with this torch."
     return f"Get a build of {package.name} for this torch, compile it again, or uninstall it."

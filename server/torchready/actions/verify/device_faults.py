@@ -29,8 +29,8 @@ def harmful_override(progress: Progress, target: Target) -> Fault | None:
     for gpu in (*in_use, *(visible_amd_gpus(target) if card else ())):
         if gpu.architecture and generation(gpu.architecture) != generation(setting.target):
             cause = (
-                f"{setting} gives your {other_device(gpu)} the kernels of another generation, {setting.target}."
-                " That can crash the desktop, so none was run."
+                f"{setting} gives your {other_device(gpu)} the code for another GPU generation, {setting.target}."
+                " That can crash the desktop, so the test was not run."
             )
             return cause, _choose(card, ROCM, target) if card and gpu not in in_use else f"Unset {OVERRIDE}."
     return None
@@ -80,7 +80,7 @@ def _unused_apple_gpu(release: str, target: Target, matrix: Matrix) -> Fault | N
     if gap := compatibility.os_gap:
         return (
             f"torch {release} needs {gap.needed} for the Apple GPU, and this is {gap.present}.",
-            "Update macOS, or run `torchready install` to get a torch that has the GPU here.",
+            "Update macOS, or run `torchready install` to get a torch that can use the GPU here.",
         )
     if compatibility.is_judged and target.macos:
         return (
