@@ -156,7 +156,7 @@ def test_another_torch_takes_the_damaged_and_overwritten_libraries_away_and_name
 
     assert "Remove nvidia-nccl-cu13 2.13, which is damaged" in plan
     assert "Note fastops 1.0 was compiled for the old torch" in plan
-    assert "Break fastops 1.0 will not load beside the new torch" in plan
+    assert "Break fastops 1.0 will not work with the new torch" in plan
     assert "Remove nvidia-cudnn-cu13 9.13, which installs the same files" in further_plan
     assert "No wheel of fastops" in further_plan
     assert set(shop.versions()) == {"torch", "nvidia-cudnn-cu12", "nvidia-nccl-cu12", "numpy", "fastops"}
@@ -201,7 +201,7 @@ def test_a_poetry_project_is_mended_from_its_lock_and_within_it(shop):
     shop.sandbox.given({"pyproject.toml": project, "poetry.lock": lock})
     assert "and none for nvidia-cudnn-cu13" in run(shop, "install", "--dry-run").out
     shop.sandbox.given({"poetry.lock": lock + locked(nvidia_wheel("cudnn", 9, 13))})
-    assert "Check the project's hashes" in install(shop)
+    assert "against the project's hashes" in install(shop)
     assert downloaded(shop) == {f"torch-{TORCH}+cu130", "nvidia_cudnn_cu13-9.13"}
 
 
@@ -231,7 +231,7 @@ def test_after_a_failed_test_only_what_differs_from_its_hashes_comes_again(shop)
     module = site_packages(shop.venv) / "torch/cuda.py"
     module.write_bytes(b"?" * (module.stat().st_size - 1) + b"\n")
     output = install(shop)
-    assert output.index("FAILED") < output.index("torch/cuda.py is not as it was installed") < output.index("PASSED")
+    assert output.index("FAILED") < output.index("torch/cuda.py has changed since it was") < output.index("PASSED")
     assert downloaded(shop) == {f"torch-{TORCH}"}
 
 
@@ -250,7 +250,7 @@ def test_a_build_from_unknown_sources_is_judged_against_the_targets_before_the_s
     shop.with_venv("uv").sandbox.given(files | {"torchready.toml": 'machines = ["node.toml"]\n'})
     write_machine(shop.sandbox.folder / "node.toml", machine("linux", "H100", "535.104.05", python=None))
     output = install(shop, status=2)
-    assert "only the download shows whether it fits" in output
+    assert "known only after the download" in output
     assert "ask for a build that fits" in output
     assert shop.versions() == {}
 

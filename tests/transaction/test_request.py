@@ -58,7 +58,7 @@ def test_a_bad_item_is_refused_before_anything_runs(environment, bad_request):
         lambda: install_command(environment, bad_request, {}),
         lambda: carry_out(environment, bad_request, {}, out),
     ):
-        with pytest.raises(UserError, match=r"is not a|ordered twice") as refusal:
+        with pytest.raises(UserError, match=r"is not a|listed twice") as refusal:
             attempt()
         assert "hunter2" not in str(refusal.value)
         assert "\n" not in str(refusal.value)

@@ -6,11 +6,13 @@ that holds only the folder. Modules, such as pip's own and a keyring, are still 
 Usage: python run_pip.py FOLDER PIP_ARGUMENT...
 """
 
+import logging
 import os
+import re
 import runpy
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
-from typing import Optional
+from typing import Any, Optional
 
 
 class OriginalPathFinder:
@@ -23,10 +25,28 @@ class OriginalPathFinder:
         return PathFinder.find_spec(name, self.folders) if path is None else None
 
 
+def hide_work_folder(name: str) -> None:
+    """Keep the work folder out of pip's progress, as in "Collecting torch (from -r .../requirements.txt (line 4))"."""
+    path = r"[^\n]*?[\\/]" + re.escape(name) + r"[\\/]"
+    origin = r"-[rc] " + path + r"\w+\.txt \(line \d+\)"
+    mention = re.compile(r" \(from " + origin + r"\)|->" + origin + r"| in " + path + r"installed\b")
+    make_record = logging.getLogRecordFactory()
+
+    def without_mention(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+        record = make_record(*arguments, **keywords)
+        # Errors are left whole. pip draws some from the objects in `args`.
+        if record.levelno == logging.INFO and mention.search(record.getMessage()):
+            record.msg, record.args = mention.sub("", record.getMessage()), ()
+        return record
+
+    logging.setLogRecordFactory(without_mention)
+
+
 if __name__ == "__main__":
     # This script's folder comes first, except in an embedded or otherwise isolated Python.
     own_folder = os.path.dirname(os.path.realpath(__file__))
     folders = [folder for folder in sys.path if os.path.realpath(folder) != own_folder]
     sys.meta_path.append(OriginalPathFinder(folders))
     sys.path[:] = [sys.argv.pop(1)]
+    hide_work_folder(os.path.basename(os.path.dirname(sys.path[0])))
     runpy.run_module("pip", run_name="__main__", alter_sys=True)

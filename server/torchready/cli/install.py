@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 
 from torchready.actions import progress
 from torchready.actions.install.consent import is_covered_by
@@ -18,6 +19,7 @@ from torchready.cli.choosing import open_chosen_project
 from torchready.cli.closing_verify import ClosingTest
 from torchready.cli.deleted_environment import take_deleted_environment, without_environment
 from torchready.cli.install_display import print_edits, print_list, print_paragraph, print_plan
+from torchready.cli.install_document import render_install_document
 from torchready.cli.install_outcome import InstallOutcome, InstallRecord
 from torchready.cli.install_question import Declined, agreed_plan
 from torchready.cli.install_steps import PlanOutdated, apply_plan, other_installs, replace_add_on
@@ -33,16 +35,23 @@ from torchready.session.session import Session
 
 
 def run(options: Namespace) -> int:
-    return _InstallCommand(options).run().exit_status
+    record = InstallRecord()
+    command = _InstallCommand(options, record)
+    if options.format == "text":
+        return command.run().exit_status
+    with redirect_stdout(sys.stderr):
+        outcome = command.run()
+    print(render_install_document(record, outcome))
+    return outcome.exit_status
 
 
 class _InstallCommand:
     """One run of the command: the plan, then the repairs that only its outcome shows, then the test."""
 
-    def __init__(self, options: Namespace) -> None:
+    def __init__(self, options: Namespace, record: InstallRecord) -> None:
         self._options = options
         self._machine: CheckContext | None = None
-        self._done = InstallRecord()
+        self._done = record
         # An editor names whichever interpreter is selected, which is no request to change a shared one.
         self._was_named = bool(options.env) and not os.environ.get(EDITOR_VARIABLE)
         self._deleted: str | None = None
@@ -63,23 +72,31 @@ class _InstallCommand:
             return self._plan_and_install(session)
         except Declined:
             progress.declined()
-            outcome = self._done.declined()
+            has_changed = self._done.has_changed()
+            print_paragraph(self._done.what_holds() if has_changed else "Nothing was changed.")
+            return InstallOutcome("declined")
         except KeyboardInterrupt:
+            advice = " Run `torchready install` to finish and to test it." if self._done.has_changed() else ""
+            message = f"Stopped. {self._done.what_holds()}{advice}"
             # The terminal has echoed ^C, or the question's line is still open.
             print()
-            outcome = self._done.interrupted()
-        print_paragraph(outcome.message)
-        return outcome
+            print_paragraph(message)
+            raise KeyboardInterrupt(message) from None
+        except UserError as error:
+            if not self._done.carried_out or not self._done.has_changed():
+                raise
+            # Its "nothing was changed" is true of the last step alone.
+            raise UserError(f"A later step failed. {error} {self._done.what_holds()}") from error
 
     def _plan_and_install(self, session: Session) -> InstallOutcome:
         wishes = InstallWishes(self._was_named, self._torch_only, None if self._options.env else self._deleted)
         plan = make_plan(session, self._compare_suspects(session.context), wishes)
         if tools_own := self._open_tools_environment(plan):
             return self._plan_and_install(tools_own)
-        self._done.plans.append(plan)
+        self._done.note_shown(plan)
         _print_plan(plan, session, is_dry_run=self._options.dry_run)
         if self._options.dry_run:
-            return InstallOutcome("planned")
+            return InstallOutcome("planned", tuple(_faults_of_empty(plan)))
         if plan.refusal:
             raise UserError(plan.refusal)
         agreed = agreed_plan(plan, self._options)
@@ -133,7 +150,7 @@ class _InstallCommand:
         print_paragraph("One more repair is needed.")
         print_plan(plan, session)
         is_covered = is_covered_by(plan, self._done.carried_out)
-        self._done.plans.append(plan)
+        self._done.note_shown(plan)
         self._tried.update(plan.diagnosis.repairs)
         self._carry_out(plan if is_covered else agreed_plan(plan, self._options), session)
         self._repair_further({})
@@ -173,7 +190,7 @@ class _InstallCommand:
         session = self._reopen()
         if not test.verification.passed and not self._has_planned_again and has_wrong_torch(session):
             self._has_planned_again = True
-            print("\nThe test shows that this build of torch does not fit.")
+            print("\nThe test shows that this build of torch does not work on this machine.")
             return self._plan_and_install(session)
         if not test.verification.is_all_well:
             altered = self._compare_suspects(session.context._replace(verification=test.verification))
@@ -198,18 +215,23 @@ def _recovered(session: Session, options: Namespace) -> Session:
     """Return the session as it is after undoing an install that was killed. A dry run undoes nothing."""
     if options.dry_run:
         return session
-    refuse_another_machine(session, "add --dry-run to see its plan")
+    refuse_another_machine(session, "Add `--dry-run` to see the plan for that one.")
     environment = session.context.environment
     if environment and recover(environment, sys.stdout):
         return open_session(options, session.base_context)
     return session
 
 
+def _faults_of_empty(plan: InstallPlan) -> list[str]:
+    """Return the faults that a plan without packages leaves. What another leaves shows only afterwards."""
+    return list(faults_left(plan.diagnosis.findings, plan.diagnosis.obstacles)) if plan.is_empty else []
+
+
 def _print_plan(plan: InstallPlan, session: Session, *, is_dry_run: bool) -> None:
     if plan.is_empty:
-        faults = list(faults_left(plan.diagnosis.findings, plan.diagnosis.obstacles))
+        faults = _faults_of_empty(plan)
         is_stuck = faults or plan.others.left_out
-        print("Nothing can be installed that would help." if is_stuck else "Nothing needs to be installed.")
+        print("No install would fix what is wrong here." if is_stuck else "Nothing needs to be installed.")
         for note in plan.others.left_out.values():
             print_paragraph(note)
         # Any other run ends with these.

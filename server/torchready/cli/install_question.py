@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from torchready.actions import progress
+from torchready.actions.install.opening import gpu_support
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.wording import installed_name
 from torchready.cli.opening import terminal
@@ -19,6 +20,8 @@ _NOBODY_TO_ASK = (
     "Nothing was changed, as nobody is there to answer. Pass `--yes` to go ahead, or `--dry-run` to see the plan."
 )
 
+_KINDS_OF_TORCH = {True: " torch with GPU support", False: " torch for the CPU", None: ""}
+
 
 class Declined(Exception):
     """The user has answered no."""
@@ -29,7 +32,7 @@ class Alternative(NamedTuple):
 
     letter: str
     effect: str
-    """To follow the letter, as in "k to keep requirements.txt as it is"."""
+    """To follow the letter, as in "k to skip the edit"."""
     applied_to: Callable[[InstallPlan], InstallPlan]
 
 
@@ -54,16 +57,19 @@ def edited_files(plan: InstallPlan) -> str:
 
 
 def _question(plan: InstallPlan) -> str:
-    if not plan.edits.applied:
-        return "Install?"
-    return f"Edit {edited_files(plan)}?" if plan.is_empty else f"Install, and edit {edited_files(plan)}?"
+    if plan.is_empty:
+        return f"Edit {edited_files(plan)}?"
+    # In a low terminal the plan's opening has scrolled away.
+    support = gpu_support(plan)
+    what = _KINDS_OF_TORCH[support.uses_gpu] if support else ""
+    return f"Install{what}, and edit {edited_files(plan)}?" if plan.edits.applied else f"Install{what}?"
 
 
 def _alternatives(plan: InstallPlan) -> Iterator[Alternative]:
     # uv and Poetry install what the files say, so they cannot do without the edit.
     if plan.edits.applied and plan.sync is None and not plan.is_empty:
         no_edits = Fixed(applied=[], before={}, after={})
-        yield Alternative("k", "to install and keep your files as they are", lambda plan: plan._replace(edits=no_edits))
+        yield Alternative("k", "to skip the edit", lambda plan: plan._replace(edits=no_edits))
     if plan.others.wanted and not plan.without_others().is_empty:
         yield Alternative("t", "to install torch only", InstallPlan.without_others)
     # Neither --yes nor Enter gives up a package.
@@ -74,14 +80,14 @@ def _alternatives(plan: InstallPlan) -> Iterator[Alternative]:
 
 def _ask(question: str, alternatives: dict[str, Alternative], options: Namespace) -> list[str]:
     """Return the letters of the alternatives that the user chooses, of which a plain yes has none."""
-    if getattr(options, "format", "text") != "text":
+    if options.format != "text":
         raise UserError(_NOBODY_TO_ASK)
     screen = terminal()
     print()
     if alternatives:
         choices = ", ".join(f"{letter} {alternative.effect}" for letter, alternative in alternatives.items())
-        together = " Letters can be combined." if len(alternatives) > 1 else ""
-        print(*screen.paragraph(harmless(f"Enter is yes. Or type {choices}.{together}"), ""), sep="\n")
+        together = " You can combine letters." if len(alternatives) > 1 else ""
+        print(*screen.paragraph(harmless(f"Press Enter for yes, or type {choices}.{together}"), ""), sep="\n")
     while True:
         progress.stage("asking")
         print(screen.paint(harmless(question), "strong"), end=" [Y/n] ", flush=True)

@@ -67,7 +67,7 @@ def replace_add_on(search: WheelSearch, plan: InstallPlan, context: CheckContext
         review.refuse_unagreed_removal()
         if not review.is_cure_for(search):
             version = staged.new[search.name].version
-            print(harmless(f"{search.name} {version} would not work beside this torch, so it is not installed."))
+            print(harmless(f"{search.name} {version} would not work with this torch, so it is not installed."))
             raise WillNotLoad(version)
         _show_and_confirm(review, options)
 

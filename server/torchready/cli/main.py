@@ -43,10 +43,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         code = _run_command(parse_arguments(arguments))
         sys.stdout.flush()
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         # That is how watching ends.
         if "--watch" not in arguments:
-            _tell_program(arguments, "interrupted", "interrupted")
+            _tell_program(arguments, "interrupted", harmless(str(interrupt)) or "interrupted")
         return _INTERRUPTED
     except OSError as error:
         return _stop_writing() if _is_closed_pipe(error) else _fail(arguments, str(error))

@@ -34,7 +34,7 @@ def run(options: Namespace) -> int:
 
 def _open(options: Namespace) -> Session:
     session = open_chosen_project(options)
-    refuse_another_machine(session, "`torchready check` judges it")
+    refuse_another_machine(session, "`torchready check` can check that one.")
     return session
 
 
@@ -45,7 +45,7 @@ def refuse_another_machine(session: Session, instead: str) -> None:
     """
     system = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
     if session.source.is_what_if or session.base_context.machine.os != system:
-        raise UserError(f"this command works on this computer, and the flags describe another; {instead}")
+        raise UserError(f"This command works only on this computer, and you have described another machine. {instead}")
 
 
 def verify_session(session: Session) -> int:
@@ -60,7 +60,7 @@ def run_verification(session: Session) -> Verification:
     """Verify a session's environment and print the verdict. The next step is left to the caller."""
     environment = session.context.environment
     if environment is None:
-        raise UserError("no environment was found to verify; name one with --env, or run `torchready install`")
+        raise UserError("No environment was found to verify. Choose one with `--env`, or run `torchready install`.")
     installed = session.report.environment
     variables = variables_of_scripts(installed.target, installed.matrix) if installed else {}
     for name, value in variables.items():

@@ -1,7 +1,8 @@
 """The marks by which a message names one of torchready's commands, and what an editor shows in their place.
 
 A message writes a command between backticks, as in "Run `torchready doctor --build`". That holds for the matrix's
-texts and for stored results too. Only the mark has a meaning to code; the sentence around it has none.
+texts and for stored results too. Only the mark has a meaning to code; the sentence around it has none. A flag of
+ours is marked in the same way, as in "Choose one with `--env`".
 """
 
 import re
@@ -29,7 +30,14 @@ _EDITOR_TITLES = {
     "check --online": '"Check Online"',
     "check": "VS Code's Problems view",
     "fix": "A quick-fix",
+    "fix --change-versions": "a quick-fix",
 }
+_FLAGS_IN_EDITOR = {
+    "--env": '"Select Environment"',
+    "--machine": "the setting torchready.machineFile",
+    **dict.fromkeys(("--yes", "--dry-run", "--torch-only", "--change-versions", "--diff", "--gpu", "--driver", "--os")),
+}
+"""What an editor has in place of each flag that a message may mark. None where it has nothing."""
 
 
 def commands_in(message: str) -> list[str]:
@@ -49,5 +57,13 @@ def for_project(message: str, argument: str) -> str:
 
 
 def for_editor(message: str) -> str:
-    """Replace each marked command by the title of the editor's command that does the same, if it has one."""
-    return re.sub(_MARK, lambda mark: _EDITOR_TITLES.get(mark[1], mark[0]), message)
+    """Replace each marked command or flag by what an editor has in its place.
+
+    An editor's user cannot pass a flag, so a sentence that still asks for one is left out.
+    """
+    message = re.sub(_MARK, lambda mark: _EDITOR_TITLES.get(mark[1], mark[0]), message)
+    message = re.sub(r"`(--[a-z-]+)`", lambda mark: _FLAGS_IN_EDITOR.get(mark[1]) or mark[0], message)
+    flag = rf"`(?:torchready [^`]*--[^`]+|{'|'.join(_FLAGS_IN_EDITOR)})`"
+    if not re.search(flag, message):
+        return message
+    return " ".join(sentence for sentence in re.split(r"(?<=\.) ", message) if not re.search(flag, sentence))

@@ -37,8 +37,11 @@ def changed_lines(before: Document, after: Document) -> list[LineEdit]:
     ]
 
 
-def edits_hide_secrets(edits: list[LineEdit]) -> bool:
-    return any(_hides_secrets([*edit.removed, *edit.added]) for edit in edits)
+def edited_file(fixed: Fixed, path: str, shown_path: str) -> dict[str, object]:
+    """Return one file's edits for a JSON document."""
+    edits = changed_lines(fixed.before[path], fixed.after[path])
+    hides_secrets = any(_hides_secrets([*edit.removed, *edit.added]) for edit in edits)
+    return {"path": shown_path, "edits": edits, "hides_secrets": hides_secrets}
 
 
 def render_diff(fixed: Fixed, locations: Locations, terminal: Terminal) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torchready.fixes.relock import OutdatedLock
 from torchready.model.finding import Finding, Fix
 from torchready.report.as_json import finding_info, unjudged_info
-from torchready.report.diff import changed_lines, edits_hide_secrets
+from torchready.report.diff import edited_file
 from torchready.report.documents import render_document
 from torchready.report.places import Locations, in_reading_order
 from torchready.report.results import JsonObject
@@ -21,7 +21,7 @@ def render_fix_document(
     fields = {
         "written": written and bool(fixed.applied),
         "fixes": [_applied(fix, locations) for fix in fixed.applied],
-        "files": [_edited(fixed, path, locations) for path in fixed.after],
+        "files": [edited_file(fixed, path, locations.shown(path)) for path in fixed.after],
         "remaining": [_left(finding, session, locations) for finding in remaining],
         "outdated_locks": [{"path": locations.shown(lock.manifest), "command": lock.command} for lock in locks],
         "not_judged": [unjudged_info(entry, locations) for entry in session.unjudged()],
@@ -32,11 +32,6 @@ def render_fix_document(
 def _applied(fix: Fix, locations: Locations) -> JsonObject:
     paths = dict.fromkeys(locations.shown(edit.span.path) for edit in fix.edits)
     return {"description": fix.in_full, "changes_version": fix.changes_version, "paths": list(paths)}
-
-
-def _edited(fixed: Fixed, path: str, locations: Locations) -> JsonObject:
-    edits = changed_lines(fixed.before[path], fixed.after[path])
-    return {"path": locations.shown(path), "edits": edits, "hides_secrets": edits_hide_secrets(edits)}
 
 
 def _left(finding: Finding, session: Session, locations: Locations) -> JsonObject:

@@ -69,7 +69,7 @@ def makers_wheel_beside_installed_torch(package: Distribution, installed: Instal
 def without_wheel(package: Distribution, installed: InstalledEnvironment) -> str:
     """Say that no wheel loads, and name the torch that the add-on requires or else how to compile it."""
     assert installed.torch is not None
-    outcome = f"No wheel of {package.name} that loads beside {installed.torch} was found, so it is left as it is."
+    outcome = f"No wheel of {package.name} that works with {installed.torch} was found, so it is left as it is."
     for _, requirement in installed_requirements(installed.environment, {package.name: package}):
         if requirement.name == "torch" and not satisfies(installed.torch.release, str(requirement.specifier)):
             return f"{outcome} It requires {requirement}: pin that in the project to get a torch that it works with."

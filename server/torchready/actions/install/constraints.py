@@ -100,7 +100,7 @@ def _hashes_in_lines(lines: Iterable[RequirementLine], read_text: TextReader) ->
             allowed = [digest for digest in allowed if digest in hashes[line.name]]
         if not allowed:
             raise UserError(
-                f"The project's lines for {line.name} allow no hash, so nothing was installed. Correct them."
+                f"The project's lines for {line.name} have no hash in common, so nothing was installed. Correct them."
             )
         hashes[line.name] = tuple(allowed)
     return hashes

@@ -59,7 +59,7 @@ class Following:
                 yield f"No wheel of {name} is known for this torch, so it is not installed. {advice}".rstrip()
             elif is_there and name not in moving and choice.runtime != "fits" and "torch" in changed:
                 package = with_version(self._installed, name)
-                yield f"{package} is built for another CUDA. If it lacks a library afterwards, a further plan follows."
+                yield f"{package} is built for another CUDA. If it then lacks a library, that is installed next."
 
     def _searches_for_companions(self) -> Iterator[WheelSearch]:
         """Move the installed companions that the project does not list, which uv and Poetry leave alone."""

@@ -36,7 +36,7 @@ from torchready.rules.registry import rule_of
 from torchready.session.session import Session
 
 _HASHES_DO_NOT_FIT = (
-    "The files cannot be edited to match, and their hashes are for a build that does not fit, so nothing "
+    "The files cannot be edited to match, and their hashes are for a build that does not work here, so nothing "
     "can be installed. Generate them again for the planned build."
 )
 
@@ -160,7 +160,7 @@ def with_request(plan: InstallPlan, unedited: RouteResult | None, session: Sessi
     notes = [*plan.notes, *_notes_on_files(plan, choice, session)]
     if conda_route and plan.new_venv:
         instruction = conda_route.route.instruction
-        notes.append(f"This takes wheels of torch alone. {instruction} makes the project's whole environment.")
+        notes.append(f"This installs only torch, with pip. {instruction} makes the project's whole environment.")
     if cpu_route:
         notes.append(f"No file is for this GPU, so the versions are those of {cpu_route.route.instruction}.")
     return plan._replace(notes=tuple(notes), builds=choice.builds)
@@ -225,7 +225,7 @@ def _with_stranded(plan: InstallPlan, choice: ChosenBuilds, *, torch_changes: bo
         return plan
     torch = choice.builds["torch"].release
     obstacles = {
-        name: f"No release of {name} is for torch {torch}. Uninstall it, or pin the torch that it needs."
+        name: f"No version of {name} works with torch {torch}. Uninstall it, or pin the torch that it needs."
         for name in choice.stranded
     }
     stranded = choice.stranded if torch_changes else ()
@@ -236,11 +236,11 @@ def _notes_on_files(plan: InstallPlan, choice: ChosenBuilds, session: Session) -
     """Say where the project's files and locks will not match what is installed."""
     route = plan.route
     if route and _brings_fault_back(route):
-        yield "The files cannot be edited to match, and would bring the fault back. See `torchready check`."
+        yield "The project's files cannot be edited to match, so a later install from them has the same problem."
     if route and choice.builds and route.install.prediction.unknown and "torch" not in route.selected:
-        yield f"Change the pin to torch=={choice.builds['torch'].release}, or the next install brings the fault back."
+        yield f"Change the pin to torch=={choice.builds['torch'].release}, or the next install undoes this one."
     for lock in outdated_locks(session.project, plan.edits.after):
-        yield f"The edit leaves the lock behind. Run `{lock.command}` afterwards."
+        yield f"The edit makes the lock file out of date. Run `{lock.command}` afterwards."
 
 
 def _versions_asked_by(stand_in: RouteResult | None) -> list[MergedRequirement]:

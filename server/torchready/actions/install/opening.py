@@ -25,15 +25,9 @@ class GpuSupport(NamedTuple):
     sentence: str
 
 
-def brings_torch(plan: InstallPlan) -> bool:
-    environment = plan.context.environment
-    is_missing = environment is None or "torch" not in environment.packages
-    return "torch" in plan.changed or (is_missing and plan.sync is not None)
-
-
 def what_changes(plan: InstallPlan) -> str:
     """Say briefly what the plan does to the environment."""
-    if not brings_torch(plan):
+    if not plan.brings_torch:
         return _what_changes_beside_torch(plan)
     others = f" Then install {listed(plan.others.names, most=4)}." if plan.others.wanted else ""
     return _what_changes_of_torch(plan) + others
@@ -70,7 +64,7 @@ def _what_changes_beside_torch(plan: InstallPlan) -> str:
 
 def gpu_support(plan: InstallPlan) -> GpuSupport | None:
     """Judge the new torch on the machine. None if the plan brings no torch."""
-    if not brings_torch(plan):
+    if not plan.brings_torch:
         return None
     unknown = GpuSupport(None, "Whether this build can use your GPU is not known yet. It is tested after the install.")
     torch, target, matrix = plan.builds.get("torch"), plan.context.target, plan.context.matrix
@@ -118,7 +112,7 @@ def _all_reasons(plan: InstallPlan) -> Iterator[str]:
         yield f"A new environment is needed, as {reason}."
         return
     faults = [finding for finding in plan.diagnosis.findings if finding.fails and finding.topic != "machine"]
-    cured = [finding for finding in faults if finding.remedy or brings_torch(plan)]
+    cured = [finding for finding in faults if finding.remedy or plan.brings_torch]
     yield from (finding.fact for finding in cured)
     yield from (f"{name} is damaged: {path} has changed." for name, path in plan.diagnosis.altered.items())
     if cured or plan.diagnosis.altered:

@@ -12,10 +12,10 @@ from torchready.model.finding import Finding
 from torchready.model.verification import Verification
 from torchready.system.dist_info import Distributions
 
-_NO_CURE = "No install here cures that. Make a new environment for the project."
+_NO_CURE = "No install can fix that here. Make a new environment for the project."
 _PINS_STAND = "Change the file, as no build that it asks for could be installed."
 _TORCH_IS_WHOLE = (
-    "Installing again would not help, as torch's files are whole and no other build is known to fit better. "
+    "Installing again would not help, as torch's files are undamaged and no other build is known to work better. "
     "Search PyTorch's forum and issues for the error that the test quotes."
 )
 _ADD_ON_IS_WHOLE = "No other wheel of {name} is known to help. Search its issues for this error."
@@ -63,7 +63,7 @@ class Losses:
                 continue
             installed = environment.packages.get(needed)
             state = f"{needed} {installed.version} is installed now" if installed else f"{needed} is gone"
-            yield f"{need}, and {state}, so it may stop working. Install a release of {dependent} that admits this."
+            yield f"{need}, and {state}, so it may stop working. Install a version of {dependent} that works with that."
 
 
 def faults_left(findings: Iterable[Finding], obstacles: Mapping[str, str]) -> Iterator[str]:

@@ -78,6 +78,12 @@ class InstallPlan(NamedTuple):
         return set(self.request.changed_names)
 
     @property
+    def brings_torch(self) -> bool:
+        environment = self.context.environment
+        is_missing = environment is None or "torch" not in environment.packages
+        return "torch" in self.changed or (is_missing and self.sync is not None)
+
+    @property
     def has_transaction(self) -> bool:
         request = self.request
         return bool(request.requirements or request.optional or request.remove or request.reinstall or self.sync)

@@ -43,7 +43,7 @@ class RepairBuilder:
         for requirement in map(Requirement, requirements):
             pin = pins.get(requirement.name)
             if pin and not requirement.specifier.contains(_exact_version(pin), prereleases=True):
-                reason = f"The project holds {pin}"
+                reason = f"The project pins {pin}"
             elif rules.checks_hashes and requirement.name not in rules.hashes:
                 reason = f"The project has hashes for its downloads, and none for {requirement.name}"
             else:

@@ -71,7 +71,7 @@ class Review:
         staged = self._staged
         for name, old in staged.old.items():
             if name in self._plan.request.reinstalled_names:
-                yield f"Replace  {name} {old.version} with a whole copy"
+                yield f"Replace  {name} {old.version} with an undamaged copy"
             elif new := staged.new.get(name):
                 yield f"Replace  {name} {old.version} with {new.version}"
             else:
@@ -81,7 +81,7 @@ class Review:
             outcome = f"gets {new.version}" if new else "loses it"
             yield f"Break    {need} and {outcome}, so it may stop working"
         for package in self._add_ons_that_stop_loading:
-            yield f"Break    {package} will not load beside the new torch"
+            yield f"Break    {package} will not work with the new torch"
         for overwritten, by in staged.overwritten:
             yield f"Break    {overwritten}, whose libraries {by} overwrites"
 

@@ -32,11 +32,13 @@ def why_new_venv(environment: Environment | None, *, was_named: bool) -> str | N
     if environment is None:
         return "the project has no environment"
     if any(damage.kind == "base-python-gone" for damage in environment.damage):
-        raise UserError(f"{environment.root} has lost its base Python. Delete that folder, and run this again.")
+        raise UserError(
+            f"{environment.root} no longer works, as its base Python is gone. Delete that folder, and run this again."
+        )
     if was_named:
         return None
     if "torch" in environment.packages and environment.conda_owns("torch"):
-        return f"conda owns the torch in {environment.root}"
+        return f"conda manages the torch in {environment.root}"
     if is_shared(environment):
         return f"{environment.root} is a system Python"
     return None
@@ -52,7 +54,7 @@ def plan_venv(
 ) -> NewVenv:
     if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
         raise UserError(
-            f"A new environment is needed, as {reason}, but {path} is in the way. Name it with --env, or delete it."
+            f"A new environment is needed, as {reason}, but {path} is in the way. Delete it, or choose it with `--env`."
         )
     return NewVenv(path, _choose_python(route, _native(context), environ), reason)
 

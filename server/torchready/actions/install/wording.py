@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from packaging.requirements import Requirement
 
+from torchready.actions.install.download_size import download_size
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.project_options import MIRROR_VARIABLES, project_options
 from torchready.actions.install.targets import machines_planned_for
@@ -28,6 +29,8 @@ def plan_lines(plan: InstallPlan, folder: str, environ: Mapping[str, str]) -> It
     yield from _package_lines(plan)
     yield from _other_package_lines(plan)
     yield from _source_lines(plan)
+    if size := download_size(plan):
+        yield f"Size     {size}"
     yield from (f"Note     {note}" for note in notes_of(plan, environ))
 
 
@@ -42,7 +45,7 @@ def notes_of(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[str]:
     if stack and not stack.torch.official and "torch" in plan.changed:
         yield f"{stack.torch} is a nightly or was built from source, so you may not be able to get it back."
     if plan.others.wanted:
-        yield "The other packages leave torch as it is. One that has no wheel is built here, and Ctrl-C stops that."
+        yield "The other packages cannot change torch. Any that has no ready-made wheel is built here."
     yield from plan.notes
     yield from _comeback_notes(plan)
     yield from (text for name, text in plan.diagnosis.obstacles.items() if name not in plan.stranded)
@@ -50,18 +53,19 @@ def notes_of(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[str]:
 
 def commands_of(plan: InstallPlan, environ: Mapping[str, str]) -> Iterator[str]:
     """Yield the commands that a user would type to do the same."""
-    environment, request = plan.context.environment, plan.request
-    if venv := plan.new_venv:
+    environment, request, venv = plan.context.environment, plan.request, plan.new_venv
+    if venv:
         yield venv_line(venv.base.executable, venv.path)
-        yield install_line("pip", request, [*request.requirements, *request.optional])
+    parts = [search.request for search in plan.searches]
     if plan.sync:
         yield short_line(plan.sync.lock_command)
         yield short_line(plan.sync.install_command)
-    if environment is None:
-        return
-    parts = [] if plan.sync else [request._replace(requirements=(), optional=()), request._replace(reinstall=())]
-    parts += [search.request for search in plan.searches]
-    yield from filter(None, (install_command(environment, part, environ) for part in parts))
+    else:
+        parts[:0] = [request._replace(requirements=(), optional=()), request._replace(reinstall=())]
+    if environment:
+        yield from filter(None, (install_command(environment, part, environ) for part in parts))
+    elif not plan.sync:
+        yield install_line("pip", request, [*request.requirements, *request.optional])
 
 
 def _environment_lines(plan: InstallPlan, folder: str) -> Iterator[str]:
@@ -75,7 +79,7 @@ def _environment_lines(plan: InstallPlan, folder: str) -> Iterator[str]:
         yield f"For      {relative(plan.route.route.path, folder)}"
     machines = machines_planned_for(plan.context)
     if machines and "torch" in plan.changed and "torch" not in plan.builds:
-        yield f"For      {machines}; only the download shows whether it fits"
+        yield f"For      {machines}; whether it works there is known only after the download"
     elif machines:
         yield f"Fits     {machines}"
 
@@ -89,7 +93,7 @@ def _package_lines(plan: InstallPlan) -> Iterator[str]:
             yield f"Remove   {installed_name(name, plan)}{reason}"
     for name in plan.stranded:
         package = installed_name(name, plan)
-        yield f"Break    {package}, which has no release for the new torch. It is not removed unless you say so."
+        yield f"Break    {package}, which has no version for the new torch. It is not removed unless you say so."
     for text in new.values():
         yield f"Install  {text}"
     for name in reinstalled(plan):
@@ -101,7 +105,7 @@ def _package_lines(plan: InstallPlan) -> Iterator[str]:
         yield f"Install  {text}, if the project's sources have it"
     for search in plan.searches:
         old = f" in place of {installed_name(search.name, plan)}" if search.name in installed else ""
-        condition = "" if search.is_paired else ", if a wheel of it loads beside this torch"
+        condition = "" if search.is_paired else ", if a build of it works with this torch"
         yield f"Install  {search.request.requirements[0]}{old}{condition}"
 
 
@@ -147,7 +151,7 @@ def _why_reinstalled(name: str, plan: InstallPlan) -> str:
             state = "missing" if package.example.size is None else "damaged"
             return f", as {package.example.path} is {state}"
     if path := plan.diagnosis.altered.get(name):
-        return f", as {path} is not as it was installed"
+        return f", as {path} has changed since it was installed"
     if rivals := _rivals(name, plan):
         return f", as {listed(rivals)} overwrote files of it"
     return ""
@@ -195,11 +199,15 @@ def _source_lines(plan: InstallPlan) -> Iterator[str]:
     addresses = addresses_of(plan)
     for address in addresses:
         yield f"From     {address}"
-    if any(not request.index_url and not request.has_option("no-index") for request in requests):
+    if uses_default_index(plan):
         scope = ", for the rest" if addresses else ""
         yield f"From     your usual package index{scope}"
     if any(request.hashes for request in requests):
-        yield "Check    the project's hashes"
+        yield "Check    each download against the project's hashes"
+
+
+def uses_default_index(plan: InstallPlan) -> bool:
+    return any(not request.index_url and not request.has_option("no-index") for request in _downloading_requests(plan))
 
 
 def other_hosts(plan: InstallPlan, environ: Mapping[str, str]) -> list[str]:

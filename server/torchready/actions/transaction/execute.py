@@ -170,6 +170,7 @@ class _Transaction:
         if not has_moves:
             say(self._out, "Everything is installed already.")
             return False
+        say(self._out, "\nThe packages are in place:")
         for package in uninstalled:
             say(self._out, f"- {package.name} {package.version}")
         for package in staged.values():

@@ -99,7 +99,7 @@ def validate_request(request: InstallRequest) -> InstallRequest:
     names = [requirement.name for requirement in requirements]
     for name in names:
         if names.count(name) > 1:
-            raise UserError(f"{name} is ordered twice, so it is unclear which to install. Keep one requirement.")
+            raise UserError(f"{name} is listed twice, so it is unclear which to install. Keep one requirement.")
     for hashes in request.hashes.values():
         for text in hashes:
             if not _HASH.fullmatch(text):

@@ -79,7 +79,8 @@ class _SwapPlanner:
                 resolves_within(dirname(path), location.staging) and resolves_within(dirname(target), location.prefix)
             ):
                 raise UserError(
-                    f"{package.name} has a file outside {location.prefix}, so nothing was changed. Avoid it."
+                    f"{package.name} has a file outside {location.prefix}, so nothing was changed. "
+                    "Install that package by hand, if you trust it."
                 )
             self._move_in(package.name, path, target)
 

@@ -188,7 +188,7 @@ class PackageInstaller(ABC):
             try:
                 self._install(request, [text], out, "--no-deps")
             except UserError:
-                say(out, f"{text} could not be had from the project's sources, so it is left out.")
+                say(out, f"{text} is not in the project's sources, so it is left out.")
 
     def _refuse_conflicts(
         self, request: InstallRequest, requirements: Sequence[str], kept: Distributions, markers: Mapping[str, str]

@@ -132,7 +132,9 @@ class ProjectTool(ABC):
         environ = {name: value for name, value in self.environ.items() if name != "UV_VENV_SEED"}
         result = capture([*self._venv_command(), self.location.staging], environ, self.location.temporary)
         if result.status:
-            raise UserError(f"No staging environment could be made, so nothing was changed. {result.stderr}")
+            raise UserError(
+                f"No temporary environment could be made for the download, so nothing was changed. {result.stderr}"
+            )
         return read_environment(self.location.staging).site_packages[0]
 
     def _lock(self, out: TextIO) -> FileBackup:
@@ -171,7 +173,7 @@ class ProjectTool(ABC):
         staging_folder = os.path.relpath(self.location.staging, self.location.prefix)
         if staging_folder in read_text(f"{package.path}/direct_url.json"):
             raise UserError(
-                f"{package.name} is installed from a checkout inside the environment, which cannot be staged, so "
+                f"{package.name} is installed from a checkout inside the environment, which cannot be moved safely, so "
                 f"nothing was changed. Run `{short_line(self.request.install_command)}` first."
             )
         new_record = io.StringIO()
@@ -271,7 +273,7 @@ class PoetryProjectTool(ProjectTool):
     def _sync(self, staging_site: str, markers: Mapping[str, str], out: TextIO) -> None:
         answer = capture([self.request.program, "env", "info", "--path"], self.environ, self.request.folder)
         if not answer.stdout or resolved(answer.stdout.splitlines()[-1]) != resolved(self.location.staging):
-            raise UserError(f"Poetry would not use the staging environment, so nothing was changed. {answer.stderr}")
+            raise UserError(f"Poetry would not use the temporary environment, so nothing was changed. {answer.stderr}")
         self._lock(out)
         self._install(out)
 
