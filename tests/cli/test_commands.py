@@ -158,7 +158,10 @@ def test_matrix_show_lists_only_what_fits(sandbox):
     rows = {line.split()[0]: line.split() for line in sandbox.run("matrix", "show", on=PASCAL).out.splitlines() if line}
     assert rows["2.8.0"] == ["2.8.0", "cu126", "cu128", "0.23.0", "2.8.0"]
     assert "2.15.0" not in rows
-    assert "in the way" in sandbox.run("matrix", "show", on=machine(gpu="RTX 5090", python="3.8.10")).out
+    assert (
+        "No build works with this Python"
+        in sandbox.run("matrix", "show", on=machine(gpu="RTX 5090", python="3.8.10")).out
+    )
 
 
 def test_doctor_gives_each_verdict_and_one_next_step(sandbox):

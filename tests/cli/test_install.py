@@ -124,7 +124,7 @@ def test_what_is_planned(sandbox, files, on, installed, plan):
 def test_what_is_refused(sandbox):
     assert "unclear" in planned(sandbox, "torch=2.5.1", LINUX, {})
     sandbox.environment = write_environment(sandbox.root / "old", python="3.8.10")
-    assert "Python is in the way" in planned(sandbox, "torch", machine("linux", "RTX 5090", python="3.8.10"), None)
+    assert "with this Python" in planned(sandbox, "torch", machine("linux", "RTX 5090", python="3.8.10"), None)
 
 
 @linux_only("an install for a machine that is described as Linux")

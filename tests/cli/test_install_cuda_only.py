@@ -39,3 +39,13 @@ def planned(sandbox, on, files):
     write(site_packages(sandbox.environment) / "pip/__main__.py")
     outcome = sandbox.given(files, on).run("install", "--dry-run")
     return [line.split()[1] for line in outcome.out.splitlines() if line.startswith("  Install ")]
+
+
+def test_the_plan_says_why_a_jetson_does_not_get_the_xformers_that_has_a_wheel(sandbox):
+    planned(sandbox, ORIN, "torch\nxformers==0.0.36\n")
+    assert "xformers 0.0.36 gets its GPU code from mslk" in sandbox.run("install", "--dry-run").out
+
+
+def test_a_bare_xformers_on_a_mac_is_named_with_the_release_that_it_gets(sandbox):
+    sandbox.given("torch==2.5.1\nxformers\n", MAC)
+    assert "picks here, 0.0.35, is not" in sandbox.finding("platform-unsupported-package")["message"]

@@ -42,7 +42,7 @@ def test_machines_with_no_build_in_common_are_named(sandbox):
     sandbox.given({}, on=LOGIN, installed={"torch": "2.10.0+cpu"})
     list_targets(sandbox, new=BLACKWELL, fine=LINUX, old=machine("linux", "A100", "470.256.02"))
     refusal = sandbox.run("install", "--dry-run")
-    clash = "No one build fits new (RTX 5090, driver 575.57.08) and old (A100, driver 470.256.02)"
+    clash = "No single build fits new (RTX 5090, driver 575.57.08) and old (A100, driver 470.256.02)"
     assert refusal.code == 2 and clash in refusal.err
     assert clash in sandbox.finding("cpu-only-build")["message"]
 

@@ -41,7 +41,7 @@ def installs(plan):
 def test_the_plan_has_the_torch_that_check_names(sandbox, files, on, installed):
     planned = installs(plan_of(sandbox, files, on, installed))[0]
     advice = " ".join(finding["message"] for finding in sandbox.check()["findings"] if finding["severity"] != "info")
-    [(release, label)] = set(re.findall(r"(?:such as|Take|works here,) torch ([\d.]*\d)(\+\w+)?", advice))
+    [(release, label)] = set(re.findall(r"(?:such as|Use|Switch to) torch ([\d.]*\d)(\+\w+)?", advice))
     assert planned in (f"torch=={release}{label}", f"torch=={release}")
     assert "+cu" in planned or on["os"] == "linux"
 

@@ -69,7 +69,7 @@ async def test_hint_and_hover_say_what_the_line_installs(sandbox):
         assert (hint.label, hint.position) == ("installs 2.8.0+cu126", types.Position(1, 9))
 
         hover = await ed.client.text_document_hover_async(types.HoverParams(ed.document(), types.Position(1, 2)))
-        for words in ("the cu126 index", "sm_60", "they run on your GTX 1080", "525.60.13 or newer", "Evidence: seen"):
+        for words in ("the cu126 index", "sm_60", "supports your GTX 1080", "525.60.13 or newer", "confirmed from"):
             assert words in hover.contents.value
         assert await ed.client.text_document_hover_async(types.HoverParams(ed.document(), types.Position(0, 2))) is None
 

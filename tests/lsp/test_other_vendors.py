@@ -37,10 +37,10 @@ async def test_a_build_that_needs_its_index_is_offered_no_page(sandbox):
 @pytest.mark.parametrize(
     ("on", "text", "said"),
     [
-        (RADEON, f"torch==2.9.1\n-i {INDEX}/rocm6.4\n", "they run on your RX 7900 XTX (gfx1100)"),
+        (RADEON, f"torch==2.9.1\n-i {INDEX}/rocm6.4\n", "supports your RX 7900 XTX (gfx1100)"),
         (RADEON, "torch==2.9.1\n", "for NVIDIA GPUs, and this machine has none"),
         (RADEON_ON_WINDOWS, f"torch==2.13.0\n-i {AMD_INDEX}\n", "the extra device-gfx1201 brings"),
-        (ORIN, f"torch==2.9.1\n-i {JETSON_INDEX}\n", "12.6, which it takes from JetPack"),
+        (ORIN, f"torch==2.9.1\n-i {JETSON_INDEX}\n", "12.6, provided by JetPack"),
         (VENTURA, "torch==2.9.1\n", "from macOS 14.0; this is macOS 13.7.4"),
     ],
 )

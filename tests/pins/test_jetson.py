@@ -56,7 +56,7 @@ def test_a_build_for_the_board_and_its_jetpack_is_healthy(sandbox, text, on):
         ),
         ("torch==2.5.1", jetson("6.1"), "cpu-only-build", "from NVIDIA's v61/pytorch folder"),
         ("torch==2.5.1\ntorchvision", jetson("6.1"), "cpu-only-build", "torch 2.8.0 (JetPack 6's CUDA 12.6 build)"),
-        ("torch==2.9.1", jetson("6.2", python="3.12.3"), "cpu-only-build", "use 64-bit Python 3.10, then take"),
+        ("torch==2.9.1", jetson("6.2", python="3.12.3"), "cpu-only-build", "use 64-bit Python 3.10, then use"),
         ("torch==2.9.1", jetson(None, driver="540.3.0"), "cpu-only-build", "NVIDIA's v60/pytorch folder"),
         ("torch==2.9.1", jetson(None, driver="540", driver_cuda="12.6"), "cpu-only-build", "jp6/cu126"),
         ("torch==2.10.0", jetson("7.0", THOR), "cpu-only-build", "torch 2.11.0 (cu130)"),

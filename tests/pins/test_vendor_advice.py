@@ -19,7 +19,7 @@ WINDOWS_ON_ARM = machine("windows", "RTX 5070", "616.10", arch="arm64")
         ("torch==2.9.1", RADEON, "torch[device-gfx1100] 2.11.0+rocm7.14.0 from AMD's multi-arch index"),
         # Nobody has seen 2.15.0 there for Windows.
         ("torch", RADEON, "2.14.0+rocm10.1.0"),
-        ("torch", RADEON | {"python": "3.10.11"}, "use 64-bit Python 3.11, then take torch[device-gfx1100]"),
+        ("torch", RADEON | {"python": "3.10.11"}, "use 64-bit Python 3.11, then use torch[device-gfx1100]"),
         ("torch==2.13.0", RADEON | {"os": "linux"}, "from PyTorch's rocm"),
         ("torch", WINDOWS_ON_ARM | {"python": "3.10.11"}, "2.14.0+cu134 from NVIDIA's index for Windows on Arm"),
     ],

@@ -82,7 +82,7 @@ def test_a_torch_with_a_known_issue_beside_a_dependent_is_not_advised(sandbox):
 
 def test_a_release_that_does_not_bring_torch_is_no_cure(sandbox):
     message = sandbox.given("sglang\n", machine("linux", "V100", "470.256.02")).finding("driver-too-old")["message"]
-    assert "Update the driver to 525.60.13 or newer, then take torch 2.9.1 (cu128) with sglang 0.5.10" in message
+    assert "Update the driver to 525.60.13 or newer, then use torch 2.9.1 (cu128) with sglang 0.5.10" in message
 
 
 def test_the_cuda_major_that_a_runtime_fits_is_preferred(sandbox):
@@ -153,7 +153,7 @@ def test_a_move_that_brings_a_runtime_which_does_not_fit_says_so(sandbox):
 
 def test_two_packages_without_a_common_torch_are_named_with_one_way_out(sandbox):
     finding = sandbox.given("chatterbox-tts==0.1.7\nsglang==1.0.1\n", LINUX).finding("dependency-conflict")
-    assert finding["message"].endswith("Give each its own environment.")
+    assert finding["message"].endswith("Install them in separate environments.")
     assert not finding["fixes"]
 
 
@@ -181,4 +181,4 @@ def test_a_refused_install_hides_no_other_packages_fault(sandbox, clash):
 
 def test_a_fall_back_to_a_release_that_requires_no_torch_is_reported(sandbox):
     message = sandbox.given("torch==2.6.0\nsglang\n", LINUX).finding("dependency-conflict")["message"]
-    assert "silently goes back to a release of sglang" in message
+    assert "silently installs a version of sglang" in message

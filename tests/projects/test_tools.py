@@ -272,7 +272,7 @@ def test_uv_toml_may_name_a_backend(sandbox):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (project("timm") + bound("cu124"), "only for a package that the project lists itself"),
+        (project("timm") + bound("cu124"), "only to a package that the project lists itself"),
         (poetry('"2.5.1"', "explicit"), "defines the cu124 index, but torch does not come from it"),
         (poetry('"2.5.1"', "supplemental"), "only for what PyPI lacks"),
     ],

@@ -334,7 +334,7 @@ def test_the_word_install_after_a_name_for_pip_is_no_package(sandbox, pip):
 def test_amds_folder_of_wheels_gives_nothing_as_an_index(sandbox, flag):
     text = f"{flag} https://repo.radeon.com/rocm/windows/rocm-rel-7.2.1/\ntorch==2.9.1+rocm7.2.1\n"
     sandbox.given(text, on=machine("windows", "RX 9070 XT", None))
-    assert "only after -f" in sandbox.finding("wrong-index")["message"]
+    assert "only with -f" in sandbox.finding("wrong-index")["message"]
     assert sandbox.fix("--change-versions").faults() == set()
 
 

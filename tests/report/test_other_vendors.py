@@ -64,7 +64,12 @@ def test_a_wrong_override_marks_its_own_row_and_not_torch(sandbox):
 @pytest.mark.parametrize(
     ("on", "torch", "label", "text"),
     [
-        (RADEON | {"denied_devices": ["/dev/kfd"]}, "2.9.1+rocm6.4", "Access", "this user may not open /dev/kfd"),
+        (
+            RADEON | {"denied_devices": ["/dev/kfd"]},
+            "2.9.1+rocm6.4",
+            "Access",
+            "your user has no permission to open /dev/kfd",
+        ),
         (RADEON | {"env": {"HIP_VISIBLE_DEVICES": "-1"}}, "2.9.1+cpu", "GPU", "hidden by HIP_VISIBLE_DEVICES"),
         (with_gpus("linux", "Radeon RX 7900 XTX"), "2.9.1+rocm6.4", "Driver", "unknown AMD's driver is not known"),
         (with_gpus("linux", "Radeon 780M", "Radeon RX 7900 XTX"), "2.9.1+rocm6.4", "GPU", "also Radeon 780M (gfx1103)"),
@@ -87,7 +92,7 @@ def test_a_row_says_what_this_machine_has(sandbox, on, torch, label, text):
 @pytest.mark.parametrize("on", [IRIS_XE, RYZEN_GRAPHICS])
 def test_small_graphics_are_fine_on_the_cpu(sandbox, on):
     found = rows(sandbox.given("torch\n", on, {"torch": "2.8.0+cu128"}))
-    assert found["GPU"].endswith("right to use the CPU") and "Driver" not in found and "Toolkit" not in found
+    assert found["GPU"].endswith("CPU with such graphics") and "Driver" not in found and "Toolkit" not in found
     assert shown(sandbox, "doctor").endswith("will run on the CPU. Next: Nothing to do.")
 
 

@@ -57,10 +57,14 @@ def only(sandbox, rule):
         ),
         ("-f https://whl.natten.org\ntorch==2.10.0\nnatten==0.21.5+torch290cu128", "torch 2.9", "+torch2100cu128"),
         (f"torch==2.9.1\n{FLASH_28}", "torch 2.8", FLASH_28.replace("torch2.8", "torch2.9")),
-        (f"torch==2.8.0\n{wheel('unheard_of', 'pt24cu121')}", "torch 2.4", "pin torch 2.4"),
-        (f"torch==2.5.1\n{wheel('unheard_of', 'cu12torch2.5cxx11abiTRUE')}", "the C++11 ABI", "built for torch 2.5.1"),
+        (f"torch==2.8.0\n{wheel('unheard_of', 'pt24cu121')}", "torch 2.4", "built for torch 2.8.0"),
+        (
+            f"torch==2.5.1\n{wheel('unheard_of', 'cu12torch2.5cxx11abiTRUE')}",
+            "the C++11 binary interface",
+            "built for torch 2.5.1",
+        ),
         (f"torch==2.12.0\n{wheel('unheard_of', 'cu.11.8.torch.2.12')}", "CUDA 11.8", "built for torch 2.12.0"),
-        (f"--extra-index-url {INDEX}/cu126\ntorch==2.6.0+cu126\nvllm==0.8.2", "the old C++ ABI", "cu124"),
+        (f"--extra-index-url {INDEX}/cu126\ntorch==2.6.0+cu126\nvllm==0.8.2", "the old C++ binary interface", "cu124"),
         ("-f https://data.dgl.ai/wheels/cu121/repo.html\ntorch==2.5.1\ndgl", "torch 2.0 to 2.2.1", "has a wheel"),
         ("torch==2.5.1\ndgl==2.1.0", "torch 2.0 to 2.2.1", "for which dgl has a wheel"),
     ],
@@ -104,7 +108,7 @@ def test_a_wrong_page_is_one_finding_for_all_its_packages(sandbox):
 
 def test_a_wheel_whose_cuda_is_older_than_the_gpu(sandbox):
     sandbox.given(f"torch==2.8.0\n{wheel('sageattention', 'cu126torch2.8.0')}", BLACKWELL)
-    assert "no kernels for your RTX 5090" in only(sandbox, MISMATCH)["message"]
+    assert "no code for the architecture of your RTX 5090" in only(sandbox, MISMATCH)["message"]
 
 
 @pytest.mark.parametrize(
@@ -213,7 +217,7 @@ def test_a_working_torch_does_not_excuse_an_add_on_that_is_still_to_come(sandbox
         (f"-f {pyg('2.13.0+cu130')}\ntorch==2.13.0\ntorch-scatter", "error", "has no wheel of", "isolation"),
         (f"-f {pyg('2.4.0+cu122')}\ntorch==2.4.1\ntorch-scatter", "warning", "has no wheel of", pyg("2.4.0+cu121")),
         (f"-f {pyg('2.8.0+cu128')}\ntorch==2.8.0\nflash-attn==2.8.3", "error", "no wheel on PyPI", FLASH_28),
-        ("torch==2.4.1\ntorch-scatter==2.1.2+pt24cu121", "error", "no page of wheels", pyg("2.4.0+cu121")),
+        ("torch==2.4.1\ntorch-scatter==2.1.2+pt24cu121", "error", "no other place to find one", pyg("2.4.0+cu121")),
         (f"torch==2.5.1\ntorch-cluster -f {pyg('2.5.0+cu124')}", "error", "no wheel on PyPI", "a line of its own"),
         ("torch==2.8.0\nnunchaku", "warning", "unrelated project", "nunchaku-1.2.1+cu12.8torch2.8"),
         ("torch==2.8.0\nkaolin", "error", "placeholder", "torch-2.8.0_cu128.html"),

@@ -63,7 +63,9 @@ def test_markers_see_the_kernel(sandbox, macos, release):
 
 def test_where_no_torch_has_the_gpu_only_macos_can_change(sandbox):
     sandbox.given("torch==2.6.0\n", on=mac("11.7"))
-    assert sandbox.finding("os-too-old")["message"].endswith("no torch uses the GPU on this one.")
+    assert sandbox.finding("os-too-old")["message"].endswith(
+        "no version of torch can use the GPU on this macOS version."
+    )
     assert sandbox.fix("--change-versions").text() == "torch==2.6.0\n"
 
 

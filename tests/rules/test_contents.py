@@ -187,7 +187,7 @@ def test_a_library_that_no_package_holds_is_not_left_to_install(judge):
 def test_the_library_path_speaks_alone(judge):
     torch = failing("torch", missing_symbols=("ncclCommResume",), symbol_count=1, provider_path="/old/libnccl.so.2")
     finding = only(judge(torch=torch, on=target(ADA, env={"LD_LIBRARY_PATH": "/old/"})))
-    assert (finding.rule, finding.advice) == ("library-path-shadowing", "Take /old out of LD_LIBRARY_PATH.")
+    assert (finding.rule, finding.advice) == ("library-path-shadowing", "Remove /old from LD_LIBRARY_PATH.")
     assert verdicts(judge(torch=torch)) == [(BROKEN, "error")]
 
 
@@ -224,7 +224,7 @@ def test_each_add_on_has_a_finding_on_its_own_line(judge):
         ("git+https://example.com/fast@v1", "venv", "--no-deps git+https://example.com/fast@v1`"),
         ("", "embedded", "-m pip install --force-reinstall --no-deps WHEEL`"),
         ("/my code", "venv", "--no-deps '/my code'`"),
-        ("https://example.com/fast-1.0-py3-none-any.whl", "venv", "in place of fast-1.0-py3-none-any.whl"),
+        ("https://example.com/fast-1.0-py3-none-any.whl", "venv", "instead of fast-1.0-py3-none-any.whl"),
     ],
 )
 def test_an_add_on_that_no_index_has_is_made_again_from_its_source(judge, origin, kind, advice):
@@ -250,7 +250,7 @@ def test_an_add_on_for_the_gpu_beside_a_cpu_torch(judge):
 def test_another_cxx_abi_takes_the_place_of_its_known_issue(judge):
     packages = {"torch": "2.6.0+cu124", "flash-attn": "2.8.0"}
     add_on = failing("flash-attn", missing_symbols=(CHECK,), symbol_count=1, provider="torch", other_cxx_abi=True)
-    assert "C++ ABI" in only(judge(packages, add_ons=(add_on,))).fact
+    assert "C++ binary interface (ABI)" in only(judge(packages, add_ons=(add_on,))).fact
     assert verdicts(judge(packages)) == [("known-issue", "warning")]
 
 

@@ -43,8 +43,8 @@ FLASH_WHEEL = f"{FLASH}/releases/download/v2.8.3/flash_attn-2.8.3+cu12torch2.8cx
         (RADEON_ON_WINDOWS, f"{AMDS}bitsandbytes==0.49.2", "bitsandbytes>=0.50"),
         (ARC, f"{XPU}flash-attn", "scaled_dot_product_attention"),
         (ARC, f"{XPU}xformers", "scaled_dot_product_attention"),
-        (ARC, f"{XPU}triton==3.4.0", "torch brings the triton"),
-        (ARC_ON_WINDOWS, f"{XPU}triton-windows", "torch brings the triton"),
+        (ARC, f"{XPU}triton==3.4.0", "torch installs the right triton"),
+        (ARC_ON_WINDOWS, f"{XPU}triton-windows", "torch installs the right triton"),
     ],
 )
 def test_a_package_for_cuda_only_is_one_warning_on_its_line(sandbox, on, files, advice):
@@ -84,7 +84,7 @@ def test_a_build_for_rocm_is_advised_with_no_word_of_cuda(sandbox):
     [finding] = sandbox.given(f"{ROCM}flash-attn\n", RADEON | {"toolkit": "none"}).check()["findings"]
     assert finding["rule"] == "extension-needs-wheel"
     assert "--no-build-isolation" in finding["message"]
-    assert not any(word in finding["message"] for word in ("CUDA", "third party", "nvcc"))
+    assert not any(word in finding["message"] for word in ("CUDA", "Unofficial", "nvcc"))
 
 
 def test_no_toolkit_is_asked_for_beside_a_cuda_torch_that_has_to_go(sandbox):

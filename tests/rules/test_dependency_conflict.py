@@ -18,12 +18,12 @@ def lines(text):
         ("torch==2.9.1 pyannote.audio==4.0.2", "error", 2, ["4.0.2 requires torch==2.8.0", "asks for torch==2.9.1"]),
         ("whisperx==3.8.6 chatterbox-tts==0.1.7", "error", 2, ["torch==2.6.0", "torch~=2.8.0"]),
         ("whisperx==3.3.4 ctranslate2==4.6.0", "error", 1, ["requires ctranslate2<4.5.0"]),
-        ("torch==2.9.1 chatterbox-tts", "error", 2, ["No other release of chatterbox-tts"]),
+        ("torch==2.9.1 chatterbox-tts", "error", 2, ["No other version of chatterbox-tts"]),
         ("torch==2.5.1 whisperx==3.7.2", "error", 2, ["3.7.2 requires"]),
         ("torch==2.16.0 whisperx", "warning", 2, ["torch~=2.8.0", "whisperx older than 3.7.4"]),
         ("torch torchvision whisperx", "warning", 3, ["whisperx older than 3.7.4"]),
         ("torch==2.16.0 unsloth", "warning", 2, ["unsloth older than 2026.3.12"]),
-        ("torch==2.16.0 vllm", "warning", 2, ["a release of vllm older than"]),
+        ("torch==2.16.0 vllm", "warning", 2, ["a version of vllm older than"]),
     ],
 )
 def test_a_conflict_names_both_sides_on_the_dependents_line(sandbox, text, severity, line, words):

@@ -60,7 +60,7 @@ def test_bitsandbytes_is_judged_by_the_library_that_it_would_open(sandbox, versi
 
 def test_a_pin_is_changed_in_the_files_first(sandbox):
     install_bitsandbytes(install_torch(sandbox, "bitsandbytes==0.45.2"), "0.45.2", "126")
-    assert "Ask for bitsandbytes==0.51.0." in sandbox.finding(CONFLICT)["message"]
+    assert "Use bitsandbytes==0.51.0." in sandbox.finding(CONFLICT)["message"]
 
 
 def test_without_a_gpu_no_library_for_cuda_is_opened(sandbox):

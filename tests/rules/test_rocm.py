@@ -86,14 +86,14 @@ def test_an_installed_build_has_the_kernels_of_its_device_packages(sandbox, pack
 @pytest.mark.parametrize(
     ("gpu", "files", "value", "severity", "advice"),
     [
-        (NAVI22, from_pytorch("rocm6.3"), "11.0.0", "warning", "Set it to 10.3.0."),
-        (NAVI22, from_pytorch("rocm6.3"), "10.3.1", "warning", "Set it to 10.3.0."),
-        (NAVI22, from_pytorch("rocm6.3"), "10.3.2", "warning", "Set it to 10.3.0."),
-        (NAVI22, from_pytorch("rocm6.3"), "gfx1030", "error", "Set it to 10.3.0."),
-        (NAVI22, from_amd("device-gfx1031"), "10.3.0", "warning", "Unset it."),
-        (XTX, from_pytorch("rocm6.3"), "10.3.0", "warning", "Unset it."),
-        (XTX, from_pytorch("rocm6.3"), "11.0", "error", "Unset it."),
-        ("RX 7600", from_pytorch("rocm6.3"), "11.0.0", "info", "Unset it."),
+        (NAVI22, from_pytorch("rocm6.3"), "11.0.0", "warning", "Set that variable to 10.3.0."),
+        (NAVI22, from_pytorch("rocm6.3"), "10.3.1", "warning", "Set that variable to 10.3.0."),
+        (NAVI22, from_pytorch("rocm6.3"), "10.3.2", "warning", "Set that variable to 10.3.0."),
+        (NAVI22, from_pytorch("rocm6.3"), "gfx1030", "error", "Set that variable to 10.3.0."),
+        (NAVI22, from_amd("device-gfx1031"), "10.3.0", "warning", "Unset that variable."),
+        (XTX, from_pytorch("rocm6.3"), "10.3.0", "warning", "Unset that variable."),
+        (XTX, from_pytorch("rocm6.3"), "11.0", "error", "Unset that variable."),
+        ("RX 7600", from_pytorch("rocm6.3"), "11.0.0", "info", "Unset that variable."),
     ],
 )
 def test_a_wrong_override_is_mended_in_the_variable(sandbox, gpu, files, value, severity, advice):
@@ -357,14 +357,16 @@ def test_directml_refuses_another_torch(sandbox):
 )
 def test_the_advice_for_a_build_says_that_vllm_is_in_the_way(sandbox, gpu, files, installed, is_named):
     message = sandbox.given(files, radeon(gpu), installed).finding("wrong-accelerator")["message"]
-    assert ("vllm is in the way" in message) == is_named
+    assert ("vllm will still not run: it is built" in message) == is_named
 
 
 def test_an_override_that_the_advised_build_cannot_run_with_is_reported_at_once(sandbox):
     on = radeon("RX 5700 XT", env={OVERRIDE: "10.3.0"})
     messages = [one["message"] for one in sandbox.given(from_pytorch("rocm6.2", "2.5.1"), on).check()["findings"]]
     assert len(messages) == 2
-    assert any("device-gfx1010" in message and OVERRIDE in message and "Unset it" in message for message in messages)
+    assert any(
+        "device-gfx1010" in message and OVERRIDE in message and "Unset that variable" in message for message in messages
+    )
 
 
 @pytest.mark.parametrize("on", [radeon(wsl=True), radeon("AMD Radeon RX 9999 XT")], ids=["wsl", "unknown card"])

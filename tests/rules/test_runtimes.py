@@ -37,20 +37,20 @@ def own_findings(sandbox):
         ("2.14.1", "faster-whisper", "Add nvidia-cublas-cu12, and import torch", f"faster-whisper\n{CUBLAS}"),
         ("2.11.0", "ctranslate2", "Add nvidia-cublas-cu12", f"ctranslate2\n{CUBLAS}"),
         ("2.14.1", "ctranslate2==4.4.0", "and add nvidia-cublas-cu12", f"ctranslate2==4.9.5\n{CUBLAS}"),
-        ("2.8.0", "ctranslate2>=4,<4.5", "Ask for ctranslate2>=4.6.3.", "ctranslate2>=4.6.3"),
+        ("2.8.0", "ctranslate2>=4,<4.5", "Use ctranslate2>=4.6.3.", "ctranslate2>=4.6.3"),
         (
             "2.14.1",
             "xformers==0.0.35",
             "Add nvidia-cuda-runtime-cu12.",
             'xformers==0.0.35\nnvidia-cuda-runtime-cu12; sys_platform == "linux"',
         ),
-        ("2.8.0", "onnxruntime-gpu", "Ask for onnxruntime-gpu<1.27.", "onnxruntime-gpu<1.27"),
-        ("2.8.0", "onnxruntime-gpu>=1.20,<2", "Ask for onnxruntime-gpu>=1.20,<1.27.", "onnxruntime-gpu>=1.20,<1.27"),
-        ("2.14.1", "cupy_cuda12x  # arrays", "Use cupy-cuda13x in place of cupy-cuda12x.", "cupy-cuda13x  # arrays"),
+        ("2.8.0", "onnxruntime-gpu", "Use onnxruntime-gpu<1.27.", "onnxruntime-gpu<1.27"),
+        ("2.8.0", "onnxruntime-gpu>=1.20,<2", "Use onnxruntime-gpu>=1.20,<1.27.", "onnxruntime-gpu>=1.20,<1.27"),
+        ("2.14.1", "cupy_cuda12x  # arrays", "Use cupy-cuda13x instead of cupy-cuda12x.", "cupy-cuda13x  # arrays"),
         ("2.14.1", "cupy-cuda12x[ctk]", "requires cuda-toolkit==12.*", "cupy-cuda13x[ctk]"),
-        ("2.8.0", "bitsandbytes<0.44", "Ask for bitsandbytes>=0.45.3.", "bitsandbytes>=0.45.3"),
-        ("2.14.1", "jax[cuda]", "Ask for jax[cuda13].", "jax[cuda13]"),
-        ("2.8.0", "jax[cuda13]==0.8.0", "Ask for jax[cuda12]==0.8.0.", "jax[cuda12]==0.8.0"),
+        ("2.8.0", "bitsandbytes<0.44", "Use bitsandbytes>=0.45.3.", "bitsandbytes>=0.45.3"),
+        ("2.14.1", "jax[cuda]", "Use jax[cuda13].", "jax[cuda13]"),
+        ("2.8.0", "jax[cuda13]==0.8.0", "Use jax[cuda12]==0.8.0.", "jax[cuda12]==0.8.0"),
         ("2.8.0", "cupy-cuda13x\ncupy-cuda12x", "Leave cupy-cuda13x out.", "cupy-cuda12x"),
         (
             "2.14.1",
@@ -61,7 +61,7 @@ def own_findings(sandbox):
         (
             "2.14.1",
             "faster-whisper\nnvidia-cublas-cu12\nnvidia-cudnn-cu12==9.*",
-            "Remove nvidia-cudnn-cu12, as torch brings its own.",
+            "Remove nvidia-cudnn-cu12, as torch installs the versions that it needs.",
             "faster-whisper\nnvidia-cublas-cu12",
         ),
         (
@@ -84,7 +84,9 @@ def test_the_fix_is_what_the_message_advises(sandbox, torch, before, advice, aft
 def test_a_runtime_that_is_pulled_in_is_reported_on_the_line_that_brings_it(sandbox):
     [finding] = own_findings(sandbox.given(WHISPER, on=LINUX))
     assert (finding["rule"], finding["severity"], finding["line"]) == (CONFLICT, "warning", 2)
-    assert "which faster-whisper brings, needs CUDA 12, and torch 2.14.1 (cu130) brings CUDA 13" in finding["message"]
+    assert (
+        "which faster-whisper pulls in, needs CUDA 12, and torch 2.14.1 (cu130) includes CUDA 13" in finding["message"]
+    )
 
 
 def test_one_line_can_bring_two_faults(sandbox):
@@ -94,7 +96,7 @@ def test_one_line_can_bring_two_faults(sandbox):
 
 def test_a_dependent_that_caps_the_runtime_is_the_one_to_move(sandbox):
     sandbox.given("torch==2.8.0\ntorchaudio==2.8.0\nwhisperx==3.3.4\n", on=LINUX)
-    assert "Ask for whisperx==3.5.0, which allows ctranslate2>=4.6.3." in sandbox.finding(CONFLICT)["message"]
+    assert "Use whisperx==3.5.0, which allows ctranslate2>=4.6.3." in sandbox.finding(CONFLICT)["message"]
     assert sandbox.fix("--change-versions").text().endswith("whisperx==3.5.0\n")
     assert (sandbox.predicted()["torch"], sandbox.faults()) == ("2.8.0+cu128", set())
 
@@ -123,7 +125,7 @@ def test_pins_on_nvidias_wheels_that_contradict_torchs(sandbox):
 
 def test_two_runtimes_overwrite_each_other_beside_a_torch_for_the_cpu(sandbox):
     sandbox.given(from_index("cpu", "2.14.1") + "jax[cuda13]\ntensorflow[and-cuda]\n", on=LINUX)
-    assert "Ask for jax[cuda12]." in sandbox.finding(CONFLICT)["message"]
+    assert "Use jax[cuda12]." in sandbox.finding(CONFLICT)["message"]
 
 
 def test_an_extra_for_cuda_on_native_windows(sandbox):
@@ -304,7 +306,7 @@ def test_uv_can_leave_out_a_package_that_another_requires(sandbox):
             "`torchready install` to get onnxruntime-gpu>=1.19,<1.27",
         ),
         ({"torch": "2.8.0+cu128", "ctranslate2": "4.4.0"}, "`torchready install` to get ctranslate2>=4.6.3"),
-        ({"torch": "2.8.0+cu128", "ctranslate2": "4.4.0", "whisperx": "3.3.4"}, "Ask for whisperx>=3.5.0"),
+        ({"torch": "2.8.0+cu128", "ctranslate2": "4.4.0", "whisperx": "3.3.4"}, "Use whisperx>=3.5.0"),
         ({"torch": "2.8.0+cu128", "bitsandbytes": "0.45.2"}, "`torchready install` to get bitsandbytes>=0.45.3"),
         ({"torch": "2.14.1+cu130", "ctranslate2": "4.9.5", "nvidia-cublas-cu12": "12.9.1.4"}, None),
         ({"torch": "2.14.0+cu126", "vllm": "0.35.0+cu129"}, None),
@@ -374,4 +376,4 @@ def test_the_machines_own_libraries_are_found_and_kept_in_its_file(tmp_path):
 
 def test_a_package_and_its_part_for_one_cuda_give_one_finding(sandbox):
     [finding] = own_findings(sandbox.given("torch==2.8.0\ntensorrt\n", on=DRIVER_535))
-    assert finding["message"].endswith("Use tensorrt-cu12 in place of tensorrt.")
+    assert finding["message"].endswith("Use tensorrt-cu12 instead of tensorrt.")

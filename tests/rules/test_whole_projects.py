@@ -49,7 +49,7 @@ def test_a_toolkit_that_the_readme_installs_with_conda_counts(sandbox, command, 
 def test_a_package_that_the_system_lacks_has_no_say_in_torch(sandbox):
     lacking, torch = failing(sandbox.given("sglang\naccelerate", WINDOWS))
     assert (lacking["rule"], torch["rule"], torch["line"]) == (PLATFORM, "cpu-only-build", 2)
-    assert "accelerate brings" in torch["message"]
+    assert "accelerate pulls in" in torch["message"]
     assert "+cu" in torch["message"]
     assert sandbox.fix("--change-versions").faults() == set()
 

@@ -48,7 +48,10 @@ def test_an_extension_makes_the_toolchain_matter(project):
     code, output = project.run("doctor")
     assert row(output, "Toolkit") == "problem 12.4 in /opt/cuda-12.4, needed for the CUDA code in setup.py"
     assert row(output, "PATH") == "note /opt/cuda-9/bin does not exist"
-    assert (code, row(output, "Next:")) == (1, "Install the CUDA 11.8 toolkit, or take torch 2.5.1+cu124.")
+    assert (code, row(output, "Next:")) == (
+        1,
+        "Install the CUDA 11.8 toolkit. To keep your toolkit, use torch 2.5.1+cu124.",
+    )
 
 
 def test_a_missing_toolkit_is_not_blamed_on_the_files(project):

@@ -61,13 +61,13 @@ def test_without_cudnn_no_add_on_is_blamed_or_cleared(project, site):
     cudnn, torch = problems(project)
     assert cudnn == "cuDNN problem nvidia-cudnn-cu13: not installed"
     assert torch.startswith("torch problem 2.9.1+cu130; will not load")
-    assert "Add-on unknown right 1.0: cannot be judged until torch loads" in rows(project)
+    assert "Add-on unknown right 1.0: cannot be checked until torch loads" in rows(project)
 
 
 def test_an_overwritten_nccl_has_a_row(project, site):
     install_package(site, "nvidia-nccl-cu12", "2.21", {NCCL: shared_object("libnccl.so.2")})
     assert problems(project) == [
-        "torch problem 2.9.1+cu130; will not load, for lack of the symbol ncclCommResume",
+        "torch problem 2.9.1+cu130; will not load: it cannot find the symbol ncclCommResume",
         "Dependency problem nvidia-nccl-cu13 2.27: overwritten by nvidia-nccl-cu12",
     ]
 
@@ -80,7 +80,7 @@ def test_a_lost_library_of_torch_marks_torch(project, site):
 def test_a_runtime_that_still_works_on_the_cpu_is_not_said_to_fail_to_load(project, site):
     extension = shared_object(source='const char name[] = "libcublas.so.41";')
     install_package(site, "ctranslate2", "4.9.5", {"ctranslate2/_ext.so": extension})
-    assert problems(project) == ["Runtime problem ctranslate2 4.9.5: cannot use a GPU, for lack of libcublas.so.41"]
+    assert problems(project) == ["Runtime problem ctranslate2 4.9.5: cannot use a GPU: it cannot find libcublas.so.41"]
 
 
 def test_a_runtime_is_said_to_load_only_after_torch(project, site):
@@ -94,7 +94,7 @@ def test_a_torch_without_its_modules_is_marked_though_no_record_lists_them(proje
     shutil.rmtree(site / "torch")
     [torch] = problems(project)
     assert torch.startswith("torch problem 2.9.1") and torch.endswith("will not load")
-    assert "Add-on unknown right 1.0: cannot be judged until torch loads" in rows(project)
+    assert "Add-on unknown right 1.0: cannot be checked until torch loads" in rows(project)
 
 
 def test_among_many_add_ons_only_the_wrong_one_is_marked_and_the_others_share_a_row(project, site):
@@ -103,7 +103,7 @@ def test_among_many_add_ons_only_the_wrong_one_is_marked_and_the_others_share_a_
     add(site, "wrong", ABSENT)
     right, wrong = [row for row in rows(project) if row.startswith("Add-on")]
     assert right.startswith("Add-on ok each of right00, ") and right.endswith(" and right19: loads")
-    assert wrong == "Add-on problem wrong 1.0: will not load, for lack of the symbol c10::check"
+    assert wrong == "Add-on problem wrong 1.0: will not load: it cannot find the symbol c10::check"
     assert [row for row in rows(project) if " problem " in row] == [wrong]
 
 

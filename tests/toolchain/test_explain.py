@@ -24,7 +24,9 @@ def test_the_checks_finding_gives_the_fix(project):
 def test_a_failed_build_is_explained_from_the_projects_scripts(project):
     project.on(toolkit="11.8").with_file("setup.py", SETUP).having({"torch": "2.5.1+cu121"})
     text = "The detected CUDA version (11.8) mismatches the version that was used to compile\nPyTorch (12.1)."
-    assert explain(project, text)[1].endswith("Next: Install the CUDA 12.1 toolkit, or take torch 2.5.1+cu118.\n")
+    assert explain(project, text)[1].endswith(
+        "Next: Install the CUDA 12.1 toolkit. To keep your toolkit, use torch 2.5.1+cu118.\n"
+    )
 
 
 def test_a_known_issue_that_holds_comes_before_the_general_cause(project):
@@ -36,7 +38,7 @@ def test_a_known_issue_that_holds_comes_before_the_general_cause(project):
 
 def test_a_known_issue_from_another_set_up(project):
     output = explain(project, "ImportError: cannot import name 'PILLOW_VERSION' from 'PIL'")[1]
-    assert "do not show its conditions" in output
+    assert "does not see it in this project" in output
     assert "pillow<7" in output
 
 

@@ -37,7 +37,7 @@ def next_step(project, text: str) -> str:
     [
         (
             frames("/app/serve.py") + "AttributeError: module 'torchaudio' has no attribute 'list_audio_backends'",
-            r"removed in torchaudio 2\.9.*project's own code, in serve\.py",
+            r"removed in torchaudio 2\.9.*project's own code uses it, in serve\.py",
         ),
         ("MMCV==2.2.0 is used but incompatible. Please install mmcv>=2.0.0rc4, <2.2.0.", r"^mmdet.*below 2\.2\.0"),
         ("Could not load library libcudnn_ops_infer.so.8. Error: libcudnn_ops_infer.so.8: cannot", "cuDNN 8.*ctrans"),
@@ -184,7 +184,7 @@ def test_a_removed_name_in_another_package_is_not_laid_on_the_usual_one(project)
     error = "AttributeError: module 'torchaudio' has no attribute 'AudioMetaData'"
     assert answer(project, frames(f"{SITE}/pyannote/audio/io.py") + error).startswith("pyannote-audio 3.4.0")
     output = answer(project, frames(f"{SITE}/df/io.py") + error)
-    assert "The use is in df 1.0" in output and "pyannote" not in output
+    assert "It is used by df 1.0" in output and "pyannote" not in output
 
 
 def test_a_warning_does_not_hide_the_error(project):

@@ -40,14 +40,17 @@ def test_an_extension_has_one_fault_at_most(extension, toolkit, faults):
 def test_a_mismatch_is_put_on_the_extension_and_names_the_ways_out(extension):
     found = extension.on(toolkit="11.8").finding("toolkit-mismatch")
     assert (found["path"], found["line"]) == ("setup.py", 4)
-    assert found["message"].endswith("Install the CUDA 12.1 toolkit, or take torch 2.5.1+cu118.")
+    assert found["message"].endswith("Install the CUDA 12.1 toolkit. To keep your toolkit, use torch 2.5.1+cu118.")
     extension.on(toolchain={"toolkits": [{"root": "/opt/cuda-12.4", "version": "12.4"}]})
     assert extension.finding("toolkit-mismatch")["message"].endswith("Set CUDA_HOME to /opt/cuda-12.4.")
 
 
 def test_a_variable_that_leads_nowhere_is_named(extension):
     extension.on(env={"CUDA_HOME": "/opt/gone"})
-    assert "CUDA_HOME is /opt/gone, which has no nvcc" in extension.finding("toolkit-missing")["message"]
+    assert (
+        "CUDA_HOME is /opt/gone, which does not hold the CUDA compiler (nvcc)"
+        in extension.finding("toolkit-missing")["message"]
+    )
 
 
 def test_a_machine_with_no_gpu_is_not_failed_for_a_script(extension):
@@ -62,7 +65,7 @@ def test_code_compiled_at_run_time_meets_the_gpu_first(project):
 def test_a_toolkit_older_than_the_gpu(project):
     project.on(toolkit="11.7").with_file("setup.py", SETUP).requiring("torch==2.5.1+cu118")
     project.having({"torch": "2.5.1+cu118"})
-    assert "or set TORCH_CUDA_ARCH_LIST to 8.6." in project.finding("toolkit-too-old-for-gpu")["message"]
+    assert "set TORCH_CUDA_ARCH_LIST to 8.6." in project.finding("toolkit-too-old-for-gpu")["message"]
     project.on(env={"TORCH_CUDA_ARCH_LIST": "8.6+PTX"})
     assert "toolkit-too-old-for-gpu" not in [one["rule"] for one in project.findings()]
 
@@ -75,7 +78,7 @@ def test_an_old_torch_compiles_for_its_own_newest_gpu(project):
 @pytest.mark.parametrize(
     ("compilers", "severity", "words"),
     [
-        ([GCC_13], "error", "takes GCC up to 12 and the compiler is GCC 13.2"),
+        ([GCC_13], "error", "supports GCC up to 12, but the compiler here is GCC 13.2"),
         ([GCC_13, GCC_12], "error", "Set CC to /usr/bin/gcc-12 and CXX to /usr/bin/g++-12."),
         ([{"kind": "gcc", "version": "7.5"}], "error", "needs GCC 9 or later"),
         ([], "warning", "No C++ compiler"),
@@ -152,8 +155,8 @@ def test_the_library_path_by_its_folders_names(project, path, torch, severity):
     ("libraries", "words"),
     [
         ([], None),
-        ([{"name": "nvJitLink", "folder": "/opt/x", "version": "12.1.105"}], "Take /opt/x out of LD_LIBRARY_PATH."),
-        ([{"name": "cuda", "folder": "/opt/x/stubs", "version": "1"}], "hides the driver"),
+        ([{"name": "nvJitLink", "folder": "/opt/x", "version": "12.1.105"}], "Remove /opt/x from LD_LIBRARY_PATH."),
+        ([{"name": "cuda", "folder": "/opt/x/stubs", "version": "1"}], "is loaded instead of the driver"),
         ([{"name": "cudnn", "folder": "/opt/x", "version": "8.9.7"}], None),
     ],
 )
@@ -186,12 +189,14 @@ def test_a_label_that_names_a_build_is_a_binary(project):
 
 def test_the_toolkit_is_compared_with_the_torch_that_stays_installed(project):
     project.on(toolkit="11.8").requiring("torch", "tiny-cuda-nn").having({"torch": "2.4.1+cu121"})
-    assert project.finding("toolkit-mismatch")["message"].endswith("CUDA 12.1 toolkit, or take torch 2.4.1+cu118.")
+    assert project.finding("toolkit-mismatch")["message"].endswith(
+        "CUDA 12.1 toolkit. To keep your toolkit, use torch 2.4.1+cu118."
+    )
 
 
 def test_an_open_pin_is_offered_an_earlier_release_for_the_toolkit(project):
     project.on(toolkit="12.6").requiring("torch").with_file("setup.py", SETUP)
-    assert project.finding("toolkit-mismatch")["message"].endswith("or take torch 2.14.1+cu126.")
+    assert project.finding("toolkit-mismatch")["message"].endswith("use torch 2.14.1+cu126.")
 
 
 @pytest.mark.parametrize(("torch", "count"), [("1.13.1", 1), ("1.13.1+cu117", 0)])

@@ -221,7 +221,7 @@ def test_the_commands_show_what_verify_has_found(project, tmp_path):
         done = subprocess.run(command, cwd=tmp_path / "project", env=environ, capture_output=True, text=True)
         return done.returncode, " ".join(done.stdout.split())
 
-    assert "Add-on problem finds 1.0: will not load, for lack of libcudart.so.42" in run("doctor")[1]
+    assert "Add-on problem finds 1.0: will not load: it cannot find libcudart.so.42" in run("doctor")[1]
     code, output = run("verify")
     assert code == 1 and "Next: Install raises again" in output
     code, output = run("doctor")

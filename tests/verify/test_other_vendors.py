@@ -128,7 +128,7 @@ def test_the_wrong_build_fails_without_a_word_of_nvidias_driver(project, version
 @pytest.mark.parametrize(
     ("version", "machine", "variables", "cause"),
     [
-        (ROCM, having(RX_7900, denied_devices=("/dev/kfd",)), {}, "may not open /dev/kfd"),
+        (ROCM, having(RX_7900, denied_devices=("/dev/kfd",)), {}, "has no permission to open /dev/kfd"),
         (ROCM, having(RX_7900), {"HIP_VISIBLE_DEVICES": "-1"}, 'HIP_VISIBLE_DEVICES is "-1"'),
         (XPU, having(B580, missing_libraries=("libze_intel_gpu.so.1",)), {}, "lacks libze_intel_gpu.so.1"),
     ],

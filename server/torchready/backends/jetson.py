@@ -93,7 +93,7 @@ class JetsonBackend(CudaBackend):
                 "Which build fits a Jetson depends on its JetPack, and that is not known here. Run `torchready machine`"
                 " on the board, outside any container, and pass its file to --machine."
             )
-        return f"No build is known to work on your {target.gpu_names} with {name}. Move to a newer JetPack."
+        return f"No build is known to work on your {target.gpu_names} with {name}. Upgrade to a newer JetPack."
 
 
 JETSON = JetsonBackend()

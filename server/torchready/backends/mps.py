@@ -11,7 +11,7 @@ from torchready.model.machine import Machine
 from torchready.model.numbers import numbers
 
 ARM_PYTHON = (
-    "Make the environment again with a Python for Apple silicon (arm64), in a terminal that is not under Rosetta."
+    "Create the environment again with a Python for Apple silicon (arm64), in a terminal that is not under Rosetta."
 )
 """The one cure for a Python under Rosetta."""
 

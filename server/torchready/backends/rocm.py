@@ -93,8 +93,11 @@ class RocmBackend(Backend):
             return Driver("ok")
         holder = "no kernel module" if drivers[0] == "none" else f"the {drivers[0]} module"
         where = " on the host" if target.machine.container else ""
-        remedy = f"Load the {_KERNEL_DRIVER} module{where}. The distribution's own will do, and no ROCm is needed."
-        return Driver("none", detail=f"{holder} holds it", remedy=remedy)
+        remedy = (
+            f"Load the {_KERNEL_DRIVER} module{where}. The one in your Linux distribution is enough, and you need"
+            " not install ROCm."
+        )
+        return Driver("none", detail=f"{holder} controls it", remedy=remedy)
 
     def missing_driver_is_certain(self, target: Target) -> bool:
         return target.os == "linux"

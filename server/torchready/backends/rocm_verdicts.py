@@ -30,8 +30,8 @@ from torchready.model.machine import OtherGpu
 from torchready.model.variant import parse_variant
 
 _SEVERITIES = ("error", "warning", "info")
-_UNSET = "Unset it."
-_NO_KERNELS = "for which this build has no kernels, so every GPU operation is likely to fail"
+_UNSET = "Unset that variable."
+_NO_KERNELS = "for which this build has no code, so every GPU operation is likely to fail"
 
 
 def judge(build: TorchBuild, target: Target, matrix: Matrix) -> Compatibility:
@@ -91,7 +91,9 @@ class _Judging:
         if _works(own, code):
             return DeviceVerdict(device, "native")
         if has_override_by_node(self._target) and own not in code.on_request:
-            return DeviceVerdict(device, "unknown", f"runs on your {device} only if the {OVERRIDE} of its node fits")
+            return DeviceVerdict(
+                device, "unknown", f"runs on your {device} only if the {OVERRIDE} that is set for this GPU fits"
+            )
         override = self._override_for(own)
         if override and self._setting:
             if override.unreliable:
@@ -105,7 +107,7 @@ class _Judging:
         if own in code.on_request:
             return DeviceVerdict(device, "none", extra=device_extra(own))
         if hidden := hidden_cards(self._target):
-            return DeviceVerdict(device, "none", cure=f"show your {hidden[0].title} with HIP_VISIBLE_DEVICES instead")
+            return DeviceVerdict(device, "none", cure=f"select your {hidden[0].title} with HIP_VISIBLE_DEVICES")
         if override is None or override.unreliable:
             return DeviceVerdict(device, "none")
         return DeviceVerdict(device, "none", cure=_set(override), lacks_variable=True)
@@ -130,7 +132,7 @@ class _Judging:
             if (advice := self._mending(own)) == _UNSET:
                 return None
             return SettingFault(f"{setting} names your {device} itself, {_NO_KERNELS}.", advice, "warning")
-        start = f"{setting} makes ROCm take your {device} for a {setting.target}"
+        start = f"{setting} makes ROCm treat your {device} as a {setting.target}"
         if generation(setting.target) != generation(own):
             fact = f"{start}, which is of another generation, so torch is likely to fail, and may crash the desktop."
             return SettingFault(fact, self._mending(own), "warning")
@@ -143,19 +145,19 @@ class _Judging:
         if override and gfx_target(override.value) == setting.target:
             if not _works(own, code):
                 return None
-            return SettingFault(f"{start}, though this build has kernels for the GPU itself.", _UNSET, "info")
+            return SettingFault(f"{start}, though this build supports the GPU directly.", _UNSET, "info")
         if not _works(own, code) and override is None:
             # No value would help, so the build is at fault.
             return None
         if setting.target not in code.architectures:
             return SettingFault(f"{start}, {_NO_KERNELS}.", self._mending(own), "warning")
-        fact = f"{start}, whose kernels are not known to run on it."
+        fact = f"{start}, whose code is not known to run on your GPU."
         return SettingFault(fact, self._mending(own), "info" if own[:-1] == (setting.target or "")[:-1] else "warning")
 
     def _mending(self, own: str | None) -> str:
         """Advise the value that a GPU needs with this build, or none."""
         override = self._override_for(own) if own and self._code and not _works(own, self._code) else None
-        return f"Set it to {override.value}." if override and not override.unreliable else _UNSET
+        return f"Set that variable to {override.value}." if override and not override.unreliable else _UNSET
 
     def graphics_fault(self, cards: list[Device]) -> SettingFault | None:
         """Judge a processor's graphics beside a card. Torch takes whichever comes first."""
@@ -171,8 +173,8 @@ class _Judging:
         seen_as = setting.target if setting else graphics.architecture
         fails = code is not None and _lacks_kernels_for_graphics(code, seen_as, cards)
         place = "come" if on_linux else "often come"
-        effect = "this build has no kernels for them" if fails else "they are far slower"
-        fact = f"The processor's graphics, {graphics}, {place} before your {cards[0].name} as device 0, and {effect}."
+        effect = "this build does not support them" if fails else "they are far slower"
+        fact = f"The integrated graphics, {graphics}, {place} before your {cards[0].name} as device 0, and {effect}."
         advice = (
             f"Set HIP_VISIBLE_DEVICES to the number for which torch.cuda.get_device_name gives the {cards[0].name}."
         )

@@ -55,8 +55,8 @@ def driver_of(gpus: Sequence[OtherGpu], target: Target) -> Driver:
     if len(drivers) == len(gpus) and not target.machine.wsl and set(drivers).isdisjoint(_KERNEL_DRIVERS):
         holder = "no kernel module" if drivers[0] == "none" else f"the {drivers[0]} module"
         where = " on the host" if target.machine.container else ""
-        remedy = f"Use a kernel{where} whose xe or i915 module supports this GPU."
-        return Driver("none", detail=f"{holder} holds it", remedy=remedy)
+        remedy = f"Use a Linux kernel{where} whose xe or i915 module supports this GPU."
+        return Driver("none", detail=f"{holder} controls it", remedy=remedy)
     if missing := [name for name in target.machine.missing_libraries if name.startswith(_LEVEL_ZERO)]:
         remedy = "Install Intel's Level Zero driver: on Ubuntu, libze1, libze-intel-gpu1 and intel-opencl-icd."
         return Driver("none", detail=f"the system lacks {' and '.join(missing)}", remedy=remedy)
@@ -99,7 +99,10 @@ def _hidden(gpus: Sequence[OtherGpu], target: Target) -> SettingFault | None:
     if variable is None:
         return None
     value = target.machine.env[variable]
-    fact = f"{variable}={value} leaves no GPU of Level Zero, so torch will not find your {gpus[0].title}."
+    fact = (
+        f"{variable}={value} hides every GPU from Intel's Level Zero driver, so torch will not find your"
+        f" {gpus[0].title}."
+    )
     # To name the processor is to ask for it. Any other value was more likely left by another program.
     return SettingFault(fact, f"Unset {variable}.", "info" if "cpu" in value.lower() else "warning")
 

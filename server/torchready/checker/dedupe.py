@@ -61,11 +61,14 @@ def merge_installed(in_files: Sequence[Finding], installed: Sequence[Finding]) -
         if index is None:
             only_installed.append(finding)
         elif finding.fails and finding.remedy == "install":
-            advice = f"{merged[index].advice} The environment has this fault too: then run `torchready install`."
+            advice = (
+                f"{merged[index].advice} Then run `torchready install`, because the installed packages have this"
+                " problem too."
+            )
             merged[index] = merged[index].with_advice(advice, "install")
         elif finding.fails and rule_of(finding).install_cures and finding.advice != merged[index].advice:
             # `install` cannot cure it here, as where conda owns torch, so the environment has advice of its own.
-            advice = f"{merged[index].advice} The environment has this fault too. {finding.advice}"
+            advice = f"{merged[index].advice} The installed packages have this problem too. {finding.advice}"
             merged[index] = merged[index].with_advice(advice)
     return merged + only_installed
 

@@ -151,12 +151,15 @@ class FileAlternatives:
         if route.requested_by_user and not route.root.extra:
             return None
         if route.intended_for.vendored:
-            return Downgrade(other_machines_reason(file), Advice("It belongs to a copy of another project."))
+            return Downgrade(
+                other_machines_reason(file),
+                Advice("This file belongs to a copy of another project, so you can ignore it."),
+            )
         in_series = self._better_in_series.get(route.key)
         if better := _first_substitute(file, self._fitting):
             return _in_favour_of(better, file, "On this machine, use")._replace(is_second_best=in_series is not None)
         if in_series:
-            return _in_favour_of(in_series, file, "The nearest for this machine is")
+            return _in_favour_of(in_series, file, "For this machine, the closest match is")
         if is_for_other_machines(file):
             return Downgrade(other_machines_reason(file), Advice("This is meant for other machines."))
         if is_specific(file) and not is_less_specific(file):
@@ -165,7 +168,7 @@ class FileAlternatives:
         intended = _first_substitute(file, self._most_specific if is_specific(file) else self._specific)
         if intended is None or (intended.route.role == "command" and names_gpu_build(file)):
             return None
-        return _in_favour_of(intended, file, "What is meant for this machine is")
+        return _in_favour_of(intended, file, "This machine is meant to use")
 
 
 def _only_adds_packages(command: RouteResult) -> bool:

@@ -149,7 +149,7 @@ class EarlierInstalls:
             has_index = any(source.directory == failure.requirement.label for source in prediction.sources.pytorch)
             if has_index and not is_for_other_machines(command):
                 name = relative(route.path, route.project)
-                advice = Advice(f"Install it as {name} says, which names that index.")
+                advice = Advice(f"Install it with the command in {name}, which names that index.")
                 return Downgrade(f"{name} installs it with its index", advice, unjudged_instructions=route.path)
         return None
 
@@ -179,7 +179,7 @@ class EarlierInstalls:
         if first is None:
             return None
         name = relative(first, route.project)
-        advice = Advice(f"Install {name} first, which names torch.")
+        advice = Advice(f"Install {name} first, which lists torch.")
         return Downgrade(f"it is installed on top of {name}", advice, file_is_used=True)
 
     def _main_file_kept_by(self, result: RouteResult) -> str | None:
@@ -215,7 +215,9 @@ class EarlierInstalls:
         if dockerfile is None:
             return None
         name = relative(dockerfile, result.route.project)
-        advice = Advice(f"The image of {name} fits. Outside it, run `torchready install`.", "install")
+        advice = Advice(
+            f"The Docker image that {name} builds works here. Outside Docker, run `torchready install`.", "install"
+        )
         return Downgrade(f"the image of {name} installs it", advice, file_is_used=True, install_uses_route=True)
 
     @cached_property

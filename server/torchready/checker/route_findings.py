@@ -129,7 +129,10 @@ def _left_to_the_user(finding: Finding, result: RouteResult) -> Finding:
     solution = result.install.solution
     if solution is None or solution.moves:
         return finding
-    advice = "A library is right to leave that open: run `torchready install` to get a build that fits."
+    advice = (
+        "A library should not pin torch's build, so keep the file and run `torchready install` to get a build that"
+        " fits."
+    )
     return finding.with_advice(advice, "install")
 
 

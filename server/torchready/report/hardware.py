@@ -122,9 +122,9 @@ def _jetson_rows(target: Target, matrix: Matrix) -> Iterator[Note]:
     if target.machine.jetpack:
         yield Note("JetPack", "ok", f"{target.machine.jetpack}{with_cuda}")
     elif len(cuda) == 1:
-        yield Note("JetPack", "ok", f"{jetpacks[-1].version[0]}{with_cuda}, judging by the board and its driver")
+        yield Note("JetPack", "ok", f"{jetpacks[-1].version[0]}{with_cuda}, inferred from the board and its driver")
     else:
-        yield Note("JetPack", "unknown", "not known, and it decides which builds run")
+        yield Note("JetPack", "unknown", "not known, although it decides which builds run")
     if target.driver.state in ("none", "broken"):
         yield _nvidia_driver_row(target)
 
@@ -183,7 +183,7 @@ def _backend_of(gpu: OtherGpu) -> Backend | None:
 def _access_rows(target: Target) -> Iterator[Note]:
     """Yield a note, which the finding turns into a problem where torch needs those files."""
     if denied := listed(target.machine.denied_devices):
-        yield Note("Access", "note", f"this user may not open {denied}")
+        yield Note("Access", "note", f"your user has no permission to open {denied}")
     elif missing := listed(target.machine.missing_devices):
         yield Note("Access", "note", f"there is no {missing}")
 
@@ -198,4 +198,4 @@ def _unused_gpu_row(target: Target) -> Note:
         return Note("GPU", "unknown", f"{names}; whether torch can use it is not known")
     if any(gpu.integrated is False for gpu in target.other_gpus):
         return Note("GPU", "-", f"{names}; no build of torch supports it, so torch uses the CPU")
-    return Note("GPU", "-", f"{names}; with such graphics torch is right to use the CPU")
+    return Note("GPU", "-", f"{names}; torch should use the CPU with such graphics")

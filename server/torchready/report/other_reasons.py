@@ -6,6 +6,7 @@ from torchready.backends.registry import runtime_version
 from torchready.matrix.runtimes import runtime_of
 from torchready.matrix.values import Evidence
 from torchready.model.numbers import dotted
+from torchready.report.certainty import CERTAINTY, CERTAINTY_LABEL
 from torchready.resolve.add_on_supply import Supply
 from torchready.resolve.add_on_wheels import is_tied_to_torch
 from torchready.resolve.demands import demands_of, group_of
@@ -27,17 +28,23 @@ def other_reasons(install: PredictedInstall, other: OtherPackage) -> tuple[str, 
     for package in (other, *brought):
         facts += _runtime_facts(install, package)
 
-    labels_by_grade: dict[str, list[str]] = {}
+    labels_by_grade: dict[Evidence, list[str]] = {}
     for label, _, evidence in facts:
         if evidence:
-            labels_by_grade.setdefault(evidence, []).append(label.lower())
+            labels_by_grade.setdefault(evidence, []).append(f'"{label}"')
     shown = [(label, text) for label, text, _ in facts]
     if labels_by_grade:
-        grades = (f"{grade} ({', '.join(dict.fromkeys(labels))})" for grade, labels in labels_by_grade.items())
-        shown.append(("Evidence", "; ".join(grades)))
+        shown.append((CERTAINTY_LABEL, _describe_certainty(labels_by_grade)))
     # Packages that the data does not follow may push a fall-back further than predicted.
     falls_back = any(fallback.name == other.name for fallback in install.prediction.fallbacks)
     return other.name if falls_back else _with_release(other), shown
+
+
+def _describe_certainty(labels_by_grade: dict[Evidence, list[str]]) -> str:
+    """Name the rows that each grade is for, unless all have the same."""
+    if len(labels_by_grade) == 1:
+        return CERTAINTY[next(iter(labels_by_grade))]
+    return "; ".join(f"{listed(labels)}: {CERTAINTY[grade]}" for grade, labels in labels_by_grade.items())
 
 
 def _with_release(package: OtherPackage) -> str:
@@ -48,17 +55,17 @@ def _release_facts(install: PredictedInstall, other: OtherPackage) -> Iterator[_
     for fallback in install.prediction.fallbacks:
         if fallback.name == other.name:
             cap = fallback.cap
-            yield "Release", f"older than {fallback.older_than}, as {cap.by} {cap.release} requires {cap}", cap.evidence
+            yield "Version", f"older than {fallback.older_than}, as {cap.by} {cap.release} requires {cap}", cap.evidence
             return
     if install.prediction.failure:
-        yield "Release", "none, because the install fails", None
+        yield "Version", "none, because the install fails", None
     elif other.release is None:
-        yield "Release", "not known", None
+        yield "Version", "not known", None
     elif other.recorded and other.release in other.recorded.versions:
-        yield "Release", "the one that is locked or installed", "seen"
+        yield "Version", "the one that is locked or installed", "seen"
     elif other.from_index:
         group = group_of(other.name, other.release, install.matrix)
-        yield "Release", f"the one that {install.tool} picks here", group.evidence if group else None
+        yield "Version", f"the one that {install.tool} picks here", group.evidence if group else None
 
 
 def _demand_facts(install: PredictedInstall, packages: list[OtherPackage]) -> Iterator[_Fact]:
@@ -99,20 +106,20 @@ def _wheel_facts(install: PredictedInstall, other: OtherPackage) -> Iterator[_Fa
     wheel = wheel_to_take(install, supply)
     if wheel:
         version = f"{wheel.release}+{wheel.label}" if wheel.label else wheel.release
-        place = "PyPI" if wheel.on_pypi else wheel.url or wheel.page or "its makers"
+        place = "PyPI" if wheel.on_pypi else wheel.url or wheel.page or "the package's own releases"
         yield "Wheel", f"{version} fits {torch}, from {place}", wheel.evidence
         return
-    text = f"none of its makers' is known for {torch}"
+    text = f"no official one is known for {torch}"
     if (solution := install.solution_for(name)) and name in solution.others and solution.others[name].wheel:
-        text += f"; they have one for {build_name(solution.torch)}"
+        text += f"; there is one for {build_name(solution.torch)}"
     yield "Wheel", text, None
 
 
 def _describe_supply(supply: Supply) -> str | None:
     if supply.kind == "source":
-        return "built from its repository" if supply.url else "built from the sdist on PyPI"
+        return "built from its repository" if supply.url else "built from the source code on PyPI"
     if supply.kind == "absent":
-        return "none of this install's sources has it"
+        return "none of the project's package sources has it"
     if not supply.is_wheel or not supply.tag.torch:
         return None
     cuda = f" and CUDA {dotted(supply.tag.cuda)}" if supply.tag.cuda else ""
@@ -124,9 +131,9 @@ def _runtime_facts(install: PredictedInstall, package: OtherPackage) -> Iterator
     runtime = package.release and runtime_of(package.name, package.release, package.extras, install.matrix, indexes)
     if not runtime or not runtime.runs_on(install.target.platform):
         return
-    text = f"{_with_release(package)} is built for {runtime.cuda}"
+    text = f"{_with_release(package)} is built for CUDA {runtime.cuda}"
     if runtime.cudnn:
         text += f", with cuDNN {runtime.cudnn}"
     if install.torch and (of_torch := runtime_version(install.torch.variant)):
-        text += f"; torch brings {dotted(of_torch)}"
+        text += f"; torch includes CUDA {dotted(of_torch)}"
     yield "CUDA", text, runtime.evidence

@@ -96,19 +96,19 @@ def _standing(add_on: CompiledPackage, installed: InstalledEnvironment, *, torch
         return _Standing("note", fault)
     # A runtime too may count on the libraries that torch loads, though it need not import torch by itself.
     if torch_fails:
-        return _Standing("unknown", "cannot be judged until torch loads")
+        return _Standing("unknown", "cannot be checked until torch loads")
     if failure := installed.failure_of(add_on.name):
         if add_on.fails_only_on_gpu:
-            return _Standing("note", f"cannot use a GPU, for lack of {describe_missing(failure)}")
+            return _Standing("note", f"cannot use a GPU: it cannot find {describe_missing(failure)}")
         is_drivers = LibraryTable(installed.matrix).belongs_to_driver
         if failure.missing_symbols or not all(map(is_drivers, failure.missing_libraries)):
-            return _Standing("note", f"will not load, for lack of {describe_missing(failure)}")
+            return _Standing("note", f"will not load: it cannot find {describe_missing(failure)}")
         if has_only_other_gpus(installed.target):
             return _Standing("note", "is built for NVIDIA's GPUs")
         return _Standing("unknown", "needs the NVIDIA driver")
     backend = installed.required_backend
     if backend and (devices := backend.devices_without_code(add_on.gpu_code, installed.target)):
-        return _Standing("note", f"no code for your {device_names(devices)}")
+        return _Standing("note", f"no code for the architecture of your {device_names(devices)}")
     if tested and tested.verdict == "fails":
         return _Standing("note", f"failed `verify`: {tested.error}")
     condition = "" if add_on.links_torch else ", with torch imported first"

@@ -118,7 +118,7 @@ def _next_step(session: Session) -> str:
     if report.environment and report.environment.has_own_accelerator:
         return "Run the program itself to see whether it uses the GPU."
     if _has_untested_add_ons(session):
-        return "Run `torchready verify` to load what could not be judged."
+        return "Run `torchready verify` to load what could not be checked."
     if report.status == "cpu" and unjudged_backends(context.target):
         return _step_for_unknown_gpu(context.target)
     if report.status == "cpu" or (context.verification and context.verification.proves_device):
@@ -128,7 +128,7 @@ def _next_step(session: Session) -> str:
 
 def _step_for_unknown_gpu(target: Target) -> str:
     if target.machine.wsl:
-        return "To use the GPU, install the build that its maker describes for WSL, then run `torchready verify`."
+        return "To use the GPU, install the build that its vendor describes for WSL, then run `torchready verify`."
     return "To use the GPU, see which builds fit it: run `torchready matrix show` with its model after --gpu."
 
 
@@ -305,12 +305,12 @@ def _facts_of_torch(installed: InstalledEnvironment) -> Iterator[str]:
         yield f"built for {torch.backend.vendor} GPUs"
     failure = load_failure(installed)
     if failure and not fault:
-        yield f"will not load, for lack of {describe_missing(failure)}"
+        yield f"will not load: it cannot find {describe_missing(failure)}"
     elif import_will_fail(installed):
         yield "will not load"
     elif torch and contents.torch_gpu_code and (torch.channel or not torch.official):
         # No table says which GPUs such a build is for.
-        yield f"its files hold kernels for {' '.join(contents.torch_gpu_code.arch_list)}"
+        yield f"compiled for the GPU architectures {' '.join(contents.torch_gpu_code.arch_list)}"
     if installed.verification:
         yield _describe_verification(installed.verification)
 
@@ -319,7 +319,7 @@ def _describe_verification(verification: Verification) -> str:
     if not verification.passed:
         return "failed `verify`"
     if not verification.proves_device:
-        return "passed an earlier `verify`, which ran none of torch's own kernels"
+        return "passed an earlier `verify`, which ran none of torch's own GPU code"
     return "passed `verify`"
 
 
@@ -371,7 +371,7 @@ def _files_row(session: Session, result: RouteResult) -> Note:
             return Note("Files", "ok", f"{name} installs {torch}")
         return Note("Files", "-", f"{name} installs {torch}, which would not work as it stands")
     if result.install.prediction.failure:
-        return Note("Files", "-", f"{name} cannot be installed afresh")
+        return Note("Files", "-", f"{name} would fail in a fresh install")
     unknown = result.install.prediction.unknown
     reason = f": {unknown.reason}" if unknown else ""
     return Note("Files", "unknown", f"what {name} installs is not known{reason}")

@@ -1,6 +1,6 @@
 """Why a line installs the wheel that it does, and whether that fits: for hovers and inlay hints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from torchready.backends.base import Backend, Compatibility, Support
 from torchready.backends.cpu import CPU
@@ -9,18 +9,21 @@ from torchready.backends.mps import MPS
 from torchready.backends.registry import UNKNOWN, backend_of, running_backend
 from torchready.checker.route import RouteResult
 from torchready.matrix.builds import PYPI, Build
+from torchready.matrix.values import Evidence
 from torchready.model.numbers import dotted
 from torchready.model.variant import accelerator, variant_name
+from torchready.report.certainty import CERTAINTY, CERTAINTY_LABEL
 from torchready.report.hardware import has_only_other_gpus
 from torchready.resolve.candidates import Candidate
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import build_name, python_range
 
+_GPU_CODE = "GPU code"
 _SUPPORT_PHRASES: dict[Support, str] = {
-    "native": "they run on your {}",
-    "compiled-by-driver": "the driver must compile them for your {}",
-    "none": "none runs on your {}",
-    "unknown": "whether they run on your {} is not known",
+    "native": "supports your {}",
+    "compiled-by-driver": "the driver must first compile it for your {}",
+    "none": "does not support your {}",
+    "unknown": "whether it supports your {} is not known",
 }
 
 
@@ -54,14 +57,16 @@ def _facts(install: PredictedInstall, candidate: Candidate) -> Iterator[tuple[st
     build, target, matrix = candidate.build, install.target, install.matrix
     source = candidate.source.name if candidate.source else "the wheel that the line names"
     if build.size_mb and PYPI in build.where:
-        source += f", {build.size_mb} MB before its dependencies"
+        source += f", {build.size_mb} MB without its dependencies"
     yield "Source", source
     yield "For", f"{target.platform_name}, Python {python_range([build]) or 'of any version'}"
     if build.package != "torch":
         torch_versions = matrix.release(build.package, build.release, target.platform).built_against.torch
         yield "Works with", f"torch{torch_versions}" if torch_versions else "any torch"
     yield from _hardware_facts(install, build)
-    yield "Evidence", "; ".join([build.evidence, *matrix.describe_sources(build.source)])
+    yield CERTAINTY_LABEL, CERTAINTY[build.evidence]
+    if sources := matrix.describe_sources(build.source):
+        yield "Data from", "; ".join(sources)
 
 
 def _hardware_facts(install: PredictedInstall, build: Build) -> Iterator[tuple[str, str]]:
@@ -80,17 +85,17 @@ def _hardware_facts(install: PredictedInstall, build: Build) -> Iterator[tuple[s
         yield "GPU", f"for {backend.vendor} GPUs, and this machine has none"
     else:
         from_jetpack = target.jetson and build.is_vendors
-        origin = "which it takes from JetPack" if from_jetpack else "which the wheel brings; no toolkit is needed"
+        origin = "provided by JetPack" if from_jetpack else "included in the wheel; no CUDA toolkit is needed"
         yield backend.title, f"{dotted(backend.runtime_version(build.variant))}, {origin}"
         if build.package == "torch":
-            yield "Kernels", _describe_kernels(install)
+            yield _GPU_CODE, _describe_kernels(install)
             yield from _driver_facts(install, running_backend(build.variant, target), build.variant)
 
 
 def _describe_mps(install: PredictedInstall, build: Build) -> str:
     stack = install.stack if build.package == "torch" else None
     gap = stack.compatibility(install.target, install.matrix).os_gap if stack else None
-    return f"Apple's, through MPS, from {gap.needed}; this is {gap.present}" if gap else "Apple's, through MPS"
+    return f"Apple's (MPS), which needs {gap.needed} or newer; this Mac has {gap.present}" if gap else "Apple's (MPS)"
 
 
 def _device_code_facts(install: PredictedInstall, package: str) -> Iterator[tuple[str, str]]:
@@ -98,21 +103,24 @@ def _device_code_facts(install: PredictedInstall, package: str) -> Iterator[tupl
     code = stack.device_code.get(package) if stack else None
     if stack is None or code is None:
         return
-    parts = [f"{' '.join(code.architectures) or 'none without an extra'} ({code.evidence})"]
-    if package == "torch":
-        parts += _verdicts(stack.compatibility(install.target, install.matrix))
-    yield "Kernels", "; ".join(parts)
+    verdicts = _verdicts(stack.compatibility(install.target, install.matrix)) if package == "torch" else []
+    yield _GPU_CODE, "; ".join([*verdicts, _compiled_for(code.architectures, code.evidence)])
+
+
+def _compiled_for(architectures: Sequence[str], evidence: Evidence) -> str:
+    text = f"compiled for the architectures {' '.join(architectures)}" if architectures else "none without an extra"
+    return text if evidence == "seen" else f"{text} ({CERTAINTY[evidence]})"
 
 
 def _verdicts(compatibility: Compatibility) -> list[str]:
     phrases = []
     for verdict in compatibility.verdicts:
         if verdict.extra:
-            phrases.append(f"the extra {verdict.extra} brings those for your {verdict.device}")
+            phrases.append(f"the extra {verdict.extra} adds support for your {verdict.device}")
         else:
             phrases.append(_SUPPORT_PHRASES[verdict.support].format(verdict.device))
     if gap := compatibility.os_gap:
-        phrases.append(f"it needs {gap.needed}, and this is {gap.present}")
+        phrases.append(f"it needs {gap.needed}, and this machine has {gap.present}")
     return list(dict.fromkeys(phrases))
 
 
@@ -120,11 +128,13 @@ def _describe_kernels(install: PredictedInstall) -> str:
     stack = install.stack
     if stack is None or stack.kernels is None:
         return "not known"
-    kernels = " ".join([*map(sm, stack.kernels.sass), *(f"{sm(code)}a" for code in stack.kernels.exact)])
-    if stack.kernels.ptx:
-        kernels += f", and PTX for {' '.join(map(dotted, stack.kernels.ptx))}"
+    kernels = stack.kernels
+    architectures = [*map(sm, kernels.sass), *(f"{sm(code)}a" for code in kernels.exact)]
     phrases = _verdicts(stack.compatibility(install.target, install.matrix))
-    return "; ".join([f"{kernels} ({stack.kernels.evidence})", *phrases])
+    phrases.append(_compiled_for(architectures, kernels.evidence))
+    if kernels.ptx:
+        phrases.append(f"the driver can compile it for {sm(min(kernels.ptx))} and newer (from PTX)")
+    return "; ".join(phrases)
 
 
 def _driver_facts(install: PredictedInstall, backend: Backend, variant: str) -> Iterator[tuple[str, str]]:

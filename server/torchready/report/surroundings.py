@@ -46,7 +46,7 @@ def _kernel_notes(environment: Environment, folder: str, survey: Survey) -> Iter
     python = shell.program(environment.interpreter or "python")
     command = f"{python} -m ipykernel install --user --name {shell.quoted(name_of(folder) or 'project')}"
     first_step = "" if "ipykernel" in environment.packages else "install ipykernel there, then "
-    advice = f"To use the environment, {first_step}add it as a kernel and choose that."
+    advice = f"To use the environment, {first_step}add it as a notebook kernel and select that kernel."
     for kernel in survey.kernels:
         text = (
             f"{relative(kernel.notebook, folder)} uses the kernel {kernel.name}, which starts"

@@ -42,11 +42,11 @@ def toolchain_rows(session: Session, machine: Machine, packages_at_fault: Collec
     context = _main_context(session)
     torch = context.torch if context else None
     if context and brings_toolkit(context):
-        yield Note("Toolkit", "-", "the project brings its own")
+        yield Note("Toolkit", "-", "the project installs its own")
     elif need := need_of(session):
         yield from _needed_toolchain_rows(machine, need)
     elif _uses_jetpacks_libraries(session.context, torch):
-        yield Note("Toolkit", "-", "this build takes CUDA and cuDNN from JetPack")
+        yield Note("Toolkit", "-", "this build gets CUDA and cuDNN from JetPack")
         return
     elif session.context.target.jetson and not (torch and cuda_version(torch.variant)):
         # Whether JetPack's toolkit is needed depends on the CUDA build that is still to come.

@@ -75,7 +75,7 @@ class _CondaInstall:
         if "cpuonly" in self._names or "cpu" in self._build_strings:
             return asked._replace(asks_for_cpu=True)
         if self._lacks_declared_driver():
-            reason = "without `cuda` under [system-requirements], pixi takes only CPU builds"
+            reason = "without `cuda` under [system-requirements], pixi picks only CPU builds"
             return asked._replace(cpu_only_reason=reason)
 
         build = self._cuda_build()

@@ -65,7 +65,7 @@ def resolve_with_dependents(
     except TooManyTries:
         if "torch" not in asked.requirements:
             return asked
-        reason = "the other packages' releases leave too many combinations to try"
+        reason = "the other packages have too many combinations of versions to try"
         return asked._replace(unknown=Unpredictable(asked.requirements["torch"], reason))
     if outcome is None:
         return resolve_family(asked, resolver)

@@ -109,7 +109,7 @@ def _predict_wheels(asked: Prediction, resolver: WheelResolver, declared: Declar
     route = resolver.route
     torch = asked.requirements.get("torch")
     if torch and route.root.prefers_oldest and not torch.is_pinned and not route.locked:
-        return asked._replace(unknown=Unpredictable(torch, "uv is told to take the lowest versions that it may"))
+        return asked._replace(unknown=Unpredictable(torch, "uv is set to pick the lowest allowed versions"))
     if torch and route.root.has_unknown_extra and _is_open_to_extras(torch, asked.sources):
         return asked._replace(unknown=Unpredictable(torch, "the command's extra is named only when it runs"))
 
@@ -129,7 +129,7 @@ def _predict_wheels(asked: Prediction, resolver: WheelResolver, declared: Declar
     prediction = _resolve_all(asked, resolver, declared, earlier.others)
     if route.root.replaces == "all" or prediction.clashes or not _may_keep_unknown_torch(earlier, torch):
         return _on_top_of(earlier, prediction)
-    reason = earlier.unknown.reason if earlier.unknown else "it depends on what the earlier install leaves"
+    reason = earlier.unknown.reason if earlier.unknown else "it depends on what the earlier command installs"
     unknown = Unpredictable(prediction.requirements.get("torch", MergedRequirement("torch")), reason)
     return asked._replace(
         requirements=prediction.requirements,

@@ -267,7 +267,9 @@ def classify(option: InstallerOption, local_names: Sequence[str] | None, matrix:
         return Source("files", option)
     if not url:
         return Source("unknown", option, note="its source names no index that the project defines")
-    return Source("unknown", option, note=f"{redacted(url)} is a source whose contents torchready cannot know")
+    return Source(
+        "unknown", option, note=f"{redacted(url)} is a package source that torchready cannot look into offline"
+    )
 
 
 def _is_pypi(option: InstallerOption, matrix: Matrix) -> bool:
@@ -291,7 +293,7 @@ def vendor_source(option: InstallerOption, matrix: Matrix) -> Source | None:
 def _checked_vendor_source(source: Source, vendor: VendorIndex) -> Source:
     """Mark a vendor's address as unknown, unless it is a known folder and is read in the way that it is laid out."""
     if vendor.form == "files" and source.is_index and source.directory in vendor.folders:
-        return source._replace(kind="empty", note="that folder is not an index, and pip reads it only after -f")
+        return source._replace(kind="empty", note="that folder is not an index, and pip can read it only with -f")
     is_an_index = vendor.form == "index" and not source.page
     if source.directory not in (vendor.folders or [""]) or source.is_index != is_an_index:
         address = redacted(source.option.value) if source.option else ""
@@ -381,9 +383,9 @@ def _checked_against_matrix(source: Source, is_official: bool, matrix: Matrix) -
             return source._replace(kind="unknown", note=f"the {directory} index is not in torchready's data")
         return source._replace(kind="empty", note=f"PyTorch has no {directory} index")
     if source.is_index and source.page:
-        return source._replace(kind="empty", note="that page is not an index, and pip reads it only after -f")
+        return source._replace(kind="empty", note="that address is not an index, and pip can read it only with -f")
     if is_official and not source.is_index and not source.page:
-        return source._replace(kind="empty", note="that page lists packages, not wheels, so -f finds nothing there")
+        return source._replace(kind="empty", note="that address lists packages, not wheels, so -f finds nothing there")
     return source
 
 

@@ -105,7 +105,7 @@ class WheelResolver(NamedTuple):
         if twin is None:
             return None
         places = " and ".join(candidate.source.name for candidate in (selected, twin) if candidate.source)
-        reason = f"{places} have different builds of one version, and which is taken depends on pip's version"
+        reason = f"{places} have different builds of one version, and which one is installed depends on pip's version"
         return Unpredictable(torch.requirement, reason)
 
 

@@ -83,17 +83,20 @@ def take_wheel(wheel: AddOnWheel, install: PredictedInstall) -> str:
     if wheel.on_pypi:
         return f"Use {name} from PyPI, which is built for {torch}."
     if wheel.url:
-        return f"Take the wheel of {name} for {torch} by its URL: {wheel.url}"
+        return f"Install the wheel of {name} for {torch} from this URL: {wheel.url}"
     if wheel.page is None:
-        return f"Take the wheel of {name} with the label +{wheel.label} from its makers' releases."
+        return f"Install the wheel of {name} that has +{wheel.label} in its name, from that project's releases."
     requirement = f"{wheel.name}=={wheel.release}+{wheel.label}" if wheel.needs_label else f"{name} for {torch}"
     if any(option.value == wheel.page for option in install.route.options):
-        return f"Pin {requirement if wheel.needs_label else f'{wheel.name}=={wheel.release}'}, which that page has."
+        return (
+            f"Pin {requirement if wheel.needs_label else f'{wheel.name}=={wheel.release}'}, which your -f address"
+            " has a wheel of."
+        )
     if any(wheel.page in meant for line in install.route.bad_lines for meant in line.rewritten):
         return f"pip ignores -f on a requirement's line, so give it a line of its own: -f {wheel.page}"
     if install.route.root.locks:
-        return f"Take {requirement} from its makers' page, as its source: {wheel.page}"
-    return f"Take {requirement} from its makers' page: -f {wheel.page}"
+        return f"To get {requirement}, add its official list of wheels as its source: {wheel.page}"
+    return f"To get {requirement}, add its official list of wheels: -f {wheel.page}"
 
 
 def another_torch_may_help(install: PredictedInstall, package: str) -> bool:
@@ -132,9 +135,9 @@ def other_builders(context: RuleContext, name: str, torch: StackPackage | None, 
     release, variant = (torch.release, torch.variant) if torch else (None, None)
     for rebuild in AddOnTable(context.matrix).rebuilds(name, context.target.os, release, variant):
         if rebuild.is_vendors:
-            return f"{rebuild.by}'s index may have a rebuild: {rebuild.address}"
+            return f"{rebuild.by}'s index may have a ready-made wheel: {rebuild.address}"
         if not only_vendors:
-            return f"A third party has wheels, which torchready never installs: {rebuild.address}"
+            return f"Unofficial wheels exist, which torchready never installs: {rebuild.address}"
     return ""
 
 

@@ -6,7 +6,6 @@ from torchready.backends.cuda import CUDA
 from torchready.backends.registry import backend_of
 from torchready.matrix.add_on_labels import is_version, read_label
 from torchready.matrix.add_ons import AddOnTable
-from torchready.matrix.values import series
 from torchready.model.finding import Severity
 from torchready.model.machine import SYSTEM_NAMES
 from torchready.model.numbers import dotted
@@ -155,7 +154,7 @@ def _refused_wheel(install: PredictedInstall, supply: Supply) -> VersionFault | 
         return None
     fact = f"{file_name(supply.url or '')} is built for {built_for}, so on {here} the install will fail."
     better = wheel_to_take(install, supply)
-    advice = take_wheel(better, install) if better else f"Take its wheel for {here}, or limit the line with a marker."
+    advice = take_wheel(better, install) if better else f"Use the wheel that is built for {here}."
     return VersionFault(supply.name, "error", fact, advice, supply.line.span)
 
 
@@ -164,8 +163,7 @@ def _another_wheel(install: PredictedInstall, supply: Supply, torch: StackPackag
         return take_wheel(wheel, install)
     if move := move_to_wheel(install, supply.name):
         return sentences(f"{move}.")
-    or_pin = f", or pin torch {dotted(supply.tag.torch)}" if series(torch.version) != supply.tag.torch else ""
-    return f"Take a wheel that is built for {torch}{or_pin}."
+    return f"Use a wheel that is built for {torch}."
 
 
 def _for_another_torch(
@@ -176,7 +174,7 @@ def _for_another_torch(
     elif move := move_to_wheel(context, name):
         advice = sentences(f"{move}.")
     elif misfit.is_of_abi and (variant := variant_with_other_abi(torch, context)):
-        advice = f"Use the {variant} build of torch {torch.release}, which has the same ABI."
+        advice = f"Use the {variant} build of torch {torch.release}, which has the same C++ settings (ABI)."
     else:
         advice = "You can leave it as it is." if misfit.severity == "info" else f"Use {misfit.built_for}."
     return VersionFault(name, misfit.severity, _fact(subject, misfit), advice)
@@ -194,9 +192,13 @@ def _without_kernels(context: RuleContext, name: str, release: str, subject: str
         is_empty = package is not None and package.version == row.empty_release
     if not is_empty:
         return None
-    fact = f"{subject} has its kernels in {row.package}, which is empty on PyPI, so {row.effect}."
+    fact = (
+        f"{subject} gets its GPU code from {row.package}, and PyPI's {row.package} is an empty placeholder, so"
+        f" {row.effect}."
+    )
     index = f"{context.matrix.indexes.url}/{context.torch.variant}"
-    return VersionFault(name, "warning", fact, f"Take {row.package} from {index}, or use {name}{row.instead}.")
+    advice = f"Use {name}{row.instead}. To keep {name} {release}, install {row.package} from {index}."
+    return VersionFault(name, "warning", fact, advice)
 
 
 def _may_get_from_elsewhere(install: PredictedInstall, name: str) -> bool:

@@ -64,17 +64,17 @@ def _interrupted_or_orphaned(context: InstalledEnvironment) -> Finding:
     name = name_of(context.environment.root)
     if damage.kind == "base-python-gone":
         fact = f"The environment {name} cannot start: {damage.detail}."
-        advice = "Delete it, and run `torchready install` to make a new one."
+        advice = "Delete that folder, and run `torchready install` to make a new one."
     elif damage.kind == "half-swapped":
         fact = f"In {name}, {damage.detail}, so packages may be missing or mixed."
-        advice = "Run `torchready install`, which first undoes that one."
+        advice = "Run `torchready install`, which first undoes the unfinished install."
     elif damage.fatal:
-        fact = f"An install in {name} was left half done: {damage.detail}. Importing it will probably fail."
+        fact = f"An install in {name} was left half done: {damage.detail}. Importing that package will probably fail."
         for_conda = advice_for_conda(context, Repair(reinstall=("torch",)))
         return context.finding(NAME, "error", fact, for_conda or Advice("Run `torchready install`.", "install"))
     else:
         fact = f"An earlier install left something behind in {name}: {damage.detail}."
-        return context.finding(NAME, "info", fact, "It can be deleted.")
+        return context.finding(NAME, "info", fact, "You can delete that.")
     return context.finding(NAME, "error", fact, Advice(advice, "install"))
 
 
@@ -94,7 +94,7 @@ def _cannot_load(context: InstalledEnvironment, failure: LoadFailure) -> Finding
     if failure.missing_libraries:
         cause = "which cannot be found"
     elif failure.provider == "torch":
-        cause = "which none of its libraries has"
+        cause = "which none of its own libraries has"
     else:
         cause = f"which {provider_of(context, failure)} lacks"
     fact = f"{context.subject()} needs {describe_missing(failure)}, {cause}, so `import torch` will fail."
@@ -105,9 +105,9 @@ def _cannot_load(context: InstalledEnvironment, failure: LoadFailure) -> Finding
 def _cure_for_failure(context: InstalledEnvironment, failure: LoadFailure) -> Cure:
     table = LibraryTable(context.matrix)
     if failure.provider_path:
-        return by_hand(f"Update that library, or keep the loader from looking in {parent(failure.provider_path)}.")
+        return by_hand(f"Update that library in {parent(failure.provider_path)}.")
     # No package has lost the others, so installing one again would not bring them.
     if not all(map(table.belongs_to_torch, failure.missing_libraries)):
-        return by_hand(f"Install the system's package that holds {failure.missing_libraries[0]}.")
+        return by_hand(f"Install the system package that provides {failure.missing_libraries[0]}.")
     package = failure.provider or "torch"
     return by_install(context, f"to install {package} again", Repair(reinstall=(package,)))

@@ -15,8 +15,8 @@ from torchready.resolve.stack import StackPackage
 from torchready.rules.context import RuleContext
 from torchready.rules.messages import gpus_with_capability
 
-_ABI_NAMES = {"old": "the old C++ ABI (cxx11abiFALSE)", "new": "the C++11 ABI (cxx11abiTRUE)"}
-_UNDEFINED_SYMBOL = "importing it is likely to fail with an undefined symbol"
+_ABI_NAMES = {"old": "the old C++ binary interface (cxx11abiFALSE)", "new": "the C++11 binary interface (cxx11abiTRUE)"}
+_UNDEFINED_SYMBOL = 'importing it is likely to fail with "undefined symbol"'
 
 
 class OtherBuild(NamedTuple):
@@ -42,10 +42,11 @@ def misfit_of_tag(name: str, tag: BuildTag, torch: StackPackage, context: RuleCo
         return misfit
     abi = _abi_of(torch, context)
     if tag.abi and abi and tag.abi != abi and _abi_is_as_labelled(tag, context):
-        return OtherBuild(_ABI_NAMES[tag.abi], f"with {torch}, which has the other, {_UNDEFINED_SYMBOL}")
+        return OtherBuild(_ABI_NAMES[tag.abi], f"with {torch}, which uses the other one, {_UNDEFINED_SYMBOL}")
     if not makers.has_ptx and (gpus := _gpus_newer_than_cuda(tag, torch, context)):
         return OtherBuild(
-            f"CUDA {dotted(tag.cuda)}", f"it is likely to have no kernels for your {gpus_with_capability(gpus)}"
+            f"CUDA {dotted(tag.cuda)}",
+            f"it is likely to have no code for the architecture of your {gpus_with_capability(gpus)}",
         )
     return None
 
@@ -62,7 +63,7 @@ def misfit_of_release(name: str, release: str, torch: StackPackage, context: Rul
     abi = _abi_of(torch, context)
     if row.abi and abi and row.abi != abi:
         return OtherBuild(
-            _ABI_NAMES[row.abi], f"with {torch}, which has the other, {row.effect}", row.severity, is_of_abi=True
+            _ABI_NAMES[row.abi], f"with {torch}, which uses the other one, {row.effect}", row.severity, is_of_abi=True
         )
     return None
 
@@ -90,7 +91,7 @@ def unsupported_gpus(name: str, release: str | None, context: RuleContext) -> Ot
         return None
     if any(gpu.capability is None or satisfies(dotted(gpu.capability), limit.capability) for gpu in gpus):
         return None
-    return OtherBuild(f"GPUs of {limit.kind}", f"its kernels will not run on your {gpus_with_capability(gpus)}")
+    return OtherBuild(f"GPUs of {limit.kind}", f"its GPU code will not run on your {gpus_with_capability(gpus)}")
 
 
 def _other_accelerator(name: str, tag: BuildTag, torch: StackPackage, context: RuleContext) -> OtherBuild | None:
@@ -98,10 +99,14 @@ def _other_accelerator(name: str, tag: BuildTag, torch: StackPackage, context: R
     backend = backend_named(tag.accelerator)
     if backend is CPU:
         uses_gpu = torch.backend is not CPU and torch.backend is context.required_backend
-        return OtherBuild("the CPU", f"with {torch} its operators will fail on the GPU") if uses_gpu else None
+        return OtherBuild("the CPU", f"with {torch} its functions will fail on the GPU") if uses_gpu else None
     wanted = f"CUDA {dotted(tag.cuda)}" if tag.cuda else backend.title
     if backend is not torch.backend:
-        return OtherBuild(wanted, f"with {torch} importing it will fail for want of a library") if tag.torch else None
+        return (
+            OtherBuild(wanted, f"with {torch} importing it will fail because a library is missing")
+            if tag.torch
+            else None
+        )
     cuda = cuda_version(torch.variant)
     if not tag.cuda or not cuda or tag.cuda[0] == cuda[0]:
         return None
@@ -109,7 +114,9 @@ def _other_accelerator(name: str, tag: BuildTag, torch: StackPackage, context: R
         return OtherBuild(wanted, f"it refuses to be imported with {torch}")
     if _system_has_cuda(tag.cuda[0], context):
         return None
-    return OtherBuild(wanted, f"with {torch} importing it is likely to fail for want of CUDA {tag.cuda[0]}'s runtime")
+    return OtherBuild(
+        wanted, f"with {torch} importing it is likely to fail because CUDA {tag.cuda[0]}'s libraries are missing"
+    )
 
 
 def _system_has_cuda(major: int, context: RuleContext) -> bool:

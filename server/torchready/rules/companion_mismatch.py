@@ -123,7 +123,7 @@ def _check_conflict(install: PredictedInstall) -> Iterator[Finding]:
     refusal = f"so {install.tool} will refuse the install"
     if unmet:
         fact = f"{describe_unmet(unmet, install)}, {refusal}."
-        yield install.finding(NAME, "error", fact, f"Use {unmet.dependency}, or leave it to torch.")
+        yield install.finding(NAME, "error", fact, f"Use {unmet.dependency}.")
     else:
         name = failure.requirement.name
         fact = f"{_describe_conflict(install, failure)}, {refusal}."
@@ -157,7 +157,7 @@ def _mismatch(context: RuleContext, package: StackPackage, torch: StackPackage) 
         return _release_mismatch(release, torch, is_guessed=is_guessed and not _is_pinned(context, package, torch))
     if _is_ancient_fallback(context, package, release):
         return _Mismatch(
-            "warning", f"is years older than {torch}, and is all that the sources have for it on this Python"
+            "warning", f"is years older than {torch}, because no newer version is available for this Python"
         )
     if context.torch_is_wrong or package.accelerator is None or torch.accelerator is None:
         return None
@@ -199,11 +199,11 @@ def _variant_mismatch(
         if context.load_verdict(package.name) == "loads":
             return None
         return _Mismatch(
-            "error", f"needs GPU libraries that {torch} does not bring, so its compiled parts will fail to load"
+            "error", f"needs GPU libraries that {torch} does not include, so its compiled parts will fail to load"
         )
     # torchaudio's GPU code is rarely used, whereas most detection models need torchvision's.
     matters = package.name == "torchvision" and may_require_backend(context.target)
-    predicate = f"is CPU-only beside {torch}, so its own operators will fail on the GPU"
+    predicate = f"is CPU-only, unlike {torch}, so its own compiled functions will fail on the GPU"
     return _Mismatch("warning" if matters else "info", predicate)
 
 
@@ -220,11 +220,11 @@ def _runtime_mismatch(
         # It makes no test of its own, as xformers makes none, so only a label of another major is a sign.
         if majors_differ and package.label and not context.matrix.packages[package.name].has_index_builds:
             return _Mismatch(
-                "warning", f"is built for another {title} than {torch}, so its compiled parts may fail to load"
+                "warning", f"is built for another {title} version than {torch}, so its compiled parts may fail to load"
             )
         return None
     if majors_differ or (must_match == "minor" and runtime != torch_runtime):
-        built_for = f"is built for {title} {dotted(runtime)} and torch for {dotted(torch_runtime)}"
+        built_for = f"is built for {title} {dotted(runtime)} and torch for {title} {dotted(torch_runtime)}"
         return _Mismatch("error", f"{built_for}, so importing it will fail")
     return None
 
@@ -246,7 +246,7 @@ def _advice(context: RuleContext, name: str) -> Advice:
     wanted = f"{name} {build.release if solution.on_pypi else build.full_version}"
     if context.environment:
         return Advice(f"Run `torchready install` to get {wanted}.", "install")
-    return Advice(f"Use {wanted}, which belongs to torch {solution.torch.release}.")
+    return Advice(f"Use {wanted}, which matches torch {solution.torch.release}.")
 
 
 def _is_already_chosen(context: RuleContext, name: str, build: Build) -> bool:

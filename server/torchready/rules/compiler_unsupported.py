@@ -39,10 +39,13 @@ def check(context: RuleContext) -> Iterator[Finding]:
         # One may come with an environment that is not activated.
         is_certain = False
     elif limits and limits.accepts(compilers[0]) is False:
-        seen = f"CUDA {dotted(toolkit)} takes {accepted(limits, context.target.os)} and the compiler is {compilers[0]}"
+        seen = (
+            f"CUDA {dotted(toolkit)} supports {accepted(limits, context.target.os)}, but the compiler here is"
+            f" {compilers[0]}"
+        )
         is_certain = not is_doubtful(limits.evidence)
     elif not suits(compilers[0], None, oldest_gcc):
-        seen = f"{context.torch} needs GCC {dotted(oldest_gcc)} or later and the compiler is {compilers[0]}"
+        seen = f"{context.torch} needs GCC {dotted(oldest_gcc)} or later, but the compiler here is {compilers[0]}"
         is_certain = True
     else:
         return
@@ -95,5 +98,5 @@ def _severity(need: CompileNeed, *, is_certain: bool) -> Severity:
 def _how_to_choose(compiler: Compiler) -> str:
     if compiler.kind == "msvc":
         toolset = dotted((compiler.version or ())[:2])
-        return f"Build after `vcvarsall.bat x64 -vcvars_ver={toolset}`, with DISTUTILS_USE_SDK set to 1."
+        return f"Before you build, run `vcvarsall.bat x64 -vcvars_ver={toolset}` and set DISTUTILS_USE_SDK to 1."
     return f"Set CC to {compiler.path} and CXX to {cxx_of(compiler)}."

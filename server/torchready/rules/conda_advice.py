@@ -135,7 +135,9 @@ class CondaAdviser:
             commands.append(prefix.shell.set("CONDA_OVERRIDE_CUDA", dotted(cuda)))
         commands.append(prefix.install(specs, _CHANNELS[build.channel]))
         if needs_driver and prefix.has_manifest:
-            return self._run(commands, first=f'Put `cuda = "{cuda[0]}"` under [system-requirements] in its manifest')
+            return self._run(
+                commands, first=f'Put `cuda = "{cuda[0]}"` under [system-requirements] in the pixi manifest'
+            )
         return self._run(commands)
 
     def _torch_specs(self, build: CondaBuild) -> list[str]:
@@ -153,7 +155,9 @@ class CondaAdviser:
         pins = list(map(self._pin, wheels.builds.values()))
         index = self._matrix.indexes.address_of(wheels.torch)
         needs_index = not wheels.on_pypi and not self._url_of(wheels.torch)
-        cause = f"No build on {prefix.torch_channel or 'its channel'} is known to fit, so conda's torch must go."
+        cause = (
+            f"No build on {prefix.torch_channel or 'its channel'} is known to fit, so conda's torch must be removed."
+        )
         if prefix.has_manifest:
             removal = prefix.remove([*packages, *self._installed(_HOLD_TO_CPU)])
             source = f", with the index {index}" if needs_index else ""
@@ -175,7 +179,7 @@ class CondaAdviser:
     def _run(self, commands: Sequence[str], first: str = "") -> Advice:
         steps = ", then ".join(f"`{command}`" for command in commands)
         start = f"{first}, then run" if first else "Run"
-        return Advice(f"This environment is {self._prefix.tool}'s to change. {start} {steps}.")
+        return Advice(f"This environment is managed by {self._prefix.tool}. {start} {steps}.")
 
     def _pip(self, *arguments: str) -> str:
         shell, interpreter = self._prefix.shell, self._environment.interpreter

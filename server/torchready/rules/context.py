@@ -296,7 +296,7 @@ class PredictedInstall(RuleContext):
         assert self.stack is not None
         name = str(self.stack.packages[package])
         if package in self.prediction.inherited:
-            return f"The {name} that is there already"
+            return f"The {name} that was installed earlier"
         candidate = self.prediction.selected.get(package)
         if candidate is None:
             return name
@@ -307,7 +307,7 @@ class PredictedInstall(RuleContext):
             return name
         if self.requirements.get(package, requirement).exact and not requirement.via:
             return f"{name} from {candidate.source.name}"
-        chooser = f"{requirement.via.name} brings" if requirement.via else f"{self.tool} picks here"
+        chooser = f"{requirement.via.name} pulls in" if requirement.via else f"{self.tool} picks here"
         return f"The {package} that {chooser}, {name.removeprefix(f'{package} ')} from {candidate.source.name},"
 
     def finder_for(self, requirement: MergedRequirement) -> CandidateFinder:

@@ -63,18 +63,20 @@ def _check_cards_without_builds(context: RuleContext) -> Iterator[Finding]:
         return
     for backend in BACKENDS:
         if backend is not torch.backend and (cards := backend.cards_without_builds(target)):
-            fact = f"No published build of torch for {target.platform_name} has kernels for your {device_names(cards)}."
-            yield context.finding(NAME, "info", f"{fact} It will compute on the CPU.", "")
+            fact = f"No published build of torch for {target.platform_name} supports your {device_names(cards)}."
+            yield context.finding(NAME, "info", f"{fact} torch will run on the CPU.", "")
 
 
 def _with_cause(install: PredictedInstall, statement: str) -> tuple[str, Advice]:
     """Finish the statement with why the installer takes that build, and choose the advice to match."""
     if reason := install.prediction.cpu_only_reason:
-        return f"{statement}: {reason}.", Advice("Add it.")
+        return f"{statement}: {reason}.", Advice("Add that package to the requirements.")
     unmet = install.prediction.unmet
     if unmet and backend_of(unmet.torch.variant) is install.required_backend:
         advice = f"Use {unmet.dependency}." if unmet.clash else source_advice(unmet, install)
-        return f"{statement}. {install.tool} falls back to it: {describe_unmet(unmet, install)}.", Advice(advice)
+        return (
+            f"{statement}. {install.tool} falls back to this build because {describe_unmet(unmet, install)}."
+        ), Advice(advice)
     if cause := why_source_does_not_help(install):
         return f"{statement}. {cause}.", recommendation(install)
     return f"{statement}.", recommendation(install)

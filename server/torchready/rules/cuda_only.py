@@ -27,12 +27,12 @@ from torchready.rules.repairs import line_for
 
 _EFFECTS = {
     "fails": "it cannot run on your {gpus}",
-    "cpu": "it will compute on the CPU, and not on your {gpus}",
-    "no-kernels": "its kernels will not load for your {gpus}",
+    "cpu": "it will run on the CPU, and not on your {gpus}",
+    "no-kernels": "its GPU code will not load for your {gpus}",
     "overwrites": "it cannot compile for your {gpus}, and overwrites the triton that can",
 }
 _LEAVE_OUT = "Leave it out on this machine."
-_KEEP = "It has no build for this GPU, so let the program ask it for the CPU."
+_KEEP = "No build of it supports this GPU, so tell it to use the CPU in your program."
 
 
 def predicted_faults(install: PredictedInstall, backend: Backend) -> Iterator[VersionFault]:
@@ -116,7 +116,7 @@ def obstacles_to(backend: Backend, context: RuleContext) -> list[str]:
         packages = context.installed_packages
         rows = {name: _row_of_installed(context, packages[name], backend) for name in names if name in packages}
     return [
-        f"But {name} is in the way: its build is for CUDA only, and no {backend.title} torch makes it run."
+        (f"But {name} will still not run: it is built for CUDA only, and no {backend.title} torch changes that.")
         for name, row in rows.items()
         if row and row.effect == "fails"
     ]
@@ -170,7 +170,7 @@ def _has_own_build(install: PredictedInstall, supply: Supply) -> bool:
 
 
 def _any_wheel(backend: Backend) -> CudaOnly:
-    return CudaOnly("fails", f"Build it from source against the {backend.title} torch, if its makers support that.")
+    return CudaOnly("fails", f"Build it from source against the {backend.title} torch, if the package supports that.")
 
 
 def _row_of_installed(context: InstalledEnvironment, package: InstalledPackage, backend: Backend) -> CudaOnly | None:

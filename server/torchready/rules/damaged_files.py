@@ -36,7 +36,7 @@ def check_files(
         fact = f"{_describe(context, harmful[0])}, {_later_effect(context, harmful[0])}.{_name_others(harmful)}"
         yield package_finding(context, rule, "warning", harmful[0].name, fact, _mend_torch(context, harmful))
     elif harmless:
-        fact = f"{_describe(context, harmless[0])}, which does not keep torch from loading.{_name_others(harmless)}"
+        fact = f"{_describe(context, harmless[0])}, but torch will still load.{_name_others(harmless)}"
         yield package_finding(context, rule, "info", harmless[0].name, fact, _leave(harmless[0]))
     for package in others:
         if package not in of_torch:
@@ -66,7 +66,7 @@ def _damaged_add_on(context: InstalledEnvironment, rule: str, package: DamagedPa
     cure = by_install(context, "to install it again", Repair(reinstall=(name,)))
     if verdict == "loads" or not package.loses_library:
         return package_finding(context, rule, "warning", name, f"{damage}, so parts of it may fail.", cure)
-    return package_finding(context, rule, "error", name, f"{damage}, so what needs that library will fail.", cure)
+    return package_finding(context, rule, "error", name, f"{damage}, so code that needs that library will fail.", cure)
 
 
 def _describe(context: InstalledEnvironment, package: DamagedPackage) -> str:
@@ -74,8 +74,8 @@ def _describe(context: InstalledEnvironment, package: DamagedPackage) -> str:
     others = package.file_count - 1
     more = count_more(others, "file")
     if file.size is None:
-        return f"{subject} has lost {file.path} and {more}" if others else f"{subject} has lost {file.path}"
-    resized = f"{subject} has a {file.path} of {file.size:,} bytes in place of {file.recorded_size or 0:,}"
+        return f"{subject} is missing {file.path} and {more}" if others else f"{subject} is missing {file.path}"
+    resized = f"{subject} has a {file.path} of {file.size:,} bytes instead of {file.recorded_size or 0:,}"
     return f"{resized}, and differs in {more}" if others else resized
 
 

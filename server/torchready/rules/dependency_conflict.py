@@ -62,12 +62,12 @@ def _refusal(install: PredictedInstall, clash: DemandClash) -> Finding:
     sides = [blamed, *(side for side in (clash.demand, *clash.against) if side is not blamed)]
     clauses = [_describe(side) for side in sides]
     if len(sides) == 1:
-        clauses.append("no release meets that")
+        clauses.append("no such version exists")
     is_certain = not any(is_doubtful(side.evidence) for side in sides) and not install.prediction.sources.unknown
     outcome = "will refuse" if is_certain else "is likely to refuse"
     fact = f"{', and '.join(clauses)}, so {install.tool} {outcome} the install."
     if unpinned := [side.path[0] for side in sides if side.path and not _is_pinned(side.line)]:
-        fact += f" No other release of {listed(dict.fromkeys(unpinned))} that the file admits fits either."
+        fact += f" No other version of {listed(dict.fromkeys(unpinned))} that the file allows works either."
     return _finding(install, "error" if is_certain else "warning", fact, blamed)
 
 
@@ -76,10 +76,10 @@ def _silent_fallback(install: PredictedInstall, fallback: FallBack) -> Finding:
     if fallback.against:
         reason = " and ".join(map(_describe, fallback.against))
     else:
-        reason = f"{install.tool} has chosen a newer {cap.name} by then"
+        reason = f"{install.tool} has already chosen a newer {cap.name}"
     fact = (
-        f"{_describe(cap)}, and {reason}, so {install.tool} silently goes back to a release of {fallback.name} older"
-        f" than {fallback.older_than}, from before it limited {cap.name}."
+        f"{_describe(cap)}, and {reason}, so {install.tool} silently installs a version of {fallback.name} older than"
+        f" {fallback.older_than}, which did not yet limit the version of {cap.name}."
     )
     return _finding(install, "warning", fact, cap)
 
@@ -89,7 +89,7 @@ def _describe(demand: Demand) -> str:
         return f"the file asks for {demand}"
     package = f"{demand.by} {demand.release}" if demand.release else demand.by
     if len(demand.path) > 1:
-        package += f", which {demand.path[0]} brings,"
+        package += f", which {demand.path[0]} pulls in,"
     return f"{package} requires {demand}"
 
 

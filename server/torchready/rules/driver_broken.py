@@ -24,6 +24,6 @@ def check(context: RuleContext) -> Iterator[Finding]:
     if driver.state != "broken":
         return
     detail = f" ({driver.detail})" if driver.detail else ""
-    fact = f"The {backend.vendor} driver does not answer properly{detail}, so torch cannot use the GPU."
-    advice = driver.remedy or "Reboot, and install the driver again if that does not help."
+    fact = f"The {backend.vendor} driver is not responding properly{detail}, so torch cannot use the GPU."
+    advice = driver.remedy or "Reboot. If that does not help, reinstall the driver."
     yield context.finding(NAME, "error", fact, advice, topic="machine")

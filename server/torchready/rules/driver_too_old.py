@@ -67,7 +67,7 @@ def _built_for_same_cuda(context: RuleContext) -> str:
             use.runtime.finds == "torch" and not use.runtime.on_pytorch_index and setting.is_chosen_with_torch(use)
         )
         if is_tied and CUDA.driver_gap(use.runtime.variant, context.target, context.matrix):
-            return f" {use} is itself built for CUDA {use.runtime.cuda}, so another index for torch is not enough."
+            return f" {use} is itself built for CUDA {use.runtime.cuda}, so changing only torch's build is not enough."
     return ""
 
 
@@ -84,9 +84,9 @@ def check_image(install: PredictedInstall) -> Iterator[Finding]:
     if gap is None:
         return
     fact = (
-        f"The image {line.image} demands CUDA {cuda}, which takes NVIDIA driver {gap.needed} or newer, and this machine"
-        f" has {_driver_name(target.driver)}, so its container {'will' if gap.certain else 'may'} not start on your"
-        f" {target.gpu_names}."
+        f"The image {line.image} requires CUDA {cuda}, which needs NVIDIA driver {gap.needed} or newer, and this"
+        f" machine has {_driver_name(target.driver)}, so its container {'will' if gap.certain else 'may'} not start"
+        f" on your {target.gpu_names}."
     )
     newest = target.driver.cuda
     advice = f"Use an image for CUDA {dotted(newest)} or older." if newest else "Use an image for an older CUDA."

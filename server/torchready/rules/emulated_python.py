@@ -30,12 +30,15 @@ def check(context: RuleContext) -> Iterator[Finding]:
     if context.prediction and context.prediction.failure and not _admits(context, last, newer=False):
         severity, effect = "error", f"the install of {context.requirements['torch']} will fail"
     elif _admits(context, last, newer=True):
-        severity, effect = "warning", "it is held to an old torch, which runs slowly under emulation"
+        severity, effect = "warning", "you only get an old torch, which runs slowly under emulation"
     else:
         severity, effect = "info", "torch runs slowly under emulation"
     python = target.python
     subject = "The Python on PATH" if python and python.assumed_from == "PATH" else "The project's Python"
-    fact = f"{subject} runs as x86_64 under Rosetta, for which torch ends at {last}, so {effect}."
+    fact = (
+        f"{subject} is an Intel (x86_64) Python that runs under Rosetta. The last torch for such a Python is {last},"
+        f" so {effect}."
+    )
     yield context.finding(NAME, severity, fact, ARM_PYTHON, topic="machine")
 
 

@@ -51,7 +51,6 @@ from torchready.rules.context import PredictedInstall, RuleContext
 from torchready.rules.installed import InstalledEnvironment
 from torchready.rules.messages import device_names, listed
 from torchready.rules.repairs import (
-    Cure,
     another_build,
     by_hand,
     package_finding,
@@ -146,7 +145,7 @@ def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failu
         cure = another_build(context, add_on.name)
     elif failure.missing_libraries:
         cause = f"needs {describe_missing(failure)}, which cannot be found"
-        cure = by_hand(f"Install the system's package that holds {failure.missing_libraries[0]}.")
+        cure = by_hand(f"Install the system package that provides {failure.missing_libraries[0]}.")
     else:
         cause = f"needs {describe_symbols(failure)}, which {provider_of(context, failure)} lacks"
         cure = another_build(context, add_on.name)
@@ -154,17 +153,16 @@ def _will_not_load(context: InstalledEnvironment, add_on: CompiledPackage, failu
     if severity == "info":
         cure = NO_NEED_TO_ACT
     elif add_on.lacks_own_library and not context.torch_will_change:
-        cure = _or_another_torch(context, add_on.name, cure)
+        fact += _torch_that_suits(context, add_on.name)
     return package_finding(context, NAME, severity, add_on.name, fact, cure)
 
 
-def _or_another_torch(context: InstalledEnvironment, name: str, cure: Cure) -> Cure:
-    """Add the torches for which a package such as dgl has a library. The nearest may be one patch release away."""
+def _torch_that_suits(context: InstalledEnvironment, name: str) -> str:
+    """Return a sentence on the torches for which a package such as dgl has a library, or "" if they are not known."""
     from torchready.rules.add_on_versions import torch_that_suits
 
-    if torch := torch_that_suits(context, name):
-        return cure._replace(advice=cure.advice._replace(text=f"{cure.advice.text} Or use {torch}."))
-    return cure
+    torch = torch_that_suits(context, name)
+    return f" This version of {name} works with {torch}." if torch else ""
 
 
 def _why_not_for_this_torch(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> str | None:
@@ -174,11 +172,14 @@ def _why_not_for_this_torch(context: InstalledEnvironment, add_on: CompiledPacka
     of_torch = [library for library in failure.missing_libraries if table.belongs_to_torch(library)]
     of_gpu = [library for library in failure.missing_libraries if table.is_gpu_runtime(library)]
     if add_on.lacks_own_library:
-        return f"is built for other releases of torch: it has no {describe_missing(failure)}"
+        return f"is built for other versions of torch: it has no {describe_missing(failure)}"
     if add_on.links_torch and torch.backend is CPU and (of_torch or of_gpu):
         return f"is built for a torch with GPU support: it needs {[*of_torch, *of_gpu][0]}, which {torch} lacks"
     if failure.other_cxx_abi:
-        return f"is compiled with another C++ ABI than {torch}, which lacks {describe_symbols(failure)} in that form"
+        return (
+            f"is compiled with another C++ binary interface (ABI) than {torch}, which lacks"
+            f" {describe_symbols(failure)} in that form"
+        )
     if failure.missing_symbols and add_on.links_torch and failure.provider in (None, "torch"):
         return f"is built for another torch: it needs {describe_symbols(failure)}, which {torch} lacks"
     if add_on.links_torch and (of_torch or of_gpu):
@@ -199,8 +200,9 @@ def _lacks_gpu_code(context: InstalledEnvironment, add_on: CompiledPackage) -> F
     if fallback := LibraryTable(context.matrix).fallback_of(add_on.name):
         severity = fallback.severity
     fact = (
-        f"The installed {with_version(context, add_on.name)} has kernels for {listed(add_on.gpu_code.arch_list)},"
-        f' and none for your {device_names(devices)}, so they will fail there with "no kernel image is available".'
+        f"The installed {with_version(context, add_on.name)} is compiled for the GPU architectures"
+        f" {listed(add_on.gpu_code.arch_list)}, and not for your {device_names(devices)}, so it will fail there"
+        ' with "no kernel image is available".'
     )
     cure = NO_NEED_TO_ACT if severity == "info" else another_build(context, add_on.name)
     return package_finding(context, NAME, severity, add_on.name, fact, cure)
@@ -221,7 +223,10 @@ def _failed_last_test(context: InstalledEnvironment, result: AddOnResult) -> Fin
         # Such a step may change nothing in the environment, and then only another run ends this finding.
         cure = by_hand(f"{result.next_step} Then run `torchready verify` again.")
     else:
-        cure = by_hand(f"Search the issues of {name} for this error, or uninstall it if the project does not use it.")
+        cure = by_hand(
+            f"Search the issue tracker of {name} for this error. If the project does not use {name}, you can"
+            " uninstall it."
+        )
     fact = f"The installed {with_version(context, name)} failed its last test: {result.error}."
     return package_finding(context, NAME, "warning", name, fact, cure)
 

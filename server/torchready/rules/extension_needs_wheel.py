@@ -104,11 +104,11 @@ def _built(install: PredictedInstall, supply: Supply) -> Finding | None:
     severity = "warning" if fault.severity == "error" and is_doubtful(supply.lack_of_wheel) else fault.severity
     if supply.option:
         page = redacted(supply.option.value)
-        cause = f"{page} has no wheel of {subject_of(supply).rstrip(',')}, which is then built from source."
+        cause = f"{page} has no wheel of {subject_of(supply).rstrip(',')}, so it is built from source."
         fact = f"{cause} But {fault.clause}."
     else:
         where = "for this torch" if supply.lack_of_wheel else "on PyPI"
-        origin = "comes from a repository" if supply.url else f"has no wheel {where}"
+        origin = "is installed from a repository" if supply.url else f"has no wheel {where}"
         fact = f"{subject_of(supply)} {origin}, and {fault.clause}."
     argument = redacted(supply.url) if supply.url else f"{supply.name}{supply.specifier}"
     build = builder.advice(supply.name, quoted(argument, install))
@@ -123,7 +123,7 @@ def _needless(install: PredictedInstall, supply: Supply, recipe: BuildRecipe) ->
     wheel = wheel_to_take(install, supply)
     if wheel is None:
         return None
-    fact = f"{subject_of(supply)} is built from source, which takes a CUDA toolkit, though a wheel exists."
+    fact = f"{subject_of(supply)} is built from source, which needs a CUDA toolkit, although a ready-made wheel exists."
     return _finding(supply, "info", fact, take_wheel(wheel, install))
 
 
@@ -132,16 +132,19 @@ def _not_found(install: PredictedInstall, supply: Supply) -> Finding:
     name, argument = supply.name, f"{supply.name}{supply.specifier}"
     severity: Severity = "error"
     if lack is None:
-        fact = f"PyPI has no wheel of {name} with a label, and no page of wheels is named, so the install will fail."
+        fact = (
+            f"PyPI has no wheel of {name} with a + suffix in its version, and the project names no other place to"
+            " find one, so the install will fail."
+        )
     elif lack.pypi_has == "another-project" and not supply.specifier:
         severity = "warning"
-        fact = f"PyPI's {name} is an unrelated project of the same name, which is installed in this add-on's place."
+        fact = f"PyPI's {name} is an unrelated project of the same name, so the wrong package will be installed."
     elif lack.pypi_has == "placeholder" and not supply.specifier:
         fact = f"PyPI's {name} is only a placeholder, so the real package will be missing."
     else:
         fact = f"PyPI has no {argument} for {install.target.platform_name}, so the install will fail."
     if lack and lack.on_torch_index:
-        return _finding(supply, severity, fact, "Take it from the same CUDA index of PyTorch's as torch.")
+        return _finding(supply, severity, fact, "Install it from the same PyTorch CUDA index as torch.")
     build = SourceBuilder(install).advice(
         name, quoted(lack.repository if lack and lack.repository else argument, install)
     )
@@ -201,7 +204,7 @@ def _local_build_fault(install: PredictedInstall, local: LocalBuild, builder: So
         return None
     folder = relative(local.folder, install.route.project) if local.folder != install.route.project else "."
     argument = "-e ." if folder == "." else quoted(folder if folder.startswith(".") else f"./{folder}", install)
-    fact = f"{build.name or 'This project'} needs torch to be built, and {fault.clause}."
+    fact = f"{build.name or 'This project'} imports torch while it is being built, and {fault.clause}."
     advice = sentences(f"{builder.advice(build.name, argument)}.")
     if install.target.os == "macos" and _needs_cuda(install, local):
         advice = "Its CUDA code cannot be compiled on a Mac in any case, so leave it out on this machine."

@@ -12,7 +12,7 @@ def failed_verification(context: InstalledEnvironment, verification: Verificatio
     commands = commands_in(verification.next_step)
     # `doctor` runs this same check, and `verify` is what sent the user here.
     if not verification.next_step or "doctor" in commands:
-        advice = Advice("A check finds no cause: search PyTorch's issues for this error, or try a new environment.")
+        advice = Advice("torchready finds no cause. Search PyTorch's issue tracker for this error.")
     elif "install" in commands:
         adviser = conda_adviser(context)
         for_conda = adviser.repair(Repair(reinstall=("torch",))) if adviser else None

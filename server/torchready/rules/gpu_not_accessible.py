@@ -37,7 +37,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
         fact = f"This {'container' if machine.container else 'system'} lacks {listed(missing)}, {effect}."
         yield context.finding(NAME, "error", fact, _how_to_get(backend, machine.container), topic="machine")
     elif denied := _needed(machine.denied_devices, backend):
-        fact = f"This user may not open {listed(denied)}, {effect}."
+        fact = f"Your user has no permission to open {listed(denied)}, {effect}."
         yield context.finding(NAME, "error", fact, _how_to_open(denied[0], machine.container), topic="machine")
 
 
@@ -47,8 +47,10 @@ def _needed(paths: Sequence[str], backend: Backend) -> list[str]:
 
 def _how_to_get(backend: Backend, in_container: bool) -> str:
     if in_container:
-        return f"Start it with `{' '.join(f'--device {path}' for path in backend.device_files)}`."
-    return f"Use a kernel whose driver knows this GPU: `sudo dmesg` shows why {backend.vendor}'s did not set it up."
+        return f"Start the container with `{' '.join(f'--device {path}' for path in backend.device_files)}`."
+    return (
+        f"Use a Linux kernel whose driver knows this GPU: `sudo dmesg` shows why {backend.vendor}'s did not set it up."
+    )
 
 
 def _how_to_open(path: str, in_container: bool) -> str:

@@ -31,7 +31,7 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     inactive = {(line.span.path, line.span.start) for line in route.lines if not context.target.applies(line.marker)}
     for line in lines:
         if line.kind == "ignored-requirement":
-            fact = f"pip takes only the option from this line, so {redacted(line.text)} is not installed."
+            fact = f"pip reads only the option from this line, so {redacted(line.text)} is not installed."
             yield Finding(NAME, "warning", fact, "Give each package a line of its own.", span=line.span)
         else:
             is_inactive = line.statement is not None and (line.statement.path, line.statement.start) in inactive
@@ -45,5 +45,5 @@ def _ignored_option(line: BadLine, addresses: set[str], *, is_inactive: bool) ->
     is_repeated = bool(options) and all(words[-1].rstrip("/") in addresses for words in options)
     effect = "though another line names the same source" if is_repeated else "so that source is never searched"
     fact = f"pip ignores {flag} on a requirement's line, {effect}."
-    advice = "Move it to a line of its own."
+    advice = "Move the option to a line of its own."
     return Finding(NAME, "info" if is_repeated or is_inactive else "warning", fact, advice, span=line.span)

@@ -56,7 +56,7 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
         return
 
     if not is_flag:
-        advice = "Make it explicit, and name it as the source of torch."
+        advice = "Mark that index as explicit, and name it as the source of torch."
     elif stale and context.installer.index_strategy == "first-index":
         advice = "Use -f for torch instead."
     else:

@@ -34,7 +34,10 @@ def check(context: InstalledEnvironment) -> Iterator[Finding]:
     if unmet := install.unmet_by(stack):
         installed = listed(str(stack.packages[requirement.name]) for requirement in unmet)
         asked = listed(map(_requirement_name, unmet))
-        fact = f"The environment has {installed}, and {file} asks for {asked}, so what runs is not what is pinned."
+        fact = (
+            f"The environment has {installed}, but {file} asks for {asked}, so your code runs with other versions"
+            " than the project lists."
+        )
         yield context.finding(
             NAME, "warning", fact, _advice(context, install, unmet), package=unmet[0].name, topic="pins"
         )

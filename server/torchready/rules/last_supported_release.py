@@ -25,7 +25,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
         return
     if dropped := _dropped_hardware(context, stack):
         major, minor = series(stack.torch.version)
-        fact = f"torch {major}.{minor} is the last series with a build for {dropped}."
+        fact = f"torch {major}.{minor} is the last version with a build for {dropped}."
         yield context.finding(NAME, "info", fact, f"Stay below {major}.{minor + 1} when you upgrade.")
 
 

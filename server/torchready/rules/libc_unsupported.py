@@ -31,7 +31,7 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     else:
         needed = dotted(min(build.glibc or () for build in failure.builds))
         fact = (
-            f"{failure.requirement} needs glibc {needed}, and this system has {target.glibc},"
+            f"{failure.requirement} needs glibc {needed} (Linux's C library), and this system has {target.glibc},"
             " so pip will find no wheel."
         )
         advice = recommendation(context)
@@ -39,5 +39,5 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
 
 
 def _built_for_glibc(install: PredictedInstall, subject: str, effect: str) -> Finding:
-    fact = f"{subject} is built for glibc, and this system has musl, so {effect}."
+    fact = f"{subject} is built for the C library glibc, and this system uses musl, so {effect}."
     return install.finding(NAME, "error", fact, "Use a system or an image with glibc, such as Debian or Ubuntu.")

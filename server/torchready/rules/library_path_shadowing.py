@@ -57,7 +57,10 @@ def check(context: RuleContext) -> Iterator[Finding]:
     libraries = _libraries_on_path(context)
     drivers = [library for library in libraries if library.name == _DRIVER_LIBRARY]
     if drivers and drivers[0].folder.rstrip("/").endswith("/stubs") and target.gpus != ():
-        fact = f"The stub libcuda in {drivers[0].folder} hides the driver's, so torch will find no GPU."
+        fact = (
+            f"The placeholder (stub) libcuda in {drivers[0].folder} is loaded instead of the driver's, so torch"
+            " will find no GPU."
+        )
         yield _finding(context, "error", fact, drivers[0])
         return
     # conda's libraries are found through its packages' own search path, which comes first.
@@ -102,12 +105,19 @@ def _hidden_oneapi(context: RuleContext, torch: StackPackage) -> Iterator[Findin
         f" with {torch}, so `import torch` may fail."
     )
     span = context.requirements["torch"].span if "torch" in context.requirements else None
-    yield toolchain_finding(context, NAME, "warning", fact, "Run torch in a shell without setvars.sh.", span=span)
+    yield toolchain_finding(
+        context,
+        NAME,
+        "warning",
+        fact,
+        "Run your program in a terminal in which oneAPI's setvars.sh has not been run.",
+        span=span,
+    )
 
 
 def _finding(context: RuleContext, severity: Severity, fact: str, library: Library) -> Finding:
     requirement = context.requirements.get("torch")
-    advice = f"Take {library.folder} out of LD_LIBRARY_PATH."
+    advice = f"Remove {library.folder} from LD_LIBRARY_PATH."
     return toolchain_finding(context, NAME, severity, fact, advice, span=requirement.span if requirement else None)
 
 

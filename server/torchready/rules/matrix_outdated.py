@@ -20,11 +20,11 @@ _SECONDS_IN_A_DAY = 24 * 60 * 60
 
 
 def check(context: ProjectInstalls) -> Iterator[Finding]:
-    data = f"torchready's data of {context.matrix.date}"
+    data = f"torchready's list of builds from {context.matrix.date}"
     for install in context.installs:
         unknown = install.prediction.unknown
         if unknown and unknown.newer_than_matrix:
-            fact = f"{data} has no release for {unknown.requirement}, so that pin is not checked."
+            fact = f"{data} has no version that matches {unknown.requirement}, so that pin is not checked."
             yield _finding(install, fact, unknown.requirement.name)
             return
     age = round((_noon(context.today) - _noon(context.matrix.date)) / _SECONDS_IN_A_DAY)
@@ -32,7 +32,7 @@ def check(context: ProjectInstalls) -> Iterator[Finding]:
         return
     for install in context.installs:
         if install.requirements:
-            fact = f"{data} is {age} days old, so pip may pick a release that it does not know."
+            fact = f"{data} is {age} days old, so pip may pick a newer version that torchready cannot check."
             yield _finding(install, fact, "torch")
             return
 

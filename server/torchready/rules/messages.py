@@ -36,8 +36,8 @@ def count_more(count: int, noun: str) -> str:
 def name_one_project(arguments: Sequence[str], command: str) -> str:
     """Ask the user to choose among sub-projects, given as they would be written after the command."""
     return (
-        f"Several projects lie below this folder: {listed(arguments)}. "
-        f"Name one, as in `torchready {command} {arguments[0]}`."
+        f"This folder holds several projects: {listed(arguments)}. Name one, as in `torchready {command}"
+        f" {arguments[0]}`."
     )
 
 
@@ -97,7 +97,7 @@ def solution_name(solution: Solution, context: RuleContext, *, on_pypi: bool) ->
 def driver_update(variant: str, target: Target, matrix: Matrix) -> str:
     """Say in a clause how to get a driver that runs a variant."""
     if target.jetson:
-        return "move to a newer JetPack"
+        return "upgrade to a newer JetPack"
     floor = backend_of(variant).driver_floor(variant, target, matrix)
     update = "update the driver in Windows" if target.machine.wsl else "update the driver"
     return f"{update} to {floor} or newer" if floor else update
@@ -108,7 +108,7 @@ def describe_unmet(unmet: Unmet, install: PredictedInstall) -> str:
     need = f"{build_name(unmet.torch)} needs {unmet.dependency}"
     if unmet.clash:
         return f"{need}, and the project asks for {unmet.clash}"
-    return f"{need}, which PyPI lacks for {install.target.platform_name} and no other source here offers"
+    return f"{need}, which PyPI lacks for {install.target.platform_name} and none of the project's other sources has"
 
 
 def first_to_change(install: PredictedInstall, solution: Solution) -> str:

@@ -47,14 +47,14 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     start = f"{context.tool} will not find {requirement}"
     if failure.cause:
         if requirement.label:
-            advice = "Leave the label out, as the source chooses the build."
+            advice = "Remove the + suffix from the version, because the source chooses the build."
         else:
-            advice = "Correct the source for it."
+            advice = "Correct the source that is set for this package."
         yield context.finding(NAME, "error", f"{start}: {failure.cause}.", advice, package=requirement.name)
         return
 
     if requirement.label:
-        on_pypi = f"no build with a label such as +{requirement.label}"
+        on_pypi = f"no versions with a suffix such as +{requirement.label}"
     else:
         on_pypi = f"none for {context.target.platform_name}"
     fact = f"{start}: PyPI has {on_pypi}, and {_what_is_not_named(context, failure)}."
@@ -65,21 +65,23 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
 
 def _what_is_not_named(install: PredictedInstall, failure: ResolutionFailure) -> str:
     if failure.builds and failure.builds[0].is_vendors:
-        return f"{install.matrix.indexes.name_of(failure.builds[0])} is not configured for it"
+        return f"{install.matrix.indexes.name_of(failure.builds[0])} is not set up as a source"
     if install.matrix.indexes.is_vendors_label(failure.requirement.label):
-        return "no other index is configured for it"
-    return "no PyTorch index is configured for it"
+        return "no other index is set up as a source"
+    return "PyTorch's own index is not set up as a source"
 
 
 def _advice(install: PredictedInstall, failure: ResolutionFailure) -> Advice:
     requirement = failure.requirement
     takes_options = requirement.line is not None and requirement.line.syntax == "lines"
     if not failure.builds and install.matrix.indexes.is_vendors_label(requirement.label):
-        return Advice("That label is from a GPU vendor's own index: name the one that it came from.")
+        return Advice(
+            "Versions with that suffix are on a GPU vendor's own index. Add the index that this one was installed from."
+        )
     if not failure.builds:
         if takes_options:
             return Advice(add_option(install, _assumed_build(requirement), requirement.name))
-        return Advice(f"Take it from PyTorch's {requirement.label} index.")
+        return Advice(f"Install it from PyTorch's {requirement.label} index.")
     solution = install.solution
     if not takes_options or solution is None or solution.moves:
         return recommendation(install)

@@ -78,10 +78,10 @@ def _what_exists(finder: CandidateFinder) -> str | None:
     of_release = finder.builds.of(finder.releases[0]) if finder.releases else ()
     builds = [build for build in of_release if not build.is_vendors]
     if any(build.variant == requirement.label and not build.label for build in builds):
-        return f"its {requirement.label} build has no label"
+        return f"its {requirement.label} build has no + suffix"
     if builds:
         variants = listed(build.variant for build in builds if build.variant != ANY_VARIANT)
-        return f"that release has {variants or 'no labels'}"
+        return f"that version's builds are {variants or 'all without a + suffix'}"
     newest = next((build.release for build in finder.builds.all() if not build.is_vendors), None)
     if newest is None:
         return None

@@ -79,7 +79,7 @@ def _check_installed(context: RuleContext, torch: StackPackage) -> Finding | Non
     if package.installer == "conda" and package.channel != "pytorch":
         return None
     fact = f"The installed torch {package.version} needs NumPy 1, and NumPy {numpy.version} is installed, {_EFFECT}."
-    advice = Advice("Run `torchready install`, which moves NumPy below 2.", "install")
+    advice = Advice("Run `torchready install`, which installs NumPy 1.", "install")
     adviser = conda_adviser(context)
     if adviser and adviser.owns_any("torch", "numpy"):
         advice = adviser.requirements([MergedRequirement("numpy", "<2")])
@@ -115,9 +115,7 @@ def _check_wheels(install: PredictedInstall, torch: StackPackage) -> Finding | N
     if numpy.line and install.prediction.sources.has_pypi:
         fact = f"{need}, and {install.tool} will pick NumPy 2 here, {_EFFECT}."
         return Finding(NAME, "warning", fact, "Write `numpy<2`.", span=numpy.span)
-    return install.finding(
-        NAME, "info", f"{need}, and a package that pulls NumPy in may bring NumPy 2.", "Add `numpy<2`."
-    )
+    return install.finding(NAME, "info", f"{need}, and another package may install NumPy 2.", "Add `numpy<2`.")
 
 
 def _name(torch: StackPackage) -> str:

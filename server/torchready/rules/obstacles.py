@@ -19,10 +19,10 @@ def describe_obstacle(obstacle: Obstacle, request: SolveRequest, target: Target,
     if solution is None and (reason := judge_of(request.backend or CPU, target).why_no_build(target, matrix)):
         return reason
     if kinds == ("gpu",):
-        companions = " and these companions" if len(request.requirements) > 1 else ""
+        companions = " together with the project's other torch packages" if len(request.requirements) > 1 else ""
         return (
-            f"The GPU is in the way: no published build has kernels for your {device_names(gpu_devices(target))}"
-            f"{companions}. Run `torchready doctor --build` for the steps to build torch from source."
+            f"No published build of torch supports your {device_names(gpu_devices(target))}{companions}. Run"
+            " `torchready doctor --build` for the steps to build torch from source."
         )
     if solution is None:
         kind = f"{request.backend.title} build" if request.backend and request.backend.vendor else "build"
@@ -37,31 +37,32 @@ def describe_obstacle(obstacle: Obstacle, request: SolveRequest, target: Target,
             [package for package in request.requirements if package != "torch"], torch, name, matrix
         )
     if kinds == ("companion",):
-        return f"{obstacle.companion} is in the way: no release of it suits a torch that fits. Drop it for {name}."
+        return (
+            f"No version of {obstacle.companion} works with a torch that fits this machine. Remove it, and use {name}."
+        )
     if kinds == ("libc",) and target.os == "macos":
-        return f"macOS is in the way: update it, and take {name}."
+        return f"No build fits this macOS. Update macOS, then use {name}."
     if kinds == ("libc",):
-        return f"The C library is in the way: use a system or an image with a newer glibc, and take {name}."
+        return f"No build fits this system's C library. Use {name} on a system or an image with a newer glibc."
     if kinds == ("one-gpu",):
         kept, variable = obstacle.target.gpu_names, backend_of(torch.variant).hiding_variable
-        return f"No one build runs all of these GPUs: show only the {kept} with {variable}, and take {name}."
+        return f"No single build supports all of these GPUs. Select only the {kept} with {variable}, and use {name}."
 
     steps = {}
     if "python" in kinds:
-        steps["Python"] = f"use 64-bit Python {obstacle.target.python}"
+        steps["this Python"] = f"use 64-bit Python {obstacle.target.python}"
     if "driver" in kinds:
-        steps["the driver"] = driver_update(torch.variant, target, matrix)
-    verb = "are" if len(steps) > 1 else "is"
-    advice = f"No build fits, and {listed(steps)} {verb} in the way: {', '.join(steps.values())}, then take {name}."
+        steps["this driver"] = driver_update(torch.variant, target, matrix)
+    advice = f"No build works with {listed(steps)}. First {' and '.join(steps.values())}, then use {name}."
     if "python" in kinds and _has_gpu_builds_for_python(target, matrix):
-        return f"{advice} To keep this Python, see `torchready doctor --build`."
+        return f"{advice} To keep this Python, you must build torch yourself: see `torchready doctor --build`."
     return advice
 
 
 def _describe_unbuilt(companions: list[str], torch: Build, name: str, matrix: Matrix) -> str:
     """Say how to get a torch for which no companion is published, and which release of each to build."""
     file = matrix.indexes.file_address_of(torch)
-    take = f"Run `pip install {file}`" if file else f"Take {name}"
+    take = f"Run `pip install {file}`" if file else f"Install {name}"
     to_build = listed(_release_to_build(companion, torch, matrix) for companion in companions)
     return (
         f"No torch that fits is published together with {listed(companions)}. {take}, and then build {to_build} from"

@@ -51,7 +51,11 @@ def _has_no_gpu(context: RuleContext, gap: OsGap) -> Finding:
     severity: Severity = "error" if gap.certain else "warning"
     if MPS.needs_newer_os(context.target, context.matrix):
         return context.finding(
-            NAME, severity, fact, "Update macOS: no torch uses the GPU on this one.", topic="machine"
+            NAME,
+            severity,
+            fact,
+            "Update macOS: no version of torch can use the GPU on this macOS version.",
+            topic="machine",
         )
     return context.finding(NAME, severity, fact, _advice(context, gap.update))
 

@@ -84,11 +84,11 @@ class _Clash:
             cures.append(f"use Python {obstacle.target.python}")
         cure = " and ".join(cures)
         if solution and solution.moves:
-            cure += f", then take {solution_name(solution, self._context, on_pypi=solution.on_pypi)}"
+            cure += f", then use {solution_name(solution, self._context, on_pypi=solution.on_pypi)}"
         is_cured_by_driver = bool(cure) and kinds == ("driver",)
         override = "" if is_cured_by_driver else self._describe_override(other)
         advice = override or cure or f"leave {other.name} out"
-        fact = f"{self._describe_demand(other)}, and no build of that {self._describe_lack(request, kinds)}"
+        fact = f"{self._describe_demand(other)}, and no build of that torch {self._describe_lack(request, kinds)}"
         return f"{fact}. {advice[0].upper()}{advice[1:]}."
 
     def _describe_lack(self, request: SolveRequest, kinds: Sequence[ObstacleKind]) -> str:
@@ -101,12 +101,12 @@ class _Clash:
         any_gpu = target.platform_only()._replace(python=target.python)
         if "python" in kinds and not any(solve(request, any_gpu, self._matrix)):
             return f"is published for Python {target.python}"
-        return f"has kernels for the {target.gpu_names}"
+        return f"supports the {target.gpu_names}"
 
     def between(self, first: OtherPackage, second: OtherPackage) -> str:
         return (
-            f"{self._describe_demand(first)} and {self._describe_demand(second)}, and no releases of the two share a"
-            " torch that runs here. Give each its own environment."
+            f"{self._describe_demand(first)} and {self._describe_demand(second)}, and no versions of the two accept"
+            " the same torch on this machine. Install them in separate environments."
         )
 
     def over_other_packages(self, named: Sequence[OtherPackage]) -> str | None:
@@ -123,8 +123,8 @@ class _Clash:
             clashing.insert(0, named[count - 1])
             named = named[: count - 1]
         return (
-            f"No torch was found on which {listed(other.name for other in clashing)} go together. Pin releases of them"
-            " that agree, or give each its own environment."
+            f"No torch was found with which {listed(other.name for other in clashing)} work together. Install"
+            " them in separate environments."
         )
 
     def _go_together(self, others: Sequence[OtherPackage]) -> bool:
@@ -134,7 +134,11 @@ class _Clash:
         release = self._release_of(other)
         name = f"{other.name} {release}" if release else other.name
         specifier = self._demands(other).get("torch")
-        return f"{name} requires torch{specifier}" if specifier else f"{name} brings packages that limit torch"
+        return (
+            f"{name} requires torch{specifier}"
+            if specifier
+            else f"{name} depends on packages that limit torch's version"
+        )
 
     def _describe_override(self, other: OtherPackage) -> str:
         """Say in a clause how to install a package against its requirements. Empty for one that is compiled."""

@@ -52,7 +52,7 @@ def _without_files(lines: list[RequirementLine], context: PredictedInstall) -> F
     if context.installer.has_markers:
         files = "wheels"
         systems = listed(SYSTEM_NAMES[system] for system in systems_with(lines[0], context))
-        advice = f"Limit {pronoun} to {systems} with a marker."
+        advice = f"Limit {pronoun} to {systems} with a `sys_platform` marker."
     else:
         files = "builds"
         is_command = context.route.role == "command"

@@ -31,7 +31,7 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
     requirement = failure.requirement
     if failure.cause:
         fact = f"{context.tool} cannot lock {requirement}: {failure.cause}."
-        yield context.finding(NAME, "error", fact, "Raise the lowest Python that the project allows.")
+        yield context.finding(NAME, "error", fact, "Raise the oldest Python version that the project allows.")
         return
 
     has_wheel = any(build.supports(python) for build in failure.builds)
@@ -42,7 +42,7 @@ def check(context: PredictedInstall) -> Iterator[Finding]:
             "so pip will find none."
         )
         wanted = python if has_wheel else supported
-        advice = Advice(f"Install a 64-bit Python {wanted}, and make the environment again with it.")
+        advice = Advice(f"Install a 64-bit Python {wanted}, and create the environment again with it.")
     elif has_wheel:
         fact = f"{requirement} excludes exactly Python {dotted(python.version)}, so the install will fail."
         advice = recommendation(context)

@@ -152,8 +152,8 @@ def describe_clash(request: SolveRequest, sharing: Mapping[str, Target], matrix:
             clashing = others
     machines = listed(describe_machine(name, sharing[name]) for name in clashing)
     return (
-        f"No one build fits {machines}, so they cannot share an environment. Give each its own, and name only one of"
-        " them in the `machines` setting or with --machine."
+        f"No single build fits {machines}, so they cannot share an environment. Create an environment for each, and"
+        " name only one of them in the `machines` setting."
     )
 
 

@@ -96,8 +96,8 @@ def unless_torch_changes(context: InstalledEnvironment, cure: Cure) -> Cure:
     if not context.torch_will_change:
         return cure
     if context.environment.conda_owns("torch"):
-        return by_hand("Replace torch first, as that may cure this too.")
-    return Cure(Advice("Run `torchready install`, which replaces this torch and may cure this too.", "install"))
+        return by_hand("Replace torch first, as that may fix this too.")
+    return Cure(Advice("Run `torchready install`, which replaces this torch and may fix this too.", "install"))
 
 
 def advice_for_conda(context: InstalledEnvironment, repair: Repair) -> Advice | None:
@@ -133,7 +133,7 @@ def rebuild_advice(context: InstalledEnvironment, name: str) -> Advice:
         command = f"{python} -m pip install --force-reinstall --no-deps WHEEL"
         return Advice(f"Find a wheel of {name} for {torch} and this Python, and install it with `{command}`.")
     if file_name(origin).endswith(".whl"):
-        return Advice(f"Install the wheel of {name} that is built for {torch}, in place of {file_name(origin)}.")
+        return Advice(f"Install the wheel of {name} that is built for {torch}, instead of {file_name(origin)}.")
     if not origin:
         source = ["--no-binary", name, f"{name}=={package.version.partition('+')[0]}"]
     elif package.editable:

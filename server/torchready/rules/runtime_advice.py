@@ -54,7 +54,7 @@ def cure_in_environment(context: InstalledEnvironment, name: str, plan: RuntimeP
         return by_hand(f"{plan.title}{plan.remark}. Then run `torchready install`.")
     is_other_package = build.name != name
     if not build.is_allowed_by(specifier_for(context, build.name)) or (is_other_package and line_for(context, name)):
-        return by_hand(f"Ask for {build} in the project's files, then run `torchready install`.")
+        return by_hand(f"Write {build} in the project's requirements, then run `torchready install`.")
     repair = Repair(remove=(name,) if is_other_package else (), add=(str(build), *plan.wheels))
     purpose = f"to get {build}, which {merit}" + (f", and to add {listed(plan.wheels)}" if plan.wheels else "")
     return by_replacing(context, name, purpose, repair)

@@ -28,8 +28,8 @@ class LineChange(NamedTuple):
     def clause(self) -> str:
         package, build, _ = self
         if build.name != package.name:
-            return f"use {build} in place of {package.name}"
-        return f"ask for {build}"
+            return f"use {build} instead of {package.name}"
+        return f"use {build}"
 
 
 class RuntimePlan(NamedTuple):

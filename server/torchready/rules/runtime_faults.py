@@ -70,8 +70,8 @@ def _subject(setting: RuntimeSetting, package: OtherPackage, name: str) -> str:
     if setting.context.environment:
         return f"The installed {name}"
     if package.inherited:
-        return f"The {name} that is there already"
-    return f"{name}, which {package.required_by[0]} brings," if package.required_by else name
+        return f"The {name} that was installed earlier"
+    return f"{name}, which {package.required_by[0]} pulls in," if package.required_by else name
 
 
 def _torch_name(setting: RuntimeSetting) -> str:
@@ -109,13 +109,13 @@ def _misfit(setting: RuntimeSetting, use: RuntimeUse) -> RuntimeFault | None:
         return _missing(setting, use, subject, misfit, plan)
     describe = _describe_overwrite if misfit.kind == "overwrites" else _describe_pins
     fact = f"{subject} {describe(setting, use, misfit)}."
-    return RuntimeFault(package, "warning", fact, plan, f"give {package.name} an environment of its own", True)
+    return RuntimeFault(package, "warning", fact, plan, f"install {package.name} in a separate environment", True)
 
 
 def _wrong_system(setting: RuntimeSetting, use: RuntimeUse, subject: str) -> RuntimeFault:
     platform = setting.context.target.platform_name
-    fact = f"{subject} has no GPU support on {platform}, so the install will fail or take a release for the CPU."
-    return RuntimeFault(use.package, "warning", fact, None, "run it under WSL 2, or drop the extra to use the CPU")
+    fact = f"{subject} has no GPU support on {platform}, so the install will fail or pick a CPU-only version."
+    return RuntimeFault(use.package, "warning", fact, None, "run it under WSL 2 (Linux on Windows) to use the GPU")
 
 
 def _too_new_for_driver(
@@ -128,7 +128,7 @@ def _too_new_for_driver(
     if gap.certain and not has_fallback and not is_doubtful(use.runtime.evidence):
         severity = "error"
     fact = f"{subject} is built for CUDA {use.runtime.cuda}, which {describe_gap(context, gap)}, so {effect}."
-    by_hand = driver_update(context, gap) or f"take a build of {use.package.name} for an older CUDA"
+    by_hand = driver_update(context, gap) or f"use a build of {use.package.name} for an older CUDA"
     return RuntimeFault(use.package, severity, fact, plan, by_hand, use.runtime.finds == "torch", is_driver=True)
 
 
@@ -142,7 +142,7 @@ def _missing(
         lacks["cuDNN"] = runtime.cudnn, torch.cudnn
     needed, brought = (listed(f"{product} {pair[side]}" for product, pair in lacks.items()) for side in (0, 1))
     severity, effect = _consequence(setting, package.name)
-    fact = f"{subject} needs {needed}, and {_torch_name(setting)} brings {brought}, so {effect}."
+    fact = f"{subject} needs {needed}, and {_torch_name(setting)} includes {brought}, so {effect}."
     if plan and plan.wheels and runtime.finds != "torch":
         plan = plan._replace(remark=f"{plan.remark}, and import torch before {package.name}")
     return RuntimeFault(package, severity, fact, plan, f"install {needed} outside the environment", True)
@@ -155,10 +155,10 @@ def _describe_overwrite(setting: RuntimeSetting, use: RuntimeUse, misfit: Misfit
 def _overwriting(setting: RuntimeSetting, wheels: list[str]) -> str:
     """Say that torch has wheels with the same files, and what comes of that."""
     assert setting.judge.torch is not None
-    theirs = "its own" if len(wheels) > 1 else "one"
+    theirs = "packages" if len(wheels) > 1 else "a package"
     return (
-        f"and {_torch_name(setting)} requires {theirs} for CUDA {setting.judge.torch.cuda[0]} with the same files. The"
-        " last to be installed wins, so torch may fail to load or to run"
+        f"and {_torch_name(setting)} requires {theirs} for CUDA {setting.judge.torch.cuda[0]} with the same files."
+        " Whichever is installed last overwrites the other, so torch may fail to load or to run"
     )
 
 
@@ -167,7 +167,7 @@ def _describe_pins(setting: RuntimeSetting, use: RuntimeUse, misfit: Misfit) -> 
     assert install and torch
     return (
         f"requires {wheel}{use.runtime.required_wheels(use.package.extras)[wheel]}, and {_torch_name(setting)} pins"
-        f" {torch.wheels[wheel]}, so {install.tool} will refuse the install or go back to an old release"
+        f" {torch.wheels[wheel]}, so {install.tool} will refuse the install or pick an old version"
     )
 
 
@@ -190,7 +190,7 @@ def _without_library_for_torch(setting: RuntimeSetting) -> Iterator[RuntimeFault
             subject = _subject(setting, package, f"{name} {package.release}")
             fact = f"{subject} has no library for the CUDA {dotted(torch.cuda)} of {_torch_name(setting)}, so {effect}."
             plan = plan_for(context, package, [RuntimeCure(build)])
-            yield RuntimeFault(package, severity, fact, plan, f"take {build}", torch_may_cure=True)
+            yield RuntimeFault(package, severity, fact, plan, f"use {build}", torch_may_cure=True)
 
 
 # Packages against each other
@@ -213,8 +213,8 @@ def _loser(setting: RuntimeSetting, loser: OtherPackage, winner: OtherPackage) -
     assert install is not None
     outcome = "models may run on the CPU" if winner.name == f"{loser.name}-gpu" else "either may fail"
     fact = (
-        f"{_subject(setting, loser, loser.name)} installs the same files as {winner.name}. The last to be installed"
-        f" wins, so {outcome}."
+        f"{_subject(setting, loser, loser.name)} installs the same files as {winner.name}. Whichever is installed"
+        f" last overwrites the other, so {outcome}."
     )
     plan = None
     if not loser.required_by or (install.route.root.locks and install.route.root.uv_interface == "project"):
@@ -232,13 +232,14 @@ def _against_each_other(uses: list[RuntimeUse], setting: RuntimeSetting) -> Iter
         own = newer.runtime.required_wheels(newer.package.extras)
         if shared := [wheel for wheel in own if theirs.keys() & rivals_of(wheel, context.matrix)]:
             fact = (
-                f"{newer} requires {listed(shared)}, and {older} requires its own for CUDA {older.runtime.cuda} with"
-                " the same files. The last to be installed wins, so either may fail on a GPU."
+                f"{newer} requires {listed(shared)}, and {older} requires packages for CUDA {older.runtime.cuda}"
+                " with the same files. Whichever is installed last overwrites the other, so either may fail on a"
+                " GPU."
             )
             cures = setting.judge.cures(newer.runtime, Misfit("overwrites"), newer.package.extras)
             fitting = (cure for cure in cures if cure.runtime and cure.runtime.cuda == older.runtime.cuda)
             plan = plan_for(context, newer.package, fitting)
-            yield RuntimeFault(newer.package, "warning", fact, plan, "give each an environment of its own")
+            yield RuntimeFault(newer.package, "warning", fact, plan, "install them in separate environments")
 
 
 def _listed_against_torch(setting: RuntimeSetting) -> Iterator[RuntimeFault]:
@@ -292,5 +293,5 @@ def _is_frozen_for(line: RequirementLine, cuda: int, context: RuleContext) -> bo
 def _fault_of_lines(
     line: RequirementLine, severity: Severity, fact: str, removals: list[RequirementLine]
 ) -> RuntimeFault:
-    plan = RuntimePlan(removals=tuple(removals), remark=", as torch brings its own")
+    plan = RuntimePlan(removals=tuple(removals), remark=", as torch installs the versions that it needs")
     return RuntimeFault(OtherPackage(line.name, None, line=line), severity, fact, plan, "")

@@ -150,7 +150,7 @@ def _lacks_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failu
     if severity == "info":
         cure = NO_NEED_TO_ACT
     elif add_on.chosen_by:
-        cure = by_hand(f"Unset {add_on.chosen_by}, so that {add_on.name} takes its library for torch's CUDA.")
+        cure = by_hand(f"Unset {add_on.chosen_by}, so that {add_on.name} loads its library for torch's CUDA.")
     else:
         cure = unless_torch_changes(context, _cure_for_runtime(context, add_on, failure))
     return package_finding(context, NAME, severity, add_on.name, fact, cure)
@@ -164,7 +164,7 @@ def _describe_lack(context: InstalledEnvironment, add_on: CompiledPackage, failu
         return f"has no library for the CUDA of {context.torch}"
     products = listed(filter(None, map(LibraryTable(context.matrix).product_of, failure.missing_libraries)))
     needed = f"{describe_missing(failure)} of {products}" if products else describe_missing(failure)
-    return f"needs {needed}, which {context.torch} does not bring"
+    return f"needs {needed}, which {context.torch} does not include"
 
 
 def _cure_for_runtime(context: InstalledEnvironment, add_on: CompiledPackage, failure: LoadFailure) -> Cure:
@@ -190,7 +190,7 @@ def _another_release(context: InstalledEnvironment, name: str, failure: LoadFail
     if plan is None or plan.change is None:
         return None
     return cure_in_environment(
-        context, name, plan, "is built for torch's CUDA" if misfit.lacks_cuda else "does without that cuDNN"
+        context, name, plan, "is built for torch's CUDA" if misfit.lacks_cuda else "does not need that cuDNN"
     )
 
 
@@ -250,10 +250,15 @@ class _Overwrite:
         severity, effect = self._consequence()
         fact = f"{self._describe()}, {effect}."
         if severity == "info" and not self._is_leftover():
-            cure = by_hand(f"If you uninstall {self.loser}, install {self.winner} again, as its files go too.")
+            cure = by_hand(
+                f"If you uninstall {self.loser}, install {self.winner} again, because that deletes its files too."
+            )
         elif self._winner_is_whole and self._starves_dependents():
             dependents = listed(self._dependents, most=_MOST_NAMED)
-            cure = by_hand(f"Take a build of {dependents} for torch's CUDA, or give it an environment of its own.")
+            cure = by_hand(
+                f"Use a build of {dependents} for the same CUDA version as torch. If there is none, install it in a"
+                " separate environment."
+            )
         else:
             fact += self._why_loser_returns()
             cure = self._remove_loser()
@@ -300,7 +305,7 @@ class _Overwrite:
         if self._winner_is_whole:
             return "info", f"which works until {self.loser} is upgraded or uninstalled"
         if not self._conflict.example:
-            return on_gpu, "so one of them runs with the other's"
+            return on_gpu, "so one of them runs with the other's files"
         if self._is_for_torch:
             return self._consequence_for_torch(on_gpu)
         if self.winner == f"{self.loser}-gpu" and self._conflict.on_disk:
@@ -313,7 +318,7 @@ class _Overwrite:
         # A loser that another package requires would only come back.
         may_stay = bool(self._dependents) or is_known_to_work(self._context)
         if may_stay and self._conflict.on_disk and self._serves_any_cuda and self._loser_is_as_new():
-            return "info", "which does not keep torch from loading"
+            return "info", "but torch will still load"
         return on_gpu, "so torch runs with files that it was not built for, and may fail on a GPU"
 
     def _loser_is_as_new(self) -> bool:
@@ -336,7 +341,7 @@ class _Overwrite:
         if self._winner_is_whole:
             return ""
         if line := line_for(self._context, self.loser):
-            return f" {self.loser} will come back unless it is taken out of {name_of(line.span.path)}."
+            return f" {self.loser} will come back unless it is removed from {name_of(line.span.path)}."
         if self._dependents:
             dependents = listed(self._dependents, "or", most=_MOST_NAMED)
             return f" {self.loser} will come back whenever {dependents} is installed again."

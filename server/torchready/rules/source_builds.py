@@ -58,7 +58,7 @@ class SourceBuilder:
             return f'build it against this torch: add {name} = ["{requirement}"] to [tool.uv.extra-build-dependencies]'
         command = f"`{self._profile.pip_command} install --no-build-isolation {argument}`"
         if self._has_torch_first():
-            return f"build it against the torch that is there, with {command}"
+            return f"build it against the installed torch, with {command}"
         return f"install torch, setuptools and wheel first, and then run {command}"
 
     def _without_torch(self, recipe: BuildRecipe) -> BuildFault:
@@ -71,9 +71,7 @@ class SourceBuilder:
             tool += f" {dotted(self._profile.always_isolates_from or ())} or newer"
         elif not self._install.requirements and not self._install.destination:
             severity = "warning"
-        clause = (
-            f"{tool} builds it in an isolated environment, where its setup.py finds no torch, so the build {effect}"
-        )
+        clause = f"{tool} builds it in a temporary, isolated environment that has no torch, so the build {effect}"
         if self._building.has_inverted_variable:
             clause += ". PIP_NO_BUILD_ISOLATION turns isolation off only if it is set to 0"
         return BuildFault(severity, clause)
@@ -89,8 +87,8 @@ class SourceBuilder:
         if candidate is None or _are_alike(package_of(candidate.build), torch):
             return None
         clause = (
-            f"{self._profile.display_name} builds it in an isolated environment with {package_of(candidate.build)},"
-            f" so beside {torch} importing it will fail with an undefined symbol"
+            f"{self._profile.display_name} builds it in a temporary, isolated environment with"
+            f' {package_of(candidate.build)}, so importing it with {torch} will fail with "undefined symbol"'
         )
         return BuildFault("warning", clause)
 

@@ -72,7 +72,7 @@ def _advice(context: RuleContext, torch: StackPackage, cuda: Numbers, toolkit: N
         return f"Set CUDA_HOME to {best.root}."
     if build := _build_for_toolkit(context, torch, toolkit):
         name = build_name(build) if build.is_vendors else f"torch {build.release}+{build.variant}"
-        return f"Install the CUDA {dotted(cuda)} toolkit, or take {name}."
+        return f"Install the CUDA {dotted(cuda)} toolkit. To keep your toolkit, use {name}."
     return f"Install the CUDA {dotted(cuda)} toolkit."
 
 

@@ -31,12 +31,12 @@ def check(context: RuleContext) -> Iterator[Finding]:
         return
     variable = _toolkit_variable(machine)
     if variable:
-        seen = f"{variable} is {machine.env[variable]}, which has no nvcc"
+        seen = f"{variable} is {machine.env[variable]}, which does not hold the CUDA compiler (nvcc)"
     else:
-        seen = "There is no CUDA toolkit (nvcc) here"
+        seen = "The CUDA toolkit, with its compiler nvcc, is not installed"
     severity: Severity
     if need.optional:
-        severity, effect = "info", f"{need.what} will go without its GPU kernels"
+        severity, effect = "info", f"{need.what} will be built without its GPU code"
     elif context.target.gpus == () and (need.in_script or need.at_run_time):
         severity, effect = "info", f"{need.what} cannot be compiled"
     elif need.at_run_time:

@@ -84,7 +84,7 @@ def _advice(context: RuleContext, stack: Stack, need: CompileNeed, capability: N
     if torch_cuda and first_cuda[0] > torch_cuda[0]:
         install += " and a torch that is built for it"
     if not need.own_targets and (older := _older_target(context, capability, toolkit)):
-        return f"{install}, or set {_ARCH_LIST} to {dotted(older)}."
+        return f"{install}. To keep your toolkit, set {_ARCH_LIST} to {dotted(older)}."
     return f"{install}."
 
 

@@ -26,7 +26,7 @@ def check(context: RuleContext) -> Iterator[Finding]:
     advice = f"Run `torchready verify`{when} to find out."
     if context.prediction and (unknown := context.prediction.unknown):
         name = unknown.requirement.name
-        fact = f"Whether {name} will fit is unknown: {unknown.reason}."
+        fact = f"torchready cannot tell whether {name} will work here: {unknown.reason}."
         yield context.finding(NAME, "info", fact, advice, package=name)
         return
 
@@ -38,14 +38,23 @@ def check(context: RuleContext) -> Iterator[Finding]:
     if context.prediction and context.asks_for_cpu:
         return
     if not stack.knows_kernels:
-        fact = f"{context.subject()} may not have kernels for your {context.target.gpu_names}: its list is not known."
+        fact = (
+            f"{context.subject()} may not support your {context.target.gpu_names}: torchready does not know which"
+            " GPUs it was compiled for."
+        )
         yield context.finding(NAME, "info", fact, advice)
     elif unknown_gpus := [device for device in gpu_devices(context.target) if device.architecture is None]:
         term = context.required_backend.architecture_term
-        fact = f"The {term} of your {unknown_gpus[0].name} is not known, so its kernels were not checked."
+        fact = (
+            f"The {term} of your {unknown_gpus[0].name} is not known, so torchready could not check that torch"
+            " supports it."
+        )
         yield context.finding(NAME, "info", fact, advice)
     elif context.compatibility.driver_need_unknown:
-        fact = f"{context.subject()} may need a newer driver: the oldest that runs its CUDA is not known."
+        fact = (
+            f"{context.subject()} may need a newer driver: torchready does not know which driver its CUDA version"
+            " needs."
+        )
         yield context.finding(NAME, "info", fact, advice)
     elif undecided := context.compatibility.devices("unknown"):
         fact = f"{context.subject()} may or may not run on your {undecided[0].name}."

@@ -47,7 +47,7 @@ def check_requirements(
     if harmless and not import_will_fail(context):
         wanted = listed(map(_as_requirement, harmless), most=_MOST_NAMED)
         cure = by_hand(f"If that is not on purpose, install {wanted}{_where_from(context, harmless)}.")
-        yield _finding(context, rule, "info", harmless, "which does not keep it from loading", cure)
+        yield _finding(context, rule, "info", harmless, "but it will still load", cure)
 
 
 def check_requirements_of_companions(context: InstalledEnvironment, rule: str) -> Iterator[Finding]:

@@ -44,5 +44,5 @@ def refused(span: Span, name: str, reason: str, *, matters: bool) -> Finding:
     fact = f"{name} was not checked: {reason}."
     if not matters:
         return Finding(NAME, "info", fact, "", span=span, topic="file")
-    advice = "Correct that, or leave it out with the `exclude` setting."
+    advice = "Correct the file. If it does not matter, add it to the `exclude` setting."
     return Finding(NAME, "warning", fact, advice, span=span, topic="file")

@@ -35,9 +35,10 @@ def check(context: RuleContext) -> Iterator[Finding]:
         return
     if context.layer:
         fact = (
-            f"{_built_for(context, torch)}, so it can use your GPU only through {context.layer}, which is not judged."
+            f"{_built_for(context, torch)}, so it can use your GPU only through {context.layer}, which torchready"
+            " does not check."
         )
-        finding = context.finding(NAME, "info", fact, "If you do not use that, take a build for your GPU in its place.")
+        finding = context.finding(NAME, "info", fact, "If you do not use that, install a build for your GPU instead.")
         yield finding._replace(data=FindingData(is_unjudged=True))
         return
     if required is None or torch.backend is required:
@@ -64,8 +65,11 @@ def _why_it_is_taken(install: PredictedInstall) -> str | None:
     if candidate.source.kind == "pypi":
         unmet = install.prediction.unmet
         if unmet and backend_of(unmet.torch.variant) is required:
-            return f"{install.tool} falls back to it: {describe_unmet(unmet, install)}"
+            return f"{install.tool} falls back to this build because {describe_unmet(unmet, install)}"
         return why_source_does_not_help(install)
     if candidate.source.is_pytorch and not candidate.source.directory and candidate.build.label > str(required.name):
-        return f"pip takes it because its label sorts after every {required.title} label"
+        return (
+            f"pip picks this build because its suffix after the + sorts higher than that of every {required.title}"
+            " build"
+        )
     return None

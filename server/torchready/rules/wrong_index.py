@@ -47,7 +47,7 @@ def _what_it_lacks(source: Source, failure: ResolutionFailure, install: Predicte
     name, label = failure.requirement.name, failure.requirement.label
     origin = f" (set by {source.option.origin})" if source.option and source.option.origin else ""
     if source.kind == "empty":
-        return f"{source.name}{origin} gives nothing, as {source.note}"
+        return f"{source.name}{origin} provides no packages, as {source.note}"
     if not _may_list(source, name):
         return f"the -f line{origin} lists only {source.page}"
     offered = [build for build in install.matrix.builds(name, install.target.platform).all() if source.offers(build)]

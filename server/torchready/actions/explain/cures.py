@@ -39,7 +39,7 @@ def _not_for_this_machine(name: str, scene: Scene) -> str | None:
     systems = limit.systems if limit else scene.matrix.packages[name].only_systems(release)
     if systems and target.os not in systems:
         only = f"{name} exists only for {listed(SYSTEM_NAMES[system] for system in systems)}"
-        return f"Run it in WSL, or leave it out: {only}." if target.os == "windows" else f"Leave it out: {only}."
+        return f"Run it in WSL (Linux on Windows): {only}." if target.os == "windows" else f"Leave it out: {only}."
     if limit and limit.needs_cuda and target.machine.gpus == () and not target.machine.container:
         return f"Leave {name} out: it needs an NVIDIA GPU, and this machine has none."
     if limit and limit.needs_cuda and scene.torch and scene.torch.variant == CPU.name:
@@ -70,7 +70,7 @@ def _best_wheel(wheels: list[AddOnWheel], scene: Scene) -> AddOnWheel | None:
 def _install_wheel(wheel: AddOnWheel, command: str, scene: Scene) -> str:
     requirement = f"{wheel.name}=={wheel.release}" + (f"+{wheel.label}" if wheel.needs_label else "")
     source = wheel.url or (f"{requirement} -f {wheel.page}" if wheel.page else requirement)
-    return f"Install the wheel that its makers built for {scene.torch}: `{command} {source}`."
+    return f"Install the official wheel for {scene.torch}: `{command} {source}`."
 
 
 def _release_for(name: str, torch: str, scene: Scene) -> str | None:
@@ -116,11 +116,11 @@ def _compile(name: str, scene: Scene, *, replaces: bool) -> str | None:
     needs = "a C++ compiler"
     if torch or (scene.torch is None and target.gpus != ()):
         needs += f" and the CUDA {torch.cuda[0]} toolkit" if torch else " and the toolkit of torch's CUDA"
-    advice = f"With torch installed, compile {name} against it, which takes {needs}: `{command}`."
+    advice = f"With torch installed, compile {name} against it, which needs {needs}: `{command}`."
     if source == "FOLDER":
         advice += " FOLDER is the folder or the git address of its source."
     if recipe.fetches_wheel and target.os == "linux":
-        advice += " It downloads a wheel instead if its makers have one for that torch."
+        advice += " It downloads a wheel instead if there is an official one for that torch."
     return advice
 
 
@@ -151,11 +151,17 @@ def _supply_library(name: str, facts: Mapping[str, str], scene: Scene) -> str | 
         return f"Import torch before {name}, as it loads the libraries that both need."
     if cure := next(judge.cures(runtime, misfit), None):
         wanted = listed(f'"{part}"' for part in [*filter(None, [cure.build]), *cure.wheels])
-        in_place = f" in place of {name}" if cure.build and cure.build.name != name else ""
+        in_place = f" instead of {name}" if cure.build and cure.build.name != name else ""
         return f"Install {wanted}{in_place}, and import torch before {name}."
     if runtime.finds == "torch":
-        return f"Take a release of {name} that is built for CUDA {torch.cuda[0]}, or a torch for CUDA {runtime.cuda}."
-    return f"Take a build of torch for CUDA {runtime.cuda}, or install that CUDA's toolkit."
+        return (
+            f"Install a version of {name} that is built for CUDA {torch.cuda[0]}. If there is none, use a torch for"
+            f" CUDA {runtime.cuda}."
+        )
+    return (
+        f"Install a build of torch for CUDA {runtime.cuda}. To leave torch unchanged, install the CUDA"
+        f" {runtime.cuda} toolkit."
+    )
 
 
 def _runtime_at_fault(name: str, product: str | None, scene: Scene) -> Runtime | None:

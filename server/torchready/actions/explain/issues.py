@@ -40,7 +40,7 @@ def known_issue_elsewhere(texts: Sequence[ErrorText], sighting: Sighting | None,
         return None
     issue = issues[0]
     fact = issue.fact({name: f"{name}{versions}" for name, versions in issue.packages.items()} | _UNSEEN)
-    cause = f"This is a known issue, though this project and machine do not show its conditions. {fact}"
+    cause = f"This is a known issue, although torchready does not see it in this project or on this machine. {fact}"
     return ErrorDiagnosis(issue.name, cause, issue.remedy, _address(issue, scene))
 
 
@@ -53,10 +53,10 @@ def _removed_name(issue: KnownIssue, text: str, sighting: Sighting | None, scene
     values["name"] = _name_in(text, issue.when["uses"], facts.get("parent"), facts.get("attribute"))
     cause, next_step = issue.fact(values), issue.remedy
     if "file" in facts:
-        cause += f" The use is in the project's own code, in {facts['file']}."
+        cause += f" The project's own code uses it, in {facts['file']}."
     elif facts.get("package", "torch") not in scene.matrix.family:
-        cause += f" The use is in {facts['who']}."
-        next_step = f"Upgrade {facts['package']}. If it has no release without that use: {issue.remedy}"
+        cause += f" It is used by {facts['who']}."
+        next_step = f"Upgrade {facts['package']}. If that does not help: {issue.remedy}"
     return ErrorDiagnosis(issue.name, cause, next_step, _address(issue, scene))
 
 

@@ -11,7 +11,7 @@ from torchready.rules.platform_unsupported_package import misplaced
 def notes_on_cuda_only(install: PredictedInstall) -> dict[str, str]:
     """Return, by package, the sentences that say why it is not installed."""
     notes = {
-        name: f"PyPI has no build of {name} for {install.target.platform_name}, so it is not installed."
+        name: f"{_why_no_wheel(name, install)}, so {name} is not installed."
         for name, requirement in install.requirements.items()
         if _lacks_wheel(requirement, install)
     }
@@ -35,6 +35,15 @@ def _lacks_wheel(requirement: MergedRequirement, install: PredictedInstall) -> b
         return False
     groups = install.matrix.packages[name].published
     return bool(groups) and not any(install.target.platform in group.wheels for group in groups)
+
+
+def _why_no_wheel(name: str, install: PredictedInstall) -> str:
+    candidate = install.prediction.selected.get(name)
+    release = candidate.build.release if candidate else None
+    if release and (row := AddOnTable(install.matrix).kernels_elsewhere(name, release)):
+        # Such a release has a wheel for every platform, with no GPU code in it.
+        return f"{name} {release} gets its GPU code from {row.package}, and PyPI's {row.package} is empty"
+    return f"PyPI has no wheel of {name} for {install.target.platform_name}"
 
 
 def _may_have_own_build(source: Source, package: str) -> bool:

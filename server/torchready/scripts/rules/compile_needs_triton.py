@@ -82,7 +82,10 @@ def matching_triton(context: ScriptContext) -> str | None:
 def _problem(context: ScriptContext) -> _Problem | None:
     if capability := _too_old_capability(context):
         minimum = dotted(context.facts.triton_min_capability)
-        fact = f"`torch.compile` needs compute capability {minimum} for triton, and your GPU has {dotted(capability)}."
+        fact = (
+            f"`torch.compile` needs a GPU of compute capability {minimum} or newer for triton, and yours has"
+            f" {dotted(capability)}."
+        )
         return _Problem("warning", f"{fact} {_WILL_FAIL}", _SKIP)
     if context.os != "windows" or context.packages is None:
         return None
@@ -98,11 +101,11 @@ def _problem(context: ScriptContext) -> _Problem | None:
 
 
 def _missing_triton(context: ScriptContext) -> _Problem:
-    fact = f"`torch.compile` needs triton on a GPU, and {torch_name(context)} does not bring it on Windows."
+    fact = f"`torch.compile` needs triton on a GPU, and {torch_name(context)} does not include triton on Windows."
     if requirement := matching_triton(context):
         advice = f"Install `{requirement}`."
     elif context.torch:
-        fact += f" No release of {PACKAGE} is known to fit it."
+        fact += f" No version of {PACKAGE} is known to fit it."
         advice = _SKIP
     else:
         advice = f"Install `{PACKAGE}`."

@@ -67,9 +67,9 @@ def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]
         if workers.method != "fork" or use is None or transfer.parent_cuda is None:
             continue
         fact = (
-            f"CUDA is initialised on {source.place(transfer.parent_cuda)}, and then used in "
-            f"{describe_workers(workers)} ({source.place(use)}). {method_clause(workers, context)} a worker is a "
-            "copy of its parent, in which CUDA cannot be initialised again, so it will fail."
+            f"CUDA is initialised on {source.place(transfer.parent_cuda)}, and then used in"
+            f" {describe_workers(workers)} ({source.place(use)}). {method_clause(workers, context)} a worker is a"
+            " copy of the main process, in which CUDA cannot be initialised again, so it will fail."
         )
         severity = worker_severity(site, workers, context)
         yield script_finding(NAME, severity, fact, _advice(workers), source.headline(site.script_node))
@@ -79,5 +79,5 @@ def _advice(workers: Workers) -> str:
     if workers.loader:
         return KEEP_DATASET_ON_CPU
     if workers.api == "num_proc":
-        return 'Call `multiprocess.set_start_method("spawn")` under a main guard, or leave out `num_proc`.'
+        return 'Call `multiprocess.set_start_method("spawn")` under `if __name__ == "__main__":`.'
     return 'Start the workers from `multiprocessing.get_context("spawn")`.'

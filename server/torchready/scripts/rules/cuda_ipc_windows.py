@@ -61,7 +61,7 @@ def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]
     for transfer in analysis.transfers:
         site, workers = transfer.site, transfer.workers
         if gpu_node := transfer.contents.gpu:
-            direction, advice = "sent to", "Send it on the CPU, or build it inside the worker."
+            direction, advice = "sent to", "Keep it on the CPU, and move it to the GPU inside the worker."
         elif gpu_node := transfer.returned_gpu:
             direction, advice = "sent back by", "Call `.cpu()` on the result before returning it."
         else:

@@ -54,7 +54,7 @@ from torchready.scripts.rules.messages import (
 NAME = "missing-main-guard"
 
 _GUARD = '`if __name__ == "__main__":`'
-_ADVICE = f"Put it under {_GUARD}."
+_ADVICE = f"Put this code under {_GUARD}."
 
 
 def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
@@ -74,7 +74,7 @@ def is_failing_guard(finding: Finding) -> bool:
 
 def advice_by_hand(reason: str, remedy: str) -> str:
     """Word the advice for where a guard alone would change what the script does. Both arguments are clauses."""
-    return f"A guard alone is not safe here: {reason}. First {remedy}, and then put the code under {_GUARD}."
+    return f"Only moving the code is not safe here: {reason}. First {remedy}, and then put the code under {_GUARD}."
 
 
 def unguarded_starts(analysis: ScriptAnalysis) -> list[WorkerStart]:
@@ -98,7 +98,10 @@ def _unguarded_start(analysis: ScriptAnalysis, start: WorkerStart, context: Scri
     fact = f"This starts {describe_workers(workers)}{through} when the file is imported."
     span = source.headline(site.entry)
     if not workers.import_again:
-        fact += " That works only under fork, which Windows, macOS, and Linux from Python 3.14 do not use."
+        fact += (
+            ' That works only with the "fork" start method, which Windows, macOS, and Linux from Python 3.14 do not'
+            " use."
+        )
         return script_finding(NAME, "info", fact, _ADVICE, span)
     fact += f" {method_clause(workers, context)} each worker imports the file again, and fails when it gets here."
     return script_finding(NAME, worker_severity(site, workers, context), fact, _ADVICE, span)

@@ -23,7 +23,9 @@ def partly_checked(analysis: ScriptAnalysis) -> Iterator[Finding]:
     span = source.headline(node) if node and source.owns(node) else Span(source.documents[0].path, 0, 0)
     kind = "notebook" if source.is_notebook else "script"
     fact = f"This {kind} was checked only in part: {clause}."
-    yield script_finding(NAME, "info", fact, "Run it once with the spawn start method to be sure.", span)
+    yield script_finding(
+        NAME, "info", fact, 'To be sure, run it once with `multiprocessing.set_start_method("spawn")`.', span
+    )
 
 
 def unparsed_script(document: Document) -> Finding:
@@ -68,8 +70,8 @@ def _cause(fault: SyntaxFault) -> str:
 
 def _advice(fault: SyntaxFault) -> str:
     if fault.line is None:
-        return "Correct that, or leave it out with the `exclude` setting."
-    return "Correct the line or, if its syntax is newer, run torchready with the project's Python."
+        return "Correct the file. If it does not matter, add it to the `exclude` setting."
+    return "Correct the line. If it uses the syntax of a newer Python, run torchready with the project's Python."
 
 
 def _line_span(document: Document, line: int | None) -> Span:

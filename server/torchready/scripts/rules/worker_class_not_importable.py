@@ -60,11 +60,11 @@ NAME = "worker-class-not-importable"
 def check(analysis: ScriptAnalysis, context: ScriptContext) -> Iterator[Finding]:
     source = analysis.source
     if source.is_notebook:
-        where, reason = "is defined in the notebook", "is a new Python that cannot import a notebook"
+        where, reason = "is defined in the notebook", "is a new Python process that cannot import a notebook"
         advice = "Move it to a .py file, and import it from there."
     else:
-        where, reason = "is defined only under the main guard", "imports the file and skips the guard"
-        advice = "Define it above the guard."
+        where, reason = 'is defined only under `if __name__ == "__main__":`', "imports the file and skips that block"
+        advice = "Define it above that block."
     for transfer in analysis.transfers:
         site, workers = transfer.site, transfer.workers
         if not workers.import_again or site.statement is None:
