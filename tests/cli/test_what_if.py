@@ -93,5 +93,5 @@ def test_an_environment_is_judged_only_where_it_would_run(here, monkeypatch, fol
 def test_nothing_is_installed_or_run_for_a_what_if_machine(sandbox, command, flags):
     outcome = sandbox.given("torch\n", on=LINUX).run(*command.split(), *flags.split())
     assert outcome.code == 2
-    assert "described another machine" in outcome.err
+    assert "describe another machine" in outcome.err
     assert [path.name for path in sandbox.folder.iterdir()] == ["requirements.txt"]

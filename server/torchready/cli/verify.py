@@ -45,7 +45,9 @@ def refuse_another_machine(session: Session, instead: str) -> None:
     """
     system = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
     if session.source.is_what_if or session.base_context.machine.os != system:
-        raise UserError(f"This command works only on this computer, and you have described another machine. {instead}")
+        raise UserError(
+            f"This command works only on this computer, and your settings describe another machine. {instead}"
+        )
 
 
 def verify_session(session: Session) -> int:
