@@ -110,6 +110,11 @@ class InstallerProfile(NamedTuple):
         return self.takes_from == "image"
 
     @property
+    def has_pip_interface(self) -> bool:
+        """Whether it takes pip's arguments itself, with no project."""
+        return " run " not in self.pip_command
+
+    @property
     def keeps_stale_lock(self) -> bool:
         """Whether it refuses a lock that no longer agrees with the project, or installs from it as it is."""
         return self.lock_commands is not None and not self.syncs_on_every_run

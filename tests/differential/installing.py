@@ -15,7 +15,7 @@ from tests.support.tools import program
 from torchready.formats.toml import parse_toml
 
 _SYSTEMS = {"linux": ("linux", "Linux"), "windows": ("win32", "Windows"), "macos": ("darwin", "Darwin")}
-_UV_PLATFORMS = {"linux": "manylinux_2_35", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
+UV_PLATFORMS = {"linux": "manylinux_2_35", "windows": "pc-windows-msvc", "macos": "apple-darwin"}
 
 
 class Installer:
@@ -36,8 +36,8 @@ class Installer:
         python = on["python"]
         command = [sys.executable, Path(__file__).with_name("pip_as.py"), on["os"], python.rpartition(".")[0]]
         command += ["install", "-r", "in.txt", "--dry-run", "--quiet", "--report", "-", "--ignore-installed"]
-        command += ["--only-binary", ":all:", "--python-version", python, *(f"--platform={tag}" for tag in _tags(on))]
-        report = json.loads(self._run(command, MARKER_VALUES=json.dumps(_marker_values(on))))
+        command += ["--only-binary", ":all:", "--python-version", python, *(f"--platform={tag}" for tag in tags_of(on))]
+        report = json.loads(self._run(command, MARKER_VALUES=json.dumps(marker_values(on))))
         return [
             (item["metadata"]["name"], item["metadata"]["version"], item["download_info"]["url"])
             for item in report["install"]
@@ -50,7 +50,7 @@ class Installer:
             text = text.replace('"tegra" in platform_release', 'os_name == "posix"')
             text = text.replace('"tegra" not in platform_release', 'os_name != "posix"')
         (self._folder / "in.txt").write_text(text)
-        platform = f"{on['arch'].replace('arm64', 'aarch64')}-{_UV_PLATFORMS[on['os']]}"
+        platform = f"{on['arch'].replace('arm64', 'aarch64')}-{UV_PLATFORMS[on['os']]}"
         command = ["uv", "pip", "compile", "in.txt", "--format", "pylock.toml", "--python", sys.executable]
         command += ["--python-version", on["python"], "--python-platform", platform]
         lock = self._run(command, has_own_index=re.search("(?m)^(-i|--index-url) ", text) is not None)
@@ -73,20 +73,20 @@ class Installer:
         ]
         packages = parse_toml(self._run(command), "pylock.toml")["packages"]
         return [
-            (item["name"], item["version"], _wheel_for(on, [wheel["url"] for wheel in item["wheels"]]))
+            (item["name"], item["version"], wheel_for(on, [wheel["url"] for wheel in item["wheels"]]))
             for item in packages
-            if _holds(item.get("marker"), on)
+            if holds(item.get("marker"), on)
         ]
 
     def _poetry(self, on):
         # Poetry has no setting for its default index, and a primary source is what takes its place.
         default = f'\n[[tool.poetry.source]]\nname = "default"\nurl = "{self._index.url}{PYPI}"\npriority = "primary"\n'
         packages = self._lock([program("poetry"), "lock"], "poetry.lock", self._text("pyproject.toml") + default)
-        found = [item for item in packages if _holds(item.get("markers"), on)]
+        found = [item for item in packages if holds(item.get("markers"), on)]
         names = {item["name"] for item in found}
         assert len(names) == len(found)
         for item in found:
-            _wheel_for(on, [file["file"] for file in item["files"]])
+            wheel_for(on, [file["file"] for file in item["files"]])
         return [(item["name"], item["version"], item["source"]["url"]) for item in found]
 
     def _lock(self, command, name, project):
@@ -117,24 +117,24 @@ class Installer:
         return done.stdout
 
 
-def _tags(on) -> list[str]:
+def tags_of(on) -> list[str]:
     """In the order of the pip that Ubuntu has, which prefers PyPI's tag to a vendor's."""
     return [TAGS[f"{on['os']}-{on['arch']}"], *[f"linux_{on['arch']}"] * (on["os"] == "linux")]
 
 
-def _wheel_for(on, files: list[str]) -> str:
+def wheel_for(on, files: list[str]) -> str:
     python = "cp" + "".join(on["python"].split(".")[:2])
-    endings = ("py3-none-any.whl", *(f"{abi}-{tag}.whl" for tag in _tags(on) for abi in (python, "none")))
+    endings = ("py3-none-any.whl", *(f"{abi}-{tag}.whl" for tag in tags_of(on) for abi in (python, "none")))
     fitting = [file for file in files if file.endswith(endings)]
     assert fitting, f"none of these is for {on}: {files}"
     return fitting[0]
 
 
-def _holds(marker, on) -> bool:
-    return not marker or Marker(marker).evaluate(_marker_values(on))
+def holds(marker, on) -> bool:
+    return not marker or Marker(marker).evaluate(marker_values(on))
 
 
-def _marker_values(on) -> dict[str, str]:
+def marker_values(on) -> dict[str, str]:
     sys_platform, system = _SYSTEMS[on["os"]]
     on_windows = {"x86_64": "AMD64", "arm64": "ARM64"}
     return {

@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from torchready.formats.file_names import is_script
+from torchready.formats.file_names import PASTED, is_script
 from torchready.formats.pyproject_folder import PyprojectFolder
 from torchready.formats.registry import FORMATS, kind_of
 from torchready.model.text import Document
 from torchready.system.matrix_files import bundled_matrix
 
 TOP = Path(__file__).parents[2]
-ROWS = pytest.mark.parametrize("row", FORMATS.values(), ids=FORMATS)
+OF_FILES = {kind: row for kind, row in FORMATS.items() if row.example != PASTED}
+ROWS = pytest.mark.parametrize("row", OF_FILES.values(), ids=OF_FILES)
 
 
 def paths_of(row):

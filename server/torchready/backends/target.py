@@ -84,6 +84,13 @@ class Target(NamedTuple):
         """Whether CUDA_VISIBLE_DEVICES hides all the GPUs that there are."""
         return bool(self.machine.gpus) and not self.gpus
 
+    @property
+    def has_only_small_graphics(self) -> bool:
+        """Whether the CPU build is right for its graphics. A machine with none at all may be a cluster's login node."""
+        if self.gpus != () or self.gpus_hidden or not self.other_gpus:
+            return False
+        return all(gpu.wants_gpu_build is False for gpu in self.other_gpus)
+
     def with_driver(self, driver: Driver) -> "Target":
         return self._replace(machine=self.machine._replace(driver=driver))
 

@@ -6,7 +6,9 @@ from torchready.backends.cpu import CPU
 from torchready.backends.cuda import CUDA
 from torchready.backends.registry import UNKNOWN, backend_named, backend_of, required_backend, suits_target
 from torchready.checker.route import RouteResult
+from torchready.formats.file_names import PASTED
 from torchready.model.numbers import parse_numbers
+from torchready.model.paths import name_of
 from torchready.model.variant import accelerator
 from torchready.project.intended_platform import IntendedPlatform, address_is_for, platform_of_address
 from torchready.project.route import INCLUDING_OPTIONS, Route
@@ -19,6 +21,8 @@ from torchready.rules.context import PredictedInstall
 def is_for_other_machines(result: RouteResult) -> bool:
     """Tell whether a route is for another system or vendor, as `requirements-rocm.txt` is on an NVIDIA machine."""
     intended, target = result.route.intended_for, result.install.target
+    if name_of(result.route.path) == PASTED:
+        return False
     if intended.elsewhere or intended.vendored or not intended.includes(target.os):
         return True
     if _is_for_another_jetson(result) or _other_vendor_of_image(result) or _takes_windows_wheels(result):

@@ -59,6 +59,9 @@ def select_routes(
         route = result.route
         if route.key in superseded:
             return superseded[route.key]
+        if route.kind == "pasted":
+            # Every one of these commands runs, so none is an alternative to another.
+            return None
         if route.role == "command":
             return commands.downgrade_of(result)
         if downgrade := files[_environment_of(route)].downgrade_of(result):

@@ -77,7 +77,9 @@ def unknown_lines(install: PredictedInstall) -> list[RequirementLine]:
     is_settled = bool(route.locked or route.root.generator) or (torch is not None and torch.is_pinned)
     if is_settled or not route.profile.uses_wheels or not route.root.with_dependencies:
         return []
-    if "torch" in install.prediction.inherited or (torch is None and route.role != "manifest"):
+    if "torch" in install.prediction.inherited or (
+        torch is None and route.role != "manifest" and route.kind != "pasted"
+    ):
         return []
     return [line for line in install.prediction.lines if not line.constraint and _is_unknown(line, packages)]
 

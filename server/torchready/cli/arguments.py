@@ -65,6 +65,15 @@ def _install(parser: ArgumentParser) -> None:
     parser.add_argument("--torch-only", action="store_true", help="leave out the project's other requirements")
 
 
+def _suggest(parser: ArgumentParser) -> None:
+    summary = "such as torchvision, torch==2.5.1 or flash-attn (default: torch)"
+    parser.add_argument("packages", nargs="*", metavar="PACKAGE", help=summary)
+    summary = "pip, uv or poetry (default: pip, or uv where it made the environment)"
+    parser.add_argument("--installer", metavar="NAME", type=str.lower, help=summary)
+    _machine_flags(parser)
+    _format(parser)
+
+
 def _doctor(parser: ArgumentParser) -> None:
     _project(parser)
     parser.add_argument("--build", action="store_true", help="check what building torch needs, and print the steps")
@@ -108,9 +117,10 @@ def _server(parser: ArgumentParser) -> None:
 
 
 _COMMANDS: Mapping[str, tuple[str, Callable[[ArgumentParser], None]]] = {
-    "check": ("report what is wrong with the files and the environment", _check),
+    "check": ("report what is wrong with the files and the environment, or with a command from stdin (-)", _check),
     "fix": ("apply the fixes for warnings and errors", _fix),
     "install": ("make the environment's torch fit, then verify it", _install),
+    "suggest": ("print the commands that install packages on this machine", _suggest),
     "verify": ("run a real GPU test in the project's Python", _project),
     "doctor": ("report how ready the machine and the environment are", _doctor),
     "machine": ("print this machine as a machine file", _machine),

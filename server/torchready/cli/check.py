@@ -8,13 +8,17 @@ from torchready.session.session import Session
 
 
 def run(options: Namespace) -> int:
+    if "-" in options.paths:
+        from torchready.cli.check_pasted import check_pasted
+
+        return check_pasted(options)
     if options.format == "json" and not options.online and not options.watch:
         return _check_once(options)
     session = open_session(options)
     if options.online:
         from torchready.cli.online import with_answers
 
-        session = with_answers(session, options)
+        session = with_answers(session, lambda machine: open_session(options, machine))
     if options.watch:
         from torchready.cli.watching import keep_reporting
 

@@ -2,19 +2,22 @@
 
 import os
 import sys
-from argparse import Namespace
+from collections.abc import Callable
 from datetime import date
+from typing import TypeVar
 
 from torchready.actions.online import ask_indexes, questions_of
-from torchready.cli.opening import open_session, terminal
+from torchready.cli.opening import terminal
 from torchready.model.errors import UserError
 from torchready.report.terminal import harmless
 from torchready.resolve.context import CheckContext
 from torchready.session.session import Session, run_to_end
 from torchready.system.matrix_files import current_matrix
 
+_S = TypeVar("_S", bound=Session)
 
-def with_answers(session: Session, options: Namespace) -> Session:
+
+def with_answers(session: _S, reopen: Callable[[CheckContext], _S]) -> _S:
     """Ask the indexes, and return a session that knows the answers. Whatever fails, the check goes on."""
     run_to_end(session.read_scripts(session.script_paths()))
     questions = questions_of(session)
@@ -26,7 +29,7 @@ def with_answers(session: Session, options: Namespace) -> Session:
         _say(f"torchready: {error}. Checking offline.")
         return session
     _say(answers.summary)
-    return open_session(options, CheckContext(current_matrix(os.environ), session.base_context.target))
+    return reopen(CheckContext(current_matrix(os.environ), session.base_context.target))
 
 
 def _say(line: str) -> None:

@@ -65,7 +65,7 @@ def parse_script(document: Document) -> list[Manifest]:
         install._replace(follows=_runs_after(install, previous, document.text))
         for previous, install in pairwise(installs)
     ]
-    return _with_python_versions([*installs[:1], *later], document.text)
+    return with_python_versions([*installs[:1], *later], document.text)
 
 
 def _with_systems_of_recipes(installs: list[Manifest], text: str) -> list[Manifest]:
@@ -93,7 +93,7 @@ def _end_of_line(text: str, offset: int) -> int:
     return end if end >= 0 else len(text)
 
 
-def _with_python_versions(installs: list[Manifest], text: str) -> list[Manifest]:
+def with_python_versions(installs: list[Manifest], text: str) -> list[Manifest]:
     """Give each install the Python of the environment that the text last made, as with `python3.10 -m venv`."""
     if not installs:
         return []
@@ -125,7 +125,7 @@ def parse_prose(document: Document) -> list[Manifest]:
             commands.append(command._replace(platform_words=_system_above(document.text, match.start())))
             exports.note_install()
         check_install_count(len(commands))
-    return _with_python_versions(numbered(commands, document.path, chained=False), document.text)
+    return with_python_versions(numbered(commands, document.path, chained=False), document.text)
 
 
 def _system_above(text: str, offset: int) -> str:

@@ -6,6 +6,9 @@ from torchready.model.paths import name_of, parent, suffix_of
 
 REQUIREMENTS_FOLDERS = ("requirements", "constraints", "reqs")
 
+PASTED = "<stdin>"
+"""The name of the file, in the current folder, that stands for text from standard input."""
+
 _LAUNCHER = r"(?i)launch|install|setup_|one.?click|start|webui|bootstrap"
 
 

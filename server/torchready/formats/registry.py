@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
-from torchready.formats.file_names import REQUIREMENTS_FOLDERS
+from torchready.formats.file_names import PASTED, REQUIREMENTS_FOLDERS
 from torchready.model.paths import name_of
 from torchready.model.requirement import LockEntry, Manifest
 from torchready.model.text import Document
@@ -25,6 +25,7 @@ Kind = Literal[
     "notebook",
     "inline-script",
     "launcher",
+    "pasted",
 ]
 
 Role = Literal["manifest", "command", "image", "script"]
@@ -228,6 +229,14 @@ _FORMATS = (
         converts_bare_cr=True,
     ),
     Format(kind="launcher", role="command", reader="launcher:parse_launcher", example="launch.py"),
+    Format(
+        kind="pasted",
+        role="command",
+        reader="pasted:parse_commands",
+        example=PASTED,
+        skips_long_lines=True,
+        checks_encoding=False,
+    ),
 )
 
 FORMATS: Mapping[Kind, Format] = {row.kind: row for row in _FORMATS}

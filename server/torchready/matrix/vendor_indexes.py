@@ -94,6 +94,10 @@ class VendorIndex:
         needed = [name.replace(_FOLDER, folder.lower()) for name in needed]
         return list(dict.fromkeys([*needed, *self._device_packages(package, system, extras)]))
 
+    def serves_alone(self, torch: Build, system: str) -> bool:
+        """Tell whether it stands in place of PyPI: it has what its torch needs, or no label keeps PyPI's torch out."""
+        return bool(self.needed_by("torch", system, torch.vendor_folder, ())) or not torch.label
+
     def _device_packages(self, package: str, system: str, extras: Collection[str]) -> Iterator[str]:
         facts = self._data.get("device_extras", {})
         if package not in facts:

@@ -1,10 +1,13 @@
 """Commands as the user's own shell takes them. They are printed, never run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 ShellName = Literal["sh", "fish", "csh", "PowerShell", "cmd"]
+
+_PLAIN_WORD = re.compile(r"[\w./:+=@-]+")
+_SAFE_IN_QUOTES = re.compile(r"(?:[\w./:+=@<>~,*#&? \[\]-]|!=|%[0-9][0-9A-Fa-f])+")
 
 
 class Shell(NamedTuple):
@@ -82,6 +85,16 @@ class Shell(NamedTuple):
             return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
         escaped = text.replace("\\", "\\\\") if self.name == "fish" else text
         return "'" + escaped.replace("'", "'\\''") + "'"
+
+
+def is_portable(word: str) -> bool:
+    """Tell whether sh, cmd and PowerShell all take a word as it is, if need be between double quotes."""
+    return _SAFE_IN_QUOTES.fullmatch(word) is not None
+
+
+def portable_command(words: Sequence[str]) -> str:
+    """Join words of which each `is_portable`."""
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else f'"{word}"' for word in words)
 
 
 def shell_of(system: str, environ: Mapping[str, str]) -> Shell:

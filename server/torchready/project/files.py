@@ -33,6 +33,24 @@ class Files(Protocol):
         """Return a path as the disk spells it, where names ignore case."""
 
 
+class NoFiles:
+    """An empty disk."""
+
+    def read(self, path: str) -> Document:
+        raise Unreadable("it does not exist")
+
+    saved = read
+
+    def names_in(self, folder: str) -> Sequence[str] | None:
+        return None
+
+    def cells_of(self, path: str) -> Sequence[str]:
+        return ()
+
+    def spelled(self, path: str) -> str:
+        return path
+
+
 class EditedFiles:
     """Files with some of their documents replaced: by an editor's buffers, or for trying a fix."""
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from torchready.formats.errors import FormatError
+from torchready.formats.file_names import PASTED
 from torchready.formats.registry import Kind
 from torchready.installers import PROFILES
 from torchready.model.building import NO_SETTINGS, LocalBuild
@@ -127,6 +128,8 @@ class _Collector:
         """How each included file was read."""
         self._context = context
         self._locator = Locator(root, kind, context)
+        self._is_pasted = name_of(root.path) == PASTED
+        """Such a text may well be meant for another folder."""
         self._included: set[tuple[str, bool]] = set()
         """Each included path, and whether that was as constraints."""
 
@@ -247,7 +250,7 @@ class _Collector:
         try:
             manifest = self._read_included(path, option, includers)
         except Unreadable as error:
-            self._add_unreadable(option.span, name_of(path), str(error))
+            self._add_unreadable(option.span, name_of(path), str(error), harmless=self._is_pasted)
             return
 
         as_constraints = option.kind != "requirement"
@@ -291,6 +294,9 @@ class _Collector:
                 self.local_projects.append(LocalProject(folder, next(filter(None, names), ""), option))
                 return
         self.local_projects += [LocalProject(folder, "", option) for folder in folders[:1]]
+        if self._is_pasted:
+            span = option.span or Span(self.root.path, self.root.offset, self.root.offset + 1)
+            self._add_unreadable(span, f"The project in {location}", "there is none", harmless=True)
 
     def _add_dependency_files(self, pyproject: str, extras: Sequence[str], includers: tuple[str, ...]) -> None:
         """Add the requirement files from which a project's build takes its dependencies."""

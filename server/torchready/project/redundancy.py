@@ -41,7 +41,7 @@ def without_redundant(files: Sequence[RouteFile], includes: Includes, matrix: Ma
     has_torch = any(decisive_lines(route, matrix) for route in routes if route.key not in plain)
 
     def is_kept(route: Route) -> bool:
-        if route.key in plain:
+        if route.key in plain and route.kind != "pasted":
             return _installs_more(route, includes, matrix, project_has_torch=has_torch)
         return route.requested_by_user or not _is_fragment(route, includes)
 

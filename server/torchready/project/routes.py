@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from torchready.formats.file_names import is_script
+from torchready.formats.file_names import PASTED, is_script
 from torchready.formats.registry import Kind, kind_of
 from torchready.matrix.matrix import Matrix
 from torchready.model.building import LocalBuild
@@ -83,6 +83,10 @@ def file_kind(path: str, files: Files) -> Kind:
     """Decide how to read a file, also one that the user named and whose name says nothing."""
     if kind := kind_of(path):
         return kind
+    if name_of(path) == PASTED:
+        from torchready.formats.pasted import has_commands
+
+        return "pasted" if has_commands(files.read(path).text) else "requirements"
     if is_notebook(path):
         return "notebook"
     if is_script(path):
@@ -104,6 +108,8 @@ def _unreadable_route(blank: Route, error: Unreadable, files: Files) -> Route:
 
 
 def _worth_keeping(blank: Route, routes: list[Route], context: ReaderContext) -> list[Route]:
+    if blank.kind == "pasted":
+        return routes
     if blank.role == "command":
         return _commands_about_torch(list(with_command_chains(routes, context)), context.matrix)
     if blank.role == "image":

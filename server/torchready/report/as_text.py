@@ -1,7 +1,8 @@
 """A check's result for a person to read."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from torchready.model.finding import Finding, Fix
 from torchready.report.headline import summary
@@ -16,15 +17,18 @@ _EXCERPT_WIDTH = 160
 _TAB_WIDTH = 4
 _INDENT = "  "
 
+_S = TypeVar("_S", bound=Session)
+
 
 def render_text(session: Session, findings: list[Finding], locations: Locations, terminal: Terminal) -> str:
     lines: list[str] = []
     for first, *others in _group_by_cause(in_reading_order(findings), session):
-        lines += _finding_lines(first, session, locations, terminal)
+        fix = next(iter(session.fixes(first)), None) if first.fails else None
+        lines += finding_lines(first, fix, session, locations, terminal)
         if others:
             lines += terminal.paragraph(harmless(_same_elsewhere(others, locations)), _INDENT)
         lines.append("")
-    lines += _verdict_lines(session, findings, locations, terminal)
+    lines += verdict_lines(session, findings, summary, locations, terminal)
     return "\n".join(lines)
 
 
@@ -56,7 +60,9 @@ def _same_elsewhere(others: list[Finding], locations: Locations) -> str:
     return f"The same in {_counted(len(others), 'more place')}: {where}"
 
 
-def _finding_lines(finding: Finding, session: Session, locations: Locations, terminal: Terminal) -> Iterator[str]:
+def finding_lines(
+    finding: Finding, fix: Fix | None, session: Session, locations: Locations, terminal: Terminal
+) -> Iterator[str]:
     location = locations.of(finding.location) if finding.location else None
     environment = session.report_of(finding).context.environment
     if location:
@@ -70,9 +76,9 @@ def _finding_lines(finding: Finding, session: Session, locations: Locations, ter
     if location and location.text.strip():
         yield from _excerpt(location, finding.severity, terminal)
     yield from terminal.paragraph(harmless(finding.message), _INDENT)
-    if finding.fails and (fixes := session.fixes(finding)):
+    if fix:
         first = f"{_INDENT}{terminal.paint('fix:', 'good')} "
-        yield from terminal.paragraph(harmless(_describe_fix(fixes[0])), _INDENT + " " * len("fix: "), first)
+        yield from terminal.paragraph(harmless(_describe_fix(fix)), _INDENT + " " * len("fix: "), first)
 
 
 def _excerpt(location: Location, style: str, terminal: Terminal) -> Iterator[str]:
@@ -106,16 +112,19 @@ def _describe_fix(fix: Fix) -> str:
     return f"{fix.in_full} ({command})"
 
 
-def _verdict_lines(session: Session, findings: list[Finding], locations: Locations, terminal: Terminal) -> list[str]:
+def verdict_lines(
+    session: _S, findings: list[Finding], summarise: Callable[[_S], str], locations: Locations, terminal: Terminal
+) -> list[str]:
     counts = Counter(finding.severity for finding in findings if finding.fails)
     unjudged = not_judged(session, locations.folder)
     if counts:
         found = " and ".join(_counted(count, severity) for severity, count in sorted(counts.items()))
         verdict, style, details = f"Found {found}.", "strong", unjudged
     elif unjudged:
-        verdict, style, details = "No warnings in what was checked.", "strong", f"{summary(session)} {unjudged}"
+        verdict, style = "No warnings in what was checked.", "strong"
+        details = f"{summarise(session)} {unjudged}".strip()
     else:
-        verdict, style, details = "No problems found.", "good", summary(session)
+        verdict, style, details = "No problems found.", "good", summarise(session)
     # Colour codes would count as width, so the verdict is painted after it is wrapped.
     first, *others = terminal.paragraph(harmless(f"{verdict} {details}".strip()), "")
     return [first.replace(verdict, terminal.paint(verdict, style), 1), *others]

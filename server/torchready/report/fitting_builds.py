@@ -56,10 +56,10 @@ def fitting_builds(target: Target, matrix: Matrix) -> FittingBuilds:
     if not solutions:
         request = plain_request(target)
         reason = describe_obstacle(find_obstacle(request, target, matrix), request, target, matrix)
-        return FittingBuilds(_describe_target(target), (), (), (reason,))
+        return FittingBuilds(describe_target(target), (), (), (reason,))
     install_lines = () if target.os == "macos" else tuple(_install_lines(solutions, target, matrix))
     notes = tuple(_footnotes(solutions, target, matrix))
-    return FittingBuilds(_describe_target(target), tuple(_releases(solutions, target, matrix)), install_lines, notes)
+    return FittingBuilds(describe_target(target), tuple(_releases(solutions, target, matrix)), install_lines, notes)
 
 
 def render_fitting_builds(target: Target, matrix: Matrix, terminal: Terminal) -> str:
@@ -81,7 +81,7 @@ def _row(release: FittingRelease) -> list[str]:
     return [cell or "-" for cell in cells]
 
 
-def _describe_target(target: Target) -> str:
+def describe_target(target: Target) -> str:
     parts = [target.platform_name, f"Python {target.python}" if target.python else "any Python"]
     if devices := gpu_devices(target):
         parts.append(device_names(devices))
@@ -152,8 +152,7 @@ def _install_arguments(torch: Build, target: Target, matrix: Matrix) -> str:
     requirement = "torch==VERSION+BUILD" if torch.label else "torch==VERSION"
     if extras := backend.extras_for(torch, target, matrix):
         requirement = f'"torch[{",".join(extras)}]{requirement.removeprefix("torch")}"'
-    # Only a label keeps PyPI's torch from winning, and only PyPI has what such an index lacks.
-    is_whole = vendor.needed_by("torch", target.os, torch.vendor_folder, ()) or not torch.label
+    is_whole = vendor.serves_alone(torch, target.os)
     return f"{requirement} {'--index-url' if is_whole else '--extra-index-url'} {indexes.address_of(torch)}"
 
 

@@ -112,15 +112,20 @@ def _undone_summary(result: RouteResult, stack: Stack, later: RouteResult) -> st
     return f"With {result.route.instruction} you get {stack.torch}, but a later command there {outcome}."
 
 
-def _route_summary(report: Report, result: RouteResult, stack: Stack) -> str:
-    route, target = result.route, report.context.target
+def fit_of(report: Report, result: RouteResult, stack: Stack) -> str:
+    """Return the clause that follows a route's torch, such as ", which fits your RTX 4090", or "" if none is true."""
+    target = report.context.target
     compatibility = stack.compatibility(target, report.context.matrix)
     is_known = stack.knows_kernels and not compatibility.devices("unknown")
-    fits = ""
     if layer := runs_through(result.install):
-        fits = f", to be run through {layer}"
-    elif is_known and stack.torch.backend is required_backend(target):
-        fits = f", which fits your {target.gpu_names}"
+        return f", to be run through {layer}"
+    if is_known and stack.torch.backend is required_backend(target):
+        return f", which fits your {target.gpu_names}"
+    return ""
+
+
+def _route_summary(report: Report, result: RouteResult, stack: Stack) -> str:
+    route, fits = result.route, fit_of(report, result, stack)
     is_default_install = result is report.own_routes[0] and route.role == "manifest" and not route.root.extra
     if is_default_install:
         return f"The files install {stack.torch}{fits}."

@@ -173,7 +173,7 @@ class _Solver:
     def _needs_long_list(self, torch: Build) -> bool:
         """Tell whether the project would have to list dozens of packages, as uv binds each to its index by name."""
         route, python = self._request.route, self._target.python
-        if route is None or route.kind not in ("pyproject", "inline-script"):
+        if route is None or not (route.root.locks or route.kind in ("pyproject", "inline-script")):
             return False
         if not backend_of(torch.variant).needs_own_index:
             return False

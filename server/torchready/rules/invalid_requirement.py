@@ -26,7 +26,7 @@ NAME = "invalid-requirement"
 
 def check(context: PredictedInstall) -> Iterator[Finding]:
     for line in context.route.bad_lines:
-        if line.kind == "invalid" and concerns_torch(line, context.matrix):
+        if line.kind == "invalid" and (context.route.kind == "pasted" or concerns_torch(line, context.matrix)):
             because = f", because {line.reason}" if line.reason else ""
             fact = f"{context.tool} cannot parse this{because}, so the install will stop here."
             yield Finding(NAME, "error", redacted(fact), redacted(_advice(line)), span=line.span)

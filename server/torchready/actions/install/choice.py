@@ -275,10 +275,7 @@ def _without_nvidias_libraries(
     request: SolveRequest, route: RouteResult | None, environment: InstalledEnvironment
 ) -> SolveRequest | None:
     """Ask for the CPU build where that is right for the machine's graphics, and the files leave the build open."""
-    target = environment.target
-    if target.gpus != () or target.gpus_hidden or request.backend or environment.stack or environment.sharing:
-        return None
-    if not target.other_gpus or any(gpu.wants_gpu_build is not False for gpu in target.other_gpus):
+    if not environment.target.has_only_small_graphics or request.backend or environment.stack or environment.sharing:
         return None
     if route and not _leaves_build_open(route):
         return None

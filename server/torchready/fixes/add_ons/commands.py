@@ -1,6 +1,5 @@
 """The commands that install an add-on where no edit can: torch first, then the add-on's wheel or its build."""
 
-import re
 from collections.abc import Iterator
 
 from torchready.fixes.add_ons.building import FLAG
@@ -13,16 +12,15 @@ from torchready.matrix.builds import PYPI
 from torchready.model.building import LocalBuild
 from torchready.model.finding import Finding, Fix
 from torchready.model.paths import relative
+from torchready.model.shell import is_portable, portable_command
 from torchready.model.urls import redacted
 from torchready.resolve.add_on_supply import Supply
 from torchready.rules.add_on_advice import torch_to_advise_for, wheel_to_take
 from torchready.rules.cuda_only import cuda_only_supplies
 from torchready.rules.messages import package_with_extras
 
-_BUILD_TOOLS = ("setuptools", "wheel", "packaging", "psutil", "ninja")
+BUILD_TOOLS = ("setuptools", "wheel", "packaging", "psutil", "ninja")
 """Without isolation nothing installs what a build declares. These are what add-ons' builds use."""
-_PLAIN_WORD = re.compile(r"[\w./:+=@-]+")
-_SAFE_IN_QUOTES = re.compile(r"(?:[\w./:+=@<>~,*#& \[\]-]|!=)+")
 
 
 def commands_for(draft: Draft, finding: Finding) -> list[Fix]:
@@ -59,14 +57,14 @@ def _build(draft: Draft, supply: Supply) -> Iterator[Fix]:
     arguments = [FLAG, "--no-cache-dir", requirement]
     if requirement == redacted(requirement):
         yield from _fix(
-            f"Build {supply.name} against the project's torch", draft, supply.name, [*_BUILD_TOOLS], arguments
+            f"Build {supply.name} against the project's torch", draft, supply.name, [*BUILD_TOOLS], arguments
         )
 
 
 def _local_build(draft: Draft, local: LocalBuild) -> Iterator[Fix]:
     folder = relative(local.folder, draft.route.project) if local.folder != draft.route.project else "."
     arguments = [FLAG, "-e", folder if folder.startswith(".") else f"./{folder}"]
-    yield from _fix("Build the project against its torch", draft, local.build.name, [*_BUILD_TOOLS], arguments)
+    yield from _fix("Build the project against its torch", draft, local.build.name, [*BUILD_TOOLS], arguments)
 
 
 def _vendors_wheel(draft: Draft, supply: Supply) -> Iterator[Fix]:
@@ -88,11 +86,8 @@ def _fix(title: str, draft: Draft, name: str, tools: list[str], arguments: list[
     torch, index = _torch_arguments(draft, name)
     steps = [[*torch, *index], tools] if index else [[*torch, *tools]]
     commands = [[*pip, *step] for step in (*steps, arguments) if step]
-    if all(_SAFE_IN_QUOTES.fullmatch(word) for command in commands for word in command):
-        lines = (
-            " ".join(word if _PLAIN_WORD.fullmatch(word) else f'"{word}"' for word in command) for command in commands
-        )
-        yield Fix(title, (), command=" && ".join(lines))
+    if all(is_portable(word) for command in commands for word in command):
+        yield Fix(title, (), command=" && ".join(map(portable_command, commands)))
 
 
 def _torch_arguments(draft: Draft, name: str) -> tuple[list[str], list[str]]:
