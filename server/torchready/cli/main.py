@@ -18,13 +18,10 @@ from torchready.report.terminal import harmless
 
 _COULD_NOT_RUN = 2
 _INTERRUPTED = 130
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def run() -> NoReturn:
     """Run the installed `torchready` command."""
-    # Collecting garbage while modules load, and again at exit, is a tenth of a check's time.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     code = main()
     if sys.argv[1:2] == ["check"]:
         # A check leaves nothing to clean up, and taking its modules apart would only make the caller wait.
@@ -32,6 +29,7 @@ def run() -> NoReturn:
             sys.stdout.flush()
             sys.stderr.flush()
         os._exit(code)
+    # Python would collect the garbage once more as it exits.
     gc.freeze()
     sys.exit(code)
 
