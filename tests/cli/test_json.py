@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.sandbox import BLACKWELL
+from tests.support.sandbox import BLACKWELL, INDEX, MAC, PASCAL
 from torchready.rules.registry import RULES
 
 JSON = ("--format", "json")
@@ -78,3 +78,13 @@ def test_a_pasted_machine_has_its_facts_and_its_file(sandbox):
     assert (pasted["gpus"][0]["architecture"], pasted["driver"]["version"]) == ("sm_89", "550.54.14")
     assert pasted["reported_torch"] == "2.5.1+cu124"
     assert sandbox.bare("machine", "--from", "report.txt").out.endswith(f".\n{pasted['machine_file']}")
+
+
+def test_the_builds_that_fit_say_where_each_is(sandbox):
+    releases = json.loads(sandbox.run("matrix", "show", *JSON, on=PASCAL).out)["builds"]["releases"]
+    release = next(one for one in releases if one["version"] == "2.8.0")
+    builds = [(build["full_version"], build["index_url"]) for build in release["builds"]]
+    assert builds == [("2.8.0+cu126", f"{INDEX}/cu126")]
+    assert (release["on_pypi"], release["companions"]["torchvision"]) == ("cu128", "0.23.0")
+    on_a_mac = json.loads(sandbox.run("matrix", "show", *JSON, on=MAC).out)["builds"]["releases"]
+    assert [build["index_url"] for one in on_a_mac if one["version"] == "2.8.0" for build in one["builds"]] == [None]

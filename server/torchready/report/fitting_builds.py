@@ -29,6 +29,10 @@ class FittingBuild(NamedTuple):
     name: str
     """The variant as a person reads it, with the vendor if it is a vendor's own."""
     inferred: bool
+    full_version: str
+    """With the label that tells it from the release's other builds, as in "2.5.1+cu124"."""
+    index_url: str | None
+    """The address of the index or the page that has it. None for PyPI."""
 
 
 class FittingRelease(NamedTuple):
@@ -103,13 +107,21 @@ def _releases(solutions: list[Solution], target: Target, matrix: Matrix) -> Iter
     by_release: dict[str, list[FittingBuild]] = {}
     for solution in solutions:
         torch = solution.torch
-        build = FittingBuild(torch.variant, variant_name(torch.variant), solution.is_inferred)
+        name, index = variant_name(torch.variant), _index_of(torch, target, matrix)
+        build = FittingBuild(torch.variant, name, solution.is_inferred, torch.full_version, index)
         by_release.setdefault(torch.release, []).append(build)
     names = matrix.packages.companions_with_index_builds
     for release in sorted(by_release, key=version, reverse=True):
         builds = tuple(sorted(by_release[release], key=lambda build: build.name))
         companions = {name: _companion_release(name, release, target, matrix) for name in names}
         yield FittingRelease(release, builds, _variant_on_pypi(release, target, matrix), companions)
+
+
+def _index_of(torch: Build, target: Target, matrix: Matrix) -> str | None:
+    alike = [
+        build for build in matrix.builds("torch", target.platform).of(torch.release) if build.identity == torch.identity
+    ]
+    return None if any(PYPI in build.where for build in alike) else matrix.indexes.address_of(torch)
 
 
 def _variant_on_pypi(release: str, target: Target, matrix: Matrix) -> str | None:
