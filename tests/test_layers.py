@@ -64,6 +64,8 @@ LOADED_ON_DEMAND += ("session.launchers",)
 """What only a machine with an AMD GPU, or a ROCm build, needs."""
 LOADED_ON_DEMAND += ("backends.xpu_runtime", "backends.xpu_verdicts", "backends.xpu_visibility", "backends.jetson")
 """What only an XPU build, or a variable that hides Intel's GPUs, needs."""
+LOADED_ON_DEMAND += ("session.suggesting",)
+"""What only `suggest` needs."""
 LOADED_ON_DEMAND += ("matrix.scripts",)
 """What only a script that is analysed needs."""
 

@@ -16,18 +16,22 @@ __all__ = [
     "GpuInfo",
     "MachineInfo",
     "PredictionInfo",
+    "Problem",
+    "SuggestResult",
+    "SuggestedPackage",
     "TorchInfo",
     "TorchreadyError",
     "UnjudgedInfo",
     "WhatIf",
     "check",
     "detect_machine",
+    "suggest",
 ]
 
 # Type checkers know this name, and importing `typing` would take longer than all the rest.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from torchready.api import WhatIf, check, detect_machine
+    from torchready.api import WhatIf, check, detect_machine, suggest
     from torchready.model.errors import TorchreadyError
     from torchready.report.described_machine import DetectedDriver, DetectedGpu, DetectedMachine
     from torchready.report.results import (
@@ -41,8 +45,9 @@ if TYPE_CHECKING:
         TorchInfo,
         UnjudgedInfo,
     )
+    from torchready.report.suggest_result import Problem, SuggestedPackage, SuggestResult
 else:
-    _HOMES = ("model.errors", "api", "report.results", "report.described_machine")
+    _HOMES = ("model.errors", "api", "report.results", "report.described_machine", "report.suggest_result")
 
     def __getattr__(name):
         from importlib import import_module

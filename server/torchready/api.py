@@ -26,6 +26,7 @@ from torchready.system.matrix_files import current_matrix
 # The command line's check has no use for these.
 if TYPE_CHECKING:
     from torchready.report.described_machine import DetectedMachine
+    from torchready.report.suggest_result import SuggestResult
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Paths: TypeAlias = _Path | Sequence[_Path]
@@ -67,6 +68,29 @@ def check(paths: _Paths = ".", *, machine: _MachineChoice = None, env: _Path | N
         session = open_paths(arguments, source, environment, _context_of(detected) if detected else None)
         session.scripts.assume_disk_is_unchanged()
         return check_result(session, Locations(session, project_path(".")))
+
+
+def suggest(
+    packages: str | Sequence[str] = "torch",
+    *,
+    installer: str | None = None,
+    machine: _MachineChoice = None,
+    env: _Path | None = None,
+) -> "SuggestResult":
+    """Return the commands that install some packages on a machine, as `torchready suggest` does. None is run.
+
+    `packages` are requirements, such as "torch==2.5.1" or "flash-attn". `installer` is "pip", "uv" or "poetry".
+    `machine` and `env` are as for `check`, but for one machine.
+    """
+    from torchready.report.suggest_result import suggest_result
+    from torchready.session.suggesting import suggest_commands
+
+    requirements, environment = _as_list(packages), _environment_of(env)
+    source, detected = _source_of(machine)
+    with _call():
+        base = _context_of(detected) if detected else load_machine(source)
+        context = load_context(source, base, project_path("."), environment)
+        return suggest_result(suggest_commands(source, context, requirements, installer))
 
 
 def detect_machine() -> "DetectedMachine":

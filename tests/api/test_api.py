@@ -149,6 +149,16 @@ def test_threads_get_the_answers_that_one_call_after_another_gets(project):
     assert results == [torchready.check(machine=one) for one in machines]
 
 
+def test_suggest_is_what_the_command_prints(project):
+    result = torchready.suggest(["torch==2.7.1", "torchvision"], installer="uv", machine=torchready.detect_machine())
+    assert project.run("suggest", "torch==2.7.1", "torchvision", "--installer", "uv").out.splitlines() == [
+        *result.commands
+    ]
+    assert {torchready.suggest()} == {torchready.suggest(["torch"])}
+    with pytest.raises(TorchreadyError, match="the installers are"):
+        torchready.suggest(installer="npm")
+
+
 def test_a_second_call_sees_what_has_changed(project):
     assert torchready.check().passed
     project.given(f"--index-url {INDEX}/cpu\ntorch==2.5.1+cu124\n")

@@ -51,6 +51,7 @@ before = state()
 import torchready
 torchready.check(machine=torchready.detect_machine(), env={str(sandbox.environment)!r})
 assert torchready.check(machine=torchready.WhatIf(os="windows", gpu="RTX 5090")).findings
+assert torchready.suggest(["torch", "torchvision"]).commands
 assert state() == before
 assert not {{"argparse", "pygls", "pynvml", "torch", "urllib3"}} & sys.modules.keys()
 """

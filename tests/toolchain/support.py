@@ -6,6 +6,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from tests.support.environments import write, write_environment
+from tests.support.schema import validated
 from torchready.cli.main import main
 
 ROOT = Path(__file__).parents[2]
@@ -57,7 +58,7 @@ class Project:
     def findings(self) -> list[dict]:
         code, output = self.run("check", "--format", "json")
         assert code in (0, 1), output
-        return json.loads(output)["findings"]
+        return validated(output)["findings"]
 
     def faults(self) -> list[tuple[str, str]]:
         return [(one["rule"], one["severity"]) for one in self.findings() if one["severity"] != "info"]

@@ -1,12 +1,12 @@
 """A project on the Windows machine, in a folder with spaces and Japanese in its name."""
 
-import json
 import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.environments import install, write
 from tests.support.nvml import driver_variables
+from tests.support.schema import validated
 from tests.windows.wine import TORCHREADY, Wine
 
 # In cp932 the second byte of 表 is a backslash.
@@ -67,7 +67,7 @@ class Project:
     def check(self, *arguments: str, **options):
         outcome = self.run("check", "--format", "json", *arguments, read_as="ascii", **options)
         assert outcome.code in (0, 1), outcome.err
-        return json.loads(outcome.out)
+        return validated(outcome.out)
 
     def faults(self, *arguments: str, **options) -> list[tuple[str, str | None]]:
         """The rule and the path of each warning and error."""

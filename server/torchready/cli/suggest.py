@@ -5,16 +5,14 @@ import os
 import sys
 from argparse import Namespace
 
-from torchready.cli.opening import machine_source, open_context
-from torchready.report.suggest_result import SuggestResult, suggest_result
+from torchready.api import WhatIf, suggest
+from torchready.report.suggest_result import SuggestResult
 from torchready.report.terminal import terminal_of
-from torchready.session.suggesting import suggest_commands
-from torchready.system.fs import project_path
 
 
 def run(options: Namespace) -> int:
-    context = open_context(options, project_path("."))
-    result = suggest_result(suggest_commands(machine_source(options), context, options.packages, options.installer))
+    machine = WhatIf(options.gpu, options.driver, options.os, options.python, options.machine)
+    result = suggest(options.packages, installer=options.installer, machine=machine, env=options.env or None)
     if options.format == "json":
         print(json.dumps(result.to_json(), indent=1))
     else:
