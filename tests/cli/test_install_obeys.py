@@ -53,7 +53,7 @@ def test_hashes_are_checked_for_torch_and_for_its_dependencies(shop, maker):
 
     assert TORCH_WHEEL.digest[7:] in refuses(shop, file(WRONG, SYMPY["1.0"].digest))
     assert SYMPY["1.0"].digest[7:] in refuses(shop, file(TORCH_WHEEL.digest, WRONG))
-    installs(shop, file(TORCH_WHEEL.digest, SYMPY["1.0"].digest) + f"flask==3.0.3 --hash={WRONG}\n")
+    installs(shop, file(TORCH_WHEEL.digest, SYMPY["1.0"].digest))
     assert shop.versions() == {"torch": TORCH, "sympy": "1.0"}
 
 
@@ -103,7 +103,7 @@ def test_pins_and_constraints_hold_where_their_markers_do(shop, maker):
         "limits.txt": "sympy<2\nabsent==1\n",
     }
     said = installs(shop.with_venv(maker, "sympy==2.0"), files)
-    assert shop.versions() == {"torch": TORCH, "sympy": "1.0", "numpy": "2.1.0"}
+    assert shop.versions() == {"torch": TORCH, "sympy": "1.0", "numpy": "2.1.0", "flask": "3.0.3"}
     assert said.index("Replace  sympy 2.0 with 1.0") < said.index("\n- sympy 2.0")
 
 

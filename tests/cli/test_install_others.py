@@ -1,5 +1,6 @@
 """`install` brings the project's other requirements too: real installers, and a script that has to run in the end."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -128,6 +129,35 @@ def test_a_companion_that_a_requirement_brings_comes_from_where_torch_did(shop, 
     assert (shop.holds(), imports(shop, "eyes", "torchvision")) == (CUDA, True)
 
 
+@both
+def test_a_build_that_fails_is_named_with_its_error(shop, maker):
+    backend = "def get_requires_for_build_wheel(config_settings=None): raise RuntimeError('no gcc for tqdm')\n"
+    shop.sandbox.given({"bad-1/pyproject.toml": BUILD_SYSTEM, "bad-1/backend.py": backend})
+    links = shop.sandbox.root / "links"
+    shutil.make_archive(str(links / "bad-1"), "gztar", shop.sandbox.folder, "bad-1")
+    with_right_torch(shop, maker).sandbox.given(f"-f {links.as_uri()}\ntorch\ntqdm\nbad\n")
+    done = shop.install("--yes")
+    left = " ".join(done.stdout.partition("Left to do")[2].split())
+    assert left.startswith("bad could not be installed"), done.stdout + done.stderr
+    assert (done.returncode, "no gcc" in left, imports(shop, "tqdm")) == (1, True, True)
+
+
+@both
+def test_an_installed_package_gets_its_listed_extra(shop, maker):
+    shop.index.add(PYPI, wheel("data", "1.0", "kiwi; extra == 'fruit'"))
+    with_right_torch(shop, maker, "data").sandbox.given("torch\ndata[fruit]\n")
+    succeeds(shop, "--yes")
+    assert imports(shop, "data", "kiwi")
+
+
+def test_numpy_stays_below_2_beside_a_torch_that_needs_that(shop):
+    shop.index.add(PYPI, wheel("numpy", "1.26.4"), wheel("cv", "1.0", "numpy"), wheel("cv", "2.0", "numpy>=2"))
+    shop.index.add(PYPI, torch_wheel("2.2.2", "12.1"))
+    shop.with_venv("uv", "torch==2.2.2", "numpy==1.26.4").sandbox.given("torch==2.2.2\ncv\n")
+    shop.install("--yes")
+    assert shop.versions() == {"torch": "2.2.2", "numpy": "1.26.4", "cv": "1.0"}
+
+
 def test_a_version_changes_only_where_the_plan_or_a_question_has_named_it(shop):
     with_right_torch(shop, "uv", "kiwi==1.0", "tqdm==4.60").sandbox.given("torch\ntqdm>=4.66\nplots\n")
     out = succeeds(shop, answers="\nn\n")
@@ -217,6 +247,7 @@ def test_a_lone_script_gets_torch_and_the_companions_that_it_imports_and_nothing
 def test_a_deleted_environment_is_made_again_where_it_was(shop, root, named):
     shop.venv = shop.sandbox.folder / root
     shop.sandbox.given({"requirements.txt": f"torch=={TORCH}\ntqdm\n"} | PYTHON)
+    assert doctor(shop, "--env", named).endswith(f"Run `torchready install --env {root}` to make it again.")
     assert f"{root} is gone" in succeeds(shop, "--yes", "--env", named)
     assert imports(shop, "torch", "tqdm")
 

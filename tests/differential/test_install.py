@@ -26,7 +26,7 @@ def specifier(rng):
 def generated(rng, is_hashed):
     """The index's wheels, what is installed, and the project's files.
 
-    `install` leaves the project's other requirements to the user, so those that are listed are torch's or installed.
+    `install` takes the other requirements in a step of their own, so those that are listed are torch's or installed.
     """
     wheels = {}
     for place, name in enumerate(NAMES):

@@ -38,13 +38,26 @@ def missing_requirements(report: Report, folder: str) -> MissingRequirements | N
     if environment is None or report.context.installed is None:
         return None
     own = [result for result in report.own_routes if result.route.project == folder]
-    # Conda has names of its own, and its file may have made the environment.
-    if environment.kind == "conda" and any(result.route.profile.uses_conda for result in own):
-        return None
+    by_conda = [missing_by_conda(result, environment) for result in own if _may_have_made(result, environment)]
     ways = [routes_to_install(report, result, folder) for result in own if _is_required(result)]
-    missing = [_missing_by(way, environment, matrix) for way in ways or [routes_to_install(report, None, folder)]]
-    fewest = min(missing, key=lambda one: len(one.names))
+    if not ways and not by_conda:
+        ways = [routes_to_install(report, None, folder)]
+    fewest = min([*(_missing_by(way, environment, matrix) for way in ways), *by_conda], key=lambda one: len(one.names))
     return fewest if fewest.names else None
+
+
+def _may_have_made(result: RouteResult, environment: Environment) -> bool:
+    return environment.kind == "conda" and result.route.profile.uses_conda and result.route.role == "manifest"
+
+
+def missing_by_conda(result: RouteResult, environment: Environment) -> MissingRequirements:
+    """Return what a conda file lists in vain. Only common packages count, as conda has names of its own."""
+    route, matrix = result.route, result.install.matrix
+    names = [line.name for line in other_lines(result) if matrix.packages.is_plainly_apart(line.name)]
+    names = [name for name in dict.fromkeys(names) if not is_present(name, environment, matrix)]
+    update = route.profile.update_command
+    command = f"`{update.format(file=relative(route.path, route.project))}`" if update else route.instruction
+    return MissingRequirements(tuple(names), (route.path,), f"Run {command}.")
 
 
 def _is_required(result: RouteResult) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from typing import NamedTuple
 
 from torchready.cli.opening import chosen_paths
 from torchready.formats.registry import kind_of
@@ -12,6 +13,23 @@ from torchready.system.fs import names_in, project_path
 from torchready.system.python.deleted import deleted_environment
 from torchready.system.python.discovery import usual_places
 from torchready.system.python.installation import is_environment
+
+
+class LastWords(NamedTuple):
+    """The two sentences that end a readiness report."""
+
+    summary: str
+    next_step: str
+
+
+def last_words(named: str, root: str, session: Session) -> LastWords:
+    """Say that an environment is gone. `named` is how the user has written it."""
+    command = "torchready install"
+    if session.current_folder:
+        project = "" if session.folder == session.current_folder else f" {session.argument_for(session.folder)}"
+        command += f"{project} --env {session.argument_for(root)}"
+    fact = f"The environment {named} is gone, so the project has no Python with torch."
+    return LastWords(fact, f"Run `{command}` to make it again.")
 
 
 def take_deleted_environment(options: Namespace) -> str | None:

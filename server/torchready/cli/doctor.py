@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from torchready.cli.deleted_environment import LastWords, last_words, take_deleted_environment, without_environment
 from torchready.cli.opening import open_session, places_for, terminal
 from torchready.report.as_json import finding_info
 from torchready.report.documents import render_document
@@ -15,26 +16,34 @@ from torchready.session.survey import Survey, full_survey, survey
 
 
 def run(options: Namespace) -> int:
+    named, deleted = options.env, take_deleted_environment(options)
     session, screen = open_session(options), terminal()
+    words = None
+    if deleted:
+        session = without_environment(session)
+        words = last_words(named, deleted, session)
     if options.build:
         return _build(session, screen, as_json=options.format == "json")
     surveyed = survey(session)
     if options.format == "json":
-        _print_json(session, surveyed)
+        _print_json(session, surveyed, words)
     else:
-        _print_text(session, surveyed, screen)
-    return session.report.status == "problem"
+        _print_text(session, surveyed, screen, words or LastWords(diagnosis(session), next_step(session)))
+    return bool(deleted) or session.report.status == "problem"
 
 
-def _print_json(session: Session, surveyed: Survey) -> None:
+def _print_json(session: Session, surveyed: Survey, words: LastWords | None) -> None:
     locations = places_for(session)
     findings = [finding_info(finding, session, locations) for finding in worst_first(session.all_findings(), session)]
-    print(render_document("doctor", {**readiness_fields(session, surveyed, locations), "findings": findings}))
+    fields = readiness_fields(session, surveyed, locations)
+    if words:
+        fields = {**fields, **words._asdict(), "next_action": "install"}
+    print(render_document("doctor", {**fields, "findings": findings}))
 
 
-def _print_text(session: Session, surveyed: Survey, screen: Terminal) -> None:
+def _print_text(session: Session, surveyed: Survey, screen: Terminal, words: LastWords) -> None:
     lines = note_lines([*rows(session, surveyed.machine), *surrounding_notes(session, surveyed)], screen)
-    lines += ["", *screen.paragraph(harmless(diagnosis(session)), ""), "", *next_lines(next_step(session), screen)]
+    lines += ["", *screen.paragraph(harmless(words.summary), ""), "", *next_lines(words.next_step, screen)]
     print("\n".join(lines))
 
 

@@ -4,7 +4,7 @@ from torchready.checker.other_requirements import MissingRequirements, missing_r
 from torchready.checker.status import Status
 from torchready.model.note import Note
 from torchready.model.paths import relative
-from torchready.report.headline import headline
+from torchready.report.headline import headline, summary
 from torchready.rules.messages import listed
 from torchready.session.session import Session
 
@@ -21,6 +21,12 @@ def shown_status(session: Session) -> tuple[Status, str]:
         return session.report.status, headline(session)
     count = len(missing.names)
     return "not-installed", f"{missing.names[0]} not installed" if count == 1 else f"{count} packages not installed"
+
+
+def standing(session: Session) -> str:
+    """Describe a project that has no problem, with the packages that it still lacks."""
+    missing = missing_packages(session)
+    return f"{summary(session)} {missing_sentence(missing, session)}" if missing else summary(session)
 
 
 def missing_row(missing: MissingRequirements) -> Note:

@@ -7,7 +7,7 @@ from torchready.model.finding import Finding
 from torchready.model.note import Note
 from torchready.report.as_json import machine_info, unjudged_info
 from torchready.report.fitting_builds import fitting_builds
-from torchready.report.headline import headline, summary
+from torchready.report.missing import shown_status, standing
 from torchready.report.places import Locations, in_reading_order
 from torchready.report.readiness import diagnosis, next_step, rows
 from torchready.report.results import JsonObject
@@ -22,10 +22,11 @@ _WORST_FIRST = ("error", "warning", "info")
 def readiness_fields(session: Session, survey: Survey, locations: Locations) -> JsonObject:
     """Return all of the report but its findings, whose fixes take time to work out."""
     context, step = session.context, next_step(session)
+    status, headline = shown_status(session)
     return {
-        "status": session.report.status,
-        "headline": headline(session),
-        "summary": diagnosis(session) if session.report.worst_problem else summary(session),
+        "status": status,
+        "headline": headline,
+        "summary": diagnosis(session) if session.report.worst_problem else standing(session),
         "next_step": step,
         "next_action": advised_action(step),
         "machine": machine_info(context.target),

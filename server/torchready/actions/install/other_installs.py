@@ -1,13 +1,12 @@
 """Installing the project's other requirements beside the torch that is there, and finding which of them fails."""
 
 import io
-import re
-import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TextIO
 
 from torchready.actions._output import say
 from torchready.actions.install.diagnosis import installed_environment
+from torchready.actions.install.other_failures import blame
 from torchready.actions.install.other_packages import WantedPackage, has_own_source
 from torchready.actions.install.other_requests import companions_to_come, request_for_others, sync_for_others
 from torchready.actions.install.plan import InstallPlan
@@ -16,7 +15,6 @@ from torchready.actions.install.project_rules import project_rules
 from torchready.actions.install.review import Review
 from torchready.actions.transaction.execute import StagedChange, carry_out
 from torchready.actions.transaction.install_request import InstallRequest
-from torchready.actions.transaction.programs import InstallerFailure
 from torchready.actions.transaction.project_tools import SyncRequest
 from torchready.checker.route import check_route
 from torchready.model.errors import UserError
@@ -28,9 +26,6 @@ from torchready.session.session import Session
 
 _MOST_FAILURES = 5
 """After so many, the cause is likely to be a common one, such as the network."""
-_START_OF_ERROR = re.compile(r"(?im)^\s*(?:error\b|\u00d7|\u2a2f)")
-_BEING_PREPARED = re.compile(r"(?m)^\s*(?:Collecting|Obtaining|Processing|Building wheel for) .*")
-_LONGEST_REASON = 400
 
 Confirmation = Callable[[Review, Sequence[str]], None]
 """Shows a staged change, and raises to call it off. It is told which packages change that the plan did not name."""
@@ -81,7 +76,7 @@ class OtherInstalls:
         result = check_route(next(on_disk, route), context)
         rules, installed = project_rules(result, context, session), installed_environment(result, context)
         step = InstallPlan(context, result, Fixed(applied=[], before={}, after={}), builds=companions_to_come(context))
-        wanted = [package for package in wanted if package.replaces or package.name not in rules.installed]
+        wanted = [package for package in wanted if not _came_with_torch(package, rules.installed)]
         # A sync would put back what a repair has just removed.
         if wanted and not self._plan.lost and (sync := sync_for_others(rules, session.environ)):
             self._sync(step._replace(sync=sync), wanted, session)
@@ -141,38 +136,15 @@ class OtherInstalls:
         self.has_changed |= carry_out(environment, request, environ, out, approve=approve)
 
     def _note_failure(self, wanted: Sequence[WantedPackage], error: UserError, output: str) -> Sequence[WantedPackage]:
-        """Record why an install failed, and return the packages at fault: all of them, unless the error names some."""
-        if isinstance(error, InstallerFailure) and (start := _START_OF_ERROR.search(output)):
-            complaint = output[start.start() :]
-            last_prepared = "".join(_BEING_PREPARED.findall(output[: start.start()])[-1:])
-            reason = f'The installer says: "{_first_sentences(complaint)}"'
-        else:
-            complaint, last_prepared, reason = "" if isinstance(error, InstallerFailure) else str(error), "", str(error)
-        suspects = (_named_in(text, wanted) for text in (_first_sentences(complaint), last_prepared, complaint))
-        failed = next(filter(None, suspects), list(wanted))
-        route = failed[0].route
+        """Record why an install failed, and return the packages at fault."""
+        failed, reason = blame(wanted, error, output)
         self.failures.append(
-            f"{listed(package.name for package in failed)} could not be installed. {reason} torch is in place. "
-            f"Check {name_of(route.path)} and your connection, then run `torchready install` again."
+            f"{listed(package.name for package in failed)} could not be installed, and torch is not affected. {reason} "
+            f"Correct that, or take the line out of {name_of(failed[0].route.path)}, then run `torchready install`."
         )
         return failed
 
 
-def _named_in(text: str, wanted: Sequence[WantedPackage]) -> list[WantedPackage]:
-    """Return the packages whose name stands in a text as a word, and not as part of a path, or whose address does."""
-
-    def is_named(package: WantedPackage) -> bool:
-        name = re.escape(package.name).replace(r"\-", "[-_.]")
-        if re.search(rf"(?i)(?<![\w./\\-]){name}(?![\w/\\-]|\.\w)", text):
-            return True
-        address = re.escape(package.text.split()[-1].partition("#")[0].partition("[")[0])
-        return package.is_location and re.search(rf"{address}(?![\w/-])", text) is not None
-
-    return list(filter(is_named, wanted))
-
-
-def _first_sentences(complaint: str) -> str:
-    """Return the start of an installer's error on one line, without its list of versions and its box drawing."""
-    lines = [line for line in complaint.splitlines() if "Ignored the following" not in line]
-    text = re.sub(r"\(from versions: [^)]*\)|[\u2500-\u25ff\u00d7\u2a2f]>?|(?i:\berror:)", "", " ".join(lines))
-    return textwrap.shorten(text, _LONGEST_REASON, placeholder=" ...")
+def _came_with_torch(package: WantedPackage, installed: Container[str]) -> bool:
+    has_extras = package.text.startswith(f"{package.name}[")
+    return package.name in installed and not package.replaces and not has_extras

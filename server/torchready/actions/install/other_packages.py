@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchready.actions.install.project_rules import ProjectRules, project_rules
+from torchready.actions.transaction.inspection import required_by_extra
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.checker.other_requirements import (
     is_present,
+    missing_by_conda,
     not_for_this_machine,
     other_lines,
     routes_to_install,
@@ -18,13 +20,15 @@ from torchready.checker.route import RouteResult
 from torchready.formats.requirement import parse_marker
 from torchready.formats.requirements_txt import nameless_lines
 from torchready.matrix.add_on_labels import is_version
-from torchready.model.paths import joined, name_of, parent, relative, suffix_of
+from torchready.model.environment import Environment
+from torchready.model.paths import joined, parent, relative, suffix_of
 from torchready.model.requirement import InstallerOption, RequirementLine
 from torchready.model.text import Span
 from torchready.model.urls import host_and_path, redacted
 from torchready.project.route import LocalProject, Route
 from torchready.resolve.context import CheckContext
-from torchready.resolve.requirements import merged_requirement
+from torchready.resolve.requirements import MergedRequirement, merged_requirement
+from torchready.rules.messages import listed
 from torchready.session.session import Session
 from torchready.system.dist_info import direct_url, linked_sources
 from torchready.system.fs import names_in, resolved
@@ -73,9 +77,9 @@ def find_others(
 ) -> OtherPackages:
     """Find what the context's environment lacks. `coming` are the packages that the rest of the plan sees to."""
     own_routes, environment = session.report.own_routes, context.environment
-    by_conda = [result.route for result in own_routes if result.route.profile.uses_conda]
-    if by_conda and environment and environment.kind == "conda":
-        return OtherPackages(left_out={"conda": _conda_note(by_conda[0])})
+    by_conda = next((result for result in own_routes if result.route.profile.uses_conda), None)
+    if chosen is None and by_conda and environment and environment.kind == "conda":
+        return OtherPackages(left_out=_left_to_conda(by_conda, environment))
     wanted: dict[str, WantedPackage] = {}
     left_out: dict[str, str] = {}
     requests = []
@@ -103,10 +107,10 @@ def with_packages(request: InstallRequest, wanted: Sequence[WantedPackage]) -> I
     )
 
 
-def _conda_note(route: Route) -> str:
-    update = route.profile.update_command
-    command = f"`{update.format(file=relative(route.path, route.project))}`" if update else route.instruction
-    return f"The other packages of {name_of(route.path)} are left to {route.tool}. {command} installs them."
+def _left_to_conda(result: RouteResult, environment: Environment) -> dict[str, str]:
+    missing, tool = missing_by_conda(result, environment), result.route.tool
+    note = f"The environment lacks {listed(missing.names)}, which it is for {tool} to install. {missing.advice}"
+    return {missing.names[0]: note} if missing.names else {}
 
 
 def has_own_source(package: WantedPackage) -> bool:
@@ -162,7 +166,8 @@ class _Finder:
         text = self._rules.as_written(requirement)
         if self._environment and is_present(name, self._environment, self._matrix):
             version = self._version_to_replace(name)
-            return WantedPackage(name, text, self._route, replaces=version) if version else None
+            is_wanted = version or self._lacks_extra(requirement)
+            return WantedPackage(name, text, self._route, replaces=version) if is_wanted else None
         address = text.partition(" @ ")[2]
         is_editable = bool(address) and self._is_editable(line.entry_span)
         if not is_editable and not _REPOSITORY.match(address):
@@ -172,6 +177,14 @@ class _Finder:
         if is_editable or line.name_span == line.span:
             text = f"-e {address}" if is_editable and "egg=" in address else address
         return WantedPackage(name, text, self._route, is_location=True)
+
+    def _lacks_extra(self, requirement: MergedRequirement) -> bool:
+        """Tell whether a package is there without what the project's extra adds, as for `datasets[audio]`."""
+        environment, package = self._environment, self._rules.installed.get(requirement.name)
+        if environment is None or package is None or requirement.url:
+            return False
+        needs = (need for extra in requirement.extras for need in required_by_extra(environment, package, extra))
+        return any(not is_present(need.name, environment, self._matrix) for need in needs)
 
     def _version_to_replace(self, name: str) -> str | None:
         """Return the installed version if the project excludes it. What bears on torch is left to the rules."""
@@ -241,4 +254,4 @@ class _Finder:
 def _place(address: str) -> tuple[str, str]:
     """Return an address's host and path, without a repository's revision."""
     host, path = host_and_path(_REPOSITORY.sub("", address))
-    return host, re.sub(r"[@#?].*", "", path).rstrip("/").removesuffix(".git")
+    return host.removeprefix("localhost"), re.sub(r"[@#?].*", "", path).rstrip("/").removesuffix(".git")

@@ -110,11 +110,11 @@ def _package_lines(plan: InstallPlan) -> Iterator[str]:
 
 
 def _other_package_lines(plan: InstallPlan) -> Iterator[str]:
-    wanted = plan.others.wanted
+    wanted, label = plan.others.wanted, "Install" if plan.without_others().is_empty else "Then"
     for route in {package.route.key: package.route for package in wanted}.values():
         new = [str(package) for package in wanted if package.route is route and not package.replaces]
         if new:
-            yield f"Then     {listed(new, most=len(new))}, from {name_of(route.path)}"
+            yield f"{label:{LABEL_WIDTH}}{listed(new, most=len(new))}, from {name_of(route.path)}"
     for package in wanted:
         if package.replaces:
             yield f"Replace  {package.name} {package.replaces}, as the project asks for {package}"
