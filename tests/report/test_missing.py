@@ -109,7 +109,7 @@ def test_what_a_conda_file_lists_is_left_to_conda(sandbox, installed):
 def test_a_system_python_with_the_right_torch_is_not_added_to_unless_it_is_named(sandbox, monkeypatch):
     sandbox.given(PIN + "tqdm\n", on=LINUX)
     sandbox.environment = write_environment(sandbox.root / "usr", TORCH, kind="system")
-    python = InstalledPython(executable="/opt/python", version=(3, 12, 4))
+    python = InstalledPython(executable="/opt/python", version=(3, 12, 4), bits=64, free_threaded=False)
     monkeypatch.setattr("torchready.actions.install.target_environment.installed_pythons", lambda _: [python])
     assert "Plan: Install tqdm." in plan(sandbox)
     monkeypatch.setenv(EDITOR_VARIABLE, "1")
