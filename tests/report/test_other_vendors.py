@@ -172,7 +172,7 @@ def test_the_build_guide_is_for_this_gpu(sandbox, on, said, unsaid):
             "torch\n",
             "2.11.0+cu130",
             "NVIDIA driver on your system is too old (found version 12060)",
-            "wheel is at",
+            "wheel has to change, because",
         ),
         (RADEON_ON_WINDOWS, "torch\n", "2.13.0+rocm10.0.0", NO_KERNELS, "only with the extra device-gfx1201"),
         (RADEON_ON_WINDOWS, "torch\n", "2.13.0+rocm10.0.0", "CUDA error: device kernel image is invalid", "the extra"),

@@ -33,7 +33,7 @@ def explain(sandbox, tmp_path):
         (ORIN, "libnvos.so libnvdla_runtime.so libnvbufsurface.so.1.0.0", "Jetson's own system software"),
         (ORIN, "libnvinfer.so.8 libcublas.so.11", "another JetPack"),
         (LINUX, "librocsolver.so.0 libsycl.so.8", "so it cannot use your"),
-        (RADEON, "librocksdb.so.6 libhippo.so.1", "the loader does not find it"),
+        (RADEON, "librocksdb.so.6 libhippo.so.1", "the system cannot find it"),
     ],
 )
 def test_a_missing_library_is_known_by_its_family(explain, machine, libraries, words):
@@ -46,9 +46,9 @@ def test_a_missing_library_is_known_by_its_family(explain, machine, libraries, w
     [
         (RADEON, KFD.format("Permission denied"), "usermod -aG render"),
         (RADEON, KFD.format("No such file or directory"), "modprobe amdgpu"),
-        (RADEON, KFD.format("Cannot allocate memory"), "not a matter of groups or of memory"),
+        (RADEON, KFD.format("Cannot allocate memory"), "not permissions or memory"),
         (RADEON | {"wsl": True}, "ROCk module is NOT loaded", "WSL has no amdgpu driver"),
-        (RADEON, "ImportError: /v/libtorch_hip.so: undefined symbol: hipNewCall", "of different releases"),
+        (RADEON, "ImportError: /v/libtorch_hip.so: undefined symbol: hipNewCall", "of different versions"),
         (RADEON, NO_HEADER.format("utility"), "libstdc++"),
         (RADEON_ON_WINDOWS, NO_HEADER.format("utility"), "Build Tools"),
         (RADEON, NO_HEADER.format("hip/hip_fp16.h"), "ROCm's development files"),
@@ -68,9 +68,9 @@ def test_a_missing_library_is_known_by_its_family(explain, machine, libraries, w
             "newer macOS",
         ),
         (VENTURA, f"(from versions: 2.2.1, 2.2.2)\n{NOT_FOUND.format('torch>=2.4')}", "Rosetta"),
-        (VENTURA, f"(from versions: 2.2.1, 2.2.2)\n{NOT_FOUND.format('torch==1.9.0')}", "have no wheel of"),
+        (VENTURA, f"(from versions: 2.2.1, 2.2.2)\n{NOT_FOUND.format('torch==1.9.0')}", "installer found no wheel of"),
         (VENTURA, "MPS does not support this op. Support has been added in macOS 14.2", "only from macOS 14.2"),
-        (VENTURA, "dlopen(/v/a.so, 6): Symbol not found: _aoti_torch_new", "another release of torch"),
+        (VENTURA, "dlopen(/v/a.so, 6): Symbol not found: _aoti_torch_new", "another version of torch"),
         (RADEON, "AssertionError: this kernel requires gfx942, got gfx1100", "no code for this AMD GPU (gfx1100)"),
         (ORIN, "NvRmMemInitNvmap failed with Permission denied", "usermod -aG video"),
         (ORIN, "ImportError: libc.so.6: version `GLIBC_2.38' not found", "later JetPack"),
