@@ -1,6 +1,5 @@
 """In an editor, no message of `install`, `fix` or `verify` asks for a flag."""
 
-import ast
 import re
 import sys
 from argparse import ArgumentParser
@@ -10,6 +9,7 @@ import pytest
 
 import torchready
 from tests.support.sandbox import LINUX
+from tests.support.sentences import sentences_in
 from torchready.cli import arguments
 from torchready.model.commands import EDITOR_VARIABLE, for_editor
 
@@ -23,15 +23,6 @@ def own_flags():
     for command in ("install", "fix", "verify"):
         arguments._COMMANDS[command][1](parser)
     return set(re.findall(r"--[a-z-]+", parser.format_help()))
-
-
-def sentences_in(path):
-    """Yield each text of several words that is no docstring."""
-    tree = ast.parse(path.read_text(encoding="utf-8"))
-    docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and node not in docstrings and " " in str(node.value):
-            yield str(node.value)
 
 
 def test_no_text_of_these_commands_keeps_a_flag():

@@ -263,7 +263,7 @@ def test_several_projects_are_named_and_none_is_chosen(repo, command):
     repo.given({"worker/requirements.txt": PINNED})
     outcome = repo.run(command)
     assert outcome.code == 2
-    assert f"api and worker. Name one, as in `torchready {command} api`" in outcome.err
+    assert f"api and worker. To choose one, run `torchready {command} api`" in outcome.err
 
 
 def test_the_tops_install_names_the_projects_that_it_leaves_out(repo):

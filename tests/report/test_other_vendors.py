@@ -163,8 +163,8 @@ def test_the_build_guide_is_for_this_gpu(sandbox, on, said, unsaid):
     [
         (RADEON, "torch\n", "2.8.0+cu128", NO_DRIVER, "is a CUDA build.*RX 7900 XTX.*ROCm build"),
         (RADEON, ROCM, "2.9.1+rocm6.4", NOT_COMPILED, "ran in another environment"),
-        (ARC, XPU, "2.13.0+xpu", NOT_COMPILED, 'install is not at fault.*Next: Use the device "xpu"'),
-        (ARC, "torch\n", "2.13.0+cpu", NOT_COMPILED, 'takes the XPU build.*ask for "xpu"'),
+        (ARC, XPU, "2.13.0+xpu", NOT_COMPILED, 'install is not the cause.*Next: Use the device "xpu"'),
+        (ARC, "torch\n", "2.13.0+cpu", NOT_COMPILED, 'needs the XPU build.*ask for "xpu"'),
         (VENTURA, "torch==2.8.0\n", "2.8.0", NOT_COMPILED, 'Next: Use the device "mps"'),
         (ORIN, "torch==2.9.1\n", "2.9.1+cpu", NOT_COMPILED, "JetPack, 6.2.*Jetson AI Lab"),
         (

@@ -120,7 +120,9 @@ def test_the_readiness_report_checks_the_environment_once(sandbox, monkeypatch):
         ("See `torchready doctor --build`, or `torchready doctor`.", 'See "Show Build Steps", or "Show Report".'),
         ("2.5.1; passed `verify`", '2.5.1; passed "Verify GPU"'),
         ("`torchready fix` could do that.", "A quick-fix could do that."),
-        ("Name one, as in `torchready install api`.", "Name one, as in `torchready install api`."),
+        ("Run `torchready install web/api2`.", 'Run "Fix Torch Install" with a file of web/api2 open.'),
+        ("Run `torchready doctor --build 'a b'`.", "Run \"Show Build Steps\" with a file of 'a b' open."),
+        ("Run `torchready verify --env ml`.", 'Run "Verify GPU" for ml.'),
         ("Write `numpy<2`, then `install` it with torchready install.", None),
     ],
 )

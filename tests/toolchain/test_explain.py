@@ -59,10 +59,10 @@ def test_bad_input_is_refused_in_one_line(project, arguments):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("no kernel image is available for execution", "has them for your RTX 4090"),
+        ("no kernel image is available for execution", "supports your RTX 4090"),
         ("sm_120 is not compatible with the current PyTorch installation", "another environment or machine"),
         ("The NVIDIA driver on your system is too old", "is new enough for torch 2.5.1+cu124"),
-        ("operator torchvision::nms does not exist", "belongs to torch 2.5.1+cu124"),
+        ("operator torchvision::nms does not exist", "matches torch 2.5.1+cu124"),
         ("AttributeError: _ARRAY_API not found", "accepts NumPy 2.1.0"),
         ("RuntimeError: Numpy is not available", "accepts NumPy 2.1.0"),
         ("Found no NVIDIA driver on your system", "although this machine has one"),
@@ -75,7 +75,7 @@ def test_a_set_up_that_fits_is_not_blamed(project, text, words):
 
 def test_a_build_that_cannot_be_judged_is_not_cleared(project):
     project.having({"torch": "2.6.0.dev20241001+cu124"})
-    assert "has no kernels for the GPU, your RTX 4090" in " ".join(
+    assert "has no code for the GPU, your RTX 4090" in " ".join(
         explain(project, "no kernel image is available")[1].split()
     )
 

@@ -51,8 +51,8 @@ def test_published_requirements_show_which_way_to_move(project, user, release, t
 @pytest.mark.parametrize(
     ("error", "words"),
     [
-        ("AttributeError: module 'torch.compiler' has no attribute 'set_stance'", "Move to a newer torch"),
-        ("AttributeError: module 'pkgutil' has no attribute 'ImpImporter'", "another release of Python"),
+        ("AttributeError: module 'torch.compiler' has no attribute 'set_stance'", "Upgrade to a newer torch"),
+        ("AttributeError: module 'pkgutil' has no attribute 'ImpImporter'", "another version of Python"),
         ("ImportError: cannot import name 'a' from 'some_tool.b'", "does not find its own"),
         (calling("google/protobuf") + "TypeError: Descriptors cannot be created directly.", "a call of protobuf"),
         (f"ImportError: {SITE}/some_tool/_C.so: undefined symbol: _PyGen_Send", "another Python"),

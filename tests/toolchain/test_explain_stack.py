@@ -170,7 +170,7 @@ def test_a_mac_is_never_advised_cuda(project):
 @pytest.mark.parametrize("name", ["ptx-too-new", "driver-too-old", "driver-too-old-for-package"])
 def test_no_driver_is_advised_past_a_cards_last_branch(project, name):
     step = next_step(project.on(gpus=["Tesla K80"], driver="470.256.02"), dict(SAMPLES)[name])
-    assert "branch 470" in step and "pdate" not in step
+    assert "version 470" in step and "pdate" not in step
 
 
 def test_another_systems_error_is_not_mixed_with_this_machine(project):

@@ -85,7 +85,7 @@ def test_every_gpu_is_tested_and_the_one_without_kernels_is_named(project):
     assert "is_available() ... ok  True" in project.printed
     assert "cuda:1 elementwise operation ... FAILED" in project.printed
     assert not result.passed
-    assert "no kernels for the GPU, your NVIDIA GeForce RTX 5090 (sm_120), so" in result.cause
+    assert "no code for the GPU, your NVIDIA GeForce RTX 5090 (sm_120), so" in result.cause
     assert "torchready install" in result.next_step
     assert "sm_90" in result.arch_list
     assert project.remembered(machine) == result

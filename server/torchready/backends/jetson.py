@@ -91,7 +91,7 @@ class JetsonBackend(CudaBackend):
         if len({setup.jetpack.cuda for setup in setups}) > 1:
             return (
                 "Which build fits a Jetson depends on its JetPack, and that is not known here. Run `torchready machine`"
-                " on the board, outside any container, and pass its file to --machine."
+                " on the board, outside any container, and name the saved result with `--machine`."
             )
         return f"No build is known to work on your {target.gpu_names} with {name}. Upgrade to a newer JetPack."
 

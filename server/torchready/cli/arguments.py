@@ -18,7 +18,7 @@ class _Parser(ArgumentParser):
 
 
 def _verbose(parser: ArgumentParser) -> None:
-    summary = "say on standard error what was found, and why each way to install counts or not"
+    summary = "also print what was detected, and why each install file is or is not used (on stderr)"
     parser.add_argument("--verbose", action="store_true", default=SUPPRESS, help=summary)
 
 
@@ -31,12 +31,17 @@ def _machine_flags(parser: ArgumentParser) -> None:
     def add(flag: str, value: str, summary: str, action: str = "store") -> None:
         parser.add_argument(flag, metavar=value, default=SUPPRESS, help=summary, action=action)
 
-    add("--machine", "FILE", "a machine file, in place of detection; repeat it for several machines", "append")
-    add("--env", "DIR", "a venv, a conda prefix or an interpreter")
-    add("--gpu", "NAME", 'what if the machine had this GPU, such as "RTX 5090"')
-    add("--driver", "VERSION", "what if it had this NVIDIA driver, such as 575")
-    add("--os", "SYSTEM", "what if it ran windows, linux, wsl or macos; or one such as linux-aarch64")
-    add("--python", "VERSION", "what if the project had this Python, such as 3.12")
+    add(
+        "--machine",
+        "FILE",
+        "check for the computer that this file describes (see `torchready machine`); may be repeated",
+        "append",
+    )
+    add("--env", "DIR", "the project's environment: a venv or conda folder, or a Python executable")
+    add("--gpu", "NAME", 'check as if the machine had this GPU, such as "RTX 5090"')
+    add("--driver", "VERSION", "check as if it had this NVIDIA driver, such as 575")
+    add("--os", "SYSTEM", "check as if it ran windows, linux, wsl or macos, or one such as linux-aarch64")
+    add("--python", "VERSION", "check as if the project used this Python, such as 3.12")
 
 
 def _project(parser: ArgumentParser, *other_formats: str) -> None:
@@ -48,20 +53,22 @@ def _project(parser: ArgumentParser, *other_formats: str) -> None:
 def _check(parser: ArgumentParser) -> None:
     _project(parser, "github", "sarif")
     parser.add_argument("--watch", action="store_true", help="report again whenever something changes")
-    summary = "first ask the package index about the packages that the data lacks, and remember the answers"
+    summary = "first ask the package index about packages that torchready does not know (the answers are kept)"
     parser.add_argument("--online", action="store_true", help=summary)
 
 
 def _fix(parser: ArgumentParser) -> None:
     _project(parser)
     parser.add_argument("--diff", action="store_true", help="show the edits and write nothing")
-    parser.add_argument("--change-versions", action="store_true", help="also move, pin or cap versions")
+    parser.add_argument(
+        "--change-versions", action="store_true", help="also allow fixes that change which version is installed"
+    )
 
 
 def _install(parser: ArgumentParser) -> None:
     _project(parser)
     parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
-    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    parser.add_argument("-y", "--yes", action="store_true", help="go ahead without asking")
     parser.add_argument("--torch-only", action="store_true", help="leave out the project's other requirements")
 
 
@@ -76,31 +83,38 @@ def _suggest(parser: ArgumentParser) -> None:
 
 def _doctor(parser: ArgumentParser) -> None:
     _project(parser)
-    parser.add_argument("--build", action="store_true", help="check what building torch needs, and print the steps")
+    parser.add_argument(
+        "--build", action="store_true", help="check what compiling torch from source needs, and print the steps"
+    )
 
 
 def _machine(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--from", dest="pasted", metavar="FILE", help="nvidia-smi or collect_env output, or - for stdin"
+        "--from",
+        dest="pasted",
+        metavar="FILE",
+        help="describe another machine from its nvidia-smi or collect_env output; - for stdin",
     )
     _machine_flags(parser)
     _format(parser)
 
 
 def _explain(parser: ArgumentParser) -> None:
-    parser.add_argument("rule", nargs="?", metavar="RULE", help="without one, the rules are listed")
-    parser.add_argument("--error", metavar="FILE", help="a traceback or pip's output, or - for stdin")
+    parser.add_argument(
+        "rule", nargs="?", metavar="RULE", help="such as cpu-only-build; without one, all rules are listed"
+    )
+    parser.add_argument("--error", metavar="FILE", help="a file with a traceback or pip's output, or - for stdin")
     _machine_flags(parser)
     _format(parser)
 
 
 def _matrix(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
-    show = actions.add_parser("show", help="list the builds that fit this machine")
+    show = actions.add_parser("show", help="list the builds of torch that work on this machine")
     _machine_flags(show)
     _format(show)
     _verbose(show)
-    update = actions.add_parser("update", help="refresh the data from PyTorch's index and your package index")
+    update = actions.add_parser("update", help="update the list of builds from PyTorch's index and your package index")
     update.add_argument("--into", metavar="DIR", help="for maintainers: rewrite this shared-matrix folder instead")
     _format(update)
     _verbose(update)
@@ -117,17 +131,17 @@ def _server(parser: ArgumentParser) -> None:
 
 
 _COMMANDS: Mapping[str, tuple[str, Callable[[ArgumentParser], None]]] = {
-    "check": ("report what is wrong with the files and the environment, or with a command from stdin (-)", _check),
-    "fix": ("apply the fixes for warnings and errors", _fix),
-    "install": ("make the environment's torch fit, then verify it", _install),
+    "check": ("find problems in the project's files and packages, or in a command from stdin (-)", _check),
+    "fix": ("edit the project's files to fix the warnings and errors", _fix),
+    "install": ("install a torch that works on this machine, then test it", _install),
     "suggest": ("print the commands that install packages on this machine", _suggest),
-    "verify": ("run a real GPU test in the project's Python", _project),
-    "doctor": ("report how ready the machine and the environment are", _doctor),
-    "machine": ("print this machine as a machine file", _machine),
-    "explain": ("print a rule's page, or name the cause of an error", _explain),
-    "matrix": ("list the builds that fit, or refresh the data on builds", _matrix),
+    "verify": ("test the installed torch on the GPU", _project),
+    "doctor": ("show the GPU, driver, Python and torch, and what to do next", _doctor),
+    "machine": ("print this machine's details, in the form that --machine reads", _machine),
+    "explain": ("explain a rule, or the cause of an error message", _explain),
+    "matrix": ("list the builds of torch that work here, or update that list", _matrix),
     "schema": ("print the JSON Schema of what --format json prints", _schema),
-    "server": ("run the language server on stdio", _server),
+    "server": ("run the language server, for editors", _server),
 }
 
 
@@ -135,7 +149,7 @@ def parse_arguments(arguments: Sequence[str]) -> Namespace:
     parser = _Parser(
         prog="torchready",
         description="Checks that a project's PyTorch will use this machine's GPU, and fixes it if not.",
-        epilog="With no command it runs `doctor`. Exit codes: 0 clean, 1 findings, 2 the tool could not do its job.",
+        epilog="With no command it runs `doctor`. Exit codes: 0 no problems, 1 problems found, 2 could not run.",
     )
     parser.add_argument("--version", action="version", version=f"torchready {__version__}")
     _machine_flags(parser)

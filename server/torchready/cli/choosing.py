@@ -113,5 +113,5 @@ def _announcement(session: Session, chosen: str, command: str) -> str:
     ]
     if others:
         sentences.append(f"This leaves out the projects that have an environment of their own: {listed(others)}.")
-        sentences.append(f"Name one, as in `torchready {command} {others[0]}`.")
+        sentences.append(f"To choose one, run `torchready {command} {others[0]}`.")
     return " ".join(sentences)

@@ -18,7 +18,7 @@ from torchready.session.survey import read_compiling_scripts
 _NOT_KNOWN = "torchready does not know this error."
 _FROM_ELSEWHERE = (
     "This error comes from {}, not from this machine, so the next step is for that one."
-    " For a closer answer, run this command there, or describe it with --machine."
+    " For a closer answer, run torchready on that machine."
 )
 _LONGEST_QUOTE = 200
 

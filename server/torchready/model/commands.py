@@ -13,6 +13,7 @@ EDITOR_VARIABLE = "TORCHREADY_EDITOR_COMMANDS"
 # A short text, such as a row of the readiness report, marks `verify` without the program's name.
 _MARK = r"`(?:torchready (?=[a-z])|(?=verify`))([a-z -]+)`"
 _TAKES_A_PROJECT = r"`(torchready (?:install|verify|doctor|doctor --build))`"
+_WITH_A_PROJECT = r"`torchready (install|verify|doctor --build|doctor) (--env )?([^-`][^`]*)`"
 _ADVISED = r"`torchready (install|verify|doctor --build|matrix update|check --online)(?:`| [^-])"
 _ACTIONS = {
     "install": "install",
@@ -27,7 +28,10 @@ _EDITOR_TITLES = {
     "doctor": '"Show Report"',
     "doctor --build": '"Show Build Steps"',
     "matrix update": '"Update Build Data"',
+    "matrix show": '"Show Report"',
+    "machine": '"Copy Machine File"',
     "check --online": '"Check Online"',
+    "explain": "torchready's manual",
     "check": "VS Code's Problems view",
     "fix": "A quick-fix",
     "fix --change-versions": "a quick-fix",
@@ -56,11 +60,19 @@ def for_project(message: str, argument: str) -> str:
     return re.sub(_TAKES_A_PROJECT, lambda mark: f"`{mark[1]} {argument}`", message)
 
 
+def _title_for_project(mark: re.Match[str]) -> str:
+    command, is_environment, path = mark.groups()
+    title = _EDITOR_TITLES[command]
+    # An editor's command takes no path. It acts on the project of the file in view.
+    return f"{title} for {path}" if is_environment else f"{title} with a file of {path} open"
+
+
 def for_editor(message: str) -> str:
     """Replace each marked command or flag by what an editor has in its place.
 
     An editor's user cannot pass a flag, so a sentence that still asks for one is left out.
     """
+    message = re.sub(_WITH_A_PROJECT, _title_for_project, message)
     message = re.sub(_MARK, lambda mark: _EDITOR_TITLES.get(mark[1], mark[0]), message)
     message = re.sub(r"`(--[a-z-]+)`", lambda mark: _FLAGS_IN_EDITOR.get(mark[1]) or mark[0], message)
     flag = rf"`(?:torchready [^`]*--[^`]+|{'|'.join(_FLAGS_IN_EDITOR)})`"

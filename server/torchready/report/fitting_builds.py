@@ -173,9 +173,9 @@ def _footnotes(solutions: list[Solution], target: Target, matrix: Matrix) -> lis
     if target.under_rosetta:
         notes.append(f"Newer releases need another Python. {ARM_PYTHON}")
     if any(solution.is_inferred for solution in solutions):
-        notes.append("A build marked ? is inferred to exist, and was not seen.")
+        notes.append("A build marked ? probably exists, but that is not confirmed.")
     if gpus_are_unknown(target):
-        notes.append('The GPUs are not known, so no build was checked against one. Name yours, as in --gpu "RTX 4090".')
+        notes.append("The GPUs are not known, so no build was checked against one. Name your model with `--gpu`.")
     elif required_backend(target) is None and unjudged_backends(target):
         notes.append("Which builds run on the GPU is not known, and these builds would not use it.")
     notes.append(f"The data is from {matrix.date}, and complete up to torch {matrix.complete_through('torch')}.")

@@ -129,7 +129,7 @@ def _next_step(session: Session) -> str:
 def _step_for_unknown_gpu(target: Target) -> str:
     if target.machine.wsl:
         return "To use the GPU, install the build that its vendor describes for WSL, then run `torchready verify`."
-    return "To use the GPU, see which builds fit it: run `torchready matrix show` with its model after --gpu."
+    return "To use the GPU, name its model in a machine file (`--machine`), and run `torchready matrix show`."
 
 
 def _has_untested_add_ons(session: Session) -> bool:

@@ -36,7 +36,7 @@ def count_more(count: int, noun: str) -> str:
 def name_one_project(arguments: Sequence[str], command: str) -> str:
     """Ask the user to choose among sub-projects, given as they would be written after the command."""
     return (
-        f"This folder holds several projects: {listed(arguments)}. Name one, as in `torchready {command}"
+        f"This folder holds several projects: {listed(arguments)}. To choose one, run `torchready {command}"
         f" {arguments[0]}`."
     )
 

@@ -48,7 +48,12 @@ def _sdk(build: SourceBuild, sdk: VendorSdk) -> Note:
         text = f"the build needs {sdk.sdk}, which torchready does not look for"
         return Note(title, "unknown", text, f"Set that up in this shell first, as {sdk.guide} describes.")
     text = f"PyTorch's own steps do not build for {title} on {build.target.platform_name}"
-    return Note(title, "problem", text, f"Take a wheel that `torchready matrix show` lists, or see {sdk.otherwise}.")
+    return Note(
+        title,
+        "problem",
+        text,
+        f"Use a wheel that `torchready matrix show` lists. To build one anyway, see {sdk.otherwise}.",
+    )
 
 
 def _python(build: SourceBuild) -> Note:
