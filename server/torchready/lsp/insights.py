@@ -11,6 +11,7 @@ from torchready.checker.report import Report
 from torchready.checker.route import RouteResult
 from torchready.lsp.state import Server
 from torchready.model.encoding import legible
+from torchready.model.requirement import RequirementLine
 from torchready.model.text import Span
 from torchready.model.urls import redacted
 from torchready.report.other_reasons import other_reasons
@@ -22,7 +23,11 @@ from torchready.session.session import Session
 class _PackageLine(NamedTuple):
     result: RouteResult
     name: str
-    span: Span
+    written: RequirementLine
+
+    @property
+    def span(self) -> Span:
+        return self.written.span
 
 
 def _report_on(session: Session, path: str) -> Report:
@@ -46,9 +51,10 @@ def _package_lines(session: Session, path: str) -> Iterator[_PackageLine]:
     seen = set()
     for result in _results_using(session, path):
         for name, requirement in result.install.requirements.items():
-            if requirement.span and requirement.span.path == path and (name, requirement.span) not in seen:
-                seen.add((name, requirement.span))
-                yield _PackageLine(result, name, requirement.span)
+            line = requirement.line
+            if line and line.span.path == path and (name, line.span) not in seen:
+                seen.add((name, line.span))
+                yield _PackageLine(result, name, line)
 
 
 def _other_lines(session: Session, path: str) -> Iterator[_PackageLine]:
@@ -59,24 +65,37 @@ def _other_lines(session: Session, path: str) -> Iterator[_PackageLine]:
             line = None if other.required_by or other.inherited else other.line
             if line and line.span.path == path and line.span not in seen:
                 seen.add(line.span)
-                yield _PackageLine(result, name, line.span)
+                yield _PackageLine(result, name, line)
 
 
 async def inlay_hints(server: Server, params: types.InlayHintParams) -> list[types.InlayHint]:
     if (opened := await server.session_for(params.text_document.uri)) is None:
         return []
     session, path = opened
-    texts_by_span: dict[Span, list[str]] = {}
-    for result, name, span in _package_lines(session, path):
+    source = session.document(path).text
+    texts_by_offset: dict[int, list[str]] = {}
+    for result, name, line in _package_lines(session, path):
         if name in result.selected and (text := hint(result, result.selected[name])):
-            texts_by_span.setdefault(span, []).append(text)
+            texts_by_offset.setdefault(_hint_offset(line, source), []).append(text)
     positions = server.publisher.positions(session, path)
     hints = []
-    for span, texts in texts_by_span.items():
-        position = positions.position(span.end)
+    for offset, texts in texts_by_offset.items():
+        position = positions.position(offset)
         if params.range.start.line <= position.line <= params.range.end.line:
             hints.append(types.InlayHint(position, f"installs {', '.join(texts)}", padding_left=True))
     return hints
+
+
+def _hint_offset(line: RequirementLine, source: str) -> int:
+    """Return the place after a requirement's marker and quotes, where a hint does not read as a part of it."""
+    if line.syntax == "lines":
+        # That entry takes in the comment.
+        return line.marker_span.end
+    end = line.entry_span.end
+    # A command may itself stand in a Python string, or between backticks.
+    while source.startswith(("'", '"', "`"), end):
+        end += 1
+    return end
 
 
 async def hover(server: Server, params: types.HoverParams) -> types.Hover | None:
