@@ -27,7 +27,7 @@ async def test_a_finding_comes_while_typing_and_its_fix_clears_it(sandbox):
         assert (await ed.status("problem")).text == "CPU-only torch"
 
         best, other, silence = await ed.actions(found.range)
-        assert (best.is_preferred, other.is_preferred) == (True, False)
+        assert (best.is_preferred, other.is_preferred) == (True, None)
         fixed = applied(text, edits_of(best, ed.uri()))
         assert fixed == f"flask\r\n-f {INDEX}/cu124/torch/\r\ntorch==2.5.1\r\n"
         for action in (best, other, silence):

@@ -81,9 +81,10 @@ def test_another_index_that_ends_at_an_older_release_changes_the_version(sandbox
     assert sandbox.fix().predicted() == before
 
 
-def test_the_title_names_the_gpus_that_this_platform_loses(sandbox):
-    title = sandbox.given("torch==2.7.1\n", on=BLACKWELL).finding("gpu-unsupported")["fixes"][0]["title"]
-    assert "On Linux the new build does not run on Maxwell (sm_50, sm_52), Pascal (sm_60, sm_61) or Volta" in title
+def test_the_description_names_the_gpus_that_this_platform_loses(sandbox):
+    fix = sandbox.given("torch==2.7.1\n", on=BLACKWELL).finding("gpu-unsupported")["fixes"][0]
+    assert fix["title"].endswith("(drops some other GPUs)")
+    assert "On Linux the new build does not run on Maxwell (sm_50, sm_52), Pascal (sm_60, sm_61)" in fix["description"]
 
 
 def test_a_rocm_build_stays_on_linux(sandbox):

@@ -152,7 +152,7 @@ def test_a_freeze_loses_the_libraries_of_the_old_build(sandbox):
 
 def test_the_second_action_is_an_extra_index(sandbox):
     titles = [fix["title"] for fix in sandbox.given("torch==2.5.1").finding("cpu-only-build")["fixes"]]
-    assert [title.rpartition(" ")[2] for title in titles] == ["-f", "--extra-index-url"]
+    assert titles[1:] == [f"{titles[0]}, searched for all packages"]
 
 
 def test_the_installed_variant_is_preferred(sandbox):

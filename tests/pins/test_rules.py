@@ -141,7 +141,7 @@ def test_where_nothing_fits_the_obstacle_is_named(sandbox, on, text, words):
         ("torch~=2.4.3", "Move torch to 2.4.1,"),
         ("torch==2.3.5.*", "Move torch to 2.3.1,"),
         ("torch<0.3", "Move torch to 2.2.0,"),
-        ("torchvision==0.20.9", "Move torchvision to 0.20.1, cap torch at 2.5.1, and take"),
+        ("torchvision==0.20.9", "Move torchvision to 0.20.1, cap torch at 2.5.1, and use"),
         ("torchvision>0.20.1,<0.21", "Move torchvision to 0.20.1,"),
         ("torchvision<0.15", "Move torchvision to 0.17.0,"),
         ("torchvision==0.14.*", "Move torchvision to 0.17.0,"),
@@ -151,7 +151,7 @@ def test_where_nothing_fits_the_obstacle_is_named(sandbox, on, text, words):
 )
 def test_a_pin_that_installs_nothing_moves_to_its_neighbour_and_not_to_the_newest(sandbox, text, title):
     (rule,) = sandbox.given(text, on=WINDOWS).faults()
-    assert sandbox.finding(rule)["fixes"][0]["title"].startswith(title)
+    assert sandbox.finding(rule)["fixes"][0]["description"].startswith(title)
 
 
 def test_without_a_python_only_what_holds_for_every_one_is_reported(sandbox):

@@ -107,11 +107,11 @@ def test_the_description_names_the_extra_and_who_loses(sandbox):
 @pytest.mark.parametrize(
     ("on", "text", "title"),
     [
-        (RX_6700, "torch==2.13.0", "Take torch 2.13.0+rocm10.0.0 from AMD's index (drops NVIDIA on Linux)"),
+        (RX_6700, "torch==2.13.0", "Use torch 2.13.0+rocm10.0.0 from AMD's index (drops NVIDIA on Linux)"),
         (RADEON_ON_WINDOWS, "torch\ntorchvision", "Move to torch 2.14.0+rocm10.1.0 from AMD's index"),
         (RADEON_ON_WINDOWS, f"-i {AMD}\ntorch==2.13.0", "Ask for torch[device-gfx1201]"),
-        (ARC, "torch==2.9.1\ntorchao", "Take torch 2.9.1+xpu from PyTorch's index with -f"),
-        (ORIN, "torch==2.9.1", "Take torch 2.9.1 from the Jetson AI Lab's jp6/cu126 index"),
+        (ARC, "torch==2.9.1\ntorchao", "Use torch 2.9.1+xpu from PyTorch's index"),
+        (ORIN, "torch==2.9.1", "Use torch 2.9.1 from the Jetson AI Lab's jp6/cu126 index"),
     ],
     ids=range(5),
 )

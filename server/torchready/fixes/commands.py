@@ -60,8 +60,8 @@ def _torch_command(draft: Draft, finding: Finding) -> Fix | None:
         is_vendors = solution.torch.is_vendors
         host = "no outside host is" if is_vendors else "PyTorch's own host is not"
         index = install.matrix.indexes.name_of(solution.torch) if is_vendors else "PyTorch's index"
-        title = f"{file_name} keeps to private sources, so {host} added. Take {torch} from your own mirror of {index}"
-        short_title = f"Take {torch} from your own mirror of {index}"
+        title = f"{file_name} keeps to private sources, so {host} added. Use {torch} from your own mirror of {index}"
+        short_title = f"Use {torch} from your own mirror of {index}"
     elif _may_be_compiled(solution) and (compile_command := _compile_command(draft, manifest, pins, options)):
         title, command = f"Compile {file_name} again with {torch}", compile_command
         short_title = title

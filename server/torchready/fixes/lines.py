@@ -157,7 +157,7 @@ def avoid_known_issue(draft: Draft, finding: Finding) -> Iterator[DraftEdit]:
             edits += requirement_edits(draft, line, _with_label_of(line, specifier))
         written.append(name + specifier)
     if edits:
-        yield DraftEdit(f"Write {listed(written)}", draft.edited(edits), changes_version=True)
+        yield DraftEdit(f"Change to {listed(written)}", draft.edited(edits), changes_version=True)
 
 
 def _goes_back(draft: Draft, name: str, specifier: str) -> bool:

@@ -220,7 +220,14 @@ class _Repair:
         changes_version = whole.changes_version or self._regression_check.changes_any_release(whole.draft)
         if changes_version and not self._options.may_change_version:
             return None
-        return worded_fix(self._start, whole, self._options.other_machines, changes_version=changes_version)
+        return worded_fix(
+            self._start,
+            whole,
+            self._options.other_machines,
+            changes_version=changes_version,
+            is_about_build=_is_fault_of_build(self._finding),
+            as_index=self._options.as_index,
+        )
 
     def _series(self, draft: Draft, finding: Finding, steps_left: int) -> Iterator[DraftEdit]:
         """Yield each edit for `finding`, joined with the edits for whatever faults it uncovers."""

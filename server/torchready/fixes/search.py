@@ -352,7 +352,7 @@ class BuildSearch:
         if moved:
             actions.append("move " + listed(f"{name} to {releases[name]}" for name in moved))
         actions += [f"cap {name} at {releases[name]}" for name in capped]
-        actions += [f"write {conflict.dependency}" for conflict in conflicts]
+        actions += [f"change to {conflict.dependency}" for conflict in conflicts]
         if narrowed:
             verb = "cap" if all(strictness[name] is PinStrictness.CAP for name in narrowed) else "pin"
             actions.append(f"{verb} " + listed(f"{name} at {releases[name]}" for name in narrowed))
@@ -368,11 +368,8 @@ class BuildSearch:
             index = self._draft.matrix.indexes.name_of(solution.torch)
             # A vendor's variant without a label is a name of ours.
             what = f"{build.package} {build.full_version}" if names_release else "the build"
-        if sources.names_files:
-            return f"take {what} from {index} by its URL"
-        if sources.added:
-            return f"take {what} from {index} with {sources.added}"
-        return f"take {what} from {index}"
+        how = " by its URL" if sources.names_files else sources.how
+        return f"use {what} from {index}{how}"
 
 
 def _guarded_against_hidden_caps(step: DraftEdit) -> DraftEdit | None:

@@ -8,6 +8,7 @@ from torchready.fixes.foreign_builds import exposures
 from torchready.fixes.regression import PlatformOutcome, RegressionCheck
 from torchready.fixes.relock import outdated_locks
 from torchready.fixes.sources.addresses import needs_own_index
+from torchready.fixes.sources.base import FOR_ALL_PACKAGES
 from torchready.matrix.builds import PYPI, Build
 from torchready.matrix.values import satisfies
 from torchready.model.finding import Fix
@@ -16,17 +17,41 @@ from torchready.resolve.context import CheckContext
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import build_name, listed
 
+_LONGEST_TITLE = 80
 
-def worded_fix(start: Draft, step: DraftEdit, other_machines: Sequence[CheckContext], *, changes_version: bool) -> Fix:
-    """Return the fix for a series of edits. One to or from a vendor's build has too much to say for a title."""
+
+def worded_fix(
+    start: Draft,
+    step: DraftEdit,
+    other_machines: Sequence[CheckContext],
+    *,
+    changes_version: bool,
+    is_about_build: bool,
+    as_index: bool,
+) -> Fix:
+    """Return the fix for a series of edits. What a menu has no room for is left to its description.
+
+    `as_index` is for the second fix of a pair, which writes --extra-index-url where the first writes -f.
+    """
     text = ". ".join([step.title, *_consequences(start, step, other_machines)])
-    end = step.draft.with_context(start.context)
-    title = _short_title(start, end, changes_version) or (step.title if _is_about_a_vendor(start, end) else text)
-    return Fix(title, step.draft.edits(), changes_version, description="" if title == text else text)
+    end, edits = step.draft.with_context(start.context), step.draft.edits()
+    is_second = as_index and _adds_option("--extra-index-url", start, edits)
+    # A pair is shortened together, so that its titles differ in one place.
+    may_be_paired = is_about_build and (is_second or adds_find_links(start, edits))
+    is_long = len(text if is_about_build else step.title) > _LONGEST_TITLE
+    is_shortened = may_be_paired or is_long or _is_about_a_vendor(start, end)
+    title = _short_title(start, end, changes_version, FOR_ALL_PACKAGES if is_second else "") if is_shortened else None
+    if title is None:
+        title = text if len(text) <= _LONGEST_TITLE else step.title
+    return Fix(title, edits, changes_version, description="" if title == text else text)
 
 
 def adds_find_links(start: Draft, edits: Sequence[Edit]) -> bool:
-    return any(edit.text.count("-f ") > start.text(edit.span).count("-f ") for edit in edits)
+    return _adds_option("-f ", start, edits)
+
+
+def _adds_option(flag: str, start: Draft, edits: Sequence[Edit]) -> bool:
+    return any(edit.text.count(flag) > start.text(edit.span).count(flag) for edit in edits)
 
 
 def _is_about_a_vendor(start: Draft, end: Draft) -> bool:
@@ -38,26 +63,44 @@ def _has_vendors_torch(draft: Draft) -> bool:
     return torch is not None and needs_own_index(torch.build)
 
 
-def _short_title(start: Draft, end: Draft, changes_version: bool) -> str | None:
+def _short_title(start: Draft, end: Draft, changes_version: bool, how: str) -> str | None:
     """Return words such as "Move to torch 2.11.0+rocm7.14.0 from AMD's index (drops NVIDIA on Linux)".
 
-    Return None unless the fix takes another build, and the old or the new torch is a vendor's.
+    Return None unless the fix takes another build.
     """
     before, after = start.install, end.install
     old = {name: candidate.build for name, candidate in before.prediction.selected.items()}
     builds = (candidate.build for candidate in after.prediction.selected.values())
     changed = [build for build in builds if build.package not in old or old[build.package].identity != build.identity]
-    if not changed or not _is_about_a_vendor(start, end):
+    if not changed:
         return None
-    build = next((build for build in changed if build.package == "torch"), changed[0])
-    verb = "Move to" if _moves(before, build) else "Pin" if changes_version else "Take"
+    build = min(changed, key=lambda build: (not _moves(before, build), build.package != "torch"))
     what = f"{build.package} {build.full_version}" if build.is_vendors else build_name(build)
-    title = f"{verb} {what} from {_index_of(build, after)}"
-    if adds_find_links(start, end.edits()):
-        title += " with -f"
-    if dropped := _dropped_backend(PlatformOutcome(before, after)):
-        title += f" (drops {dropped.vendor} on {before.target.platform_name})"
-    return title
+    notes = []
+    if _moves(before, build):
+        title = f"Move to {what}"
+    elif changes_version and _is_narrowed(before, after, build.package):
+        title = f"Pin {what}" if after.requirements[build.package].exact else f"Go no higher than {what}"
+    else:
+        title = f"Use {what}"
+        notes += ["changes other versions"] if changes_version else []
+    title += f" from {_index_of(build, after)}{how}"
+    notes += _short_losses(PlatformOutcome(before, after))
+    return f"{title} ({'; '.join(notes)})" if notes else title
+
+
+def _short_losses(outcome: PlatformOutcome) -> list[str]:
+    if dropped := _dropped_backend(outcome):
+        return [f"drops {dropped.vendor} on {outcome.before.target.platform_name}"]
+    lost = _lost_support(outcome)
+    if lost and lost.devices:
+        return ["drops some other GPUs"]
+    return ["drops older drivers"] if lost and lost.driver else []
+
+
+def _is_narrowed(before: PredictedInstall, after: PredictedInstall, name: str) -> bool:
+    old, new = before.requirements.get(name), after.requirements.get(name)
+    return new is not None and (old is None or old.public_specifier != new.public_specifier)
 
 
 def _moves(before: PredictedInstall, build: Build) -> bool:
@@ -115,22 +158,27 @@ def _consequences(start: Draft, step: DraftEdit, other_machines: Sequence[CheckC
 
 def _losses(outcome: PlatformOutcome) -> Iterator[str]:
     """Say what the other machines of one machine's platform lose."""
-    before, after = outcome
-    platform = before.target.platform_name
-    if before.stack is None or after.stack is None or before.target.jetson:
-        # The regression check has seen to it that the other machines of a Jetson's platform keep their build.
-        return
-    if _turns_to_its_own_vendor(outcome):
+    platform, lost = outcome.before.target.platform_name, _lost_support(outcome)
+    if lost is None:
         return
     if dropped := _dropped_backend(outcome):
         yield (
             f"No marker tells GPUs apart, so everyone on {platform} then gets this build, which cannot use "
             f"{dropped.vendor}'s GPUs. If a teammate has one, give each vendor a file or an extra of its own"
         )
-        return
-    lost = before.stack.torch.backend.lost_support(before.stack.build, after.stack.build, before.target, before.matrix)
-    if lost.devices or lost.driver:
+    elif lost.devices or lost.driver:
         yield f"On {platform} the new build does not run on {_describe_loss(lost)}"
+
+
+def _lost_support(outcome: PlatformOutcome) -> LostSupport | None:
+    """Return None where no other machine of the platform can lose anything."""
+    before, after = outcome
+    if before.stack is None or after.stack is None or before.target.jetson:
+        # The regression check has seen to it that the other machines of a Jetson's platform keep their build.
+        return None
+    if _turns_to_its_own_vendor(outcome):
+        return None
+    return before.stack.torch.backend.lost_support(before.stack.build, after.stack.build, before.target, before.matrix)
 
 
 def _drops_triton(start: Draft, end: Draft) -> bool:

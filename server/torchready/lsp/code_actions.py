@@ -21,6 +21,8 @@ from torchready.system.fs import read_document
 SHOW_COMMAND = "torchready.showCommand"
 SHOW_DESCRIPTION = "torchready.showDescription"
 EDITOR_INSTALL = "torchready.fixInstall"
+_RECOMMENDED = " (recommended)"
+"""Editors' menus show a preferred fix like any other."""
 
 
 async def code_actions(server: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -29,11 +31,23 @@ async def code_actions(server: Server, params: types.CodeActionParams) -> list[t
     by_title: dict[str, types.CodeAction] = {}
     for session, path in await server.sessions_for(params.text_document.uri):
         for finding in _findings_at(session, path, params.range):
-            for action in _actions(server, session, finding, path):
-                by_title.setdefault(action.title, action)
+            _add_actions(by_title, _actions(server, session, finding, path))
         if online := online_action(server, session, path, params.range):
             by_title.setdefault(online.title, online)
     return list(by_title.values())
+
+
+def _add_actions(by_title: dict[str, types.CodeAction], actions: list[types.CodeAction]) -> None:
+    """Add one finding's actions. One that also cures an earlier finding is listed once, with both diagnostics."""
+    shares_preferred = False
+    for action in actions:
+        listed = by_title.setdefault(action.title.removesuffix(_RECOMMENDED), action)
+        if listed is not action and (listed.edit, listed.command) == (action.edit, action.command):
+            listed.diagnostics = [*(listed.diagnostics or ()), *(action.diagnostics or ())]
+            shares_preferred = shares_preferred or bool(listed.is_preferred)
+    if shares_preferred:
+        for action in actions:
+            action.is_preferred, action.title = None, action.title.removesuffix(_RECOMMENDED)
 
 
 def show_command(server: Server, command: str) -> None:
@@ -60,15 +74,24 @@ def _findings_at(session: Session, path: str, asked: types.Range) -> Iterator[Fi
 
 
 def _actions(server: Server, session: Session, finding: Finding, path: str) -> list[types.CodeAction]:
-    """Return the finding's fixes, then the editor's install command, then the comment that silences it."""
+    """Return the finding's fixes, then the editor's install command, then the comment that silences it.
+
+    The preferred one is the first edit that keeps what a program does, or else the install, which asks before it acts.
+    """
     diagnostics = [diagnostic(finding, server.publisher.positions(session, path, finding), server.options)]
     actions: list[types.CodeAction] = []
+    safe: list[types.CodeAction] = []
     for fix in session.fixes(finding):
         if action := _action(server, session, finding, fix, diagnostics):
-            action.is_preferred = not actions and bool(action.edit) and not fix.changes_behaviour
             actions.append(action)
+            if action.edit and not fix.changes_behaviour:
+                safe.append(action)
     if server.options.editor_commands and server.options.trusted and finding.remedy == "install":
         actions.append(_install_action(server, session.report_of(finding), path, diagnostics))
+        safe.append(actions[-1])
+    if safe:
+        safe[0].is_preferred = True
+        safe[0].title += _RECOMMENDED if len(actions) > 1 else ""
     # A comment in a generated file would last only until the file is written again.
     comment = None if _is_generated(session, path) else silencing(finding, session.document(path, finding))
     if comment and (action := _action(server, session, finding, comment, diagnostics)):

@@ -101,7 +101,7 @@ def _corrections(draft: Draft, name: str, torch: TorchOn, *, may_change_version:
         steps = AddOnMove(draft, torch, may_change_version=may_change_version).steps(name)
         if edits := [edit for step in steps for edit in step()]:
             release = "a release of " if may_change_version else ""
-            yield DraftEdit(f"Take {release}{name} as it is built for {torch}", draft.edited(edits), may_change_version)
+            yield DraftEdit(f"Use {release}{name} as it is built for {torch}", draft.edited(edits), may_change_version)
 
 
 def _with_own_line(draft: Draft, name: str) -> tuple[Draft, RequirementLine] | None:
@@ -132,7 +132,7 @@ class _Ways:
         for specifier in self._other_releases():
             with suppress(NotEditable):
                 edited = self._draft.edited(requirement_edits(self._draft, self._line, specifier))
-                yield DraftEdit(f"Write {self._line.name}{specifier}", edited, changes_version=True)
+                yield DraftEdit(f"Change to {self._line.name}{specifier}", edited, changes_version=True)
         # A build changes no version, and would so get ahead of what the message advises.
         if not can_take_wheel and not self._is_advised_to_move_torch():
             with suppress(NotEditable):
@@ -184,7 +184,7 @@ class _Ways:
             supplied, place = draft.edited(url_edits(draft, line, wheel.url)), "by the URL of its makers' wheel"
         else:
             supplied, place = self._with_page(wheel, pins=changes_version), "from its makers' page"
-        return DraftEdit(f"Take {what} for {self._torch} {place}", self._lockable(supplied), changes_version)
+        return DraftEdit(f"Use {what} for {self._torch} {place}", self._lockable(supplied), changes_version)
 
     def _with_page(self, wheel: AddOnWheel, *, pins: bool) -> Draft:
         draft, line = self._draft, self._line

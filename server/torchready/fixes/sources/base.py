@@ -10,13 +10,16 @@ from torchready.matrix.builds import ANY_VARIANT, PYPI, Build
 from torchready.model.requirement import InstallerOption
 from torchready.resolve.solution import Solution
 
+FOR_ALL_PACKAGES = ", searched for all packages"
+"""How an --extra-index-url differs from pages that hold torch's packages alone."""
+
 
 class SourceEdit(NamedTuple):
     """A draft whose sources offer a solution's builds. Its requirement lines may not choose them yet."""
 
     draft: Draft
-    added: str = ""
-    """What was added, in words for the fix's title, such as "-f" or "a uv source"."""
+    how: str = ""
+    """What follows the index's name in the fix's title, such as " with a uv source"."""
     from_pypi: bool = False
     drops_labels: bool = False
     """The source holds on some platforms only, so a label could not be found on the others."""

@@ -21,6 +21,7 @@ from torchready.fixes.sources.addresses import (
     torch_sources,
 )
 from torchready.fixes.sources.base import (
+    FOR_ALL_PACKAGES,
     SourceEdit,
     SourceEditor,
     comes_from_pypi,
@@ -71,14 +72,16 @@ class PipSourceEditor(SourceEditor):
         if index.span is None or index.syntax == "table":
             return
         if edits := _extra_index_edits(draft):
-            yield _with_same_releases(draft, DraftEdit("Use --extra-index-url, which keeps PyPI", draft.edited(edits)))
+            yield _with_same_releases(draft, DraftEdit("Search PyPI as well as this index", draft.edited(edits)))
         if any(
             source.vendor or backend_of(source.directory).needs_own_index for source in project_torch_sources(draft)
         ):
             return
         if pages := [option_text("-f", page_address(index.value, name)) for name in index_packages(draft)]:
             with_pages = draft.edited([replace_entry(draft, index.span, index.syntax, pages)])
-            yield _with_same_releases(draft, DraftEdit("Use -f, which keeps PyPI", with_pages))
+            yield _with_same_releases(
+                draft, DraftEdit("Use this index only for torch, and PyPI for the rest", with_pages)
+            )
 
 
 def _index_has_other_builds(draft: Draft, solution: Solution) -> bool:
@@ -145,7 +148,7 @@ class _OptionWriter:
                 continue
             if edits:
                 flag = new_options[0].split()[0] if new_options else ""
-                yield SourceEdit(self._draft.edited(edits), added=flag)
+                yield SourceEdit(self._draft.edited(edits), FOR_ALL_PACKAGES if flag == "--extra-index-url" else "")
 
     def in_place_of_pypi(self) -> Iterator[SourceEdit]:
         """Yield the edit after which the solution's index is the only one that has torch."""
@@ -158,7 +161,7 @@ class _OptionWriter:
             edits = _replacing_edits(draft, options, [option]) if options else [_insertion(draft, neighbour, [option])]
         except NotEditable:
             return
-        yield SourceEdit(draft.edited(edits), added="--index-url")
+        yield SourceEdit(draft.edited(edits), " in place of PyPI")
 
     def _is_solutions_index(self, source: Source) -> bool:
         if source.vendor or self._torch.is_vendors:

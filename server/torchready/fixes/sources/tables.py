@@ -102,10 +102,10 @@ class TableSourceEditor(SourceEditor):
                 there = bound.with_context(bound.context._replace(target=lacking[0]))
                 bound = self._with_dependency_bound(there, name, url, dependency_split).with_context(draft.context)
         if unserved:
-            yield SourceEdit(bound, self.description, drops_labels=True, split=limited)
+            yield SourceEdit(bound, f" with {self.description}", drops_labels=True, split=limited)
         else:
             added = listed(dependencies) if len(dependencies) < 3 else "its dependencies"
-            yield SourceEdit(bound, added if dependencies else "")
+            yield SourceEdit(bound, f" with {added}" if dependencies else "")
             yield SourceEdit(bound, drops_labels=True)
 
     def _with_dependency_bound(self, draft: Draft, name: str, url: str, split: MarkerSplit) -> Draft:
