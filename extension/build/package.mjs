@@ -6,6 +6,7 @@ import { basename, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { createVSIX } from "@vscode/vsce";
 import { build } from "esbuild";
+import { forListing } from "./listing.mjs";
 import { nodeNotices, pythonNotices } from "./notices.mjs";
 
 const SIZE_LIMIT = 5_000_000;
@@ -64,9 +65,18 @@ function stageManifest() {
   const manifest = JSON.parse(readFileSync(join(source, "package.json"), "utf8"));
   writeFileSync(join(stage, "package.json"), JSON.stringify({ ...manifest, version }, null, 2));
   writeFileSync(join(stage, ".vscodeignore"), "**/__pycache__\n");
-  copy(join(source, "README.md"), join(stage, "README.md"));
   copy(join(source, "icon.png"), join(stage, "icon.png"));
   copy(join(root, "LICENSE"), join(stage, "LICENSE.txt"));
+}
+
+function stageHelp() {
+  const docs = join(stage, "docs");
+  copy(join(root, "docs"), docs);
+  execFileSync(pythonWithPip(), ["-B", join(source, "build", "rule_pages.py"), libs, docs], { stdio: "inherit" });
+  copy(join(source, "walkthrough"), join(stage, "walkthrough"));
+  for (const page of [join(source, "README.md"), join(root, "CHANGELOG.md")]) {
+    writeFileSync(join(stage, basename(page)), forListing(readFileSync(page, "utf8"), process.env.IMAGES_URL));
+  }
 }
 
 rmSync(stage, { recursive: true, force: true });
@@ -74,6 +84,7 @@ mkdirSync(stage, { recursive: true });
 stageServer();
 const bundled = await stageClient();
 stageManifest();
+stageHelp();
 writeFileSync(join(stage, "ThirdPartyNotices.txt"), [...pythonNotices(libs), ...nodeNotices(bundled)].join("\n\n"));
 await createVSIX({ cwd: stage, packagePath: vsix, dependencies: false, allowMissingRepository: true });
 if (statSync(vsix).size >= SIZE_LIMIT) {

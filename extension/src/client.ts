@@ -4,7 +4,8 @@ import { CloseAction, ErrorAction, LanguageClient, type Middleware } from "vscod
 import { provideCompletionItem } from "./completion";
 import { SYNCED_FILES } from "./files";
 import { withVersionChecks } from "./fixes";
-import { SHOW_COMMAND } from "./protocol";
+import { withRuleLinks } from "./manual";
+import { SHOW_COMMAND, SHOW_DESCRIPTION } from "./protocol";
 import { machineFile } from "./settings";
 import { plainMessage } from "./text";
 
@@ -26,7 +27,13 @@ export class Client extends LanguageClient {
         editorCommands: true,
       },
       outputChannel: log,
-      middleware: { ...withoutDataFiles(), executeCommand, provideCompletionItem, sendRequest: withVersionChecks },
+      middleware: {
+        ...withoutDataFiles(),
+        executeCommand,
+        provideCompletionItem,
+        handleDiagnostics: withRuleLinks,
+        sendRequest: withVersionChecks,
+      },
       // Whoever started the process watches it, and starts another.
       initializationFailedHandler: () => false,
       errorHandler: {
@@ -61,6 +68,10 @@ function withoutDataFiles(): Middleware {
 
 /** A fix that is a command to run is of most use on the clipboard. */
 const executeCommand: Middleware["executeCommand"] = async (command, args, next) => {
+  if (command === SHOW_DESCRIPTION) {
+    // Without a button, VS Code cuts a notification to one line.
+    return void vscode.window.showInformationMessage(plainMessage(String(args[0])), "OK");
+  }
   if (command !== SHOW_COMMAND) {
     return next(command, args);
   }

@@ -7,6 +7,7 @@ import { Tasks } from "./commands/tasks";
 import { registerApplyFix } from "./fixes";
 import { followFocus } from "./focus";
 import { Bundle } from "./host/bundle";
+import { registerManual } from "./manual";
 import { ProjectDetector } from "./projectDetector";
 import { Environments } from "./python/environments";
 import { Kernels } from "./python/kernels";
@@ -15,6 +16,7 @@ import { Terminals } from "./python/terminals";
 import { Server } from "./server";
 import { needsRestart } from "./settings";
 import { showStatusBar } from "./statusBar";
+import { registerWalkthrough } from "./walkthrough";
 
 let stopServer: (() => Promise<void>) | undefined;
 
@@ -43,6 +45,8 @@ export function activate(context: vscode.ExtensionContext): void {
     followFocus(server),
     ...registerCommands({ bundle, server, environments, outputEditors, log, terminals, tasks }),
     registerApplyFix(),
+    registerManual(context),
+    registerWalkthrough(context, server),
     detector.onDidDetect(() => server.ensureStarted()),
     environments.onDidChange(() => server.sendEnvironments()),
     kernels.onDidChange(() => server.sendKernels()),

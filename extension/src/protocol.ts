@@ -7,6 +7,7 @@ export const SET_KERNEL = "torchready/setKernel";
 export const REFRESH = "torchready.refresh";
 export const ASK_INDEX = "torchready.askIndex";
 export const SHOW_COMMAND = "torchready.showCommand";
+export const SHOW_DESCRIPTION = "torchready.showDescription";
 
 export interface Row {
   readonly label: string;

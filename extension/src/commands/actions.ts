@@ -17,6 +17,7 @@ const ACTIONS = {
   checkOnline: ["$(globe) Check Online", "ask the package index what the other packages need"],
   copyMachineFile: ["$(copy) Copy Machine File", "for CI, a colleague or a bug report"],
   updateMatrix: ["$(cloud-download) Update Build Data", "learn of torch's newest releases"],
+  openWalkthrough: ["$(mortar-board) Get Started", "a short tour"],
   chooseServerPython: ["$(settings) Choose Python for the Server", ""],
   restartServer: ["$(debug-restart) Restart Server", ""],
   showLog: ["$(output) Show Log", ""],
@@ -26,7 +27,7 @@ type Action = keyof typeof ACTIONS;
 
 const GROUPS: Record<string, Action[]> = {
   "this project": ["showReport", "fixInstall", "verifyGpu", "selectEnvironment", "checkAgain", "checkOnline"],
-  "torchready itself": ["copyMachineFile", "updateMatrix", "restartServer", "showLog"],
+  "torchready itself": ["openWalkthrough", "copyMachineFile", "updateMatrix", "restartServer", "showLog"],
 };
 
 const WHEN_DOWN: Partial<Record<Health["kind"], Action[]>> = {
