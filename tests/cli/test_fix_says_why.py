@@ -36,9 +36,9 @@ def test_each_reason_is_given_in_every_form_of_output(sandbox, reason, files, on
     sandbox.given(files, on, installed)
     [left] = json.loads(sandbox.run("fix", "--format", "json").out)["remaining"]
     assert (left["reason"], words in left["message"]) == (reason, True), left
-    last_line = f"No file was changed. {left['message']}\n"
-    assert sandbox.run("fix").out.endswith(last_line)
-    assert sandbox.run("fix", "--diff") == (1, "", last_line)
+    said = f"No file was changed. {left['message']}\n"
+    assert said in sandbox.run("fix").out
+    assert sandbox.run("fix", "--diff") == (1, "", said)
 
 
 def test_every_reason_has_a_case():
@@ -48,12 +48,13 @@ def test_every_reason_has_a_case():
 def test_a_healthy_project_is_told_that_nothing_is_wrong(sandbox):
     sandbox.given("torch==2.5.1\n", LINUX)
     said = "No file was changed, as no error or warning was found.\n"
-    assert sandbox.run("fix").out.endswith(said)
+    assert sandbox.run("fix").out.startswith(said)
     assert sandbox.run("fix", "--diff") == (0, "", said)
+    assert "Not checked: " in sandbox.given(f"-i {INDEX}/nightly/cu128\ntorch\n").run("fix", "--diff").err
 
 
 def test_what_is_left_after_an_edit_has_its_reasons(sandbox):
     sandbox.given({"requirements.txt": "torch==2.5.1\n", "train.py": LAMBDA}, WINDOWS, {"torch": "2.5.1+cpu"})
-    verdict, *reasons = sandbox.run("fix").out.splitlines()[-3:]
+    verdict, *reasons = sandbox.run("fix").out.splitlines()[-4:-1]
     assert verdict == "The rest was not fixed."
     assert sorted("torchready install" in reason for reason in reasons) == [False, True]

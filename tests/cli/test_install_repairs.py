@@ -313,3 +313,12 @@ def test_a_build_from_source_that_does_not_fit_is_replaced_only_with_a_warning(s
 def test_a_wheel_file_that_is_still_there_is_used_again(sandbox):
     address = write(sandbox.root / f"my wheels/torch-{TORCH}+cu130-py3-none-any.whl").as_uri()
     assert f"From {address}" in plan_for(sandbox, f"{TORCH}+cu130", origin={"url": address, "archive_info": {}})
+
+
+def test_the_old_torchs_libraries_go_without_a_second_question_unless_a_package_needs_them(shop):
+    shop.index.add(PYPI, wheel("keeper", "1.0", {}, "nvidia-cudnn-cu13"))
+    shop.with_venv("uv", *HEALTHY, "keeper").with_old_driver()
+    output = shop.install(answers="y\n").stdout
+    assert "Why:" in output.partition("One more repair is needed")[2], output
+    assert output.count("[Y/n]") == 1
+    assert [name for name in shop.versions() if name.endswith("cu13")] == ["nvidia-cudnn-cu13"]

@@ -430,7 +430,7 @@ def test_a_file_for_directml_among_others_does_not_stop_an_install(sandbox):
 def test_an_empty_diff_says_that_another_version_may_help(sandbox):
     outcome = sandbox.given("torch==2.7.1\n", on=WINDOWS_RADEON).run("fix", "--diff")
     assert (outcome.code, outcome.out, "--change-versions" in outcome.err) == (1, "", True)
-    assert sandbox.run("fix", "--diff", on=MAC) == (0, "", "")
+    assert sandbox.run("fix", "--diff", on=MAC)[:2] == (0, "")
 
 
 @pytest.mark.parametrize(("gpu", "faults"), [("RX 7900 XTX", set()), ("Arc B580", {"wrong-accelerator"})])

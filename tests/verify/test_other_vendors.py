@@ -89,7 +89,7 @@ def test_graphics_behind_a_card_are_left_out(project, variables):
     result = verify(project, ROCM, RX_7900, RAPHAEL, **variables)
     assert (result.passed, result.device_names) == (True, (RX_7900.name,))
     assert "cuda:1 name" not in project.printed
-    assert "cuda:1, taken to be the processor's own graphics, was not tested" in project.printed
+    assert "cuda:1, which seems to be the processor's built-in graphics, was not tested" in project.printed
 
 
 def test_graphics_before_a_card_fail_with_the_cards_number(project):
@@ -229,7 +229,7 @@ def test_directml_is_left_on_its_cpu_build(sandbox, project, monkeypatch):
     project.add("torch_directml", "0.2.5.dev240914", {})
     outcome = run_command(sandbox, project, monkeypatch, "torch-directml\n", RX_7900.name, sees="")
     assert outcome.code == 0
-    assert "on the CPU only. This test does not go through torch-directml." in outcome.out
+    assert "on the CPU only. This test does not use torch-directml," in outcome.out
 
 
 @linux_only("HSA_OVERRIDE_GFX_VERSION")

@@ -14,6 +14,7 @@ from torchready.report.as_text import render_text
 from torchready.report.diff import render_diff, render_patch
 from torchready.report.places import Locations
 from torchready.report.terminal import Terminal, harmless, terminal_of
+from torchready.report.unjudged import not_judged
 from torchready.rules.messages import count_more
 from torchready.session.fixing import Fixed, apply_fixes
 from torchready.session.session import Session
@@ -35,8 +36,7 @@ def run(options: Namespace) -> int:
     if options.diff:
         _print_diff(session, fixed)
         if not fixed.applied:
-            screen = terminal_of(sys.stderr, os.environ)
-            print(*_why_not_fixed(session, fixed, remaining, screen), sep="\n", file=sys.stderr)
+            _explain_empty_diff(session, fixed, remaining)
         return 1 if fixed.applied or remaining else 0
     write_documents(fixed.before, fixed.after)
     return _print_summary(session, fixed, remaining)
@@ -67,6 +67,13 @@ def _print_diff(session: Session, fixed: Fixed) -> None:
         print("", *screen.paragraph(description, ""), sep="\n")
 
 
+def _explain_empty_diff(session: Session, fixed: Fixed, remaining: list[Finding]) -> None:
+    screen = terminal_of(sys.stderr, os.environ)
+    print(*_why_not_fixed(session, fixed, remaining, screen), sep="\n", file=sys.stderr)
+    if not remaining and (unchecked := not_judged(session, places_for(session).folder)):
+        print(*screen.paragraph(harmless(unchecked), ""), sep="\n", file=sys.stderr)
+
+
 def _print_summary(session: Session, fixed: Fixed, remaining: list[Finding]) -> int:
     """Say what was fixed and what is left to do, and return the exit status."""
     screen, places = terminal(), places_for(session)
@@ -78,9 +85,8 @@ def _print_summary(session: Session, fixed: Fixed, remaining: list[Finding]) -> 
     if remaining or not locks:
         if fixed.applied:
             print()
-        print(render_text(session, remaining, places, screen))
-    if remaining or not fixed.applied:
-        print(*_why_not_fixed(session, fixed, remaining, screen), sep="\n")
+        notes = _why_not_fixed(session, fixed, remaining, screen) if remaining or not fixed.applied else ()
+        print(render_text(session, remaining, places, screen, notes))
     for lock in locks:
         message = (
             f"The lock file of {places.shown(lock.manifest)} is out of date, so the edit has no effect yet. "

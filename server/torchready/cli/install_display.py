@@ -8,9 +8,11 @@ from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.wording import LABEL_WIDTH, commands_of, plan_lines
 from torchready.cli.install_question import edited_files
 from torchready.cli.opening import places_for, terminal
+from torchready.model.paths import is_within
 from torchready.report.diff import render_changed_lines
 from torchready.report.terminal import harmless
 from torchready.session.session import Session
+from torchready.system.fs import project_path
 
 _INDENT = "  "
 
@@ -41,7 +43,9 @@ def print_plan(plan: InstallPlan, session: Session) -> None:
     # A command is not wrapped, so that it can be copied.
     for command in commands_of(plan, os.environ):
         print(f"{_INDENT}{'Run':{LABEL_WIDTH}}{harmless(command)}")
-    print_rows(plan_lines(plan, session.folder, os.environ))
+    # From the top of a workspace, a sub-project's .venv must not pass for the top's own.
+    here = project_path(".")
+    print_rows(plan_lines(plan, here if is_within(session.folder, here) else session.folder, os.environ))
 
 
 def print_edits(plan: InstallPlan, session: Session) -> None:

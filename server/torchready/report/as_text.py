@@ -20,7 +20,10 @@ _INDENT = "  "
 _S = TypeVar("_S", bound=Session)
 
 
-def render_text(session: Session, findings: list[Finding], locations: Locations, terminal: Terminal) -> str:
+def render_text(
+    session: Session, findings: list[Finding], locations: Locations, terminal: Terminal, notes: Iterable[str] = ()
+) -> str:
+    """Render the findings, then the lines of `notes`, then the verdict."""
     lines: list[str] = []
     for first, *others in _group_by_cause(in_reading_order(findings), session):
         fix = next(iter(session.fixes(first)), None) if first.fails else None
@@ -28,6 +31,7 @@ def render_text(session: Session, findings: list[Finding], locations: Locations,
         if others:
             lines += terminal.paragraph(harmless(_same_elsewhere(others, locations)), _INDENT)
         lines.append("")
+    lines += notes
     lines += verdict_lines(session, findings, summary, locations, terminal)
     return "\n".join(lines)
 

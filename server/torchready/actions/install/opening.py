@@ -113,6 +113,7 @@ def _all_reasons(plan: InstallPlan) -> Iterator[str]:
         return
     faults = [finding for finding in plan.diagnosis.findings if finding.fails and finding.topic != "machine"]
     cured = [finding for finding in faults if finding.remedy or plan.brings_torch]
+    cured += [finding for finding in plan.diagnosis.findings if finding.data.repair in plan.diagnosis.repairs]
     yield from (finding.fact for finding in cured)
     yield from (f"{name} is damaged: {path} has changed." for name, path in plan.diagnosis.altered.items())
     if cured or plan.diagnosis.altered:

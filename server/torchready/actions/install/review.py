@@ -83,7 +83,10 @@ class Review:
         for package in self._add_ons_that_stop_loading:
             yield f"Break    {package} will not work with the new torch"
         for overwritten, by in staged.overwritten:
-            yield f"Break    {overwritten}, whose libraries {by} overwrites"
+            if overwritten in self._environment.contents.needed_by_torch and "torch" in staged.old:
+                yield f"Replace  the old torch's libraries in {overwritten} with those of {by}"
+            else:
+                yield f"Break    {overwritten}, whose libraries {by} overwrites"
 
     def breaks_more_than_planned(self) -> bool:
         broken = [need.required_by for need in self._broken_requirements()] + self._add_ons_that_stop_loading

@@ -30,7 +30,7 @@ class NewVenv(NamedTuple):
 def why_new_venv(environment: Environment | None, *, was_named: bool) -> str | None:
     """Return why a new environment is needed, as a clause, or None. To name one is to ask for it to be used."""
     if environment is None:
-        return "the project has no environment"
+        return "the project has none yet"
     if any(damage.kind == "base-python-gone" for damage in environment.damage):
         raise UserError(
             f"{environment.root} no longer works, as its base Python is gone. Delete that folder, and run this again."

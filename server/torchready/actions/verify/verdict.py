@@ -15,7 +15,11 @@ def describe_pass(
 ) -> str:
     backend, version = backend_named(result.device), progress.facts["version"]
     if backend.vendor is None:
-        why = f"This test does not go through {layer}." if layer else _why_on_the_cpu(torch, target)
+        why = (
+            f"This test does not use {layer}, so it says nothing about the GPU."
+            if layer
+            else _why_on_the_cpu(torch, target)
+        )
         return f"torch {version} works, on the CPU only. {why}"
     sentences = [f"torch {version} computes on {' and '.join(result.device_names)} with {backend.title}."]
     unseen = len(target.machine.gpus or ()) - len(result.device_names)
@@ -28,14 +32,14 @@ def describe_pass(
     elif first.gpu and first.gpu.vendor == "intel" and first.gpu.wants_gpu_build is False:
         sentences.append(f"PyTorch does not support your {first}, so other operations may fail on it.")
     if untested := [device.name for device in others if device.is_spare]:
-        sentences.append(f"{listed(untested)}, taken to be the processor's own graphics, was not tested.")
+        sentences.append(f"{listed(untested)}, which seems to be the processor's built-in graphics, was not tested.")
     return " ".join(sentences)
 
 
 def _why_on_the_cpu(torch: InstalledPackage, target: Target) -> str:
     machine, own = target.machine, backend_of(torch.variant)
     if machine.os == "macos":
-        return "Apple's MPS is not available to it."
+        return "It cannot use this Mac's GPU (MPS)."
     if CUDA.must_be_used(None, machine) or required_backend(target):
         return "The project asks for this build, which leaves the GPU unused."
     if own.vendor and own is not CUDA and machine.wsl:
