@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.index import PYPI, LoopbackIndex, Wheel
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, WINDOWS
 from tests.support.schema import validated
 from tests.support.suggesting import pasted
@@ -96,19 +97,34 @@ def test_neither_the_folders_faults_nor_its_environment_count(sandbox):
 def test_a_file_is_read_from_the_folder_that_the_command_runs_in(sandbox):
     sandbox.given("torch==2.5.1\n")
     assert judged(sandbox, "pip install -r requirements.txt")[0] == {"cpu-only-build"}
-    text = "git clone https://example.org/other\ncd other\npip install -r requirements.txt\npip install -e ."
-    report = validated(pasted(sandbox, text, "--format", "json").out)
-    assert [finding["severity"] for finding in report["findings"]] == ["info", "info"]
-    assert [entry["reason"] for entry in report["not_judged"]] == ["include"]
+    outcome = pasted(sandbox, "git clone https://example.org/other\ncd other\npip install -r requirements.txt")
+    assert (outcome.code, outcome.out) == (2, "")
+
+
+def test_an_add_on_is_not_faulted_for_a_torch_that_an_unread_file_may_bring(sandbox):
+    outcome = pasted(sandbox, "pip install -r requirements.txt\npip install flash-attn --no-build-isolation", on=LINUX)
+    assert outcome.code == 0
+    assert "Not checked" in outcome.out
+    assert "fresh install gives" not in outcome.out
+
+
+def test_the_correction_of_an_add_on_alone_keeps_the_installed_torch(sandbox):
+    sandbox.given({}, on=LINUX, installed={"torch": "2.7.1+cu128"})
+    command = judged(sandbox, "pip install flash-attn")[1]
+    assert "torch==2.7.1+cu128" in command
+    assert "cu12torch2.7cxx11" in command
 
 
 @pytest.mark.parametrize(
     ("text", "said"),
     [
         ("", "empty"),
-        ("# later\n", "nothing to check"),
-        ("Please see the wiki.", "nothing to check"),
-        ("sudo apt install git && pip install tqdm", "nothing to check"),
+        ("# later\n", "known to bring torch"),
+        ("Please see the wiki.", "known to bring torch"),
+        ("sudo apt install git && pip install tqdm", "known to bring torch"),
+        ("pip install git+https://example.org/me/model.git", "known to bring torch"),
+        ("pip install a-private-package", "--online"),
+        ("pip install -r requirements.txt", "requirements.txt cannot be read"),
         ("pip install onnxruntime-gpu", "torchready suggest onnxruntime-gpu"),
         ('[project]\ndependencies = ["torch"]\n', "name the file"),
         pytest.param("pip install torch\n" * 20_000, "200,000", id="long"),
@@ -120,9 +136,11 @@ def test_what_cannot_be_checked_is_refused(sandbox, text, said):
     assert said in outcome.err
 
 
-def test_a_package_that_may_bring_torch_is_not_called_clean(sandbox):
-    report = validated(pasted(sandbox, "pip install a-private-package", "--format", "json").out)
-    assert [entry["package"] for entry in report["not_judged"]] == ["a-private-package"]
+def test_commands_that_cannot_be_read_stay_and_the_others_are_corrected(sandbox):
+    text = "cd app\npip install torch==2.6.0\npip install -r requirements.txt\nMAX_JOBS=4 pip install flash-attn"
+    finding = validated(pasted(sandbox, text, "--format", "json", on=BLACKWELL).out)["findings"][0]
+    assert "lines 2 and 4" in finding["fixes"][0]["title"]
+    assert judged(sandbox, finding["fixes"][0]["command"], BLACKWELL) == (set(), None)
 
 
 def test_every_format_has_the_correction(sandbox):
@@ -138,3 +156,13 @@ def test_no_password_is_printed(sandbox, kind):
     outcome = pasted(sandbox, text, "--format", kind)
     assert outcome.code == 1
     assert "hunter2" not in outcome.out + outcome.err
+
+
+def test_online_it_finds_the_torch_that_an_unknown_package_brings(here, monkeypatch):
+    with LoopbackIndex() as index:
+        index.add(PYPI, Wheel("a_private_package-1.0-py3-none-any.whl", ["torch==2.5.1"]))
+        monkeypatch.setenv("PIP_INDEX_URL", index.url + PYPI)
+        monkeypatch.setenv("NO_PROXY", "*")
+        outcome = pasted(here, "pip install a-private-package", "--online")
+    assert outcome.code == 1
+    assert "torch==2.5.1+cu124" in outcome.out

@@ -7,6 +7,7 @@ import pytest
 
 from tests.differential.generate import seeds
 from tests.support.sandbox import BLACKWELL, INDEX, LINUX, MAC, WINDOWS, machine
+from tests.support.schema import validated
 from tests.support.suggesting import pasted, sampled_machine, suggested
 from tests.support.vendor_machines import RADEON, RADEON_ON_WINDOWS
 
@@ -33,6 +34,10 @@ def test_what_is_printed_passes_a_check_and_all_else_is_accounted_for(sandbox, s
     packages = ["torch", *chance.sample(OTHERS, chance.randint(0, 3))]
     result = suggested(sandbox, *packages, "--installer", installer, on=on)
 
+    if not result["commands"]:
+        # AMD has no build for some cards on Python 3.10.
+        assert not validated(sandbox.run("matrix", "show", "--format", "json", on=on).out)["releases"]
+        return
     outcome = pasted(sandbox, "\n".join(result["commands"]), on=on)
     assert outcome.code == 0, outcome.out + outcome.err
     assert re.match(variants, result["packages"][0]["variant"])
@@ -84,6 +89,17 @@ def test_a_pin_is_never_moved_unasked(sandbox, packages, nearest):
     outcome = sandbox.run("suggest", *packages, on=BLACKWELL)
     assert (outcome.code, outcome.out) == (1, "")
     assert nearest in outcome.err
+
+
+def test_where_no_torch_fits_no_other_package_is_blamed(sandbox):
+    result = suggested(sandbox, "torch", "mmcv", on=RADEON_ON_WINDOWS | {"python": "3.10.4"})
+    assert (result["commands"], [problem["package"] for problem in result["problems"]]) == ([], [None])
+
+
+def test_a_fault_of_a_package_that_is_pulled_in_costs_only_one_that_was_named(sandbox):
+    result = suggested(sandbox, "whisperx", "vllm", "--installer", "poetry", on=BLACKWELL | {"python": "3.13.4"})
+    assert [problem["package"] for problem in result["problems"]] == ["vllm"]
+    assert "whisperx" in result["commands"][-1]
 
 
 def test_a_missing_driver_fails_but_does_not_withhold_the_commands(sandbox):

@@ -66,6 +66,14 @@ def superseded_steps(results: Sequence[RouteResult], chains: Chains) -> dict[str
     return superseded
 
 
+def follows_unread_install(result: RouteResult, results: Iterable[RouteResult]) -> bool:
+    """Tell whether a command leaves torch to an earlier one, whose `-r` file or project could not be read."""
+    route = result.route
+    if any(line.name == "torch" for step in (route, *earlier_steps(route)) for line in step.lines):
+        return False
+    return any(other.route.unreadable_files and other.route.root.offset < route.root.offset for other in results)
+
+
 def earlier_steps(route: Route) -> Iterator[Route]:
     while route.before is not None:
         route = route.before

@@ -20,17 +20,23 @@ from torchready.checker.route import RouteResult
 from torchready.checker.route_alternatives import CommandAlternatives, FileAlternatives
 from torchready.checker.route_chains import (
     Chains,
+    follows_unread_install,
     superseded_steps,
 )
 from torchready.checker.route_downgrade import Downgrade
 from torchready.checker.route_earlier_installs import EarlierInstalls, is_torch_manifest
 from torchready.checker.route_intent import is_for_other_machines, names_gpu_build
 from torchready.checker.sub_projects import SubProjectSummaries, SubProjectSummary
+from torchready.model.finding import Advice
 from torchready.project.mentions import Mention
 from torchready.project.route import Route
 from torchready.resolve.context import CheckContext
 
 _PROJECT_ENVIRONMENT = "project"
+_AFTER_UNREAD_INSTALL = Downgrade(
+    "an earlier command may bring its torch",
+    Advice("That holds only if the earlier command, which could not be checked, installs no torch."),
+)
 
 
 def select_routes(
@@ -61,7 +67,7 @@ def select_routes(
             return superseded[route.key]
         if route.kind == "pasted":
             # Every one of these commands runs, so none is an alternative to another.
-            return None
+            return _AFTER_UNREAD_INSTALL if follows_unread_install(result, results) else None
         if route.role == "command":
             return commands.downgrade_of(result)
         if downgrade := files[_environment_of(route)].downgrade_of(result):

@@ -13,7 +13,7 @@ from torchready.report.as_sarif import render_sarif
 from torchready.report.pasted import render_pasted, with_commands
 from torchready.resolve.context import CheckContext
 from torchready.session.machines import load_machine
-from torchready.session.pasted import PastedSession, open_pasted
+from torchready.session.pasted import PastedSession, open_pasted, why_nothing_is_checked
 from torchready.system.fs import project_path
 
 
@@ -33,6 +33,8 @@ def check_pasted(options: Namespace) -> int:
         from torchready.cli.online import with_answers
 
         session = with_answers(session, opened)
+    if reason := why_nothing_is_checked(session):
+        raise UserError(f"standard input: nothing was checked, as {reason}")
     print(_rendered(session, options))
     return any(finding.fails for finding in session.findings())
 

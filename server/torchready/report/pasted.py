@@ -1,5 +1,6 @@
 """The report of `check -`: its findings, the commands to run instead, and what the text would install."""
 
+from torchready.checker.route_chains import follows_unread_install
 from torchready.model.finding import Finding, Fix
 from torchready.report.as_text import finding_lines, verdict_lines
 from torchready.report.headline import fit_of
@@ -45,6 +46,6 @@ def _summary(session: PastedSession) -> str:
     if not with_torch:
         return "What was read does not install torch."
     last = with_torch[-1]
-    if last.install.stack is None or "torch" not in last.selected:
+    if last.install.stack is None or "torch" not in last.selected or follows_unread_install(last, session.installs):
         return ""
     return f"A fresh install gives {last.install.stack.torch}{fit_of(session.report, last, last.install.stack)}."

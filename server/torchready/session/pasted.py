@@ -4,7 +4,6 @@ import re
 from functools import cached_property
 
 from torchready.checker.route import RouteResult
-from torchready.checker.unjudged import unknown_lines
 from torchready.formats.file_names import PASTED
 from torchready.formats.pasted import has_commands, without_decoration
 from torchready.model.errors import UserError
@@ -13,6 +12,7 @@ from torchready.model.paths import joined
 from torchready.model.text import Document, apply_edits
 from torchready.project.settings import Settings
 from torchready.resolve.context import CheckContext
+from torchready.rules.messages import listed
 from torchready.session.context import load_context
 from torchready.session.machines import MachineSource, load_targets
 from torchready.session.session import Session, Workspace
@@ -26,6 +26,9 @@ _ANOTHER_FORMAT = (
 
 class PastedSession(Session):
     """Its one file cannot be edited, so each fix is the text to run in its place."""
+
+    installed_context: CheckContext
+    """The context with the environment that is there today."""
 
     @property
     def path(self) -> str:
@@ -47,7 +50,12 @@ class PastedSession(Session):
             return None
         from torchready.fixes.suggestion.correcting import correction
 
-        return correction(self.installs, self.buffers[self.path], self.context)
+        context = self.context
+        if not any(line.name == "torch" for result in self.installs for line in result.route.lines):
+            # Whoever only adds a package means to keep the torch that they have.
+            today = self.installed_context
+            context = context._replace(environment=today.environment, installed=today.installed)
+        return correction(self.installs, self.buffers[self.path], context)
 
     def fixes(self, finding: Finding) -> list[Fix]:
         if finding.fails and finding.topic == "pins" and self.correction is not None:
@@ -81,33 +89,36 @@ def _is_judged(result: RouteResult) -> bool:
 def open_pasted(
     text: str, source: MachineSource, machine: CheckContext, folder: str, environment: str | None
 ) -> PastedSession:
-    """Open a session on commands or requirements. Raises UserError if they hold nothing that can be judged."""
+    """Open a session on commands or requirements. Raises UserError for a text that is too long, or neither."""
     if len(text) > LONGEST_TEXT:
         raise UserError(f"standard input: it is past the limit of {LONGEST_TEXT:,} characters; give only the commands")
     if re.search(_ANOTHER_FORMAT, text):
         raise UserError("standard input: it is a project's file, and no command or list of requirements; name the file")
     # Of the environment only its Python counts.
-    context = load_context(source, machine, folder, environment).with_environment(None)
+    installed_context = load_context(source, machine, folder, environment)
+    context = installed_context.with_environment(None)
     workspace = Workspace(Settings(), DiscoveredFiles(), load_targets(source, Settings(), context.matrix))
     path = joined(folder, PASTED)
     session = PastedSession(folder, source, context, workspace, [path], current_folder=folder)
+    session.installed_context = installed_context
     session.set_buffer(path, Document(path, without_decoration(text)))
-    _refuse_if_nothing_is_judged(session)
     return session
 
 
-def _refuse_if_nothing_is_judged(session: PastedSession) -> None:
+def why_nothing_is_checked(session: PastedSession) -> str | None:
+    """Return the reason, as a clause, where the text has neither a fault nor a torch to judge."""
     installs = [result.install for result in session.report.routes]
-    if session.findings() or any(install.requirements for install in installs):
-        return
+    if any(finding.fails for finding in session.findings()) or any(install.requirements for install in installs):
+        return None
+    if unread := [file for install in installs for file in install.route.unreadable_files]:
+        return f"{unread[0].name} cannot be read ({unread[0].reason}); run this in the folder that the commands are for"
     packages = session.context.matrix.packages
     if names := [line.name for install in installs for line in install.route.lines if packages.has_gpu_code(line.name)]:
-        raise UserError(
-            f"standard input: {names[0]} is checked against the torch beside it, and this installs none;"
+        return (
+            f"{names[0]} is checked against the torch beside it, and this installs none;"
             f" add the command for torch, or run `torchready suggest {names[0]}`"
         )
-    # The report names a package that may bring torch as not checked.
-    if not any(unknown_lines(install) and not install.route.bad_lines for install in installs):
-        raise UserError(
-            "standard input: there is nothing to check, as it has no command or requirement that brings torch"
-        )
+    unknown = [entry.package for entry in session.unjudged() if entry.reason == "unknown-package" and entry.package]
+    if unknown and not any(install.route.bad_lines for install in installs):
+        return f"whether torch comes with {listed(unknown)} is not known; add --online to ask the package index"
+    return "no command or requirement in it is known to bring torch"

@@ -17,7 +17,7 @@ from torchready.matrix.matrix import Matrix
 from torchready.model.finding import Fix
 from torchready.model.requirement import BadLine, InstallerOption, Manifest
 from torchready.model.shell import is_portable
-from torchready.model.text import Document
+from torchready.model.text import Document, LineMap
 from torchready.model.toolchain import is_conda_cuda
 from torchready.model.urls import host_and_path, redacted
 from torchready.resolve.context import CheckContext
@@ -27,7 +27,8 @@ from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
 
 _MOST_PACKAGES = 30
-_PROGRAM = re.compile(r"(?i)(?:.*[/\\])?(?:pip[0-9.]*|python[0-9.]*|py|uv|sudo)(?:\.exe)?")
+_PROGRAM = re.compile(r"(?i)(?:.*[/\\])?(?:pip[0-9.]*|python[0-9.]*|py|uv|sudo)(?:\.exe)?|(?!PIP_|UV_)\w+=.*")
+"""What a command may start with: an installer, its Python, or a variable such as MAX_JOBS."""
 _NEEDLESS_FLAG = re.compile(r"-[Uqv]+|--(?:upgrade|quiet|verbose|force-reinstall|no-cache(?:-dir)?|no-build-isolation)")
 """Exact pins, and the right way to build, do what these were for."""
 _WITH_LONG_DASH = r"[\u2010-\u2015\u2212]-?(?:(?:extra-)?index-url|find-links|upgrade|[ifU])"
@@ -41,6 +42,8 @@ def correction(results: Sequence[RouteResult], document: Document, context: Chec
 
     Return None if the installs say more than those commands could keep.
     """
+    # What a missing file would install is not known, so its command stays as it is.
+    results = [result for result in results if result.route.lines or not result.route.unreadable_files]
     invocations = [_invocation(result.install, document) for result in results]
     words = _requirements(results)
     if None in invocations or not 0 < len(words) <= _MOST_PACKAGES:
@@ -62,7 +65,24 @@ def correction(results: Sequence[RouteResult], document: Document, context: Chec
     without = f", which leaves out {listed(outcome.left_out)}" if outcome.left_out else ""
     releases = (install.torch.release, outcome.solution.torch.release) if install.torch and outcome.solution else ()
     moves = len(set(releases)) != 1
-    return [Fix(f"Run this instead{without}", (), changes_version=moves, command="\n".join(commands))]
+    return [
+        Fix(
+            f"Run this {_in_place_of(results, document)}{without}",
+            (),
+            changes_version=moves,
+            command="\n".join(commands),
+        )
+    ]
+
+
+def _in_place_of(results: Sequence[RouteResult], document: Document) -> str:
+    """Name the lines that the commands replace, if the text has others."""
+    if results[0].route.role != "command" or len(list(statements(SourceText.of(document), "any"))) == len(results):
+        return "instead"
+    numbers = [str(LineMap(document.text).position(result.route.root.offset)[0] + 1) for result in results]
+    if results[0].route.root.locks:
+        return f"in place of the commands of {results[0].route.tool}"
+    return f"in place of {'line' if len(set(numbers)) == 1 else 'lines'} {listed(numbers, most=_MOST_PACKAGES)}"
 
 
 def _requirements(results: Sequence[RouteResult]) -> dict[str, str]:

@@ -18,7 +18,8 @@ from torchready.resolve.add_on_wheels import is_tied_to_torch
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import merged_requirement
 from torchready.resolve.solution import Solution, SolveRequest
-from torchready.rules import extension_mismatch, platform_unsupported_package
+from torchready.resolve.solve import fitting
+from torchready.rules import extension_mismatch, extension_needs_wheel, platform_unsupported_package
 from torchready.rules.add_on_advice import supplies
 
 _MOST_SOLUTIONS = 12
@@ -81,15 +82,30 @@ def _search_all(wish: Wish, context: CheckContext) -> tuple[Outcome, dict[str, F
         if trial.failing is None:
             return Outcome(trial, solution, request=request), {}
         failing = failing or trial.failing
-    if failing is None and request.install.requirements and request.install.solution:
-        # Only the pins are in the way, and which of them should give is for the user to say.
-        return Outcome(faults=faults, request=request), {}
+    if failing is None and request.install.requirements and _leaving_out_is_no_cure(request):
+        of_builds = [fault for fault in faults if fault.rule != extension_needs_wheel.NAME]
+        return Outcome(faults=of_builds, request=request), {}
     # That a wheel is for another vendor says more than whatever else fails beside it.
     misfits = _blamed([fault for fault in faults if fault.rule == extension_mismatch.NAME], request, wish)
     if failing:
         request, faults = failing, _avoidable(faults_of(failing, context))
-    blamed = dict(islice(_blamed(faults, request, wish).items(), 1))
+    blamed = dict(islice(_blamed(faults, request, wish).items(), 1)) or _last_dependent(faults, wish, context)
     return Outcome(faults=faults, request=request), {name: misfits.get(name, blamed[name]) for name in blamed}
+
+
+def _leaving_out_is_no_cure(request: Draft) -> bool:
+    """Tell whether pins clash, of which the user must choose one, or no torch at all fits the machine."""
+    return request.install.solution is not None or not any(fitting(request.install.target, request.matrix))
+
+
+def _last_dependent(faults: Sequence[Finding], wish: Wish, context: CheckContext) -> dict[str, Finding]:
+    """Blame the package that was named last for a fault of one that is only pulled in, as xformers is by vllm."""
+    packages = context.matrix.packages
+    names = [
+        name for name in wish.words if packages[name].pulls_in(frozenset()) and not packages[name].has_index_builds
+    ]
+    is_pinned = wish.words.get("torch", "torch") != "torch"
+    return {names[-1]: faults[0]} if names and faults and not is_pinned else {}
 
 
 def _request(wish: Wish, context: CheckContext) -> Draft:
