@@ -28,6 +28,19 @@ def test_a_healthy_project_is_ready(project):
     assert [one for one in report["findings"] if one["severity"] != "info"] == []
 
 
+def test_suggested_commands_reach_pip_whole_through_cmd_and_pass_a_check(project):
+    commands = project.make_venv().run("suggest", "torch==2.2.2", "tqdm>=4,!=4.1").out
+    assert project.run("check", "-", typed=commands.encode("utf-16")).code == 0
+
+    project.given(
+        {"pip.py": "import sys; print(*sys.argv[2:])", "run.bat": commands.replace("pip ", "@python pip.py ")}
+    )
+    assert project.wine.succeed("cmd", "/c", "run.bat", cwd=project.folder).splitlines() == [
+        f"torch==2.2.2+cu121 numpy<2 --index-url {INDEX}/cu121",
+        "torch==2.2.2+cu121 tqdm!=4.1,>=4",
+    ]
+
+
 def test_the_gpu_and_the_driver_come_from_the_dll(project):
     project.given(f"-f {INDEX}/cu124/torch/\r\n{PINNED}").variables = driver("576.88", [RTX_5090])
     assert project.faults() == [("gpu-unsupported", "requirements.txt")]

@@ -83,6 +83,10 @@ class Gpus:
         """Return the capability of each name that has only one."""
         return {row["name"]: numbers(row["capability"]) for row in self._data["names"] if not row.get("ambiguous")}
 
+    def is_on_arm(self, gpu_name: str) -> bool:
+        """Tell whether a GPU comes only with an Arm processor, as a GH200 does."""
+        return any(row.get("on_arm") and _words(row["name"]) in _words(gpu_name) for row in self._data["names"])
+
     def capability_of(self, gpu_name: str) -> Numbers | None:
         """Look up a GPU by the longest known name within its own, so that a GTX 750 Ti is not taken for a GTX 750.
 

@@ -5,7 +5,7 @@ import re
 from torchready.matrix.matrix import Matrix
 from torchready.matrix.typed_gpus import gpus_meant_by, nearest_gpu_names
 from torchready.model.errors import UserError
-from torchready.model.machine import Driver, Gpu, Machine, OtherGpu, vendor_named_in
+from torchready.model.machine import Driver, Gpu, Machine, OtherGpu, canonical_arch, vendor_named_in
 
 _ABOUT_THE_OLD_GPUS = ("_VISIBLE_DEVICES", "HSA_OVERRIDE_", "ONEAPI_DEVICE_SELECTOR", "ZE_AFFINITY_MASK")
 _NVIDIA_WORDS = r"(?i)nvidia|geforce|quadro|tesla|grid|[rg]tx"
@@ -22,9 +22,12 @@ def with_gpu(machine: Machine, typed: str, matrix: Matrix) -> Machine:
         return Machine("linux", "aarch64", machine.python, gpus=(gpu,), jetson=True, jetpack=machine.jetpack)
 
     is_jetson = machine.jetson or machine.jetpack is not None
-    if machine.os == "macos" or is_jetson or (isinstance(gpu, OtherGpu) and machine.arch != "x86_64"):
+    system = "linux" if machine.os == "macos" else machine.os
+    arch = canonical_arch("arm64" if matrix.gpus.is_on_arm(gpu.name) else "x86_64", system)
+    needs_that_arch = isinstance(gpu, OtherGpu) or arch != "x86_64"
+    if machine.os == "macos" or is_jetson or (needs_that_arch and machine.arch != arch):
         # This machine takes no such card, so the question must be about another.
-        machine = Machine("linux" if machine.os == "macos" else machine.os, "x86_64", machine.python)
+        machine = Machine(system, arch, machine.python)
     variables = {name: value for name, value in machine.env.items() if not _is_about_the_old_gpus(name)}
     machine = machine._replace(env=variables, denied_devices=(), missing_devices=(), missing_libraries=())
     if isinstance(gpu, Gpu):

@@ -39,7 +39,7 @@ def with_hardware(machine: Machine, system: str | None, gpu: str | None, matrix:
         return holding._replace(rosetta=typed.arch == "x86_64")
     if (holding.os, holding.wsl) == (typed.os, typed.wsl) and typed.arch in (None, holding.arch):
         return holding
-    needed = "linux-aarch64" if holding.jetson else "macos" if holding.os == "macos" else "linux or windows"
+    needed = {"x86_64": "linux or windows", "aarch64": "linux-aarch64"}.get(holding.arch or "", holding.os)
     raise UserError(f"--os {system} cannot have the GPU {gpu!r}; give --os {needed}, or leave --os out")
 
 
