@@ -1,19 +1,19 @@
-"""Torch is not whole: it lacks a requirement, a file or a library, or the environment's base Python is gone.
+"""The installed torch lacks a requirement, a file or a library, or the environment's base Python is gone.
 
-Torch's requirements are followed through the installed packages, and their libraries and modules are compared with
-what the installer recorded. It is an error where `import torch` will fail, as when cuDNN was uninstalled or
+Torch's requirements are followed through the installed packages, and their libraries and modules are compared with what
+the installer recorded. It is an error where `import torch` will fail, as when cuDNN was uninstalled or
 `libtorch_cuda.so` was deleted. It is a warning where something may fail later: cuDNN opens most of its libraries only
-at the first convolution. An add-on that has lost files is reported too.
+at the first convolution. A compiled package that has lost files is reported too.
 
 What people do on purpose is `info` while torch loads: a newer NCCL or sympy than torch asks for, no triton, or the
 system's CUDA libraries in place of NVIDIA's wheels. Another cuDNN or cuBLAS, or a library that was stripped or
 replaced, is a warning until `torchready verify` has passed.
 
 A venv only points to the Python that made it, and stops working when that is removed or upgraded. An install that is
-interrupted, or that meets a file in use on Windows, leaves folders such as `~orch` and a torch that does not import.
-A `torchready install` that is killed during its swap leaves a journal, from which the next one undoes it.
-Leftovers beside a torch that is whole are `info`. A failure of `torchready verify` that no other rule explains is
-reported here too, until a package, the GPU, the driver or `LD_LIBRARY_PATH` changes or the test passes.
+interrupted, or that meets a file in use on Windows, leaves folders such as `~orch` and a torch that does not import. A
+`torchready install` that is killed while it replaces files leaves a journal, from which the next one undoes it.
+Leftovers beside a complete torch are `info`. A failure of `torchready verify` that no other rule explains is reported
+here too, until a package, the GPU, the driver or `LD_LIBRARY_PATH` changes or the test passes.
 
 Make the environment again if its Python is gone. Otherwise run `torchready install`, which adds what is missing and
 installs a damaged package again in the same build.

@@ -1,11 +1,11 @@
-"""A package that is built for one torch, such as torchvision, xformers or vllm, does not fit its version or variant.
+"""A package that is built for one torch, such as torchvision, xformers or vllm, does not match this torch.
 
 The others are torchaudio, torchtext, torchdata and torchcodec. Where such a package says which torch it needs, pip
 refuses the install. Where it does not, as with torchaudio 2.11.0, torchtext 0.18 and torchcodec, pip installs it and
-the import fails with an undefined symbol. A companion for another CUDA version refuses to be imported, and a CPU-only
-torchvision has no `nms` for the GPU. A pin on another triton than torch's own is refused too.
+the import fails with an undefined symbol. One that is built for another CUDA version refuses to be imported, and a
+CPU-only torchvision has no `nms` for the GPU. A pin on another triton than torch's own is refused too.
 
-An installed companion whose libraries all load is not condemned for its label, unless its own code refuses the import.
+An installed package whose libraries all load is not reported for its + suffix, unless its own code refuses the import.
 Its version still counts, since a library can load and misbehave. A GPU's vendor numbers and pairs its builds in its own
 way, as AMD does torchvision 0.24.0 with torch 2.9.1. They accept any torch, so an unpinned one can be too new.
 
@@ -14,7 +14,7 @@ torch==2.4.0
 torchvision==0.17.0
 ```
 
-The fix keeps torch where it can, and moves the companion to the release and variant that belong to it.
+The fix keeps torch where it can, and moves the other package to the version and build that match it.
 """
 
 from collections.abc import Container, Iterator

@@ -1,7 +1,7 @@
 """The project compiles CUDA code, and there is no C++ compiler that the toolkit and torch accept.
 
 nvcc refuses a compiler that is newer than itself: "unsupported GNU version" or "unsupported Microsoft Visual Studio
-version". CUDA 12.1 takes GCC up to 12, and Visual Studio 2022 only up to 17.9. From 2.3, torch's headers refuse a
+version". CUDA 12.1 supports GCC up to 12, and Visual Studio 2022 only up to 17.9. From 2.3, torch's headers refuse a
 GCC older than 9.
 
 ```
@@ -9,7 +9,7 @@ CUDAExtension("ops", ["ops.cu"])    # with nvcc 11.8 and GCC 13
 ```
 
 Where a compiler that fits is installed too, the message says how to choose it. It is a warning where the toolkit's
-limits are inferred, or where the code may not be compiled after all. Clang is not judged.
+limits are inferred, or where the code may not be compiled after all. Clang is not checked.
 """
 
 from collections.abc import Iterator

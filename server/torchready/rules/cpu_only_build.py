@@ -1,4 +1,4 @@
-"""There is a GPU of NVIDIA, AMD or Intel, and this build of torch cannot use it.
+"""The machine has an NVIDIA, AMD or Intel GPU, but this build of torch cannot use it.
 
 PyPI's wheels for Windows are CPU-only in every release, as were those for Arm Linux before 2.11. Nothing fails:
 `torch.cuda.is_available()` is just false. An extra index does not help an unpinned torch once PyPI has a newer one.
@@ -14,11 +14,11 @@ The fix adds the `-f` lines of a CUDA build that fits the GPU and driver. A Mac 
 torch==2.5.1
 ```
 
-For a Radeon or an Arc it names the index of a ROCm or XPU build instead. Small integrated graphics are right to use the
-CPU build, and are not reported. Nor is the torch that `torch-directml` brings.
+For a Radeon or an Arc it names the index of a ROCm or XPU build instead. Small integrated graphics should use the CPU
+build, and are not reported. Nor is the torch that `torch-directml` installs.
 
-Where the file asks for the CPU build, by `+cpu` or by the `cpu` index, this is only `info`. So it is for a card that no
-build serves, such as an RX 580.
+Where the file asks for the CPU build, by `+cpu` or by the `cpu` index, this is only `info`. The same goes for a card
+that no build supports, such as an RX 580.
 """
 
 from collections.abc import Iterator

@@ -1,15 +1,16 @@
-"""Another package's requirement on torch or a companion cannot be met, or silently forces an old release of it.
+"""Another package's requirement on torch, torchvision or the like cannot be met, or silently forces an old version.
 
-Packages such as whisperx, vllm, sglang and unsloth name the torch that they need. Where no release that the file
-admits can have it, the installer refuses the install. The same goes for what they require of triton, and of each other.
+Packages such as whisperx, vllm, sglang and unsloth name the torch that they need. Where no version that the file allows
+accepts that torch, the installer refuses the install. The same goes for what they require of triton, and of each other.
 
 ```
 torch==2.9.1
 pyannote.audio==4.0.2    # requires torch==2.8.0
 ```
 
-A package that is not pinned does not fail. The installer goes back through its releases to one from before it capped
-torch, which was never tried with so new a torch. That is a warning. An old release beside an old torch is not reported.
+A package that is not pinned does not fail. The installer falls back to an old version of it that did not yet limit
+torch, and that was never tried with so new a torch. That is a warning. An old release beside an old torch is not
+reported.
 
 ```
 torch==2.16.0

@@ -1,7 +1,7 @@
-"""The NVIDIA driver is installed but does not answer properly, so CUDA cannot start.
+"""The NVIDIA driver is installed but is not responding properly, so CUDA cannot start.
 
 The usual cause is an update that is waiting for a reboot ("Driver/library version mismatch"). Others are a kernel
-module that is not loaded, and a container that has lost its devices. A probe that merely fails or times out is not
+module that is not loaded, and a container that has lost its devices. A query that merely fails or times out is not
 reported here, because that proves nothing.
 
 Reboot. If `nvidia-smi` still fails, install the driver again.

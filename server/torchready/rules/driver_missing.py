@@ -1,7 +1,7 @@
 """There is a GPU, but no driver for it, so no build of torch can use it.
 
-Wheels bring their own CUDA libraries, but not the driver. torch reports "Found no NVIDIA driver on your system".
-In a container the driver comes from the host, and under WSL2 from Windows.
+Wheels include their own CUDA libraries, but not the driver. torch reports "Found no NVIDIA driver on your system". In a
+container the driver comes from the host, and under WSL2 from Windows.
 
 Install the driver. The CUDA toolkit is not needed.
 

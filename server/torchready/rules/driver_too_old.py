@@ -1,8 +1,8 @@
 """The GPU's driver is older than the build needs.
 
-A CUDA build then says "The NVIDIA driver on your system is too old", and falls back to the CPU. From CUDA 11 on one
-floor serves a whole major version, so cu128 runs on a driver that shows "CUDA Version: 12.2" and is not reported.
-PyPI's Linux wheels use CUDA 13 from torch 2.11 on, which needs driver 580.
+A CUDA build then says "The NVIDIA driver on your system is too old", and falls back to the CPU. From CUDA 11 on the
+same minimum applies to a whole major version, so cu128 runs on a driver that shows "CUDA Version: 12.2" and is not
+reported. PyPI's Linux wheels use CUDA 13 from torch 2.11 on, which needs driver 580.
 
 ```
 torch    # with driver 535
@@ -11,8 +11,8 @@ torch    # with driver 535
 The fix chooses a build for an older CUDA. A newer driver helps too, if there is one for your GPU; under WSL, it is
 installed in Windows. Intel's driver for Windows gives a warning at most. AMD's is not checked, as no minimum is known.
 
-A package with a CUDA of its own, such as `cupy-cuda13x` or vllm from 0.20 on, is judged too, on its own line. Another
-index for torch does not cure that: the package must change.
+A package with a CUDA of its own, such as `cupy-cuda13x` or vllm from 0.20 on, is checked too, on its own line. Another
+build of torch does not help there: the package must change.
 
 A base image can be stricter than torch. `nvidia/cuda:12.8.1-runtime-ubuntu24.04`, or an image built on it, does
 not start on a GeForce card with a driver that shows less than 12.8. That is reported on its `FROM` line, unless the

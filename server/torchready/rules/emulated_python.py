@@ -7,8 +7,8 @@ later one. It happens with an x86_64 conda or Homebrew, or in a terminal that is
 torch==2.8.0    # with an x86_64 Python on an M2
 ```
 
-Make the environment again with an arm64 Python. No fix is offered, because an older torch is not the cure. Where the
-files ask for 2.2.2 or older anyway, this is only `info`.
+Make the environment again with an arm64 Python. No fix is offered, because an older torch does not solve the problem.
+Where the files ask for 2.2.2 or older anyway, this is only `info`.
 """
 
 from collections.abc import Iterator

@@ -1,8 +1,9 @@
-"""An add-on is compiled for another torch, CUDA, C++ ABI or GPU, so its compiled parts will fail.
+"""A package such as flash-attn is compiled for another torch, CUDA version or GPU, so it will fail.
 
-This is the cause of "undefined symbol", "DLL load failed" and "operator torchvision::nms does not exist".
+This is the cause of "undefined symbol", "DLL load failed" and "operator torchvision::nms does not exist". It also
+happens where the package and torch were compiled with different C++ settings (the ABI).
 
-Before the install, the add-on's label, the URL of its wheel or its page of wheels says what it is built for:
+Before the install, the package's + suffix, its wheel's URL or its `-f` address says what it is built for:
 
 ```
 -f https://data.pyg.org/whl/torch-2.4.0+cu121.html
@@ -10,19 +11,20 @@ torch==2.8.0
 torch-scatter
 ```
 
-Some wheels on PyPI are for one torch without saying so, as dgl's and triton-windows' are. The fix writes the page or
-the URL for the project's torch, or moves torch to one that has a wheel. [Add-ons](reference/add-ons.md) has more.
+Some wheels on PyPI are for one torch without saying so, as dgl's and triton-windows' are. The fix writes the `-f`
+address or the URL for the project's torch, or moves torch to one that has a wheel. [Add-ons](reference/add-ons.md) has
+more.
 
-Where torch computes on AMD's or Intel's GPU, a package that is for CUDA only is named, with what its makers offer in
-its place: `cupy-cuda12x`, `onnxruntime-gpu`, or PyPI's wheel of vllm. No other torch cures that, so there is no fix.
+Where torch computes on AMD's or Intel's GPU, a package that is for CUDA only is named, with its replacement if there is
+one: `cupy-cuda12x`, `onnxruntime-gpu`, or PyPI's wheel of vllm. No other torch helps there, so there is no fix.
 
-In an environment, the add-on's libraries are read and never run: the libraries that they need must be found, the
-symbols that they take must exist in this torch, and they must hold code for the GPU. That works for any package and any
-release, and it overrules the label. An add-on that fails in `torchready verify` is reported too.
+In an environment, the package's libraries are read and never run: the libraries that they need must be found, the
+functions that they call must exist in this torch, and they must hold code for the GPU. That works for any package and
+any release, and it counts for more than the suffix. A package that fails in `torchready verify` is reported too.
 
 What the binaries show is an error even if the project does not list the package, because libraries such as transformers
-import what they find. It is a warning for a package that runs without its kernels, as xformers does. Where the versions
-already show that torchvision or another companion is the wrong one, the finding is `companion-mismatch`.
+import what they find. It is a warning for a package that runs without its GPU code, as xformers does. Where the
+versions already show that torchvision or the like is the wrong one, the finding is `companion-mismatch`.
 
 `torchready install` looks for a wheel that loads. For a package that was compiled on this machine, the message has the
 command that compiles it again.

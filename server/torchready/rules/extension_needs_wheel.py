@@ -1,4 +1,4 @@
-"""An add-on will be built from source, and the build will fail, use the wrong torch, or is needless.
+"""A package will be compiled from source, and that will fail, use the wrong torch, or is not needed.
 
 PyPI has no wheels of flash-attn, torch-scatter, mmcv and their like, so the installer compiles them. It does so in an
 isolated environment that lacks the project's torch, even where torch is listed first or is installed already.
@@ -9,11 +9,11 @@ flash-attn==2.8.3    # No module named 'torch'
 ```
 
 A package that declares torch for its build, as causal-conv1d does, gets the newest one there, and then fails on import.
-The rule also reports a page of wheels that has none for this package, a name under which PyPI has nothing or another
+The rule also reports a `-f` address that has no wheel of this package, a name under which PyPI has nothing or another
 project (`detectron2`, `nunchaku`), and the project's own `setup.py`, if it imports torch and a command installs it.
 
-The advice is the makers' wheel where one is known, and otherwise a torch that has one, or the way to build. Nothing is
-reported for an add-on that is installed, or that one of the project's commands builds with `--no-build-isolation`. A
+The advice is the official wheel where one is known, and otherwise a torch that has one, or the way to build. Nothing is
+reported for a package that is installed, or that one of the project's commands builds with `--no-build-isolation`. A
 build that works, though a wheel exists, is `info`. [Add-ons](reference/add-ons.md) has the details.
 """
 

@@ -1,9 +1,9 @@
-"""The build has no kernels for a visible GPU, because the GPU is too new for it or too old.
+"""This build of torch was not compiled for your GPU, because the GPU is too new for it or too old.
 
-`torch.cuda.is_available()` is still true, and the first real operation fails with "no kernel image is available".
-Kernels for a capability also run on later ones of the same major version, so an RTX 4090 (sm_89) on sm_86 kernels is
-healthy. RTX 50 cards need cu128 or later. No CUDA 13 build runs on a GTX 10 card or a V100, even though their last
-driver shows "CUDA Version: 13.0".
+`torch.cuda.is_available()` is still true, and the first real operation fails with "no kernel image is available". A
+build holds GPU code ("kernels") for a list of GPU architectures, which NVIDIA numbers as in sm_86. Code for one also
+runs on later ones of the same major version, so an RTX 4090 (sm_89) works with sm_86 code. RTX 50 cards need cu128 or
+later. No CUDA 13 build runs on a GTX 10 card or a V100, even though their last driver shows "CUDA Version: 13.0".
 
 ```
 torch==2.5.1+cu121    # with an RTX 5090
@@ -15,10 +15,10 @@ another GPU still works, or where the driver can compile the kernels itself.
 Where a package such as chatterbox-tts holds torch to such a build, the finding is on that package's line, and names
 the ways to install it against its requirement.
 
-A ROCm build runs only on the gfx targets that it lists, and fails with "invalid device function" on any other. On
-AMD's index the kernels come with an extra, as in `torch[device-gfx1100]`, which the fix adds. The rule also reports an
-`HSA_OVERRIDE_GFX_VERSION` that is wrong for the GPU, and a processor's graphics that torch would take before the
-card. No file is at fault then, and the advice is what to set. [AMD](gpus/amd.md) has more.
+A ROCm build runs only on the AMD architectures that it lists, such as gfx1100, and fails with "invalid device function"
+on any other. On AMD's index the kernels come with an extra, as in `torch[device-gfx1100]`, which the fix adds. The rule
+also reports an `HSA_OVERRIDE_GFX_VERSION` that is wrong for the GPU, and integrated graphics that torch would use
+before the card. No file is at fault then, and the advice is what to set. [AMD](gpus/amd.md) has more.
 """
 
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""An index option shares a line with a requirement, where pip drops one of the two without a word.
+"""An index option shares a line with a requirement, where pip silently drops one of the two.
 
 On the command line the two go together, so the line is often pasted as it is. In a requirements file an option
 after a package is ignored, and so is a package after an option. uv refuses the file.
@@ -7,7 +7,7 @@ after a package is ignored, and so is a package after an option. uv refuses the 
 torch==2.6.0 --index-url https://download.pytorch.org/whl/cu124
 ```
 
-The fix gives the option a line of its own. It then holds for the whole file, so the fix also keeps PyPI within reach
+The fix gives the option a line of its own. It then applies to the whole file, so the fix also keeps PyPI within reach
 where other packages need it.
 """
 

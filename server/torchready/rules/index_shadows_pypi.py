@@ -1,6 +1,6 @@
-"""`--index-url` puts an index of PyTorch's or AMD's in PyPI's place, and other listed packages are not on it.
+"""`--index-url` replaces PyPI with PyTorch's or AMD's index, which lacks other packages that the file lists.
 
-The option holds for the whole install, wherever it stands and whichever file includes it. PyTorch's indexes carry
+The option applies to the whole install, wherever it is written and whichever file includes it. PyTorch's indexes carry
 torch's own dependencies and little else, and some of those only in an old release (`requests` 2.28.1). uv takes a
 package from the first index that has its name, so it meets the old ones through an extra index too. What AMD's indexes
 carry is less well known, so there it is a warning. The Jetson AI Lab's index passes other packages on from PyPI.
@@ -11,8 +11,8 @@ torch==2.7.1
 flask
 ```
 
-The fix turns it into `--extra-index-url`. pip then takes the highest version on either index, so an unpinned torch
-also gets a cap. In a uv or Poetry project the fix makes the index explicit, and names it as the source of torch.
+The fix turns it into `--extra-index-url`. pip then takes the highest version on either index, so an unpinned torch also
+gets an upper limit. In a uv or Poetry project the fix makes the index explicit, and names it as the source of torch.
 """
 
 from collections.abc import Iterator

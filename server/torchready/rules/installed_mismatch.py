@@ -1,7 +1,7 @@
-"""The environment holds another version of torch or a companion than the files ask for.
+"""The environment holds another version of torch, torchvision or the like than the files ask for.
 
 What runs is then not what the project describes. A later `pip install` of some other package is the usual cause. With
-several ways to install the project, it is enough that the environment matches one. A pinned companion that is not
+several ways to install the project, it is enough that the environment matches one. A pinned package that is not
 installed at all is `info`.
 
 Run `torchready install`, or change the pin.

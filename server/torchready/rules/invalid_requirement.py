@@ -1,7 +1,8 @@
 """A line that names torch cannot be parsed, so pip refuses the whole file.
 
-A label such as `+cu118` is allowed only after `==` or `!=` and a whole version, a line holds one package, and an
-exact version takes `==`. Text pasted from a web page may also bring a `pip install`, curly quotes or a long dash.
+A suffix such as `+cu118`, which names the build, is allowed only after `==` or `!=` and a whole version, a line holds
+one package, and an exact version takes `==`. Text pasted from a web page may also contain a `pip install`, curly quotes
+or a long dash.
 
 ```
 torch>=2.3+cu118

@@ -1,21 +1,21 @@
 """The packages and the machine match a combination that is known to fail.
 
-These are faults that no installer sees: torch 2.4.0 on Windows lacks a DLL, basicsr imports a module that
-torchvision 0.17 removed, conda's older torch cannot load MKL 2024.1. Each is a row of `known-issues.json` in the
-matrix, with its conditions, the error that users see, the remedy and its source.
+These are faults that no installer sees: torch 2.4.0 on Windows lacks a DLL, basicsr imports a module that torchvision
+0.17 removed, conda's older torch cannot load MKL 2024.1. torchready's data lists each with its conditions, the error
+that users see, the remedy and its source.
 
 ```
 torch==2.4.0    # on Windows
 ```
 
 The project's own scripts and notebooks are searched too, for names that fail with its releases: torchaudio 2.9 removed
-`list_audio_backends`, and torch 2.0 `torch._six`. Such a use is a warning, or `info` under an `if`. Tests are passed
-over, and so is code that catches the error, tests the version or puts the name back. A package that needs a removed
-name, as pyannote.audio 3 does `torchaudio.AudioMetaData`, is not reported if a script of the project puts that back.
+`list_audio_backends`, and torch 2.0 `torch._six`. Such a use is a warning, or `info` under an `if`. Tests are skipped,
+and so is code that catches the error, tests the version or puts the name back. A package that needs a removed name, as
+pyannote.audio 3 does `torchaudio.AudioMetaData`, is not reported if a script of the project puts that back.
 
-Where a version cures it, the fix writes that version. A package that is taken from a URL or installed as editable
-is not judged, because it may have been repaired. A row that foretells an undefined symbol gives way to what the
-installed libraries show.
+Where a version solves it, the fix writes that version. A package that is taken from a URL or installed as editable is
+not checked, because it may have been repaired. An issue that predicts an undefined symbol is not reported if the
+installed libraries show otherwise.
 """
 
 from collections.abc import Iterable, Iterator

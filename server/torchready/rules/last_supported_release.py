@@ -1,9 +1,9 @@
-"""This is the last series of torch that supports your GPU or your platform. Always `info`.
+"""This is the last version of torch that supports your GPU or your platform. Always `info`.
 
 It works, and an upgrade would not. torch 2.14 with cu126 is the last for Maxwell, Pascal and Volta cards such as the
 GTX 1080 and the V100, and torch 2.2 is the last for Intel Macs.
 
-Keep the pin or the cap when you upgrade the rest.
+Keep the pin or the upper limit when you upgrade the rest.
 """
 
 from collections.abc import Iterator

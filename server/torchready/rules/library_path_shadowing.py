@@ -1,6 +1,6 @@
 """`LD_LIBRARY_PATH` holds an older CUDA library, or another oneAPI, which hides the one that came with torch.
 
-A wheel brings its own CUDA libraries, and Linux can look in `LD_LIBRARY_PATH` first. An older nvJitLink there ends
+A wheel includes its own CUDA libraries, and Linux can look in `LD_LIBRARY_PATH` first. An older nvJitLink there ends
 `import torch` with "undefined symbol: __nvJitLinkComplete_12_4", and an older cuDNN ends the first convolution. A
 toolkit that is newer, or of another major version, does no harm. The toolkit's `stubs` folder can hide the driver.
 
@@ -8,10 +8,10 @@ toolkit that is newer, or of another major version, does no harm. The toolkit's 
 export LD_LIBRARY_PATH=/usr/local/cuda-12.2/lib64    # with torch 2.5.1+cu124
 ```
 
-Take the folder out of the variable: torch does not need it, and neither does nvcc. Where a machine file does not list
+Remove the folder from the variable: torch does not need it, and neither does nvcc. Where a machine file does not list
 the libraries, their version is taken from the folder's name.
 
-An XPU build brings its own oneAPI runtime too. After oneAPI's `setvars.sh`, a runtime of another version, older or
+An XPU build includes its own oneAPI runtime too. After oneAPI's `setvars.sh`, a runtime of another version, older or
 newer, hides it, and `import torch` may end with "version LIBUR_LOADER_0.11 not found".
 """
 

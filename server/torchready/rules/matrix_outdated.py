@@ -1,7 +1,7 @@
 """torchready's data on builds is older than a pin, or more than 90 days old. Always `info`.
 
-PyTorch makes a release about every two months. Until the data has it, a pin on that release gets no verdict, and a
-loose pin is judged by an older release than the one that pip will pick.
+PyTorch makes a release about every two months. Until the data has it, a pin on that release gets no verdict, and an
+unpinned torch is checked as an older release than the one that pip will pick.
 
 `torchready matrix update` reads PyTorch's index, or the mirror in `TORCHREADY_MIRROR`, and the package index that pip
 uses. It reads the kernels of each new CUDA build from its wheel. Checking never does that by itself.

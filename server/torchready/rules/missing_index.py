@@ -1,7 +1,7 @@
-"""The build exists, but only on an index of PyTorch's or of a GPU's vendor, and the file names none.
+"""The build exists only on PyTorch's or a GPU vendor's own package index, which the file does not name.
 
-PyPI holds one build for each release and platform, and never one with a label such as `+cu121`. `pip freeze` writes
-the label but not the place it came from, so the install ends in "No matching distribution found".
+PyPI holds one build for each release and platform, and never one with a suffix such as `+cu121`. `pip freeze` writes
+the suffix but not the place it came from, so the install ends in "No matching distribution found".
 
 ```
 torch==2.1.1+cu121
@@ -15,8 +15,8 @@ torch==2.1.1+cu121
 ```
 
 The same holds for a dependency that PyPI lacks: the triton of a ROCm or XPU build, or of 2.7 and 2.8 on Arm, and AMD's
-`rocm` and device packages. So a ROCm or XPU build needs its whole index, and torch's page alone is not enough. An
-explicit index of uv's, or source of Poetry's, serves only the packages that the project lists and ties to it. uv
+`rocm` and device packages. So a ROCm or XPU build needs its whole index, and a `-f` line for torch alone is not enough.
+An explicit index of uv's, or source of Poetry's, serves only the packages that the project lists and ties to it. uv
 ignores the source of a package that only torch requires.
 """
 

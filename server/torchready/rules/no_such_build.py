@@ -1,9 +1,9 @@
-"""That version, with that label, was never published for this system and processor.
+"""That version, with that + suffix, was never published for this system and processor.
 
-Not every release has every variant: CUDA builds do not exist for macOS, PyTorch's ROCm builds exist only for Linux,
-Intel Macs end at torch 2.2.2, and a companion may lack a variant that torch has. Some old CUDA builds have no label at
-all, so `+cu102` does not find them. A wheel's URL that names another platform is reported here too. A version that is
-not listed for a GPU vendor's own index is not, as those lists are incomplete.
+Not every version has every kind of build: CUDA builds do not exist for macOS, PyTorch's ROCm builds exist only for
+Linux, Intel Macs end at torch 2.2.2, and torchvision or torchaudio may lack a build that torch has. Some old CUDA
+builds have no suffix at all, so `+cu102` does not find them. A wheel's URL that names another platform is reported here
+too. A version that is not listed for a GPU vendor's own index is not, as those lists are incomplete.
 
 ```
 torch==2.6.0+cu121

@@ -1,16 +1,16 @@
-"""NumPy 2 meets a torch that was compiled for NumPy 1.
+"""NumPy 2 is used with a torch that was compiled for NumPy 1.
 
 torch then warns "Failed to initialize NumPy: _ARRAY_API not found", and `tensor.numpy()` fails with "Numpy is not
-available". This holds before torch 2.3, and on Windows before 2.4.1. Those releases do not cap NumPy, so pip takes
-the newest.
+available". This holds before torch 2.3, and on Windows before 2.4.1. Those releases do not limit NumPy's version, so
+pip picks the newest.
 
 ```
 torch==2.2.2
 numpy
 ```
 
-The fix caps NumPy below 2. Where NumPy is not listed and is only pulled in, this is `info`. Where another pinned
-package is known to cap it, nothing is reported.
+The fix writes `numpy<2`. Where NumPy is not listed and is only pulled in, this is `info`. Where another pinned package
+is known to limit it, nothing is reported.
 
 NVIDIA's builds for JetPack 6 are reported to need NumPy 1 up to torch 2.8. That is a warning.
 """

@@ -9,11 +9,12 @@ nvidia-nccl-cu12==2.21.5
 triton==3.1.0
 ```
 
-An add-on that is written for CUDA, such as flash-attn, cannot be had on a Mac, and one such as vllm does not exist for
-Windows. Each gets a finding of its own, and no toolkit cures it.
+A package that is written for CUDA, such as flash-attn, cannot be installed on a Mac, and one such as vllm does not
+exist for Windows. Each gets a finding of its own, and installing a toolkit does not help.
 
-The fix adds a marker to each, so that the file still installs them where they exist. A Mac gets onnxruntime in place of
-onnxruntime-gpu. If a script imports an add-on that is left out, the fix names it.
+The fix adds a marker such as `; sys_platform == "linux"` to each, so that the file still installs them where they
+exist. A Mac gets onnxruntime in place of onnxruntime-gpu. If a script imports a package that is left out, the fix names
+it.
 """
 
 from collections.abc import Iterator

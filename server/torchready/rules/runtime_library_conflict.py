@@ -1,16 +1,16 @@
 """A package needs another CUDA or cuDNN than is there, or two packages overwrote each other's files.
 
-Torch brings the libraries of one CUDA. A package that is built for another does not find its own, and fails or runs
-on the CPU. The files are judged by the matrix, and an environment by its binaries. Nothing is reported where a toolkit,
-the image or a listed wheel supplies the library.
+Torch includes the libraries of one CUDA version. A package that is built for another does not find its own, and fails
+or runs on the CPU. The project's files are checked against torchready's data, and an environment by reading its
+libraries. Nothing is reported where a toolkit, the image or a listed wheel supplies the library.
 
 ```
 torch==2.14.1     # CUDA 13
 faster-whisper    # brings ctranslate2, which needs CUDA 12
 ```
 
-The fix and `torchready install` take the package's build for torch's CUDA, or a release that needs no cuDNN, if one is
-known. Otherwise they add the wheel that holds the missing library, if this torch loads that. Otherwise the fix takes
+The fix and `torchready install` pick the package's build for torch's CUDA, or a release that needs no cuDNN, if one is
+known. Otherwise they add the wheel that holds the missing library, if this torch loads that. Otherwise the fix picks
 another build of torch. A pin on one of NVIDIA's wheels that contradicts torch's is reported too.
 
 Some packages install the same files, and the last one wins: `nvidia-nccl-cu12` and `nvidia-nccl-cu13`, `onnxruntime`
@@ -18,8 +18,8 @@ and `onnxruntime-gpu`, two builds of CuPy. No installer notices. The one to keep
 else the one for the GPU and for torch's CUDA. It is an error if `import torch` will fail, a warning if a package is
 left with the wrong files, and `info` if the right files are on disk or another package's newer NCCL serves torch too.
 
-Uninstalling the other package deletes the files that they share. `torchready install` removes it, and leaves the one
-to keep whole.
+Uninstalling the other package deletes the files that they share. `torchready install` removes it, and restores the one
+to keep.
 """
 
 from collections.abc import Iterator

@@ -8,7 +8,7 @@ compiles nothing, the toolkit's version does not matter at all.
 CUDAExtension("ops", ["ops.cu"])    # with nvcc 11.8 and torch 2.3.1+cu121
 ```
 
-Point `CUDA_HOME` at a toolkit that fits, or take the build of torch for the toolkit that you have. It is a warning
+Point `CUDA_HOME` at a toolkit that fits, or install the build of torch for the toolkit that you have. It is a warning
 where the code may not be compiled after all, and for `cpp_extension.load`, which does not compare the versions.
 """
 

@@ -1,8 +1,8 @@
 """The project compiles CUDA code, and the machine has no CUDA toolkit.
 
-A wheel of torch brings the CUDA libraries that it runs on, but no compiler. `nvcc` is needed only by a
-`CUDAExtension`, by `cpp_extension.load`, and by packages that are published as source, such as flash-attn. Their
-build stops with "CUDA_HOME environment variable is not set".
+A wheel of torch includes the CUDA libraries that it runs on, but no compiler. `nvcc` is needed only by a
+`CUDAExtension`, by `cpp_extension.load`, and by packages that are published as source, such as flash-attn. Their build
+stops with "CUDA_HOME environment variable is not set".
 
 ```
 torch==2.7.1

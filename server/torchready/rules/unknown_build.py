@@ -5,9 +5,9 @@ and a private index. An index counts as PyPI only if it is a known public mirror
 default. A mirror of PyTorch's index, or of a GPU vendor's, is recognised by its path. The lists of the vendors' builds
 are not complete, so a pin that they lack is unknown too.
 
-An installed build of any origin is judged by the kernels in its own files, and that verdict stands for the files
-that it satisfies. It stays unknown only if its kernels cannot be read, if the GPU's capability is not known, or if
-nothing says which driver its CUDA needs. `torchready verify` then runs it on the GPU, and a pass settles it.
+An installed build of any origin is checked by the GPU code in its own files, and that verdict stands for the files that
+it satisfies. It stays unknown only if its kernels cannot be read, if the GPU's capability is not known, or if nothing
+says which driver its CUDA needs. `torchready verify` then runs it on the GPU, and a pass settles it.
 """
 
 from collections.abc import Iterator

@@ -8,12 +8,12 @@ index does not help once PyPI has a newer release than it has.
 torch    # with an RX 7900 XTX
 ```
 
-It also happens the other way round. Among builds of one version pip takes the label that sorts last, and `rocm` and
-`xpu` come after every `cu`. So a page that lists all variants, such as `torch_stable.html`, gives the wrong one.
+It also happens the other way round. Among builds of one version pip picks the + suffix that sorts last, and `rocm` and
+`xpu` come after every `cu`. So a page that lists all builds, such as `torch_stable.html`, gives the wrong one.
 
 The fix names the source of a build for this GPU. It is only `info` for a file whose name says that it is for other
-hardware, such as `requirements-rocm.txt`, and for a CUDA build that [ZLUDA](gpus/amd.md#left-alone) is taken to run.
-With cards of two vendors, the build that the files name is judged for its own.
+hardware, such as `requirements-rocm.txt`, and for a CUDA build that [ZLUDA](gpus/amd.md#left-alone) is assumed to run.
+With cards of two vendors, the build that the files name is checked against its own vendor's card.
 """
 
 from collections.abc import Iterator

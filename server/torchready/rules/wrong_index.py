@@ -1,9 +1,9 @@
 """The install fails because the index in the file does not hold the pinned build.
 
-Each index holds one variant, and stops getting releases when PyTorch drops that variant. `torch_stable.html` has not
-changed since torch 2.3.1. Some addresses look right and hold nothing: there never was a `cu122`, and `-f` needs a
-package's own page, not the index above it. AMD's labels, such as `+rocm10.0.0`, are on AMD's index alone, and no
-vendor's index serves every system.
+Each index holds one kind of build, such as cu124 for CUDA 12.4, and gets no new versions once PyTorch drops that kind.
+`torch_stable.html` has not changed since torch 2.3.1. Some addresses look right and hold nothing: there never was a
+`cu122`, and `-f` needs a package's own page, not the index above it. AMD's builds, such as `+rocm10.0.0`, are on AMD's
+index alone, and no vendor's index serves every system.
 
 ```
 -f https://download.pytorch.org/whl/torch_stable.html

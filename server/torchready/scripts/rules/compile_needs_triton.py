@@ -7,10 +7,10 @@ from inside triton, or with "Found GPU which is too old to be supported by the t
 
 ## Why
 
-The default backend writes its GPU kernels in triton. torch brings triton only on Linux. On Windows it comes from the
+The default backend writes its GPU kernels in triton. torch installs triton only on Linux. On Windows it comes from the
 separate package `triton-windows`, and each torch release works with one series of it. triton also needs a GPU of
 compute capability 7.0 or more, on any platform. The newer series of `triton-windows` serve AMD's GPUs too. Intel's
-builds bring a triton of their own, which `triton-windows` would overwrite.
+builds install a triton of their own, which `triton-windows` would overwrite.
 
 Nothing is reported for a model on the CPU, for another backend, or where compilation is turned off. The finding is
 `info` where the call is not reached by default.

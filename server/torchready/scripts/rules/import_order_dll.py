@@ -8,7 +8,7 @@ naming `c10.dll`.
 ## Why
 
 A process keeps the first `msvcp140.dll` that it loads. From 2.9, torch needs version 14.40 or later. PyQt5, and PyQt6
-before 6.11, bring version 14.26 and load it when they are imported.
+before 6.11, include version 14.26 and load it when they are imported.
 
 Nothing is reported when an earlier import may already have loaded torch. In a file that defines things and shows no
 sign of being run directly, the finding is `info`, since another file may import it after torch.
