@@ -13,8 +13,8 @@ HOVERS = [
     ("whisperx==3.8.6", ["whisperx 3.8.6", "torch~=2.8.0", "ctranslate2", "How sure: confirmed"]),
     ("whisperx\ntorch==2.16.0", ["Release: older than 3.", "requires torch~=2.8.0"]),
     ("whisperx==3.8.6\ntorch==2.16.0", ["cannot be met"]),
-    ("flash-attn\ntorch==2.8.0", ["built from the sdist", "+cu12torch2.8cxx11abiTRUE fits torch 2.8.0"]),
-    ("flash-attn\ntorch==2.16.0", ["no official one is known for torch 2.16.0", "they have one for torch 2."]),
+    ("flash-attn\ntorch==2.8.0", ["built from the source code", "+cu12torch2.8cxx11abiTRUE fits torch 2.8.0"]),
+    ("flash-attn\ntorch==2.16.0", ["no official one is known for torch 2.16.0", "there is one for torch 2."]),
     (f"torch-scatter\ntorch==2.8.0\n-f {PYG_PAGE}", ["a wheel for torch 2.8 and CUDA 12.8", "2.1.2+pt28cu128 fits"]),
     ("faster-whisper\ntorch==2.14.1", ["ctranslate2", "is built for CUDA 12; torch includes CUDA 13.0"]),
 ]

@@ -1,7 +1,7 @@
 """Inlay hints, hovers and completion on the lines of a requirements file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from lsprotocol import types
@@ -110,20 +110,20 @@ async def hover(server: Server, params: types.HoverParams) -> types.Hover | None
         return None
     formats = get_capability(server.client_capabilities, "text_document.hover.content_format") or ()
     kind = types.MarkupKind.Markdown if types.MarkupKind.Markdown in formats else types.MarkupKind.PlainText
-    text = "\n\n".join(_hover_section(line, kind) for line in lines)
+    text = "\n\n".join(_hover_section(line, kind, server.options.worded) for line in lines)
     return types.Hover(types.MarkupContent(kind, legible(text)), positions.range(lines[0].span))
 
 
-def _hover_section(line: _PackageLine, kind: types.MarkupKind) -> str:
+def _hover_section(line: _PackageLine, kind: types.MarkupKind, worded: Callable[[str], str]) -> str:
     install = line.result.install
     if line.name in install.requirements:
         heading, facts = reasons(line.result, line.name)
     else:
         heading, facts = other_reasons(install, install.others[line.name])
     if kind == types.MarkupKind.Markdown:
-        heading, shown = f"**{_escaped(heading)}**", [(label, _escaped(text)) for label, text in facts]
+        heading, shown = f"**{_escaped(heading)}**", [(label, _escaped(worded(text))) for label, text in facts]
     else:
-        heading, shown = redacted(heading), [(label, redacted(text)) for label, text in facts]
+        heading, shown = redacted(heading), [(label, worded(text)) for label, text in facts]
     return "\n".join([heading, "", *(f"- {label}: {text}" for label, text in shown)])
 
 
