@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 PYG_PAGE = "https://data.pyg.org/whl/torch-2.8.0+cu128.html"
 HOVERS = [
     ("whisperx==3.8.6", ["whisperx 3.8.6", "torch~=2.8.0", "ctranslate2", "How sure: confirmed"]),
-    ("whisperx\ntorch==2.16.0", ["Release: older than 3.", "requires torch~=2.8.0"]),
+    ("whisperx\ntorch==2.16.0", ["Version: older than 3.", "requires torch~=2.8.0"]),
     ("whisperx==3.8.6\ntorch==2.16.0", ["cannot be met"]),
     ("flash-attn\ntorch==2.8.0", ["built from the source code", "+cu12torch2.8cxx11abiTRUE fits torch 2.8.0"]),
     ("flash-attn\ntorch==2.16.0", ["no official one is known for torch 2.16.0", "there is one for torch 2."]),

@@ -39,9 +39,9 @@ async def test_a_build_that_needs_its_index_is_offered_no_page(sandbox):
     [
         (RADEON, f"torch==2.9.1\n-i {INDEX}/rocm6.4\n", "supports your RX 7900 XTX (gfx1100)"),
         (RADEON, "torch==2.9.1\n", "for NVIDIA GPUs, and this machine has none"),
-        (RADEON_ON_WINDOWS, f"torch==2.13.0\n-i {AMD_INDEX}\n", "the extra device-gfx1201 brings"),
+        (RADEON_ON_WINDOWS, f"torch==2.13.0\n-i {AMD_INDEX}\n", "the extra device-gfx1201 adds"),
         (ORIN, f"torch==2.9.1\n-i {JETSON_INDEX}\n", "12.6, provided by JetPack"),
-        (VENTURA, "torch==2.9.1\n", "from macOS 14.0; this is macOS 13.7.4"),
+        (VENTURA, "torch==2.9.1\n", "needs macOS 14.0 or newer; this Mac has macOS 13.7.4"),
     ],
 )
 async def test_a_hover_says_how_the_build_stands_to_this_gpu(sandbox, on, text, said):

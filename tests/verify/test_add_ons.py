@@ -230,4 +230,4 @@ def test_the_commands_show_what_verify_has_found(project, tmp_path):
     assert "Add-on problem raises 1.0: failed `verify`: ValueError: no such thing" in output
 
     (project.site / "torch/lib/libc10.so").unlink()
-    assert "FAILED: The installed torch 2.5.1+cu124 has lost torch/lib/libc10.so" in run("verify")[1]
+    assert "FAILED: The installed torch 2.5.1+cu124 is missing torch/lib/libc10.so" in run("verify")[1]

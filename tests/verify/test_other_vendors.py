@@ -68,14 +68,14 @@ def test_being_available_is_not_having_kernels(project):
     result = verify(project, ROCM, RX_6700)
     assert "is_available() ... ok  True" in project.printed
     assert not result.passed
-    assert "no code for the architecture of your RX 6700 XT (gfx1031)" in result.cause
+    assert "no code for your RX 6700 XT (gfx1031)" in result.cause
     assert verify(project, ROCM, RX_6700, HSA_OVERRIDE_GFX_VERSION="10.3.0").passed
 
 
 def test_an_abort_in_rocblas_is_explained(project):
     result = verify(project, ROCM, RX_7900, fault=ROCBLAS_ABORTS)
     assert "cuda:0 matrix product ... FAILED" in project.printed
-    assert "no code for the architecture of your RX 7900 XTX" in result.cause
+    assert "no code for your RX 7900 XTX" in result.cause
 
 
 def test_the_kernels_of_another_generation_are_never_run(project):
