@@ -282,18 +282,18 @@ def test_an_editors_install_takes_the_pins_of_the_environment_that_it_names(repo
     assert "Nothing needs to be installed." in plan(repo, repo.folder, "--env", top)
 
 
-@pytest.mark.parametrize(("script", "venv"), [("api/main.py", "project/api/.venv"), ("main.py", "project/.venv")])
+@pytest.mark.parametrize(("script", "venv"), [("api/main.py", "api/.venv"), ("main.py", ".venv")])
 def test_a_new_environment_is_made_beside_the_code(repo, script, venv):
     repo.given({"api/requirements.txt": "torch\n", script: "import torch\n"})
-    assert venv in plan(repo)
+    assert f"  {venv} " in plan(repo)
 
 
-@pytest.mark.parametrize(("script", "venv"), [("api/main.py", "project/api/.venv"), ("main.py", "project/.venv")])
+@pytest.mark.parametrize(("script", "venv"), [("api/main.py", "api/.venv"), ("main.py", ".venv")])
 def test_torch_that_no_file_lists_goes_where_the_script_that_imports_it_runs(repo, script, venv):
     with_venv(repo, "api", {}, files="flask\n", kind="uv")
     repo.given({script: "import torch\n"})
     assert repo.check()["status"] == "not-installed"
-    assert venv in plan(repo)
+    assert f"  {venv} " in plan(repo)
     assert ("api/.venv" in repo.run("doctor").out) == script.startswith("api")
 
 
