@@ -24,12 +24,12 @@ class LastWords(NamedTuple):
 
 def last_words(named: str, root: str, session: Session) -> LastWords:
     """Say that an environment is gone. `named` is how the user has written it."""
-    command = "torchready install"
+    command = "`torchready install`"
     if session.current_folder:
         project = "" if session.folder == session.current_folder else f" {session.argument_for(session.folder)}"
-        command += f"{project} --env {session.argument_for(root)}"
+        command = f"`torchready install{project} --env {session.argument_for(root)}`"
     fact = f"The environment {named} is gone, so the project has no Python with torch."
-    return LastWords(fact, f"Run `{command}` to make it again.")
+    return LastWords(fact, f"Run {command} to make it again.")
 
 
 def take_deleted_environment(options: Namespace) -> str | None:
