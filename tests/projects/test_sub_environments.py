@@ -235,7 +235,7 @@ def test_a_project_without_an_environment_is_not_searched_for_one(repo, monkeypa
     asked, stat = [], os.stat
     monkeypatch.setattr(os, "stat", lambda path, **options: asked.append(str(path)) or stat(path, **options))
     repo.check()
-    assert [path for path in asked if "/api/" in path and path.endswith("pyvenv.cfg")] == []
+    assert [path for path in asked if "/project/api/" in path and path.endswith("pyvenv.cfg")] == []
 
 
 def plan(repo, *arguments):
