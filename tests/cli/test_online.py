@@ -53,7 +53,7 @@ def test_a_hidden_cap_is_learnt_and_remembered(sandbox, index):
     assert (offline.code, index.requests) == (0, [])
 
     online = sandbox.run("check", "--online")
-    assert "Read 3 packages. Leading to torch or a GPU runtime: capper." in online.err
+    assert "Read 3 packages. Of those, these need torch or GPU libraries: capper." in online.err
     assert "2.6.0" in online.out
     assert pages(index) == {f"{PYPI}/{name}/" for name in ("capper", "harmless", "leaf")}
     index.requests.clear()
@@ -156,7 +156,10 @@ def test_a_run_is_bounded_and_the_next_goes_on(sandbox, index, monkeypatch):
 
 
 def test_a_package_that_no_index_has_is_not_sent_online_again(sandbox, index):
-    assert "No index tells the requirements of absent" in sandbox.given("torch\nabsent\n").run("check", "--online").err
+    assert (
+        "No package index lists the requirements of absent"
+        in sandbox.given("torch\nabsent\n").run("check", "--online").err
+    )
     assert unknown(sandbox) == {"absent": "untold-package"}
 
 

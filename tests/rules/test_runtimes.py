@@ -96,7 +96,7 @@ def test_one_line_can_bring_two_faults(sandbox):
 
 def test_a_dependent_that_caps_the_runtime_is_the_one_to_move(sandbox):
     sandbox.given("torch==2.8.0\ntorchaudio==2.8.0\nwhisperx==3.3.4\n", on=LINUX)
-    assert "Use whisperx==3.5.0, which allows ctranslate2>=4.6.3." in sandbox.finding(CONFLICT)["message"]
+    assert "Use whisperx==3.5.0, so that ctranslate2>=4.6.3 can be installed." in sandbox.finding(CONFLICT)["message"]
     assert sandbox.fix("--change-versions").text().endswith("whisperx==3.5.0\n")
     assert (sandbox.predicted()["torch"], sandbox.faults()) == ("2.8.0+cu128", set())
 

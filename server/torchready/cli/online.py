@@ -22,7 +22,7 @@ def with_answers(session: _S, reopen: Callable[[CheckContext], _S]) -> _S:
     run_to_end(session.read_scripts(session.script_paths()))
     questions = questions_of(session)
     if questions:
-        _say("Asking the package index about the packages that the data lacks")
+        _say("Asking the package index about the packages that torchready does not know")
     try:
         answers = ask_indexes(questions, os.environ, date.today().isoformat(), _say)
     except UserError as error:

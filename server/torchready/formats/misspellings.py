@@ -17,26 +17,36 @@ _TYPOS = (
     _Typo("[\u00a0\u3000]", " ", "it holds a space that is not a plain one"),
     _Typo("[\u201c\u201d]", '"', "it has curly quotation marks"),
     _Typo("[\u2018\u2019]", "'", "it has curly quotation marks"),
-    _Typo("(?<!\\S)-?[\u2010-\u2015\u2212]+-?(?=[a-z](?!\\S))", "-", "its option starts with a dash that is no hyphen"),
-    _Typo("(?<!\\S)-?[\u2010-\u2015\u2212]+-?", "--", "its option starts with a dash that is no hyphen"),
-    _Typo("[\u2010-\u2015\u2212]", "-", "it holds a dash that is no hyphen"),
+    _Typo(
+        "(?<!\\S)-?[\u2010-\u2015\u2212]+-?(?=[a-z](?!\\S))",
+        "-",
+        "its option starts with a special dash instead of a hyphen",
+    ),
+    _Typo("(?<!\\S)-?[\u2010-\u2015\u2212]+-?", "--", "its option starts with a special dash instead of a hyphen"),
+    _Typo("[\u2010-\u2015\u2212]", "-", "it holds a special dash instead of a hyphen"),
     _Typo(
         r"(?i)^[!%$]?\s*(uv|(python[0-9.]*|py) -m)?\s*pip[0-9.]* install\s+", "", "it is a command, not a requirement"
     ),
     _Typo(r"""(?<!\S)(?<![=<>] )(?<! in )(["'])([A-Za-z].*?)\1,?(?!\S)""", r"\2", "it is in quotation marks"),
     _Typo(r"(?<=\w)(?=--(?:find-links|(?:extra-)?index-url)\b)", " ", "there is no space before its option"),
     _Typo(
-        r"^([\w-]+) *@ *(https?://\S*/whl(?:/[\w.]+)?/?)$", r"--extra-index-url \2 \1", "@ takes a wheel, not an index"
+        r"^([\w-]+) *@ *(https?://\S*/whl(?:/[\w.]+)?/?)$",
+        r"--extra-index-url \2 \1",
+        "@ must be followed by a wheel, not an index",
     ),
     _Typo(r",$", "", "it ends in a comma"),
     _Typo(r"=([<>])", r"\1=", "the operator is written >= or <="),
     _Typo(r"(?<![\w/?&=.-])(\w[\w.-]*) ?= ?(?=[0-9])", r"\1==", "an exact version is written with ==, not ="),
     _Typo(r"^([A-Za-z][\w.-]*)\s+(?=[0-9][\w.+]*$)", r"\1==", "there is no == before the version"),
     _Typo(
-        r"(?<=[0-9])(\s+\+\s*|\+\s+|[ -])(?=(cu[0-9]|cpu|rocm|xpu))", "+", "a build's label follows the version after +"
+        r"(?<=[0-9])(\s+\+\s*|\+\s+|[ -])(?=(cu[0-9]|cpu|rocm|xpu))",
+        "+",
+        "a suffix such as cu121 is joined to the version with +",
     ),
-    _Typo(r"((?:[<>]=?|~=)\s*[0-9][\w.]*|\.\*)\+[\w.]+", r"\1", "a label (from + on) may follow only an exact version"),
-    _Typo(r"(?<=[^\s;])\t+(?=-)", " ", "a tab stands before its option"),
+    _Typo(
+        r"((?:[<>]=?|~=)\s*[0-9][\w.]*|\.\*)\+[\w.]+", r"\1", "a suffix such as +cu121 may follow only an exact version"
+    ),
+    _Typo(r"(?<=[^\s;])\t+(?=-)", " ", "there is a tab before its option"),
     _Typo(r"^(?=https?://)", "--extra-index-url ", "an index's address needs an option before it"),
 )
 _TAKE_VALUES = {"-f", "-i", "-r", "-c", "-e", *(f"--{name}" for name in OPTIONS_WITH_VALUE)}

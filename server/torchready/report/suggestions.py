@@ -210,7 +210,7 @@ def _extras(name: str, install: PredictedInstall) -> Iterator[_Option]:
     for solution in fitting(target, matrix, MergedRequirement(name)):
         if build := solution.builds.get(name):
             for extra in backend.extras_for(build, target, matrix):
-                yield extra, f"kernels for your {target.gpu_names}, on {matrix.indexes.name_of(build)}"
+                yield extra, f"supports your {target.gpu_names}, on {matrix.indexes.name_of(build)}"
 
 
 def _add_on_pages(install: PredictedInstall) -> Iterator[_Option]:

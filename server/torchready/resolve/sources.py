@@ -268,7 +268,7 @@ def classify(option: InstallerOption, local_names: Sequence[str] | None, matrix:
     if not url:
         return Source("unknown", option, note="its source names no index that the project defines")
     return Source(
-        "unknown", option, note=f"{redacted(url)} is a package source that torchready cannot look into offline"
+        "unknown", option, note=f"{redacted(url)} is a package source whose contents torchready does not know"
     )
 
 

@@ -143,7 +143,7 @@ def _move_dependent(context: RuleContext, caps: Sequence[Demand], build: Runtime
         return None
     release, unmet = next((choice for choice in choices if choice[1] is None), choices[0])
     operator = "==" if exact_version(dependent.specifier) else ">="
-    remark = f", which allows {build}" + (f" and needs {unmet}" if unmet else "")
+    remark = f", so that {build} can be installed" + (f" (this also needs {unmet})" if unmet else "")
     moved = RuntimeBuild(dependent.name, f"{operator}{release}")
     return RuntimePlan(LineChange(dependent, moved, moved), changes_version=True, remark=remark)
 

@@ -55,9 +55,11 @@ def _summary(session: Session, build: SourceBuild) -> str:
     routes = session.report.own_routes
     solution = routes[0].install.solution if routes else None
     if solution and not solution.moves:
-        sentences.append(f"You may not need to: {_wheel(solution, build)} fits, and `torchready install` gets it.")
+        sentences.append(
+            f"You may not need to build it: {_wheel(solution, build)} fits, and `torchready install` gets it."
+        )
     elif (other := solution or next(fitting(build.target, build.matrix), None)) and other.torch.is_vendors:
-        sentences.append(f"You may not need to, if {_wheel(other, build)} will do.")
+        sentences.append(f"You may not need to build it, if you can use {_wheel(other, build)}.")
     return " ".join(sentences)
 
 

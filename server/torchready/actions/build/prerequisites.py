@@ -26,7 +26,7 @@ def prerequisites(build: SourceBuild, shell: Shell) -> Iterator[Note]:
     yield _python(build)
     if gap := MPS.judge(TorchBuild(Version(build.release), None, None), build.target, build.matrix).os_gap:
         text = f"torch {build.release} needs {gap.needed} to use the GPU, and this is {gap.present}"
-        yield Note("macOS", "problem", text, "Update macOS, or pin an older torch.")
+        yield Note("macOS", "problem", text, "Update macOS. If you cannot, pin an older torch.")
     if build.cuda:
         yield from _gpu_and_driver(build, build.cuda)
         yield _toolkit(build, build.cuda, shell)
@@ -77,7 +77,7 @@ def _gpu_and_driver(build: SourceBuild, cuda: Numbers) -> Iterator[Note]:
         yield Note("GPU", "unknown", "no compute capability is known", advice)
     if build.target.jetson:
         if jetpack_cuda(build.target, build.matrix) is None:
-            yield Note("JetPack", "unknown", "its release is not known; build with the CUDA that it brings")
+            yield Note("JetPack", "unknown", "its release is not known; build with the CUDA that it includes")
     elif gap := CUDA.driver_gap(cuda_variant(cuda), build.target, build.matrix):
         text = f"{build.target.driver.version or 'it'} is too old to run CUDA {dotted(cuda)}"
         advice = f"Update the driver to {gap.needed} or newer." if gap.needed else "Update the driver."
@@ -111,7 +111,7 @@ def _missing_toolkit(build: SourceBuild, cuda: Numbers) -> Note:
         installed = [machine.toolkit]
     text = "none was found"
     if installed:
-        text = f"{listed(installed)} will not do for this release, GPU and driver: {published}"
+        text = f"{listed(installed)} does not work with this torch, GPU and driver: {published}"
     return Note("Toolkit", "problem", text, f"Install the CUDA {dotted(cuda)} toolkit, and run this again.")
 
 
@@ -119,7 +119,7 @@ def _missing_jetpack_toolkit(build: SourceBuild, cuda: Numbers, published: str) 
     if all(version[0] != cuda[0] for version in build.published_cuda):
         text = f"{published}, and this JetPack has {dotted(cuda)}"
         return Note("Toolkit", "problem", text, "Loosen the pin on torch, so that another release can be chosen.")
-    advice = "Run `sudo apt install nvidia-jetpack`, which brings it and cuDNN."
+    advice = "Run `sudo apt install nvidia-jetpack`, which installs it and cuDNN."
     if build.machine.toolkit is None and not build.machine.toolchain.toolkits:
         return Note("Toolkit", "unknown", "JetPack's own is needed", advice)
     return Note("Toolkit", "problem", "JetPack's own was not found", advice)
@@ -134,7 +134,7 @@ def _compiler(build: SourceBuild) -> Note:
     if build.compiler:
         instead = "" if build.compiler == compilers[0] else f", in place of {compilers[0]}: {needed}"
         return Note("Compiler", "ok", f"{build.compiler}{instead}")
-    text = f"{listed(map(str, compilers))} will not do: {needed}" if compilers else "none was found"
+    text = f"{listed(map(str, compilers))} cannot be used: {needed}" if compilers else "none was found"
     advice = "Run `xcode-select --install`." if system == "macos" else install_compiler(limits, system)
     return Note("Compiler", "problem", text, advice)
 
@@ -161,7 +161,7 @@ def _cudnn(build: SourceBuild, cuda: Numbers, shell: Shell) -> Note:
         return Note("cuDNN", "unknown", f"{wanted} is needed")
     text = "none was found, so convolutions would be slow"
     if installed:
-        text = f"{listed(dotted(cudnn.version or ()) for cudnn in installed)} will not do for this release and GPU"
+        text = f"{listed(dotted(cudnn.version or ()) for cudnn in installed)} does not work with this torch and GPU"
     advice = "Run `sudo apt install nvidia-jetpack`." if build.target.jetson else f"Install {wanted}, with its headers."
     return Note("cuDNN", "problem", text, advice)
 
@@ -172,7 +172,7 @@ def _tools(build: SourceBuild) -> Note:
         return Note("Tools", "unknown", "git is needed; the steps install cmake and ninja")
     if "git" not in tools:
         return Note("Tools", "problem", "git is not on PATH", "Install git.")
-    return Note("Tools", "ok", f"{listed(tools)}; the steps install the cmake and ninja that this release takes")
+    return Note("Tools", "ok", f"{listed(tools)}; the steps install the cmake and ninja that this torch needs")
 
 
 def _disk(build: SourceBuild) -> Note:

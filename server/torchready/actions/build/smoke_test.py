@@ -40,7 +40,7 @@ def smoke_test(build: SourceBuild, scope: SearchScope) -> Note:
 
     if compiled:
         for_gpus = f" for {listed(architectures)}" if architectures else ""
-        return Note(_LABEL, "ok", f"nvcc and {build.compiler} compiled a kernel{for_gpus}")
+        return Note(_LABEL, "ok", f"nvcc and {build.compiler} compiled a test program{for_gpus}")
     if outcome.failure:
         return Note(_LABEL, "unknown", f"nvcc {outcome.failure}")
     text = f'nvcc and {build.compiler} could not compile one line: "{_error_line(outcome.output)[:_LONGEST_QUOTE]}"'

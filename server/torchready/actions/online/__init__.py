@@ -40,9 +40,11 @@ class Answers(NamedTuple):
         sentences = []
         if read:
             leading = listed(self.leading_to_torch) if self.leading_to_torch else "none"
-            sentences.append(f"Read {read} package{'s' * (read > 1)}. Leading to torch or a GPU runtime: {leading}.")
+            sentences.append(
+                f"Read {read} package{'s' * (read > 1)}. Of those, these need torch or GPU libraries: {leading}."
+            )
         if self.untold:
-            sentences.append(f"No index tells the requirements of {listed(self.untold)}.")
+            sentences.append(f"No package index lists the requirements of {listed(self.untold)}.")
         if self.failures:
             sentences.append(f"Some packages stay unknown: {'; '.join(self.failures)}.")
         return " ".join(sentences) or "There is nothing new to ask the package index about."

@@ -20,7 +20,7 @@ SOURCES = {
     FROM_VENDOR: "File names on a GPU vendor's index or a mirror of it, read by `torchready matrix update`",
     FROM_PYPI: "PyPI's file lists, with the metadata and version.py of wheels, read by `torchready matrix update`",
     FROM_WHEEL: "The compiler's flags in the CUDAConfig.h of a torch wheel, read by `torchready matrix update`",
-    FROM_EARLIER: "Not observed: `torchready matrix update` took the release to be like the one before it",
+    FROM_EARLIER: "An assumption by `torchready matrix update` that the release is like the one before it",
 }
 _FIELD_ORDER = (
     *("version", "variant", "label", "pythons", "where", "glibc", "macos", "size_mb"),
