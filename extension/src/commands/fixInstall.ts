@@ -31,7 +31,7 @@ export async function fixInstall(services: Services, argument: unknown, atFault?
     isOfAnother ? atFault : environmentOf(services, folder),
   );
   const call = await invocation(services, ["install", project.fsPath, ...targetArguments(environment)], folder);
-  const progress = await services.tasks.run(TITLE, call, folder);
+  const progress = await services.terminals.holdDuring(folder, () => services.tasks.run(TITLE, call, folder));
   if (progress.environment && !status?.notebook) {
     await select(services, folder, progress.environment, environment);
   }

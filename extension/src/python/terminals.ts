@@ -17,6 +17,7 @@ export class Terminals implements vscode.Disposable {
   readonly onDidChange = this.changed.event;
   private readonly subscriptions: vscode.Disposable;
   private queue = Promise.resolve();
+  private readonly held = new Set<string>();
 
   constructor(
     private readonly collection: vscode.GlobalEnvironmentVariableCollection,
@@ -40,6 +41,19 @@ export class Terminals implements vscode.Disposable {
   update(): Promise<void> {
     this.queue = this.queue.then(() => this.updateAll()).catch((error) => this.log.warn(`Terminals: ${error}`));
     return this.queue;
+  }
+
+  /** A change of the variables makes VS Code offer to start the install's terminal again, which would end it. */
+  async holdDuring<T>(folder: vscode.Uri, install: () => Promise<T>): Promise<T> {
+    if (this.held.has(folder.fsPath)) {
+      return install();
+    }
+    this.held.add(folder.fsPath);
+    try {
+      return await install();
+    } finally {
+      this.held.delete(folder.fsPath);
+    }
   }
 
   isOverruled(folder: vscode.Uri): boolean {
@@ -68,7 +82,7 @@ export class Terminals implements vscode.Disposable {
     const stored = variables.get("PATH")?.value;
     const activation = vscode.workspace.isTrusted ? this.server.statuses.get(folder.fsPath)?.terminal : null;
     const isStoredValid = stored === undefined || (await exists(stored.split(path.delimiter)[0] ?? ""));
-    if (activation === undefined && isStoredValid) {
+    if (this.held.has(folder.fsPath) || (activation === undefined && isStoredValid)) {
       return;
     }
     const use = terminalUse({

@@ -13,6 +13,7 @@ from tests.editor.vscode.projects import CPU_BUILD, CPU_ONLY, CUDA_BUILD, READY,
 from tests.editor.vscode.shell import PROMPT, Shells
 from tests.support.environments import install, write, write_environment
 from tests.support.index import PYPI, Wheel
+from tests.support.nvml import stand_in
 from tests.support.stand_in_torch import torch_files
 
 TRAIN = """import torch
@@ -96,7 +97,6 @@ def test_the_new_venv_takes_the_place_of_a_global_cpu_torch(
     fix(window)
     expect(window.progress).to_contain_text("Open a new terminal")
     window.expect_tooltip("Those that were already open do not")
-    window.screenshot("new-terminal")
     window.progress.click()
     shells.await_new()
     if extension:
@@ -113,6 +113,9 @@ def test_the_new_venv_takes_the_place_of_a_global_cpu_torch(
 
 def test_a_lone_script_is_set_up_and_its_deleted_venv_is_made_again(vscode, project, environ, index):
     write_files(project, {"train.py": TRAIN})
+    # The newest torch for this driver will never change.
+    environ |= stand_in("520.61.05", cuda=(11, 8))
+    index.add("/whl/cu118", Wheel("torch-2.7.1+cu118-py3-none-any.whl", files=torch_files("2.7.1+cu118")))
     environ["TORCHREADY_MIRROR"] = f"{index.url}/whl"
     window = vscode(project)
     shells = Shells(window)
