@@ -145,6 +145,11 @@ def test_a_shared_python_and_condas_torch_are_left_alone_unasked(sandbox, monkey
     assert "Create   .venv" in plan.stdout, plan.stderr
     assert "Remove" not in plan.stdout
 
+    monkeypatch.setenv("TORCHREADY_ENVIRONMENT_IS_CHOSEN", "1")
+    plan = subprocess.run(command, cwd=sandbox.folder, capture_output=True, text=True)
+    assert "conda install" in plan.stderr if kind == "conda" else "Install" in plan.stdout
+    assert ".venv" not in plan.stdout
+
 
 def plan_of(sandbox, files, on, installed, requires=()):
     """`requires` has pairs of an installed package and a line of its metadata."""

@@ -25,19 +25,18 @@ export async function fixInstall(services: Services, argument: unknown, atFault?
   if (!project) {
     return;
   }
-  const environment = await environmentToName(
-    services,
-    folder,
-    isOfAnother ? atFault : environmentOf(services, folder),
-  );
-  const call = await invocation(services, ["install", project.fsPath, ...targetArguments(environment)], folder);
+  const described = isOfAnother ? atFault : environmentOf(services, folder);
+  const named = await environmentToName(services, folder, described);
+  const call = await installCall(services, folder, project, named);
   const progress = await services.terminals.holdDuring(folder, () => services.tasks.run(TITLE, call, folder));
-  if (progress.environment && !status?.notebook) {
-    await select(services, folder, progress.environment, environment);
+  const isKernels = status?.notebook && named;
+  if (progress.environment && !isKernels) {
+    await select(services, folder, progress.environment, named);
   }
   await services.server.refresh();
-  if (progress.environment && status?.notebook && !environment) {
-    await askForKernel(vscode.Uri.parse(status.notebook));
+  const notebook = services.server.statuses.get(folder.fsPath)?.notebook;
+  if (progress.environment && notebook && !named) {
+    await askForKernel(vscode.Uri.parse(notebook));
   }
   await services.terminals.update();
   if (progress.environment && services.terminals.hasOld(folder)) {
@@ -66,8 +65,15 @@ async function environmentToName(
     return selection && !(await exists(selection.environment)) ? selection.environment : undefined;
   }
   // Naming a system Python allows installing into it, and a Python extension picks one without being asked.
-  const isOurSetting = selection !== undefined && selection.extension === undefined;
-  return isOurSetting || !(await isShared(shown)) ? shown : undefined;
+  const setting = environmentSetting(folder);
+  return !(await isShared(shown)) || (setting && (await isSameEnvironment(setting, shown))) ? shown : undefined;
+}
+
+async function installCall(services: Services, folder: vscode.Uri, project: vscode.Uri, named: string | undefined) {
+  const call = await invocation(services, ["install", project.fsPath, ...targetArguments(named)], folder);
+  return named && (await isShared(named))
+    ? { ...call, env: { ...call.env, TORCHREADY_ENVIRONMENT_IS_CHOSEN: "1" } }
+    : call;
 }
 
 /** A selection gives way if the install did not use it, unless it is the environment of another project here. */

@@ -1,9 +1,11 @@
 """Chooses the one project that `install` or `verify` acts on, in a workspace that holds several."""
 
+import os
 from argparse import Namespace
 from collections.abc import Sequence
 
 from torchready.cli.opening import chosen_paths, open_session, terminal
+from torchready.model.commands import EDITOR_VARIABLE
 from torchready.model.errors import UserError
 from torchready.model.paths import is_within
 from torchready.report.terminal import harmless
@@ -113,5 +115,7 @@ def _announcement(session: Session, chosen: str, command: str) -> str:
     ]
     if others:
         sentences.append(f"This leaves out the projects that have an environment of their own: {listed(others)}.")
-        sentences.append(f"To choose one, run `torchready {command} {others[0]}`.")
+        in_editor = os.environ.get(EDITOR_VARIABLE)
+        step = "open a file of it first" if in_editor else f"run `torchready {command} {others[0]}`"
+        sentences.append(f"To choose one, {step}.")
     return " ".join(sentences)

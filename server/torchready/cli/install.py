@@ -33,6 +33,9 @@ from torchready.report.terminal import harmless
 from torchready.resolve.context import CheckContext
 from torchready.session.session import Session
 
+_CHOSEN_VARIABLE = "TORCHREADY_ENVIRONMENT_IS_CHOSEN"
+"""Set by an editor whose user has named the environment in torchready's own setting."""
+
 
 def run(options: Namespace) -> int:
     record = InstallRecord()
@@ -53,7 +56,8 @@ class _InstallCommand:
         self._machine: CheckContext | None = None
         self._done = record
         # An editor names whichever interpreter is selected, which is no request to change a shared one.
-        self._was_named = bool(options.env) and not os.environ.get(EDITOR_VARIABLE)
+        is_users_choice = not os.environ.get(EDITOR_VARIABLE) or _CHOSEN_VARIABLE in os.environ
+        self._was_named = bool(options.env) and is_users_choice
         self._deleted: str | None = None
         self._torch_only: bool = options.torch_only
         self._has_planned_again = False
