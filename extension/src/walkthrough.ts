@@ -22,6 +22,8 @@ export function registerWalkthrough({ extension }: vscode.ExtensionContext, serv
       await open();
       // VS Code reads the extensions' walkthroughs only once one is opened, and shows its own in the meantime.
       await open();
+      // A condition that held before they were read ticks nothing off, so each step has a second one with this key.
+      await vscode.commands.executeCommand("setContext", "torchready.walkthroughOpened", true);
     }),
   );
 }

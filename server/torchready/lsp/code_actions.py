@@ -9,8 +9,9 @@ from torchready.checker.report import Report
 from torchready.fixes.silence import silencing
 from torchready.formats.file_names import is_script
 from torchready.lsp.online import online_action
-from torchready.lsp.publishing import diagnostic, path_of_environment
+from torchready.lsp.publishing import diagnostic
 from torchready.lsp.state import Server, notebook_of
+from torchready.lsp.targets import path_of_environment
 from torchready.model.encoding import has_kept_bytes, not_utf8
 from torchready.model.finding import Finding, Fix
 from torchready.model.text import Document, LineMap

@@ -16,8 +16,8 @@ from torchready.lsp.folder import Folder
 from torchready.lsp.next_step import next_action
 from torchready.lsp.options import ClientOptions
 from torchready.lsp.positions import BOM, Positions, uri_of
-from torchready.lsp.targets import path_of_environment as path_of_environment
-from torchready.lsp.targets import target_notes, targets
+from torchready.lsp.rule_links import rule_link
+from torchready.lsp.targets import path_of_environment, target_notes, targets
 from torchready.matrix.builds import Build
 from torchready.model.finding import Finding
 from torchready.model.paths import is_within
@@ -40,7 +40,14 @@ def diagnostic(finding: Finding, positions: Positions, options: ClientOptions) -
     assert finding.span is not None
     message = options.worded(finding.message)
     severity = _SEVERITIES[finding.severity]
-    return types.Diagnostic(positions.range(finding.span), message, severity, code=finding.rule, source=SOURCE)
+    return types.Diagnostic(
+        positions.range(finding.span),
+        message,
+        severity,
+        code=finding.rule,
+        code_description=rule_link(finding.rule),
+        source=SOURCE,
+    )
 
 
 class _Published:

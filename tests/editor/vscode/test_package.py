@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import zipfile
 
@@ -10,6 +11,7 @@ import pytest
 from tests.support.environments import write
 from tests.support.pythons import old_python
 from torchready import __version__
+from torchready.rules.registry import RULES
 
 EVERY_MODULE = """
 import importlib, pkgutil, sys
@@ -34,6 +36,16 @@ def test_it_is_small_and_pure_and_has_the_licences(vsix):
     assert {"pygls", "nvidia_ml_py"} < libraries
     for library in (*libraries, "vscode-languageclient"):
         assert f"\n{library} " in f"\n{notices}"
+
+
+def test_it_has_every_page_and_picture_that_it_refers_to(vsix):
+    with zipfile.ZipFile(vsix) as archive:
+        names = {name.removeprefix("extension/") for name in archive.namelist()}
+        (walkthrough,) = json.loads(archive.read("extension/package.json"))["contributes"]["walkthroughs"]
+        listing = archive.read("extension/readme.md").decode() + archive.read("extension/changelog.md").decode()
+    assert {f"docs/{rule}.md" for rule in RULES} <= names
+    assert {step["media"]["svg"] for step in walkthrough["steps"]} <= names
+    assert not re.findall(r"\]\((?!https:).*", listing), "the extension's page can show nothing else"
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.13"])
