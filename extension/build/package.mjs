@@ -59,6 +59,11 @@ async function stageClient() {
   return Object.keys(metafile.inputs).map((input) => resolve(root, input));
 }
 
+async function stageWebview() {
+  const entryPoints = ["page.ts", "page.css"].map((name) => join(source, "webview", name));
+  await build({ entryPoints, outdir: join(stage, "webview"), bundle: true, minify: true, target: "es2022" });
+}
+
 /** The extension has the server's version, which is written down once. */
 function stageManifest() {
   const version = /__version__ = "(.+)"/.exec(readFileSync(join(libs, "torchready", "__init__.py"), "utf8"))?.[1];
@@ -83,6 +88,7 @@ rmSync(stage, { recursive: true, force: true });
 mkdirSync(stage, { recursive: true });
 stageServer();
 const bundled = await stageClient();
+await stageWebview();
 stageManifest();
 stageHelp();
 writeFileSync(join(stage, "ThirdPartyNotices.txt"), [...pythonNotices(libs), ...nodeNotices(bundled)].join("\n\n"));

@@ -2,7 +2,6 @@
 
 import * as vscode from "vscode";
 import { registerCommands } from "./commands";
-import { OutputEditors } from "./commands/outputEditors";
 import { Tasks } from "./commands/tasks";
 import { registerApplyFix } from "./fixes";
 import { followFocus } from "./focus";
@@ -16,6 +15,7 @@ import { Terminals } from "./python/terminals";
 import { Server } from "./server";
 import { needsRestart } from "./settings";
 import { showStatusBar } from "./statusBar";
+import { Views } from "./views";
 import { registerWalkthrough } from "./walkthrough";
 
 let stopServer: (() => Promise<void>) | undefined;
@@ -29,7 +29,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const terminals = new Terminals(context.environmentVariableCollection, server, environments, log);
   const tasks = new Tasks();
   const detector = new ProjectDetector();
-  const outputEditors = new OutputEditors();
+  const views = new Views(context.extensionUri, server);
   const restartIfStarted = () => server.health.kind !== "idle" && server.restart();
   stopServer = () => server.stop();
 
@@ -40,10 +40,10 @@ export function activate(context: vscode.ExtensionContext): void {
     terminals,
     tasks,
     detector,
-    outputEditors,
+    views,
     showStatusBar(server, environments, terminals, detector),
     followFocus(server),
-    ...registerCommands({ bundle, server, environments, outputEditors, log, terminals, tasks }),
+    ...registerCommands({ bundle, server, environments, views, log, terminals, tasks }),
     registerApplyFix(),
     registerManual(context),
     registerWalkthrough(context, server),

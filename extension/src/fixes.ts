@@ -44,6 +44,30 @@ async function stampOf({ textDocument }: TextDocumentEdit): Promise<string | und
   return found && `${found.ino} ${found.mtimeMs} ${found.size}`;
 }
 
+/**
+ * Applies an action from outside the editor, and returns the documents that it changed. A file is saved unless it had
+ * unsaved changes before, since the user is not looking at it.
+ */
+export async function applyAction(action: CodeAction): Promise<vscode.Uri[]> {
+  const uris = action.edit?.documentChanges?.filter(TextDocumentEdit.is).map((edit) => edit.textDocument.uri) ?? [];
+  const documents = await Promise.all(uris.map((uri) => vscode.workspace.openTextDocument(vscode.Uri.parse(uri))));
+  const before = documents.map((document) => ({ document, version: document.version, wasDirty: document.isDirty }));
+  await addVersionCheck(action);
+  const done =
+    action.command && vscode.commands.executeCommand(action.command.command, ...(action.command.arguments ?? []));
+  // Any other command may wait for the user for as long as they like.
+  if (documents.length > 0) {
+    await done;
+  }
+  const changed = before.filter(({ document, version }) => document.version !== version);
+  for (const { document, wasDirty } of changed) {
+    if (!wasDirty && document.uri.scheme === "file") {
+      await document.save();
+    }
+  }
+  return changed.map(({ document }) => document.uri);
+}
+
 export function registerApplyFix(): vscode.Disposable {
   return vscode.commands.registerCommand(APPLY_FIX, async (changes: Change[], then?: Command) => {
     const edit = await editIfCurrent(changes);

@@ -20,7 +20,7 @@ const STEPS = new Map<NextAction["action"], Omit<Step, "arguments">>([
   ["show-line", { command: "goToProblem", title: "Go to the Problem", icon: "go-to-file" }],
 ]);
 
-export function nextStep({ next, folder }: Status): Step | undefined {
+export function nextStep({ next, folder }: Pick<Status, "next" | "folder">): Step | undefined {
   const step = next && STEPS.get(next.action);
   return step ? { ...step, arguments: [next.action === "show-line" ? next : folder] } : undefined;
 }

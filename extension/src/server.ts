@@ -6,7 +6,16 @@ import { CrashCounter } from "./crashCounter";
 import type { Health } from "./health";
 import type { Bundle } from "./host/bundle";
 import type { Host } from "./host/search";
-import { ASK_INDEX, REFRESH, SET_ENVIRONMENT, SET_FOCUS, SET_KERNEL, STATUS, type Status } from "./protocol";
+import {
+  ASK_INDEX,
+  REFRESH,
+  REPORT_OUTDATED,
+  SET_ENVIRONMENT,
+  SET_FOCUS,
+  SET_KERNEL,
+  STATUS,
+  type Status,
+} from "./protocol";
 import type { Environments } from "./python/environments";
 import type { Kernels } from "./python/kernels";
 
@@ -26,6 +35,8 @@ export class Server {
   readonly statuses = new Map<string, Status>();
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
+  private readonly outdated = new vscode.EventEmitter<void>();
+  readonly onDidOutdateReport = this.outdated.event;
   private readonly crashes = new CrashCounter();
   private run: Run | undefined;
   private queue: Promise<void> = Promise.resolve();
@@ -65,11 +76,15 @@ export class Server {
 
   /** Has the server ask the package index about a folder's packages. It shows the progress and the outcome itself. */
   async askIndex(place: vscode.Uri): Promise<void> {
+    await this.request(ExecuteCommandRequest.method, { command: ASK_INDEX, arguments: [`${place}`] });
+  }
+
+  async request<Answer>(method: string, params: object): Promise<Answer> {
     await this.queue;
     if (!this.run) {
       throw new Error("The server is not running. The log says why.");
     }
-    await this.run.client.sendRequest(ExecuteCommandRequest.type, { command: ASK_INDEX, arguments: [`${place}`] });
+    return this.run.client.sendRequest(method, params);
   }
 
   sendEnvironments(): void {
@@ -165,6 +180,7 @@ export class Server {
       this.statuses.set(vscode.Uri.parse(status.folder).fsPath, status);
       this.changed.fire();
     });
+    run.client.onNotification(REPORT_OUTDATED, () => this.outdated.fire());
     let lastErrorLine = "";
     child.stderr.on("data", (chunk) => {
       lastErrorLine = String(chunk).trim().split("\n").at(-1) || lastErrorLine;

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.cases import CASES, set_up_case
+from tests.support.environments import write
 from tests.support.sandbox import BLACKWELL, LINUX, machine
 from torchready.model.commands import EDITOR_VARIABLE
 
@@ -57,3 +58,10 @@ def test_it_agrees_with_check(sandbox, name):
     found, checked = report(sandbox), json.loads(sandbox.run("check", "--format", "json").out)
     assert sorted(found["findings"], key=str) == sorted(checked["findings"], key=str)
     assert (found["status"], found["not_judged"]) == (checked["status"], checked["not_judged"])
+
+
+def test_an_explanation_quotes_the_end_of_the_error_without_passwords(sandbox):
+    pasted = write(sandbox.root / "error.txt", "line\n" * 99 + "No index at https://me:hunter2@example.org/simple\n")
+    out = sandbox.given("torch\n").run("explain", "--error", pasted, "--format", "json").out
+    ending = json.loads(out)["ending"]
+    assert (len(ending), "example.org" in ending[-1], "hunter2" in out) == (12, True, False)

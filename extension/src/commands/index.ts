@@ -3,9 +3,10 @@ import { plainMessage } from "../text";
 import { showActions } from "./actions";
 import { checkOnline } from "./checkOnline";
 import { chooseServerPython, selectEnvironment, useInTerminals } from "./configure";
+import { explainError, explainTerminalError } from "./explainError";
 import { fixInstall } from "./fixInstall";
 import { goToProblem } from "./goToProblem";
-import { copyMachineFile, explainError, explainTerminalError, showReport } from "./readOnly";
+import { copyMachineFile, showReport } from "./readOnly";
 import { showBuildSteps, updateMatrix, verifyGpu } from "./runPrograms";
 import type { Services } from "./services";
 

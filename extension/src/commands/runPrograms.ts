@@ -4,6 +4,7 @@ import * as vscode from "vscode";
 import { SYNCED_FILES } from "../files";
 import { commandFolder } from "../focus";
 import { isWithin } from "../paths";
+import { buildStepsPage } from "../views/buildStepsPage";
 import { environmentOf, invocation, outputOf, projectOf, targetArguments } from "./commandLine";
 import type { Services } from "./services";
 import { isTrustedFor } from "./trust";
@@ -30,8 +31,9 @@ export async function verifyGpu(services: Services, argument: unknown): Promise<
 export async function showBuildSteps(services: Services, argument: unknown): Promise<void> {
   const folder = await preparedFolder(services, "Show Build Steps", argument);
   if (folder) {
-    const steps = await outputOf(services, ["doctor", "--build", projectOf(services, folder)], folder);
-    await services.outputEditors.show("torchready build steps", steps);
+    const guide = await outputOf(services, ["doctor", "--build", "--format=json", projectOf(services, folder)], folder);
+    services.views.buildSteps.reveal();
+    services.views.buildSteps.show(buildStepsPage(JSON.parse(guide)), "title");
   }
 }
 

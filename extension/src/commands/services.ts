@@ -3,7 +3,7 @@ import type { Bundle } from "../host/bundle";
 import type { Environments } from "../python/environments";
 import type { Terminals } from "../python/terminals";
 import type { Server } from "../server";
-import type { OutputEditors } from "./outputEditors";
+import type { Views } from "../views";
 import type { Tasks } from "./tasks";
 
 /** What commands work with. */
@@ -13,6 +13,6 @@ export interface Services {
   readonly environments: Environments;
   readonly terminals: Terminals;
   readonly tasks: Tasks;
-  readonly outputEditors: OutputEditors;
+  readonly views: Views;
   readonly log: vscode.LogOutputChannel;
 }

@@ -21,6 +21,7 @@ _FROM_ELSEWHERE = (
     " For a closer answer, run torchready on that machine."
 )
 _LONGEST_QUOTE = 200
+_LINES_OF_ENDING = 12
 
 
 def explain_pasted_error(options: Namespace) -> int:
@@ -37,6 +38,7 @@ def explain_pasted_error(options: Namespace) -> int:
     if options.format == "json":
         advice: JsonObject = {"explanation": paragraphs, "next_step": step, "remedy": _remedy(finding, step)}
         advice["next_action"] = advised_action(step)
+        advice["ending"] = [harmless(line)[:_LONGEST_QUOTE] for line in text.strip().splitlines()[-_LINES_OF_ENDING:]]
         found = finding_info(finding, session, places_for(session)) if finding else None
         print(render_document("explain-error", {**_facts(diagnosis), "finding": found, **advice}))
     else:

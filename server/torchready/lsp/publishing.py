@@ -28,6 +28,7 @@ from torchready.session.session import Session
 
 SOURCE = "torchready"
 STATUS = "torchready/status"
+REPORT_OUTDATED = "torchready/reportOutdated"
 
 _SEVERITIES = {
     "error": types.DiagnosticSeverity.Error,
@@ -89,6 +90,8 @@ class Publisher:
         self._sent: dict[str, tuple[str, list[types.Diagnostic]]] = {}
         self._unsent: set[str] = set()
         """The paths whose diagnostics may differ from those that were sent."""
+        self._reported: set[Folder] = set()
+        """The folders whose report the client has been sent since they were last checked."""
         self.options = ClientOptions()
         self.awaited: dict[str, set[Folder]] = {}
         """Documents that have changed, with the folders that have yet to check the new text.
@@ -141,6 +144,15 @@ class Publisher:
         self._send_diagnostics(folder, checked)
         self._send_status(published, _status(folder, session, self.options, partial(self._location, session)))
         self._refresh_hints(published, session)
+        self._outdate_report(folder)
+
+    def note_report_sent(self, folder: Folder) -> None:
+        self._reported.add(folder)
+
+    def _outdate_report(self, folder: Folder) -> None:
+        if folder in self._reported:
+            self._reported.remove(folder)
+            self._server.protocol.notify(REPORT_OUTDATED, {"folder": folder.uri or uri_of(folder.scope.folder)})
 
     def publish_files(self, folder: Folder, session: Session, paths: Collection[str]) -> None:
         """Send the diagnostics of some project files ahead of the rest, which takes a walk through the folder."""
@@ -150,6 +162,7 @@ class Publisher:
 
     def withdraw(self, folder: Folder) -> None:
         """Take back the diagnostics of a folder that has left the workspace."""
+        self._reported.discard(folder)
         if published := self._published.pop(folder, None):
             self._unsent.update(published.diagnostics)
         self._send_diagnostics(folder, {path for path, late in self.awaited.items() if folder in late})

@@ -22,6 +22,8 @@ from torchready.system.process import end_all
 SET_ENVIRONMENT = "torchready/setEnvironment"
 SET_FOCUS = "torchready/setFocus"
 SET_KERNEL = "torchready/setKernel"
+REPORT = "torchready/report"
+FINDING_ACTIONS = "torchready/findingActions"
 REFRESH = "torchready.refresh"
 _USUAL_GC_THRESHOLD = 700
 
@@ -106,6 +108,20 @@ def _set_kernel(server: Server, params: Any) -> None:
         server.set_kernel(uri, named)
 
 
+async def _report(server: Server, params: Any) -> object:
+    from torchready.lsp.report import report_on
+
+    uri, limit = getattr(params, "folder", None), getattr(params, "limit", None)
+    return await report_on(server, uri, limit if isinstance(limit, int) else None) if isinstance(uri, str) else None
+
+
+async def _finding_actions(server: Server, params: Any) -> list[types.CodeAction]:
+    from torchready.lsp.report import actions_for
+
+    uri, finding = getattr(params, "folder", None), getattr(params, "finding", None)
+    return await actions_for(server, uri, finding) if isinstance(uri, str) and isinstance(finding, str) else []
+
+
 async def _refresh(server: Server) -> None:
     await asyncio.gather(*(folder.reload_and_wait({"machine", "files"}) for folder in server.folders.values()))
 
@@ -135,6 +151,8 @@ _HANDLERS: tuple[tuple[str, Callable[..., Any], Any], ...] = (
     (types.TEXT_DOCUMENT_INLAY_HINT, insights.inlay_hints, None),
     (types.TEXT_DOCUMENT_HOVER, insights.hover, None),
     (types.TEXT_DOCUMENT_COMPLETION, insights.completion, types.CompletionOptions(["=", ".", "+", " ", "/"])),
+    (REPORT, _report, None),
+    (FINDING_ACTIONS, _finding_actions, None),
     (SET_ENVIRONMENT, _set_environment, None),
     (SET_FOCUS, _set_focus, None),
     (SET_KERNEL, _set_kernel, None),

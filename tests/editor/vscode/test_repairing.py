@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from tests.editor.vscode.code_server import until
+from tests.editor.vscode.pages import page_of, runs_off_the_screen
 from tests.editor.vscode.projects import CPU_ONLY, READY, imported_torch, venv_with_cpu_build, write_files
 from tests.matrix.indexes import PYPI, Site
 from tests.matrix.support import publish
@@ -80,7 +82,9 @@ def test_show_build_steps_opens_them_in_an_editor(vscode, project):
     window = vscode(project)
     window.open("requirements.txt")
     window.command("Show Build Steps")
-    expect(window.editor).to_contain_text("Building torch 2.5.1 from source")
-    window.page.keyboard.press("Control+End")
-    expect(window.editor).to_contain_text("torchready verify")
+    steps = page_of(window, "build steps")
+    expect(steps.locator("header")).to_contain_text("Building torch 2.5.1 from source")
+    assert not runs_off_the_screen(steps)
+    steps.get_by_role("button", name="Copy").last.click()
+    until(lambda: "torchready verify" in window.clipboard(), "the last step's commands")
     expect(window.notifications).to_have_count(0)

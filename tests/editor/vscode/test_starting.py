@@ -9,6 +9,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.editor.vscode.code_server import until
+from tests.editor.vscode.pages import page_of
 from tests.editor.vscode.projects import CPU_BUILD, CPU_ONLY, CUDA_BUILD, READY, write_files
 from tests.support.environments import install, site_packages, write, write_environment
 from tests.support.pythons import make_venv, old_python
@@ -37,7 +38,9 @@ def test_an_untrusted_workspace_is_checked_and_nothing_in_it_runs(vscode, projec
     window.open("requirements.txt")
     window.expect_problem("cpu-only-build")
     window.act("Show Report")
-    expect(window.editor).to_contain_text("2.5.1+cpu")
+    report = page_of(window, "report").locator("main")
+    expect(report).to_contain_text("2.5.1+cpu")
+    expect(report).to_contain_text("until this workspace is trusted")
     for title in ("Verify GPU", "Fix Torch Install", "Show Build Steps"):
         window.command(f"torchready: {title}")
         expect(window.notifications.filter(has_text=title)).to_contain_text("only in a trusted workspace")

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editor.vscode.code_server import until
+from tests.editor.vscode.pages import page_of
 from tests.editor.vscode.projects import CPU_BUILD, CPU_ONLY, CUDA_BUILD, READY, write_files
 from tests.support.environments import write, write_environment
 from tests.support.nvml import stand_in
@@ -23,8 +24,9 @@ def test_it_follows_changes_made_outside_the_editor_and_the_report_agrees(vscode
     expect(window.status).to_contain_text(CPU_ONLY)
 
     window.act("Show Report")
-    expect(window.editor).to_contain_text("2.5.1+cpu")
-    expect(window.editor).to_contain_text('"Fix Torch Install"')
+    report = page_of(window, "report").locator("main")
+    expect(report).to_contain_text("2.5.1+cpu")
+    expect(report).to_contain_text('"Fix Torch Install"')
 
     window.act("Copy Machine File")
     machine = parse_toml(until(window.clipboard, "the machine file"), "clipboard")
@@ -32,6 +34,7 @@ def test_it_follows_changes_made_outside_the_editor_and_the_report_agrees(vscode
 
     shutil.rmtree(project / ".venv")
     expect(window.status).to_contain_text("torch not installed")
+    expect(report).not_to_contain_text("2.5.1+cpu")
     write(project / "requirements.txt", "flask\n")
     expect(window.status).to_be_hidden()
     expect(window.notifications).to_have_count(0)

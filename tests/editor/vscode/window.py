@@ -30,7 +30,15 @@ class Window:
         self.choices.filter(has_text=label).first.click()
 
     def command(self, title: str) -> None:
-        self.page.keyboard.press("F1")
+        def open_palette() -> bool:
+            # It closes again if a webview is still taking the focus.
+            self.page.keyboard.press("F1")
+            with suppress(PlaywrightTimeout):
+                self.page.locator(".quick-input-box input").fill(">", timeout=_GLANCE_MILLISECONDS)
+                return True
+            return False
+
+        until(open_palette, "the command palette")
         self._filter_and_accept(f">{title}", title)
 
     def _filter_and_accept(self, typed: str, label: str) -> None:
@@ -49,7 +57,7 @@ class Window:
         self.page.locator(f'.explorer-folders-view .monaco-list-row[aria-label^="{name}"]').first.dblclick()
         # A resting pointer opens a tooltip over the next row.
         self.page.mouse.move(0, 0)
-        expect(self.page.locator(".tab.active")).to_contain_text(name)
+        expect(self.page.locator(".editor-group-container.active .tab.active")).to_contain_text(name)
         expect(self.editor).to_be_visible()
 
     def type_at_end(self, text: str) -> None:
