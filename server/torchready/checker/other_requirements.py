@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from torchready.checker.report import Report
@@ -141,8 +142,10 @@ def is_present(name: str, environment: Environment, matrix: Matrix) -> bool:
     return any(_stem(other) == stem for other in installed)
 
 
-def _stem(name: str) -> list[str]:
-    return [word for word in name.replace("pytorch-triton", "triton").split("-") if word not in _BUILD_WORDS]
+# The editor's status asks after every edit.
+@lru_cache(maxsize=4096)
+def _stem(name: str) -> tuple[str, ...]:
+    return tuple(word for word in name.replace("pytorch-triton", "triton").split("-") if word not in _BUILD_WORDS)
 
 
 def not_for_this_machine(install: PredictedInstall) -> dict[str, str]:

@@ -19,8 +19,7 @@ from torchready.model.numbers import dotted
 from torchready.model.paths import relative
 from torchready.model.verification import Verification
 from torchready.report.hardware import DRIVER_LABELS, hardware_rows, hiding_variable
-from torchready.report.headline import summary
-from torchready.report.missing import missing_packages, missing_row, missing_sentence
+from torchready.report.missing import missing_packages, missing_row, standing
 from torchready.report.packages import add_on_names, add_on_rows, dependency_rows, describe_fault
 from torchready.report.sub_projects import (
     described_route,
@@ -94,9 +93,7 @@ def diagnosis(session: Session) -> str:
     if problem := session.report.worst_problem:
         machine = f"On {problem.target}: " if problem.target else ""
         return machine + fact_with_file(problem, session)
-    missing = missing_packages(session)
-    sentences = [summary(session), missing and missing_sentence(missing, session), not_judged(session, session.folder)]
-    return " ".join(filter(None, sentences))
+    return f"{standing(session)} {not_judged(session, session.folder)}".strip()
 
 
 def next_step(session: Session) -> str:
