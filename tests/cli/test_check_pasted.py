@@ -128,6 +128,9 @@ def test_the_correction_of_an_add_on_alone_keeps_the_installed_torch(sandbox):
         ("pip install onnxruntime-gpu", "torchready suggest onnxruntime-gpu"),
         ('[project]\ndependencies = ["torch"]\n', "name the file"),
         pytest.param("pip install torch\n" * 20_000, "200,000", id="long"),
+        pytest.param("`" * 100_000, "4,000", id="long line"),
+        pytest.param("pip install torch\n" * 100, "50 installs of torch", id="many installs"),
+        ("pip install torch\0", "NUL bytes"),
     ],
 )
 def test_what_cannot_be_checked_is_refused(sandbox, text, said):

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from torchready.formats.command_files import with_python_versions
 from torchready.formats.commands import commands_in, is_uninstall, numbered
+from torchready.formats.limits import MOST_INSTALLS, check_limit
 from torchready.formats.poetry_commands import poetry_additions
 from torchready.formats.shell import Word, statements
 from torchready.formats.source_text import SourceText
@@ -17,7 +18,7 @@ _INSTALL = (
 )
 _HAS_COMMAND = re.compile(rf"(?im)^[^#\n]{{0,500}}?{_INSTALL}")
 _FENCE = re.compile(r"(?m)^[ \t>]*(?:```|~~~)[\w -]*\r?$")
-_CODE_SPAN = re.compile(r"`+(?P<code>[^`\n]+)`+|<code>(?P<tagged>[^\n]*?)</code>")
+_CODE_SPAN = re.compile(r"`(?P<code>[^`]+)`|<code>(?P<tagged>(?:[^<]|<(?!/?code>))*)</code>")
 _PROMPT = re.compile(
     r"(?m)^[ \t]*(?:\([\w.-]+\) )*"
     r"(?:(?:PS )?[A-Za-z]:\\[^>\n]*>|PS[^>\n]*>|\[?[\w.-]+@[\w.-]+[^$#%\n]*[$#%] |More\? |>+|[$%] |[!%](?=[a-z]+3? ))"
@@ -58,7 +59,9 @@ def parse_commands(document: Document) -> list[Manifest]:
     additions = {manifest.offset: manifest for manifest in poetry_additions(in_order)}
     commands = commands_in(in_order, "command", {}, branches=False)
     installs = numbered(_merged(list(commands), list(additions.values())), document.path, chained=True)
-    installs = [_in_its_folder(one, in_order) for one in installs]
+    moves = [words[-1] for words in in_order if len(words) > 1 and words[0].text.lower() in _CHANGING_FOLDER]
+    check_limit(len(moves), MOST_INSTALLS, "changes of folder")
+    installs = [_in_its_folder(one, moves) for one in installs]
     later = [
         install._replace(follows=not _NEW_ENVIRONMENT.search(document.text, _end(previous, words_at), install.offset))
         for previous, install in pairwise(installs)
@@ -78,10 +81,9 @@ def _end(install: Manifest, words_at: dict[int, list[Word]]) -> int:
     return words_at[install.offset][-1].span.end if install.offset in words_at else install.offset
 
 
-def _in_its_folder(install: Manifest, in_order: Sequence[Sequence[Word]]) -> Manifest:
+def _in_its_folder(install: Manifest, moves: Sequence[Word]) -> Manifest:
     """Follow `cd`, so that the requirements.txt of a repository that the text clones is not taken for this folder's."""
-    earlier = (words for words in in_order if words[0].span.start < install.offset and len(words) > 1)
-    folder = "".join(f"{words[-1].text.rstrip('/')}/" for words in earlier if words[0].text.lower() in _CHANGING_FOLDER)
+    folder = "".join(f"{move.text.rstrip('/')}/" for move in moves if move.span.start < install.offset)
     options = (
         option._replace(value=folder + option.value)
         if option.kind in _PATH_OPTIONS and not re.match(r"/|\w+:", option.value)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from torchready.checker.route import RouteResult
 from torchready.formats.file_names import PASTED
+from torchready.formats.limits import LONGEST_LINE
 from torchready.formats.pasted import has_commands, without_decoration
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding, Fix
@@ -92,6 +93,8 @@ def open_pasted(
     """Open a session on commands or requirements. Raises UserError for a text that is too long, or neither."""
     if len(text) > LONGEST_TEXT:
         raise UserError(f"standard input: it is past the limit of {LONGEST_TEXT:,} characters; give only the commands")
+    if max(map(len, text.splitlines()), default=0) > LONGEST_LINE:
+        raise UserError(f"standard input: it is past the limit of {LONGEST_LINE:,} characters in a line")
     if re.search(_ANOTHER_FORMAT, text):
         raise UserError("standard input: it is a project's file, and no command or list of requirements; name the file")
     # Of the environment only its Python counts.
@@ -108,6 +111,10 @@ def open_pasted(
 def why_nothing_is_checked(session: PastedSession) -> str | None:
     """Return the reason, as a clause, where the text has neither a fault nor a torch to judge."""
     installs = [result.install for result in session.report.routes]
+    if unread := [
+        file for install in installs if not install.route.manifests for file in install.route.unreadable_files
+    ]:
+        return unread[0].reason
     if any(finding.fails for finding in session.findings()) or any(install.requirements for install in installs):
         return None
     if unread := [file for install in installs for file in install.route.unreadable_files]:

@@ -26,7 +26,8 @@ from torchready.rules import cpu_only_build
 from torchready.rules.context import PredictedInstall
 from torchready.rules.messages import listed
 
-_MOST_PACKAGES = 30
+_MOST_PACKAGES = 60
+"""More would make a command that nobody reads."""
 _PROGRAM = re.compile(r"(?i)(?:.*[/\\])?(?:pip[0-9.]*|python[0-9.]*|py|uv|sudo)(?:\.exe)?|(?!PIP_|UV_)\w+=.*")
 """What a command may start with: an installer, its Python, or a variable such as MAX_JOBS."""
 _NEEDLESS_FLAG = re.compile(r"-[Uqv]+|--(?:upgrade|quiet|verbose|force-reinstall|no-cache(?:-dir)?|no-build-isolation)")
@@ -44,9 +45,11 @@ def correction(results: Sequence[RouteResult], document: Document, context: Chec
     """
     # What a missing file would install is not known, so its command stays as it is.
     results = [result for result in results if result.route.lines or not result.route.unreadable_files]
+    if not 0 < sum(len(result.route.lines) + len(result.route.bad_lines) for result in results) <= _MOST_PACKAGES:
+        return None
     invocations = [_invocation(result.install, document) for result in results]
     words = _requirements(results)
-    if None in invocations or not 0 < len(words) <= _MOST_PACKAGES:
+    if None in invocations or not words:
         return None
     if not all(is_portable(word) and redacted(word) == word for word in words.values()):
         return None
