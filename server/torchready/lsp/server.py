@@ -184,6 +184,8 @@ def _log_warnings() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     # It warns of things that editors do all day, such as cancelling a request that has been answered.
     logging.getLogger("pygls").setLevel(logging.ERROR)
+    # It logs an error for each key in a notebook cell, whose changes come as ranges. We apply those ourselves.
+    logging.getLogger("pygls.workspace.text_document").setLevel(logging.CRITICAL)
 
 
 def serve() -> int:
