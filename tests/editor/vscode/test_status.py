@@ -52,7 +52,8 @@ def test_select_environment_changes_it_without_a_restart(vscode, project):
     window.choose("*gpu*")
     expect(window.status).to_contain_text(READY)
     tooltip = window.expect_tooltip("(flame) [x](y) *gpu*")
-    expect(tooltip.locator("a, em, .codicon-flame")).to_have_count(0)
+    expect(tooltip.locator("em, .codicon-flame")).to_have_count(0)
+    expect(tooltip.locator("a")).to_have_text(["Verify GPU", "Show Report"])
     saved = json.loads((project / ".vscode/settings.json").read_text())
     assert saved == {"torchready.environment": "$(flame) [x](y) *gpu*"}
 
