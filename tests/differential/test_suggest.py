@@ -22,6 +22,8 @@ from torchready.formats.toml import parse_toml
 
 SCATTER_PAGE = "/whl/torch-2.8.0+cu128.html"
 FLASH_ATTN = "flash_attn-2.8.3+cu12torch2.8cxx11abiTRUE-cp312-cp312-linux_x86_64.whl"
+RADEON_ON_WINDOWS = 7
+"""The seed of a machine whose torch needs other packages on Linux, for which Poetry locks too."""
 PROJECT = '[project]\nname = "a"\nversion = "1"\nrequires-python = ">=3.10"\n\n[tool.poetry]\npackage-mode = false\n'
 
 
@@ -100,6 +102,10 @@ def assert_installs_what_is_meant(index, sandbox, seed, installer):
     chance, variants, on = sampled_machine(seed)
     packages = chance.choice([["torch", "torchvision"], ["timm"], ["torch", "tqdm"], ["torchvision", "timm", "tqdm"]])
     result = suggested(sandbox, *packages, "--installer", installer, on=on)
+    if not result["commands"]:
+        # AMD has no build for some cards on Python 3.10.
+        assert (variants, on["python"]) == ("rocm", "3.10.4")
+        return
     assert not result["problems"]
     assert pasted(sandbox, "\n".join(result["commands"]), on=on).code == 0
 
@@ -120,7 +126,7 @@ def test_pip_and_uv_install_what_is_meant(index, sandbox, seed, installer):
     assert_installs_what_is_meant(index, sandbox, seed, installer)
 
 
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", sorted({*seeds(3), RADEON_ON_WINDOWS}))
 def test_poetry_locks_what_is_meant(index, sandbox, seed):
     assert_installs_what_is_meant(index, sandbox, seed, "poetry")
 

@@ -72,8 +72,13 @@ def notes_on(suggestion: SuggestedInstall) -> Iterator[str]:
                 f"No wheel of {name} is known for this machine, so it is compiled from source. That needs a C++"
                 " compiler, and for an NVIDIA GPU the CUDA toolkit, and it can take an hour."
             )
-    yield from dict.fromkeys(finding.message for _, finding in trial.findings if not finding.fails)
+    notices = (finding for _, finding in trial.findings if not finding.fails and not _is_unjudged(finding))
+    yield from dict.fromkeys(notice.message for notice in notices)
     yield from _on_environment(suggestion, solution)
+
+
+def _is_unjudged(finding: Finding) -> bool:
+    return any(unjudged_in_findings([finding]))
 
 
 def _on_python(suggestion: SuggestedInstall) -> Iterator[str]:
@@ -157,11 +162,9 @@ def unjudged_in(suggestion: SuggestedInstall) -> Iterator[str]:
 
 def _unjudged_packages(suggestion: SuggestedInstall, trial: Trial) -> Iterator[str]:
     packages, solution = suggestion.context.matrix.packages, suggestion.outcome.solution
-    findings = [finding for _, finding in trial.findings]
     if solution and solution.is_inferred:
         yield "This build is expected on its index, but nobody has seen it there."
-    elif any(unjudged_in_findings(findings)):
-        yield "What the package index has of torch is not known. Run `torchready verify` once it is installed."
+    yield from dict.fromkeys(finding.message for _, finding in trial.findings if _is_unjudged(finding))
     from_index = [
         name for name, item in trial.steps.items.items() if item.phase == "torch" and packages.has_gpu_code(name)
     ]

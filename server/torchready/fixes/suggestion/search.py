@@ -120,7 +120,7 @@ def _request(wish: Wish, context: CheckContext) -> Draft:
 
 
 def _as_one_install(words: Mapping[str, str], profile: InstallerProfile, context: CheckContext) -> Draft:
-    commands = commands_of(_as_they_are(words), profile, context.target.python, context.matrix.indexes)
+    commands = commands_of(_as_they_are(words), profile, context.target, context.matrix.indexes)
     return drafts_of([portable_command(command) for command in commands], context)[0]
 
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from torchready.backends.target import Target
 from torchready.fixes.add_ons.building import FLAG
 from torchready.fixes.add_ons.commands import BUILD_TOOLS
+from torchready.fixes.markers import SYS_PLATFORM
 from torchready.fixes.sources.repoint import new_index_name
 from torchready.installers import InstallerProfile
 from torchready.matrix.indexes import Indexes
-from torchready.model.machine import Python
 from torchready.model.numbers import dotted
 
 Words = list[str]
@@ -50,10 +51,10 @@ class Steps(NamedTuple):
         return [item.word for item in self.items.values() if item.phase == phase]
 
 
-def commands_of(steps: Steps, profile: InstallerProfile, python: Python | None, indexes: Indexes) -> list[Words]:
+def commands_of(steps: Steps, profile: InstallerProfile, target: Target, indexes: Indexes) -> list[Words]:
     if profile.has_pip_interface:
         return list(_pip_commands(steps, [*profile.pip_command.split(), "install"]))
-    return list(_poetry_commands(steps, profile, python, indexes))
+    return list(_poetry_commands(steps, profile, target, indexes))
 
 
 def _pip_commands(steps: Steps, install: Words) -> Iterator[Words]:
@@ -78,11 +79,12 @@ def _builds(steps: Steps, install: Words) -> Iterator[Words]:
         yield [*install, steps.hold, *built, FLAG, "--no-cache-dir"]
 
 
-def _poetry_commands(
-    steps: Steps, profile: InstallerProfile, python: Python | None, indexes: Indexes
-) -> Iterator[Words]:
+def _poetry_commands(steps: Steps, profile: InstallerProfile, target: Target, indexes: Indexes) -> Iterator[Words]:
     # Poetry refuses a package that excludes any Python which the project allows, as torch's triton does the next one.
-    add = [profile.name, "add", *(["--python", f"~{dotted(python.version[:2])}"] if python else [])]
+    add = [profile.name, "add", *(["--python", f"~{dotted(target.python.version[:2])}"] if target.python else [])]
+    if steps.only_in_source:
+        # On another system this torch needs other packages of its index, as AMD's does triton on Linux.
+        add += ["--platform", SYS_PLATFORM[target.os]]
     by_source: dict[str | None, Words] = {steps.source: [*steps.words("torch"), *steps.only_in_source]}
     for item in steps.items.values():
         if item.phase == "rest":

@@ -57,7 +57,7 @@ class Trial:
 
     @cached_property
     def commands(self) -> list[str]:
-        commands = commands_of(self.steps, self._profile, self._context.target.python, self._context.matrix.indexes)
+        commands = commands_of(self.steps, self._profile, self._context.target, self._context.matrix.indexes)
         return [portable_command(words) for words in commands]
 
     @cached_property
