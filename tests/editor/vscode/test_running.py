@@ -9,6 +9,7 @@ import sysconfig
 import pytest
 from playwright.sync_api import expect
 
+from tests.editor.vscode.pages import page_of
 from tests.editor.vscode.projects import CPU_BUILD, CPU_ONLY, CUDA_BUILD, READY, write_files
 from tests.editor.vscode.shell import PROMPT, Shells
 from tests.support.environments import install, write, write_environment
@@ -139,7 +140,15 @@ def test_a_lone_script_is_set_up_and_its_deleted_venv_is_made_again(vscode, proj
     window.expect_tooltip("makes it again")
     shells.open()
     shells.run('echo "[$VIRTUAL_ENV]"', "[]")
-    fix(window)
+    window.act("Show Report")
+    report = page_of(window, "report")
+    expect(report.locator("main")).to_contain_text("makes it again")
+    report.get_by_role("button", name="Fix Torch Install").first.click()
+    expect(window.progress).to_contain_text("waiting for your answer")
+    window.terminal.click(force=True)
+    window.page.keyboard.press("Enter")
+    expect(window.progress).to_contain_text("Fix Torch Install: done")
+    expect(report.locator("main")).to_contain_text("2.7.1+cu118")
     shells.open()
     shells.run("python train.py", ON_GPU)
     expect(window.notifications).to_have_count(0)
