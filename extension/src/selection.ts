@@ -1,15 +1,11 @@
 // The selected text. VS Code gives an editor's directly, and any other only by way of the clipboard.
 // Each function resolves to "" if nothing is selected, and to undefined if the user declines to use the clipboard.
 
-import { setTimeout as pause } from "node:timers/promises";
 import * as vscode from "vscode";
 
 const COPY_FOCUSED = "editor.action.clipboardCopyAction";
 const COPY_TERMINAL = "workbench.action.terminal.copySelection";
 const CELL_ERROR = "application/vnd.code.notebook.error";
-/** A cell's output is a page of its own, which copies a moment after it is asked to. */
-const OUTPUT_MILLISECONDS = 1000;
-const POLL_MILLISECONDS = 50;
 
 export function editorSelection(): string {
   const editor = vscode.window.activeTextEditor;
@@ -27,23 +23,30 @@ export async function focusedSelection(): Promise<string | undefined> {
     return editorSelection();
   }
   return withClipboard(async () => {
-    const focused = await copied(COPY_FOCUSED, activeNotebookEditor ? OUTPUT_MILLISECONDS : 0);
-    if (focused && focused !== lineAtBareCursor()) {
+    const focused = await copied(COPY_FOCUSED);
+    if (focused && !copiedUnselected().includes(focused)) {
       return focused;
     }
     return editorSelection() || errorOfCell() || (activeTerminal ? copied(COPY_TERMINAL) : "");
   });
 }
 
-/** Copy takes this line from an editor with no selection. */
-function lineAtBareCursor(): string | undefined {
+/** With no text selected, Copy takes the cursor's line in an editor, and whole cells in a notebook. */
+function copiedUnselected(): string[] {
   const editor = vscode.window.activeTextEditor;
-  return editor?.selection.isEmpty ? editor.document.lineAt(editor.selection.active).text.trim() : undefined;
+  const line = editor?.selection.isEmpty ? editor.document.lineAt(editor.selection.active).text : "";
+  const sources = selectedCells().map((cell) => cell.document.getText());
+  return [line.trim(), sources.join("\n").trim()];
 }
 
-function errorOfCell(): string {
+function selectedCells(): vscode.NotebookCell[] {
   const editor = vscode.window.activeNotebookEditor;
-  const outputs = editor?.notebook.getCells(editor.selection).flatMap((cell) => cell.outputs) ?? [];
+  return editor?.notebook.getCells(editor.selection) ?? [];
+}
+
+/** From the palette, Copy does not reach the text selected in a cell's output. */
+function errorOfCell(): string {
+  const outputs = selectedCells().flatMap((cell) => cell.outputs);
   const error = outputs.flatMap((output) => output.items).find((item) => item.mime === CELL_ERROR);
   if (!error) {
     return "";
@@ -52,13 +55,10 @@ function errorOfCell(): string {
   return `${name}: ${message}`;
 }
 
-async function copied(command: string, milliseconds = 0): Promise<string> {
+async function copied(command: string): Promise<string> {
   const { clipboard } = vscode.env;
   await clipboard.writeText("");
   await vscode.commands.executeCommand(command);
-  for (let waited = 0; waited < milliseconds && !(await clipboard.readText()); waited += POLL_MILLISECONDS) {
-    await pause(POLL_MILLISECONDS);
-  }
   return (await clipboard.readText()).trim();
 }
 

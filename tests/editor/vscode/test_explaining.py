@@ -64,13 +64,13 @@ def test_the_selection_that_has_the_focus_is_explained_with_this_machines_facts(
     expect_explained(window, "cat run.log")
 
 
-def test_a_cells_output_is_explained(vscode, project):
+def test_the_error_of_the_selected_cell_is_explained(vscode, project):
     name, _, message = TRACEBACK.splitlines()[-1].partition(": ")
     outputs = [
         {"output_type": "stream", "name": "stdout", "text": "Oops\n"},
         {"output_type": "error", "ename": name, "evalue": message, "traceback": []},
     ]
-    cell = {"cell_type": "code", "source": "import torch", "metadata": {}, "outputs": outputs, "execution_count": 1}
+    cell = {"cell_type": "code", "source": "x = 1\nf(x)", "metadata": {}, "outputs": outputs, "execution_count": 1}
     notebook = {"cells": [cell], "metadata": {"language_info": {"name": "python"}}, "nbformat": 4, "nbformat_minor": 4}
     write_files(project, {"requirements.txt": "torch==2.5.1\n", "explore.ipynb": json.dumps(notebook)})
     write_environment(project / ".venv", CPU_BUILD)
@@ -80,8 +80,3 @@ def test_a_cells_output_is_explained(vscode, project):
     window.open("explore.ipynb")
     window.command("torchready: Explain Error")
     expect_explained(window, message)
-
-    output = window.page.frame_locator('iframe.webview[src*="notebookRenderer"]').frame_locator("#active-frame")
-    output.get_by_text("Oops").dblclick(position={"x": 8, "y": 8})
-    window.command("torchready: Explain Error")
-    expect_explained(window, "Oops", "does not know")

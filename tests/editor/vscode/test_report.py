@@ -30,7 +30,7 @@ def test_it_marks_the_faulty_file_and_is_current_after_its_own_fix(vscode, proje
     fix = page.get_by_role("article").first.locator("button.primary")
     expect(fix).to_be_visible()
 
-    window.frame(880)
+    window.frame(920)
     window.screenshot("report")
     for name, kind in (("Default Light Modern", "vscode-light"), ("Default High Contrast", "vscode-high-contrast")):
         use_theme(window, page, name, kind)
