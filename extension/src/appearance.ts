@@ -74,9 +74,9 @@ export function appearance(state: StatusBarState): Appearance | undefined {
     return { icon: "loading~spin", text: "torch: checking", tooltip: "Reading the project and asking the driver." };
   }
   const text = plainLabel(/torch/i.test(status.text) ? status.text : `torch: ${status.text}`);
-  if (status.status === "ready" && state.terminalsDiffer && !status.notebook) {
-    const steps = [{ ...USE_IN_TERMINALS, arguments: [status.folder] }, ...stepsFor(status)];
-    const tooltip = withLinks(report(status, state), steps);
+  if (status.status === "ready" && (state.terminalsDiffer || status.notInTerminals) && !status.notebook) {
+    const cure = state.terminalsDiffer ? [{ ...USE_IN_TERMINALS, arguments: [status.folder] }] : [];
+    const tooltip = withLinks(report(status, state), [...cure, ...stepsFor(status)]);
     return { icon: "warning", text: `${text}, but not in terminals`, ...tooltip, background: "warning" };
   }
   const look = { icon: STATUS_ICONS[status.status], text, ...withLinks(report(status, state), stepsFor(status)) };

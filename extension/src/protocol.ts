@@ -51,4 +51,6 @@ export interface Status {
   /** The URI of the notebook whose kernel is described. */
   readonly notebook?: string | null;
   readonly terminal?: Activation | null;
+  /** Whether terminals run another Python, and no variables would change that. */
+  readonly notInTerminals?: boolean;
 }

@@ -19,6 +19,17 @@ test("only a problem is coloured", () => {
   }
 });
 
+test("a torch that fits is not green where terminals run another Python", () => {
+  const ready = status("ready", "RTX 4090");
+  const selectable = look({ status: ready, terminalsDiffer: true });
+  const shared = look({ status: { ...ready, notInTerminals: true } });
+  for (const shown of [selectable, shared]) {
+    assert.deepEqual([shown?.text, shown?.background], ["torch: RTX 4090, but not in terminals", "warning"]);
+  }
+  assert.deepEqual(selectable?.commands, ["torchready.useInTerminals", "torchready.showReport"]);
+  assert.deepEqual(shared?.commands, ["torchready.showReport"]);
+});
+
 test("the text names torch once", () => {
   assert.equal(look({ status: status("ready", "RTX 4090") })?.text, "torch: RTX 4090");
   assert.equal(look({ status: status("problem", "CPU-only torch") })?.text, "CPU-only torch");

@@ -1,6 +1,7 @@
 """The status is of the Python that the user will run: that of the file in view, or of a notebook's kernel."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -52,6 +53,19 @@ async def test_the_status_and_the_terminal_are_those_of_the_files_sub_project(sa
         assert (await ed.status("not-installed")).project == ed.uri("web")
         look_at(ed, None)
         await ed.status("problem")
+
+
+async def test_the_status_says_when_terminals_cannot_be_given_its_python(sandbox):
+    sandbox.given({"requirements.txt": PINNED})
+    usual = write_environment(sandbox.folder / ".venv", GPU)
+    unreachable = write_environment(sandbox.root / f"a{os.pathsep}b", GPU)
+    async with editor(sandbox, detect=stand_in("580.95.05"), env=str(unreachable), **OPTIONS) as ed:
+        status = await ed.status("ready")
+        assert (status.terminal, status.notInTerminals) == (None, True)
+        assert any(unreachable.as_posix() in note for note in status.notes)
+        ed.client.protocol.notify("torchready/setEnvironment", {"folder": status.folder, "env": str(usual)})
+        await ed.until(lambda: ed.statuses[-1].environment == usual.as_posix())
+        assert ed.statuses[-1].notInTerminals is False
 
 
 async def test_the_file_in_view_chooses_among_sub_projects_without_an_environment(sandbox):

@@ -10,7 +10,7 @@ from torchready.system.python.discovery import is_first_on_path
 
 
 def targets(session: Session) -> dict[str, object]:
-    """Return the keys `project`, `choices`, `notebook` and `terminal`, which docs/reference/server.md describes."""
+    """Return the keys of a status that docs/reference/server.md lists for commands and terminals."""
     shown, around = session.main_partition(), session.main_folder_partition()
     environment, activation = around.report.context.environment, _activation(around, session)
     terminal = None
@@ -25,6 +25,7 @@ def targets(session: Session) -> dict[str, object]:
         "choices": [uri_of(folder) for folder in _projects_to_install(around, session)],
         "notebook": None if shown is around else uri_of(shown.folder),
         "terminal": terminal,
+        "notInTerminals": _is_missed_by_terminals(around, session),
     }
 
 
@@ -39,11 +40,19 @@ def target_notes(session: Session) -> list[str]:
     shown, environment = session.main_partition(), session.context.environment
     if shown is not session.main_folder_partition():
         return ["This describes the notebook's kernel, which is not in the project's environment."]
-    if environment is None or environment.kind != "system" or session.context.installed is None:
-        return []
-    if _activation(shown, session) or is_first_on_path(environment, session.environ):
+    if environment is None or not _is_missed_by_terminals(shown, session):
         return []
     return [f"In a terminal, python is another Python. To run this one, type {environment.interpreter}"]
+
+
+def _is_missed_by_terminals(partition: Partition, session: Session) -> bool:
+    """Return whether torch is in a Python that a terminal neither runs nor is made to run, as /usr/bin/python3.9."""
+    context = partition.report.context
+    if context.environment is None or context.environment.interpreter is None or context.installed is None:
+        return False
+    if session.report.status == "no-torch" or _activation(partition, session):
+        return False
+    return not is_first_on_path(context.environment, session.environ)
 
 
 def _activation(partition: Partition, session: Session) -> Activation | None:
