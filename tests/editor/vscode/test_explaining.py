@@ -59,7 +59,7 @@ def test_the_selection_that_has_the_focus_is_explained_with_this_machines_facts(
     window.page.evaluate("navigator.clipboard.writeText('')")
     window.command("Terminal: Select All")
     window.context_menu(window.terminal, "Explain Error")
-    expect(window.page.get_by_role("dialog")).to_contain_text("it will be lost")
+    expect(window.page.get_by_role("dialog").filter(has_text="it will be lost")).to_be_visible()
     window.page.get_by_role("button", name="Continue").click()
     expect_explained(window, "cat run.log")
 
