@@ -51,7 +51,7 @@ LOADED_ON_DEMAND = ("cli", "api", "formats", "fixes", "scripts", "system", "acti
 and the probes."""
 LOADED_ON_DEMAND += ("resolve.dependents", "resolve.recorded", "resolve.beside", "resolve.demands")
 LOADED_ON_DEMAND += ("resolve.base_image", "resolve.conda", "resolve.universal")
-LOADED_ON_DEMAND += ("resolve.other_choices", "rules.package_clash", "rules.earlier_torch")
+LOADED_ON_DEMAND += ("resolve.other_choices", "resolve.add_on_wheels", "rules.package_clash", "rules.earlier_torch")
 LOADED_ON_DEMAND += ("rules.add_on_systems", "rules.add_on_versions", "rules.source_builds", "rules.runtime_uses")
 LOADED_ON_DEMAND += ("rules.cuda_only",)
 """What only a project with dependents of torch, add-ons or runtimes needs."""

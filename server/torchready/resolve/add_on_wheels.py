@@ -87,6 +87,12 @@ def takes_makers_wheel(
     return any(page and name in page.names for page in pages)
 
 
+def release_of_makers_wheel(name: str, url: str, matrix: Matrix) -> str | None:
+    """Return the release at a URL, if that is one of the wheels which an add-on's makers publish."""
+    start, wheel = AddOnTable(matrix).makers(name).url.partition("{")[0], label_of_wheel(url)
+    return wheel[0] if wheel and start and url.startswith(start) else None
+
+
 def _page_form(makers: Makers, variant: str) -> str:
     return makers.cpu_page if variant == "cpu" and makers.cpu_page else makers.page
 

@@ -14,8 +14,8 @@ and so is code that catches the error, tests the version or puts the name back. 
 pyannote.audio 3 does `torchaudio.AudioMetaData`, is not reported if a script of the project puts that back.
 
 Where a version solves it, the fix writes that version. A package that is taken from a URL or installed as editable is
-not checked, because it may have been repaired. An issue that predicts an undefined symbol is not reported if the
-installed libraries show otherwise.
+not checked, because it may have been repaired; its makers' own wheel is. An issue that predicts an undefined symbol is
+not reported if the installed libraries show otherwise.
 """
 
 from collections.abc import Iterable, Iterator
@@ -319,7 +319,9 @@ class _Packages:
             return self._stack[name].release if self._stack[name].official else None
         requirement = merged_requirement(name, self._lines)
         if requirement.url:
-            return None
+            from torchready.resolve.add_on_wheels import release_of_makers_wheel
+
+            return release_of_makers_wheel(name, requirement.url, self._matrix)
         if self._environment:
             package = self._installed.get(name)
             return _public_version(package.version) if package and not package.editable else None
