@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from torchready.backends.target import target_of
 from torchready.formats.machine_file import parse_machine
@@ -73,7 +73,7 @@ def check(paths: _Paths = ".", *, machine: _MachineChoice = None, env: _Path | N
 def suggest(
     packages: str | Sequence[str] = "torch",
     *,
-    installer: str | None = None,
+    installer: Literal["pip", "uv", "poetry"] | None = None,
     machine: _MachineChoice = None,
     env: _Path | None = None,
 ) -> "SuggestResult":

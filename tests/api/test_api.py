@@ -117,6 +117,9 @@ def test_without_paths_the_current_folder_plays_no_part(project, installed, on, 
         ({"env": ""}, "empty"),
         ({"machine": "requirements.txt"}, "not valid TOML"),
         ({"machine": WhatIf(gpu="Voodoo 2")}, "not a known GPU"),
+        ({"machine": WhatIf(os="mac", gpu="RTX 4090")}, "give linux or windows"),
+        ({"machine": WhatIf(driver="new")}, "not a version"),
+        ({"machine": WhatIf(python="bin/python")}, "not a version"),
         ({"paths": f"https://me:{'hunter'}2@example.org/r.txt"}, r"\*\*\*@example.org"),
     ],
 )
@@ -124,6 +127,7 @@ def test_there_is_one_exception_and_it_shows_no_secret(project, arguments, words
     with pytest.raises(TorchreadyError, match=words) as raised:
         torchready.check(**arguments)
     assert raised.value.reason == "failed"
+    assert "--" not in str(raised.value), "a program has no flags"
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
 
 

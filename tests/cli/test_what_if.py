@@ -49,14 +49,17 @@ def test_only_what_can_be_on_the_other_system_is_carried_over(sandbox, on, flags
     [
         ("--os beos", "windows, linux, wsl or macos"),
         ("--os linux-z80", "linux-aarch64"),
-        ("--os mac --gpu 4090", "--os linux or windows"),
-        ("--os windows --gpu m2", "--os macos"),
-        ("--os wsl --gpu orin-nano", "--os linux-aarch64"),
-        ("--os linux-x86_64 --gpu orin-nano", "--os linux-aarch64"),
-        ("--os linux-x86_64 --gpu GB10", "--os linux-aarch64"),
+        ("--os mac --gpu 4090", "give linux or windows"),
+        ("--os windows --gpu m2", "give macos"),
+        ("--os wsl --gpu orin-nano", "give linux-aarch64"),
+        ("--os linux-x86_64 --gpu orin-nano", "give linux-aarch64"),
+        ("--os linux-x86_64 --gpu GB10", "give linux-aarch64"),
         ("--os mac --driver 575", "does not have"),
-        ("--python 312", "3.12, 3.12.4 or 3.13t"),
-        ("--python .venv/bin/python", "--env"),
+        ("--driver 12.4", "CUDA Version"),
+        ("--driver 32.0.15.8115", "Device Manager"),
+        ("--gpu 5090 --driver 535", "570 or newer"),
+        ("--python 2.7", "3.12, 3.12.4 or 3.13t"),
+        ("--python .venv/bin/python", "environment"),
     ],
 )
 def test_nonsense_is_refused_with_the_choices(sandbox, flags, said):
@@ -65,7 +68,10 @@ def test_nonsense_is_refused_with_the_choices(sandbox, flags, said):
     assert said in outcome.err
 
 
-@pytest.mark.parametrize(("python", "faults"), [("3.11", set()), ("3.11.9", set()), ("3.13t", {"python-unsupported"})])
+@pytest.mark.parametrize(
+    ("python", "faults"),
+    [("3.11", set()), ("3.11.9", set()), ("py311", set()), ("312", set()), ("3.13t", {"python-unsupported"})],
+)
 def test_the_typed_python_takes_the_place_of_the_machine_files(sandbox, python, faults):
     report = sandbox.given("torch==2.4.1\n", on=LINUX).check("--python", python)
     assert {finding["rule"] for finding in report["findings"] if finding["severity"] != "info"} == faults

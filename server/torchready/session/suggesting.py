@@ -41,7 +41,7 @@ def suggest_commands(
 ) -> SuggestedInstall:
     """Find the commands that install packages. By default they are pip's, or uv's where uv made the environment."""
     if len(source.files) > 1:
-        raise UserError("the commands are for one machine; give --machine once")
+        raise UserError("the commands are for one machine; give one machine file")
     profile = _profile(installer, context)
     if context.target.python:
         return _for_python(source, context, packages, profile)

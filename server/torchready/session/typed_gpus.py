@@ -72,10 +72,10 @@ def _one_gpu(typed: str, matrix: Matrix) -> Gpu | OtherGpu:
     if len(meant) == 1:
         return meant[0]
     if meant:
-        raise UserError(f"--gpu: {typed!r} could be {_either([gpu.name for gpu in meant])}; give the whole name")
+        raise UserError(f"the GPU {typed!r} could be {_either([gpu.name for gpu in meant])}; give the whole name")
     nearest = nearest_gpu_names(typed, matrix)
     hint = f"did you mean {_either(nearest)}? If not, describe" if nearest else "describe"
-    raise UserError(f"--gpu: {typed!r} is not a known GPU; {hint} it in a machine file instead")
+    raise UserError(f"{typed!r} is not a known GPU; {hint} it in a machine file instead")
 
 
 def _either(names: list[str]) -> str:

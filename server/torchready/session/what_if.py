@@ -17,7 +17,9 @@ _SYSTEMS: Mapping[str, System] = {
 }
 _TYPED_SYSTEM = re.compile(r"(?P<name>mac ?os(?: ?x)?|[a-z]+(?: ?[0-9]+)?)(?:[-_/ ](?P<arch>.+))?")
 _ARCH_WORDS = {"intel": "x86_64", "64": "x86_64", "arm": "arm64"}
-_TYPED_PYTHON = re.compile(r"(?i)(?:python ?)?(?P<version>3\.[0-9]{1,2}(?:\.[0-9]{1,3})?)(?P<free_threaded>t?)")
+_TYPED_PYTHON = re.compile(r"(?i)(?:python ?|py|cp)?3\.?(?P<rest>[0-9]{1,2}(?:\.[0-9]{1,3})?)(?P<free_threaded>t?)")
+_LOWEST_DRIVER = 100
+"""Below it are what people take for the driver's version: CUDA's 12.4, or Device Manager's 32.0.15.8115."""
 
 
 class _TypedSystem(NamedTuple):
@@ -40,27 +42,44 @@ def with_hardware(machine: Machine, system: str | None, gpu: str | None, matrix:
     if (holding.os, holding.wsl) == (typed.os, typed.wsl) and typed.arch in (None, holding.arch):
         return holding
     needed = {"x86_64": "linux or windows", "aarch64": "linux-aarch64"}.get(holding.arch or "", holding.os)
-    raise UserError(f"--os {system} cannot have the GPU {gpu!r}; give --os {needed}, or leave --os out")
+    raise UserError(f"the system {system!r} cannot have the GPU {gpu!r}; give {needed} as the system, or none")
 
 
 def with_driver(machine: Machine, version: str, *, has_typed_system: bool) -> Machine:
     parts = parse_numbers(version)
     if parts is None or len(dotted(parts)) > len(version) or version.strip("0123456789."):
-        raise UserError(f"--driver: {version!r} is not a version such as 575 or 575.57.08")
+        raise UserError(f"the driver {version!r} is not a version such as 575 or 575.57.08")
+    if parts[0] < _LOWEST_DRIVER:
+        raise UserError(
+            f"{version!r} is not a version of NVIDIA's driver, such as 575.57.08;"
+            ' give what nvidia-smi shows as "Driver Version", not its "CUDA Version" or the number in Device Manager'
+        )
     if has_typed_system and machine.os == "macos":
-        raise UserError("--driver is NVIDIA's driver, which macOS does not have; leave it out")
+        raise UserError("the driver is NVIDIA's, which macOS does not have; leave it out")
     if has_typed_system and not machine.gpus and not machine.other_gpus:
         # The driver shows that there is an NVIDIA GPU, though not which.
         machine = machine._replace(gpus=None)
     return machine._replace(driver=Driver("ok", version))
 
 
+def refuse_driver_older_than_gpu(machine: Machine, matrix: Matrix) -> None:
+    """Refuse a pair that no real machine shows, since a driver does not list a GPU that came after it."""
+    branch = numbers(machine.driver.version or "0")[0]
+    for gpu in machine.gpus or ():
+        generation = matrix.gpus.capability(gpu.capability or matrix.gpus.capability_of(gpu.name))
+        first = matrix.drivers.first_branch_for(generation.first_cuda) if generation else None
+        if first and branch < first and not machine.jetson:
+            raise UserError(
+                f"driver {branch} is older than the {gpu.name}, and cannot run it; that needs {first} or newer"
+            )
+
+
 def typed_python(text: str) -> Python:
     match = _TYPED_PYTHON.fullmatch(text.strip())
     if match is None:
-        hint = "; an interpreter is named with --env" if re.search(r"[/\\]", text) else ""
-        raise UserError(f"--python: {text!r} is not a version such as 3.12, 3.12.4 or 3.13t{hint}")
-    return Python(numbers(match["version"]), free_threaded=bool(match["free_threaded"]))
+        hint = "; an interpreter's path is given as the environment (env)" if re.search(r"[/\\]", text) else ""
+        raise UserError(f"the Python {text!r} is not a version such as 3.12, 3.12.4 or 3.13t{hint}")
+    return Python((3, *numbers(match["rest"])), free_threaded=bool(match["free_threaded"]))
 
 
 def _typed_system(text: str) -> _TypedSystem:
@@ -70,7 +89,7 @@ def _typed_system(text: str) -> _TypedSystem:
     arch = canonical_arch(_ARCH_WORDS.get(typed_arch, typed_arch), system) if system and typed_arch else None
     if system is None or (typed_arch and arch not in ("x86_64", "aarch64", "arm64")):
         raise UserError(
-            f"--os: {text!r} is not a known system; give windows, linux, wsl or macos,"
+            f"{text!r} is not a known system; give windows, linux, wsl or macos,"
             " with its processor if that matters, as in linux-aarch64 or macos-x86_64"
         )
     return _TypedSystem(system, arch, name.startswith("wsl"))
