@@ -121,7 +121,8 @@ def test_the_correction_of_an_add_on_alone_keeps_the_installed_torch(sandbox):
         ("", "empty"),
         ("# later\n", "known to bring torch"),
         ("Please see the wiki.", "known to bring torch"),
-        ("sudo apt install git && pip install tqdm", "known to bring torch"),
+        ("pip install tqdm git+https://example.org/me/model.git", "known to bring torch"),
+        ("pip install tqdm -e .", "nothing was checked"),
         ("pip install git+https://example.org/me/model.git", "known to bring torch"),
         ("pip install a-private-package", "--online"),
         ("pip install -r requirements.txt", "requirements.txt cannot be read"),
@@ -137,6 +138,19 @@ def test_what_cannot_be_checked_is_refused(sandbox, text, said):
     outcome = pasted(sandbox, text)
     assert (outcome.code, outcome.out) == (2, "")
     assert said in outcome.err
+
+
+@pytest.mark.parametrize("text", ["sudo apt install git && pip install tqdm", "tqdm\nnumpy<2\n"])
+def test_packages_that_are_known_to_need_no_torch_pass(sandbox, text):
+    outcome = pasted(sandbox, text, "--format", "json")
+    assert (outcome.code, validated(outcome.out)["status"]) == (0, "no-torch")
+    assert "does not install torch" in pasted(sandbox, text).out
+
+
+def test_the_correction_drops_the_backend_that_uv_was_given(sandbox):
+    assert (
+        judged(sandbox, "uv pip install torch==2.5.1 torchvision --torch-backend rocm6.2")[1] == f"uv pip {CORRECTED}"
+    )
 
 
 def test_commands_that_cannot_be_read_stay_and_the_others_are_corrected(sandbox):

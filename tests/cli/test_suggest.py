@@ -156,6 +156,12 @@ def test_the_users_mirror_takes_the_place_of_the_index_unless_it_has_a_password(
         "tqdm @ https://example.org/%PATH%.whl",
         "tqdm @ https://me:hunter2@example.org/tqdm-1-py3-none-any.whl",
         "evil.zip",
+        "requirements.txt",
+        "environment.yml",
+        "2.5.1",
+        "cu121",
+        "cuda",
+        "pip3 install torch",
         "torch=2.5.1",
         "",
     ],
@@ -164,3 +170,21 @@ def test_a_word_that_is_more_than_a_package_is_refused(sandbox, word):
     outcome = sandbox.bare("suggest", "--os", "mac", "--", "torch", word)
     assert (outcome.code, outcome.out) == (2, "")
     assert "hunter2" not in outcome.err
+
+
+@pytest.mark.parametrize("between", [",", " ", ", "])
+def test_packages_in_one_word_are_told_apart(sandbox, between):
+    packages = ["torch >=2.4, <2.6", "transformers[torch,vision]", "ruamel.yaml"]
+    assert suggested(sandbox, between.join(packages)) == suggested(sandbox, *packages)
+
+
+def test_packages_that_bring_no_torch_are_said_to_and_pass_a_check(sandbox):
+    outcome = sandbox.run("suggest", "transformers", "tqdm")
+    assert "does not install torch" in outcome.err
+    assert (outcome.code, pasted(sandbox, outcome.out).code) == (0, 0)
+
+
+def test_an_add_on_that_has_a_wheel_but_no_code_for_the_gpu_is_left_out(sandbox):
+    result = suggested(sandbox, "torch", "flash-attn", on=machine("linux", "Tesla T4"))
+    assert [(problem["package"], problem["rule"]) for problem in result["problems"]] == [("flash-attn", "known-issue")]
+    assert [package["name"] for package in result["packages"]] == ["torch"]

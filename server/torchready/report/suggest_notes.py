@@ -12,6 +12,7 @@ from torchready.matrix.matrix import Matrix
 from torchready.model.finding import Finding
 from torchready.report.fitting_builds import describe_target
 from torchready.resolve.add_on_wheels import is_tied_to_torch
+from torchready.resolve.context import CheckContext
 from torchready.resolve.obstacle import find_obstacle
 from torchready.resolve.solution import Solution
 from torchready.resolve.solve import fitting
@@ -61,6 +62,9 @@ def notes_on(suggestion: SuggestedInstall) -> Iterator[str]:
         return
     if solution and not any(line.name == "torch" for line in asked.lines):
         yield "torch is named too, since its build decides which of the others work."
+    is_known = all(context.matrix.packages.is_examined(line.name) and not line.url for line in asked.lines)
+    if is_known and not solution:
+        yield "This does not install torch. To get it too, name it with the others."
     if solution:
         yield _on_build(suggestion, solution)
         yield from _on_release(suggestion, solution)
@@ -148,8 +152,13 @@ def unjudged_in(suggestion: SuggestedInstall) -> Iterator[str]:
     context, (trial, solution, *_) = suggestion.context, suggestion.outcome
     if trial is None:
         return
-    for entry in unjudged_in_machine(context) if solution else ():
-        assert solution is not None
+    if solution:
+        yield from _unjudged_hardware(context, solution)
+    yield from _unjudged_packages(suggestion, trial)
+
+
+def _unjudged_hardware(context: CheckContext, solution: Solution) -> Iterator[str]:
+    for entry in unjudged_in_machine(context):
         if entry.reason == "gpu":
             yield 'The GPU is not known, so this may be the wrong build. Name it, as in --gpu "RTX 4090".'
         else:
@@ -157,7 +166,6 @@ def unjudged_in(suggestion: SuggestedInstall) -> Iterator[str]:
             floor = backend_of(variant).driver_floor(variant, context.target, context.matrix)
             needs = f", and this build needs {floor} or newer" if floor else ""
             yield f"The driver is not known{needs}. Give the version that nvidia-smi shows with --driver."
-    yield from _unjudged_packages(suggestion, trial)
 
 
 def _unjudged_packages(suggestion: SuggestedInstall, trial: Trial) -> Iterator[str]:

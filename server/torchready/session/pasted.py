@@ -109,7 +109,7 @@ def open_pasted(
 
 
 def why_nothing_is_checked(session: PastedSession) -> str | None:
-    """Return the reason, as a clause, where the text has neither a fault nor a torch to judge."""
+    """Return the reason, as a clause, where the text has no fault, no torch, and is not known to be without one."""
     installs = [result.install for result in session.report.routes]
     if unread := [
         file for install in installs if not install.route.manifests for file in install.route.unreadable_files
@@ -128,4 +128,7 @@ def why_nothing_is_checked(session: PastedSession) -> str | None:
     unknown = [entry.package for entry in session.unjudged() if entry.reason == "unknown-package" and entry.package]
     if unknown and not any(install.route.bad_lines for install in installs):
         return f"whether torch comes with {listed(unknown)} is not known; add --online to ask the package index"
+    lines = [line for install in installs for line in install.route.lines]
+    if lines and not any(line.url for line in lines) and not any(install.route.bad_lines for install in installs):
+        return None
     return "no command or requirement in it is known to bring torch"

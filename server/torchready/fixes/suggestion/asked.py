@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torchready.formats.registry import kind_of
 from torchready.formats.requirement import parse_requirement
 from torchready.formats.source_text import SourceText
 from torchready.model.errors import UserError
@@ -14,7 +15,16 @@ from torchready.resolve.context import CheckContext
 
 MOST_PACKAGES = 100
 _LONGEST = 500
-_COMMAND_WORDS = (["pip", "install"], ["pip3", "install"], ["uv", "pip"], ["conda", "install"])
+_BETWEEN_PACKAGES = r"[\s,]+(?=[A-Za-z])(?![^\[]*\])"
+"""As in "torch,torchvision" or "torch torchvision", but not in "torch>=2,<3" or "vllm[audio,video]"."""
+_NOT_PACKAGES = {
+    r"install|add": "is part of a command; name only the packages, or pipe the command into `torchready check -`",
+    r"v?[0-9][0-9.]*": "is a version; join it to its package, as in torch==2.5.1",
+    r"cpu|gpu|xpu|(?:cu|cuda|rocm)[0-9.]*": (
+        "is a kind of build; leave it out to get the one that fits, or write it as in torch==2.5.1+cu124"
+    ),
+}
+"""Words that pip would take for names, under which anyone may have published anything."""
 
 
 class Asked(NamedTuple):
@@ -28,12 +38,10 @@ class Asked(NamedTuple):
 
 def read_packages(packages: Sequence[str], context: CheckContext) -> Asked:
     """Read requirements, or raise UserError for a word that is none, or that a shell could take for more."""
-    if len(packages) > MOST_PACKAGES:
+    texts = [text for package in packages for text in _separated(package)]
+    if len(texts) > MOST_PACKAGES:
         raise UserError(f"that is past the limit of {MOST_PACKAGES} packages; put them in a file, and check that")
-    if list(packages[:2]) in _COMMAND_WORDS:
-        raise UserError("name only the packages; to judge a whole command, pipe it into `torchready check -`")
-    # People also write "torch, torchvision".
-    lines = [_line(text.strip().rstrip(",")) for text in packages]
+    lines = [_line(text) for text in texts]
     misnamed = context.matrix.packages.misnamed
     held = [line for line in lines if context.target.applies(line.marker)]
     return Asked(
@@ -43,8 +51,20 @@ def read_packages(packages: Sequence[str], context: CheckContext) -> Asked:
     )
 
 
+def _separated(text: str) -> list[str]:
+    text = text.strip().rstrip(",")
+    # A marker and an address have spaces and commas of their own.
+    is_one = len(text) > _LONGEST or re.search(r"[;@/\n]", text)
+    return [text] if is_one else re.split(_BETWEEN_PACKAGES, text)
+
+
 def _line(text: str) -> RequirementLine:
     shown = repr(redacted(text[:_LONGEST]))
+    if re.fullmatch(r"[\w-]+\.[\w.-]+", text) and (text.endswith((".txt", ".lock")) or kind_of(text)):
+        raise UserError(f"{shown} is a file; name the packages, or run `torchready check` on it")
+    for pattern, reason in _NOT_PACKAGES.items():
+        if re.fullmatch(pattern, text, re.IGNORECASE):
+            raise UserError(f"{shown} {reason}")
     line = _parsed(text) if len(text) <= _LONGEST else None
     if line is None:
         one_sign = re.fullmatch(r"([\w.-]+)=([0-9][\w.+]*)", text)

@@ -15,7 +15,7 @@ from torchready.installers import PROFILES
 from torchready.matrix.add_on_labels import read_page
 from torchready.matrix.matrix import Matrix
 from torchready.model.finding import Fix
-from torchready.model.requirement import BadLine, InstallerOption, Manifest
+from torchready.model.requirement import TORCH_BACKEND, BadLine, InstallerOption, Manifest
 from torchready.model.shell import is_portable
 from torchready.model.text import Document, LineMap
 from torchready.model.toolchain import is_conda_cuda
@@ -160,6 +160,6 @@ def _invocation_in(words: Sequence[Word], install: PredictedInstall, document: D
 def _is_replaceable(option: InstallerOption, matrix: Matrix) -> bool:
     """Tell whether a source only chooses a build: it is PyTorch's, a vendor's, an add-on's makers', or a channel."""
     indexes, (host, _) = matrix.indexes, host_and_path(option.value)
-    if option.kind == "channel" or host in indexes.hosts:
+    if option.kind == "channel" or option.setting == TORCH_BACKEND or host in indexes.hosts:
         return True
     return any(host in vendor.hosts for vendor in indexes.vendors.values()) or bool(read_page(option.value, matrix))
