@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.environments import write_environment
-from tests.support.sandbox import LINUX, MAC, WINDOWS, machine
+from tests.support.sandbox import INDEX, LINUX, MAC, WINDOWS, machine
 from torchready.formats.machine_file import parse_machine
 from torchready.system.machine import operating_system
 
@@ -57,7 +57,6 @@ def test_only_what_can_be_on_the_other_system_is_carried_over(sandbox, on, flags
         ("--os mac --driver 575", "does not have"),
         ("--driver 12.4", "CUDA Version"),
         ("--driver 32.0.15.8115", "Device Manager"),
-        ("--gpu 5090 --driver 535", "570 or newer"),
         ("--python 2.7", "3.12, 3.12.4 or 3.13t"),
         ("--python .venv/bin/python", "environment"),
     ],
@@ -103,3 +102,12 @@ def test_nothing_is_installed_or_run_for_a_what_if_machine(sandbox, command, fla
     assert outcome.code == 2
     assert "describe another machine" in outcome.err
     assert [path.name for path in sandbox.folder.iterdir()] == ["requirements.txt"]
+
+
+@pytest.mark.parametrize("command", ["check", "suggest"])
+def test_a_driver_that_is_older_than_the_gpu_is_a_finding(sandbox, command):
+    outcome = sandbox.given(f"--index-url {INDEX}/cu128\ntorch==2.8.0\n", on=LINUX).run(
+        command, "--gpu", "5090", "--driver", "535"
+    )
+    assert outcome.code == 1
+    assert "570 or newer" in " ".join((outcome.out + outcome.err).split())

@@ -62,16 +62,18 @@ def with_driver(machine: Machine, version: str, *, has_typed_system: bool) -> Ma
     return machine._replace(driver=Driver("ok", version))
 
 
-def refuse_driver_older_than_gpu(machine: Machine, matrix: Matrix) -> None:
-    """Refuse a pair that no real machine shows, since a driver does not list a GPU that came after it."""
+def with_driver_judged(machine: Machine, matrix: Matrix) -> Machine:
+    """Mark a driver that is older than the GPU as broken, which is how detection would find it."""
     branch = numbers(machine.driver.version or "0")[0]
     for gpu in machine.gpus or ():
         generation = matrix.gpus.capability(gpu.capability or matrix.gpus.capability_of(gpu.name))
         first = matrix.drivers.first_branch_for(generation.first_cuda) if generation else None
         if first and branch < first and not machine.jetson:
-            raise UserError(
-                f"driver {branch} is older than the {gpu.name}, and cannot run it; that needs {first} or newer"
-            )
+            detail = f"driver {branch} is too old for the {gpu.name}, which needs {first} or newer"
+            # The build that is advised meanwhile may need more than the GPU does.
+            remedy = "Install the newest driver."
+            return machine._replace(driver=machine.driver._replace(state="broken", detail=detail, remedy=remedy))
+    return machine
 
 
 def typed_python(text: str) -> Python:
