@@ -140,6 +140,19 @@ def test_a_lock_holds_versions_and_hashes_without_its_tool(shop):
     assert shop.versions() == {"torch": TORCH, "sympy": "1.0"}
 
 
+@pytest.mark.parametrize(("listed", "expected"), [('sympy = "<2"\n', "1.0"), ("", "2.0")])
+def test_of_two_locked_versions_one_is_pinned_for_its_hash(shop, listed, expected):
+    wheels = [("torch", TORCH, TORCH_WHEEL), *(("sympy", version, SYMPY[version]) for version in ("1.0", "2.0"))]
+    lock = "".join(
+        f'[[package]]\nname = "{name}"\nversion = "{version}"\nfiles = [\n{{hash = "{wheel.digest}"}},\n]\n'
+        for name, version, wheel in wheels
+    )
+    files = {"pyproject.toml": f'[tool.poetry.dependencies]\ntorch = "*"\n{listed}', "poetry.lock": lock}
+    shop.with_venv("venv").sandbox.given(files)
+    done = shop.install("--yes", "--torch-only")
+    assert shop.versions() == {"torch": TORCH, "sympy": expected}, done.stdout + done.stderr
+
+
 @both
 @pytest.mark.parametrize("layout", ["flat", "index"])
 def test_a_mirror_stands_in_for_pytorchs_host_whatever_its_layout(shop, maker, layout):

@@ -6,16 +6,19 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from torchready.actions.install.project_options import TextReader, without_comments
 from torchready.actions.transaction.install_request import InstallRequest, expand_variables
 from torchready.formats.requirements_txt import parse_requirements
+from torchready.matrix.add_on_labels import is_version
 from torchready.model.environment import Environment
 from torchready.model.errors import UserError
 from torchready.model.paths import joined, name_of, parent, suffix_of
 from torchready.model.requirement import RequirementLine
 from torchready.model.text import Document
 from torchready.model.urls import host_and_path
+from torchready.resolve.requirements import merged_requirement
 from torchready.rules.context import PredictedInstall
 
 Hashes = dict[str, tuple[str, ...]]
@@ -47,10 +50,10 @@ def with_project_constraints(
     hashes = _hashes_in_lines(install.prediction.lines, read_text)
     torch = install.prediction.selected.get("torch")
     if same_torch and torch:
-        if torch.requirement.locked:
-            constraints += _locked_versions(install)
         if not hashes and (torch.requirement.locked or install.route.kind == "pylock"):
             hashes = _locked_hashes(install, read_text)
+        if torch.requirement.locked:
+            constraints += _locked_versions(install, hashes)
     return request._replace(
         constraints=tuple(dict.fromkeys(constraints)),
         overrides=tuple(plain_requirement(line, environ) for line in overrides),
@@ -106,14 +109,24 @@ def _hashes_in_lines(lines: Iterable[RequirementLine], read_text: TextReader) ->
     return hashes
 
 
-def _locked_versions(install: PredictedInstall) -> list[str]:
+def _locked_versions(install: PredictedInstall, hashes: Hashes) -> list[str]:
     versions_by_name: dict[str, set[str]] = {}
     for entry in install.route.locked:
         applies = not entry.markers or any(map(install.target.applies, entry.markers))
         if entry.version and applies and entry.name not in install.matrix.family:
             versions_by_name.setdefault(entry.name, set()).add(entry.version)
-    # Several are left where extras decide between them.
-    return [f"{name}=={versions.pop()}" for name, versions in versions_by_name.items() if len(versions) == 1]
+    chosen = {name: _one_of(versions, name, install, hashes) for name, versions in versions_by_name.items()}
+    return [f"{name}=={version}" for name, version in chosen.items() if version]
+
+
+def _one_of(versions: set[str], name: str, install: PredictedInstall, hashes: Hashes) -> str | None:
+    """Choose among a package's locked versions. Poetry 1 locks one for each Python, and does not mark which."""
+    if len(versions) == 1:
+        return next(iter(versions))
+    requirement = merged_requirement(name, install.prediction.lines)
+    admitted = sorted(filter(requirement.admits, filter(is_version, versions)), key=Version)
+    # Several are left where extras decide between them. Beside a hash, pip wants one all the same.
+    return admitted[-1] if len(admitted) == 1 or (admitted and name in hashes) else None
 
 
 def _locked_hashes(install: PredictedInstall, read_text: TextReader) -> Hashes:
