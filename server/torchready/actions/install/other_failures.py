@@ -18,11 +18,11 @@ _LONGEST_REASON = 400
 
 
 def blame(wanted: Sequence[WantedPackage], error: UserError, output: str) -> tuple[Sequence[WantedPackage], str]:
-    """Return the packages at fault, which are all of them unless the error names some, and the cause in sentences."""
+    """Return the packages at fault, or none if the error does not tell, and the cause in sentences."""
     start = _START_OF_ERROR.search(output)
     if not isinstance(error, InstallerFailure) or start is None:
         is_ours = not isinstance(error, InstallerFailure)
-        return (_named_in(str(error), wanted) if is_ours else []) or wanted, str(error)
+        return (_named_in(str(error), wanted) or wanted) if is_ours else [], str(error)
     if _NO_NETWORK.search(output):
         return wanted, "A package index could not be reached, so check your connection."
     lines = [line for line in output[start.start() :].strip().splitlines() if "Ignored the following" not in line]
@@ -37,7 +37,7 @@ def blame(wanted: Sequence[WantedPackage], error: UserError, output: str) -> tup
         )
     else:
         reason = f"The installer says: {_quoted(complaint)}"
-    return next(filter(None, (_named_in(clue, wanted) for clue in clues)), list(wanted)), reason
+    return next(filter(None, (_named_in(clue, wanted) for clue in clues)), []), reason
 
 
 def _named_in(text: str, wanted: Sequence[WantedPackage]) -> list[WantedPackage]:

@@ -11,12 +11,12 @@ from torchready.actions.install.other_packages import WantedPackage, has_own_sou
 from torchready.actions.install.other_requests import companions_to_come, request_for_others, sync_for_others
 from torchready.actions.install.plan import InstallPlan
 from torchready.actions.install.project_options import with_normalized_mirror
-from torchready.actions.install.project_rules import project_rules
+from torchready.actions.install.project_rules import ProjectRules, project_rules
 from torchready.actions.install.review import Review
 from torchready.actions.transaction.execute import StagedChange, carry_out
 from torchready.actions.transaction.install_request import InstallRequest
 from torchready.actions.transaction.project_tools import SyncRequest
-from torchready.checker.route import check_route
+from torchready.checker.route import RouteResult, check_route
 from torchready.model.errors import UserError
 from torchready.model.paths import name_of
 from torchready.project.route import Route
@@ -69,13 +69,7 @@ class OtherInstalls:
             self._install_route(route, [package for package in wanted if package.route.key == route.key])
 
     def _install_route(self, route: Route, wanted: list[WantedPackage]) -> None:
-        session = self._reopen()
-        context = session.context
-        # The plan's route is of the edited files, and the user may have kept them as they were.
-        on_disk = (other for other in session.project.routes_in(route.path) if other.key == route.key)
-        result = check_route(next(on_disk, route), context)
-        rules, installed = project_rules(result, context, session), installed_environment(result, context)
-        step = InstallPlan(context, result, Fixed(applied=[], before={}, after={}), builds=companions_to_come(context))
+        session, result, rules, step = self._read(route)
         wanted = [package for package in wanted if not _came_with_torch(package, rules.installed)]
         # A sync would put back what a repair has just removed.
         if wanted and not self._plan.lost and (sync := sync_for_others(rules, session.environ)):
@@ -85,23 +79,44 @@ class OtherInstalls:
             self.failures.append(f"{package.name} has a source that only {route.tool} reads. Run {route.instruction}.")
         wanted = [package for package in wanted if not has_own_source(package)]
         companions = {name for name in result.install.requirements if name in step.builds}
-        for _ in range(_MOST_FAILURES):
-            if not wanted:
-                return
-            transcript = _Transcript(self._out)
+        self._install_batches(route, wanted, companions)
+
+    def _read(self, route: Route) -> tuple[Session, RouteResult, ProjectRules, InstallPlan]:
+        """Read the project and the environment as they are now, and return them with a plan for nothing yet."""
+        session = self._reopen()
+        context = session.context
+        # The plan's route is of the edited files, and the user may have kept them as they were.
+        on_disk = (other for other in session.project.routes_in(route.path) if other.key == route.key)
+        result = check_route(next(on_disk, route), context)
+        step = InstallPlan(context, result, Fixed(applied=[], before={}, after={}), builds=companions_to_come(context))
+        return session, result, project_rules(result, context, session), step
+
+    def _install_batches(self, route: Route, wanted: list[WantedPackage], companions: set[str]) -> None:
+        """Install the packages together, and after a failure again without those at fault."""
+        batches, failures = [wanted] if wanted else [], 0
+        while batches and failures < _MOST_FAILURES:
+            batch, transcript = batches.pop(), _Transcript(self._out)
+            session, result, rules, step = self._read(route)
             try:
-                request = request_for_others(wanted, rules, installed, companions)
+                installed = installed_environment(result, step.context)
+                request = request_for_others(batch, rules, installed, companions.difference(rules.installed))
                 self._carry_out(step._replace(request=request), companions, session, transcript)
             except _CompanionsNeeded as needed:
                 companions |= needed.names
                 say(self._out, f"{listed(sorted(needed.names))} must come from where torch did, so this starts again.")
+                batches.append(batch)
             except UserError as error:
-                failed = self._note_failure(wanted, error, transcript.getvalue())
-                wanted = [package for package in wanted if package not in failed]
-            else:
-                return
-        if wanted:
-            names = listed(package.name for package in wanted)
+                failed, reason = blame(batch, error, transcript.getvalue())
+                if not failed and len(batch) > 1:
+                    say(self._out, "The error does not say which package failed, so each half is tried by itself.")
+                    batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+                    continue
+                failures += 1
+                self._note_failure(failed or batch, reason)
+                if failed and (rest := [package for package in batch if package not in failed]):
+                    batches.append(rest)
+        if batches:
+            names = listed(package.name for batch in reversed(batches) for package in batch)
             self.failures.append(f"After these failures, {names} had no further try.")
 
     def _sync(self, step: InstallPlan, wanted: Sequence[WantedPackage], session: Session) -> None:
@@ -109,8 +124,9 @@ class OtherInstalls:
         try:
             self._carry_out(step, step.context.matrix.family, session, transcript)
         except UserError as error:
-            failed = self._note_failure(wanted, error, transcript.getvalue())
-            if others := [package.name for package in wanted if package not in failed]:
+            failed, reason = blame(wanted, error, transcript.getvalue())
+            self._note_failure(failed or wanted, reason)
+            if failed and (others := [package.name for package in wanted if package not in failed]):
                 self.failures.append(f"{wanted[0].route.tool} installs all or nothing, so {listed(others)} must wait.")
 
     def _carry_out(self, step: InstallPlan, companions: Iterable[str], session: Session, out: TextIO) -> None:
@@ -135,14 +151,11 @@ class OtherInstalls:
         environ = with_normalized_mirror(session.environ)
         self.has_changed |= carry_out(environment, request, environ, out, approve=approve)
 
-    def _note_failure(self, wanted: Sequence[WantedPackage], error: UserError, output: str) -> Sequence[WantedPackage]:
-        """Record why an install failed, and return the packages at fault."""
-        failed, reason = blame(wanted, error, output)
+    def _note_failure(self, failed: Sequence[WantedPackage], reason: str) -> None:
         self.failures.append(
             f"{listed(package.name for package in failed)} could not be installed, and torch is not affected. {reason} "
             f"Correct that, or take the line out of {name_of(failed[0].route.path)}, then run `torchready install`."
         )
-        return failed
 
 
 def _came_with_torch(package: WantedPackage, installed: Container[str]) -> bool:
