@@ -130,16 +130,18 @@ def test_a_companion_that_a_requirement_brings_comes_from_where_torch_did(shop, 
 
 
 @both
-def test_a_build_that_fails_is_named_with_its_error(shop, maker):
+@pytest.mark.parametrize("listed", ["bad", "wrapper"])
+def test_a_build_that_fails_is_named_with_its_error(shop, maker, listed):
+    shop.index.add(PYPI, wheel("wrapper", "1.0", "bad"))
     backend = "def get_requires_for_build_wheel(config_settings=None): raise RuntimeError('no gcc for tqdm')\n"
     shop.sandbox.given({"bad-1/pyproject.toml": BUILD_SYSTEM, "bad-1/backend.py": backend})
     links = shop.sandbox.root / "links"
     shutil.make_archive(str(links / "bad-1"), "gztar", shop.sandbox.folder, "bad-1")
-    with_right_torch(shop, maker).sandbox.given(f"-f {links.as_uri()}\ntorch\ntqdm\nbad\n")
+    with_right_torch(shop, maker).sandbox.given(f"-f {links.as_uri()}\ntorch\ntqdm\n{listed}\nplots\n")
     done = shop.install("--yes")
     left = " ".join(done.stdout.partition("Left to do")[2].split())
-    assert left.startswith("bad could not be installed"), done.stdout + done.stderr
-    assert (done.returncode, "no gcc" in left, imports(shop, "tqdm")) == (1, True, True)
+    assert left.startswith(f"{listed} could not be installed"), done.stdout + done.stderr
+    assert (done.returncode, "no gcc" in left, imports(shop, "tqdm", "plots")) == (1, True, True)
 
 
 @both
@@ -241,6 +243,18 @@ def test_a_lone_script_gets_torch_and_the_companions_that_it_imports_and_nothing
     shop.sandbox.given("tqdm\n")
     succeeds(shop, "--yes")
     assert imports(shop, "torch", "torchvision", "tqdm")
+
+
+def test_an_import_that_the_files_forgot_is_named_once_after_an_install(shop):
+    files = {
+        "requirements.txt": "torch\ntqdm\n",
+        "train.py": "import tqdm, kiwi\nfrom torch.utils.tensorboard import SummaryWriter\n",
+        "demo/requirements.txt": "torch\nplots\n",
+        "demo/show.py": "import plots\n",
+    }
+    with_right_torch(shop, "uv").sandbox.given(files)
+    assert "train.py will fail on importing kiwi and tensorboard." in succeeds(shop, "--yes")
+    assert "will fail" not in succeeds(shop, "--yes")
 
 
 @pytest.mark.parametrize(("root", "named"), [(".venv", ".venv"), ("gpu", "gpu/bin/python")])

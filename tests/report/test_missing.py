@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.environments import write_environment
+from tests.support.environments import site_packages, write_environment
 from tests.support.sandbox import LINUX, WINDOWS, machine
 from torchready.actions.transaction.pythons import InstalledPython
 from torchready.model.commands import EDITOR_VARIABLE
@@ -69,6 +69,66 @@ def test_a_missing_package_is_named_and_planned_and_fails_no_check(sandbox, file
 def test_a_healthy_environment_lacks_nothing(sandbox, files):
     said = report(sandbox, files, tqdm="4.66", opencv_python_headless="4.10")
     assert said["status"] == "ready", said["summary"]
+
+
+def metadata_of(sandbox, name):
+    return next(site_packages(sandbox.environment).glob(f"{name}-*.dist-info"))
+
+
+def test_a_version_that_the_project_excludes_is_named_and_planned_and_leaves_torch_ready(sandbox):
+    said = report(sandbox, PIN + "tqdm>=4.66\nrich>=13\n", tqdm="4.60", rich="13.1")
+    assert (said["status"], said["next_action"]) == ("ready", "install")
+    assert "tqdm 4.60 is installed where the project asks for tqdm>=4.66" in said["summary"]
+    assert "rich" not in said["summary"]
+    assert "Plan: Replace tqdm." in plan(sandbox)
+
+    (metadata_of(sandbox, "tqdm") / "direct_url.json").write_text('{"url": "file:///checkout", "dir_info": {}}')
+    assert "tqdm" not in sandbox.run("doctor").out + plan(sandbox)
+
+
+@pytest.mark.parametrize(("extra", "is_lacking"), [("audio", True), ("progress", False), ("java", False)])
+def test_what_a_listed_extra_adds_is_missed(sandbox, extra, is_lacking):
+    sandbox.given(f"{PIN}data[{extra}]\n", on=LINUX, installed=TORCH | {"data": "1.0", "tqdm": "4.66"})
+    needs = ('soundfile>=0.12; extra == "audio"', "tqdm; extra == 'progress'", 'x; os_name == "j" and extra == "java"')
+    with (metadata_of(sandbox, "data") / "METADATA").open("a") as file:
+        file.writelines(f"Requires-Dist: {need}\n" for need in needs)
+    assert ("is installed without" in sandbox.run("doctor").out) == is_lacking
+    assert ("Plan:" in plan(sandbox)) == is_lacking
+
+
+@pytest.mark.parametrize("installed", [{}, {"a": "1"}])
+def test_a_listed_folder_is_missed_until_it_is_installed(sandbox, installed):
+    said = report(sandbox, {"requirements.txt": PIN + "-e ./a\n", "a/pyproject.toml": HEAD}, tqdm="4.66", **installed)
+    assert (said["status"] == "ready") == bool(installed), said["summary"]
+
+
+def test_torch_does_not_pass_for_a_package_of_a_like_name(sandbox):
+    assert report(sandbox, PIN + "torch-contrib\n")["headline"] == "torch-contrib not installed"
+
+
+@pytest.mark.parametrize(
+    ("script", "is_planned"), [("demos/chat.py", True), ("min_gpt/train.py", True), ("chat.py", False)]
+)
+def test_the_project_is_installed_where_a_script_could_not_import_it_otherwise(sandbox, script, is_planned):
+    setup = 'from setuptools import setup\nsetup(name="Min-GPT", install_requires=["torch==2.5.1"])\n'
+    files = {"setup.py": setup, "min_gpt/__init__.py": "", script: "from min_gpt.model import GPT\n"}
+    sandbox.given(files, on=LINUX, installed=TORCH)
+    assert ("Install the project itself" in plan(sandbox)) == is_planned
+
+
+def test_a_python_that_the_project_excludes_is_not_called_ok(sandbox):
+    sandbox.given({"pyproject.toml": HEAD + 'requires-python = ">=3.13"\n'}, on=LINUX)
+    chain = json.loads(sandbox.run("doctor", "--format", "json").out)["chain"]
+    [row] = [row for row in chain if row["label"] == "Python"]
+    assert (row["verdict"] == "ok", ">=3.13" in row["text"]) == (False, True)
+
+
+def test_this_computers_venv_is_not_in_the_way_of_another_machines_plan(sandbox, monkeypatch):
+    write_environment(sandbox.given(PIN).folder / ".venv", TORCH)
+    python = InstalledPython(executable="/opt/python", version=(3, 12, 4), bits=64, free_threaded=False)
+    monkeypatch.setattr("torchready.actions.install.target_environment.installed_pythons", lambda _: [python])
+    outcome = sandbox.bare("install", "--dry-run", "--os", "macos", "--gpu", "Apple M2")
+    assert outcome.code == 0, outcome.err
 
 
 def test_an_add_on_that_would_be_compiled_is_left_to_the_user_with_its_command(sandbox):

@@ -38,17 +38,27 @@ def missing_requirements(report: Report, folder: str) -> MissingRequirements | N
     environment, matrix = report.context.environment, report.context.matrix
     if environment is None or report.context.installed is None:
         return None
-    own = [result for result in report.own_routes if result.route.project == folder]
-    by_conda = [missing_by_conda(result, environment) for result in own if _may_have_made(result, environment)]
-    ways = [routes_to_install(report, result, folder) for result in own if _is_required(result)]
-    if not ways and not by_conda:
-        ways = [routes_to_install(report, None, folder)]
-    fewest = min([*(_missing_by(way, environment, matrix) for way in ways), *by_conda], key=lambda one: len(one.names))
+    by_conda = [missing_by_conda(result, environment) for result in _conda_files(report, folder)]
+    by_wheels = [_missing_by(way, environment, matrix) for way in ways_to_install(report, folder)]
+    fewest = min([*by_wheels, *by_conda], key=lambda one: len(one.names))
     return fewest if fewest.names else None
 
 
-def _may_have_made(result: RouteResult, environment: Environment) -> bool:
-    return environment.kind == "conda" and result.route.profile.uses_conda and result.route.role == "manifest"
+def ways_to_install(report: Report, folder: str) -> list[list[RouteResult]]:
+    """Return the routes of each way to install the project in `folder`, other than by conda."""
+    own = [result for result in report.own_routes if result.route.project == folder and _is_required(result)]
+    if not own and not _conda_files(report, folder):
+        return [routes_to_install(report, None, folder)]
+    return [routes_to_install(report, result, folder) for result in own]
+
+
+def _conda_files(report: Report, folder: str) -> list[RouteResult]:
+    """Return the project's conda files, if conda made the environment."""
+    environment = report.context.environment
+    if environment is None or environment.kind != "conda":
+        return []
+    own = (result for result in report.own_routes if result.route.project == folder)
+    return [result for result in own if result.route.profile.uses_conda and result.route.role == "manifest"]
 
 
 def missing_by_conda(result: RouteResult, environment: Environment) -> MissingRequirements:
@@ -74,6 +84,9 @@ def _missing_by(results: Sequence[RouteResult], environment: Environment, matrix
     for result in results:
         lines = [line for line in other_lines(result) if has_own_name(line)]
         lines = [line for line in lines if not is_present(line.name, environment, matrix)]
+        if projects := _missing_projects(result, environment):
+            advice |= projects
+            files.append(result.route.path)
         if not lines:
             continue
         unusable, by_hand = not_for_this_machine(result.install), to_install_by_hand(result)
@@ -81,7 +94,22 @@ def _missing_by(results: Sequence[RouteResult], environment: Environment, matrix
             advice |= {name: by_hand.get(name) for name in names}
             files.append(result.route.path)
     first = next(iter(advice.values()), None)
-    return MissingRequirements(tuple(advice), tuple(files), first if all(advice.values()) else None)
+    return MissingRequirements(tuple(advice), tuple(dict.fromkeys(files)), first if all(advice.values()) else None)
+
+
+def _missing_projects(result: RouteResult, environment: Environment) -> dict[str, str | None]:
+    """Return the folders that a route lists in vain, as with `-e .`, each with what to do if `install` cannot."""
+    route = result.route
+    built_with_torch = {build.folder for build in route.local_builds}
+    missing: dict[str, str | None] = {}
+    for project in route.local_projects:
+        if not project.name or project.option.origin or project.name in environment.packages:
+            continue
+        folder = relative(project.folder, route.project)
+        command = f"{route.profile.pip_command} install --no-build-isolation -e ./{folder}"
+        by_hand = f"With the environment active, run `{command}`."
+        missing[project.name] = by_hand if project.folder in built_with_torch else None
+    return missing
 
 
 def routes_to_install(report: Report, chosen: RouteResult | None, folder: str) -> list[RouteResult]:
@@ -139,7 +167,8 @@ def is_present(name: str, environment: Environment, matrix: Matrix) -> bool:
     if any(name in group and not installed.keys().isdisjoint(group) for group in matrix.packages.alternatives):
         return True
     stem = _stem(name)
-    return any(_stem(other) == stem for other in installed)
+    # torch-directml is no build of torch.
+    return any(_stem(other) == stem for other in installed if other not in matrix.family)
 
 
 # The editor's status asks after every edit.

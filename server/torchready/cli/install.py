@@ -201,17 +201,18 @@ class _InstallCommand:
             if self._repair_further(altered):
                 return self._conclude()
         left_to_do = test.print_outcome(session, self._obstacles, self._losses)
-        if not self._losses.failed_others and (note := _note_on_what_is_missing(session)):
+        has_installed = self._done.has_changed_packages
+        if not self._losses.failed_others and (note := _note_on_what_is_missing(session, has_installed)):
             print()
             print_paragraph(note)
         return self._done.finished(test.verification, left_to_do)
 
 
-def _note_on_what_is_missing(session: Session) -> str | None:
+def _note_on_what_is_missing(session: Session, has_installed: bool) -> str | None:
     """Keep a passed test from being the last word, where the scripts will fail for want of another package."""
     missing = missing_packages(session)
     if missing is None:
-        return note_on_unmet_imports(session)
+        return note_on_unmet_imports(session, has_installed=has_installed)
     return f"{missing_sentence(missing, session)} {missing.advice or 'Run `torchready install` to add the rest.'}"
 
 

@@ -19,7 +19,7 @@ from torchready.model.numbers import dotted
 from torchready.model.paths import relative
 from torchready.model.verification import Verification
 from torchready.report.hardware import DRIVER_LABELS, hardware_rows, hiding_variable
-from torchready.report.missing import missing_packages, missing_row, standing
+from torchready.report.missing import mismatched_packages, missing_packages, package_rows, standing
 from torchready.report.packages import add_on_names, add_on_rows, dependency_rows, describe_fault
 from torchready.report.sub_projects import (
     described_route,
@@ -29,6 +29,7 @@ from torchready.report.sub_projects import (
 )
 from torchready.report.toolchain import toolchain_rows
 from torchready.report.unjudged import not_judged
+from torchready.resolve.context import allows_python
 from torchready.resolve.solve import fitting
 from torchready.rules.context import RuleContext
 from torchready.rules.installed import InstalledEnvironment
@@ -62,15 +63,14 @@ def rows(session: Session, machine: Machine | None = None) -> list[Note]:
     ]
     at_fault = _rows_at_fault(session, faults, has_variables=any(note.label == "Variables" for note in of_machine))
     of_project = [
-        _python_row(target),
+        _python_row(target, described_route(session.report)),
         _environment_row(session),
         *_files_rows(session, at_fault.pop("Files", None)),
         _torch_row(session, packages_at_fault),
     ]
     if installed:
         of_project += [*dependency_rows(installed, packages_at_fault), *add_on_rows(installed, packages_at_fault)]
-    if missing := missing_packages(session):
-        of_project.append(missing_row(missing))
+    of_project += package_rows(session)
     shown = {_link_of(note) for note in (*of_machine, *of_project)}
     only_when_at_fault = [Note(label, "problem", at_fault[label].fact) for label in at_fault if label not in shown]
     notes = [*of_machine, *only_when_at_fault, *of_project]
@@ -110,6 +110,8 @@ def _next_step(session: Session) -> str:
         return "Run `torchready install` to get the newest torch that fits."
     if missing := missing_packages(session):
         return missing.advice or _RUN_INSTALL
+    if mismatched_packages(session):
+        return "Run `torchready install` to get what the project asks for."
     if variable := hiding_variable(context.target):
         return f"Unset {variable} if torch is to use the GPU."
     if report.environment and report.environment.has_own_accelerator:
@@ -320,7 +322,7 @@ def _describe_verification(verification: Verification) -> str:
     return "passed `verify`"
 
 
-def _python_row(target: Target) -> Note:
+def _python_row(target: Target, result: RouteResult | None) -> Note:
     python = target.python
     if python is None:
         return Note("Python", "unknown", "none was found")
@@ -331,6 +333,9 @@ def _python_row(target: Target) -> Note:
         parts.append("for Intel Macs, under Rosetta")
     if python.assumed_from:
         parts.append(f"assumed from {python.assumed_from}")
+    if python.bits == 64 and result and not allows_python(result.route, python):
+        parts.append(f"but the project asks for Python {result.route.root.requires_python}")
+        return Note("Python", "-", ", ".join(parts))
     return Note("Python", "ok" if python.bits == 64 else "problem", ", ".join(parts))
 
 
@@ -368,7 +373,9 @@ def _files_row(session: Session, result: RouteResult) -> Note:
             return Note("Files", "ok", f"{name} installs {torch}")
         return Note("Files", "-", f"{name} installs {torch}, which would not work as it stands")
     if result.install.prediction.failure:
-        return Note("Files", "-", f"{name} would fail in a fresh install")
+        # A problem has the report's last lines. A library's fault is none, and would go unexplained.
+        cause = None if session.report.worst_problem else next((one for one in result.findings if one.fails), None)
+        return Note("Files", "-", f"{name} would fail in a fresh install" + (f": {cause.fact}" if cause else ""))
     unknown = result.install.prediction.unknown
     reason = f": {unknown.reason}" if unknown else ""
     return Note("Files", "unknown", f"what {name} installs is not known{reason}")

@@ -10,7 +10,7 @@ _PHRASES: dict[Reason, str] = {
     "unreadable": "{files}, which could not be read",
     "include": "what is included in {files} and could not be read",
     "unknown-build": (
-        "the torch that {files} installs, whose build is unknown (run `torchready verify` once it is installed)"
+        "the torch that {files} {install}, whose build is unknown (run `torchready verify` once it is installed)"
     ),
     "open-range": ("the unpinned torch in {files}, whose default build would not run here (run `torchready install`)"),
     "instructions": "the torch that {files} tells you to install first (run `torchready install`)",
@@ -48,6 +48,7 @@ def _phrase(group: list[Unjudged], folder: str) -> str:
         packages = listed(entry.package for entry in group if entry.package)
         some = listed((entry.package for entry in group if entry.package), most=4)
         parts = {"files": files, "packages": packages, "some_packages": some, "detail": legible(first.detail)}
+        parts["install"] = "install" if len({entry.path for entry in group}) > 1 else "installs"
         phrase = _PHRASES[first.reason].format_map(parts)
     if first.environment:
         phrase = f"in {first.environment}, {phrase}"

@@ -236,7 +236,7 @@ def _notes_on_files(plan: InstallPlan, choice: ChosenBuilds, session: Session) -
     """Say where the project's files and locks will not match what is installed."""
     route = plan.route
     if route and _brings_fault_back(route):
-        yield "The project's files cannot be edited to match, so a later install from them has the same problem."
+        yield "The project's files cannot be edited to ask for this build, so use `torchready install` next time too."
     if route and choice.builds and route.install.prediction.unknown and "torch" not in route.selected:
         yield f"Change the pin to torch=={choice.builds['torch'].release}, or the next install undoes this one."
     for lock in outdated_locks(session.project, plan.edits.after):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from torchready.actions.install.imports import imports_from_afar
 from torchready.actions.install.project_rules import ProjectRules, project_rules
 from torchready.actions.transaction.inspection import required_by_extra
 from torchready.actions.transaction.install_request import InstallRequest
@@ -19,7 +20,6 @@ from torchready.checker.other_requirements import (
 from torchready.checker.route import RouteResult
 from torchready.formats.requirement import parse_marker
 from torchready.formats.requirements_txt import nameless_lines
-from torchready.matrix.add_on_labels import is_version
 from torchready.model.environment import Environment
 from torchready.model.paths import joined, parent, relative, suffix_of
 from torchready.model.requirement import InstallerOption, RequirementLine
@@ -29,6 +29,7 @@ from torchready.project.route import LocalProject, Route
 from torchready.resolve.context import CheckContext
 from torchready.resolve.requirements import MergedRequirement, merged_requirement
 from torchready.rules.messages import listed
+from torchready.session.listed_packages import excluded_version
 from torchready.session.session import Session
 from torchready.system.dist_info import direct_url, linked_sources
 from torchready.system.fs import names_in, resolved
@@ -165,7 +166,7 @@ class _Finder:
         name, requirement = line.name, merged_requirement(line.name, self._rules.lines)
         text = self._rules.as_written(requirement)
         if self._environment and is_present(name, self._environment, self._matrix):
-            version = self._version_to_replace(name)
+            version = excluded_version(requirement, self._environment, self._matrix)
             is_wanted = version or self._lacks_extra(requirement)
             return WantedPackage(name, text, self._route, replaces=version) if is_wanted else None
         address = text.partition(" @ ")[2]
@@ -186,21 +187,6 @@ class _Finder:
         needs = (need for extra in requirement.extras for need in required_by_extra(environment, package, extra))
         return any(not is_present(need.name, environment, self._matrix) for need in needs)
 
-    def _version_to_replace(self, name: str) -> str | None:
-        """Return the installed version if the project excludes it. What bears on torch is left to the rules."""
-        assert self._environment is not None
-        package, requirement = self._environment.packages.get(name), merged_requirement(name, self._rules.lines)
-        if package is None or requirement.url or not is_version(package.version) or requirement.admits(package.version):
-            return None
-        bears_on_torch = name in ("numpy", *self._environment.contents.needed_by_torch)
-        if bears_on_torch or self._matrix.packages.is_followed(name) or self._environment.conda_owns(name):
-            return None
-        # A checkout may hold its user's own changes.
-        distribution = self._rules.installed.get(name)
-        if distribution is None or direct_url(distribution.path) or distribution.path.endswith(".egg-link"):
-            return None
-        return package.version
-
     def _archives(self) -> Iterator[WantedPackage]:
         paths = [manifest.path for manifest in self._route.manifests if suffix_of(manifest.path) in ("txt", "in")]
         for path in dict.fromkeys(paths):
@@ -219,9 +205,13 @@ class _Finder:
         projects = [project for project in route.local_projects if not project.option.origin]
         folder, own = parent(route.path), route.root.own_build
         is_built = own is not None and any(line.published for line in route.root.lines)
-        if own and is_built and "src" in names_in(folder):
+        if own and is_built and ("src" in names_in(folder) or self._is_imported_from_afar(folder, own.name)):
             projects.append(LocalProject(folder, own.name, InstallerOption("project", ".")))
         return projects
+
+    def _is_imported_from_afar(self, folder: str, name: str) -> bool:
+        # Without a setup.py, a build may fail to tell the package from the folders beside it.
+        return self._route.path == f"{folder}/setup.py" and imports_from_afar(self._session, folder, name)
 
     def _for_project(self, project: LocalProject) -> WantedPackage | None:
         address = Path(project.folder).as_uri()

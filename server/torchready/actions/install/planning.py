@@ -132,7 +132,7 @@ def _with_other_builds(
     was_named, deleted = wishes.environment_was_named, wishes.deleted_environment
     if route and not wishes.torch_only and (synced := with_sync(plan, route, session, was_named)):
         if deleted and synced.sync and not is_default_environment(deleted, synced.sync, session.environ):
-            new_venv = plan_venv(deleted, _why_gone(deleted, session), route, plan.context, session.environ)
+            new_venv = plan_venv(deleted, _why_gone(deleted, session), route, plan.context, session)
             synced = synced._replace(new_venv=new_venv)
         return _with_searches(synced, route, session)
     if deleted:
@@ -255,7 +255,7 @@ def _with_searches(plan: InstallPlan, route: RouteResult | None, session: Sessio
 
 def _in_new_venv(plan: InstallPlan, path: str, reason: str, session: Session) -> InstallPlan:
     """Choose a Python for a new environment, and move the session to it."""
-    new_venv = plan_venv(path, reason, plan.route, plan.context, session.environ)
+    new_venv = plan_venv(path, reason, plan.route, plan.context, session)
     # A pin that the old Python could not install may need no edit for the new one.
     for path, document in plan.edits.before.items():
         session.set_buffer(path, document)

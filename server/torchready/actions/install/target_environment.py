@@ -16,6 +16,7 @@ from torchready.model.numbers import Numbers, dotted
 from torchready.resolve.context import CheckContext, allows_python
 from torchready.resolve.solve import fitting, plain_request, solve
 from torchready.rules.messages import listed
+from torchready.session.session import Session
 
 
 class NewVenv(NamedTuple):
@@ -49,14 +50,14 @@ def is_shared(environment: Environment) -> bool:
     return environment.kind == "system" or os.path.isdir(f"{environment.root}/condabin")
 
 
-def plan_venv(
-    path: str, reason: str, route: RouteResult | None, context: CheckContext, environ: Mapping[str, str]
-) -> NewVenv:
-    if os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path)):
+def plan_venv(path: str, reason: str, route: RouteResult | None, context: CheckContext, session: Session) -> NewVenv:
+    is_taken = os.path.lexists(path) and (not os.path.isdir(path) or os.listdir(path))
+    # What lies there is this computer's, and in no other machine's way.
+    if is_taken and not session.source.is_what_if:
         raise UserError(
             f"A new environment is needed, as {reason}, but {path} is in the way. Delete it, or choose it with `--env`."
         )
-    return NewVenv(path, _choose_python(route, _native(context), environ), reason)
+    return NewVenv(path, _choose_python(route, _native(context), session.environ), reason)
 
 
 def empty_environment_with(python_version: Numbers, context: CheckContext) -> CheckContext:
