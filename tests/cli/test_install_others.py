@@ -186,7 +186,7 @@ def test_the_project_itself_is_installed_as_editable(shop, maker, requirements):
     pyproject = f'[project]\nname = "mine"\nversion = "1"\ndependencies = ["torch", "tqdm"]\n{BUILD_SYSTEM}'
     files = {"pyproject.toml": pyproject, "backend.py": BACKEND, "src/mine.py": ""}
     with_right_torch(shop, maker).sandbox.given(files | requirements)
-    succeeds(shop, "--yes")
+    assert " -e file:" in succeeds(shop, "--yes")
     assert (shop.holds(), imports(shop, "mine", "tqdm")) == (CUDA_TORCH, True)
     assert "Nothing needs to be installed" in succeeds(shop)
 
@@ -211,7 +211,8 @@ def managed(shop, tables):
 )
 def test_beside_the_right_torch_the_projects_own_tool_brings_the_rest(shop, tables, verb):
     with_right_torch(shop.with_poetry(), "uv").sandbox.given(managed(shop, tables))
-    assert verb in succeeds(shop, "--yes")
+    plan, ran, _ = succeeds(shop, "--yes").partition(f"> {verb}")
+    assert ran and f"writes {verb.split()[0]}.lock" in plan
     assert (shop.holds(), imports(shop, "torch", "tqdm")) == (CUDA_TORCH, True)
 
 

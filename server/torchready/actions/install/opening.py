@@ -121,7 +121,7 @@ def _all_reasons(plan: InstallPlan) -> Iterator[str]:
     if "torch" not in environment.packages:
         yield "The environment has no torch yet."
     elif missing := [name for name in (*new_packages(plan), *plan.others.names) if name not in environment.packages]:
-        yield f"The environment has no {listed(missing, 'or', most=4)} yet."
+        yield f"The environment lacks {listed(missing, most=4)}."
     elif plan.edits.applied:
         yield "What is installed is not what the project's files ask for after the edit below."
     elif plan.others.wanted:

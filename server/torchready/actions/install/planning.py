@@ -24,6 +24,7 @@ from torchready.actions.install.project_rules import ProjectRules, project_rules
 from torchready.actions.install.repair_request import RepairBuilder
 from torchready.actions.install.repairs import remaining_repair
 from torchready.actions.install.routes import choose_route, closest_route
+from torchready.actions.install.syncing import plan_sync
 from torchready.actions.install.target_environment import (
     empty_environment_with,
     is_shared,
@@ -37,7 +38,7 @@ from torchready.backends.mps import ARM_PYTHON
 from torchready.checker.route import RouteResult
 from torchready.model.errors import UserError
 from torchready.model.finding import Finding, Repair
-from torchready.model.paths import is_within, relative
+from torchready.model.paths import is_within, name_of, relative
 from torchready.resolve.context import CheckContext
 from torchready.rules.registry import Stage, rule_of
 from torchready.session.fixing import Fixed, apply_fixes
@@ -75,6 +76,9 @@ def _with_others(plan: InstallPlan, session: Session) -> InstallPlan:
     route = _rechecked(session, plan.route)
     others = find_others(session, route, plan.context, coming, is_synced=plan.sync is not None)
     notes = [note for name, note in others.left_out.items() if not any(name in said.split() for said in plan.notes)]
+    is_left_to_tool = others.wanted and plan.sync is None and not plan.lost
+    if route and is_left_to_tool and (sync := plan_sync(route, session.environ, relock=False)):
+        notes.append(f"{route.route.tool} may install the other packages, and then writes {name_of(sync.lock_path)}.")
     return plan._replace(others=others, notes=(*plan.notes, *notes))
 
 

@@ -15,7 +15,9 @@ _log = logging.getLogger(__name__)
 def install_line(installer: str, request: InstallRequest, requirements: Sequence[str], *flags: str) -> str:
     """Return the pip or uv command that takes these requirements from the request's sources."""
     words = ["pip", "install"] if installer == "pip" else [installer, "pip", "install"]
-    words += [*requirements, *flags]
+    for text in requirements:
+        words += text.split(" ", 1) if text.startswith("-e ") else [text]
+    words += flags
     if request.index_url:
         words += ["--index-url", request.index_url]
     if request.has_option("no-index"):
