@@ -14,6 +14,8 @@ export function showStatusBar(
 ): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Left);
   item.name = "torchready";
+  // VS Code drops a command that has arguments when the item changes, and a click at that moment fails.
+  item.command = "torchready.showActions";
 
   function currentState(folder: vscode.Uri | undefined): StatusBarState {
     const status = folder && server.statuses.get(folder.fsPath);
@@ -53,7 +55,6 @@ export function showStatusBar(
     tooltip.isTrusted = { enabledCommands: look.commands ?? [] };
     item.tooltip = tooltip;
     item.backgroundColor = look.background && new vscode.ThemeColor(`statusBarItem.${look.background}Background`);
-    item.command = { command: "torchready.showActions", title: "Show Actions", arguments: [folder?.toString()] };
     item.show();
   }
 

@@ -40,8 +40,8 @@ interface Item extends vscode.QuickPickItem {
   readonly arguments?: readonly unknown[];
 }
 
-export async function showActions({ server }: Services, argument: unknown): Promise<void> {
-  const folder = typeof argument === "string" ? vscode.Uri.parse(argument) : focusedFolder(server);
+export async function showActions({ server }: Services): Promise<void> {
+  const folder = focusedFolder(server);
   const status = folder && server.health.kind === "running" ? server.statuses.get(folder.fsPath) : undefined;
   const items = WHEN_DOWN[server.health.kind]?.map(itemFor) ?? usualItems(status);
   const chosen = await vscode.window.showQuickPick(items, { placeHolder: plainLabel(status?.text ?? "torchready") });

@@ -42,7 +42,6 @@ def test_a_warning_appears_while_typing_and_its_quick_fix_clears_it(vscode, proj
     expect(window.status).to_contain_text(CPU_ONLY)
     window.expect_problem("cpu-only-build")
     assert "torch" not in (project / "requirements.txt").read_text()
-    window.screenshot("warning")
 
     window.offer_fix("cu124")
     window.screenshot("quick-fix")
@@ -70,9 +69,7 @@ def test_the_main_guard_is_added_to_a_script(vscode, project, on_windows):
     write_files(project, {"train.py": UNGUARDED})
     window = vscode(project, on_windows)
     window.open("train.py")
-    window.frame(height=330)
     window.expect_problem("missing-main-guard")
-    window.screenshot("main-guard")
     window.apply_fix("__main__")
     expect(window.squiggles).to_have_count(0)
     assert 'if __name__ == "__main__":\n' in window.save(project / "train.py")

@@ -29,6 +29,7 @@ def test_it_marks_the_faulty_file_and_is_current_after_its_own_fix(vscode, proje
     expect(marked).to_have_text([re.compile("Files.*requirements.txt")])
     fix = page.get_by_role("article").first.locator("button.primary")
     expect(fix).to_be_visible()
+    expect(window.notifications).to_have_count(0)
 
     window.frame(920)
     window.screenshot("report")
