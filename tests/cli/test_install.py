@@ -146,6 +146,7 @@ def test_a_shared_python_and_condas_torch_are_left_alone_unasked(sandbox, monkey
     assert "Remove" not in plan.stdout
 
     monkeypatch.setenv("TORCHREADY_ENVIRONMENT_IS_CHOSEN", "1")
+    write_machine(sandbox.root / "machine.toml", LINUX)
     plan = subprocess.run(command, cwd=sandbox.folder, capture_output=True, text=True)
     assert "conda install" in plan.stderr if kind == "conda" else "Install" in plan.stdout
     assert ".venv" not in plan.stdout

@@ -29,7 +29,7 @@ PROJECT = '[project]\nname = "a"\nversion = "1"\nrequires-python = ">=3.10"\n\n[
 
 def with_capped_python(wheel):
     """As the real triton does, which makes a plain `poetry add` fail in a new project."""
-    return wheel._replace(requires_python=">=3.10,<3.15") if "triton" in wheel.project else wheel
+    return wheel._replace(requires_python=">=3.10,<4") if "triton" in wheel.project else wheel
 
 
 @pytest.fixture(scope="module")

@@ -154,7 +154,7 @@ def test_a_broken_driver_is_not_taken_for_no_gpu(project):
             "cpu",
             "does not use this machine's Intel GPU",
         ),
-        ("2.5.1", Machine("macos", gpus=()), "", "cpu", "MPS is not available"),
+        ("2.5.1", Machine("macos", gpus=()), "", "cpu", "cannot use this Mac's GPU (MPS)"),
         ("2.5.1", Machine("macos", gpus=()), "backends.mps.is_available = lambda: True", "mps", "Apple GPU with MPS"),
     ],
 )
