@@ -20,7 +20,7 @@ FILES = {
     "h/requirements.txt": 'torch>=2 ; os_name != "x"@  # why\n',
     "i/Dockerfile": 'FROM python:3.12\nRUN ["pip", "install", "torch>=2"@]\n',
     "j/README.md": "Run `pip install torch`@ first.\n",
-    "train.py": '# /// script\n# dependencies = ["torch"@]\n# ///\nimport torch\n',
+    "train.py": '# /// script\n# dependencies = ["torch"@]\n# ///\nimport torch\ntorch.symeig(1)\n',
 }
 
 
@@ -28,6 +28,8 @@ async def test_hints_stand_outside_quotes_in_every_format(sandbox):
     plain = {name: text.replace("@", "") for name, text in FILES.items()}
     whole = types.Range(types.Position(0, 0), types.Position(9, 0))
     async with editor(sandbox.given(plain, on=LINUX)) as ed:
+        # Scripts are read after a pause, and a real client is then told to ask for the hints again.
+        await ed.sees("known-issue", name="train.py")
         for name, text in plain.items():
             ed.open(text, name)
             hints = await ed.client.text_document_inlay_hint_async(types.InlayHintParams(ed.document(name), whole))
