@@ -98,7 +98,7 @@ def api_rows(root: Path, _machine: Path) -> Iterator[Row]:
     if venv := os.environ.get("TORCHREADY_TEST_TORCH_VENV"):
         asking = python(f"import torchready; torchready.check([], env={venv!r})")
         torch = timed([Path(venv) / "bin/python", "-c", "import torch"], root, environ=with_bytecode(root))
-        yield Row("an application's check of its own CPU torch", "`import torch`", medians(asking, torch, 11), 0.2)
+        yield Row("an application's check of its own CPU torch", "`import torch`", medians(asking, torch, 11), 0.15)
 
 
 def doctor_rows(root: Path, _machine: Path) -> Iterator[Row]:

@@ -4,6 +4,9 @@ import os
 import sys
 from argparse import Namespace
 
+# At the end of a long chain of imports, compiling its patterns makes CPython grow and free its stack over and over.
+import packaging.requirements  # noqa: F401
+
 from torchready.report.places import Locations
 from torchready.report.terminal import Terminal, terminal_of
 from torchready.resolve.context import CheckContext

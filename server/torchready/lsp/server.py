@@ -25,7 +25,7 @@ SET_KERNEL = "torchready/setKernel"
 REPORT = "torchready/report"
 FINDING_ACTIONS = "torchready/findingActions"
 REFRESH = "torchready.refresh"
-_USUAL_GC_THRESHOLD = 700
+_USUAL_GC_THRESHOLDS = (700, 10)
 
 
 def _initialize(server: Server, params: types.InitializeParams) -> None:
@@ -192,7 +192,7 @@ def serve() -> int:
     _log_warnings()
     # The command line puts off collecting garbage, which a process that runs all day must not.
     gc.freeze()
-    gc.set_threshold(_USUAL_GC_THRESHOLD)
+    gc.set_threshold(*_USUAL_GC_THRESHOLDS)
     # The protocol keeps the real stream, so that a stray print cannot corrupt it.
     protocol_output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
