@@ -36,7 +36,7 @@ def test_what_is_printed_passes_a_check_and_all_else_is_accounted_for(sandbox, s
 
     if not result["commands"]:
         # AMD has no build for some cards on Python 3.10.
-        assert not validated(sandbox.run("matrix", "show", "--format", "json", on=on).out)["releases"]
+        assert not validated(sandbox.run("matrix", "show", "--format", "json", on=on).out)["builds"]["releases"]
         return
     outcome = pasted(sandbox, "\n".join(result["commands"]), on=on)
     assert outcome.code == 0, outcome.out + outcome.err
