@@ -20,11 +20,7 @@ def stage(name: Stage) -> None:
 
 def installed_into(environment: Environment) -> None:
     """Name the environment that the project is to be run with from now on."""
-    _add({"environment": environment.interpreter if environment.kind == "system" else environment.root})
-
-
-def declined() -> None:
-    ended("declined")
+    _add({"environment": environment.path})
 
 
 def ended(outcome: Outcome) -> None:

@@ -15,21 +15,21 @@ from torchready.system.python.discovery import usual_places
 from torchready.system.python.installation import is_environment
 
 
-class LastWords(NamedTuple):
+class Conclusion(NamedTuple):
     """The two sentences that end a readiness report."""
 
     summary: str
     next_step: str
 
 
-def last_words(named: str, root: str, session: Session) -> LastWords:
+def conclusion_on_deleted(named: str, root: str, session: Session) -> Conclusion:
     """Say that an environment is gone. `named` is how the user has written it."""
     command = "`torchready install`"
     if session.current_folder:
         project = "" if session.folder == session.current_folder else f" {session.argument_for(session.folder)}"
         command = f"`torchready install{project} --env {session.argument_for(root)}`"
     fact = f"The environment {named} is gone, so the project has no Python with torch."
-    return LastWords(fact, f"Run {command} to make it again.")
+    return Conclusion(fact, f"Run {command} to make it again.")
 
 
 def take_deleted_environment(options: Namespace) -> str | None:

@@ -2,7 +2,12 @@
 
 from argparse import Namespace
 
-from torchready.cli.deleted_environment import LastWords, last_words, take_deleted_environment, without_environment
+from torchready.cli.deleted_environment import (
+    Conclusion,
+    conclusion_on_deleted,
+    take_deleted_environment,
+    without_environment,
+)
 from torchready.cli.opening import open_session, places_for, terminal
 from torchready.report.as_json import finding_info
 from torchready.report.documents import render_document
@@ -18,32 +23,32 @@ from torchready.session.survey import Survey, full_survey, survey
 def run(options: Namespace) -> int:
     named, deleted = options.env, take_deleted_environment(options)
     session, screen = open_session(options), terminal()
-    words = None
+    conclusion = None
     if deleted:
         session = without_environment(session)
-        words = last_words(named, deleted, session)
+        conclusion = conclusion_on_deleted(named, deleted, session)
     if options.build:
         return _build(session, screen, as_json=options.format == "json")
     surveyed = survey(session)
     if options.format == "json":
-        _print_json(session, surveyed, words)
+        _print_json(session, surveyed, conclusion)
     else:
-        _print_text(session, surveyed, screen, words or LastWords(diagnosis(session), next_step(session)))
+        _print_text(session, surveyed, screen, conclusion or Conclusion(diagnosis(session), next_step(session)))
     return bool(deleted) or session.report.status == "problem"
 
 
-def _print_json(session: Session, surveyed: Survey, words: LastWords | None) -> None:
+def _print_json(session: Session, surveyed: Survey, conclusion: Conclusion | None) -> None:
     locations = places_for(session)
     findings = [finding_info(finding, session, locations) for finding in worst_first(session.all_findings(), session)]
     fields = readiness_fields(session, surveyed, locations)
-    if words:
-        fields = {**fields, **words._asdict(), "next_action": "install"}
+    if conclusion:
+        fields = {**fields, **conclusion._asdict(), "next_action": "install"}
     print(render_document("doctor", {**fields, "findings": findings}))
 
 
-def _print_text(session: Session, surveyed: Survey, screen: Terminal, words: LastWords) -> None:
+def _print_text(session: Session, surveyed: Survey, screen: Terminal, conclusion: Conclusion) -> None:
     lines = note_lines([*rows(session, surveyed.machine), *surrounding_notes(session, surveyed)], screen)
-    lines += ["", *screen.paragraph(harmless(words.summary), ""), "", *next_lines(words.next_step, screen)]
+    lines += ["", *screen.paragraph(harmless(conclusion.summary), ""), "", *next_lines(conclusion.next_step, screen)]
     print("\n".join(lines))
 
 

@@ -75,7 +75,7 @@ class _InstallCommand:
             self._machine = session.base_context
             return self._plan_and_install(session)
         except Declined:
-            progress.declined()
+            progress.ended("declined")
             has_changed = self._done.has_changed()
             print_paragraph(self._done.what_holds() if has_changed else "Nothing was changed.")
             return InstallOutcome("declined")

@@ -14,7 +14,7 @@ from torchready.model.errors import UserError
 from torchready.model.paths import name_of
 from torchready.report.terminal import harmless
 from torchready.rules.messages import listed
-from torchready.session.fixing import Fixed
+from torchready.session.fixing import no_edits
 
 _NOBODY_TO_ASK = (
     "Nothing was changed, as nobody is there to answer. Pass `--yes` to go ahead, or `--dry-run` to see the plan."
@@ -68,8 +68,7 @@ def _question(plan: InstallPlan) -> str:
 def _alternatives(plan: InstallPlan) -> Iterator[Alternative]:
     # uv and Poetry install what the files say, so they cannot do without the edit.
     if plan.edits.applied and plan.sync is None and not plan.is_empty:
-        no_edits = Fixed(applied=[], before={}, after={})
-        yield Alternative("k", "to skip the edit", lambda plan: plan._replace(edits=no_edits))
+        yield Alternative("k", "to skip the edit", lambda plan: plan._replace(edits=no_edits()))
     if plan.others.wanted and not plan.without_others().is_empty:
         yield Alternative("t", "to install torch only", InstallPlan.without_others)
     # Neither --yes nor Enter gives up a package.

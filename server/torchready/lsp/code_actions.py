@@ -51,6 +51,10 @@ def _add_actions(by_title: dict[str, types.CodeAction], actions: list[types.Code
             action.is_preferred, action.title = None, action.title.removesuffix(_RECOMMENDED)
 
 
+def offers_install(server: Server, finding: Finding) -> bool:
+    return bool(server.options.editor_commands and server.options.trusted) and finding.remedy == "install"
+
+
 def show_command(server: Server, command: str) -> None:
     server.window_show_message(types.ShowMessageParams(types.MessageType.Info, f"Run: {command}"))
 
@@ -87,7 +91,7 @@ def _actions(server: Server, session: Session, finding: Finding, path: str) -> l
             actions.append(action)
             if action.edit and not fix.changes_behaviour:
                 safe.append(action)
-    if server.options.editor_commands and server.options.trusted and finding.remedy == "install":
+    if offers_install(server, finding):
         actions.append(_install_action(server, session.report_of(finding), path, diagnostics))
         safe.append(actions[-1])
     if safe:

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from lsprotocol import types
 
-from torchready.lsp.code_actions import EDITOR_INSTALL, code_actions
+from torchready.lsp.code_actions import EDITOR_INSTALL, code_actions, offers_install
 from torchready.lsp.folder import Folder
 from torchready.lsp.publishing import diagnostic
 from torchready.lsp.state import Server, notebook_of
@@ -56,7 +56,7 @@ async def actions_for(server: Server, uri: str, finding_id: str) -> list[types.C
 
 
 def _install_actions(server: Server, session: Session, finding: Finding, uri: str) -> list[types.CodeAction]:
-    if not (server.options.editor_commands and server.options.trusted and finding.remedy == "install"):
+    if not offers_install(server, finding):
         return []
     environment = path_of_environment(session.report_of(finding).context.environment)
     command = types.Command("Fix Torch Install", EDITOR_INSTALL, arguments=[uri, environment])

@@ -16,7 +16,7 @@ def targets(session: Session) -> dict[str, object]:
     terminal = None
     if environment and activation:
         terminal = {
-            "environment": path_of_environment(environment),
+            "environment": environment.path,
             "pathPrefix": activation.path_prefix,
             "variables": activation.variables,
         }
@@ -30,9 +30,7 @@ def targets(session: Session) -> dict[str, object]:
 
 
 def path_of_environment(environment: Environment | None) -> str | None:
-    if environment is None:
-        return None
-    return environment.interpreter if environment.kind == "system" else environment.root
+    return environment.path if environment else None
 
 
 def target_notes(session: Session) -> list[str]:

@@ -93,6 +93,11 @@ class Environment(NamedTuple):
     conda: CondaPrefix | None = None
     """Conda's own view of it, for an environment of that kind."""
 
+    @property
+    def path(self) -> str | None:
+        """What `--env` takes for it. Several system Pythons may share a root."""
+        return self.interpreter if self.kind == "system" else self.root
+
     def conda_owns(self, name: str) -> bool:
         """Tell whether a package is conda's to change. Conda's record outlives a package that pip has replaced."""
         if self.conda is None or name not in self.conda.records:

@@ -24,6 +24,10 @@ class Fixed(NamedTuple):
     after: dict[str, Document]
 
 
+def no_edits() -> Fixed:
+    return Fixed(applied=[], before={}, after={})
+
+
 def apply_fixes(session: Session, *, change_versions: bool, only: Callable[[Finding], bool] | None = None) -> Fixed:
     """Fix the report's first fixable failure, again and again, until none is left. Nothing is written to disk."""
     fixer = _Fixer(session, change_versions, only)
@@ -35,7 +39,7 @@ def apply_fixes(session: Session, *, change_versions: bool, only: Callable[[Find
 
 class _Fixer:
     def __init__(self, session: Session, change_versions: bool, only: Callable[[Finding], bool] | None) -> None:
-        self.fixed = Fixed(applied=[], before={}, after={})
+        self.fixed = no_edits()
         self._session = session
         self._change_versions = change_versions
         self._only = only

@@ -92,13 +92,13 @@ def _read_with_known_names(path: str, matrix: Matrix) -> Machine:
 
 
 def _as_typed(machine: Machine, source: MachineSource, matrix: Matrix) -> Machine:
-    from torchready.session.what_if import typed_python, with_driver, with_driver_judged, with_hardware
+    from torchready.session.what_if import mark_outdated_driver, typed_python, with_driver, with_hardware
 
     machine = with_hardware(machine, source.os, source.gpu, matrix)
     if source.driver:
         machine = with_driver(machine, source.driver, has_typed_system=bool(source.os))
     if source.driver and source.gpu:
-        machine = with_driver_judged(machine, matrix)
+        machine = mark_outdated_driver(machine, matrix)
     return machine._replace(python=typed_python(source.python)) if source.python else machine
 
 

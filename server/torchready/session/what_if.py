@@ -62,7 +62,7 @@ def with_driver(machine: Machine, version: str, *, has_typed_system: bool) -> Ma
     return machine._replace(driver=Driver("ok", version))
 
 
-def with_driver_judged(machine: Machine, matrix: Matrix) -> Machine:
+def mark_outdated_driver(machine: Machine, matrix: Matrix) -> Machine:
     """Mark a driver that is older than the GPU as broken, which is how detection would find it."""
     branch = numbers(machine.driver.version or "0")[0]
     for gpu in machine.gpus or ():

@@ -30,14 +30,14 @@ def imported_companions(session: Session) -> list[str]:
     return [name for name in session.context.matrix.packages.companions_with_index_builds if name in imported]
 
 
-def imports_from_afar(session: Session, folder: str, project: str) -> bool:
+def imports_from_subfolder(session: Session, folder: str, project: str) -> bool:
     """Tell whether a script imports the project's own package from where Python will not find that.
 
     `python demos/chat.py` cannot import `mingpt`, which lies beside `demos`, until the project is installed.
     """
     package = next((name for name in names_in(folder) if canonicalize_name(name) == project), None)
-    afar = (path for path in session.discovered.scripts if is_within(path, folder) and parent(path) != folder)
-    return package is not None and any(package in _top_level_imports(path) for path in islice(afar, _MOST_SCRIPTS))
+    below = (path for path in session.discovered.scripts if is_within(path, folder) and parent(path) != folder)
+    return package is not None and any(package in _top_level_imports(path) for path in islice(below, _MOST_SCRIPTS))
 
 
 def note_on_unmet_imports(session: Session, *, has_installed: bool) -> str | None:

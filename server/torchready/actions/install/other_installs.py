@@ -21,7 +21,7 @@ from torchready.model.errors import UserError
 from torchready.model.paths import name_of
 from torchready.project.route import Route
 from torchready.rules.messages import listed
-from torchready.session.fixing import Fixed
+from torchready.session.fixing import no_edits
 from torchready.session.session import Session
 
 _MOST_FAILURES = 5
@@ -88,7 +88,7 @@ class OtherInstalls:
         # The plan's route is of the edited files, and the user may have kept them as they were.
         on_disk = (other for other in session.project.routes_in(route.path) if other.key == route.key)
         result = check_route(next(on_disk, route), context)
-        step = InstallPlan(context, result, Fixed(applied=[], before={}, after={}), builds=companions_to_come(context))
+        step = InstallPlan(context, result, no_edits(), builds=companions_to_come(context))
         return session, result, project_rules(result, context, session), step
 
     def _install_batches(self, route: Route, wanted: list[WantedPackage], companions: set[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from torchready.actions.install.imports import imports_from_afar
+from torchready.actions.install.imports import imports_from_subfolder
 from torchready.actions.install.project_rules import ProjectRules, project_rules
 from torchready.actions.transaction.inspection import required_by_extra
 from torchready.actions.transaction.install_request import InstallRequest
@@ -205,13 +205,13 @@ class _Finder:
         projects = [project for project in route.local_projects if not project.option.origin]
         folder, own = parent(route.path), route.root.own_build
         is_built = own is not None and any(line.published for line in route.root.lines)
-        if own and is_built and ("src" in names_in(folder) or self._is_imported_from_afar(folder, own.name)):
+        if own and is_built and ("src" in names_in(folder) or self._is_imported_from_subfolder(folder, own.name)):
             projects.append(LocalProject(folder, own.name, InstallerOption("project", ".")))
         return projects
 
-    def _is_imported_from_afar(self, folder: str, name: str) -> bool:
+    def _is_imported_from_subfolder(self, folder: str, name: str) -> bool:
         # Without a setup.py, a build may fail to tell the package from the folders beside it.
-        return self._route.path == f"{folder}/setup.py" and imports_from_afar(self._session, folder, name)
+        return self._route.path == f"{folder}/setup.py" and imports_from_subfolder(self._session, folder, name)
 
     def _for_project(self, project: LocalProject) -> WantedPackage | None:
         address = Path(project.folder).as_uri()

@@ -41,7 +41,7 @@ from torchready.model.finding import Finding, Repair
 from torchready.model.paths import is_within, name_of, relative
 from torchready.resolve.context import CheckContext
 from torchready.rules.registry import Stage, rule_of
-from torchready.session.fixing import Fixed, apply_fixes
+from torchready.session.fixing import Fixed, apply_fixes, no_edits
 from torchready.session.session import Session
 
 
@@ -161,8 +161,7 @@ def plan_further_repairs(
     repairs = tuple(repair for repair in diagnosis.repairs if repair not in tried)
     if not _may_change_environment(context, environment_was_named):
         repairs = ()
-    no_edits = Fixed(applied=[], before={}, after={})
-    plan = InstallPlan(context, route, no_edits, diagnosis=diagnosis._replace(repairs=repairs))
+    plan = InstallPlan(context, route, no_edits(), diagnosis=diagnosis._replace(repairs=repairs))
     return _with_repair(plan, route, session)
 
 
